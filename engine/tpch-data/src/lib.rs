@@ -1,0 +1,1 @@
+//! Writes TPC-H as Parquet.

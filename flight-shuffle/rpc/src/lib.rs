@@ -1,0 +1,1 @@
+//! What every Nearside server and client shares: tokens, TLS and shutdown

@@ -1,0 +1,1 @@
+//! Nearside's storage node, its protocol and its client

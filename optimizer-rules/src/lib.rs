@@ -1,0 +1,1 @@
+//! Nearside's planning decisions: limiting score, sampling and pushdown

@@ -1,0 +1,1 @@
+//! Nearside's scan, its compact column encoding and its operators

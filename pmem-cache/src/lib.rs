@@ -1,0 +1,1 @@
+//! A persistent, crash-safe cache of byte values on a mapped pool

@@ -1,0 +1,1 @@
+//! Object stores, compression engines and Parquet page readers for Nearside

@@ -1,0 +1,1 @@
+//! TPC-H data, answers and benchmarks for Nearside
