@@ -1,1 +1,21 @@
-//! Object stores, compression engines and Parquet page readers for Nearside
+//! Bytes in and out: object stores, compression engines, and the Parquet page
+//! reader over them.
+
+mod chunk_bytes;
+mod counted;
+mod engine;
+mod local;
+mod page_reader;
+mod runtime;
+mod s3;
+mod store;
+mod traffic;
+
+pub use chunk_bytes::ChunkBytes;
+pub use counted::counted;
+pub use engine::{Engine, software_engine};
+pub use local::LocalStore;
+pub use page_reader::page_reader;
+pub use runtime::io_runtime;
+pub use store::{OpenedStore, StoreOptions, open_store};
+pub use traffic::Traffic;
