@@ -1,0 +1,322 @@
+//! The library's error: one plain message, taken from under the wrappers that
+//! DataFusion, Arrow, parquet and object_store put around a cause.
+
+use std::error::Error as StdError;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use datafusion::arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+use datafusion::parquet::errors::ParquetError;
+use datafusion::sql::sqlparser::parser::ParserError;
+
+/// The result of a call into Nearside.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure, displayed as one message that names its cause.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// What a caller might do about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An option is wrong.
+    Configuration,
+    /// The statement cannot be parsed or planned, as with an unknown table.
+    Sql,
+    /// A file, object or bucket does not exist.
+    NotFound,
+    /// Credentials are missing or wrong, or do not allow the access.
+    PermissionDenied,
+    /// A store or node cannot be reached.
+    Unavailable,
+    /// A file is truncated or corrupt.
+    Corrupt,
+    /// An object was replaced during the query, which may be run again.
+    Changed,
+    /// Memory or disk ran out.
+    ResourcesExhausted,
+    /// Anything else, such as a division by zero.
+    Other,
+}
+
+impl Error {
+    /// The class of this failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    pub(crate) fn configuration(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Configuration, message)
+    }
+
+    fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: plain(&message.into()),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl StdError for Error {}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        from_datafusion(&error)
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        from_io(&error)
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}
+
+fn from_any(error: &(dyn StdError + 'static)) -> Error {
+    if let Some(error) = error.downcast_ref::<Error>() {
+        error.clone()
+    } else if let Some(error) = error.downcast_ref::<DataFusionError>() {
+        from_datafusion(error)
+    } else if let Some(error) = error.downcast_ref::<Arc<DataFusionError>>() {
+        from_datafusion(error)
+    } else if let Some(error) = error.downcast_ref() {
+        from_arrow(error)
+    } else if let Some(error) = error.downcast_ref() {
+        from_parquet(error)
+    } else if let Some(error) = error.downcast_ref() {
+        from_store(error)
+    } else if let Some(error) = error.downcast_ref() {
+        from_io(error)
+    } else {
+        Error::new(ErrorKind::Other, error.to_string())
+    }
+}
+
+fn from_datafusion(error: &DataFusionError) -> Error {
+    use DataFusionError as E;
+    match error {
+        E::ArrowError(error, _) => from_arrow(error),
+        E::ParquetError(error) => from_parquet(error),
+        E::ObjectStore(error) => from_store(error),
+        E::IoError(error) => from_io(error),
+        E::External(error) => from_any(error.as_ref()),
+        E::Shared(error) => from_datafusion(error),
+        E::Diagnostic(_, error) => from_datafusion(error),
+        E::Collection(errors) => match errors.first() {
+            Some(first) => from_datafusion(first),
+            None => Error::new(ErrorKind::Other, "the statement failed"),
+        },
+        E::Context(context, error) => in_context(context, from_datafusion(error)),
+        E::SQL(error, _) => {
+            let detail = match error.as_ref() {
+                ParserError::ParserError(detail) | ParserError::TokenizerError(detail) => detail,
+                ParserError::RecursionLimitExceeded => "the statement is nested too deeply",
+            };
+            Error::new(ErrorKind::Sql, format!("syntax error: {detail}"))
+        }
+        E::Plan(message) => Error::new(ErrorKind::Sql, message),
+        E::SchemaError(error, _) => Error::new(ErrorKind::Sql, error.to_string()),
+        E::NotImplemented(what) => Error::new(ErrorKind::Sql, format!("not supported: {what}")),
+        E::Configuration(message) => Error::configuration(message),
+        E::ResourcesExhausted(message) => Error::new(ErrorKind::ResourcesExhausted, message),
+        E::Internal(message) => Error::new(ErrorKind::Other, format!("internal error: {message}")),
+        other => Error::new(ErrorKind::Other, other.message()),
+    }
+}
+
+/// Most contexts name an optimizer rule, which is of no use to a user. One that
+/// names a file is kept, unless the cause names a file itself.
+fn in_context(context: &str, cause: Error) -> Error {
+    let names_file = |text: &str| {
+        text.contains(".parquet")
+            || text
+                .split(' ')
+                .any(|word| word.len() > 1 && word.contains('/'))
+    };
+    if names_file(context) && !names_file(&cause.message) {
+        return Error::new(cause.kind, format!("{context}: {cause}"));
+    }
+    cause
+}
+
+fn from_arrow(error: &ArrowError) -> Error {
+    match error {
+        ArrowError::ExternalError(error) => from_any(error.as_ref()),
+        ArrowError::IoError(_, error) => from_io(error),
+        ArrowError::ParquetError(message) => Error::new(ErrorKind::Corrupt, message),
+        ArrowError::DivideByZero => Error::new(ErrorKind::Other, "division by zero"),
+        other => Error::new(ErrorKind::Other, other.to_string()),
+    }
+}
+
+fn from_parquet(error: &ParquetError) -> Error {
+    match error {
+        ParquetError::External(error) => from_any(error.as_ref()),
+        ParquetError::NYI(what) => Error::new(ErrorKind::Other, format!("not supported: {what}")),
+        ParquetError::EOF(detail) => Error::new(
+            ErrorKind::Corrupt,
+            format!("the Parquet file is truncated or corrupt: {detail}"),
+        ),
+        other => Error::new(ErrorKind::Corrupt, other.to_string()),
+    }
+}
+
+fn from_store(error: &object_store::Error) -> Error {
+    use object_store::Error as E;
+    match error {
+        E::NotFound { path, .. } => {
+            Error::new(ErrorKind::NotFound, format!("{path} does not exist"))
+        }
+        E::Precondition { path, .. } => Error::new(
+            ErrorKind::Changed,
+            format!("{path} was replaced during the query; run it again"),
+        ),
+        E::PermissionDenied { path, source } | E::Unauthenticated { path, source } => Error::new(
+            ErrorKind::PermissionDenied,
+            format!("access to {path} is denied: {source}"),
+        ),
+        E::Generic { source, .. } => from_any(source.as_ref()),
+        E::UnknownConfigurationKey { .. } => Error::configuration(error.to_string()),
+        other => Error::new(ErrorKind::Other, other.to_string()),
+    }
+}
+
+fn from_io(error: &io::Error) -> Error {
+    use io::ErrorKind as K;
+    let kind = match error.kind() {
+        K::InvalidInput => ErrorKind::Configuration,
+        K::NotFound => ErrorKind::NotFound,
+        K::PermissionDenied => ErrorKind::PermissionDenied,
+        K::NotConnected | K::ConnectionRefused | K::ConnectionReset | K::TimedOut => {
+            ErrorKind::Unavailable
+        }
+        K::InvalidData | K::UnexpectedEof => ErrorKind::Corrupt,
+        K::OutOfMemory | K::StorageFull | K::QuotaExceeded => ErrorKind::ResourcesExhausted,
+        _ => ErrorKind::Other,
+    };
+    match error.get_ref().map(|inner| from_any(inner)) {
+        Some(inner) if inner.kind != ErrorKind::Other => inner,
+        _ => Error::new(kind, error.to_string()),
+    }
+}
+
+/// What wrappers leave behind in an error that was turned into text on its way.
+const WRAPPERS: [&str; 12] = [
+    "Arrow error: ",
+    "Arrow: ",
+    "Error during planning: ",
+    "Execution error: ",
+    "External error: ",
+    "External: ",
+    "Generic S3 error: ",
+    "Generic storage error: ",
+    "IO error: ",
+    "Object Store error: ",
+    "Parquet argument error: ",
+    "Parquet error: ",
+];
+
+/// One line, without wrappers or the XML body of a response.
+fn plain(message: &str) -> String {
+    let message = without_xml(message).replace(
+        "Invalid Parquet file. Corrupt footer",
+        "the file is truncated or is not Parquet (it has no footer)",
+    );
+    let lines: Vec<_> = message
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+        .collect();
+    let line = lines.join(" ");
+    line.split_inclusive(": ")
+        .filter(|part| !WRAPPERS.contains(part))
+        .collect()
+}
+
+/// An embedder's own S3 store passes on whole responses, which can echo credentials.
+fn without_xml(message: &str) -> String {
+    let Some((before, body)) = message.split_once("<Error>") else {
+        return message.to_owned();
+    };
+    let Some((code, _)) = body
+        .split_once("<Code>")
+        .and_then(|(_, rest)| rest.split_once("</Code>"))
+    else {
+        return message.to_owned();
+    };
+    let before = before
+        .split_once("<?xml")
+        .map_or(before, |(before, _)| before);
+    format!("{before}{code}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(error: DataFusionError) -> (ErrorKind, String) {
+        let error = Error::from(error);
+        (error.kind(), error.to_string())
+    }
+
+    #[test]
+    fn a_cause_is_found_under_every_wrapper() {
+        let replaced = object_store::Error::Precondition {
+            path: "s3://b/k".into(),
+            source: "412".into(),
+        };
+        let wrapped = DataFusionError::from(ParquetError::External(Box::new(replaced)));
+        let wrapped = DataFusionError::ArrowError(
+            Box::new(ArrowError::ExternalError(Box::new(wrapped))),
+            None,
+        );
+        let wrapped = DataFusionError::Shared(Arc::new(wrapped.context("type_coercion")));
+        let expected = (
+            ErrorKind::Changed,
+            "s3://b/k was replaced during the query; run it again".to_owned(),
+        );
+        assert_eq!(shown(Error::from(wrapped).into()), expected);
+    }
+
+    #[test]
+    fn a_context_that_names_the_file_is_kept() {
+        let error = DataFusionError::from(ParquetError::General("bad page".into()));
+        let expected = (
+            ErrorKind::Corrupt,
+            "reading /t/a.parquet: bad page".to_owned(),
+        );
+        assert_eq!(shown(error.context("reading /t/a.parquet")), expected);
+    }
+
+    #[test]
+    fn wrappers_that_became_text_are_removed() {
+        let error =
+            DataFusionError::Execution("node a: External error: Parquet error: bad\npage".into());
+        assert_eq!(shown(error).1, "node a: bad page");
+    }
+
+    #[test]
+    fn a_response_body_is_reduced_to_its_code() {
+        let error = object_store::Error::Generic {
+            store: "S3",
+            source: "403: <?xml version=\"1.0\"?>\n<Error><Code>Denied</Code><Token>secret</Token></Error>".into(),
+        };
+        assert_eq!(shown(error.into()).1, "403: Denied");
+    }
+}
