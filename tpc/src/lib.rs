@@ -1,1 +1,6 @@
-//! TPC-H data, answers and benchmarks for Nearside
+//! Checks query results against the official TPC-H answers.
+
+mod answers;
+mod tolerance;
+
+pub use answers::{WrongAnswer, check_answer};

@@ -1,0 +1,89 @@
+//! `nearside-tpc`: TPC-H data, queries and answers for the benchmark and for work by hand.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::{fs, io};
+
+use clap::Parser;
+use nearside_tpc::{WrongAnswer, check_answer};
+use nearside_tpch_data::{QUERY_NUMBERS, generate, query_at_scale};
+
+/// TPC-H data, queries and answers
+#[derive(Parser)]
+#[command(name = "nearside-tpc", version)]
+enum Command {
+    /// Write the eight tables as DIR/<table>.parquet, keeping files that exist
+    Generate(Output),
+    /// Write the queries as DIR/q1.sql to DIR/q22.sql
+    Queries(Output),
+    /// Compare a result at scale 1 with the official answer
+    Check {
+        /// The query's number
+        query: usize,
+        /// The result, as CSV with a header line
+        file: PathBuf,
+    },
+}
+
+#[derive(clap::Args)]
+struct Output {
+    /// The scale factor
+    #[arg(long, default_value_t = 1.0, value_parser = positive_number)]
+    scale: f64,
+    /// The folder to write to
+    dir: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Generate(#[from] nearside_tpch_data::Error),
+    #[error("cannot write the queries to {}: {}", .0.display(), .1)]
+    WriteQueries(PathBuf, io::Error),
+    #[error("cannot read {}: {}", .0.display(), .1)]
+    ReadResult(PathBuf, csv::Error),
+    #[error(transparent)]
+    WrongAnswer(#[from] WrongAnswer),
+}
+
+fn main() -> ExitCode {
+    match run(Command::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> Result<(), Error> {
+    match command {
+        Command::Generate(Output { scale, dir }) => Ok(generate(&dir, scale)?),
+        Command::Queries(Output { scale, dir }) => {
+            write_queries(&dir, scale).map_err(|error| Error::WriteQueries(dir, error))
+        }
+        Command::Check { query, file } => {
+            let rows = read_rows(&file).map_err(|error| Error::ReadResult(file, error))?;
+            Ok(check_answer(query, &rows)?)
+        }
+    }
+}
+
+fn positive_number(text: &str) -> Result<f64, &'static str> {
+    let number = text
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && *number > 0.0);
+    number.ok_or("not a positive number")
+}
+
+fn write_queries(dir: &Path, scale: f64) -> io::Result<()> {
+    fs::create_dir_all(dir)?;
+    QUERY_NUMBERS
+        .filter_map(|number| Some((number, query_at_scale(number, scale)?)))
+        .try_for_each(|(number, sql)| fs::write(dir.join(format!("q{number}.sql")), sql + ";\n"))
+}
+
+fn read_rows(file: &Path) -> csv::Result<Vec<Vec<String>>> {
+    csv::Reader::from_path(file)?.deserialize().collect()
+}
