@@ -1,0 +1,1 @@
+"""Nearside beside DuckDB and stock DataFusion, on local files and across a shaped link."""

@@ -1,0 +1,71 @@
+"""Runs the chosen cases, and cleans up however the run ends."""
+
+import argparse
+import signal
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from . import options, report, setting, tools
+from .cases import CASES, Cases
+from .processes import BenchError, progress
+from .results import CaseResult, Results
+from .runner import Runner
+from .testbed import Testbed
+from .workloads import SUITES
+
+
+def benchmark(chosen: argparse.Namespace, cleanup: ExitStack) -> Results:
+    binaries = tools.binaries(build=not (chosen.no_build or chosen.nearside))
+    nearside = (chosen.nearside or binaries / "nearside").resolve()
+    workload = SUITES[chosen.suite](binaries / "nearside-tpc", chosen.scale)
+    queries = workload.select(chosen.queries) if chosen.queries else workload.queries
+
+    logs = tools.WORK / "runs" / time.strftime("%Y%m%d-%H%M%S")
+    logs.mkdir(parents=True, exist_ok=True)
+    scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="pools-", dir=logs)))
+    results = Results(setting.describe(workload, chosen.rate))
+    results.setting["minio"] = setting.first_line([tools.minio(), "--version"])
+    print(*(f"- {name}: {value}" for name, value in results.setting.items()), "", sep="\n")
+    json_path = chosen.json or logs / "results.json"
+    results.save(json_path)
+    cleanup.callback(progress, f"results: {json_path}")
+
+    testbed = Testbed(workload, nearside, chosen.rate, logs, cleanup)
+    version = setting.first_line([nearside, "--version"]).removeprefix("nearside ")
+    runner = Runner(
+        testbed, version, chosen.engines, chosen.timeout, lambda: results.save(json_path)
+    )
+    cases = Cases(runner, queries, chosen.passes, chosen.cache_size, scratch)
+    for name in chosen.cases:
+        case = CaseResult(name, CASES[name].__doc__ or "")
+        results.cases.append(case)
+        try:
+            CASES[name](cases, case)
+        except BenchError as error:
+            case.failures.append(str(error))
+        finally:
+            runner.save()
+            print(f"\n{report.case_text(case)}", flush=True)
+    return results
+
+
+def main() -> int:
+    chosen = options.parse()
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    try:
+        with ExitStack() as cleanup:
+            results = benchmark(chosen, cleanup)
+    except (BenchError, OSError) as error:
+        progress(f"error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        progress("interrupted")
+        return 130
+    return int(any(case.failures for case in results.cases))
+
+
+sys.exit(main())

@@ -1,0 +1,212 @@
+"""The benchmark's cases. A case's docstring is its description in the report."""
+
+import json
+import math
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from .processes import environment, progress, run
+from .results import CaseResult
+from .runner import Runner, median_of_later_passes
+from .session import Engine
+from .testbed import Testbed
+from .workloads import Query
+
+DELAY_SECONDS = 0.02
+FILLING_PASSES = 2
+REPEATS = 11
+POOL_SHARES = (100, 75, 50)
+
+ENGINES = [
+    "nearside",
+    "nearside-minio",
+    "nearside-1-thread",
+    "nearside-2-threads",
+    *(f"nearside-{share}" for share in POOL_SHARES),
+    "nearside-no-cache",
+    "datafusion",
+    "duckdb",
+    "duckdb-loaded",
+]
+
+
+@dataclass
+class Cases:
+    runner: Runner
+    queries: list[Query]
+    warm_passes: int
+    cache_size: str | None
+    scratch: Path
+    """Holds the pools, and is removed after the run."""
+    _warm_pool_is_filled: bool = False
+
+    @property
+    def testbed(self) -> Testbed:
+        return self.runner.testbed
+
+    def cold(self, case: CaseResult) -> None:
+        """across the link, with no cache"""
+        self._uncached(case, self.queries)
+        on_minio = partial(self.testbed.nearside_on_minio, "--no-cache")
+        self.runner.measure(case, "nearside-minio", on_minio, self.queries)
+        _compare(case, ["nearside", "nearside-minio"], ["datafusion", "duckdb"])
+
+    def delay(self, case: CaseResult) -> None:
+        """as cold, with 20 ms added to each request"""
+        self._uncached(case, self.queries, DELAY_SECONDS)
+        _compare(case, ["nearside"], ["datafusion", "duckdb"])
+
+    def lookup(self, case: CaseResult) -> None:
+        """as cold, a few rows from all over the largest table"""
+        self._uncached(case, [self.testbed.workload.lookup])
+        _compare(case, ["nearside"], ["datafusion", "duckdb"])
+
+    def first(self, case: CaseResult) -> None:
+        """across the link, filling an empty cache"""
+        pool = self.scratch / "first"
+        self.runner.measure(
+            case, "nearside", partial(self._on_pool, pool, self.cache_size), self.queries
+        )
+        shutil.rmtree(pool, ignore_errors=True)
+        self.runner.measure(
+            case, "duckdb", partial(self.testbed.remote_peer, "duckdb"), self.queries
+        )
+        _compare(case, ["nearside"], ["duckdb"])
+
+    def warm(self, case: CaseResult) -> None:
+        """a new process on a filled cache, and the peers on local files"""
+        peers = {
+            "datafusion": partial(self.testbed.local_peer, "datafusion"),
+            "duckdb": partial(self.testbed.local_peer, "duckdb"),
+            "duckdb-loaded": partial(self.testbed.local_peer, "duckdb", "--load"),
+        }
+        for name, engine in {"nearside": partial(self._warm, case), **peers}.items():
+            self.runner.measure(case, name, engine, self.queries, self.warm_passes)
+        _compare(case, ["nearside"], list(peers))
+        _compare(case, ["nearside pass 2"], [f"{peer} pass 2" for peer in peers])
+        case.add_ratio("seconds", "nearside", "nearside pass 2")
+        for series in case.series:
+            if series.engine == "nearside" and series.total:
+                read = sum(line["storage_bytes"] for line in series.statistics.values())
+                case.figures["bytes that nearside read from storage"] = read
+
+    def scan(self, case: CaseResult) -> None:
+        """as warm, the median of ten runs of one scan"""
+        query = self.testbed.workload.scan
+        if query not in self.queries:
+            progress(f"skipping the scan case: {query.name} is not among the queries")
+            return
+        engines = {
+            "nearside": partial(self._warm, case),
+            "nearside-1-thread": partial(self._warm, case, "--threads", "1"),
+            "nearside-2-threads": partial(self._warm, case, "--threads", "2"),
+            "duckdb": partial(self.testbed.local_peer, "duckdb"),
+        }
+        for name, engine in engines.items():
+            self.runner.measure(case, name, engine, [query], REPEATS, median_of_later_passes)
+        case.add_ratio("seconds", "duckdb", "nearside")
+        case.add_ratio("seconds", "nearside-1-thread", "nearside-2-threads")
+
+    def pool(self, case: CaseResult) -> None:
+        """the size of the filled cache, and the time to open it"""
+        if not self.runner.wants("nearside"):
+            return
+        used = self._working_set(case)
+        parquet = self.testbed.workload.touched_bytes(self.queries)
+        with_pool = self._start_ms(*_pool_options(self.scratch / "warm", self.cache_size))
+        without_pool = self._start_ms("--no-cache")
+        case.figures |= {
+            "bytes in the pool": used,
+            "bytes of the same columns in Parquet": parquet,
+            "pool / Parquet": used / parquet,
+            "ms for `select 1` with the pool": with_pool,
+            "ms for `select 1` without": without_pool,
+            "ms to open the pool": with_pool - without_pool,
+        }
+
+    def pressure(self, case: CaseResult) -> None:
+        """as warm, with pools of 100%, 75% and 50% of the working set, and with none"""
+        uncached = partial(self.testbed.nearside_on_node, "--no-cache")
+        self.runner.measure(case, "nearside-no-cache", uncached, self.queries)
+        pool = self.scratch / "pressure"
+
+        def on_filled_pool(share: int) -> Engine:
+            mebibytes = math.ceil(self._working_set(case) * share / 100 / 2**20)
+            engine = self._on_pool(pool, f"{mebibytes}MiB")
+            self._fill(case, engine)
+            return engine
+
+        for share in POOL_SHARES:
+            name = f"nearside-{share}"
+            self.runner.measure(case, name, partial(on_filled_pool, share), self.queries)
+            shutil.rmtree(pool, ignore_errors=True)
+            _compare(case, [name], ["nearside-no-cache"])
+
+    def _uncached(self, case: CaseResult, queries: list[Query], delay: float = 0) -> None:
+        engines = {
+            "nearside": partial(self.testbed.nearside_on_node, "--no-cache", delay=delay),
+            "datafusion": partial(self.testbed.remote_peer, "datafusion", delay=delay),
+            "duckdb": partial(self.testbed.remote_peer, "duckdb", "--no-cache", delay=delay),
+        }
+        for name, engine in engines.items():
+            self.runner.measure(case, name, engine, queries)
+
+    def _on_pool(self, pool: Path, size: str | None, *options: str) -> Engine:
+        return self.testbed.nearside_on_node(*_pool_options(pool, size), *options)
+
+    def _fill(self, case: CaseResult, engine: Engine) -> None:
+        for number in range(1, FILLING_PASSES + 1):
+            self.runner.run(case, f"filling pass {number}", engine, self.queries)
+
+    def _warm(self, case: CaseResult, *options: str) -> Engine:
+        """Nearside on a pool that is filled once a run."""
+        pool = self.scratch / "warm"
+        if not self._warm_pool_is_filled:
+            self._fill(case, self._on_pool(pool, self.cache_size))
+            self._warm_pool_is_filled = True
+        return self._on_pool(pool, self.cache_size, *options)
+
+    def _working_set(self, case: CaseResult) -> int:
+        self._warm(case)
+        options = ["--format", "json", *_pool_options(self.scratch / "warm", self.cache_size)]
+        status = run([self.testbed.nearside, "cache", "status", *options], env=environment({}))
+        return int(json.loads(status)["used"])
+
+    def _start_ms(self, *options: str) -> float:
+        def once() -> float:
+            start = time.perf_counter()
+            run([self.testbed.nearside, *options, "-c", "select 1"], env=environment({}))
+            return (time.perf_counter() - start) * 1000
+
+        return median(once() for _ in range(REPEATS))
+
+
+CASES: dict[str, Callable[[Cases, CaseResult], None]] = {
+    case.__name__: case
+    for case in (
+        Cases.cold,
+        Cases.first,
+        Cases.warm,
+        Cases.scan,
+        Cases.pool,
+        Cases.lookup,
+        Cases.delay,
+        Cases.pressure,
+    )
+}
+
+
+def _pool_options(pool: Path, size: str | None) -> list[str]:
+    return ["--cache-dir", str(pool), *(["--cache-size", size] if size else [])]
+
+
+def _compare(case: CaseResult, ours: list[str], others: list[str]) -> None:
+    for engine in ours:
+        for other in others:
+            for quantity in ("seconds", "bytes", "requests"):
+                case.add_ratio(quantity, engine, other)

@@ -1,0 +1,50 @@
+"""The command line."""
+
+import argparse
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from .cases import CASES, ENGINES
+from .workloads import SUITES
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="tpc/bench",
+        description="Measures Nearside beside DuckDB and stock DataFusion.",
+        epilog="cases:\n" + "\n".join(f"  {name:9} {case.__doc__}" for name, case in CASES.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("--cases", type=_list_of(CASES), default=list(CASES), help="such as cold,warm (all)")
+    add("--engines", type=_list_of(ENGINES), default=ENGINES, help=f"of {', '.join(ENGINES)} (all)")
+    add("--suite", choices=SUITES, default="tpch")
+    add("--scale", type=_positive(float), default=10.0, help="the scale factor (10)")
+    add("--queries", type=lambda text: text.split(","), help="such as 1,6,18 (all)")
+    add("--passes", type=_positive(int), default=2, help="of each process in the warm case (2)")
+    add("--rate", default="1gbit", help="of the link, as tc writes it (1gbit)")
+    add("--cache-size", metavar="SIZE", help="of Nearside's pool (Nearside's default)")
+    add("--timeout", type=_positive(float), default=900.0, help="seconds for a statement (900)")
+    add("--nearside", type=Path, metavar="PATH", help="measure this binary, and build nothing")
+    add("--no-build", action="store_true", help="use the release binaries as they are")
+    add("--json", type=Path, metavar="FILE", help="where to write the results")
+    return parser.parse_args()
+
+
+def _list_of(choices: Collection[str]) -> Callable[[str], list[str]]:
+    def names(text: str) -> list[str]:
+        for name in text.split(","):
+            if name not in choices:
+                raise argparse.ArgumentTypeError(f"{name} is not one of {', '.join(choices)}")
+        return text.split(",")
+
+    return names
+
+
+def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not kind(text) > 0:
+            raise argparse.ArgumentTypeError(f"{text} is not positive")
+        return kind(text)
+
+    return number

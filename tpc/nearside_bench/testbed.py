@@ -1,0 +1,88 @@
+"""The engines in each of their settings. A server starts when an engine first needs it."""
+
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from . import servers, tools
+from .delay import delay_proxy
+from .link import Link, shaped_link
+from .processes import Command
+from .session import Engine, Meters
+from .workloads import Workload
+
+PEER = Path(__file__).with_name("peer.py")
+
+
+@dataclass
+class Testbed:
+    workload: Workload
+    nearside: Path
+    rate: str
+    logs: Path
+    cleanup: ExitStack
+
+    def local_peer(self, name: str, *options: str) -> Engine:
+        command = self._peer(Path(sys.executable), name, str(self.workload.folder), *options)
+        return Engine(command, times_itself=True)
+
+    def remote_peer(self, name: str, *options: str, delay: float = 0) -> Engine:
+        """DuckDB or DataFusion on MinIO."""
+        python = Path(sys.executable)
+        if name == "duckdb":
+            python, httpfs = tools.duckdb_for_s3()
+            options += (f"--httpfs={httpfs}",)
+        address, meters = self._route(self._minio, delay)
+        command = self._peer(python, name, servers.s3_url(self.workload), *options)
+        return Engine(command, servers.s3_variables(address), meters, times_itself=True)
+
+    def nearside_on_node(self, *options: str, delay: float = 0) -> Engine:
+        """Nearside on a node that has the files on its disk."""
+        address, meters = self._route(self._disk_node, delay)
+        return Engine(self._shell("--data", f"ndp://{address}/", *options), meters=meters)
+
+    def nearside_on_minio(self, *options: str) -> Engine:
+        """Nearside on MinIO, with a node in front of it."""
+        url = servers.s3_url(self.workload)
+        address, meters = self._route(self._minio, delay=0)
+        command = self._shell("--data", url, "--ndp", f"{url}={self._minio_node}", *options)
+        return Engine(command, servers.s3_variables(address), meters)
+
+    def _shell(self, *options: str) -> Command:
+        return [self.nearside, "--format", "csv", "--insecure", *options]
+
+    def _peer(self, python: Path, name: str, data: str, *options: str) -> Command:
+        tables = [f"--table={file.stem}" for file in self.workload.files]
+        # -P keeps this package's modules from shadowing the peers' imports.
+        return [python, "-P", PEER, name, f"--data={data}", *tables, *options]
+
+    def _route(self, server: str, delay: float) -> tuple[str, Meters]:
+        """The address at which an engine reaches a server, and what is counted on the way."""
+        if not delay:
+            return server, {"bytes": self._link.bytes_moved}
+        proxy = self.cleanup.enter_context(delay_proxy(server, delay))
+        return proxy.address, {"bytes": self._link.bytes_moved, "requests": proxy.requests}
+
+    @cached_property
+    def _link(self) -> Link:
+        return self.cleanup.enter_context(shaped_link(self.rate))
+
+    @cached_property
+    def _minio(self) -> str:
+        server = servers.minio(self._link, self.workload, self.logs / "minio.log")
+        return self.cleanup.enter_context(server)
+
+    @cached_property
+    def _disk_node(self) -> str:
+        return self._node(str(self.workload.folder), servers.DISK_NODE_ADDRESS, "disk-node.log")
+
+    @cached_property
+    def _minio_node(self) -> str:
+        url = servers.s3_url(self.workload)
+        return self._node(url, servers.MINIO_NODE_ADDRESS, "minio-node.log")
+
+    def _node(self, root: str, address: str, log: str) -> str:
+        node = servers.storage_node(self._link, self.nearside, root, address, self.logs / log)
+        return self.cleanup.enter_context(node)
