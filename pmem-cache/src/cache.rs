@@ -1,0 +1,182 @@
+//! The handle that users hold, and its background thread.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use crate::error::Context;
+use crate::store::Store;
+use crate::{Key, Label, Result, Status, Verification, folder};
+
+/// How long counters stay buffered when nothing is offered.
+const SETTLE_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Where a pool is, and how large it may grow.
+#[derive(Clone, Debug)]
+pub struct Options {
+    dir: PathBuf,
+    size: Option<u64>,
+}
+
+impl Options {
+    /// The pool in the folder `dir`, which is created if need be, or on the devdax device `dir`.
+    pub fn new(dir: impl Into<PathBuf>) -> Options {
+        Options {
+            dir: dir.into(),
+            size: None,
+        }
+    }
+
+    /// Bounds the pool, at 1 MiB or more. Without this an existing pool keeps
+    /// its size, and a new one gets 8 GiB or all of its device.
+    ///
+    /// A pool of another size is replaced by one that has only its pinned
+    /// entries. While it is open elsewhere it keeps its size, with a warning.
+    #[must_use]
+    pub fn with_size(mut self, bytes: u64) -> Options {
+        self.size = Some(bytes);
+        self
+    }
+}
+
+/// A cache of values, each a list of parts. Clones share everything.
+///
+/// A part that is read from the pool is contiguous, 64-byte aligned and not
+/// copied. It stays valid until it is dropped, whatever any process does with
+/// the cache meanwhile.
+#[derive(Clone)]
+pub struct Cache {
+    store: Arc<Store>,
+    filler: Arc<Filler>,
+}
+
+impl Cache {
+    /// Opens the pool, or creates it. A file that is not a pool is an error, and is left alone.
+    pub fn open(options: Options) -> Result<Cache> {
+        let store = Arc::new(Store::new(folder::open(&options.dir, options.size)?));
+        let filler = Arc::new(Filler::start(Arc::clone(&store)).context("start", &options.dir)?);
+        Ok(Cache { store, filler })
+    }
+
+    /// The value of `key`, from the pool or the queue of offers. Counts a hit or
+    /// a miss, and a demand for the key.
+    ///
+    /// An entry is verified at its first use by this handle. A damaged one is a miss.
+    pub fn get(&self, key: Key, label: &Label) -> Option<Vec<Bytes>> {
+        self.store.get(key, label)
+    }
+
+    /// Whether `key` is cached or queued. Counts and verifies nothing.
+    pub fn contains(&self, key: Key) -> bool {
+        self.store.contains(key)
+    }
+
+    /// An estimate of how often any process called [`get`](Self::get) for `key`.
+    /// It stops at 255, and halves as other lookups go by.
+    pub fn demand(&self, key: Key) -> u32 {
+        self.store.pool().demand().of(key)
+    }
+
+    /// A cheap guess at whether [`offer`](Self::offer) would keep a value of `bytes` bytes.
+    pub fn would_admit(&self, key: Key, bytes: u64) -> bool {
+        self.store.would_admit(key, bytes)
+    }
+
+    /// Queues a value for the background thread, without waiting for I/O.
+    ///
+    /// The value is dropped if 512 MiB are queued, if its key is present, or if
+    /// the pool is full of entries in similar or greater demand.
+    pub fn offer(&self, key: Key, label: &Label, parts: Vec<Bytes>) {
+        self.store.offer(key, label, parts);
+        self.filler.wake();
+    }
+
+    /// Waits until earlier offers and counters are in the pool, where other
+    /// processes see them. Dropping the last handle does the same.
+    pub fn flush(&self) {
+        self.store.flush();
+    }
+
+    /// Stores a value that survives a power cut and is never evicted. It
+    /// replaces any value of `key` atomically, so both must fit for a moment.
+    pub fn pin(&self, key: Key, label: &Label, parts: Vec<Bytes>) -> Result<()> {
+        self.store.pin(key, label, &parts)
+    }
+
+    /// The pinned value of `key`. A damaged one is an error until it is removed or replaced.
+    pub fn get_pinned(&self, key: Key, label: &Label) -> Result<Option<Vec<Bytes>>> {
+        self.store.get_pinned(key, label)
+    }
+
+    /// Removes the entries whose label matches, pinned and queued ones too, and
+    /// returns their bytes. `matches` must not use the cache.
+    pub fn remove(&self, matches: impl Fn(&Label) -> bool) -> Result<u64> {
+        self.store.remove(matches)
+    }
+
+    /// Removes every entry that is not pinned, and returns their bytes. Forgets
+    /// all demand, and gives the freed disk blocks back.
+    pub fn clear(&self) -> Result<u64> {
+        self.store.clear()
+    }
+
+    /// Checks every entry, and drops the damaged ones that are not pinned.
+    pub fn verify(&self) -> Result<Verification> {
+        self.store.verify()
+    }
+
+    /// What the pool holds. Queued offers are not included.
+    pub fn status(&self) -> Result<Status> {
+        self.store.status()
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cache")
+            .field(&self.store.pool().path())
+            .finish()
+    }
+}
+
+/// The thread that flushes when woken, now and then, and once more when dropped.
+struct Filler(Option<(SyncSender<()>, JoinHandle<()>)>);
+
+impl Filler {
+    fn start(store: Arc<Store>) -> std::io::Result<Filler> {
+        let (waker, wakes) = sync_channel(1);
+        let thread = thread::Builder::new()
+            .name("nearside-cache".into())
+            .spawn(move || {
+                while wakes.recv_timeout(SETTLE_INTERVAL) != Err(RecvTimeoutError::Disconnected) {
+                    store.flush();
+                }
+                store.flush();
+            })?;
+        Ok(Filler(Some((waker, thread))))
+    }
+
+    fn wake(&self) {
+        if let Some((waker, _)) = &self.0 {
+            // A full channel means that a wake is already due.
+            let _ = waker.try_send(());
+        }
+    }
+}
+
+impl Drop for Filler {
+    fn drop(&mut self) {
+        if let Some((waker, thread)) = self.0.take() {
+            drop(waker);
+            // An offered part may own the last handle, which the thread itself then drops.
+            if thread.thread().id() != thread::current().id() && thread.join().is_err() {
+                log::warn!("the cache's background thread stopped early");
+            }
+        }
+    }
+}

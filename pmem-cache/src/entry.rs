@@ -1,0 +1,106 @@
+//! An entry as one process reads it: held, verified once, and lent without a copy.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+
+use crate::pool::records::Descriptor;
+use crate::pool::session::Session;
+
+pub(crate) struct Entry {
+    session: Arc<Session>,
+    pub(crate) descriptor: Descriptor,
+    /// Where the parts lie, once they have been verified.
+    parts: OnceLock<Vec<Range<u64>>>,
+    damaged: AtomicBool,
+    /// Hits that the pool's counters do not have yet.
+    pub(crate) unsettled_hits: AtomicU64,
+}
+
+/// Keeps every writer, in any process, off an entry's bytes.
+pub(crate) struct Hold(Arc<Entry>);
+
+impl Entry {
+    pub(crate) fn new(session: Arc<Session>, descriptor: Descriptor) -> Entry {
+        Entry {
+            session,
+            damaged: AtomicBool::new(descriptor.has_damaged_records()),
+            descriptor,
+            parts: OnceLock::new(),
+            unsettled_hits: AtomicU64::new(0),
+        }
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.session.pool().records().is_live(&self.descriptor)
+    }
+
+    pub(crate) fn is_known_damaged(&self) -> bool {
+        self.damaged.load(Relaxed)
+    }
+
+    /// Fails if the entry has been removed.
+    pub(crate) fn hold(self: Arc<Entry>) -> Option<Hold> {
+        self.session.hold(self.descriptor.id);
+        let hold = Hold(self);
+        hold.0.is_live().then_some(hold)
+    }
+}
+
+impl Hold {
+    pub(crate) fn entry(&self) -> &Arc<Entry> {
+        &self.0
+    }
+
+    /// Reads the value anew, and says whether it is intact.
+    pub(crate) fn verify(&self) -> bool {
+        let Entry {
+            session,
+            descriptor,
+            parts,
+            damaged,
+            ..
+        } = &*self.0;
+        // SAFETY: `self` holds the entry.
+        match unsafe { session.pool().verify_value(descriptor) } {
+            Some(found) => drop(parts.set(found)),
+            None => damaged.store(true, Relaxed),
+        }
+        !self.0.is_known_damaged()
+    }
+
+    /// The parts, unless they are damaged. The hold lasts until all are dropped.
+    pub(crate) fn into_parts(self) -> Option<Vec<Bytes>> {
+        if self.0.is_known_damaged() || (self.0.parts.get().is_none() && !self.verify()) {
+            return None;
+        }
+        let hold = Arc::new(self);
+        let lend = |range: &Range<u64>| {
+            Bytes::from_owner(Part {
+                hold: Arc::clone(&hold),
+                range: range.clone(),
+            })
+        };
+        Some(hold.0.parts.get()?.iter().map(lend).collect())
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.session.release(self.0.descriptor.id);
+    }
+}
+
+struct Part {
+    hold: Arc<Hold>,
+    range: Range<u64>,
+}
+
+impl AsRef<[u8]> for Part {
+    fn as_ref(&self) -> &[u8] {
+        // SAFETY: verification located the range in the entry, which `self.hold` holds.
+        unsafe { self.hold.0.session.pool().data(self.range.clone()) }
+    }
+}

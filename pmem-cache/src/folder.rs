@@ -1,0 +1,220 @@
+//! Finding, creating and resizing the pool in a folder or on a device.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::process;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use crate::error::Context;
+use crate::medium::{self, os};
+use crate::pool::layout::{Layout, PAGE};
+use crate::pool::lock::wait_for_lock;
+use crate::pool::session::Session;
+use crate::pool::{Pool, header};
+use crate::store::Store;
+use crate::{Error, Result};
+
+pub(crate) const POOL_NAME: &str = "nearside.pool";
+const DEFAULT_SIZE: u64 = 8 << 30;
+
+pub(crate) fn open(dir: &Path, size: Option<u64>) -> Result<Session> {
+    let wanted = size.map(|size| layout_of(size, dir)).transpose()?;
+    if let Some(device_size) = os::dax_device_size(dir) {
+        return open_device(
+            dir,
+            layout_of(size.unwrap_or(device_size).min(device_size), dir)?,
+            size.is_some(),
+        );
+    }
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(dir)
+        .context("create", dir)?;
+    let _lock = OpeningLock::take(dir)?;
+    let path = dir.join(POOL_NAME);
+    if fs::symlink_metadata(&path).is_err() {
+        Draft::create(
+            &path,
+            &wanted
+                .clone()
+                .map_or_else(|| layout_of(DEFAULT_SIZE, dir), Ok)?,
+        )?
+        .publish()?;
+    }
+    let session = open_file(&path)?;
+    match wanted.filter(|wanted| wanted.size != session.pool().layout().size) {
+        Some(wanted) if session.is_alone() => resize(session, &wanted),
+        Some(_) => Ok(keep_size(session, "while another process uses it")),
+        None => Ok(session),
+    }
+}
+
+fn layout_of(size: u64, dir: &Path) -> Result<Layout> {
+    Layout::new(size).ok_or_else(|| Error::InvalidSize {
+        path: dir.to_owned(),
+        size,
+    })
+}
+
+fn keep_size(session: Session, reason: &str) -> Session {
+    let pool = session.pool();
+    log::warn!(
+        "the cache at {} keeps its size of {} bytes {reason}",
+        pool.path().display(),
+        pool.layout().size
+    );
+    session
+}
+
+fn open_file(path: &Path) -> Result<Session> {
+    let file = File::options()
+        .read(true)
+        .write(true)
+        .open(path)
+        .context("open", path)?;
+    let metadata = file.metadata().context("open", path)?;
+    if !metadata.is_file() || metadata.len() < PAGE {
+        return Err(Error::NotAPool {
+            path: path.to_owned(),
+        });
+    }
+    // Whoever can write the pool decides what our queries return.
+    if metadata.uid() != os::current_user() {
+        return Err(Error::NotOwner {
+            path: path.to_owned(),
+        });
+    }
+    let mut page = [0; PAGE as usize];
+    file.read_exact_at(&mut page, 0).context("read", path)?;
+    let layout = header::identify(&page, path)?;
+    if metadata.len() < layout.size {
+        // Someone cut it short. What was lost now fails its checksum.
+        file.set_len(layout.size).context("grow", path)?;
+    }
+    let mapping = medium::map(&file, false).context("map", path)?;
+    Session::begin(Pool::new(path, file, layout, mapping)?)
+}
+
+/// A device is formatted only if it starts with zeros, so nobody's data is lost.
+fn open_device(path: &Path, wanted: Layout, size_was_given: bool) -> Result<Session> {
+    const MUST_BE_BLANK: usize = 2 << 20;
+    let _lock = OpeningLock::take(path)?;
+    let file = File::options()
+        .read(true)
+        .write(true)
+        .open(path)
+        .context("open", path)?;
+    let mapping = medium::map(&file, true).context("map", path)?;
+    let memory = mapping.memory();
+    let byte_at = |offset: usize| {
+        // SAFETY: the offset is within the mapping, and no reference is made to bytes that others change.
+        (offset < memory.len()).then(|| unsafe { memory.cast::<u8>().add(offset).read_volatile() })
+    };
+
+    if (0..MUST_BE_BLANK).map_while(byte_at).all(|byte| byte == 0) {
+        let zeros = vec![0; wanted.fixed_tables().end as usize];
+        for contents in [&zeros[..], &header::new_page(&wanted)] {
+            // SAFETY: a blank device has no users, and the layout fits it.
+            unsafe { mapping.write(0, &[contents]) }.context("create", path)?;
+        }
+    }
+    let layout = header::identify(
+        &std::array::from_fn(|offset| byte_at(offset).unwrap_or(0)),
+        path,
+    )?;
+    let differs = size_was_given && layout.size != wanted.size;
+    let session = Session::begin(Pool::new(path, file, layout, mapping)?)?;
+    Ok(if differs {
+        keep_size(session, "until the device is wiped")
+    } else {
+        session
+    })
+}
+
+/// Replaces the pool by a new file that has its pinned entries. A failure leaves it as it was.
+fn resize(session: Session, layout: &Layout) -> Result<Session> {
+    let path = session.pool().path().to_owned();
+    let draft = Draft::create(&path, layout)?;
+    match Store::new(session).copy_pinned_to(&Store::new(open_file(&draft.temporary)?)) {
+        Err(Error::NoRoom { .. } | Error::NoRoomForLabel { .. }) => {
+            return Err(Error::PinnedDoNotFit {
+                path,
+                size: layout.size,
+            });
+        }
+        copied => copied?,
+    }
+    draft.publish()?;
+    open_file(&path)
+}
+
+/// A new pool under a temporary name, so that the real name only ever has a whole one.
+struct Draft {
+    temporary: PathBuf,
+    target: PathBuf,
+}
+
+impl Draft {
+    fn create(target: &Path, layout: &Layout) -> Result<Draft> {
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        let temporary =
+            target.with_added_extension(format!("{}-{}", process::id(), now.as_nanos()));
+        let file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(&temporary)
+            .context("create", target)?;
+        let draft = Draft {
+            temporary,
+            target: target.to_owned(),
+        };
+        os::disable_copy_on_write(&file);
+        (file.set_len(layout.size))
+            .and_then(|()| os::allocate_blocks(&file, layout.fixed_tables(), layout.size))
+            .and_then(|()| file.write_all_at(&header::new_page(layout), 0))
+            .and_then(|()| file.sync_all())
+            .context("create", target)?;
+        Ok(draft)
+    }
+
+    fn publish(self) -> Result<()> {
+        fs::rename(&self.temporary, &self.target)
+            .and_then(|()| File::open(self.target.with_file_name("."))?.sync_all())
+            .context("create", &self.target)
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        // It is already gone if it was published.
+        let _ = fs::remove_file(&self.temporary);
+    }
+}
+
+/// Lets one process at a time decide whether a pool must be created or resized.
+struct OpeningLock(File);
+
+impl OpeningLock {
+    fn take(path: &Path) -> Result<OpeningLock> {
+        let file = File::open(path).context("open", path)?;
+        wait_for_lock(path, || match file.try_lock() {
+            Ok(()) => Ok(true),
+            Err(TryLockError::WouldBlock) => Ok(false),
+            Err(error) => Err(io::Error::from(error)),
+        })?;
+        Ok(OpeningLock(file))
+    }
+}
+
+impl Drop for OpeningLock {
+    // Closing the file is not enough while a forked child still shares it.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}

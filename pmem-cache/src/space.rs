@@ -1,0 +1,146 @@
+//! The free extents of a region: best fit, and neighbours merge.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use crate::pool::layout::length;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Space {
+    ends_by_start: BTreeMap<u64, u64>,
+    starts_by_length: BTreeSet<(u64, u64)>,
+    free_bytes: u64,
+}
+
+impl Space {
+    pub(crate) fn new(region: Range<u64>) -> Space {
+        let mut space = Space {
+            ends_by_start: BTreeMap::new(),
+            starts_by_length: BTreeSet::new(),
+            free_bytes: 0,
+        };
+        space.insert(region);
+        space
+    }
+
+    pub(crate) fn holes(&self) -> impl Iterator<Item = Range<u64>> {
+        self.ends_by_start.iter().map(|(start, end)| *start..*end)
+    }
+
+    pub(crate) fn largest_hole(&self) -> u64 {
+        self.starts_by_length.last().map_or(0, |(bytes, _)| *bytes)
+    }
+
+    /// The free bytes in holes of at least `smallest` bytes.
+    pub(crate) fn bytes_in_holes_of(&self, smallest: u64) -> u64 {
+        self.starts_by_length
+            .range((smallest, 0)..)
+            .map(|(bytes, _)| bytes)
+            .sum()
+    }
+
+    /// Takes `extent` if all of it is free.
+    pub(crate) fn take(&mut self, extent: &Range<u64>) -> bool {
+        let Some(hole) = self
+            .hole_at_or_before(extent.start)
+            .filter(|hole| extent.end <= hole.end)
+        else {
+            return false;
+        };
+        self.remove(&hole);
+        self.insert(hole.start..extent.start);
+        self.insert(extent.end..hole.end);
+        true
+    }
+
+    /// Takes all of `extents`, or none.
+    pub(crate) fn take_all(&mut self, extents: impl Iterator<Item = Range<u64>>) -> bool {
+        let extents: Vec<_> = extents.collect();
+        let taken = extents
+            .iter()
+            .take_while(|extent| self.take(extent))
+            .count();
+        if taken < extents.len() {
+            self.give_back_all(extents[..taken].iter().cloned());
+        }
+        taken == extents.len()
+    }
+
+    pub(crate) fn take_best_fit(&mut self, bytes: u64) -> Option<Range<u64>> {
+        let extent = self.best_fit(bytes)?;
+        self.take(&extent).then_some(extent)
+    }
+
+    pub(crate) fn give_back(&mut self, mut extent: Range<u64>) {
+        if let Some(before) = self
+            .hole_at_or_before(extent.start)
+            .filter(|hole| hole.end == extent.start)
+        {
+            self.remove(&before);
+            extent.start = before.start;
+        }
+        if let Some(&end) = self.ends_by_start.get(&extent.end) {
+            self.remove(&(extent.end..end));
+            extent.end = end;
+        }
+        self.insert(extent);
+    }
+
+    pub(crate) fn give_back_all(&mut self, extents: impl Iterator<Item = Range<u64>>) {
+        extents.for_each(|extent| self.give_back(extent));
+    }
+
+    /// Finds extents that hold `pieces` in order, each piece whole: one extent
+    /// if possible. They stay free.
+    pub(crate) fn find_room(&mut self, pieces: &[u64]) -> Option<Vec<Range<u64>>> {
+        let total = pieces.iter().sum();
+        if total > self.free_bytes || pieces.iter().any(|piece| *piece > self.largest_hole()) {
+            return None;
+        }
+        if let Some(extent) = self.best_fit(total) {
+            return Some(vec![extent]);
+        }
+        let mut extents: Vec<Range<u64>> = Vec::new();
+        let all_fit = pieces.iter().filter(|piece| **piece > 0).all(|&piece| {
+            if let Some(last) = extents.last_mut()
+                && self.take(&(last.end..last.end + piece))
+            {
+                last.end += piece;
+                return true;
+            }
+            self.take_best_fit(piece)
+                .map(|extent| extents.push(extent))
+                .is_some()
+        });
+        self.give_back_all(extents.iter().cloned());
+        all_fit.then_some(extents)
+    }
+
+    fn best_fit(&self, bytes: u64) -> Option<Range<u64>> {
+        self.starts_by_length
+            .range((bytes, 0)..)
+            .next()
+            .map(|(_, start)| *start..start + bytes)
+    }
+
+    fn hole_at_or_before(&self, offset: u64) -> Option<Range<u64>> {
+        self.ends_by_start
+            .range(..=offset)
+            .next_back()
+            .map(|(start, end)| *start..*end)
+    }
+
+    fn insert(&mut self, hole: Range<u64>) {
+        if !hole.is_empty() {
+            self.ends_by_start.insert(hole.start, hole.end);
+            self.starts_by_length.insert((length(&hole), hole.start));
+            self.free_bytes += length(&hole);
+        }
+    }
+
+    fn remove(&mut self, hole: &Range<u64>) {
+        self.ends_by_start.remove(&hole.start);
+        self.starts_by_length.remove(&(length(hole), hole.start));
+        self.free_bytes -= length(hole);
+    }
+}
