@@ -3,6 +3,7 @@
 //! It may lag behind the pool: a hit is checked against the entry's tag, and
 //! only a miss reads the journal.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -12,7 +13,7 @@ use parking_lot::Mutex;
 use crate::Key;
 use crate::entry::{Entry, Hold};
 use crate::key::LabelId;
-use crate::pool::records::RecordId;
+use crate::pool::records::{Descriptor, RecordId};
 use crate::pool::session::Session;
 
 /// Enough that two threads seldom touch the same shard's reader count.
@@ -30,6 +31,8 @@ pub(crate) struct Index {
 struct ByRecord {
     entries: Vec<Option<Arc<Entry>>>,
     bytes: u64,
+    /// The pinned entries whose records are damaged.
+    remains: HashMap<RecordId, Descriptor>,
 }
 
 impl Index {
@@ -77,15 +80,19 @@ impl Index {
             .collect()
     }
 
-    /// Whether the remains of a pinned entry carry `label`.
-    pub(crate) fn has_damaged_records(&self, label: LabelId) -> bool {
-        let by_record = self.by_record.lock();
-        let mut descriptors = by_record
-            .entries
-            .iter()
-            .flatten()
-            .map(|entry| &entry.descriptor);
-        descriptors.any(|entry| entry.has_damaged_records() && entry.label == label)
+    /// Reads the record of `key` again, since damage is not in the journal.
+    pub(crate) fn reread(&self, key: Key) {
+        let id = self.by_key.get(&key).map(|entry| entry.descriptor.id);
+        self.read_records(&mut self.by_record.lock(), id);
+    }
+
+    /// Whether the remains of a pinned entry carry `key` or `label`.
+    pub(crate) fn has_remains_of(&self, key: Key, label: LabelId) -> bool {
+        self.by_record
+            .lock()
+            .remains
+            .values()
+            .any(|entry| entry.key == key || entry.label == label)
     }
 
     /// The number of entries and their bytes.
@@ -132,11 +139,15 @@ impl Index {
             }
             if let Some(gone) = slot.take() {
                 by_record.bytes -= gone.descriptor.bytes();
+                by_record.remains.remove(&id);
                 self.by_key
                     .remove_if(&gone.descriptor.key, |_, entry| Arc::ptr_eq(entry, &gone));
             }
             if let Some(descriptor) = current {
                 by_record.bytes += descriptor.bytes();
+                if descriptor.has_damaged_records() {
+                    by_record.remains.insert(id, descriptor.clone());
+                }
                 self.insert(
                     slot.insert(Arc::new(Entry::new(Arc::clone(&self.session), descriptor))),
                 );

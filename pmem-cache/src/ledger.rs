@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::iter;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -120,10 +121,8 @@ impl Ledger {
 
     pub(crate) fn place(&mut self, key: Key, pieces: &[u64], claim: Claim) -> Option<Placement> {
         let spare_records = self.spare_records();
-        let without_evicting =
-            policy::place(&mut self.space, spare_records, pieces, [].into_iter());
-        if without_evicting.is_some() {
-            return without_evicting;
+        if spare_records > 0 && self.space.largest_hole() >= pieces.iter().sum() {
+            return policy::place(&mut self.space, spare_records, pieces, iter::empty());
         }
         self.update_ranking(claim);
         let demand = self.session.pool().demand();

@@ -31,6 +31,8 @@ mod ledger;
 mod medium;
 mod policy;
 mod pool;
+#[cfg(test)]
+mod power_cut;
 mod queue;
 mod report;
 mod space;

@@ -67,7 +67,8 @@ impl Space {
     }
 
     pub(crate) fn take_best_fit(&mut self, bytes: u64) -> Option<Range<u64>> {
-        let extent = self.best_fit(bytes)?;
+        let (_, start) = *self.starts_by_length.range((bytes, 0)..).next()?;
+        let extent = start..start + bytes;
         self.take(&extent).then_some(extent)
     }
 
@@ -90,37 +91,34 @@ impl Space {
         extents.for_each(|extent| self.give_back(extent));
     }
 
-    /// Finds extents that hold `pieces` in order, each piece whole: one extent
-    /// if possible. They stay free.
-    pub(crate) fn find_room(&mut self, pieces: &[u64]) -> Option<Vec<Range<u64>>> {
-        let total = pieces.iter().sum();
-        if total > self.free_bytes || pieces.iter().any(|piece| *piece > self.largest_hole()) {
+    /// Finds extents that hold `pieces` in order, each piece whole. All but the
+    /// last have at least `smallest` bytes. They stay free.
+    pub(crate) fn find_room(
+        &mut self,
+        mut pieces: &[u64],
+        smallest: u64,
+    ) -> Option<Vec<Range<u64>>> {
+        let mut unplaced: u64 = pieces.iter().sum();
+        if unplaced > self.free_bytes {
             return None;
         }
-        if let Some(extent) = self.best_fit(total) {
-            return Some(vec![extent]);
-        }
-        let mut extents: Vec<Range<u64>> = Vec::new();
-        let all_fit = pieces.iter().filter(|piece| **piece > 0).all(|&piece| {
-            if let Some(last) = extents.last_mut()
-                && self.take(&(last.end..last.end + piece))
+        let mut extents = Vec::new();
+        while unplaced > 0 {
+            let mut run = 0;
+            while let [piece, rest @ ..] = pieces
+                && run + piece <= self.largest_hole()
             {
-                last.end += piece;
-                return true;
+                run += piece;
+                pieces = rest;
             }
-            self.take_best_fit(piece)
-                .map(|extent| extents.push(extent))
-                .is_some()
-        });
+            if run < smallest.clamp(1, unplaced) {
+                break;
+            }
+            extents.extend(self.take_best_fit(run));
+            unplaced -= run;
+        }
         self.give_back_all(extents.iter().cloned());
-        all_fit.then_some(extents)
-    }
-
-    fn best_fit(&self, bytes: u64) -> Option<Range<u64>> {
-        self.starts_by_length
-            .range((bytes, 0)..)
-            .next()
-            .map(|(_, start)| *start..start + bytes)
+        (unplaced == 0).then_some(extents)
     }
 
     fn hole_at_or_before(&self, offset: u64) -> Option<Range<u64>> {
@@ -142,5 +140,45 @@ impl Space {
         self.ends_by_start.remove(&hole.start);
         self.starts_by_length.remove(&(length(hole), hole.start));
         self.free_bytes -= length(hole);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_holes(holes: &[Range<u64>]) -> Space {
+        let mut space = Space::new(0..0);
+        space.give_back_all(holes.iter().cloned());
+        space
+    }
+
+    #[test]
+    fn neighbours_merge() {
+        assert_eq!(with_holes(&[0..10, 20..30, 10..20]), Space::new(0..30));
+    }
+
+    #[test]
+    fn taking_is_all_or_nothing() {
+        let mut space = with_holes(&[0..10, 20..30]);
+        assert!(!space.take_all([2..4, 8..22].into_iter()));
+        assert!(!space.take_all([2..4, 3..5].into_iter()));
+        assert_eq!(space, with_holes(&[0..10, 20..30]));
+    }
+
+    #[test]
+    fn a_value_is_split_only_between_pieces_and_only_if_it_must_be() {
+        let mut space = with_holes(&[0..50, 100..130, 200..220]);
+        assert_eq!(
+            space.find_room(&[10, 15], 0).unwrap(),
+            Vec::from_iter(Some(100..125))
+        );
+        assert_eq!(
+            space.find_room(&[10, 0, 35, 20], 45).unwrap(),
+            [0..45, 200..220]
+        );
+        assert_eq!(space.find_room(&[10, 0, 35, 20], 46), None);
+        assert_eq!(space.find_room(&[40, 40], 0), None);
+        assert_eq!(space, with_holes(&[0..50, 100..130, 200..220]));
     }
 }

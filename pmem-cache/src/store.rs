@@ -79,8 +79,9 @@ impl Store {
         {
             return self.read(hold).map(Some).ok_or_else(damaged);
         }
-        // The damage may be in the key itself.
-        if self.index.has_damaged_records(label.id()) {
+        // Damage to its record can make an entry seem absent.
+        self.index.reread(key);
+        if self.index.has_remains_of(key, label.id()) {
             return Err(damaged());
         }
         self.usage.miss(label);
