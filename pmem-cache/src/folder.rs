@@ -90,6 +90,7 @@ fn open_file(path: &Path) -> Result<Session> {
     let mut page = [0; PAGE as usize];
     file.read_exact_at(&mut page, 0).context("read", path)?;
     let layout = header::identify(&page, path)?;
+    os::check_file_size_limit(layout.size).context("open", path)?;
     if metadata.len() < layout.size {
         // Someone cut it short. What was lost now fails its checksum.
         file.set_len(layout.size).context("grow", path)?;
@@ -159,6 +160,7 @@ struct Draft {
 
 impl Draft {
     fn create(target: &Path, layout: &Layout) -> Result<Draft> {
+        os::check_file_size_limit(layout.size).context("create", target)?;
         let now = SystemTime::now()
             .duration_since(UNIX_EPOCH)
             .unwrap_or_default();

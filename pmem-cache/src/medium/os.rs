@@ -117,6 +117,20 @@ fn range_lock(
     Ok(lock)
 }
 
+/// Fails if `ulimit -f` is below `size`, where a write would be a fatal signal.
+pub(crate) fn check_file_size_limit(size: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: the call fills `limit`, which outlives it.
+    check(unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) })?;
+    if size > limit.rlim_cur {
+        return Err(io::Error::from_raw_os_error(libc::EFBIG));
+    }
+    Ok(())
+}
+
 pub(crate) fn current_user() -> u32 {
     // SAFETY: `geteuid` has no preconditions.
     unsafe { libc::geteuid() }

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Pool;
 use super::header::Word;
-use super::layout::{LINE, length};
+use super::layout::{LINE, PAGE, length};
 use crate::key::LabelId;
 use crate::{Key, Result};
 
@@ -203,7 +203,7 @@ impl Records<'_> {
 
     /// Makes every change to the table so far survive a power cut.
     pub(crate) fn persist(&self) -> Result<()> {
-        self.0.persist(0..super::layout::PAGE)?;
+        self.0.persist(0..PAGE)?;
         self.0.persist(self.span(0..self.in_use()))
     }
 

@@ -1,8 +1,8 @@
-//! Full and read-only disks, each a tmpfs that the test mounts.
+//! Disks that are full, read-only or limited.
 
-use std::fs;
 use std::os::unix::fs::chown;
 use std::process::Command;
+use std::{env, fs};
 
 use nearside_pmem_cache::{Cache, Error, Options, probe};
 
@@ -31,28 +31,37 @@ impl Drop for Tmpfs {
 #[test]
 #[ignore = "mounts a tmpfs, which needs root"]
 fn root_a_disk_that_fills_up_warns_once() {
-    let Tmpfs(site) = &Tmpfs::mount("size=16m");
+    fill_up(&Tmpfs::mount("size=32m").0);
+}
+
+#[test]
+#[ignore = "needs libpmem and a 32 MiB DAX file system in TEST_SMALL_DAX_DIR, as in .ci/guest"]
+fn dax_memory_that_fills_up_warns_once() {
+    fill_up(&Site::on_dax("TEST_SMALL_DAX_DIR", ""));
+}
+
+fn fill_up(site: &Site) {
     let cache = site.open(1024 * MIB);
-    pass(&cache, 0..300, 100 * KIB);
-    let hits = pass(&cache, 0..300, 100 * KIB);
+    pass(&cache, 0..500, 100 * KIB);
+    let hits = pass(&cache, 0..500, 100 * KIB);
     assert!(hits > 0.2 && hits < 0.6, "{hits}");
     let warned = warnings(site.dir());
     assert!(
         warned.len() == 1 && warned[0].contains("No space left"),
         "{warned:?}"
     );
-    assert!(!cache.would_admit(key(299), 100 * KIB));
+    assert!(!cache.would_admit(key(499), 100 * KIB));
     assert!(matches!(
-        cache.pin(key(299), &label(), value(299, MIB)),
+        cache.pin(key(499), &label(), value(499, 3 * MIB)),
         Err(Error::Io { .. })
     ));
     drop(cache);
 
     let cache = site.reopen();
-    assert_eq!(pass(&cache, 0..300, 100 * KIB), hits);
+    assert_eq!(pass(&cache, 0..500, 100 * KIB), hits);
     assert_eq!(cache.verify().unwrap().damaged, []);
     cache.clear().unwrap();
-    cache.pin(key(299), &label(), value(299, MIB)).unwrap();
+    cache.pin(key(499), &label(), value(499, 3 * MIB)).unwrap();
 }
 
 #[test]
@@ -105,4 +114,23 @@ fn root_another_users_pool_is_refused() {
         Cache::open(Options::new(site.dir())),
         Err(Error::NotOwner { .. })
     ));
+}
+
+#[test]
+fn a_limit_on_file_size_is_an_error_and_not_a_signal() {
+    if let Some(dir) = env::var_os("TEST_CHILD_DIR") {
+        let refusal = Cache::open(Options::new(dir)).unwrap_err().to_string();
+        return assert!(refusal.contains("File too large"), "{refusal}");
+    }
+    let (empty, with_pool) = (Site::on_file(""), Site::on_file(""));
+    drop(with_pool.open(4 * MIB));
+    for site in [empty, with_pool] {
+        let child = Command::new("sh")
+            .args(["-c", "ulimit -f 1000 && exec \"$0\" a_limit_on_file_size"])
+            .arg(env::current_exe().unwrap())
+            .env("TEST_CHILD_DIR", site.dir())
+            .output();
+        let report = String::from_utf8(child.unwrap().stdout).unwrap();
+        assert!(report.contains("ok. 1 passed"), "{report}");
+    }
 }

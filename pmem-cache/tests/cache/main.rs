@@ -28,7 +28,7 @@ macro_rules! conformance {
             #[ignore = "needs libpmem and a DAX file system in TEST_DAX_DIR, as in .ci/guest"]
             fn $test() {
                 let name = concat!("dax_conformance::", stringify!($test));
-                crate::$module::$test(&crate::support::Site::on_dax(name));
+                crate::$module::$test(&crate::support::Site::on_dax("TEST_DAX_DIR", name));
             })*
         }
     };

@@ -30,9 +30,11 @@ impl Site {
         }
     }
 
-    pub(crate) fn on_dax(test_name: &'static str) -> Site {
+    /// A folder within the one that the environment variable `root` names.
+    pub(crate) fn on_dax(root: &str, test_name: &'static str) -> Site {
         capture_warnings();
-        let root = env::var_os("TEST_DAX_DIR").expect("TEST_DAX_DIR names a DAX file system");
+        let root =
+            env::var_os(root).unwrap_or_else(|| panic!("{root} must name a DAX file system"));
         Site {
             dir: TempDir::new_in(root).unwrap(),
             medium: Medium::Dax,
