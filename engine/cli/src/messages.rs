@@ -1,0 +1,56 @@
+//! Everything that goes to standard error.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use log::{Level, LevelFilter, Log, Metadata, Record};
+
+/// One query can meet the same trouble in every row group.
+const REPEAT_AFTER: Duration = Duration::from_secs(60);
+
+/// Like `eprintln!`, but in one write and with no panic if nobody listens.
+pub(crate) fn note(message: impl Display) {
+    let _ = io::stderr().write_all(format!("{message}\n").as_bytes());
+}
+
+pub(crate) fn error(message: impl Display) {
+    note(format_args!("error: {message}"));
+}
+
+/// Sends the `log` crate's warnings to standard error.
+pub(crate) fn show_warnings() {
+    static WARNINGS: Warnings = Warnings {
+        recent: Mutex::new(BTreeMap::new()),
+    };
+    if log::set_logger(&WARNINGS).is_ok() {
+        log::set_max_level(LevelFilter::Warn);
+    }
+}
+
+struct Warnings {
+    recent: Mutex<BTreeMap<String, Instant>>,
+}
+
+impl Log for Warnings {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        metadata.level() <= Level::Warn
+    }
+
+    fn log(&self, record: &Record<'_>) {
+        if !self.enabled(record.metadata()) {
+            return;
+        }
+        let message = format!("warning: {}", record.args());
+        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        recent.retain(|_, shown| shown.elapsed() < REPEAT_AFTER);
+        recent.entry(message).or_insert_with_key(|message| {
+            note(message);
+            Instant::now()
+        });
+    }
+
+    fn flush(&self) {}
+}

@@ -1,0 +1,178 @@
+//! Options that several roles share, and what each does to the library's builder.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use nearside::{Builder, Pushdown, Security};
+
+use super::sources::{TOKEN_VARIABLE, variable};
+use super::values::{self, Data, Node};
+use crate::failure::{Context, Failure, Result};
+
+#[derive(Args)]
+#[command(next_help_heading = "Tables")]
+pub(crate) struct TableOptions {
+    /// Each file or folder directly under URL is a table, named by its stem; repeatable
+    #[arg(long, value_name = "[SCHEMA=]URL", value_parser = values::data)]
+    data: Vec<Data>,
+    /// That storage node holds these objects; repeatable
+    #[arg(long, value_name = "s3://BUCKET/PREFIX=HOST:PORT", value_parser = values::node)]
+    ndp: Vec<Node>,
+    /// Which scans run at a storage node [default: auto]
+    #[arg(long, value_name = "auto|always|never", value_parser = values::pushdown)]
+    pushdown: Option<Pushdown>,
+}
+
+impl TableOptions {
+    pub(crate) fn apply(&self, mut builder: Builder) -> Builder {
+        for Data { schema, url } in &self.data {
+            builder = match schema {
+                Some(schema) => builder.with_data_as(schema, url),
+                None => builder.with_data(url),
+            };
+        }
+        for Node { prefix, address } in &self.ndp {
+            builder = builder.with_ndp(prefix, address);
+        }
+        if let Some(pushdown) = self.pushdown {
+            builder = builder.with_pushdown(pushdown);
+        }
+        builder
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cache")]
+pub(crate) struct CacheOptions {
+    /// The folder of the cache [default: nearside in the user's cache folder]
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+    /// The size of the cache [default: that of the existing pool, or 8GiB]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    cache_size: Option<u64>,
+    /// Neither read nor fill the cache
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    no_cache: Option<bool>,
+    /// Trust listings and versions for this long, instead of checking them in each query
+    #[arg(long, value_name = "SECONDS", value_parser = values::seconds)]
+    max_staleness: Option<Duration>,
+}
+
+impl CacheOptions {
+    pub(crate) fn apply(&self, mut builder: Builder) -> Builder {
+        if let Some(folder) = &self.cache_dir {
+            builder = builder.with_cache_dir(folder);
+        }
+        if let Some(size) = self.cache_size {
+            builder = builder.with_cache_size(size);
+        }
+        if let Some(staleness) = self.max_staleness {
+            builder = builder.with_max_staleness(staleness);
+        }
+        if self.no_cache == Some(true) {
+            builder = builder.without_cache();
+        }
+        builder
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Resources")]
+pub(crate) struct ResourceOptions {
+    /// Threads that run queries [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    threads: Option<u16>,
+    /// The memory that queries may use, such as 2GiB
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    memory_limit: Option<u64>,
+    /// Where queries spill [default: the system's temporary folder]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) temp_dir: Option<PathBuf>,
+}
+
+impl ResourceOptions {
+    pub(crate) fn threads(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.threads.map_or_else(cores, usize::from)
+    }
+
+    pub(crate) fn apply(&self, mut builder: Builder) -> Builder {
+        if let Some(limit) = self.memory_limit {
+            builder = builder.with_memory_limit(limit);
+        }
+        if let Some(folder) = &self.temp_dir {
+            builder = builder.with_temp_dir(folder);
+        }
+        builder.with_threads(self.threads())
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Security")]
+pub(crate) struct SecurityOptions {
+    /// Read the token from this file instead of NEARSIDE_TOKEN
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Server: its certificate chain, in PEM
+    #[arg(long, value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// Server: its private key, in PEM
+    #[arg(long, value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+    /// Client: use TLS, and trust this authority, in PEM
+    #[arg(long, value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
+    /// Client: use TLS even on loopback, and trust the system's authorities
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    tls: Option<bool>,
+    /// Allow a non-loopback address without TLS
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    insecure: Option<bool>,
+}
+
+impl SecurityOptions {
+    pub(crate) fn apply(&self, builder: Builder) -> Result<Builder> {
+        let mut security = Security::default()
+            .with_tls(self.tls == Some(true))
+            .with_insecure(self.insecure == Some(true));
+        if let Some(token) = self.token()? {
+            security = security.with_token(token);
+        }
+        match (&self.tls_cert, &self.tls_key) {
+            (Some(cert), Some(key)) => security = security.with_identity(read(cert)?, read(key)?),
+            (None, None) => {}
+            _ => {
+                return Err(Failure::new(
+                    "--tls-cert and --tls-key must be given together",
+                ));
+            }
+        }
+        if let Some(authority) = &self.tls_ca {
+            security = security.with_authority(read(authority)?);
+        }
+        Ok(builder.with_security(security))
+    }
+
+    fn token(&self) -> Result<Option<String>> {
+        let Some(file) = &self.token_file else {
+            return variable(TOKEN_VARIABLE);
+        };
+        match String::from_utf8_lossy(&read(file)?).trim() {
+            "" => Err(Failure::new(format!(
+                "the token file {} is empty",
+                file.display()
+            ))),
+            token => Ok(Some(token.to_owned())),
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).context(format_args!("cannot read {}", path.display()))
+}

@@ -1,0 +1,171 @@
+//! The command line. A flag beats a variable, which beats the configuration file.
+
+mod groups;
+mod sources;
+mod values;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+
+pub(crate) use self::groups::ResourceOptions;
+use self::groups::{CacheOptions, SecurityOptions, TableOptions};
+use crate::failure::{Failure, Result};
+use crate::output::Format;
+
+const AFTER_HELP: &str = "An option such as --cache-dir is also the variable NEARSIDE_CACHE_DIR and the key \
+cache-dir of the configuration file. NEARSIDE_TOKEN holds the token of storage nodes, and S3 takes the \
+usual AWS_* variables and profiles.";
+
+/// SQL over Parquet in an object store, filtered near the data and cached.
+///
+/// Without a command this is the SQL shell. With -c, -f or piped input it runs
+/// the statements and exits.
+#[derive(Parser)]
+#[command(name = "nearside", version, after_help = AFTER_HELP)]
+#[command(args_conflicts_with_subcommands = true, args_override_self = true)]
+pub(crate) struct Invocation {
+    #[command(subcommand)]
+    pub(crate) role: Option<Role>,
+
+    /// Run these statements; repeatable
+    #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
+    command: Vec<String>,
+
+    /// Run the statements of this file, or of standard input for "-"; repeatable
+    #[arg(short, long)]
+    file: Vec<PathBuf>,
+
+    /// Read options from this TOML file [default: nearside/config.toml in the user's config folder]
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub(crate) shell: ShellOptions,
+
+    /// `command` and `file`, in the order given.
+    #[arg(skip)]
+    pub(crate) scripts: Vec<Script>,
+}
+
+pub(crate) enum Script {
+    Text(String),
+    File(PathBuf),
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Role {
+    /// Run a storage node, whose files are ndp://HOST:PORT/...
+    Storage(StorageOptions),
+    /// Show, verify or clear the cache
+    Cache(CacheCommandOptions),
+    /// Say which cache medium, decompressor and transport would be used, and why
+    Doctor(DoctorOptions),
+    /// Generate a small TPC-H, and run a few queries plain, pushed and cached
+    Demo(DemoOptions),
+}
+
+#[derive(Args)]
+pub(crate) struct ShellOptions {
+    /// How results are written
+    #[arg(long, default_value = "table")]
+    pub(crate) format: Format,
+    /// Append one JSON line of statistics for each statement to this file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) stats: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) tables: TableOptions,
+    #[command(flatten)]
+    pub(crate) cache: CacheOptions,
+    #[command(flatten)]
+    pub(crate) resources: ResourceOptions,
+    #[command(flatten)]
+    pub(crate) security: SecurityOptions,
+}
+
+#[derive(Args)]
+pub(crate) struct StorageOptions {
+    /// The folder or s3:// URL to serve (required); nothing outside it is served
+    #[arg(long, value_name = "DIR|URL")]
+    pub(crate) root: Option<String>,
+    /// The address to listen on; port 0 picks a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7411")]
+    pub(crate) listen: String,
+    #[command(flatten)]
+    pub(crate) cache: CacheOptions,
+    #[command(flatten)]
+    pub(crate) resources: ResourceOptions,
+    #[command(flatten)]
+    pub(crate) security: SecurityOptions,
+}
+
+#[derive(Args)]
+pub(crate) struct CacheCommandOptions {
+    pub(crate) action: CacheAction,
+    /// How the report is written
+    #[arg(long, default_value = "table")]
+    pub(crate) format: Format,
+    #[command(flatten)]
+    pub(crate) cache: CacheOptions,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum CacheAction {
+    /// Show the size of the pool, and what it holds by table and column
+    Status,
+    /// Check every entry, drop the damaged ones, and exit non-zero if there was one
+    Verify,
+    /// Remove every entry that is not pinned
+    Clear,
+}
+
+#[derive(Args)]
+pub(crate) struct DoctorOptions {
+    /// How the report is written
+    #[arg(long, default_value = "table")]
+    pub(crate) format: Format,
+    #[command(flatten)]
+    pub(crate) cache: CacheOptions,
+    #[command(flatten)]
+    pub(crate) security: SecurityOptions,
+}
+
+#[derive(Args)]
+pub(crate) struct DemoOptions {
+    /// The TPC-H scale factor; 1 is about 350 MB of Parquet
+    #[arg(long, default_value_t = 0.2)]
+    pub(crate) scale: f64,
+    #[command(flatten)]
+    pub(crate) resources: ResourceOptions,
+}
+
+/// Exits on a wrong flag, and after `--help` or `--version`.
+pub(crate) fn parse() -> Result<Invocation> {
+    let mut command = Invocation::command();
+    command.build();
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    let given = command.clone().get_matches_from(&arguments);
+
+    // Options follow the subcommand, which is always the first argument.
+    let position = arguments
+        .len()
+        .min(1 + usize::from(given.subcommand().is_some()));
+    arguments.splice(
+        position..position,
+        sources::missing_flags(&command, &given)?,
+    );
+    let matches = command.get_matches_from(arguments);
+    let mut invocation = Invocation::from_arg_matches(&matches).map_err(Failure::new)?;
+    invocation.scripts = scripts_in_order(&invocation, &matches);
+    Ok(invocation)
+}
+
+fn scripts_in_order(invocation: &Invocation, matches: &ArgMatches) -> Vec<Script> {
+    let positions = |name| matches.indices_of(name).into_iter().flatten();
+    let texts = positions("command").zip(invocation.command.iter().cloned().map(Script::Text));
+    let files = positions("file").zip(invocation.file.iter().cloned().map(Script::File));
+    let mut scripts: Vec<_> = texts.chain(files).collect();
+    scripts.sort_by_key(|(position, _)| *position);
+    scripts.into_iter().map(|(_, script)| script).collect()
+}

@@ -1,0 +1,171 @@
+//! Turns variables and the configuration file into flags, so that an option is
+//! declared once and its value is parsed in one way.
+
+use std::collections::HashMap;
+use std::env::{self, VarError};
+use std::ffi::OsString;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use toml::{Table, Value};
+
+use crate::failure::{Context, Failure, Result};
+
+pub(super) const TOKEN_VARIABLE: &str = "NEARSIDE_TOKEN";
+
+/// These say what to do in one run, and are not settings.
+const FLAGS_ONLY: [&str; 5] = ["command", "config", "file", "help", "version"];
+
+/// The flags that stand for the options which are set, but not in `given`.
+pub(super) fn missing_flags(root: &Command, given: &ArgMatches) -> Result<Vec<OsString>> {
+    let subcommand = given
+        .subcommand()
+        .and_then(|(name, given)| Some((root.find_subcommand(name)?, given)));
+    let (command, given) = subcommand.unwrap_or((root, given));
+    let mut file = ConfigFile::load(given.get_one("config"), root)?;
+    if variable(TOKEN_VARIABLE)?.is_some() {
+        file.values.remove("token-file");
+    }
+
+    let mut flags = Vec::new();
+    for (name, option) in settings(command) {
+        if given.value_source(option.get_id().as_str()) == Some(ValueSource::CommandLine) {
+            continue;
+        }
+        let is_list = matches!(option.get_action(), ArgAction::Append);
+        let variable_name = format!("NEARSIDE_{}", name.to_uppercase().replace('-', "_"));
+        let (source, values) = match (variable(&variable_name)?, file.values.remove(name)) {
+            (Some(list), _) if is_list => {
+                (variable_name, list.split(',').map(str::to_owned).collect())
+            }
+            (Some(value), _) => (variable_name, vec![value]),
+            (None, Some(value)) => {
+                let source = format!("{name} in {}", file.path.display());
+                let values = texts(value, is_list).context(&source)?;
+                (source, values)
+            }
+            (None, None) => continue,
+        };
+        for value in values {
+            let flag = format!("--{name}={value}");
+            check(option, &flag).context(&source)?;
+            flags.push(flag.into());
+        }
+    }
+    Ok(flags)
+}
+
+/// The value of a variable. An empty one counts as unset.
+pub(super) fn variable(name: &str) -> Result<Option<String>> {
+    match env::var(name) {
+        Ok(value) => Ok(Some(value).filter(|value| !value.is_empty())),
+        Err(VarError::NotPresent) => Ok(None),
+        Err(VarError::NotUnicode(_)) => Err(Failure::new(format!("{name} is not UTF-8"))),
+    }
+}
+
+fn settings(command: &Command) -> impl Iterator<Item = (&str, &Arg)> {
+    let named = command
+        .get_arguments()
+        .filter_map(|option| Some((option.get_long()?, option)));
+    named.filter(|(name, _)| !FLAGS_ONLY.contains(name))
+}
+
+/// Parses one flag alone, so that a wrong value is blamed on its source.
+fn check(option: &Arg, flag: &str) -> Result<(), String> {
+    let alone = Command::new("nearside")
+        .no_binary_name(true)
+        .arg(option.clone());
+    alone
+        .try_get_matches_from([flag])
+        .map(drop)
+        .map_err(|error| {
+            let message = error.to_string();
+            let lines: Vec<_> = message
+                .lines()
+                .take_while(|line| !line.is_empty())
+                .map(str::trim)
+                .collect();
+            lines.join(" ").trim_start_matches("error: ").to_owned()
+        })
+}
+
+fn texts(value: Value, is_list: bool) -> Result<Vec<String>, String> {
+    let text = |value| match value {
+        Value::String(text) => Ok(text),
+        Value::Integer(number) => Ok(number.to_string()),
+        Value::Float(number) => Ok(number.to_string()),
+        Value::Boolean(switch) => Ok(switch.to_string()),
+        other => Err(format!(
+            "expected one value, found this {}",
+            other.type_str()
+        )),
+    };
+    match value {
+        Value::Array(values) if is_list => values.into_iter().map(text).collect(),
+        value => Ok(vec![text(value)?]),
+    }
+}
+
+#[derive(Default)]
+struct ConfigFile {
+    path: PathBuf,
+    values: HashMap<String, Value>,
+}
+
+impl ConfigFile {
+    /// One file serves every role, so a key is known if any role takes it.
+    fn load(flag: Option<&PathBuf>, root: &Command) -> Result<Self> {
+        let named = flag
+            .cloned()
+            .or(variable("NEARSIDE_CONFIG")?.map(PathBuf::from));
+        let default = || Some(dirs::config_dir()?.join("nearside").join("config.toml"));
+        let Some(path) = named.clone().or_else(default) else {
+            return Ok(Self::default());
+        };
+        let text = match fs::read_to_string(&path) {
+            Err(error)
+                if named.is_none()
+                    && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Ok(Self::default());
+            }
+            text => text.context(format_args!("cannot read {}", path.display()))?,
+        };
+        let table: Table = text.parse().map_err(|error: toml::de::Error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            let line = 1 + text
+                .bytes()
+                .take(offset)
+                .filter(|&byte| byte == b'\n')
+                .count();
+            Failure::new(format!(
+                "{}, line {line}: {}",
+                path.display(),
+                error.message()
+            ))
+        })?;
+
+        let mut values = HashMap::new();
+        for (key, value) in table {
+            let name = key.replace('_', "-");
+            let mut known = root.get_subcommands().chain([root]).flat_map(settings);
+            if !known.any(|(known, _)| known == name) {
+                return Err(Failure::new(format!(
+                    "unknown key {key:?} in {}",
+                    path.display()
+                )));
+            }
+            if values.insert(name, value).is_some() {
+                return Err(Failure::new(format!(
+                    "{key:?} is set twice in {}",
+                    path.display()
+                )));
+            }
+        }
+        Ok(Self { path, values })
+    }
+}

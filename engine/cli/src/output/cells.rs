@@ -1,0 +1,45 @@
+//! Values as text.
+
+use nearside::datafusion::arrow::array::{Array, RecordBatch};
+use nearside::datafusion::arrow::buffer::NullBuffer;
+use nearside::datafusion::arrow::error::ArrowError;
+use nearside::datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+
+/// The NULL is for those inside a list or struct.
+static OPTIONS: FormatOptions<'static> = FormatOptions::new().with_null("NULL");
+
+pub(super) struct Cells<'a> {
+    formatter: ArrayFormatter<'a>,
+    nulls: Option<NullBuffer>,
+}
+
+impl<'a> Cells<'a> {
+    pub(super) fn new(column: &'a dyn Array) -> Result<Self, ArrowError> {
+        Ok(Self {
+            formatter: ArrayFormatter::try_new(column, &OPTIONS)?,
+            nulls: column.logical_nulls(),
+        })
+    }
+
+    pub(super) fn of_columns(batch: &'a RecordBatch) -> Result<Vec<Self>, ArrowError> {
+        batch
+            .columns()
+            .iter()
+            .map(|column| Self::new(column.as_ref()))
+            .collect()
+    }
+
+    /// The text of a row, in `buffer`, or `None` for NULL.
+    pub(super) fn get<'b>(
+        &self,
+        row: usize,
+        buffer: &'b mut String,
+    ) -> Result<Option<&'b str>, ArrowError> {
+        if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+            return Ok(None);
+        }
+        buffer.clear();
+        self.formatter.value(row).write(buffer)?;
+        Ok(Some(buffer))
+    }
+}

@@ -1,0 +1,158 @@
+//! JSON, with an object for each row. Arrow's encoders write the values, but
+//! for those that they would lose or refuse.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use nearside::datafusion::arrow::array::{Array, AsArray, RecordBatch};
+use nearside::datafusion::arrow::buffer::NullBuffer;
+use nearside::datafusion::arrow::datatypes::{
+    DataType, FieldRef, Float32Type, Float64Type, Schema,
+};
+use nearside::datafusion::arrow::error::ArrowError;
+use nearside::datafusion::arrow::json::writer::{
+    Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder,
+};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Renderer;
+use super::cells::Cells;
+
+pub(super) struct Json {
+    /// Each is quoted and followed by a colon.
+    keys: Vec<String>,
+    options: EncoderOptions,
+    is_array: bool,
+    has_rows: bool,
+}
+
+impl Json {
+    pub(super) fn lines(schema: &Schema) -> Self {
+        Self {
+            keys: distinct_keys(schema),
+            options: EncoderOptions::default()
+                .with_explicit_nulls(true)
+                .with_encoder_factory(Arc::new(Floats)),
+            is_array: false,
+            has_rows: false,
+        }
+    }
+
+    pub(super) fn array(schema: &Schema) -> Self {
+        Self {
+            is_array: true,
+            ..Self::lines(schema)
+        }
+    }
+}
+
+impl Renderer for Json {
+    fn batch(&mut self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<(), ArrowError> {
+        let mut columns = Vec::new();
+        for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            columns.push(match make_encoder(field, array.as_ref(), &self.options) {
+                Ok(encoder) => Column::Encoded(encoder, array.logical_nulls()),
+                Err(_) => Column::Text(Cells::new(array.as_ref())?),
+            });
+        }
+        for row in 0..batch.num_rows() {
+            if self.is_array {
+                out.extend_from_slice(if self.has_rows { b",\n" } else { b"[\n" });
+            }
+            self.has_rows = true;
+            out.push(b'{');
+            for (index, (key, column)) in self.keys.iter().zip(&mut columns).enumerate() {
+                if index > 0 {
+                    out.push(b',');
+                }
+                out.extend_from_slice(key.as_bytes());
+                column.write(row, out)?;
+            }
+            out.extend_from_slice(if self.is_array { b"}" } else { b"}\n" });
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, out: &mut Vec<u8>) {
+        if self.is_array {
+            out.extend_from_slice(if self.has_rows { b"\n]\n" } else { b"[]\n" });
+        }
+    }
+}
+
+/// A join can give two columns one name, and a parser would keep only the last.
+fn distinct_keys(schema: &Schema) -> Vec<String> {
+    let mut taken = HashSet::new();
+    let mut keys = Vec::new();
+    for field in schema.fields() {
+        let mut name = field.name().clone();
+        let mut suffix = 0;
+        while taken.contains(&name) || (suffix > 0 && schema.column_with_name(&name).is_some()) {
+            suffix += 1;
+            name = format!("{}_{suffix}", field.name());
+        }
+        keys.push(format!("{}:", Value::from(name.as_str())));
+        taken.insert(name);
+    }
+    keys
+}
+
+enum Column<'a> {
+    Encoded(NullableEncoder<'a>, Option<NullBuffer>),
+    /// A type that JSON cannot hold, such as a map with keys that are numbers.
+    Text(Cells<'a>),
+}
+
+impl Column<'_> {
+    fn write(&mut self, row: usize, out: &mut Vec<u8>) -> Result<(), ArrowError> {
+        match self {
+            Self::Encoded(_, Some(nulls)) if nulls.is_null(row) => out.extend_from_slice(b"null"),
+            Self::Encoded(encoder, _) => encoder.encode(row, out),
+            Self::Text(cells) => write_scalar(&cells.get(row, &mut String::new())?, out),
+        }
+        Ok(())
+    }
+}
+
+fn write_scalar(value: &impl Serialize, out: &mut Vec<u8>) {
+    // Neither a scalar nor a `Vec` can make this fail.
+    let _ = serde_json::to_writer(out, value);
+}
+
+/// Writes NaN and the infinities as strings, where Arrow would write `null`.
+#[derive(Debug)]
+struct Floats;
+
+impl EncoderFactory for Floats {
+    fn make_default_encoder<'a>(
+        &self,
+        _field: &'a FieldRef,
+        array: &'a dyn Array,
+        _options: &'a EncoderOptions,
+    ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+        let encoder: Box<dyn Encoder> = match array.data_type() {
+            DataType::Float32 => {
+                Box::new(FloatEncoder(array.as_primitive::<Float32Type>().values()))
+            }
+            DataType::Float64 => {
+                Box::new(FloatEncoder(array.as_primitive::<Float64Type>().values()))
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
+    }
+}
+
+struct FloatEncoder<'a, T>(&'a [T]);
+
+impl<T: Copy + Into<f64> + Serialize> Encoder for FloatEncoder<'_, T> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        match self.0[row].into() {
+            f64::INFINITY => write_scalar(&"Infinity", out),
+            f64::NEG_INFINITY => write_scalar(&"-Infinity", out),
+            value if value.is_nan() => write_scalar(&"NaN", out),
+            _ => write_scalar(&self.0[row], out),
+        }
+    }
+}

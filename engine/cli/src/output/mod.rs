@@ -1,0 +1,104 @@
+//! Results on standard output.
+
+mod cells;
+mod csv;
+mod json;
+mod table;
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use clap::ValueEnum;
+use nearside::datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
+use nearside::datafusion::arrow::datatypes::Schema;
+use nearside::datafusion::arrow::error::ArrowError;
+
+use crate::failure::{Context, Failure, Result};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    Table,
+    Csv,
+    Json,
+    Ndjson,
+}
+
+/// Turns one result into text, a batch at a time.
+pub(crate) trait Renderer {
+    fn batch(&mut self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<(), ArrowError>;
+
+    /// No batch has come for a while: write the rows that are held back.
+    fn pause(&mut self, _out: &mut Vec<u8>) {}
+
+    fn finish(&mut self, out: &mut Vec<u8>);
+}
+
+impl Format {
+    pub(crate) fn renderer(self, schema: &Schema) -> Box<dyn Renderer> {
+        match self {
+            Self::Table => Box::new(table::Table::new(schema)),
+            Self::Csv => Box::new(csv::Csv::new(schema)),
+            Self::Json => Box::new(json::Json::array(schema)),
+            Self::Ndjson => Box::new(json::Json::lines(schema)),
+        }
+    }
+
+    pub(crate) fn print(self, batch: &RecordBatch) -> Result<()> {
+        let mut printer = Printer::new(self, &batch.schema());
+        printer.batch(batch)?;
+        printer.finish()
+    }
+}
+
+/// Writes one result to standard output as it arrives.
+pub(crate) struct Printer {
+    renderer: Box<dyn Renderer>,
+    text: Vec<u8>,
+}
+
+impl Printer {
+    pub(crate) fn new(format: Format, schema: &Schema) -> Self {
+        Self {
+            renderer: format.renderer(schema),
+            text: Vec::new(),
+        }
+    }
+
+    pub(crate) fn batch(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.renderer.batch(batch, &mut self.text)?;
+        self.flush()
+    }
+
+    pub(crate) fn pause(&mut self) -> Result<()> {
+        self.renderer.pause(&mut self.text);
+        self.flush()
+    }
+
+    pub(crate) fn finish(mut self) -> Result<()> {
+        self.renderer.finish(&mut self.text);
+        self.flush()
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        print(&self.text)?;
+        self.text.clear();
+        Ok(())
+    }
+}
+
+/// Writes and flushes `text`.
+pub(crate) fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Failure::OutputClosed),
+        written => written.context("cannot write the output"),
+    }
+}
+
+/// A column of a report: one text for each of `rows`.
+pub(crate) fn text_column<'a, R, T: AsRef<str>>(
+    rows: &'a [R],
+    cell: impl Fn(&'a R) -> T,
+) -> ArrayRef {
+    Arc::new(StringArray::from_iter_values(rows.iter().map(cell)))
+}

@@ -1,0 +1,61 @@
+//! One statement, running on the worker threads. The thread that prints and
+//! watches for Ctrl-C does none of its work, and so always responds.
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use nearside::Nearside;
+use nearside::datafusion::arrow::array::RecordBatch;
+use nearside::datafusion::arrow::datatypes::SchemaRef;
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+use crate::failure::{Context, Failure, Result};
+
+const BATCHES_AHEAD: usize = 2;
+
+pub(super) enum Event {
+    Schema(SchemaRef),
+    Batch(RecordBatch),
+    End,
+}
+
+/// Dropping it cancels the statement.
+pub(super) struct Execution {
+    events: mpsc::Receiver<Event>,
+    task: JoinHandle<Result<()>>,
+}
+
+impl Execution {
+    pub(super) fn start(nearside: Arc<Nearside>, sql: String, workers: &Handle) -> Self {
+        let (sender, events) = mpsc::channel(BATCHES_AHEAD);
+        let task = workers.spawn(async move {
+            let send = async |event| sender.send(event).await.map_err(|_| Failure::Cancelled);
+            let mut batches = nearside.sql(&sql).await?.execute_stream().await?;
+            send(Event::Schema(batches.schema())).await?;
+            while let Some(batch) = batches.try_next().await? {
+                send(Event::Batch(batch)).await?;
+            }
+            Ok(())
+        });
+        Self { events, task }
+    }
+
+    /// Loses nothing if it is cancelled. Not to be called after `End` or an error.
+    pub(super) async fn next(&mut self) -> Result<Event> {
+        match self.events.recv().await {
+            Some(event) => Ok(event),
+            None => (&mut self.task)
+                .await
+                .context("internal error")?
+                .map(|()| Event::End),
+        }
+    }
+}
+
+impl Drop for Execution {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}

@@ -1,0 +1,53 @@
+//! The backslash commands.
+
+use nearside::datafusion::common::TableReference;
+
+use crate::failure::{Failure, Result};
+
+pub(super) const HELP: &str = "\
+\\d                 list the tables
+\\d TABLE           show the columns of a table
+\\timing [on|off]   show the time and bytes of each statement
+\\?                 show this help
+\\q                 quit (or Ctrl-D)
+A statement ends with a semicolon. Ctrl-C cancels it.";
+
+const LIST_TABLES: &str = "SELECT table_schema AS \"schema\", table_name AS \"table\" \
+    FROM information_schema.tables WHERE table_schema <> 'information_schema' ORDER BY 1, 2";
+
+pub(super) enum Meta {
+    Query(String),
+    /// `None` toggles.
+    Timing(Option<bool>),
+    Help,
+    Quit,
+}
+
+impl Meta {
+    pub(super) fn parse(line: &str) -> Result<Self> {
+        let line = line.trim_end_matches(';').trim_end();
+        let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        match (name, argument.trim_start()) {
+            ("\\d", "") => Ok(Self::Query(LIST_TABLES.to_owned())),
+            ("\\d", table) => Ok(Self::Query(format!("DESCRIBE {}", quoted(table)))),
+            ("\\timing", "") => Ok(Self::Timing(None)),
+            ("\\timing", "on") => Ok(Self::Timing(Some(true))),
+            ("\\timing", "off") => Ok(Self::Timing(Some(false))),
+            ("\\?", "") => Ok(Self::Help),
+            ("\\q", "") => Ok(Self::Quit),
+            _ => Err(Failure::new(format!(
+                "unknown command {line}; \\? lists the commands"
+            ))),
+        }
+    }
+}
+
+/// Reads `table` as SQL would. What is not a name in SQL is taken as one literally.
+fn quoted(table: &str) -> String {
+    let parts = TableReference::parse_str(table).to_vec();
+    let quoted: Vec<_> = parts
+        .iter()
+        .map(|part| format!("\"{}\"", part.replace('"', "\"\"")))
+        .collect();
+    quoted.join(".")
+}

@@ -1,0 +1,145 @@
+//! Runs statements and backslash commands, and prints what they give.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use nearside::Nearside;
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::time::timeout;
+
+use super::execution::{Event, Execution};
+use super::interrupt;
+use super::meta::{HELP, Meta};
+use super::splitter::Input;
+use super::statistics::{Cost, StatisticsFile};
+use crate::failure::{Context, Failure, Result};
+use crate::messages::note;
+use crate::output::{Format, Printer};
+
+const INTERRUPT_POLL: Duration = Duration::from_millis(50);
+/// How long the table format may hold rows back to measure them.
+const HOLD_LIMIT: Duration = Duration::from_secs(1);
+
+pub(super) struct Session {
+    nearside: Arc<Nearside>,
+    workers: Handle,
+    /// Drives this thread's timer, which busy workers would delay.
+    foreground: Runtime,
+    format: Format,
+    statistics: Option<StatisticsFile>,
+    timing: bool,
+}
+
+impl Session {
+    pub(super) fn new(
+        nearside: Arc<Nearside>,
+        workers: &Handle,
+        format: Format,
+        statistics: Option<StatisticsFile>,
+    ) -> Result<Self> {
+        Ok(Self {
+            nearside,
+            workers: workers.clone(),
+            foreground: Builder::new_current_thread()
+                .enable_time()
+                .build()
+                .context("cannot start the shell")?,
+            format,
+            statistics,
+            timing: false,
+        })
+    }
+
+    /// Stops at the first failure, and breaks at `\q`.
+    pub(super) fn run_all(
+        &mut self,
+        inputs: impl IntoIterator<Item = Input>,
+    ) -> Result<ControlFlow<()>> {
+        for input in inputs {
+            match input {
+                Input::Statement(sql) => self.run_statement(sql)?,
+                Input::Meta(line) => match Meta::parse(&line)? {
+                    Meta::Query(sql) => self.print_result(sql, &mut 0)?,
+                    Meta::Timing(wanted) => {
+                        self.timing = wanted.unwrap_or(!self.timing);
+                        note(if self.timing {
+                            "timing is on"
+                        } else {
+                            "timing is off"
+                        });
+                    }
+                    Meta::Help => note(HELP),
+                    Meta::Quit => return Ok(ControlFlow::Break(())),
+                },
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn run_statement(&mut self, sql: String) -> Result<()> {
+        let (before, start) = (self.nearside.statistics(), Instant::now());
+        let mut rows = 0;
+        let outcome = self.print_result(sql, &mut rows);
+        let elapsed = start.elapsed();
+        let used = self.nearside.statistics().since(&before);
+        let cost = Cost {
+            elapsed_ms: elapsed.as_micros() as f64 / 1000.0,
+            rows,
+            storage_bytes: used.storage_bytes,
+            storage_requests: used.storage_requests,
+            pushed_row_groups: used.pushed_row_groups,
+            cache_bytes: used.cache_bytes,
+            shuffle_bytes: used.shuffle_bytes,
+            error: outcome.as_ref().err().map(Failure::to_string),
+        };
+        if self.timing && outcome.is_ok() {
+            note(format_args!(
+                "{rows} {} in {:.1} ms; {} from storage, {} from the cache",
+                if rows == 1 { "row" } else { "rows" },
+                cost.elapsed_ms,
+                ByteSize(cost.storage_bytes),
+                ByteSize(cost.cache_bytes),
+            ));
+        }
+        let recorded = self
+            .statistics
+            .as_mut()
+            .map_or(Ok(()), |file| file.append(&cost));
+        outcome.and(recorded)
+    }
+
+    /// Counts in `rows`, which stays meaningful after a failure.
+    fn print_result(&self, sql: String, rows: &mut u64) -> Result<()> {
+        let mut execution = Execution::start(Arc::clone(&self.nearside), sql, &self.workers);
+        // A statement without columns, such as SET, prints nothing.
+        let mut printer = None;
+        let mut first_row_at = None;
+        loop {
+            let event = self
+                .foreground
+                .block_on(async { timeout(INTERRUPT_POLL, execution.next()).await });
+            if interrupt::take() {
+                return Err(Failure::Cancelled);
+            }
+            match (event.ok().transpose()?, &mut printer) {
+                (Some(Event::Schema(schema)), _) if !schema.fields().is_empty() => {
+                    printer = Some(Printer::new(self.format, &schema));
+                }
+                (Some(Event::Batch(batch)), Some(printer)) if batch.num_rows() > 0 => {
+                    first_row_at.get_or_insert_with(Instant::now);
+                    *rows += batch.num_rows() as u64;
+                    printer.batch(&batch)?;
+                }
+                (Some(Event::End), _) => return printer.map_or(Ok(()), Printer::finish),
+                _ => {}
+            }
+            if let Some(printer) = &mut printer
+                && first_row_at.is_some_and(|first| first.elapsed() > HOLD_LIMIT)
+            {
+                printer.pause()?;
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Cuts lines of input into statements, at each `;` that is outside a string,
+//! a quoted name and a comment.
+
+pub(super) enum Input {
+    Statement(String),
+    /// A line that starts with a backslash.
+    Meta(String),
+}
+
+#[derive(Default)]
+pub(super) struct Splitter {
+    /// The statement so far, from its first token on.
+    pending: String,
+    state: State,
+}
+
+#[derive(Default)]
+enum State {
+    #[default]
+    Code,
+    /// In `'...'`, `"..."`, `` `...` `` or `$tag$...$tag$`.
+    Quoted {
+        closer: String,
+    },
+    /// In `E'...'`, where a backslash escapes.
+    EscapeString,
+    Comment {
+        depth: usize,
+    },
+}
+
+impl Splitter {
+    /// Whether nothing has begun that needs another line.
+    pub(super) fn is_idle(&self) -> bool {
+        self.pending.is_empty() && matches!(self.state, State::Code)
+    }
+
+    /// Takes one line with its line break, and gives what it completes.
+    pub(super) fn push_line(&mut self, mut line: &str) -> Vec<Input> {
+        if matches!(self.state, State::Code) {
+            // Not only on the first line: scripts get concatenated.
+            line = line.trim_start_matches('\u{feff}');
+            if line.trim_start().starts_with('\\') {
+                return vec![Input::Meta(line.trim().to_owned())];
+            }
+        }
+        let mut complete = Vec::new();
+        while !line.is_empty() {
+            if let (State::Code, Some(rest)) = (&self.state, line.strip_prefix(';')) {
+                complete.extend(self.take_statement());
+                line = rest;
+                continue;
+            }
+            let (length, is_token) = self.advance(line);
+            let (text, rest) = line.split_at(length);
+            if is_token || !self.pending.is_empty() {
+                self.pending.push_str(text);
+            }
+            line = rest;
+        }
+        complete
+    }
+
+    /// The last statement, which needs no `;`.
+    pub(super) fn finish(mut self) -> Option<Input> {
+        // An unclosed comment may have swallowed statements: let the parser object.
+        if matches!(self.state, State::Comment { .. }) && self.pending.is_empty() {
+            self.pending.push_str("/*");
+        }
+        self.take_statement()
+    }
+
+    fn take_statement(&mut self) -> Option<Input> {
+        let statement = std::mem::take(&mut self.pending);
+        (!statement.is_empty()).then_some(Input::Statement(statement))
+    }
+
+    /// Steps over the start of `text`. Gives the length of the step, and
+    /// whether that was more than space or comment.
+    fn advance(&mut self, text: &str) -> (usize, bool) {
+        match &mut self.state {
+            State::Code => self.advance_in_code(text),
+            // A doubled quote closes the string and opens it again.
+            State::Quoted { closer } => match text.find(closer.as_str()) {
+                Some(position) => {
+                    let length = position + closer.len();
+                    self.state = State::Code;
+                    (length, true)
+                }
+                None => (text.len(), true),
+            },
+            State::EscapeString if text.starts_with('\\') || text.starts_with("''") => {
+                (1 + first_length(&text[1..]), true)
+            }
+            State::EscapeString => {
+                if text.starts_with('\'') {
+                    self.state = State::Code;
+                }
+                (first_length(text), true)
+            }
+            State::Comment { depth } if text.starts_with("/*") => {
+                *depth += 1;
+                (2, false)
+            }
+            State::Comment { depth } if text.starts_with("*/") => {
+                *depth -= 1;
+                if *depth == 0 {
+                    self.state = State::Code;
+                }
+                (2, false)
+            }
+            State::Comment { .. } => (first_length(text), false),
+        }
+    }
+
+    fn advance_in_code(&mut self, text: &str) -> (usize, bool) {
+        if text.starts_with("--") {
+            (text.len(), false)
+        } else if text.starts_with("/*") {
+            self.state = State::Comment { depth: 1 };
+            (2, false)
+        } else if text.starts_with("E'") || text.starts_with("e'") {
+            self.state = State::EscapeString;
+            (2, true)
+        } else if let Some(quote) = opening_quote(text) {
+            self.state = State::Quoted {
+                closer: quote.to_owned(),
+            };
+            (quote.len(), true)
+        } else if text.starts_with(is_word_character) {
+            // A whole word at once: neither DATE'...' nor a$b$ opens a special string.
+            let end = text.find(|c| !is_word_character(c) && c != '$');
+            (end.unwrap_or(text.len()), true)
+        } else {
+            (first_length(text), !text.starts_with(char::is_whitespace))
+        }
+    }
+}
+
+fn opening_quote(text: &str) -> Option<&str> {
+    if text.starts_with(['\'', '"', '`']) {
+        return Some(&text[..1]);
+    }
+    let after_tag = text
+        .strip_prefix('$')?
+        .trim_start_matches(is_word_character);
+    let body = after_tag.strip_prefix('$')?;
+    Some(&text[..text.len() - body.len()])
+}
+
+fn is_word_character(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
+fn first_length(text: &str) -> usize {
+    text.chars().next().map_or(0, char::len_utf8)
+}

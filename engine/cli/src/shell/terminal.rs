@@ -1,0 +1,111 @@
+//! The interactive shell: line editing and history.
+
+use std::fs;
+use std::path::PathBuf;
+
+use log::warn;
+use rustyline::DefaultEditor;
+use rustyline::config::{Behavior, Config};
+use rustyline::error::ReadlineError;
+
+use super::interrupt;
+use super::session::Session;
+use super::splitter::Splitter;
+use crate::failure::{Context, Failure, Result};
+use crate::messages::{self, note};
+
+const PROMPT: &str = "nearside> ";
+const CONTINUATION: &str = "     ...> ";
+const HISTORY_ENTRIES: usize = 2000;
+
+pub(super) fn run(session: &mut Session) -> Result<()> {
+    let mut editor = Editor::open().context("cannot use the terminal")?;
+    // After the editor, which installs a handler of its own.
+    interrupt::catch();
+    note(concat!(
+        "Nearside ",
+        env!("CARGO_PKG_VERSION"),
+        ". End a statement with a semicolon; \\? gives help."
+    ));
+
+    let mut splitter = Splitter::default();
+    let mut entry = String::new();
+    loop {
+        let prompt = if splitter.is_idle() {
+            PROMPT
+        } else {
+            CONTINUATION
+        };
+        let text = match editor.lines.readline(prompt) {
+            Ok(text) => text + "\n",
+            Err(ReadlineError::Interrupted) => {
+                editor.remember(&mut entry);
+                splitter = Splitter::default();
+                continue;
+            }
+            Err(ReadlineError::Eof) => return Ok(()),
+            Err(error) => return Err(error).context("cannot read the terminal"),
+        };
+        // A paste or a recalled statement has several lines.
+        let inputs: Vec<_> = text
+            .split_inclusive('\n')
+            .flat_map(|line| splitter.push_line(line))
+            .collect();
+        entry.push_str(&text);
+        if splitter.is_idle() {
+            editor.remember(&mut entry);
+        }
+        // A signal from before this statement is not meant for it.
+        interrupt::take();
+        match session.run_all(inputs) {
+            Ok(flow) if flow.is_break() => return Ok(()),
+            Ok(_) => continue,
+            Err(Failure::OutputClosed) => return Ok(()),
+            Err(Failure::Cancelled) => note("\ncancelled"),
+            Err(failure) => messages::error(failure),
+        }
+        editor.remember(&mut entry);
+        splitter = Splitter::default();
+    }
+}
+
+struct Editor {
+    lines: DefaultEditor,
+    /// `None` if the history cannot be kept.
+    history: Option<PathBuf>,
+}
+
+impl Editor {
+    fn open() -> rustyline::Result<Self> {
+        // Prompts go to the terminal even if results are redirected.
+        let config = Config::builder()
+            .behavior(Behavior::PreferTerm)
+            .max_history_size(HISTORY_ENTRIES)?;
+        let mut lines = DefaultEditor::with_config(config.build())?;
+        let folder = dirs::state_dir().or_else(dirs::data_local_dir);
+        let history = folder.map(|folder| folder.join("nearside").join("history"));
+        if let Some(path) = history.as_ref().filter(|path| path.exists())
+            && let Err(error) = lines.load_history(path)
+        {
+            warn!("cannot read the history in {}: {error}", path.display());
+        }
+        Ok(Self { lines, history })
+    }
+
+    /// Moves `entry` to the history, and to its file at once.
+    fn remember(&mut self, entry: &mut String) {
+        let entry = std::mem::take(entry);
+        let is_new = self.lines.add_history_entry(entry.trim()).unwrap_or(false);
+        let Some(path) = self.history.as_ref().filter(|_| is_new) else {
+            return;
+        };
+        let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+        if let Err(error) = folder
+            .map_err(ReadlineError::from)
+            .and_then(|()| self.lines.append_history(path))
+        {
+            warn!("cannot keep the history in {}: {error}", path.display());
+            self.history = None;
+        }
+    }
+}

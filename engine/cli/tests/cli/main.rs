@@ -1,0 +1,11 @@
+//! The real binary, run as a user would, in folders and on servers of its own.
+
+mod cache;
+mod demo;
+mod errors;
+mod formats;
+mod harness;
+mod options;
+mod s3;
+mod scripts;
+mod storage;

@@ -1,0 +1,120 @@
+use std::io::Read;
+use std::process::Command;
+
+use crate::harness::{ANSWER, Home, Outcome, QUERY, Run, Running};
+
+struct Node {
+    process: Running,
+    url: String,
+}
+
+fn storage(home: &Home, address: &str) -> Command {
+    home.command(&[
+        "storage",
+        "--no-cache",
+        "--root",
+        "data",
+        "--listen",
+        address,
+    ])
+}
+
+impl Node {
+    fn start(command: &mut Command) -> Self {
+        let mut process = command.start();
+        let stderr = process.child.stderr.as_mut().unwrap();
+        // Unbuffered, so that whatever follows stays in the pipe.
+        let (mut line, mut byte) = (String::new(), [0]);
+        while stderr.read(&mut byte).unwrap() == 1 && byte != *b"\n" {
+            line.push(byte[0].into());
+        }
+        let address = line
+            .strip_prefix("listening on ")
+            .unwrap_or_else(|| panic!("{line}"));
+        Self {
+            url: format!("ndp://{address}/"),
+            process,
+        }
+    }
+
+    fn query(&self, home: &Home, options: &[&str]) -> Command {
+        let mut command = home.sql(&["--no-cache", "--data", &self.url], QUERY);
+        command.args(options);
+        command
+    }
+
+    fn stop(self, signal: libc::c_int) -> Outcome {
+        // SAFETY: a plain system call, on a child of ours that has not been waited for.
+        let sent = unsafe { libc::kill(self.process.child.id() as libc::pid_t, signal) };
+        assert_eq!(sent, 0);
+        self.process.finish()
+    }
+}
+
+#[test]
+fn a_node_answers_plain_and_pushed_and_stops_on_a_signal() {
+    let home = Home::with_table();
+    for signal in [libc::SIGTERM, libc::SIGINT] {
+        let node = Node::start(&mut storage(&home, "127.0.0.1:0"));
+        assert_eq!(
+            node.query(&home, &["--pushdown", "never"]).run().output(),
+            ANSWER
+        );
+        assert_eq!(home.last_statistic("pushed_row_groups"), 0);
+        assert_eq!(
+            node.query(&home, &["--pushdown", "always"]).run().output(),
+            ANSWER
+        );
+        assert!(home.last_statistic("pushed_row_groups") > 0);
+        assert_eq!(node.stop(signal).output(), "");
+    }
+}
+
+#[test]
+fn a_node_refuses_an_outside_address_and_a_missing_root() {
+    let home = Home::with_table();
+    storage(&home, "0.0.0.0:0")
+        .run()
+        .fails_with(&["0.0.0.0", "--insecure"]);
+    storage(&home, "0.0.0.0:0")
+        .env("NEARSIDE_TOKEN", "sesame")
+        .run()
+        .fails_with(&["TLS"]);
+    storage(&home, "127.0.0.1:0")
+        .args(["--root", "gone"])
+        .run()
+        .fails_with(&["gone"]);
+    home.command(&["storage"]).run().fails_with(&["--root"]);
+}
+
+#[test]
+fn a_node_with_a_token_and_tls_serves_only_those_who_have_both() {
+    let home = Home::with_table();
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    home.write("cert.pem", made.cert.pem());
+    home.write("key.pem", made.signing_key.serialize_pem());
+    home.write("token", "sesame\n");
+    let secured = [
+        "--token-file",
+        "token",
+        "--tls-cert",
+        "cert.pem",
+        "--tls-key",
+        "key.pem",
+    ];
+    let node = Node::start(storage(&home, "127.0.0.1:0").args(secured));
+
+    let mut client = node.query(&home, &["--tls-ca", "cert.pem"]);
+    client.run().fails_with(&["NEARSIDE_TOKEN"]);
+    client
+        .env("NEARSIDE_TOKEN", "barley")
+        .run()
+        .fails_with(&["token is wrong"]);
+    assert_eq!(
+        client.env("NEARSIDE_TOKEN", "sesame").run().output(),
+        ANSWER
+    );
+    node.query(&home, &["--token-file", "token"])
+        .run()
+        .fails_with(&["--tls-ca"]);
+}
