@@ -1,1 +1,29 @@
-//! Nearside's scan, its compact column encoding and its operators
+//! Nearside's scan, its compact column encoding and its operators.
+//!
+//! The engine and the storage node run the same scan. For each row group it
+//! runs a [`Fragment`] from the chunk cache, from the store, or at a node
+//! behind [`NearData`].
+//!
+//! This crate is a part of `nearside`, which is the supported interface.
+
+mod chunk;
+mod expression;
+mod filter;
+mod key_filter;
+mod memo;
+mod parquet_file;
+mod prune;
+mod scan;
+mod shared;
+
+pub use chunk::{ChunkBatch, Trust};
+pub use expression::{can_fail, keeps_key_values};
+pub use key_filter::{KeyFilterExec, KeySlot, KeySource, is_key_type};
+pub use memo::Memo;
+pub use parquet_file::{DataFile, Store};
+pub use scan::{
+    ColumnProfile, EncodedFragment, Fragment, NearData, ParquetTable, PartitionValues, PlannedScan,
+    Program, Push, RowGroup, ScanContext, ScanEstimate, ScanSource, Snapshot, Spread, Summary,
+    TableFile, TableFiles,
+};
+pub use shared::{SharedExec, SharedTable};

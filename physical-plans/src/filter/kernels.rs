@@ -1,0 +1,115 @@
+//! Filter loops over narrowed values, with vector instructions chosen at run time.
+//!
+//! A mask has one byte a row, 1 to keep it and 0 to drop it.
+
+use arrow::buffer::NullBuffer;
+use multiversion::multiversion;
+
+use crate::chunk::{Lane, Narrow, with_lanes};
+
+/// Which outcomes of comparing two values keep a row.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Outcomes {
+    pub(super) less: bool,
+    pub(super) equal: bool,
+    pub(super) greater: bool,
+}
+
+/// Keeps the rows whose value is in `low..=high`.
+pub(super) fn keep_between(mask: &mut [u8], values: &Narrow, low: i128, high: i128) {
+    let base = values.base as i128;
+    with_lanes!(&values.lanes, lanes => between(mask, lanes, low - base, high - base));
+    keep_valid(mask, values.nulls.as_ref());
+}
+
+#[multiversion(targets("x86_64+avx2+avx512f+avx512bw", "x86_64+avx2"))]
+fn between<L: Lane>(mask: &mut [u8], lanes: &[L], low: i128, high: i128) {
+    let (low, high) = (low.max(L::LOWEST as i128), high.min(L::HIGHEST as i128));
+    if low > high {
+        return mask.fill(0);
+    }
+    let (low, high) = (L::truncate(low as i64), L::truncate(high as i64));
+    for (keep, &lane) in mask.iter_mut().zip(lanes) {
+        *keep &= u8::from((lane >= low) & (lane <= high));
+    }
+}
+
+/// Keeps the rows where `left` compares to `right` with one of `outcomes`.
+pub(super) fn keep_ordered(mask: &mut [u8], left: &Narrow, right: &Narrow, outcomes: Outcomes) {
+    let bases = (left.base, right.base);
+    with_lanes!(&left.lanes, a => with_lanes!(&right.lanes, b => ordered(mask, a, b, bases, outcomes)));
+    keep_valid(mask, left.nulls.as_ref());
+    keep_valid(mask, right.nulls.as_ref());
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn ordered<A: Lane, B: Lane>(
+    mask: &mut [u8],
+    left: &[A],
+    right: &[B],
+    bases: (i64, i64),
+    outcomes: Outcomes,
+) {
+    #[inline(always)]
+    fn wanted<T: Ord>(a: T, b: T, outcomes: Outcomes) -> u8 {
+        u8::from(
+            (outcomes.less & (a < b)) | (outcomes.equal & (a == b)) | (outcomes.greater & (a > b)),
+        )
+    }
+    let rows = mask.iter_mut().zip(left.iter().zip(right));
+    let shift = bases.0 as i128 - bases.1 as i128;
+    if size_of::<A>() <= 2 && size_of::<B>() <= 2 && shift.abs() < 1 << 30 {
+        // Twice the rows in each instruction.
+        for (keep, (a, b)) in rows {
+            *keep &= wanted(a.widen() as i32 + shift as i32, b.widen() as i32, outcomes);
+        }
+    } else {
+        for (keep, (a, b)) in rows {
+            let (a, b) = (
+                bases.0.wrapping_add(a.widen()),
+                bases.1.wrapping_add(b.widen()),
+            );
+            *keep &= wanted(a, b, outcomes);
+        }
+    }
+}
+
+fn keep_valid(mask: &mut [u8], nulls: Option<&NullBuffer>) {
+    if let Some(nulls) = nulls {
+        for row in (!nulls.inner()).set_indices() {
+            mask[row] = 0;
+        }
+    }
+}
+
+/// The numbers of the rows that `mask` keeps, or `None` if it keeps all.
+#[multiversion(targets("x86_64+avx2+bmi1+popcnt"))]
+pub(super) fn kept_rows(mask: &[u8]) -> Option<Vec<u16>> {
+    let kept = mask
+        .iter()
+        .map(|&keep| keep as u16)
+        .fold(0, u16::wrapping_add) as usize;
+    if kept == mask.len() {
+        return None;
+    }
+    let mut rows = vec![0; kept];
+    let mut next = rows.iter_mut();
+    let (blocks, tail) = mask.as_chunks::<64>();
+    for (block, bytes) in blocks.iter().enumerate() {
+        let mut bits = 0;
+        for (index, eight) in bytes.as_chunks::<8>().0.iter().enumerate() {
+            // The multiplication moves each byte's low bit into the top byte.
+            let packed = u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+            bits |= packed << (8 * index);
+        }
+        for row in next.by_ref().take(bits.count_ones() as usize) {
+            *row = (block * 64) as u16 + bits.trailing_zeros() as u16;
+            bits &= bits - 1;
+        }
+    }
+    let in_tail = (0..tail.len()).filter(|&row| tail[row] == 1);
+    for (row, at) in next.zip(in_tail) {
+        *row = (blocks.len() * 64 + at) as u16;
+    }
+    Some(rows)
+}

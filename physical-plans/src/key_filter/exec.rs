@@ -1,0 +1,315 @@
+//! The operator that watches a join's build side go by and publishes its key filters.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{Array, RecordBatch};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, Statistics, internal_datafusion_err, internal_err};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::execution_plan::CardinalityEffect;
+use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
+};
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::{KeyFilter, keys_of};
+
+/// Past this many keys in one partition a filter is unlikely to repay its memory.
+const MOST_KEYS: usize = 1 << 25;
+
+/// Where a key filter will appear. Scans that use it wait here.
+#[derive(Debug)]
+pub struct KeySlot {
+    number: usize,
+    /// `None` while it is being built, and `Some(None)` if there will be none.
+    outcome: watch::Sender<Option<Option<Arc<KeyFilter>>>>,
+}
+
+impl KeySlot {
+    /// An empty slot, shown in plans as `#number`.
+    pub fn new(number: usize) -> Arc<Self> {
+        Arc::new(Self {
+            number,
+            outcome: watch::Sender::new(None),
+        })
+    }
+
+    pub(crate) fn number(&self) -> usize {
+        self.number
+    }
+
+    pub(crate) async fn wait(&self) -> Option<Arc<KeyFilter>> {
+        let mut outcome = self.outcome.subscribe();
+        outcome.wait_for(Option::is_some).await.ok()?.clone()?
+    }
+}
+
+/// One join key to make a filter of.
+#[derive(Debug, Clone)]
+pub struct KeySource {
+    /// The key, over the build side's columns.
+    pub key: Arc<dyn PhysicalExpr>,
+    /// Whether NULL equals NULL in this join.
+    pub null_matches: bool,
+    /// Where the filter goes.
+    pub slot: Arc<KeySlot>,
+}
+
+/// Passes its input on unchanged. When every partition has ended, it fills the
+/// slot of each of its keys.
+///
+/// All of its partitions must be driven without waiting for the scans that use
+/// the filters. A filter is good for one run: a plan that runs again has none.
+#[derive(Debug)]
+pub struct KeyFilterExec {
+    input: Arc<dyn ExecutionPlan>,
+    collector: Arc<Collector>,
+}
+
+#[derive(Debug)]
+struct Collector {
+    sources: Vec<KeySource>,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Debug, Default)]
+struct Progress {
+    started: Vec<usize>,
+    finished: Vec<Vec<Collected>>,
+    reservations: Vec<MemoryReservation>,
+    abandoned: bool,
+}
+
+#[derive(Debug, Default, Clone)]
+struct Collected {
+    keys: Vec<i64>,
+    saw_null: bool,
+}
+
+impl Collector {
+    /// Lets the scans go on without filters.
+    fn abandon(&self) {
+        let mut progress = self.progress.lock();
+        *progress = Progress {
+            abandoned: true,
+            ..Progress::default()
+        };
+        for source in &self.sources {
+            source.slot.outcome.send_replace(Some(None));
+        }
+    }
+
+    fn finish(&self, collected: Vec<Collected>, memory: MemoryReservation, partitions: usize) {
+        let mut progress = self.progress.lock();
+        if progress.abandoned {
+            return;
+        }
+        progress.finished.push(collected);
+        progress.reservations.push(memory);
+        if progress.finished.len() < partitions {
+            return;
+        }
+        let mut finished = std::mem::take(&mut progress.finished);
+        for (index, source) in self.sources.iter().enumerate() {
+            let saw_null = finished.iter().any(|partition| partition[index].saw_null);
+            let lists = finished
+                .iter_mut()
+                .map(|p| std::mem::take(&mut p[index].keys));
+            let filter =
+                KeyFilter::new(&lists.collect::<Vec<_>>(), saw_null && source.null_matches);
+            source
+                .slot
+                .outcome
+                .send_replace(Some(Some(Arc::new(filter))));
+        }
+        progress.reservations.clear();
+    }
+}
+
+/// One partition's keys so far. Dropped before the end, it abandons the filters.
+struct Watcher {
+    collector: Arc<Collector>,
+    partitions: usize,
+    open: Option<(Vec<Collected>, MemoryReservation)>,
+}
+
+impl Watcher {
+    fn observe(&mut self, batch: &RecordBatch) -> Result<()> {
+        let Some((collected, memory)) = &mut self.open else {
+            return Ok(());
+        };
+        for (source, collected) in self.collector.sources.iter().zip(collected) {
+            let array = source.key.evaluate(batch)?.into_array(batch.num_rows())?;
+            let keys = keys_of(array.as_ref()).filter(|_| collected.keys.len() < MOST_KEYS);
+            let keys =
+                keys.ok_or_else(|| internal_datafusion_err!("no key filter can be built"))?;
+            memory.try_grow(size_of_val(keys.as_slice()))?;
+            match array.nulls().filter(|nulls| nulls.null_count() > 0) {
+                None => collected.keys.extend(keys),
+                Some(nulls) => {
+                    collected.saw_null = true;
+                    collected
+                        .keys
+                        .extend(nulls.valid_indices().map(|row| keys[row]));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn abandon(&mut self) {
+        if self.open.take().is_some() {
+            self.collector.abandon();
+        }
+    }
+
+    fn finish(&mut self) {
+        if let Some((collected, memory)) = self.open.take() {
+            self.collector.finish(collected, memory, self.partitions);
+        }
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.abandon();
+    }
+}
+
+impl KeyFilterExec {
+    /// Makes a filter of each of `sources` from the rows of `input`.
+    pub fn new(input: Arc<dyn ExecutionPlan>, sources: Vec<KeySource>) -> Self {
+        let progress = Mutex::default();
+        Self {
+            input,
+            collector: Arc::new(Collector { sources, progress }),
+        }
+    }
+}
+
+impl DisplayAs for KeyFilterExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if format != DisplayFormatType::TreeRender {
+            write!(f, "KeyFilterExec: ")?;
+        }
+        let sources = self.collector.sources.iter();
+        let keys: Vec<String> = sources
+            .map(|s| format!("#{} from {}", s.slot.number, s.key))
+            .collect();
+        write!(f, "keys=[{}]", keys.join(", "))
+    }
+}
+
+impl ExecutionPlan for KeyFilterExec {
+    fn name(&self) -> &str {
+        "KeyFilterExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.input.properties()
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn maintains_input_order(&self) -> Vec<bool> {
+        vec![true]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn cardinality_effect(&self) -> CardinalityEffect {
+        CardinalityEffect::Equal
+    }
+
+    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
+        vec![ChildStats::At(partition)]
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        let unknown = || Arc::new(Statistics::new_unknown(&self.schema()));
+        Ok(inputs.first().cloned().unwrap_or_else(unknown))
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        use datafusion::common::tree_node::TreeNodeIterator;
+        self.collector
+            .sources
+            .iter()
+            .apply_until_stop(|source| visit(&source.key))
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let Ok([input]) = <[_; 1]>::try_from(children) else {
+            return internal_err!("KeyFilterExec has one input");
+        };
+        let collector = self.collector.clone();
+        Ok(Arc::new(Self { input, collector }))
+    }
+
+    fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
+        self.collector.abandon();
+        Ok(self)
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let memory = MemoryConsumer::new("KeyFilterExec").register(context.memory_pool());
+        let mut watcher = Watcher {
+            collector: self.collector.clone(),
+            partitions: self.input.output_partitioning().partition_count(),
+            open: Some((
+                vec![Collected::default(); self.collector.sources.len()],
+                memory,
+            )),
+        };
+        let rerun = {
+            let mut progress = self.collector.progress.lock();
+            let rerun = progress.abandoned || progress.started.contains(&partition);
+            progress.started.push(partition);
+            rerun
+        };
+        if rerun {
+            watcher.abandon();
+        }
+
+        let mut input = self.input.execute(partition, context)?;
+        let batches = stream::poll_fn(move |cx| {
+            input.poll_next_unpin(cx).map(|item| {
+                match &item {
+                    Some(Ok(batch)) if watcher.observe(batch).is_ok() => {}
+                    Some(_) => watcher.abandon(),
+                    None => watcher.finish(),
+                }
+                item
+            })
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        )))
+    }
+}

@@ -1,0 +1,213 @@
+//! Decodes one column of a row group from bytes that have been fetched. No I/O happens here.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use datafusion::common::Result;
+use datafusion::common::format::DEFAULT_CAST_OPTIONS;
+use datafusion::common::nested_struct::cast_column;
+use nearside_qat_io::{ChunkBytes, Engine, page_reader};
+use parquet::arrow::arrow_reader::{
+    ParquetRecordBatchReader, RowGroups, RowSelection, RowSelector,
+};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::column::page::{PageIterator, PageReader};
+use parquet::errors::Result as ParquetResult;
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::page_index::offset_index::PageLocation;
+
+use super::{DataFile, Object};
+
+/// The `parquet` reader skips between selected runs only when they are long on
+/// average (32 rows); otherwise it decodes everything between the first and the last.
+const RUN_LENGTH_THAT_SKIPS: usize = 64;
+
+/// Runs the `parquet` crate on a file's bytes. It panics on some damaged input.
+pub(super) fn guarded<T, E: Display>(
+    object: &Object,
+    run: impl FnOnce() -> Result<T, E>,
+) -> Result<T> {
+    match catch_unwind(AssertUnwindSafe(run)) {
+        Ok(result) => result.map_err(|error| object.unreadable(error)),
+        Err(_) => Err(object.unreadable("it is damaged")),
+    }
+}
+
+/// The rows of one row group that are to be decoded.
+pub(crate) struct Pages<'a> {
+    pub(crate) file: &'a Arc<DataFile>,
+    pub(crate) row_group: usize,
+    /// All rows if `None`.
+    pub(crate) selection: Option<RowSelection>,
+    /// With the page index, pages without selected rows are not fetched.
+    pub(crate) indexed: Option<Arc<ParquetMetaData>>,
+}
+
+impl Pages<'_> {
+    fn locations(&self, leaf: usize) -> Option<&Vec<PageLocation>> {
+        self.selection.as_ref()?;
+        Some(self.indexed.as_ref()?.offset_index()?[self.row_group][leaf].page_locations())
+    }
+
+    /// The bytes that decoding `columns` will read.
+    pub(crate) fn ranges(&self, columns: impl Iterator<Item = usize>) -> Vec<Range<u64>> {
+        let visited = self
+            .selection
+            .as_ref()
+            .filter(|_| self.indexed.is_some())
+            .map(visited_rows);
+        let group = self.file.metadata.row_group(self.row_group);
+        let mut ranges = vec![];
+        for leaf in columns.flat_map(|column| self.file.leaves(column)) {
+            let (start, length) = group.column(leaf).byte_range();
+            match visited.as_ref().zip(self.locations(leaf)) {
+                Some((visited, pages)) => {
+                    let dictionary = pages.first().map(|first| start..first.offset as u64);
+                    ranges.extend(dictionary.filter(|range| !range.is_empty()));
+                    ranges.extend(visited.scan_ranges(pages));
+                }
+                None => ranges.push(start..start + length),
+            }
+        }
+        ranges
+    }
+
+    pub(crate) fn reader(
+        &self,
+        column: usize,
+        data_type: &DataType,
+        bytes: &ChunkBytes,
+        engine: &Arc<dyn Engine>,
+        batch_rows: usize,
+    ) -> Result<ColumnReader> {
+        let file = self.file;
+        let reader = guarded(&file.object, || {
+            let cached = &file.columns[column].levels;
+            let levels = match cached.get() {
+                Some(levels) => levels,
+                None => {
+                    let schema = file.metadata.file_metadata().schema_descr();
+                    let mask = ProjectionMask::leaves(schema, file.leaves(column));
+                    let levels =
+                        parquet_to_arrow_field_levels(schema, mask, Some(file.schema.fields()))?;
+                    cached.get_or_init(|| levels)
+                }
+            };
+            let source = Fetched {
+                pages: self,
+                bytes,
+                engine,
+            };
+            ParquetRecordBatchReader::try_new_with_row_groups(
+                levels,
+                &source,
+                batch_rows,
+                self.selection.clone(),
+            )
+        })?;
+        Ok(ColumnReader {
+            file: file.clone(),
+            column,
+            data_type: data_type.clone(),
+            reader,
+        })
+    }
+}
+
+/// The rows whose pages the reader will touch for `selection`.
+fn visited_rows(selection: &RowSelection) -> RowSelection {
+    let mut runs: Vec<RowSelector> = selection.iter().copied().collect();
+    runs.pop_if(|run| run.skip);
+    let end: usize = runs.iter().map(|run| run.row_count).sum();
+    if end >= runs.len() * RUN_LENGTH_THAT_SKIPS {
+        return selection.clone();
+    }
+    let start = runs
+        .first()
+        .filter(|run| run.skip)
+        .map_or(0, |run| run.row_count);
+    vec![RowSelector::skip(start), RowSelector::select(end - start)].into()
+}
+
+struct Fetched<'a> {
+    pages: &'a Pages<'a>,
+    bytes: &'a ChunkBytes,
+    engine: &'a Arc<dyn Engine>,
+}
+
+impl RowGroups for Fetched<'_> {
+    fn num_rows(&self) -> usize {
+        self.pages.file.rows(self.pages.row_group)
+    }
+
+    fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
+        let chunk = self.metadata().row_group(self.pages.row_group).column(leaf);
+        let locations = self.pages.locations(leaf).cloned();
+        let pages = page_reader(
+            self.bytes.clone(),
+            chunk,
+            self.num_rows(),
+            locations,
+            self.engine,
+        )?;
+        Ok(Box::new(OneChunk(Some(pages))))
+    }
+
+    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
+        Box::new(std::iter::once(
+            self.metadata().row_group(self.pages.row_group),
+        ))
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        &self.pages.file.metadata
+    }
+}
+
+struct OneChunk(Option<Box<dyn PageReader>>);
+
+impl Iterator for OneChunk {
+    type Item = ParquetResult<Box<dyn PageReader>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().map(Ok)
+    }
+}
+
+impl PageIterator for OneChunk {}
+
+/// Yields a column's selected rows in the table's type.
+pub(crate) struct ColumnReader {
+    file: Arc<DataFile>,
+    column: usize,
+    data_type: DataType,
+    reader: ParquetRecordBatchReader,
+}
+
+impl ColumnReader {
+    /// The next batch, which must have `rows` rows.
+    pub(crate) fn next(&mut self, rows: usize) -> Result<ArrayRef> {
+        let (object, name) = (&self.file.object, self.file.field(self.column).name());
+        let batch = guarded(object, || self.reader.next().transpose())?;
+        let array = batch.and_then(|batch| batch.columns().first().cloned());
+        let Some(array) = array.filter(|array| array.len() == rows) else {
+            return Err(object.unreadable(format!(
+                "column {name} does not have the rows that the footer states"
+            )));
+        };
+        if array.data_type() == &self.data_type {
+            return Ok(array);
+        }
+        cast_column(&array, &self.data_type, &DEFAULT_CAST_OPTIONS).map_err(|error| {
+            let (found, wanted) = (array.data_type(), &self.data_type);
+            let cause = error.message();
+            object.unreadable(format!(
+                "column {name} is {found} where the table has {wanted}: {cause}"
+            ))
+        })
+    }
+}

@@ -1,0 +1,209 @@
+//! Reads and checks a file's footer and page index.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use bytes::Bytes;
+use datafusion::common::Result;
+use nearside_pmem_cache::{Cache, Label};
+use parquet::DecodeResult;
+use parquet::arrow::parquet_to_arrow_schema;
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::{
+    FooterTail, PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder, ParquetMetaDataReader,
+};
+
+use super::decode::guarded;
+use super::{DataFile, FileColumn, Object};
+
+/// Most footers are smaller, and so take one request.
+const FIRST_READ: u64 = 32 << 10;
+
+impl DataFile {
+    pub(crate) async fn open(object: Object, cache: Option<&Cache>, label: &Label) -> Result<Self> {
+        let footer = object
+            .cached(cache, label, &[b"footer"], read_footer(&object))
+            .await?;
+        let (metadata, schema) = guarded(&object, || {
+            let metadata = ParquetMetaDataReader::decode_metadata(&footer)?;
+            let file = metadata.file_metadata();
+            let schema = parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())?;
+            Ok::<_, parquet::errors::ParquetError>((metadata, schema))
+        })?;
+        if !chunks_lie_within(&metadata, object.meta.size) {
+            return Err(object.unreadable("its footer describes data that the file does not hold"));
+        }
+
+        let fields: Vec<Field> = schema
+            .fields()
+            .iter()
+            .map(|f| Field::new(f.name(), scanned_type(f.data_type()), f.is_nullable()))
+            .collect();
+        let names = fields.iter().map(|field| field.name().clone());
+        let by_name: HashMap<String, usize> = names.zip(0..).collect();
+        if by_name.len() < fields.len() {
+            return Err(object.unreadable("two of its columns have the same name"));
+        }
+        let mut columns: Vec<FileColumn> = fields.iter().map(|_| FileColumn::default()).collect();
+        let descriptor = metadata.file_metadata().schema_descr();
+        for leaf in 0..descriptor.num_columns() {
+            if let Some(&column) = by_name.get(descriptor.get_column_root(leaf).name()) {
+                let leaves = &mut columns[column].leaves;
+                *leaves = if Range::is_empty(leaves) {
+                    leaf
+                } else {
+                    leaves.start
+                }..leaf + 1;
+            }
+        }
+        Ok(Self {
+            object,
+            metadata: Arc::new(metadata),
+            schema: Arc::new(Schema::new(fields)),
+            columns,
+            by_name,
+            indexed: Default::default(),
+        })
+    }
+
+    /// The metadata with its page index. `None` if the file has no usable one.
+    pub(crate) async fn indexed(
+        &self,
+        cache: Option<&Cache>,
+        label: &Label,
+    ) -> Result<Option<&Arc<ParquetMetaData>>> {
+        let indexed = self
+            .indexed
+            .get_or_try_init(|| self.read_page_index(cache, label));
+        Ok(indexed.await?.as_ref())
+    }
+
+    async fn read_page_index(
+        &self,
+        cache: Option<&Cache>,
+        label: &Label,
+    ) -> Result<Option<Arc<ParquetMetaData>>> {
+        let object = &self.object;
+        let metadata = ParquetMetaData::clone(&self.metadata);
+        let Ok(decoder) =
+            ParquetMetaDataPushDecoder::try_new_with_metadata(object.meta.size, metadata)
+        else {
+            return Ok(None);
+        };
+        let mut decoder = decoder.with_page_index_policy(PageIndexPolicy::Optional);
+        loop {
+            match guarded(object, || decoder.try_decode()) {
+                Ok(DecodeResult::NeedsData(ranges)) => {
+                    for range in ranges {
+                        let bytes = self.cached_range(cache, label, range.clone()).await?;
+                        decoder
+                            .push_range(range, bytes)
+                            .map_err(|error| object.unreadable(error))?;
+                    }
+                }
+                Ok(DecodeResult::Data(metadata)) => {
+                    return Ok(page_index_is_sound(&metadata).then(|| Arc::new(metadata)));
+                }
+                // The index only saves work: the data can be read without it.
+                Ok(DecodeResult::Finished) | Err(_) => return Ok(None),
+            }
+        }
+    }
+
+    /// Bytes of an index or a Bloom filter.
+    pub(crate) async fn cached_range(
+        &self,
+        cache: Option<&Cache>,
+        label: &Label,
+        range: Range<u64>,
+    ) -> Result<Bytes> {
+        let (start, end) = (range.start.to_le_bytes(), range.end.to_le_bytes());
+        let name: [&[u8]; 3] = [b"range", &start, &end];
+        self.object
+            .cached(cache, label, &name, self.object.read(range))
+            .await
+    }
+}
+
+async fn read_footer(object: &Object) -> Result<Bytes> {
+    let size = object.meta.size;
+    let tail_start = size.saturating_sub(FIRST_READ);
+    let tail = object.read(tail_start..size).await?;
+    let trailer = tail
+        .last_chunk()
+        .and_then(|last| FooterTail::try_new(last).ok());
+    let Some(trailer) = trailer else {
+        return Err(
+            object.unreadable("it has no Parquet footer, so it is truncated or of another format")
+        );
+    };
+    if trailer.is_encrypted_footer() {
+        return Err(object.unreadable("it is encrypted"));
+    }
+    let tail = tail.slice(..tail.len() - FOOTER_SIZE);
+    let length = trailer.metadata_length();
+    let Some(rest) = length.checked_sub(tail.len()).filter(|&rest| rest > 0) else {
+        return Ok(tail.slice(tail.len() - length..));
+    };
+    let Some(start) = tail_start.checked_sub(rest as u64) else {
+        return Err(
+            object.unreadable("its footer is longer than the file, so it is truncated or damaged")
+        );
+    };
+    Ok([object.read(start..tail_start).await?, tail]
+        .concat()
+        .into())
+}
+
+fn chunks_lie_within(metadata: &ParquetMetaData, size: u64) -> bool {
+    let leaves = metadata.file_metadata().schema_descr().num_columns();
+    metadata.row_groups().iter().all(|group| {
+        let within = |chunk: &parquet::file::metadata::ColumnChunkMetaData| {
+            let start = chunk
+                .dictionary_page_offset()
+                .unwrap_or(chunk.data_page_offset());
+            let length = chunk.compressed_size();
+            start >= 0 && length >= 0 && start as u64 + length as u64 <= size
+        };
+        (0..=i32::MAX as i64).contains(&group.num_rows())
+            && group.columns().len() == leaves
+            && group.columns().iter().all(within)
+    })
+}
+
+fn page_index_is_sound(metadata: &ParquetMetaData) -> bool {
+    let Some(offsets) = metadata.offset_index() else {
+        return false;
+    };
+    offsets.len() == metadata.num_row_groups()
+        && metadata
+            .row_groups()
+            .iter()
+            .zip(offsets)
+            .all(|(group, columns)| {
+                columns.len() == group.num_columns()
+                    && columns.iter().all(|column| {
+                        let pages = column.page_locations();
+                        pages.first().is_none_or(|page| page.first_row_index == 0)
+                            && pages.is_empty() == (group.num_rows() == 0)
+                            && pages.is_sorted_by(|a, b| a.first_row_index < b.first_row_index)
+                            && pages.iter().all(|page| {
+                                page.offset >= 0
+                                    && page.compressed_page_size >= 0
+                                    && page.first_row_index < group.num_rows()
+                            })
+                    })
+            })
+}
+
+/// The scan keeps dictionaries in its own encoding and hands out views, as DataFusion prefers.
+fn scanned_type(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => scanned_type(values),
+        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
+        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
+        other => other.clone(),
+    }
+}

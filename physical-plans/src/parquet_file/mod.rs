@@ -1,0 +1,97 @@
+//! One version of one Parquet file: its footer, its bytes and its decoded columns.
+
+mod bounds;
+mod decode;
+mod footer;
+mod object;
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use arrow::datatypes::{Field, SchemaRef};
+use nearside_pmem_cache::Label;
+use object_store::ObjectMeta;
+use parquet::arrow::FieldLevels;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use tokio::sync::OnceCell;
+
+pub(crate) use bounds::Bounds;
+pub(crate) use decode::{ColumnReader, Pages};
+pub(crate) use object::Object;
+pub use object::Store;
+
+/// A Parquet file whose footer has been read.
+#[derive(Debug)]
+pub struct DataFile {
+    pub(crate) object: Object,
+    pub(crate) metadata: Arc<ParquetMetaData>,
+    schema: SchemaRef,
+    columns: Vec<FileColumn>,
+    by_name: HashMap<String, usize>,
+    /// The metadata again, with the page index, once a scan has needed it.
+    indexed: OnceCell<Option<Arc<ParquetMetaData>>>,
+}
+
+/// A top-level column.
+#[derive(Debug, Default)]
+struct FileColumn {
+    leaves: Range<usize>,
+    levels: OnceLock<FieldLevels>,
+    bounds: OnceLock<Option<Bounds>>,
+}
+
+impl DataFile {
+    /// The path, size and version.
+    pub fn meta(&self) -> &ObjectMeta {
+        &self.object.meta
+    }
+
+    /// The columns, with strings as views and without dictionary types.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    pub(crate) fn column_named(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
+    pub(crate) fn field(&self, column: usize) -> &Field {
+        self.schema.field(column)
+    }
+
+    pub(crate) fn leaves(&self, column: usize) -> Range<usize> {
+        self.columns[column].leaves.clone()
+    }
+
+    pub(crate) fn chunks(&self, row_group: usize, column: usize) -> &[ColumnChunkMetaData] {
+        &self.metadata.row_group(row_group).columns()[self.leaves(column)]
+    }
+
+    pub(crate) fn rows(&self, row_group: usize) -> usize {
+        self.metadata.row_group(row_group).num_rows() as usize
+    }
+
+    pub(crate) fn stored_bytes(&self, row_group: usize, column: usize) -> u64 {
+        let chunks = self.chunks(row_group, column).iter();
+        chunks.map(|chunk| chunk.compressed_size() as u64).sum()
+    }
+
+    /// About how large the chunk is in the compact encoding.
+    pub(crate) fn compact_bytes(&self, row_group: usize, column: usize) -> u64 {
+        let chunks = self.chunks(row_group, column).iter();
+        let inflated: u64 = chunks
+            .map(|chunk| chunk.uncompressed_size().max(0) as u64)
+            .sum();
+        let bytes = match crate::chunk::is_integer(self.field(column).data_type()) {
+            true => inflated.min(self.stored_bytes(row_group, column)),
+            false => inflated,
+        };
+        bytes.max(self.rows(row_group) as u64)
+    }
+}
+
+/// What footers, page indexes and samples are listed under in the cache's status.
+pub(crate) fn metadata_label(table: &str) -> Label {
+    Label::new(table, "(metadata)")
+}

@@ -1,0 +1,76 @@
+//! Pruning by the Bloom filters that a file carries.
+
+use arrow::datatypes::DataType;
+use datafusion::common::Result;
+use datafusion::datasource::physical_plan::parquet::BloomFilterStatistics;
+use nearside_pmem_cache::{Cache, Label};
+use parquet::bloom_filter::Sbbf;
+
+use super::Pruner;
+use crate::parquet_file::DataFile;
+
+impl Pruner {
+    /// Whether Bloom filters of at most `most_bytes` each show that the row group has no match.
+    pub(crate) async fn bloom_rules_out(
+        &self,
+        file: &DataFile,
+        row_group: usize,
+        most_bytes: u64,
+        cache: Option<&Cache>,
+        label: &Label,
+    ) -> Result<bool> {
+        let compared = self.predicate.literal_columns();
+        // A filter hashes the stored bytes: another type would hash differently, and so would -0.0.
+        let usable: Vec<_> = self
+            .columns_in(file)
+            .filter(|&(name, data_type, column)| {
+                compared.iter().any(|compared| compared == name)
+                    && file.field(column).data_type() == data_type
+                    && !data_type.is_floating()
+                    && data_type != &DataType::Boolean
+            })
+            .collect();
+
+        for (name, _, column) in usable {
+            let [chunk] = file.chunks(row_group, column) else {
+                continue;
+            };
+            let start = chunk
+                .bloom_filter_offset()
+                .and_then(|start| u64::try_from(start).ok());
+            let length = chunk
+                .bloom_filter_length()
+                .and_then(|length| u64::try_from(length).ok());
+            let Some((start, length)) = start
+                .zip(length)
+                .filter(|&(_, length)| length <= most_bytes)
+            else {
+                continue;
+            };
+            let bytes = file
+                .cached_range(cache, label, start..start + length)
+                .await?;
+            let Some(filter) = Sbbf::from_bytes(&bytes)
+                .ok()
+                .filter(|filter| filter.num_blocks() > 0)
+            else {
+                continue;
+            };
+            let mut filters = BloomFilterStatistics::new();
+            filters.insert(
+                name,
+                filter,
+                chunk.column_type(),
+                chunk.column_descr().type_length(),
+            );
+            if self
+                .predicate
+                .prune(&filters)
+                .is_ok_and(|kept| kept == [false])
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,91 @@
+//! What all the scans of a process share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use datafusion::common::Result;
+use nearside_pmem_cache::{Cache, Key};
+use nearside_qat_io::{Engine, software_engine};
+use object_store::ObjectMeta;
+
+use super::Summary;
+use crate::Memo;
+use crate::parquet_file::{DataFile, Object, Store, metadata_label};
+
+const FOOTER_MEMO_BYTES: usize = 256 << 20;
+const MEMO_ENTRIES: usize = 1 << 14;
+
+/// The chunk cache, the decompressor, remembered footers and samples, and counters.
+#[derive(Debug)]
+pub struct ScanContext {
+    pub(super) cache: Option<Cache>,
+    pub(super) engine: Arc<dyn Engine>,
+    footers: Memo<Key, Arc<DataFile>>,
+    pub(super) summaries: Memo<Key, Summary>,
+    /// Held while a row group's chunks are fetched, so that concurrent misses fetch them once.
+    pub(super) fills: Memo<Key, Arc<tokio::sync::Mutex<()>>>,
+    pub(super) pushed_row_groups: AtomicU64,
+    pub(super) cache_bytes: AtomicU64,
+}
+
+impl ScanContext {
+    /// Scans read through `cache` if there is one.
+    pub fn new(cache: Option<Cache>) -> Self {
+        Self {
+            cache,
+            engine: software_engine(),
+            footers: Memo::new(FOOTER_MEMO_BYTES),
+            summaries: Memo::new(MEMO_ENTRIES),
+            fills: Memo::new(MEMO_ENTRIES),
+            pushed_row_groups: AtomicU64::new(0),
+            cache_bytes: AtomicU64::new(0),
+        }
+    }
+
+    /// The chunk cache.
+    pub fn cache(&self) -> Option<&Cache> {
+        self.cache.as_ref()
+    }
+
+    /// Waits until what scans have offered to the cache is in the pool.
+    pub async fn flush(&self) {
+        if let Some(cache) = self.cache.clone() {
+            // It fails only if the runtime is shutting down, and dropping the cache flushes too.
+            let _ = tokio::task::spawn_blocking(move || cache.flush()).await;
+        }
+    }
+
+    /// Row groups that storage nodes have answered.
+    pub fn pushed_row_groups(&self) -> u64 {
+        self.pushed_row_groups.load(Relaxed)
+    }
+
+    /// Bytes of column chunks that the cache has served.
+    pub fn cache_bytes(&self) -> u64 {
+        self.cache_bytes.load(Relaxed)
+    }
+
+    /// Reads the footer of the version that `meta` names, unless it is remembered.
+    /// `table` is the location that the cache lists it under.
+    pub async fn open(
+        &self,
+        store: &Arc<Store>,
+        meta: ObjectMeta,
+        table: &str,
+    ) -> Result<Arc<DataFile>> {
+        let object = Object {
+            store: store.clone(),
+            meta,
+        };
+        let key = object.key(&[]);
+        if let Some(file) = key.and_then(|key| self.footers.get(&key)) {
+            return Ok(file);
+        }
+        let file = Arc::new(DataFile::open(object, self.cache(), &metadata_label(table)).await?);
+        if let Some(key) = key {
+            self.footers
+                .insert(key, file.clone(), file.metadata.memory_size());
+        }
+        Ok(file)
+    }
+}

@@ -1,0 +1,131 @@
+//! The part of a query that runs on each row group.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{Schema, SchemaRef};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, Result};
+use datafusion::execution::SessionStateDefaults;
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{Expr, ScalarUDF, Volatility};
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+
+use crate::filter::Conjunct;
+use crate::prune::Pruner;
+
+/// Filters and a projection over some of a table's columns.
+#[derive(Debug)]
+pub struct Fragment {
+    /// The columns that the filters and the projection read, in the table's types.
+    pub(super) schema: SchemaRef,
+    pub(super) filters: Vec<Expr>,
+    pub(super) projection: Vec<usize>,
+    pub(super) output: SchemaRef,
+    pub(super) options: Arc<ConfigOptions>,
+    pub(super) conjuncts: Vec<Arc<Conjunct>>,
+    pub(super) pruner: Option<Pruner>,
+}
+
+impl Fragment {
+    /// `filters` name columns of `table` without a qualifier, and `projection` numbers them.
+    pub(super) fn new(
+        table: &Schema,
+        filters: Vec<Expr>,
+        projection: &[usize],
+        options: Arc<ConfigOptions>,
+    ) -> Result<Self> {
+        let mut columns = projection.to_vec();
+        for column in filters.iter().flat_map(Expr::column_refs) {
+            columns.push(table.index_of(&column.name)?);
+        }
+        columns.sort_unstable();
+        columns.dedup();
+        let schema = Arc::new(table.project(&columns)?);
+        let position = |column: &usize| columns.partition_point(|other| other < column);
+        let projection: Vec<usize> = projection.iter().map(position).collect();
+
+        let physical = plan_filters(&filters, &schema, &options)?;
+        let conjuncts = physical
+            .iter()
+            .map(|expr| Ok(Arc::new(Conjunct::new(expr.clone(), &schema)?)));
+        Ok(Self {
+            conjuncts: conjuncts.collect::<Result<_>>()?,
+            pruner: Pruner::new(&filters, &physical, &schema),
+            output: Arc::new(schema.project(&projection)?),
+            schema,
+            filters,
+            projection,
+            options,
+        })
+    }
+
+    /// The columns that it yields.
+    pub fn output(&self) -> &SchemaRef {
+        &self.output
+    }
+
+    /// The conditions that a row must all meet.
+    pub fn filters(&self) -> &[Expr] {
+        &self.filters
+    }
+}
+
+pub(super) fn plan_filters(
+    filters: &[Expr],
+    schema: &SchemaRef,
+    options: &Arc<ConfigOptions>,
+) -> Result<Vec<Arc<dyn PhysicalExpr>>> {
+    let schema = DFSchema::try_from(schema.clone())?;
+    let mut props = ExecutionProps::new();
+    props.config_options = Some(options.clone());
+    let planning = PhysicalPlanningContext::default();
+    let plan = |filter| create_physical_expr(filter, &schema, &props, &planning);
+    filters.iter().map(plan).collect()
+}
+
+pub(super) static BUILT_IN_FUNCTIONS: LazyLock<HashMap<String, Arc<ScalarUDF>>> =
+    LazyLock::new(|| {
+        let functions = SessionStateDefaults::default_scalar_functions().into_iter();
+        functions
+            .map(|function| (function.name().to_owned(), function))
+            .collect()
+    });
+
+/// Whether any process of ours gives `filter` the same answer for a row. That
+/// leaves out users' functions, volatile ones and those bound to a time zone.
+pub(super) fn is_portable(filter: &Expr) -> bool {
+    let foreign = filter.exists(|expr| {
+        Ok(match expr {
+            Expr::ScalarFunction(call) => {
+                call.func.signature().volatility != Volatility::Immutable
+                    || BUILT_IN_FUNCTIONS.get(call.name()) != Some(&call.func)
+            }
+            Expr::Alias(_)
+            | Expr::Between(_)
+            | Expr::BinaryExpr(_)
+            | Expr::Case(_)
+            | Expr::Cast(_)
+            | Expr::Column(_)
+            | Expr::InList(_)
+            | Expr::IsFalse(_)
+            | Expr::IsNotFalse(_)
+            | Expr::IsNotNull(_)
+            | Expr::IsNotTrue(_)
+            | Expr::IsNotUnknown(_)
+            | Expr::IsNull(_)
+            | Expr::IsTrue(_)
+            | Expr::IsUnknown(_)
+            | Expr::Like(_)
+            | Expr::Literal(..)
+            | Expr::Negative(_)
+            | Expr::Not(_)
+            | Expr::SimilarTo(_)
+            | Expr::TryCast(_) => false,
+            _ => true,
+        })
+    });
+    matches!(foreign, Ok(false))
+}

@@ -1,0 +1,50 @@
+//! Loads a scan's chunks into the cache, for `CACHE TABLE`.
+
+use std::sync::Arc;
+
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{PlannedScan, Program};
+
+/// Each pass counts as a demand, so later ones displace entries that were as popular.
+const MOST_PASSES: usize = 3;
+
+impl PlannedScan {
+    /// Reads the row groups that are not cached, `parallel` at a time. Returns
+    /// the share of rows whose chunks are then all in the cache.
+    pub async fn preload(&self, parallel: usize) -> Result<f64> {
+        let table = &self.table;
+        let program = Program::new(
+            table.context.clone(),
+            table.files.location(),
+            self.fragment.clone(),
+            vec![],
+        );
+        let program = Arc::new(program);
+        let uncached = || {
+            self.groups
+                .iter()
+                .filter(|group| !program.is_cached(group))
+                .cloned()
+                .collect::<Vec<_>>()
+        };
+
+        for _ in 0..MOST_PASSES {
+            let loads = stream::iter(uncached()).map(|group| {
+                let program = program.clone();
+                let load = SpawnedTask::spawn(async move { program.run(&group).await.map(drop) });
+                async {
+                    load.join_unwind()
+                        .await
+                        .map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
+                }
+            });
+            loads.buffer_unordered(parallel).try_collect::<()>().await?;
+            table.context.flush().await;
+        }
+        let left_out: usize = uncached().iter().map(|group| group.rows()).sum();
+        Ok(1.0 - left_out as f64 / self.rows().max(1) as f64)
+    }
+}

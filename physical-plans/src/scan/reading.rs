@@ -1,0 +1,312 @@
+//! Runs a fragment on one row group in this process, from the cache and the store.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::array::new_empty_array;
+use bytes::Bytes;
+use datafusion::common::Result;
+use nearside_pmem_cache::Key;
+use nearside_qat_io::ChunkBytes;
+use parquet::file::metadata::ParquetMetaData;
+
+use super::output::{Column, Output, parquet_selection};
+use super::row_group::Origin;
+use super::{Batches, Program, RowGroup};
+use crate::chunk::{Chunk, SLICE_ROWS, Slice, Trust, encode, slice_lengths};
+use crate::filter::Selection;
+use crate::parquet_file::{ColumnReader, Pages};
+
+/// With fewer matching rows than one in this many, whole pages are likely to have none.
+const SPARSE_ROWS: usize = 1000;
+/// A Bloom filter is read if it is at most this share of the bytes that it may save.
+const BLOOM_SHARE: u64 = 2;
+
+pub(super) struct Reading<'a> {
+    program: &'a Program,
+    group: &'a RowGroup,
+    /// One for each of the fragment's columns, once it is in memory.
+    chunks: Vec<Option<Chunk>>,
+    missing: Vec<Missing>,
+    selections: Vec<Selection>,
+    indexed: Option<Arc<ParquetMetaData>>,
+}
+
+/// A column that has to come from the store.
+#[derive(Clone, Copy)]
+struct Missing {
+    column: usize,
+    stored: usize,
+    /// Its key, if the cache would take it.
+    admitted: Option<Key>,
+    asked_before: bool,
+}
+
+impl<'a> Reading<'a> {
+    /// Takes what the cache has.
+    pub(super) fn start(program: &'a Program, group: &'a RowGroup) -> Result<Self> {
+        let fields = program.fragment.schema.fields();
+        let mut reading = Self {
+            program,
+            group,
+            chunks: vec![None; fields.len()],
+            missing: vec![],
+            selections: slice_lengths(group.rows()).map(Selection::All).collect(),
+            indexed: None,
+        };
+        for (column, field) in fields.iter().enumerate() {
+            match group.file.origin(field)? {
+                Origin::Constant(value) => {
+                    reading.chunks[column] = Some(Chunk::constant(&value, group.rows())?);
+                }
+                Origin::Stored(stored) => reading.look_up(column, stored),
+            }
+        }
+        Ok(reading)
+    }
+
+    fn look_up(&mut self, column: usize, stored: usize) {
+        let mut missing = Missing {
+            column,
+            stored,
+            admitted: None,
+            asked_before: false,
+        };
+        if let Some(cache) = self.program.context.cache()
+            && let Some(key) = self.program.chunk_key(self.group, column)
+        {
+            missing.asked_before = cache.demand(key) > 0;
+            if self.take_cached(column, key) {
+                return;
+            }
+            let bytes = self.group.data().compact_bytes(self.group.index, stored);
+            missing.admitted = cache.would_admit(key, bytes).then_some(key);
+        }
+        self.missing.push(missing);
+    }
+
+    fn take_cached(&mut self, column: usize, key: Key) -> bool {
+        let program = self.program;
+        let parts = program
+            .context
+            .cache()
+            .and_then(|cache| cache.get(key, &program.labels[column]));
+        let Some(parts) = parts else {
+            return false;
+        };
+        let bytes: usize = parts.iter().map(Bytes::len).sum();
+        let data_type = program.fragment.schema.field(column).data_type();
+        let chunk = Chunk::parse(data_type, parts, Trust::Own).ok();
+        self.chunks[column] = chunk.filter(|chunk| chunk.has_rows(self.group.rows()));
+        if self.chunks[column].is_some() {
+            program.counters.cache_bytes.add(bytes);
+            program.context.cache_bytes.fetch_add(bytes as u64, Relaxed);
+        }
+        self.chunks[column].is_some()
+    }
+
+    /// Data that is asked for again gets cached; data that is read once is not dragged over the link.
+    pub(super) fn is_better_pushed(&self) -> bool {
+        !self
+            .missing
+            .iter()
+            .all(|missing| missing.asked_before && missing.admitted.is_some())
+    }
+
+    pub(super) async fn finish(mut self) -> Result<Batches> {
+        let (program, counters) = (self.program, &self.program.counters);
+        if self.missing.is_empty() {
+            counters.cached.add(1);
+        } else {
+            self.prune().await?;
+            if self.selected_rows() == 0 {
+                counters.pruned.add(1);
+                return Ok(Box::new(std::iter::empty()));
+            }
+            counters.read.add(1);
+            self.fill_cache().await?;
+        }
+
+        let pass = program.filter.next_pass();
+        let filtered = self.take_missing(|missing| pass.reads(missing.column));
+        self.decode_selected_slices(&filtered).await?;
+        pass.run(&self.chunks, &mut self.selections)?;
+        if self.selected_rows() == 0 {
+            return Ok(Box::new(std::iter::empty()));
+        }
+
+        let late =
+            self.take_missing(|missing| program.fragment.projection.contains(&missing.column));
+        if !late.is_empty() && self.selected_rows() * SPARSE_ROWS < self.group.rows() {
+            self.load_page_index().await?;
+        }
+        let pages = self.pages(!late.is_empty());
+        let bytes = self.fetch(&pages, &late).await?;
+        let mut columns: Vec<_> = self
+            .chunks
+            .iter()
+            .map(|chunk| chunk.clone().map(Column::Loaded))
+            .collect();
+        for missing in &late {
+            let reader = self.reader(&pages, missing, &bytes, program.batch_rows)?;
+            columns[missing.column] = Some(Column::Decoding(Box::new(reader)));
+        }
+        Ok(Box::new(Output::new(program, columns, self.selections)))
+    }
+
+    fn selected_rows(&self) -> usize {
+        self.selections.iter().map(Selection::len).sum()
+    }
+
+    fn take_missing(&mut self, wanted: impl Fn(&Missing) -> bool) -> Vec<Missing> {
+        self.missing
+            .extract_if(.., |missing| wanted(missing))
+            .collect()
+    }
+
+    async fn prune(&mut self) -> Result<()> {
+        let (program, file, index) = (self.program, self.group.data(), self.group.index);
+        let Some(pruner) = &program.fragment.pruner else {
+            return Ok(());
+        };
+        let at_stake: u64 = self
+            .missing
+            .iter()
+            .map(|m| file.stored_bytes(index, m.stored))
+            .sum();
+        let most_bytes = (at_stake / BLOOM_SHARE).max(4096);
+        let (cache, label) = (program.context.cache(), &program.metadata_label);
+        if pruner
+            .bloom_rules_out(file, index, most_bytes, cache, label)
+            .await?
+        {
+            self.selections.fill(Selection::NONE);
+        } else if self.selections.len() > 1 && pruner.has_page_statistics(file, index) {
+            self.load_page_index().await?;
+            if let Some(indexed) = &self.indexed {
+                pruner.pages(file, indexed, index, &mut self.selections);
+            }
+        }
+        Ok(())
+    }
+
+    async fn load_page_index(&mut self) -> Result<()> {
+        let (cache, label) = (self.program.context.cache(), &self.program.metadata_label);
+        self.indexed = self.group.data().indexed(cache, label).await?.cloned();
+        Ok(())
+    }
+
+    /// Reads whole chunks and offers them to the cache. Only whole chunks are ever cached.
+    async fn fill_cache(&mut self) -> Result<()> {
+        let (program, group) = (self.program, self.group);
+        let needs_most_pages = self.selected_rows() * 2 > group.rows();
+        let mut wanted =
+            self.take_missing(|m| m.admitted.is_some() && (needs_most_pages || m.asked_before));
+        let lock = group.data().object.key(&[&group.index.to_le_bytes()]);
+        let (Some(cache), Some(lock), false) = (program.context.cache(), lock, wanted.is_empty())
+        else {
+            return Ok(());
+        };
+        let lock = program.context.fills.get_or_default(lock);
+        let _filling = lock.lock().await;
+        wanted.retain(|missing| {
+            let filled_meanwhile = missing.admitted.filter(|&key| cache.contains(key));
+            !filled_meanwhile.is_some_and(|key| self.take_cached(missing.column, key))
+        });
+
+        let pages = self.pages(false);
+        let bytes = self.fetch(&pages, &wanted).await?;
+        for missing in &wanted {
+            let data_type = program.fragment.schema.field(missing.column).data_type();
+            let mut reader = self.reader(&pages, missing, &bytes, SLICE_ROWS)?;
+            let arrays: Vec<_> = slice_lengths(group.rows())
+                .map(|rows| reader.next(rows))
+                .collect::<Result<_>>()?;
+            let encoded = encode(data_type, &arrays)
+                .and_then(|parts| Ok((Chunk::parse(data_type, parts.clone(), Trust::Own)?, parts)));
+            self.chunks[missing.column] = Some(match (encoded, missing.admitted) {
+                (Ok((chunk, parts)), Some(key)) => {
+                    cache.offer(key, &program.labels[missing.column], parts);
+                    chunk
+                }
+                // What the encoding cannot hold passes through uncached.
+                _ => Chunk {
+                    data_type: data_type.clone(),
+                    slices: arrays.into_iter().map(Slice::wrap).collect(),
+                },
+            });
+        }
+        Ok(())
+    }
+
+    /// Decodes the slices that pruning left. Each is still selected wholly or not at all.
+    async fn decode_selected_slices(&mut self, columns: &[Missing]) -> Result<()> {
+        let pages = self.pages(!columns.is_empty());
+        let bytes = self.fetch(&pages, columns).await?;
+        let mut decoded = Vec::with_capacity(columns.len());
+        for missing in columns {
+            let data_type = self
+                .program
+                .fragment
+                .schema
+                .field(missing.column)
+                .data_type()
+                .clone();
+            let mut reader = self.reader(&pages, missing, &bytes, SLICE_ROWS)?;
+            let slices = self
+                .selections
+                .iter()
+                .map(|selection| match selection.len() {
+                    0 => Ok(Slice::Plain(new_empty_array(&data_type))),
+                    rows => reader.next(rows).map(Slice::wrap),
+                });
+            let slices = slices.collect::<Result<_>>()?;
+            decoded.push((missing.column, Chunk { data_type, slices }));
+        }
+        for (column, chunk) in decoded {
+            self.chunks[column] = Some(chunk);
+        }
+        Ok(())
+    }
+
+    /// The selected rows if `selected`, and otherwise all.
+    fn pages(&self, selected: bool) -> Pages<'a> {
+        let rows = self.group.rows();
+        let partial = selected && self.selected_rows() < rows;
+        Pages {
+            file: self.group.data(),
+            row_group: self.group.index,
+            selection: partial.then(|| parquet_selection(&self.selections, rows)),
+            indexed: self.indexed.clone(),
+        }
+    }
+
+    async fn fetch(&self, pages: &Pages<'_>, columns: &[Missing]) -> Result<ChunkBytes> {
+        let ranges = pages.ranges(columns.iter().map(|missing| missing.stored));
+        let bytes: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+        self.program.counters.store_bytes.add(bytes as usize);
+        self.group.data().object.read_ranges(ranges).await
+    }
+
+    fn reader(
+        &self,
+        pages: &Pages<'_>,
+        missing: &Missing,
+        bytes: &ChunkBytes,
+        rows: usize,
+    ) -> Result<ColumnReader> {
+        let data_type = self
+            .program
+            .fragment
+            .schema
+            .field(missing.column)
+            .data_type();
+        pages.reader(
+            missing.stored,
+            data_type,
+            bytes,
+            &self.program.context.engine,
+            rows,
+        )
+    }
+}

@@ -1,0 +1,129 @@
+//! The scan's unit of work.
+
+use std::sync::Arc;
+
+use arrow::datatypes::Field;
+use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
+
+use super::{Fragment, TableFile};
+use crate::DataFile;
+use crate::filter::Conjunct;
+
+/// The `name=value` folders above a file. `None` is NULL.
+pub type PartitionValues = Vec<(String, Option<String>)>;
+
+/// One row group of one file of a table.
+#[derive(Debug, Clone)]
+pub struct RowGroup {
+    pub(super) file: Arc<TableFile>,
+    pub(super) index: usize,
+}
+
+/// Where a table's column comes from in one file.
+pub(super) enum Origin {
+    Stored(usize),
+    Constant(ScalarValue),
+}
+
+impl RowGroup {
+    /// Fails if the file has no such row group.
+    pub fn new(file: Arc<TableFile>, index: usize) -> Result<Self> {
+        if index >= file.data.metadata.num_row_groups() {
+            return exec_err!("{} has no row group {index}", file.data.meta().location);
+        }
+        Ok(Self { file, index })
+    }
+
+    /// Its file.
+    pub fn file(&self) -> &TableFile {
+        &self.file
+    }
+
+    /// Its position in the file.
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    pub(super) fn data(&self) -> &Arc<DataFile> {
+        &self.file.data
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.data().rows(self.index)
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.file, &other.file) && self.index == other.index
+    }
+
+    /// The Parquet bytes of the columns that `fragment` reads.
+    pub(super) fn stored_bytes(&self, fragment: &Fragment) -> u64 {
+        let fields = fragment.schema.fields().iter();
+        let columns = fields.filter_map(|field| self.data().column_named(field.name()));
+        columns
+            .map(|column| self.data().stored_bytes(self.index, column))
+            .sum()
+    }
+
+    /// The least and greatest value of an integer-like column, where the footer has them.
+    pub(super) fn integer_bounds(&self, field: &Field) -> Option<(i64, i64)> {
+        let column = self.data().column_named(field.name())?;
+        let stored = self.data().field(column).data_type();
+        crate::keeps_key_values(stored, field.data_type()).then_some(())?;
+        self.data().row_group_bounds(column)?.integers(self.index)
+    }
+}
+
+impl TableFile {
+    /// A stored column wins over a folder of the same name, and one that is in neither is NULL.
+    pub(super) fn origin(&self, field: &Field) -> Result<Origin> {
+        if let Some(column) = self.data.column_named(field.name()) {
+            return Ok(Origin::Stored(column));
+        }
+        let folder = self.partition.iter().find(|(name, _)| name == field.name());
+        let Some((name, Some(text))) = folder else {
+            return Ok(Origin::Constant(ScalarValue::try_from(field.data_type())?));
+        };
+        let value =
+            ScalarValue::try_from_string(text.clone(), field.data_type()).map_err(|_| {
+                let (path, wanted) = (&self.data.meta().location, field.data_type());
+                exec_datafusion_err!(
+                    "the folder {name}={text} above {path} does not hold a value of type {wanted}"
+                )
+            })?;
+        Ok(Origin::Constant(value))
+    }
+
+    /// The row groups that partition values and statistics do not rule out.
+    pub(super) fn candidates(self: &Arc<Self>, fragment: &Fragment) -> Vec<RowGroup> {
+        if fragment
+            .conjuncts
+            .iter()
+            .any(|conjunct| self.fails_on_constants(fragment, conjunct))
+        {
+            return vec![];
+        }
+        let possible = fragment
+            .pruner
+            .as_ref()
+            .and_then(|pruner| pruner.row_groups(&self.data));
+        (0..self.data.metadata.num_row_groups())
+            .filter(|&index| self.data.rows(index) > 0)
+            .filter(|&index| possible.as_ref().is_none_or(|possible| possible[index]))
+            .map(|index| RowGroup {
+                file: self.clone(),
+                index,
+            })
+            .collect()
+    }
+
+    fn fails_on_constants(&self, fragment: &Fragment, conjunct: &Conjunct) -> bool {
+        let constant = |&column: &usize| match self.origin(fragment.schema.field(column)).ok()? {
+            Origin::Constant(value) => value.to_array().ok(),
+            Origin::Stored(_) => None,
+        };
+        let row: Option<Vec<_>> = conjunct.columns.iter().map(constant).collect();
+        row.and_then(|row| conjunct.evaluate(row, 1).ok())
+            .is_some_and(|verdict| verdict.true_count() == 0)
+    }
+}

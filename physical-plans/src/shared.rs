@@ -1,0 +1,226 @@
+//! A subplan that runs once, however many places in the query read it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::utils::memory::get_record_batch_memory_size;
+use datafusion::common::{DataFusionError, Result, internal_err};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, reset_plan_states};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, displayable,
+    execute_stream,
+};
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+
+type Outcome = Result<Arc<Held>, Arc<DataFusionError>>;
+
+/// The rows, or `None` if they did not fit in memory.
+type Held = Option<(Vec<RecordBatch>, MemoryReservation)>;
+
+/// Stands for a finished physical plan in every place where the query reads it.
+#[derive(Clone)]
+pub struct SharedTable(Arc<Subplan>);
+
+struct Subplan {
+    number: usize,
+    plan: Arc<dyn ExecutionPlan>,
+    run: Mutex<Option<Shared<BoxFuture<'static, Outcome>>>>,
+}
+
+impl fmt::Debug for SharedTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "SharedTable({})", self.0.number)
+    }
+}
+
+impl SharedTable {
+    /// Shown in plans as `#number`.
+    pub fn new(number: usize, plan: Arc<dyn ExecutionPlan>) -> Self {
+        Self(Arc::new(Subplan {
+            number,
+            plan,
+            run: Mutex::new(None),
+        }))
+    }
+
+    fn rows(&self, context: &Arc<TaskContext>) -> Shared<BoxFuture<'static, Outcome>> {
+        let start = || {
+            // A task of its own, so that it advances whichever reader is being polled.
+            let task = SpawnedTask::spawn(hold(self.0.plan.clone(), context.clone()));
+            let outcome = task.join_unwind().map(|joined| match joined {
+                Ok(held) => held.map(Arc::new).map_err(Arc::new),
+                Err(error) => Err(Arc::new(DataFusionError::ExecutionJoin(Box::new(error)))),
+            });
+            outcome.boxed().shared()
+        };
+        self.0.run.lock().get_or_insert_with(start).clone()
+    }
+}
+
+async fn hold(plan: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<Held> {
+    let memory = MemoryConsumer::new("SharedExec").register(context.memory_pool());
+    let mut input = execute_stream(plan, context)?;
+    let mut batches = vec![];
+    while let Some(batch) = input.try_next().await? {
+        // An aggregate's batches are slices of one allocation, which must not count many times.
+        let used = batch
+            .columns()
+            .iter()
+            .map(|array| array.to_data().get_slice_memory_size());
+        let bytes = used
+            .sum::<Result<usize, _>>()
+            .unwrap_or_else(|_| get_record_batch_memory_size(&batch));
+        if memory.try_grow(bytes).is_err() {
+            return Ok(None);
+        }
+        batches.push(batch);
+    }
+    Ok(Some((batches, memory)))
+}
+
+#[async_trait]
+impl TableProvider for SharedTable {
+    fn schema(&self) -> SchemaRef {
+        self.0.plan.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        if projection.is_some() {
+            return internal_err!("a shared subplan is read whole");
+        }
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(self.schema()),
+            Partitioning::UnknownPartitioning(session.config().target_partitions()),
+            EmissionType::Final,
+            Boundedness::Bounded,
+        );
+        Ok(Arc::new(SharedExec {
+            table: self.clone(),
+            properties: Arc::new(properties),
+            metrics: ExecutionPlanMetricsSet::new(),
+        }))
+    }
+}
+
+/// One reader of a [`SharedTable`]. It is a leaf, so that no rule changes the subplan for it alone.
+#[derive(Debug)]
+pub struct SharedExec {
+    table: SharedTable,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl SharedExec {
+    /// The plan whose rows it yields.
+    pub fn subplan(&self) -> &Arc<dyn ExecutionPlan> {
+        &self.table.0.plan
+    }
+}
+
+impl DisplayAs for SharedExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let number = self.table.0.number;
+        if format == DisplayFormatType::TreeRender {
+            return write!(f, "subplan=#{number}");
+        }
+        let subplan = displayable(self.subplan().as_ref())
+            .indent(false)
+            .to_string();
+        write!(f, "SharedExec: subplan=#{number}")?;
+        subplan
+            .lines()
+            .try_for_each(|line| write!(f, "\n  #{number}| {line}"))
+    }
+}
+
+impl ExecutionPlan for SharedExec {
+    fn name(&self) -> &str {
+        "SharedExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let (table, partitions) = (
+            self.table.clone(),
+            self.properties.partitioning.partition_count(),
+        );
+        let batches = stream::once(async move {
+            let held = table
+                .rows(&context)
+                .await
+                .map_err(DataFusionError::Shared)?;
+            Result::<_>::Ok(match held.as_ref() {
+                Some((batches, _)) => {
+                    let share = batches.iter().skip(partition).step_by(partitions);
+                    stream::iter(share.cloned().map(Ok).collect::<Vec<_>>()).boxed()
+                }
+                // Too large to hold: this reader runs the subplan for itself.
+                None if partition == 0 => {
+                    execute_stream(reset_plan_states(table.0.plan.clone())?, context)?.boxed()
+                }
+                None => stream::empty().boxed(),
+            })
+        });
+        let metrics = BaselineMetrics::new(&self.metrics, partition);
+        let batches = batches
+            .try_flatten()
+            .inspect_ok(move |batch| metrics.record_output(batch.num_rows()));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        )))
+    }
+}
