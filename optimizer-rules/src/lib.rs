@@ -1,1 +1,53 @@
-//! Nearside's planning decisions: limiting score, sampling and pushdown
+//! Nearside's planning decisions.
+//!
+//! DataFusion's rules are synchronous, so they cannot sample. The query planner
+//! gathers footers and samples first, and decides what is pushed to a storage
+//! node. Each scan carries its estimates into the physical plan, where columns
+//! are numbered rather than named, and there pure rules order the joins and
+//! place the key filters.
+//!
+//! This crate is a part of `nearside`, which is the supported interface.
+
+mod common_subplans;
+mod distinct;
+mod early_filter;
+mod estimate;
+mod gather;
+mod join_order;
+mod key_filters;
+mod limiting_score;
+mod options;
+mod planner;
+mod show_estimates;
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionStateBuilder;
+
+pub use options::{Options, Pushdown};
+
+/// Adds the planner, the physical rules and the `nearside.*` options to a session.
+pub fn install(mut session: SessionStateBuilder, pushdown: Pushdown) -> SessionStateBuilder {
+    let config = session.config().get_or_insert_default().options_mut();
+    config.extensions.insert(Options {
+        pushdown,
+        ..Options::default()
+    });
+    // Our scan takes key filters instead. These follow columns by name and mishandle NULL keys.
+    config.optimizer.enable_join_dynamic_filter_pushdown = false;
+
+    let rules = &mut session.physical_optimizers().get_or_insert_default().rules;
+    // After DataFusion's choice of build sides, so that ours stands, and before
+    // the repartitioning that depends on it.
+    let selection = rules
+        .iter()
+        .position(|rule| rule.name() == "join_selection");
+    rules.insert(
+        selection.map_or(0, |position| position + 1),
+        Arc::new(join_order::JoinOrder),
+    );
+    rules.push(Arc::new(key_filters::KeyFilters));
+
+    let inner = session.query_planner().take();
+    session.with_query_planner(Arc::new(planner::Planner { inner }))
+}

@@ -1,0 +1,138 @@
+//! Computes a repeated subplan once.
+//!
+//! ```text
+//! WITH revenue AS (SELECT s, sum(x) AS total FROM sales GROUP BY s)
+//! SELECT * FROM revenue WHERE total = (SELECT max(total) FROM revenue)
+//!
+//! before                          after
+//!   Filter                          Filter
+//!     Aggregate <- sales              SharedExec: subplan=#1
+//!     max <- Aggregate <- sales       max <- SharedExec: subplan=#1
+//! ```
+//!
+//! A shared result is held in memory and takes no key filters from its readers.
+//! So it pays only where an aggregate leaves far less than went into it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::catalog::Session;
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::logical_expr::{LogicalPlan, TableScan};
+use nearside_physical_plans::{PlannedScan, SharedTable};
+
+use crate::estimate::Estimate;
+use crate::planner::Planner;
+
+const MOST_HELD_ROWS: f64 = 10e6;
+const LEAST_COST_PER_HELD_ROW: f64 = 4.0;
+
+/// `numbered` counts the shared subplans of the whole query.
+pub(crate) async fn share(
+    mut plan: LogicalPlan,
+    planner: &Planner,
+    session: &dyn Session,
+    numbered: &mut usize,
+) -> Result<LogicalPlan> {
+    let mut declined = vec![];
+    while let Some(repeated) = largest_repeat(&plan, &declined)? {
+        let body = Box::pin(share(repeated.plan.clone(), planner, session, numbered)).await?;
+        let physical = planner.plan_as_it_is(&body, session).await?;
+        let Estimate { rows, cost, .. } = Estimate::of(&physical);
+        if rows > MOST_HELD_ROWS || cost.total() < rows * LEAST_COST_PER_HELD_ROW {
+            declined.push(repeated);
+            continue;
+        }
+
+        *numbered += 1;
+        let source = provider_as_source(Arc::new(SharedTable::new(*numbered, physical)));
+        let reader = TableScan {
+            table_name: format!("shared_{numbered}").into(),
+            source,
+            projection: None,
+            projected_schema: repeated.plan.schema().clone(),
+            filters: vec![],
+            fetch: None,
+            statistics_requests: Default::default(),
+        };
+        let replace = |node: LogicalPlan| match node == repeated.plan
+            && tables_of(&node)?.as_ref() == Some(&repeated.tables)
+        {
+            true => Ok(Transformed::yes(LogicalPlan::TableScan(reader.clone()))),
+            false => Ok(Transformed::no(node)),
+        };
+        plan = plan.transform_down_with_subqueries(replace)?.data;
+    }
+    Ok(plan)
+}
+
+/// Plans compare their tables by name only, so the tables' identities go with them.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Subplan {
+    plan: LogicalPlan,
+    tables: Vec<usize>,
+}
+
+fn largest_repeat(plan: &LogicalPlan, declined: &[Subplan]) -> Result<Option<Subplan>> {
+    let mut aggregates = 0;
+    plan.apply_with_subqueries(|node| {
+        aggregates += usize::from(matches!(node, LogicalPlan::Aggregate(_)));
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    if aggregates < 2 {
+        return Ok(None);
+    }
+
+    // Parents are met before their children, so the first that repeats is the largest.
+    let mut seen: HashMap<Subplan, (usize, usize)> = HashMap::new();
+    plan.apply_with_subqueries(|node| {
+        if !matches!(node, LogicalPlan::Subquery(_))
+            && let Some(tables) = tables_of(node)?
+        {
+            let order = seen.len();
+            seen.entry(Subplan {
+                plan: node.clone(),
+                tables,
+            })
+            .or_insert((order, 0))
+            .1 += 1;
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    let repeats = seen
+        .into_iter()
+        .filter(|(subplan, (_, count))| *count > 1 && !declined.contains(subplan));
+    Ok(repeats
+        .min_by_key(|(_, (order, _))| *order)
+        .map(|(subplan, _)| subplan))
+}
+
+/// The tables under `plan`, if it has an aggregate and gives the same rows wherever it stands.
+fn tables_of(plan: &LogicalPlan) -> Result<Option<Vec<usize>>> {
+    let (mut tables, mut aggregates, mut repeatable) = (vec![], false, true);
+    plan.apply_with_subqueries(|node| {
+        match node {
+            LogicalPlan::TableScan(scan) => {
+                let provider = source_as_provider(&scan.source);
+                repeatable &= provider
+                    .is_ok_and(|table| table.is::<PlannedScan>() || table.is::<SharedTable>());
+                tables.push(Arc::as_ptr(&scan.source).addr());
+            }
+            LogicalPlan::Aggregate(_) => aggregates = true,
+            LogicalPlan::Extension(_) | LogicalPlan::RecursiveQuery(_) => repeatable = false,
+            _ => {}
+        }
+        node.apply_expressions(|expr| {
+            repeatable &= !expr.is_volatile() && !expr.contains_outer();
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(if repeatable {
+            TreeNodeRecursion::Continue
+        } else {
+            TreeNodeRecursion::Stop
+        })
+    })?;
+    Ok((aggregates && repeatable).then_some(tables))
+}

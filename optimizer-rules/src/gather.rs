@@ -1,0 +1,189 @@
+//! The I/O of planning: file listings, footers and samples.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableSource};
+use futures::future::{join, join_all, try_join_all};
+use nearside_physical_plans::{ParquetTable, PlannedScan, ScanEstimate};
+
+use crate::distinct::distinct_values;
+use crate::early_filter::Candidate;
+use crate::{Options, Pushdown};
+
+/// Puts a [`PlannedScan`] in the place of every Parquet table. Scans of one
+/// location read the same versions of its files.
+pub(crate) async fn plan_scans(
+    plan: &LogicalPlan,
+    session: &dyn Session,
+    options: &Options,
+) -> Result<LogicalPlan> {
+    let survey = Survey::of(plan)?;
+    if survey.scans.is_empty() {
+        return Ok(plan.clone());
+    }
+
+    let tables: HashMap<&str, &ParquetTable> = survey
+        .scans
+        .iter()
+        .map(|(_, table)| (table.files().location(), table))
+        .collect();
+    let listings = tables.into_iter().map(|(location, table)| async move {
+        Result::<_>::Ok((location, table.files().snapshot(session).await?))
+    });
+    let snapshots: HashMap<_, _> = try_join_all(listings).await?.into_iter().collect();
+
+    let mut candidates = vec![];
+    for (node, table) in &survey.scans {
+        let snapshot = snapshots[table.files().location()].clone();
+        let scan = PlannedScan::new(
+            table,
+            snapshot,
+            node.projection.as_ref(),
+            &node.filters,
+            session,
+        )?;
+        candidates.push((node, Candidate::of(&scan), scan));
+    }
+    // The samples that matter most are first in the node's queue.
+    candidates.sort_by_key(|(_, candidate, _)| Reverse(candidate.score));
+    let keys = &survey.keys;
+    let ordering_joins = survey.has_join && options.join_order;
+    let decided = candidates
+        .into_iter()
+        .map(|(node, candidate, scan)| async move {
+            let scan = decide(scan, candidate, ordering_joins.then_some(keys), options).await;
+            (node, provider_as_source(Arc::new(scan)))
+        });
+    let decided: Vec<(&TableScan, Arc<dyn TableSource>)> = join_all(decided).await;
+
+    let replaced = plan.clone().transform_up_with_subqueries(|node| {
+        let LogicalPlan::TableScan(mut scan) = node else {
+            return Ok(Transformed::no(node));
+        };
+        let Some((_, source)) = decided
+            .iter()
+            .find(|(other, _)| read_the_same(&scan, other))
+        else {
+            return Ok(Transformed::no(LogicalPlan::TableScan(scan)));
+        };
+        scan.source = source.clone();
+        Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
+    });
+    Ok(replaced?.data)
+}
+
+/// A sample is advice: one that fails leaves a guess in its place.
+async fn decide(
+    mut scan: PlannedScan,
+    candidate: Candidate,
+    join_keys: Option<&HashSet<String>>,
+    options: &Options,
+) -> PlannedScan {
+    let ask_node = options.pushdown != Pushdown::Never;
+    let sampling = options.sample_row_groups > 0 && scan.rows() > 0;
+    let ratio = async {
+        let wanted =
+            candidate.has_filters && (join_keys.is_some() || candidate.is_worth_sampling(options));
+        (sampling && wanted).then_some(())?;
+        scan.sample_ratio(options.sample_row_groups, ask_node)
+            .await
+            .ok()
+    };
+    let table_rows = scan.table_rows() as f64;
+    let fields = scan.fragment().output().fields().iter().enumerate();
+    let distinct = fields.map(|(column, field)| {
+        let (scan, is_key) = (
+            &scan,
+            join_keys.is_some_and(|keys| keys.contains(field.name())),
+        );
+        async move {
+            let spread = match sampling && is_key {
+                true => scan.sample_spread(column, ask_node).await.ok().flatten(),
+                false => None,
+            };
+            distinct_values(table_rows, scan.profile(column), spread)
+        }
+    });
+    let (ratio, distinct) = join(ratio, join_all(distinct)).await;
+
+    let decision = candidate.decide(ratio, options);
+    let rows = scan.rows() as f64 * decision.ratio;
+    scan.decide(
+        decision.push,
+        ScanEstimate {
+            rows,
+            table_rows,
+            distinct,
+        },
+        decision.explanation,
+    );
+    scan
+}
+
+/// What a plan reads.
+#[derive(Default)]
+struct Survey {
+    /// Its distinct scans of Parquet tables.
+    scans: Vec<(TableScan, ParquetTable)>,
+    has_join: bool,
+    /// The names of columns that are joined or grouped on. They only choose what to sample.
+    keys: HashSet<String>,
+}
+
+impl Survey {
+    fn of(plan: &LogicalPlan) -> Result<Self> {
+        let mut survey = Self::default();
+        plan.apply_with_subqueries(|node| {
+            match node {
+                LogicalPlan::TableScan(scan) => {
+                    let known = survey.scans.iter().any(|(other, _)| read_the_same(scan, other));
+                    if let (false, Some(table)) = (known, parquet_table(scan)) {
+                        survey.scans.push((scan.clone(), table));
+                    }
+                }
+                LogicalPlan::Join(join) => {
+                    survey.has_join = true;
+                    survey.note_keys(join.on.iter().flat_map(|(left, right)| [left, right]));
+                }
+                LogicalPlan::Aggregate(aggregate) => survey.note_keys(&aggregate.group_expr),
+                // A key may be joined under another name.
+                LogicalPlan::Projection(projection) => {
+                    let renames_key = |expr: &&Expr| matches!(expr, Expr::Alias(alias) if survey.keys.contains(&alias.name));
+                    let renamed: Vec<&Expr> = projection.expr.iter().filter(renames_key).collect();
+                    survey.note_keys(renamed);
+                }
+                _ => {}
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(survey)
+    }
+
+    fn note_keys<'a>(&mut self, exprs: impl IntoIterator<Item = &'a Expr>) {
+        let columns = exprs.into_iter().flat_map(Expr::column_refs);
+        self.keys.extend(columns.map(|column| column.name.clone()));
+    }
+}
+
+fn parquet_table(scan: &TableScan) -> Option<ParquetTable> {
+    source_as_provider(&scan.source)
+        .ok()?
+        .downcast_ref()
+        .cloned()
+}
+
+fn read_the_same(a: &TableScan, b: &TableScan) -> bool {
+    let same_table = || {
+        let tables = parquet_table(a).zip(parquet_table(b));
+        tables.is_some_and(|(a, b)| {
+            a.files().location() == b.files().location() && a.schema() == b.schema()
+        })
+    };
+    a.projection == b.projection && a.filters == b.filters && same_table()
+}

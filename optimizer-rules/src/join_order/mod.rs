@@ -1,0 +1,120 @@
+//! Orders joins by cost and chooses their build sides.
+//!
+//! ```text
+//! SELECT ... FROM lineitem, orders, customer
+//! WHERE l_orderkey = o_orderkey AND o_custkey = c_custkey AND c_name = 'x'
+//!
+//! as written                     after
+//!   HashJoin                       HashJoin
+//!     HashJoin                       HashJoin
+//!       lineitem                       customer, c_name = 'x'
+//!       orders                         orders
+//!     customer, c_name = 'x'         lineitem
+//! ```
+//!
+//! Inner, semi and anti joins that touch form one graph, which is planned
+//! afresh. The cost counts on each build side's keys filtering the scans of the
+//! probe side, so plans start from the most selective filters. Other joins keep
+//! their place, and only their sides may be swapped.
+
+mod build;
+mod cost;
+mod graph;
+mod search;
+mod view;
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use nearside_physical_plans::{ScanSource, SharedExec};
+
+pub(crate) use cost::cost_of_join;
+use graph::Graph;
+pub(crate) use view::JoinView;
+
+use crate::Options;
+use crate::estimate::Estimate;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+#[derive(Debug)]
+pub(crate) struct JoinOrder;
+
+impl PhysicalOptimizerRule for JoinOrder {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let is_ours =
+            |node: &Plan| Ok(ScanSource::of(node.as_ref()).is_some() || node.is::<SharedExec>());
+        let applies = Options::of(config).join_order
+            && config.optimizer.join_reordering
+            && plan.exists(is_ours)?
+            && !plan.exists(|node| Ok(node.boundedness().is_unbounded()))?;
+        if applies {
+            reorder(plan, config)
+        } else {
+            Ok(plan)
+        }
+    }
+
+    fn name(&self) -> &str {
+        "nearside_join_order"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+fn reorder(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    if let Some(graph) = Graph::of(&plan, |input| reorder(input, config))? {
+        let rebuilt = build::plan_of(&graph, &search::best_tree(&graph), &plan.schema(), config)?;
+        // A projection inside the graph can have added field metadata, which the new plan lacks.
+        if rebuilt.schema() == plan.schema() {
+            return Ok(rebuilt);
+        }
+    }
+    let plan = plan
+        .map_children(|input| reorder(input, config).map(Transformed::yes))?
+        .data;
+    choose_sides(plan, config)
+}
+
+fn choose_sides(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let (Some(join), Some(view)) = (plan.downcast_ref::<HashJoinExec>(), JoinView::of(&plan))
+    else {
+        return Ok(plan);
+    };
+    // NOT IN works only with the whole outer side in one hash table.
+    if join.null_aware || !join.join_type().supports_swap() {
+        return Ok(plan);
+    }
+    let (left, right) = (Estimate::of(view.left), Estimate::of(view.right));
+    let keys = view.key_values(&left, &right);
+    let flipped: Vec<_> = keys.iter().map(|&(a, b)| (b, a)).collect();
+    let (left, right) = ((left.rows, left.cost), (right.rows, right.cost));
+    let kept = cost_of_join(left, right, &keys, view.join_type, 0.0);
+    let swapped = cost_of_join(right, left, &flipped, view.join_type.swap(), 0.0);
+    if swapped.total() < kept.total() {
+        return join.swap_inputs(partition_mode(right.0, left.0, config));
+    }
+    join.builder()
+        .with_partition_mode(partition_mode(left.0, right.0, config))
+        .build_exec()
+}
+
+/// One thread builds a shared hash table while the others wait. Building in
+/// parallel costs a repartition of both sides instead.
+fn partition_mode(build_rows: f64, probe_rows: f64, config: &ConfigOptions) -> PartitionMode {
+    const ALWAYS_SHARED_ROWS: f64 = 250_000.0;
+    let idle_threads = config.execution.target_partitions.saturating_sub(1) as f64;
+    let shared =
+        build_rows <= ALWAYS_SHARED_ROWS || build_rows * idle_threads <= build_rows + probe_rows;
+    match shared || !config.optimizer.repartition_joins {
+        true => PartitionMode::CollectLeft,
+        false => PartitionMode::Partitioned,
+    }
+}
