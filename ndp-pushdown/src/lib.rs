@@ -1,1 +1,16 @@
-//! Nearside's storage node, its protocol and its client
+//! Nearside's storage node, its protocol and its client.
+//!
+//! A node lists and serves the objects under its root, and runs scan fragments
+//! on them. Both go over Arrow Flight; `docs/storage-node.md` has the protocol.
+//!
+//! This crate is a part of `nearside`, which is the supported interface.
+
+mod client;
+mod node;
+mod protocol;
+mod service;
+mod store;
+
+pub use client::{Client, PrefixNode};
+pub use node::Node;
+pub use store::NodeStore;

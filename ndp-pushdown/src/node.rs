@@ -1,0 +1,240 @@
+//! What a storage node does with a request.
+
+use std::sync::Arc;
+
+use arrow_flight::FlightData;
+use bytes::Bytes;
+use datafusion::common::DataFusionError;
+use datafusion::common::runtime::SpawnedTask;
+use futures::stream::{self, BoxStream, TryChunksError};
+use futures::{StreamExt, TryStreamExt};
+use nearside_physical_plans::{
+    EncodedFragment, Memo, Program, RowGroup, ScanContext, Store, TableFile,
+};
+use object_store::path::Path;
+use object_store::{GetOptions, ObjectMeta};
+use prost::Message;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use tonic::Status;
+
+use crate::protocol::{
+    FRAME_BYTES, Found, Get, Listing, MOST_REQUEST_BYTES, Operation, Request, Run, UNPREPARED,
+    VERSION, store_status,
+};
+
+pub(crate) type Reply = BoxStream<'static, Result<FlightData, Status>>;
+
+const ENTRIES_PER_MESSAGE: usize = 500;
+/// Row groups in progress for each thread: enough to overlap reading with filtering.
+const ROW_GROUPS_PER_THREAD: usize = 4;
+
+/// Serves the objects of one store, and runs fragments on them.
+#[derive(Debug)]
+pub struct Node {
+    root: Arc<Store>,
+    location: String,
+    context: Arc<ScanContext>,
+    programs: Memo<Bytes, Arc<Program>>,
+    running: Semaphore,
+    compute: Handle,
+}
+
+impl Node {
+    /// `root` must reach nothing but what is to be served. The node's cache
+    /// lists its chunks under `location`. Fragments run on `compute`.
+    pub fn new(root: Store, location: String, context: Arc<ScanContext>, compute: Handle) -> Self {
+        Self {
+            root: Arc::new(root),
+            location,
+            context,
+            programs: Memo::new(2 * MOST_REQUEST_BYTES),
+            running: Semaphore::new(compute.metrics().num_workers() * ROW_GROUPS_PER_THREAD),
+            compute,
+        }
+    }
+
+    pub(crate) async fn answer(self: &Arc<Self>, ticket: Bytes) -> Result<Reply, Status> {
+        let request = Request::decode(ticket)
+            .map_err(|_| Status::invalid_argument("the ticket is not Nearside's"))?;
+        if request.version != VERSION {
+            let theirs = request.version;
+            return Err(Status::unimplemented(format!(
+                "the engine speaks protocol version {theirs} and the node {VERSION}; run one release on both"
+            )));
+        }
+        // This refuses `..` and empty segments.
+        let path = Path::parse(&request.path)
+            .map_err(|_| Status::invalid_argument("the path is not valid"))?;
+        match request.operation {
+            Some(Operation::Get(get)) => self.get(&path, get).await,
+            Some(Operation::List(list)) if list.one_level => self.list_one_level(&path).await,
+            Some(Operation::List(_)) => Ok(self.list(&path)),
+            Some(Operation::Run(run)) => {
+                let node = self.clone();
+                self.on_compute(async move { node.run(path, run).await })
+                    .await
+            }
+            None => Err(Status::invalid_argument(
+                "the request has no operation that this node knows",
+            )),
+        }
+    }
+
+    /// Keeps the network threads free. Dropping the future, as a cancelled call does, stops the work.
+    pub(crate) async fn on_compute<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Status>> + Send + 'static,
+    ) -> Result<T, Status> {
+        let task = {
+            let _entered = self.compute.enter();
+            SpawnedTask::spawn(work)
+        };
+        task.join()
+            .await
+            .map_err(|_| Status::internal("the node's work on the request ended abruptly"))?
+    }
+
+    async fn get(&self, path: &Path, get: Get) -> Result<Reply, Status> {
+        let options = GetOptions {
+            range: get.range(),
+            if_match: get.if_match,
+            head: get.head,
+            ..Default::default()
+        };
+        let result = self
+            .root
+            .objects()
+            .get_opts(path, options)
+            .await
+            .map_err(|error| store_status(&error))?;
+        let found = Found {
+            object: result.meta.clone().into(),
+            start: result.range.start,
+            end: result.range.end,
+        };
+        let header = stream::iter([Ok(message(&found))]);
+        if get.head {
+            return Ok(header.boxed());
+        }
+        let body = result.into_stream().map_err(|error| store_status(&error));
+        Ok(header.chain(body.map_ok(frames).try_flatten()).boxed())
+    }
+
+    fn list(&self, path: &Path) -> Reply {
+        let pages = self
+            .root
+            .objects()
+            .list(Some(path))
+            .map_ok(Into::into)
+            .try_chunks(ENTRIES_PER_MESSAGE);
+        let pages = pages.map_ok(|objects| {
+            message(&Listing {
+                objects,
+                folders: vec![],
+            })
+        });
+        pages
+            .map_err(|TryChunksError(_, error)| store_status(&error))
+            .boxed()
+    }
+
+    async fn list_one_level(&self, path: &Path) -> Result<Reply, Status> {
+        let listed = self.root.objects().list_with_delimiter(Some(path)).await;
+        let listed = listed.map_err(|error| store_status(&error))?;
+        let objects = listed
+            .objects
+            .chunks(ENTRIES_PER_MESSAGE)
+            .map(|page| Listing {
+                objects: page.iter().cloned().map(Into::into).collect(),
+                folders: vec![],
+            });
+        let folders = listed
+            .common_prefixes
+            .chunks(ENTRIES_PER_MESSAGE)
+            .map(|page| Listing {
+                objects: vec![],
+                folders: page.iter().map(Path::to_string).collect(),
+            });
+        let pages: Vec<_> = objects
+            .chain(folders)
+            .map(|page| Ok(message(&page)))
+            .collect();
+        Ok(stream::iter(pages).boxed())
+    }
+
+    pub(crate) fn prepare(&self, fragment: Bytes) -> Result<Arc<Program>, Status> {
+        // A small fragment still stands for plans and tables many times its size.
+        const LEAST_WEIGHT: usize = 64 << 10;
+        let fragment = EncodedFragment::new(fragment);
+        let digest = Bytes::copy_from_slice(&fragment.digest().to_le_bytes());
+        if let Some(program) = self.programs.get(&digest) {
+            return Ok(program);
+        }
+        let program = Program::decode(self.context.clone(), &self.location, &fragment);
+        let program = Arc::new(program.map_err(|error| Status::invalid_argument(error.message()))?);
+        self.programs.insert(
+            digest,
+            program.clone(),
+            fragment.bytes().len().max(LEAST_WEIGHT),
+        );
+        Ok(program)
+    }
+
+    /// The reply is whole before any of it is sent, so the engine never has part of a row group.
+    async fn run(&self, location: Path, run: Run) -> Result<Reply, Status> {
+        let program = match run.fragment.is_empty() {
+            true => self
+                .programs
+                .get(&run.digest)
+                .ok_or_else(|| Status::new(UNPREPARED, "unknown fragment"))?,
+            false => self.prepare(run.fragment)?,
+        };
+        let _running = self.running.acquire().await;
+        let meta = ObjectMeta {
+            location,
+            size: run.size,
+            e_tag: run.e_tag,
+            last_modified: Default::default(),
+            version: None,
+        };
+        let file = TableFile {
+            data: self
+                .context
+                .open(&self.root, meta, &self.location)
+                .await
+                .map_err(scan_status)?,
+            partition: run
+                .partition
+                .into_iter()
+                .map(|folder| (folder.name, folder.value))
+                .collect(),
+            node: None,
+        };
+        let group = RowGroup::new(Arc::new(file), run.row_group as usize).map_err(scan_status)?;
+        if run.summarize {
+            let summary = program.summarize(&group).await.map_err(scan_status)?;
+            return Ok(stream::iter([Ok(message(&summary))]).boxed());
+        }
+        Ok(frames(
+            program.reply(&group).await.map_err(scan_status)?.to_bytes(),
+        ))
+    }
+}
+
+fn scan_status(error: DataFusionError) -> Status {
+    match error.find_root() {
+        DataFusionError::ObjectStore(error) => store_status(error),
+        other => Status::unknown(other.message()),
+    }
+}
+
+fn message(message: &impl Message) -> FlightData {
+    FlightData::new().with_app_metadata(message.encode_to_vec())
+}
+
+fn frames(bytes: Bytes) -> Reply {
+    let starts = (0..bytes.len()).step_by(FRAME_BYTES);
+    let frames = starts.map(move |start| bytes.slice(start..bytes.len().min(start + FRAME_BYTES)));
+    stream::iter(frames.map(|frame| Ok(FlightData::new().with_data_body(frame)))).boxed()
+}

@@ -1,0 +1,213 @@
+//! The messages between an engine and a storage node.
+//!
+//! Every request is a Flight `DoGet` whose ticket is a [`Request`]. Replies
+//! carry messages in `app_metadata` and bytes in `data_body`. A large fragment
+//! is sent once with the action [`PREPARE`], and then named by its digest.
+
+use bytes::Bytes;
+use chrono::DateTime;
+use object_store::path::Path;
+use object_store::{GetRange, ObjectMeta};
+use prost::{Message, Oneof};
+use tonic::{Code, Status};
+
+pub(crate) const VERSION: u32 = 1;
+pub(crate) const PREPARE: &str = "nearside.prepare";
+/// Well under the 4 MiB that gRPC allows a message by default.
+pub(crate) const FRAME_BYTES: usize = 1 << 20;
+/// A fragment with larger key filters is not pushed.
+pub(crate) const MOST_REQUEST_BYTES: usize = 64 << 20;
+/// The reply to a digest that the node has not seen, or has forgotten.
+pub(crate) const UNPREPARED: Code = Code::Aborted;
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Request {
+    #[prost(uint32, tag = "1")]
+    pub(crate) version: u32,
+    /// Relative to the node's root.
+    #[prost(string, tag = "2")]
+    pub(crate) path: String,
+    #[prost(oneof = "Operation", tags = "3, 4, 5")]
+    pub(crate) operation: Option<Operation>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+pub(crate) enum Operation {
+    /// Answered by a [`Found`] and then the bytes.
+    #[prost(message, tag = "3")]
+    Get(Get),
+    /// Answered by [`Listing`]s.
+    #[prost(message, tag = "4")]
+    List(List),
+    /// Answered by a `ChunkBatch` in frames, or by a `Summary`.
+    #[prost(message, tag = "5")]
+    Run(Run),
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Get {
+    /// With only `end`, that many bytes from the end of the object.
+    #[prost(uint64, optional, tag = "1")]
+    pub(crate) start: Option<u64>,
+    #[prost(uint64, optional, tag = "2")]
+    pub(crate) end: Option<u64>,
+    #[prost(string, optional, tag = "3")]
+    pub(crate) if_match: Option<String>,
+    #[prost(bool, tag = "4")]
+    pub(crate) head: bool,
+}
+
+impl Get {
+    pub(crate) fn range(&self) -> Option<GetRange> {
+        match (self.start, self.end) {
+            (Some(start), Some(end)) => Some(GetRange::Bounded(start..end)),
+            (Some(start), None) => Some(GetRange::Offset(start)),
+            (None, length) => length.map(GetRange::Suffix),
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct List {
+    /// Only what is directly under the path.
+    #[prost(bool, tag = "1")]
+    pub(crate) one_level: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Run {
+    /// Empty if the fragment was prepared.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub(crate) fragment: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub(crate) digest: Bytes,
+    /// The version that the engine planned with. The node reads no other.
+    #[prost(string, optional, tag = "3")]
+    pub(crate) e_tag: Option<String>,
+    #[prost(uint64, tag = "4")]
+    pub(crate) size: u64,
+    #[prost(uint64, tag = "5")]
+    pub(crate) row_group: u64,
+    #[prost(message, repeated, tag = "6")]
+    pub(crate) partition: Vec<PartitionValue>,
+    #[prost(bool, tag = "7")]
+    pub(crate) summarize: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct PartitionValue {
+    #[prost(string, tag = "1")]
+    pub(crate) name: String,
+    #[prost(string, optional, tag = "2")]
+    pub(crate) value: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Object {
+    #[prost(string, tag = "1")]
+    path: String,
+    #[prost(uint64, tag = "2")]
+    size: u64,
+    #[prost(string, optional, tag = "3")]
+    e_tag: Option<String>,
+    #[prost(int64, tag = "4")]
+    modified_micros: i64,
+}
+
+impl From<ObjectMeta> for Object {
+    fn from(meta: ObjectMeta) -> Self {
+        Self {
+            path: meta.location.into(),
+            size: meta.size,
+            e_tag: meta.e_tag,
+            modified_micros: meta.last_modified.timestamp_micros(),
+        }
+    }
+}
+
+impl TryFrom<Object> for ObjectMeta {
+    type Error = object_store::Error;
+
+    fn try_from(object: Object) -> object_store::Result<Self> {
+        Ok(Self {
+            location: Path::parse(object.path)?,
+            size: object.size,
+            e_tag: object.e_tag,
+            last_modified: DateTime::from_timestamp_micros(object.modified_micros)
+                .unwrap_or_default(),
+            version: None,
+        })
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Found {
+    #[prost(message, required, tag = "1")]
+    pub(crate) object: Object,
+    #[prost(uint64, tag = "2")]
+    pub(crate) start: u64,
+    #[prost(uint64, tag = "3")]
+    pub(crate) end: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Listing {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) objects: Vec<Object>,
+    #[prost(string, repeated, tag = "2")]
+    pub(crate) folders: Vec<String>,
+}
+
+/// Where the node keeps its files is not the client's business, so known kinds carry no text.
+pub(crate) fn store_status(error: &object_store::Error) -> Status {
+    use object_store::Error::*;
+    match error {
+        NotFound { .. } => Status::not_found("no such object"),
+        Precondition { .. } => Status::failed_precondition("the object has another version"),
+        PermissionDenied { .. } | Unauthenticated { .. } => {
+            Status::permission_denied("the node may not read it")
+        }
+        Generic { source, .. } => Status::unknown(source.to_string()),
+        other => Status::unknown(other.to_string()),
+    }
+}
+
+/// The inverse of [`store_status`], for the object at `url`.
+pub(crate) fn store_error(status: &Status, url: String) -> object_store::Error {
+    use object_store::Error::*;
+    use std::io::{Error, ErrorKind};
+    let (path, message) = (url, status.message().to_owned());
+    match status.code() {
+        Code::NotFound => NotFound {
+            path,
+            source: message.into(),
+        },
+        Code::FailedPrecondition => Precondition {
+            path,
+            source: message.into(),
+        },
+        Code::PermissionDenied => PermissionDenied {
+            path,
+            source: message.into(),
+        },
+        Code::Unauthenticated => Unauthenticated {
+            path,
+            source: message.into(),
+        },
+        code => {
+            let kind = if code == Code::Unavailable {
+                ErrorKind::NotConnected
+            } else {
+                ErrorKind::Other
+            };
+            let source = Error::new(
+                kind,
+                format!("the storage node did not serve {path}: {message}"),
+            );
+            Generic {
+                store: "storage",
+                source: source.into(),
+            }
+        }
+    }
+}

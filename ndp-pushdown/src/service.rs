@@ -1,0 +1,107 @@
+//! A [`Node`] as an Arrow Flight service.
+
+use std::sync::Arc;
+
+use arrow_flight::flight_service_server::{FlightService, FlightServiceServer};
+use arrow_flight::{
+    Action, ActionType, Criteria, Empty, FlightData, FlightDescriptor, FlightInfo,
+    HandshakeRequest, HandshakeResponse, PollInfo, PutResult, SchemaResult, Ticket,
+};
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use tonic::service::Routes;
+use tonic::{Request, Response, Status, Streaming};
+
+use crate::Node;
+use crate::protocol::{MOST_REQUEST_BYTES, PREPARE};
+
+type Messages<T> = BoxStream<'static, Result<T, Status>>;
+type Answer<T> = Result<Response<T>, Status>;
+
+impl Node {
+    /// What a server needs to serve this node.
+    pub fn into_routes(self) -> Routes {
+        let service = FlightServiceServer::new(Service(Arc::new(self)));
+        Routes::new(service.max_decoding_message_size(MOST_REQUEST_BYTES))
+    }
+}
+
+struct Service(Arc<Node>);
+
+fn refuse<T>() -> Answer<T> {
+    Err(Status::unimplemented(
+        "this is a Nearside storage node; read it as ndp://HOST:PORT/",
+    ))
+}
+
+#[tonic::async_trait]
+impl FlightService for Service {
+    type HandshakeStream = Messages<HandshakeResponse>;
+    type ListFlightsStream = Messages<FlightInfo>;
+    type DoGetStream = Messages<FlightData>;
+    type DoPutStream = Messages<PutResult>;
+    type DoExchangeStream = Messages<FlightData>;
+    type DoActionStream = Messages<arrow_flight::Result>;
+    type ListActionsStream = Messages<ActionType>;
+
+    async fn do_get(&self, request: Request<Ticket>) -> Answer<Self::DoGetStream> {
+        self.0
+            .answer(request.into_inner().ticket)
+            .await
+            .map(Response::new)
+    }
+
+    async fn do_action(&self, request: Request<Action>) -> Answer<Self::DoActionStream> {
+        let (action, node) = (request.into_inner(), self.0.clone());
+        if action.r#type != PREPARE {
+            return refuse();
+        }
+        self.0
+            .on_compute(async move { node.prepare(action.body) })
+            .await?;
+        Ok(Response::new(stream::empty().boxed()))
+    }
+
+    async fn list_actions(&self, _: Request<Empty>) -> Answer<Self::ListActionsStream> {
+        let prepare = ActionType {
+            r#type: PREPARE.to_owned(),
+            description: "Keeps a scan fragment, so that tickets can name it by its digest"
+                .to_owned(),
+        };
+        Ok(Response::new(stream::iter([Ok(prepare)]).boxed()))
+    }
+
+    async fn handshake(
+        &self,
+        _: Request<Streaming<HandshakeRequest>>,
+    ) -> Answer<Self::HandshakeStream> {
+        refuse()
+    }
+
+    async fn list_flights(&self, _: Request<Criteria>) -> Answer<Self::ListFlightsStream> {
+        refuse()
+    }
+
+    async fn get_flight_info(&self, _: Request<FlightDescriptor>) -> Answer<FlightInfo> {
+        refuse()
+    }
+
+    async fn poll_flight_info(&self, _: Request<FlightDescriptor>) -> Answer<PollInfo> {
+        refuse()
+    }
+
+    async fn get_schema(&self, _: Request<FlightDescriptor>) -> Answer<SchemaResult> {
+        refuse()
+    }
+
+    async fn do_put(&self, _: Request<Streaming<FlightData>>) -> Answer<Self::DoPutStream> {
+        refuse()
+    }
+
+    async fn do_exchange(
+        &self,
+        _: Request<Streaming<FlightData>>,
+    ) -> Answer<Self::DoExchangeStream> {
+        refuse()
+    }
+}
