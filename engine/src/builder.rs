@@ -1,0 +1,110 @@
+//! Nearside's settings.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use nearside_qat_io::StoreOptions;
+
+use crate::{Pushdown, Security};
+
+/// Settings for a session or a storage node. Start from [`Nearside::builder`](crate::Nearside::builder).
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct Builder {
+    /// Locations, each with the schema that its tables go in.
+    pub(crate) data: Vec<(Option<String>, String)>,
+    pub(crate) cache_dir: Option<PathBuf>,
+    pub(crate) cache_size: Option<u64>,
+    pub(crate) no_cache: bool,
+    /// Prefixes, each with the address of the node that holds it.
+    pub(crate) nodes: Vec<(String, String)>,
+    pub(crate) pushdown: Pushdown,
+    pub(crate) store_options: StoreOptions,
+    pub(crate) security: Security,
+    pub(crate) max_staleness: Duration,
+    pub(crate) threads: Option<usize>,
+    pub(crate) memory_limit: Option<u64>,
+    pub(crate) temp_dir: Option<PathBuf>,
+}
+
+impl Builder {
+    /// Makes each Parquet file or folder directly under `url` a table, named by its stem.
+    ///
+    /// `url` is a local path, `s3://bucket/prefix` or `ndp://host:port/prefix`.
+    pub fn with_data(mut self, url: impl Into<String>) -> Self {
+        self.data.push((None, url.into()));
+        self
+    }
+
+    /// As [`with_data`](Self::with_data), with the tables in `schema`.
+    pub fn with_data_as(mut self, schema: impl Into<String>, url: impl Into<String>) -> Self {
+        self.data.push((Some(schema.into()), url.into()));
+        self
+    }
+
+    /// Keeps the cache pool in `dir` instead of the user's cache folder.
+    pub fn with_cache_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.cache_dir = Some(dir.into());
+        self
+    }
+
+    /// Bounds the pool. Without it an existing pool keeps its size, and a new one has 8 GiB.
+    pub fn with_cache_size(mut self, bytes: u64) -> Self {
+        self.cache_size = Some(bytes);
+        self
+    }
+
+    /// Turns the cache off.
+    pub fn without_cache(mut self) -> Self {
+        self.no_cache = true;
+        self
+    }
+
+    /// Says that the storage node at `address` has `prefix` as its root. Plain reads still go to the store.
+    pub fn with_ndp(mut self, prefix: impl Into<String>, address: impl Into<String>) -> Self {
+        self.nodes.push((prefix.into(), address.into()));
+        self
+    }
+
+    /// When scans run at a storage node. `SET nearside.pushdown` changes it later.
+    pub fn with_pushdown(mut self, pushdown: Pushdown) -> Self {
+        self.pushdown = pushdown;
+        self
+    }
+
+    /// An `object_store` S3 setting, such as `aws_endpoint`. It overrides the `AWS_*` variables and profiles.
+    pub fn with_store_option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.store_options = self.store_options.with(key, value);
+        self
+    }
+
+    /// The token and TLS settings for reaching storage nodes, or for being one.
+    pub fn with_security(mut self, security: Security) -> Self {
+        self.security = security;
+        self
+    }
+
+    /// Lets queries reuse a table's listing for this long. By default each query checks every version.
+    pub fn with_max_staleness(mut self, staleness: Duration) -> Self {
+        self.max_staleness = staleness;
+        self
+    }
+
+    /// How many partitions a query runs in. With 1, a plain scan keeps file order.
+    pub fn with_threads(mut self, threads: usize) -> Self {
+        self.threads = Some(threads);
+        self
+    }
+
+    /// Bounds the memory of sorts, joins and aggregates.
+    pub fn with_memory_limit(mut self, bytes: u64) -> Self {
+        self.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Where sorts and aggregates spill.
+    pub fn with_temp_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.temp_dir = Some(dir.into());
+        self
+    }
+}

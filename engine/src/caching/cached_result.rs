@@ -1,0 +1,267 @@
+//! A query's result that is kept in the pool as a table. The pool has the only copy.
+//!
+//! The rows are pinned entries in the compact encoding. A pinned manifest, keyed
+//! by the table's name and written last, says which they are: the format version
+//! (`u32`), the generation (`u128`), and the pieces and rows (`u64` each), all
+//! little-endian, and in a second part the schema as an Arrow IPC stream.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use bytes::{Buf, BufMut, Bytes};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::ipc::reader::StreamReader;
+use datafusion::arrow::ipc::writer::StreamWriter;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, exec_err};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use futures::TryStreamExt;
+use nearside_physical_plans::ChunkBatch;
+use nearside_pmem_cache::{Cache, Key, Label};
+
+use super::result_scan::ResultScan;
+
+const VERSION: u32 = 1;
+const PIECE_ROWS: usize = 1 << 17;
+/// Begins the label group of a result. No table's location does.
+pub(super) const GROUP_PREFIX: &str = "result:";
+const MANIFEST: &str = "(manifest)";
+
+#[derive(Debug)]
+pub(crate) struct CachedResult {
+    cache: Cache,
+    name: String,
+    schema: SchemaRef,
+}
+
+#[derive(Debug)]
+struct Manifest {
+    generation: u128,
+    pieces: u64,
+    rows: u64,
+    schema: SchemaRef,
+}
+
+fn label(name: &str, member: &str) -> Label {
+    Label::new(&format!("{GROUP_PREFIX}{name}"), member)
+}
+
+fn rows_label(name: &str, generation: u128) -> Label {
+    label(name, &format!("(rows {generation:x})"))
+}
+
+fn manifest_key(name: &str) -> Key {
+    Key::of(&[b"result", name.as_bytes()])
+}
+
+fn piece_key(generation: u128, piece: u64) -> Key {
+    Key::of(&[
+        b"result piece",
+        &generation.to_le_bytes(),
+        &piece.to_le_bytes(),
+    ])
+}
+
+fn lost(name: &str, cause: impl std::fmt::Display) -> DataFusionError {
+    exec_datafusion_err!(
+        "the cached result {name} cannot be read ({cause}); make it again with CACHE TABLE ... AS"
+    )
+}
+
+impl Manifest {
+    fn read(cache: &Cache, name: &str) -> Result<Option<Self>> {
+        let parts = cache.get_pinned(manifest_key(name), &label(name, MANIFEST));
+        let Some(parts) = parts.map_err(|error| lost(name, error))? else {
+            return Ok(None);
+        };
+        let parse = || {
+            let [head, schema] = parts.as_slice() else {
+                return None;
+            };
+            let mut head = head.as_ref();
+            (head.try_get_u32_le().ok()? == VERSION).then_some(())?;
+            Some(Self {
+                generation: head.try_get_u128_le().ok()?,
+                pieces: head.try_get_u64_le().ok()?,
+                rows: head.try_get_u64_le().ok()?,
+                schema: StreamReader::try_new(schema.as_ref(), None).ok()?.schema(),
+            })
+        };
+        parse()
+            .map(Some)
+            .ok_or_else(|| lost(name, "a later release wrote it"))
+    }
+
+    fn to_parts(&self) -> Result<Vec<Bytes>> {
+        let mut head = vec![];
+        head.put_u32_le(VERSION);
+        head.put_u128_le(self.generation);
+        head.put_u64_le(self.pieces);
+        head.put_u64_le(self.rows);
+        let schema = StreamWriter::try_new(vec![], &self.schema)?.into_inner()?;
+        Ok(vec![head.into(), schema.into()])
+    }
+}
+
+/// The pieces of one generation. They leave the pool when this is dropped, as
+/// on a failure or a cancellation, unless it is disarmed.
+struct Unwanted<'a>(&'a Cache, Option<Label>);
+
+impl Drop for Unwanted<'_> {
+    fn drop(&mut self) {
+        if let Some(unwanted) = &self.1
+            && let Err(error) = self.0.remove(|label| label == unwanted)
+        {
+            log::warn!("rows of a cached result stay in the pool until UNCACHE TABLE: {error}");
+        }
+    }
+}
+
+impl CachedResult {
+    pub(crate) fn open(cache: &Cache, name: &str) -> Result<Option<Self>> {
+        let table = |manifest: Manifest| Self {
+            cache: cache.clone(),
+            name: name.to_owned(),
+            schema: manifest.schema,
+        };
+        Ok(Self::exists(cache, name)
+            .then(|| Manifest::read(cache, name))
+            .transpose()?
+            .flatten()
+            .map(table))
+    }
+
+    pub(crate) fn exists(cache: &Cache, name: &str) -> bool {
+        cache.contains(manifest_key(name))
+    }
+
+    pub(crate) fn names(cache: &Cache) -> Vec<String> {
+        let labels = cache
+            .status()
+            .map(|status| status.labels)
+            .unwrap_or_default();
+        let manifests = labels
+            .iter()
+            .filter(|status| status.entries > 0 && status.label.member() == MANIFEST);
+        manifests
+            .filter_map(|status| Some(status.label.group().strip_prefix(GROUP_PREFIX)?.to_owned()))
+            .collect()
+    }
+
+    /// Returns the bytes freed.
+    pub(super) fn remove(cache: &Cache, name: &str) -> Result<u64> {
+        let manifest = label(name, MANIFEST);
+        cache
+            .remove(|label| label.group() == manifest.group())
+            .map_err(super::statement::pool_failure)
+    }
+
+    /// Keeps `rows` as `name`, and returns their size. An earlier result of that
+    /// name stays readable until the new one is whole, and stays if that fails.
+    pub(super) async fn write(
+        cache: &Cache,
+        name: &str,
+        mut rows: SendableRecordBatchStream,
+    ) -> Result<u64> {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let generation = now.as_nanos() << 32 | u128::from(std::process::id());
+        let mut manifest = Manifest {
+            generation,
+            pieces: 0,
+            rows: 0,
+            schema: rows.schema(),
+        };
+        let mut unwanted = Unwanted(cache, Some(rows_label(name, generation)));
+        let pin = |key, label: &Label, parts| {
+            cache
+                .pin(key, label, parts)
+                .map_err(|error| exec_datafusion_err!("cannot keep {name}: {error}"))
+        };
+
+        let (mut pending, mut bytes): (Vec<RecordBatch>, usize) = (vec![], 0);
+        loop {
+            let batch = rows.try_next().await?;
+            let ended = batch.is_none();
+            pending.extend(batch);
+            let pending_rows: usize = pending.iter().map(RecordBatch::num_rows).sum();
+            if pending_rows >= PIECE_ROWS || (ended && pending_rows > 0) {
+                let parts = ChunkBatch::encode(&manifest.schema, &std::mem::take(&mut pending))?
+                    .into_parts();
+                bytes += parts.iter().map(Bytes::len).sum::<usize>();
+                pin(
+                    piece_key(generation, manifest.pieces),
+                    &rows_label(name, generation),
+                    parts,
+                )?;
+                manifest.pieces += 1;
+                manifest.rows += pending_rows as u64;
+            }
+            if ended {
+                break;
+            }
+        }
+
+        let replaced = Manifest::read(cache, name).ok().flatten();
+        pin(
+            manifest_key(name),
+            &label(name, MANIFEST),
+            manifest.to_parts()?,
+        )?;
+        unwanted.1 = replaced.map(|replaced| rows_label(name, replaced.generation));
+        Ok(bytes as u64)
+    }
+}
+
+#[async_trait]
+impl TableProvider for CachedResult {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let name = &self.name;
+        let manifest =
+            Manifest::read(&self.cache, name)?.filter(|manifest| manifest.schema == self.schema);
+        let Some(manifest) = manifest else {
+            return exec_err!(
+                "the cached result {name} has been removed, or replaced by one with other columns"
+            );
+        };
+        // Holding every piece now keeps them in place even if the result is replaced meanwhile.
+        let label = rows_label(name, manifest.generation);
+        let piece = |piece| match self
+            .cache
+            .get_pinned(piece_key(manifest.generation, piece), &label)
+        {
+            Ok(Some(parts)) => Ok(ChunkBatch::from_parts(parts)),
+            Ok(None) => Err(lost(name, "some of its rows are missing")),
+            Err(error) => Err(lost(name, error)),
+        };
+        let pieces: Vec<ChunkBatch> = (0..manifest.pieces).map(piece).collect::<Result<_>>()?;
+        let partitions = session.config().target_partitions();
+        let scan = ResultScan::new(
+            name,
+            &self.schema,
+            projection,
+            pieces,
+            manifest.rows as usize,
+            partitions,
+        )?;
+        Ok(DataSourceExec::from_data_source(scan))
+    }
+}

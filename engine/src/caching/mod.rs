@@ -1,0 +1,72 @@
+//! Opening the cache pool, and controlling it from SQL.
+
+mod cached_result;
+mod result_scan;
+mod statement;
+mod system_table;
+
+use std::path::PathBuf;
+
+use nearside_pmem_cache::{Cache as Pool, Options, Status, Verification};
+
+pub(crate) use cached_result::CachedResult;
+pub(crate) use statement::CacheStatement;
+pub(crate) use system_table::CacheTable;
+
+use crate::{Builder, Error, Result};
+
+/// A cache pool, for its administration. Other processes may be using it meanwhile.
+#[derive(Debug, Clone)]
+pub struct Cache(Pool);
+
+impl Cache {
+    /// Its size and contents. A label is a table's location and a column.
+    pub fn status(&self) -> Result<Status> {
+        self.0.status().map_err(pool_error)
+    }
+
+    /// Checks every entry against its checksum, and drops the damaged ones that can be read again.
+    pub fn verify(&self) -> Result<Verification> {
+        self.0.verify().map_err(pool_error)
+    }
+
+    /// Drops everything but cached results, which are the only copy. Returns the bytes freed.
+    pub fn clear(&self) -> Result<u64> {
+        self.0.clear().map_err(pool_error)
+    }
+}
+
+fn pool_error(error: nearside_pmem_cache::Error) -> Error {
+    std::io::Error::other(error.to_string()).into()
+}
+
+impl Builder {
+    /// The pool that a session with these settings would use.
+    pub fn open_cache(&self) -> Result<Cache> {
+        let mut options = Options::new(self.pool_dir()?);
+        if let Some(bytes) = self.cache_size {
+            options = options.with_size(bytes);
+        }
+        Pool::open(options).map(Cache).map_err(pool_error)
+    }
+
+    pub(crate) fn pool_dir(&self) -> Result<PathBuf> {
+        if self.no_cache {
+            return Err(Error::configuration("the cache is turned off"));
+        }
+        let default = || Some(dirs::cache_dir()?.join("nearside").join("cache"));
+        let dir = self.cache_dir.clone().or_else(default);
+        dir.ok_or_else(|| {
+            Error::configuration("this user has no cache folder; name one with --cache-dir")
+        })
+    }
+
+    /// Queries are right without a cache, so one that cannot be opened stops nothing.
+    pub(crate) fn pool_or_warning(&self) -> Option<Pool> {
+        let opened = (!self.no_cache).then(|| self.open_cache())?;
+        opened
+            .inspect_err(|error| log::warn!("running without the cache: {error}"))
+            .ok()
+            .map(|cache| cache.0)
+    }
+}

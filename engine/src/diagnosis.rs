@@ -1,0 +1,44 @@
+//! What Nearside would use on this machine, and why.
+
+use nearside_qat_io::software_engine;
+
+use crate::Builder;
+
+/// One choice between hardware and its fallback.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Finding {
+    /// `cache`, `decompressor` or `transport`.
+    pub part: &'static str,
+    /// What would be used.
+    pub choice: String,
+    /// Why.
+    pub reason: String,
+}
+
+impl Builder {
+    /// Looks at the machine without creating or changing anything.
+    pub fn diagnose(&self) -> Vec<Finding> {
+        let finding = |part, choice: &str, reason: &str| Finding {
+            part,
+            choice: choice.into(),
+            reason: reason.into(),
+        };
+        let cache = match self.pool_dir() {
+            Ok(dir) => {
+                let probe = nearside_pmem_cache::probe(&dir);
+                finding("cache", &probe.medium.to_string(), &probe.reason)
+            }
+            Err(error) => finding("cache", "none", &error.to_string()),
+        };
+        vec![
+            cache,
+            finding(
+                "decompressor",
+                software_engine().name(),
+                "this build has no QAT support",
+            ),
+            finding("transport", "tcp", "this build has no RDMA support"),
+        ]
+    }
+}

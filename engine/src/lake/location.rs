@@ -1,0 +1,127 @@
+//! Where a table is: a file, a folder or a pattern, in some store.
+
+use std::fmt;
+use std::path::{Component, PathBuf};
+
+use datafusion::common::{Result, plan_datafusion_err};
+use datafusion::execution::object_store::ObjectStoreUrl;
+use glob::{MatchOptions, Pattern};
+use object_store::path::Path;
+use percent_encoding::percent_decode_str;
+
+const WILDCARDS: [char; 3] = ['*', '?', '['];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Location {
+    pub(crate) store: ObjectStoreUrl,
+    /// Up to the first segment with a wildcard.
+    pub(crate) path: Path,
+    /// The rest.
+    pub(crate) glob: Option<Pattern>,
+}
+
+impl Location {
+    /// Keys are taken as written, as the AWS tools take them: only a `file://` URL has escapes.
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        let invalid = |cause: &dyn fmt::Display| {
+            plan_datafusion_err!("'{text}' is not a valid location: {cause}")
+        };
+        let (store, path, literal) = match text.split_once("://") {
+            Some((scheme, rest)) if !(scheme == "file" && rest.starts_with('/')) => {
+                let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+                if authority.contains('@') {
+                    return Err(plan_datafusion_err!(
+                        "a location must not hold credentials; use the AWS_* variables"
+                    ));
+                }
+                let store = ObjectStoreUrl::parse(format!("{scheme}://{authority}"));
+                (
+                    store.map_err(|_| invalid(&"its host or bucket is malformed"))?,
+                    path.to_owned(),
+                    false,
+                )
+            }
+            file_url => {
+                let written = file_url.map_or(text.into(), |(_, path)| {
+                    percent_decode_str(path).decode_utf8_lossy()
+                });
+                let path = absolute(&written).map_err(|error| invalid(&error))?;
+                (
+                    ObjectStoreUrl::local_filesystem(),
+                    path.to_string_lossy().into_owned(),
+                    path.exists(),
+                )
+            }
+        };
+
+        let first_wildcard = path.find(WILDCARDS).filter(|_| !literal);
+        let split = first_wildcard.map(|at| path[..at].rfind('/').map_or(0, |slash| slash + 1));
+        let (prefix, pattern) = path.split_at(split.unwrap_or(path.len()));
+        let glob = split.map(|_| Pattern::new(pattern.trim_end_matches('/')));
+        Ok(Self {
+            store,
+            path: Path::parse(prefix).map_err(|error| invalid(&error))?,
+            glob: glob.transpose().map_err(|error| invalid(&error.msg))?,
+        })
+    }
+
+    pub(crate) fn at(&self, path: Path) -> Self {
+        Self {
+            store: self.store.clone(),
+            path,
+            glob: None,
+        }
+    }
+
+    pub(crate) fn local_path(&self) -> Option<PathBuf> {
+        (self.store == ObjectStoreUrl::local_filesystem()).then(|| format!("/{}", self.path).into())
+    }
+
+    /// The segments of `file` below this location. `None` unless the pattern,
+    /// if there is one, matches the file or a folder that it is in.
+    pub(crate) fn segments_below(&self, file: &Path) -> Option<Vec<String>> {
+        let segments: Vec<String> = file
+            .prefix_match(&self.path)?
+            .map(|part| part.as_ref().to_owned())
+            .collect();
+        let options = MatchOptions {
+            require_literal_separator: true,
+            ..MatchOptions::new()
+        };
+        let matches = |glob: &Pattern| {
+            (1..=segments.len()).any(|n| glob.matches_with(&segments[..n].join("/"), options))
+        };
+        self.glob.as_ref().is_none_or(matches).then_some(segments)
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let store = if self.local_path().is_some() {
+            "/"
+        } else {
+            self.store.as_str()
+        };
+        write!(f, "{store}{}", self.path)?;
+        match &self.glob {
+            Some(glob) if self.path.as_ref().is_empty() => write!(f, "{glob}"),
+            Some(glob) => write!(f, "/{glob}"),
+            None => Ok(()),
+        }
+    }
+}
+
+fn absolute(path: &str) -> std::io::Result<PathBuf> {
+    let in_home = path
+        .strip_prefix("~/")
+        .and_then(|rest| Some(dirs::home_dir()?.join(rest)));
+    let mut resolved = PathBuf::new();
+    for component in std::path::absolute(in_home.unwrap_or_else(|| path.into()))?.components() {
+        resolved.push(component);
+        // Only the file system knows where `..` leads after a link.
+        if component == Component::ParentDir {
+            resolved = resolved.canonicalize()?;
+        }
+    }
+    Ok(resolved)
+}

@@ -1,0 +1,106 @@
+//! One schema for files that were written with different ones.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use datafusion::common::{Result, plan_datafusion_err};
+use datafusion::logical_expr::type_coercion::binary::binary_numeric_coercion;
+use nearside_physical_plans::Snapshot;
+
+use super::partitions::partition_type;
+
+/// Every column of any file, in the order first met, and then the partition columns.
+pub(super) fn table_schema(snapshot: &Snapshot) -> Result<SchemaRef> {
+    let mut files = snapshot.files.iter().map(|file| &file.data);
+    let mut fields = files
+        .next()
+        .map(|file| file.schema().fields().clone())
+        .unwrap_or_default();
+    for file in files {
+        fields = merged(&fields, file.schema().fields()).map_err(|(name, earlier, found)| {
+            let path = &file.meta().location;
+            plan_datafusion_err!(
+                "column {name} is {found} in {path} and {earlier} in other files of the table; \
+                 give it a type with CREATE EXTERNAL TABLE"
+            )
+        })?;
+    }
+
+    let mut partitions: Vec<(&str, Vec<&str>)> = vec![];
+    for (name, value) in snapshot.files.iter().flat_map(|file| &file.partition) {
+        let known = partitions
+            .iter()
+            .position(|(other, _)| other == name)
+            .unwrap_or_else(|| {
+                partitions.push((name, vec![]));
+                partitions.len() - 1
+            });
+        partitions[known].1.extend(value.as_deref());
+    }
+    partitions.retain(|(name, _)| fields.find(name).is_none());
+    let partitions = partitions
+        .iter()
+        .map(|(name, values)| Arc::new(Field::new(*name, partition_type(values), true)));
+    Ok(Arc::new(Schema::new(
+        fields.iter().cloned().chain(partitions).collect::<Fields>(),
+    )))
+}
+
+/// The error is a column's name and its two types.
+fn merged(earlier: &Fields, later: &Fields) -> Result<Fields, (String, DataType, DataType)> {
+    if earlier == later {
+        return Ok(earlier.clone());
+    }
+    let mut unmatched: HashMap<&String, &Field> = later
+        .iter()
+        .map(|field| (field.name(), field.as_ref()))
+        .collect();
+    let mut fields = vec![];
+    for field in earlier {
+        fields.push(match unmatched.remove(field.name()) {
+            Some(other) => wider_field(field, other).ok_or_else(|| {
+                (
+                    field.name().clone(),
+                    field.data_type().clone(),
+                    other.data_type().clone(),
+                )
+            })?,
+            None => field.as_ref().clone().with_nullable(true),
+        });
+    }
+    let added = later
+        .iter()
+        .filter(|field| unmatched.contains_key(field.name()));
+    fields.extend(added.map(|field| field.as_ref().clone().with_nullable(true)));
+    Ok(fields.into())
+}
+
+fn wider_field(a: &Field, b: &Field) -> Option<Field> {
+    let data_type = wider(a.data_type(), b.data_type())?;
+    Some(
+        a.clone()
+            .with_data_type(data_type)
+            .with_nullable(a.is_nullable() || b.is_nullable()),
+    )
+}
+
+fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
+    use DataType::*;
+    Some(match (a, b) {
+        _ if a == b => a.clone(),
+        (Null, other) | (other, Null) => other.clone(),
+        (Struct(a), Struct(b)) => Struct(merged(a, b).ok()?),
+        (List(a), List(b)) => List(Arc::new(wider_field(a, b)?)),
+        (List(a) | LargeList(a), List(b) | LargeList(b)) => LargeList(Arc::new(wider_field(a, b)?)),
+        // Two zones name the same instants. A time without a zone is not an instant.
+        (Timestamp(a_unit, zone), Timestamp(b_unit, other))
+            if zone.is_some() == other.is_some() =>
+        {
+            Timestamp(*a_unit.max(b_unit), zone.clone())
+        }
+        _ if a.is_string() && b.is_string() => Utf8View,
+        _ if a.is_numeric() && b.is_numeric() && (a.is_floating() || b.is_floating()) => Float64,
+        _ => binary_numeric_coercion(a, b)?,
+    })
+}

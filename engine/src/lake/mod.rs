@@ -1,0 +1,41 @@
+//! Finds tables in object stores, with no set-up.
+
+mod data_schema;
+mod factory;
+mod listing;
+mod location;
+mod merge;
+mod partitions;
+mod stores;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nearside_physical_plans::{Memo, ScanContext, Snapshot};
+
+pub(crate) use data_schema::{DataSchema, stem};
+pub(crate) use factory::ParquetFactory;
+pub(crate) use location::Location;
+pub(crate) use stores::Stores;
+
+/// What every table of a session shares.
+#[derive(Debug)]
+pub(crate) struct Lake {
+    pub(crate) stores: Arc<Stores>,
+    pub(crate) scans: Arc<ScanContext>,
+    max_staleness: Duration,
+    /// By location, with when the listing began. Used only with a staleness.
+    snapshots: Memo<String, (Instant, Arc<Snapshot>)>,
+}
+
+impl Lake {
+    pub(crate) fn new(stores: Arc<Stores>, scans: ScanContext, max_staleness: Duration) -> Self {
+        const REMEMBERED_FILES: usize = 100_000;
+        Self {
+            stores,
+            scans: Arc::new(scans),
+            max_staleness,
+            snapshots: Memo::new(REMEMBERED_FILES),
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Opens each store and storage node when it is first named.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use datafusion::common::Result;
+use datafusion::execution::object_store::{ObjectStoreRegistry, ObjectStoreUrl};
+use nearside_ndp_pushdown::{Client, NodeStore, PrefixNode};
+use nearside_physical_plans::{NearData, Store};
+use nearside_qat_io::{StoreOptions, Traffic, counted, open_store};
+use object_store::ObjectStore;
+use object_store::path::Path;
+use parking_lot::Mutex;
+use url::{Position, Url};
+
+use super::Location;
+use crate::{Builder, Security};
+
+/// Stores whose ETags tell versions apart in any process, by how they display themselves.
+const CLOUD_STORES: [&str; 3] = ["AmazonS3(", "GoogleCloudStorage(", "MicrosoftAzure"];
+
+/// The session's store registry. A store that the embedder registers comes first.
+#[derive(Debug)]
+pub(crate) struct Stores {
+    registered: Arc<dyn ObjectStoreRegistry>,
+    options: StoreOptions,
+    security: Security,
+    traffic: Arc<Traffic>,
+    opened: Mutex<HashMap<ObjectStoreUrl, Opened>>,
+    /// From `--ndp`, longest prefix first.
+    nodes: Vec<(Location, Arc<dyn NearData>)>,
+}
+
+#[derive(Debug, Clone)]
+struct Opened {
+    store: Arc<Store>,
+    /// The embedder's store that it wraps.
+    registered: Option<Arc<dyn ObjectStore>>,
+    /// Set if the store is itself a storage node.
+    node: Option<Arc<dyn NearData>>,
+}
+
+impl Stores {
+    pub(crate) fn new(
+        settings: &Builder,
+        registered: Arc<dyn ObjectStoreRegistry>,
+    ) -> Result<Self> {
+        let traffic = Arc::<Traffic>::default();
+        let mut nodes: Vec<(Location, Arc<dyn NearData>)> = vec![];
+        for (prefix, address) in &settings.nodes {
+            let prefix = Location::parse(prefix)?;
+            let client = Client::new(address, &settings.security, traffic.clone())?;
+            nodes.push((
+                prefix.clone(),
+                Arc::new(PrefixNode::new(client, prefix.path)),
+            ));
+        }
+        nodes.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.path.as_ref().len()));
+        Ok(Self {
+            registered,
+            options: settings.store_options.clone(),
+            security: settings.security.clone(),
+            traffic,
+            opened: Mutex::default(),
+            nodes,
+        })
+    }
+
+    pub(crate) fn traffic(&self) -> &Traffic {
+        &self.traffic
+    }
+
+    pub(super) fn store(&self, url: &ObjectStoreUrl) -> Result<Arc<Store>> {
+        Ok(self.open(url)?.store)
+    }
+
+    /// The storage node that holds an object of a store that is open.
+    pub(super) fn node_of(&self, url: &ObjectStoreUrl, path: &Path) -> Option<Arc<dyn NearData>> {
+        let named = self
+            .nodes
+            .iter()
+            .find(|(prefix, _)| &prefix.store == url && path.prefix_matches(&prefix.path));
+        named
+            .map(|(_, node)| node.clone())
+            .or_else(|| self.opened.lock().get(url)?.node.clone())
+    }
+
+    fn open(&self, url: &ObjectStoreUrl) -> Result<Opened> {
+        let parsed: &Url = url.as_ref();
+        // DataFusion's default local store cannot tell an overwrite within one clock tick.
+        let is_default =
+            |store: &Arc<dyn ObjectStore>| store.to_string() == "LocalFileSystem(file:///)";
+        let registered = self
+            .registered
+            .get_store(parsed)
+            .ok()
+            .filter(|store| !is_default(store));
+        let address_of = |store: &Option<Arc<dyn ObjectStore>>| {
+            store.as_ref().map(|store| Arc::as_ptr(store).addr())
+        };
+
+        let mut opened = self.opened.lock();
+        if let Some(known) = opened
+            .get(url)
+            .filter(|known| address_of(&known.registered) == address_of(&registered))
+        {
+            return Ok(known.clone());
+        }
+        let mut node: Option<Arc<dyn NearData>> = None;
+        let (identity, objects) = match &registered {
+            Some(store) => (
+                identity_of(url, store),
+                counted(store.clone(), self.traffic.clone()),
+            ),
+            None if parsed.scheme() == "ndp" => {
+                let client = Client::new(parsed.authority(), &self.security, self.traffic.clone())?;
+                node = Some(Arc::new(PrefixNode::new(client.clone(), Path::default())));
+                (
+                    url.to_string(),
+                    Arc::new(NodeStore::new(client)) as Arc<dyn ObjectStore>,
+                )
+            }
+            None => {
+                let opened = open_store(parsed, &self.options, self.traffic.clone())?;
+                (opened.identity, opened.store)
+            }
+        };
+        let new = Opened {
+            store: Arc::new(Store::new(url.clone(), identity, objects)),
+            registered,
+            node,
+        };
+        opened.insert(url.clone(), new.clone());
+        Ok(new)
+    }
+}
+
+/// Another kind of store, such as one in memory, may reuse its ETags. What is
+/// cached from it serves only this registration.
+fn identity_of(url: &ObjectStoreUrl, store: &Arc<dyn ObjectStore>) -> String {
+    let name = store.to_string();
+    match CLOUD_STORES.iter().any(|cloud| name.starts_with(cloud)) {
+        true => format!("{url} {name}"),
+        false => format!(
+            "{url} {} {:p} {:?}",
+            std::process::id(),
+            Arc::as_ptr(store),
+            SystemTime::now()
+        ),
+    }
+}
+
+impl ObjectStoreRegistry for Stores {
+    fn register_store(
+        &self,
+        url: &Url,
+        store: Arc<dyn ObjectStore>,
+    ) -> Option<Arc<dyn ObjectStore>> {
+        self.registered.register_store(url, store)
+    }
+
+    fn deregister_store(&self, url: &Url) -> Result<Arc<dyn ObjectStore>> {
+        self.registered.deregister_store(url)
+    }
+
+    fn get_store(&self, url: &Url) -> Result<Arc<dyn ObjectStore>> {
+        Ok(self
+            .store(&ObjectStoreUrl::parse(&url[..Position::BeforePath])?)?
+            .objects()
+            .clone())
+    }
+}

@@ -1,0 +1,35 @@
+//! Counters of where a session's data came from.
+
+/// Totals since the session was built. Concurrent queries add to the same ones.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// All that was read from storage, a node's replies included.
+    pub storage_bytes: u64,
+    /// Requests to stores and nodes, listings and version checks included.
+    pub storage_requests: u64,
+    /// Row groups that a storage node filtered.
+    pub pushed_row_groups: u64,
+    /// Bytes of column chunks that the cache served.
+    pub cache_bytes: u64,
+    /// Bytes exchanged between workers. Zero for a session that runs in one process.
+    pub shuffle_bytes: u64,
+}
+
+impl Statistics {
+    /// What has been added since `earlier` was taken.
+    #[must_use]
+    pub fn since(&self, earlier: &Self) -> Self {
+        Self {
+            storage_bytes: self.storage_bytes.saturating_sub(earlier.storage_bytes),
+            storage_requests: self
+                .storage_requests
+                .saturating_sub(earlier.storage_requests),
+            pushed_row_groups: self
+                .pushed_row_groups
+                .saturating_sub(earlier.pushed_row_groups),
+            cache_bytes: self.cache_bytes.saturating_sub(earlier.cache_bytes),
+            shuffle_bytes: self.shuffle_bytes.saturating_sub(earlier.shuffle_bytes),
+        }
+    }
+}
