@@ -3,7 +3,8 @@
 import csv
 import io
 import math
-import re
+
+from . import dialect
 
 Row = list[str]
 
@@ -23,7 +24,7 @@ def difference(sql: str, expected_csv: str, actual_csv: str) -> str | None:
     ):
         if len(got) != len(wanted) or not all(map(_same, wanted, got)):
             return f"the row {got} instead of {wanted}"
-    keys = _sort_columns(sql, header)
+    keys = dialect.sort_columns(dialect.parse(sql), header)
     for position, (wanted, got) in enumerate(zip(expected, actual, strict=True), start=1):
         if not all(_same(wanted[key], got[key]) for key in keys):
             return f"row {position} is out of order: {got}"
@@ -34,13 +35,6 @@ def _parse(text: str) -> tuple[Row, list[Row]]:
     # A lone NULL may be written as an empty line.
     rows = [row or [""] for row in csv.reader(io.StringIO(text, newline=""))]
     return (rows[0], rows[1:]) if rows else ([], [])
-
-
-def _sort_columns(sql: str, header: Row) -> list[int]:
-    """The result's columns that the statement's last clause orders by."""
-    clause = re.search(r"\border\s+by\b([^()]*)$", sql, re.IGNORECASE)
-    words = re.findall(r"\w+", clause[1]) if clause else []
-    return [index for index, name in enumerate(header) if name in words]
 
 
 def _number(cell: str) -> float | None:

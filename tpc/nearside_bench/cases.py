@@ -10,8 +10,9 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from . import planning, variants
 from .processes import environment, progress, run
-from .results import CaseResult
+from .results import CaseResult, Series
 from .runner import Runner, median_of_later_passes
 from .session import Engine
 from .testbed import Testbed
@@ -21,6 +22,8 @@ DELAY_SECONDS = 0.02
 FILLING_PASSES = 2
 REPEATS = 11
 POOL_SHARES = (100, 75, 50)
+SHUFFLE_SEEDS = (1, 2, 3)
+WIDE_JOIN_TABLES = 30
 
 ENGINES = [
     "nearside",
@@ -90,10 +93,55 @@ class Cases:
         _compare(case, ["nearside"], list(peers))
         _compare(case, ["nearside pass 2"], [f"{peer} pass 2" for peer in peers])
         case.add_ratio("seconds", "nearside", "nearside pass 2")
+        case.add_worst_ratio("nearside", "datafusion")
+        case.add_worst_ratio("nearside pass 2", "datafusion pass 2")
         for series in case.series:
             if series.engine == "nearside" and series.total:
                 read = sum(line["storage_bytes"] for line in series.statistics.values())
                 case.figures["bytes that nearside read from storage"] = read
+
+    def shuffle(self, case: CaseResult) -> None:
+        """as warm, with the FROM lists as written and shuffled"""
+        if not self.runner.wants("nearside"):
+            return
+        # The orders of a query run side by side, so that drift affects them alike.
+        orders: list[tuple[str, Query]] = []
+        for query in self.queries:
+            seeded = [(f"seed {seed}", variants.shuffled(query, seed)) for seed in SHUFFLE_SEEDS]
+            if shuffled := [(name, variant) for name, variant in seeded if variant]:
+                orders += [("as written", query), *shuffled]
+        if not orders:
+            progress("skipping the shuffle case: no query has a FROM list to shuffle")
+            return
+        queries = [query for _, query in orders]
+        passes = self.runner.run(case, "nearside", self._warm(case), queries, self.warm_passes)
+        case.series += _fastest_by_order(orders, passes)
+        for seed in SHUFFLE_SEEDS:
+            case.add_worst_ratio(f"seed {seed}", "as written")
+        for seed in SHUFFLE_SEEDS:
+            case.add_worst_ratio("as written", f"seed {seed}")
+        if case.figures:
+            case.figures["worst ratio, either way"] = max(case.figures.values())
+
+    def planning(self, case: CaseResult) -> None:
+        """as warm, the time to plan in a new process, with Nearside's rules and without"""
+        if not self.runner.wants("nearside"):
+            return
+        wide = variants.wide_join(self.testbed.workload.foreign_keys, WIDE_JOIN_TABLES)
+        engine, queries = self._warm(case), [*self.queries, wide]
+        on = planning.measure(self.runner, "nearside", engine, queries, settings=())
+        off = planning.measure(self.runner, "rules-off", engine, queries, planning.RULES_OFF)
+        case.series += [on, off]
+        added = {
+            name: on.queries[name]["milliseconds"] - off.queries[name]["milliseconds"]
+            for name in (query.name for query in self.queries)
+        }
+        worst = max(added, key=added.__getitem__)
+        case.figures |= {
+            "ms that the rules add, median": median(added.values()),
+            f"ms that the rules add, at most ({worst})": added[worst],
+            f"ms to plan a {wide.name}": on.queries[wide.name]["milliseconds"],
+        }
 
     def scan(self, case: CaseResult) -> None:
         """as warm, the median of ten runs of one scan"""
@@ -192,6 +240,8 @@ CASES: dict[str, Callable[[Cases, CaseResult], None]] = {
         Cases.cold,
         Cases.first,
         Cases.warm,
+        Cases.shuffle,
+        Cases.planning,
         Cases.scan,
         Cases.pool,
         Cases.lookup,
@@ -199,6 +249,16 @@ CASES: dict[str, Callable[[Cases, CaseResult], None]] = {
         Cases.pressure,
     )
 }
+
+
+def _fastest_by_order(orders: list[tuple[str, Query]], passes: list[Series]) -> list[Series]:
+    """One series for each order of the tables. A query must be right in every pass."""
+    by_order = {name: Series(name, passes[0].version) for name, _ in orders}
+    for name, query in orders:
+        if all(query.name in series.queries for series in passes):
+            seconds = min(series.queries[query.name]["seconds"] for series in passes)
+            by_order[name].queries[(query.variant_of or query).name] = {"seconds": seconds}
+    return list(by_order.values())
 
 
 def _pool_options(pool: Path, size: str | None) -> list[str]:

@@ -94,7 +94,11 @@ def main() -> None:
     with options.stats.open("a") as stats:
         for sql in statements():
             start = time.perf_counter()
-            result = execute(sql)
+            try:
+                result = execute(sql)
+            except Exception as error:
+                print(json.dumps({"error": str(error)}), file=stats, flush=True)
+                continue
             elapsed_ms = (time.perf_counter() - start) * 1000
             rows = zip(*(column.to_pylist() for column in result.columns), strict=True)
             csv.writer(sys.stdout).writerows([result.column_names, *rows])

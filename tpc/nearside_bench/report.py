@@ -3,7 +3,13 @@
 from .results import CaseResult, Cost, Series
 
 # For each quantity: its heading, its unit, and its decimal places.
-COLUMNS = {"seconds": ("s", 1, 3), "bytes": ("MB", 1e6, 2), "requests": ("requests", 1, 0)}
+COLUMNS = {
+    "seconds": ("s", 1, 3),
+    "milliseconds": ("ms", 1, 1),
+    "bytes": ("MB", 1e6, 2),
+    "requests": ("requests", 1, 0),
+}
+TIMES = ("seconds", "milliseconds")
 
 
 def cost_text(cost: Cost) -> str:
@@ -17,6 +23,11 @@ def case_text(case: CaseResult) -> str:
     lines = [f"- {name}: {_figure(value)}" for name, value in case.figures.items()]
     if versions := [f"{series.engine} {series.version}" for series in case.series]:
         lines.append(f"- versions: {', '.join(versions)}")
+    lines += [
+        f"- {series.engine} did not finish {query}: {message}"
+        for series in case.series
+        for query, message in series.unfinished.items()
+    ]
     lines += [f"- FAILED {failure}" for failure in case.failures]
     if lines:
         parts.append("\n".join(lines))
@@ -35,7 +46,7 @@ def _table(all_series: list[Series]) -> str:
     for series in all_series:
         for quantity, (unit, _, _) in COLUMNS.items():
             if any(quantity in cost for cost in costs(series)):
-                heading = f"{series.engine} {unit}" if quantity == "seconds" else unit
+                heading = f"{series.engine} {unit}" if quantity in TIMES else unit
                 columns.append([heading, *(_amount(cost, quantity) for cost in costs(series))])
         if series is not all_series[0]:
             columns.append(
@@ -54,7 +65,8 @@ def _amount(cost: Cost, quantity: str) -> str:
 
 
 def _time_ratio(first: Cost, other: Cost) -> str:
-    return f"{first['seconds'] / other['seconds']:.2f}" if first and other else ""
+    shared = (time for time in TIMES if time in first and other.get(time))
+    return next((f"{first[time] / other[time]:.2f}" for time in shared), "")
 
 
 def _figure(value: float) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 # "seconds", and across the link "bytes", and through the proxy "requests".
+# Planning is in "milliseconds".
 Cost = dict[str, float]
 
 
@@ -19,9 +20,25 @@ class Series:
     """Only those that were answered correctly."""
     statistics: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The engine's own line for each query."""
+    unfinished: dict[str, str] = field(default_factory=dict)
+    """For each query that ended in an error or a time-out, the message."""
     start_and_exit: Cost = field(default_factory=dict)
     total: Cost = field(default_factory=dict)
     """Empty unless every query was answered correctly."""
+
+    def shared_seconds(self, other: "Series") -> dict[str, tuple[float, float]]:
+        """Both times of each query that both answered correctly."""
+        return {
+            query: (cost["seconds"], other.queries[query]["seconds"])
+            for query, cost in self.queries.items()
+            if "seconds" in other.queries.get(query, {})
+        }
+
+    def time_ratio(self, other: "Series") -> float | None:
+        """Over the queries that both answered correctly."""
+        shared = self.shared_seconds(other).values()
+        theirs = sum(seconds for _, seconds in shared)
+        return sum(seconds for seconds, _ in shared) / theirs if theirs else None
 
 
 @dataclass
@@ -33,11 +50,26 @@ class CaseResult:
     failures: list[str] = field(default_factory=list)
 
     def add_ratio(self, quantity: str, engine: str, other: str) -> None:
-        """Adds the ratio of two series' totals, if both have one."""
-        totals = {series.engine: series.total.get(quantity) for series in self.series}
-        ours, theirs = totals.get(engine), totals.get(other)
-        if ours is not None and theirs:
-            self.figures[f"{quantity}, {engine} / {other}"] = ours / theirs
+        """Adds the ratio of two series' totals, or else of the time of what both finished."""
+        ours, theirs = self._find(engine), self._find(other)
+        if not ours or not theirs:
+            return
+        name = f"{quantity}, {engine} / {other}"
+        if quantity in ours.total and theirs.total.get(quantity):
+            self.figures[name] = ours.total[quantity] / theirs.total[quantity]
+        elif quantity == "seconds" and (ratio := ours.time_ratio(theirs)):
+            count = len(ours.shared_seconds(theirs))
+            self.figures[f"{name}, only the {count} queries that both finished"] = ratio
+
+    def add_worst_ratio(self, engine: str, other: str) -> None:
+        """Adds the highest ratio of one query's times."""
+        ours, theirs = self._find(engine), self._find(other)
+        if ours and theirs and (shared := ours.shared_seconds(theirs)):
+            ratio, query = max((a / b, query) for query, (a, b) in shared.items())
+            self.figures[f"worst query, {engine} / {other} ({query})"] = ratio
+
+    def _find(self, engine: str) -> Series | None:
+        return next((series for series in self.series if series.engine == engine), None)
 
 
 @dataclass

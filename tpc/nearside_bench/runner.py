@@ -3,6 +3,7 @@
 import hashlib
 import re
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from statistics import median
 from . import answers, report, servers
 from .processes import BenchError, progress
 from .results import CaseResult, Cost, Series
-from .session import Engine, Meters, Reply, Session, session
+from .session import Engine, Meters, Reply, Session, StatementError, session
 from .testbed import Testbed
 from .tools import WORK
 from .workloads import Query
@@ -30,6 +31,15 @@ class Stopwatch:
 
     def _read(self) -> Cost:
         return {quantity: meter() for quantity, meter in self._meters.items()}
+
+
+@dataclass
+class Step:
+    """One query in one pass."""
+
+    series: Series
+    query: Query
+    csv: str | None = None
 
 
 @dataclass
@@ -74,45 +84,80 @@ class Runner:
         expected = list(self._reference_answers(queries))
         servers.read_into_page_cache(self.testbed.workload)
         log = self.testbed.logs / (re.sub(r"\W+", "-", f"{case.name} {name}") + ".log")
-        measured = []
+        measured = [
+            Series(name if number == 1 else f"{name} pass {number}", self.nearside_version)
+            for number in range(1, passes + 1)
+        ]
+        steps = [Step(series, query) for series in measured for query in queries]
+        waiting = deque(steps)
+        processes = 0
+        while waiting:
+            processes += 1
+            own_log = log if processes == 1 else log.with_stem(f"{log.stem}-{processes}")
+            self._run_process(case, engine, own_log, measured, waiting)
+
+        # Answers are compared afterwards: a pause between queries would be free time in which to
+        # fill a cache.
+        for step, answer in zip(steps, expected * passes, strict=True):
+            series, query = step.series, step.query
+            if step.csv is not None and (wrong := answers.difference(query.sql, answer, step.csv)):
+                case.failures.append(f"{series.engine}: {query.name} is wrong: {wrong}")
+                del series.queries[query.name], series.statistics[query.name]
+        for series in measured:
+            if len(series.queries) == len(queries):
+                series.total = _total(series)
+        return measured
+
+    def _run_process(
+        self,
+        case: CaseResult,
+        engine: Engine,
+        log: Path,
+        measured: list[Series],
+        waiting: deque[Step],
+    ) -> None:
+        """Takes steps until none is left, or one leaves the process unusable."""
         stopwatch = Stopwatch(engine.meters)
         with session(engine, log, self.timeout) as process:
             version = process.execute("select 1").statistics.get("version", self.nearside_version)
+            for series in measured:
+                series.version = version
             start = stopwatch.lap()
-            for number in range(1, passes + 1):
-                series = Series(name if number == 1 else f"{name} pass {number}", version)
-                # Answers are compared afterwards: a pause between queries would be free time
-                # in which to fill a cache.
-                replies = [_timed(process, stopwatch, case, series, query) for query in queries]
-                measured.append((series, replies))
+            while waiting:
+                step = waiting.popleft()
+                if any(step.query.name in series.unfinished for series in measured):
+                    continue
+                try:
+                    step.csv = _timed(process, stopwatch, case, step.series, step.query).csv
+                except BenchError as error:
+                    _give_up(case, engine, step, error)
+                    stopwatch.lap()
+                    if not (engine.is_peer and isinstance(error, StatementError)):
+                        return
             process.finish()
             end = stopwatch.lap()
-
-        measured[0][0].start_and_exit = {
+        measured[0].start_and_exit = {
             quantity: start[quantity] + end[quantity] for quantity in start
         }
-        for series, replies in measured:
-            for query, answer, reply in zip(queries, expected, replies, strict=True):
-                if wrong := answers.difference(query.sql, answer, reply.csv):
-                    case.failures.append(f"{series.engine}: {query.name} is wrong: {wrong}")
-                    del series.queries[query.name], series.statistics[query.name]
-            if len(series.queries) == len(queries):
-                series.total = _total(series)
-        return [series for series, _ in measured]
 
     def _reference_answers(self, queries: Sequence[Query]) -> Iterator[str]:
         """DuckDB's answers on the local files, kept so that a run of one engine is checked too."""
-        paths = {query: self._answer_path(query) for query in queries}
+        originals = [query.variant_of or query for query in queries]
+        paths = {query: self._answer_path(query) for query in originals}
         if missing := [query for query, path in paths.items() if not path.exists()]:
             progress(f"computing {len(missing)} reference answers")
             log = self.testbed.logs / "reference.log"
             with session(self.testbed.local_peer("duckdb"), log, self.timeout) as duckdb:
                 for query in missing:
                     partial = paths[query].with_suffix(".partial")
-                    partial.write_bytes(duckdb.execute(query.sql).csv.encode())
-                    self.testbed.workload.certify(query, partial)
+                    try:
+                        partial.write_bytes(duckdb.execute(query.sql).csv.encode())
+                    except BenchError as error:
+                        raise BenchError(f"no reference for {query.name}: {error}") from error
+                    if certify := self.testbed.workload.certify:
+                        certify(query, partial)
                     partial.replace(paths[query])
-        return (path.read_bytes().decode() for path in paths.values())
+        return (paths[query].read_bytes().decode() for query in originals)
 
     def _answer_path(self, query: Query) -> Path:
         folder = WORK / "answers" / self.testbed.workload.name
@@ -123,7 +168,7 @@ class Runner:
 def median_of_later_passes(passes: list[Series]) -> list[Series]:
     """For one short query, whose single times are noisy. The first pass is the warm-up."""
     if not all(series.total for series in passes):
-        return []
+        return [series for series in passes if series.unfinished]
     first, *later = passes
     cost = {
         quantity: median(series.total[quantity] for series in later) for quantity in first.total
@@ -134,14 +179,19 @@ def median_of_later_passes(passes: list[Series]) -> list[Series]:
 def _timed(
     process: Session, stopwatch: Stopwatch, case: CaseResult, series: Series, query: Query
 ) -> Reply:
-    try:
-        reply = process.execute(query.sql)
-    except BenchError as error:
-        raise BenchError(f"{query.name}: {error}") from error
+    reply = process.execute(query.sql)
     cost = stopwatch.lap() | {"seconds": reply.seconds}
     series.queries[query.name], series.statistics[query.name] = cost, reply.statistics
     progress(f"  {case.name}, {series.engine}, {query.name}: {report.cost_text(cost)}")
     return reply
+
+
+def _give_up(case: CaseResult, engine: Engine, step: Step, error: BenchError) -> None:
+    """A peer's error is a result. Nearside's is a failure of the run."""
+    step.series.unfinished[step.query.name] = str(error)
+    progress(f"  {case.name}, {step.series.engine}, {step.query.name}: {error}")
+    if not engine.is_peer:
+        case.failures.append(f"{step.series.engine}: {step.query.name}: {error}")
 
 
 def _total(series: Series) -> Cost:

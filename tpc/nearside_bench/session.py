@@ -24,8 +24,12 @@ class Engine:
     command: Command
     variables: Mapping[str, str] = field(default_factory=dict)
     meters: Meters = field(default_factory=dict)
-    times_itself: bool = False
-    """True of the peers, so that turning their results into text in Python is not charged."""
+    is_peer: bool = False
+    """A peer times itself, so that turning its results into text in Python is not charged."""
+
+
+class StatementError(BenchError):
+    """The engine answered with an error. A peer then takes the next statement."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,9 @@ class Session:
         if not line:
             raise self._failure()
         statistics = json.loads(line)
-        if self.engine.times_itself:
+        if "error" in statistics:
+            raise StatementError(" ".join(statistics["error"].split()))
+        if self.engine.is_peer:
             seconds = statistics["elapsed_ms"] / 1000
         return Reply(seconds, self.results.read().decode(), statistics)
 

@@ -26,7 +26,7 @@ class Testbed:
 
     def local_peer(self, name: str, *options: str) -> Engine:
         command = self._peer(Path(sys.executable), name, str(self.workload.folder), *options)
-        return Engine(command, times_itself=True)
+        return Engine(command, is_peer=True)
 
     def remote_peer(self, name: str, *options: str, delay: float = 0) -> Engine:
         """DuckDB or DataFusion on MinIO."""
@@ -36,7 +36,7 @@ class Testbed:
             options += (f"--httpfs={httpfs}",)
         address, meters = self._route(self._minio, delay)
         command = self._peer(python, name, servers.s3_url(self.workload), *options)
-        return Engine(command, servers.s3_variables(address), meters, times_itself=True)
+        return Engine(command, servers.s3_variables(address), meters, is_peer=True)
 
     def nearside_on_node(self, *options: str, delay: float = 0) -> Engine:
         """Nearside on a node that has the files on its disk."""

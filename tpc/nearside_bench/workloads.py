@@ -5,9 +5,11 @@ import subprocess
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow.parquet
 
+from . import tpcds_queries
 from .processes import BenchError, progress, run
 from .tools import WORK
 
@@ -16,6 +18,16 @@ from .tools import WORK
 class Query:
     name: str
     sql: str
+    variant_of: "Query | None" = None
+    """The query whose answer this one must give."""
+
+
+class Column(NamedTuple):
+    table: str
+    name: str
+
+
+ForeignKey = tuple[Column, Column]
 
 
 @dataclass(frozen=True)
@@ -27,7 +39,9 @@ class Workload:
     """Filters and aggregates the largest table."""
     lookup: Query
     """Selects a few rows from all over the largest table."""
-    certify: Callable[[Query, Path], None]
+    foreign_keys: list[ForeignKey]
+    """Enough of them to generate joins from."""
+    certify: Callable[[Query, Path], None] | None = None
     """Raises `BenchError` if the suite has an official answer and this CSV file is not it."""
 
     @property
@@ -39,12 +53,14 @@ class Workload:
         return sorted(self.folder.glob("*.parquet"))
 
     def select(self, names: Iterable[str]) -> list[Query]:
-        """The queries with these names, such as `q6` or `6`."""
-        known = {query.name.removeprefix("q"): query for query in self.queries}
-        try:
-            return [known[name] for name in dict.fromkeys(name.lstrip("qQ") for name in names)]
-        except KeyError as name:
-            raise BenchError(f"there is no query {name}") from None
+        """The queries with these names, such as `q6`, `6` or `14a`. `14` is both its parts."""
+        chosen = []
+        for name in names:
+            pattern = f"q{re.escape(name.lstrip('qQ'))}[ab]?"
+            if not (found := [each for each in self.queries if re.fullmatch(pattern, each.name)]):
+                raise BenchError(f"there is no query {name}")
+            chosen += found
+        return list(dict.fromkeys(chosen))
 
     def touched_bytes(self, queries: Iterable[Query]) -> int:
         """The size in Parquet of the columns that the queries name. No two tables share a name."""
@@ -71,7 +87,54 @@ def tpch(nearside_tpc: Path, scale: float) -> Workload:
     one_date = (
         "SELECT l_orderkey, l_shipdate, l_linenumber FROM lineitem WHERE l_shipdate = '1995-01-17'"
     )
-    return Workload(data, queries, queries[5], Query("one-date", one_date), certify)
+    foreign_keys = _foreign_keys(
+        "lineitem.l_orderkey orders.o_orderkey",
+        "lineitem.l_partkey part.p_partkey",
+        "lineitem.l_suppkey supplier.s_suppkey",
+        "partsupp.ps_partkey part.p_partkey",
+        "partsupp.ps_suppkey supplier.s_suppkey",
+        "orders.o_custkey customer.c_custkey",
+        "customer.c_nationkey nation.n_nationkey",
+        "supplier.s_nationkey nation.n_nationkey",
+        "nation.n_regionkey region.r_regionkey",
+    )
+    return Workload(data, queries, queries[5], Query("one-date", one_date), foreign_keys, certify)
 
 
-SUITES = {"tpch": tpch}
+def tpcds(nearside_tpc: Path, scale: float) -> Workload:
+    name = f"tpcds-sf{scale:g}"
+    data, folder = WORK / "data" / name, WORK / "queries" / name
+    progress(f"preparing {data} and {folder}")
+    statements = tpcds_queries.statements(WORK / "downloads")
+    run([nearside_tpc, "generate", "--suite=tpcds", f"--scale={scale}", data])
+    queries = {name: Query(name, sql) for name, sql in statements.items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    for query in queries.values():
+        (folder / f"{query.name}.sql").write_text(f"{query.sql};\n")
+
+    one_date = (
+        "SELECT ss_ticket_number, ss_sold_date_sk, ss_item_sk FROM store_sales"
+        " WHERE ss_sold_date_sk = 2451813"
+    )
+    foreign_keys = _foreign_keys(
+        "store_sales.ss_sold_date_sk date_dim.d_date_sk",
+        "store_sales.ss_item_sk item.i_item_sk",
+        "store_sales.ss_customer_sk customer.c_customer_sk",
+        "store_sales.ss_store_sk store.s_store_sk",
+        "web_sales.ws_sold_date_sk date_dim.d_date_sk",
+        "web_sales.ws_item_sk item.i_item_sk",
+        "web_sales.ws_bill_customer_sk customer.c_customer_sk",
+        "customer.c_current_addr_sk customer_address.ca_address_sk",
+    )
+    return Workload(
+        data, list(queries.values()), queries["q28"], Query("one-date", one_date), foreign_keys
+    )
+
+
+def _foreign_keys(*pairs: str) -> list[ForeignKey]:
+    return [
+        (Column(*source.split(".")), Column(*to.split("."))) for source, to in map(str.split, pairs)
+    ]
+
+
+SUITES = {"tpch": tpch, "tpcds": tpcds}

@@ -1,6 +1,7 @@
-//! Checks query results against the official TPC-H answers.
+//! Checks query results against the official TPC-H answers, and generates TPC-DS.
 
 mod answers;
 mod tolerance;
+pub mod tpcds;
 
 pub use answers::{WrongAnswer, check_answer};

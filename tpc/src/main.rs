@@ -1,28 +1,40 @@
-//! `nearside-tpc`: TPC-H data, queries and answers for the benchmark and for work by hand.
+//! `nearside-tpc`: TPC-H and TPC-DS for the benchmark and for work by hand.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{fs, io};
 
 use clap::Parser;
-use nearside_tpc::{WrongAnswer, check_answer};
+use nearside_tpc::{WrongAnswer, check_answer, tpcds};
 use nearside_tpch_data::{QUERY_NUMBERS, generate, query_at_scale};
 
-/// TPC-H data, queries and answers
+/// TPC-H data, queries and answers, and TPC-DS data
 #[derive(Parser)]
 #[command(name = "nearside-tpc", version)]
 enum Command {
-    /// Write the eight tables as DIR/<table>.parquet, keeping files that exist
-    Generate(Output),
-    /// Write the queries as DIR/q1.sql to DIR/q22.sql
+    /// Write the tables as DIR/<table>.parquet, keeping files that exist
+    Generate {
+        /// Whose tables to write
+        #[arg(long, value_enum, default_value_t = Suite::Tpch)]
+        suite: Suite,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Write the TPC-H queries as DIR/q1.sql to DIR/q22.sql
     Queries(Output),
-    /// Compare a result at scale 1 with the official answer
+    /// Compare a TPC-H result at scale 1 with the official answer
     Check {
         /// The query's number
         query: usize,
         /// The result, as CSV with a header line
         file: PathBuf,
     },
+}
+
+#[derive(Clone, clap::ValueEnum)]
+enum Suite {
+    Tpch,
+    Tpcds,
 }
 
 #[derive(clap::Args)]
@@ -38,6 +50,8 @@ struct Output {
 enum Error {
     #[error(transparent)]
     Generate(#[from] nearside_tpch_data::Error),
+    #[error(transparent)]
+    GenerateTpcds(#[from] tpcds::Error),
     #[error("cannot write the queries to {}: {}", .0.display(), .1)]
     WriteQueries(PathBuf, io::Error),
     #[error("cannot read {}: {}", .0.display(), .1)]
@@ -58,7 +72,10 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<(), Error> {
     match command {
-        Command::Generate(Output { scale, dir }) => Ok(generate(&dir, scale)?),
+        Command::Generate { suite, output } => match suite {
+            Suite::Tpch => Ok(generate(&output.dir, output.scale)?),
+            Suite::Tpcds => Ok(tpcds::generate(&output.dir, output.scale)?),
+        },
         Command::Queries(Output { scale, dir }) => {
             write_queries(&dir, scale).map_err(|error| Error::WriteQueries(dir, error))
         }

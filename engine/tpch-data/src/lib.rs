@@ -5,12 +5,12 @@ mod queries;
 mod tables;
 mod writer;
 
-use std::fs;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
 pub use error::{Error, Result};
 pub use queries::{QUERY_NUMBERS, query, query_at_scale};
+pub use writer::write_table;
 
 /// Below this range there is no supplier; the specification defines nothing above it.
 const SCALES: RangeInclusive<f64> = 0.0001..=100_000.0;
@@ -28,20 +28,18 @@ pub fn generate(dir: &Path, scale: f64) -> Result<()> {
     if !SCALES.contains(&scale) {
         return Err(Error::Scale(scale));
     }
-    fs::create_dir_all(dir).map_err(|source| Error::write(dir, source))?;
     for table in &tables::TABLES {
-        let path = dir.join(format!("{}.parquet", table.name));
-        if !path.exists() {
-            writer::write_atomically(table, scale, dir, &path)
-                .map_err(|source| Error::write(&path, source))?;
-        }
+        let row_groups = table.row_groups(scale);
+        write_table(dir, table.name, row_groups, |number| {
+            (table.part)(scale, number, row_groups)
+        })?;
     }
     Ok(())
 }
 
 #[cfg(test)]
 mod tests {
-    use std::fs::File;
+    use std::fs::{self, File};
 
     use arrow::array::AsArray;
     use arrow::datatypes::Int64Type;

@@ -1,6 +1,6 @@
 //! Writes one table as one Parquet file, encoding its row groups in parallel.
 
-use std::fs::{File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::num::NonZero;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -15,37 +15,51 @@ use parquet::basic::Compression;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::properties::WriterProperties;
 
-use crate::tables::Table;
+use crate::Error;
 
-/// Writes `table` under a hidden name in `dir`, then renames it to `path`.
-pub(crate) fn write_atomically(
-    table: &Table,
-    scale: f64,
+/// Writes `dir/<name>.parquet` with Snappy, unless it exists. `part` gives the rows of each
+/// of the `row_groups`, counted from 1.
+///
+/// Blocks, and uses every core. The file appears only when it is complete.
+pub fn write_table(
     dir: &Path,
-    path: &Path,
-) -> io::Result<()> {
+    name: &str,
+    row_groups: i32,
+    part: impl Fn(i32) -> Box<dyn RecordBatchReader> + Sync,
+) -> crate::Result<()> {
+    fs::create_dir_all(dir).map_err(|source| Error::write(dir, source))?;
+    let path = dir.join(format!("{name}.parquet"));
+    if path.exists() {
+        return Ok(());
+    }
+    write_atomically(dir, &path, row_groups, &part).map_err(|source| Error::write(&path, source))
+}
+
+type Part<'a> = &'a (dyn Fn(i32) -> Box<dyn RecordBatchReader> + Sync);
+
+/// Writes under a hidden name in `dir`, then renames the file to `path`.
+fn write_atomically(dir: &Path, path: &Path, row_groups: i32, part: Part) -> io::Result<()> {
     let partial = tempfile::Builder::new()
         .prefix(".partial-")
         // As any new file: the umask decides who may read it.
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(dir)?;
-    write(table, scale, partial.as_file())?;
+    write(partial.as_file(), row_groups, part)?;
     partial.as_file().sync_all()?;
     partial.persist(path)?;
     Ok(())
 }
 
-fn write(table: &Table, scale: f64, file: &File) -> Result<()> {
-    let row_groups = table.row_groups(scale);
-    let schema = Arc::new(with_field_ids(&(table.part)(scale, 1, row_groups).schema()));
+fn write(file: &File, row_groups: i32, part: Part) -> Result<()> {
+    let schema = Arc::new(with_field_ids(&part(1).schema()));
     let properties = WriterProperties::builder()
         .set_compression(Compression::SNAPPY)
         .build();
     let (mut writer, factory) =
         ArrowWriter::try_new(file, schema.clone(), Some(properties))?.into_serialized_writer()?;
-    let encode_row_group = &|(index, part)| {
+    let encode_row_group = &|(index, number)| {
         let columns = factory.create_column_writers(index)?;
-        encode((table.part)(scale, part, row_groups), &schema, columns)
+        encode(part(number), &schema, columns)
     };
 
     let threads = thread::available_parallelism().map_or(1, NonZero::get);

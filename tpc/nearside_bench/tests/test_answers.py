@@ -24,5 +24,11 @@ class DifferenceTest(unittest.TestCase):
         ]:
             self.assertEqual(difference(ORDERED, EXPECTED, actual), message)
 
+    def test_sort_keys_may_be_positions_or_expressions(self) -> None:
+        for key in ("2", "sum(v)", "total"):
+            sql = f"select k, sum(v) as total from t group by k order by {key} desc"
+            wrong = difference(sql, "k,total\na,2\nb,1\n", "k,total\nb,1\na,2\n")
+            self.assertEqual(wrong, "row 1 is out of order: ['b', '1']")
+
     def test_a_lone_null_may_be_an_empty_line(self) -> None:
         self.assertIsNone(difference("select sum(v) from t", 'v\n""\n', "v\n\n"))
