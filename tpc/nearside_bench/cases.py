@@ -128,9 +128,7 @@ class Cases:
         if not self.runner.wants("nearside"):
             return
         wide = variants.wide_join(self.testbed.workload.foreign_keys, WIDE_JOIN_TABLES)
-        engine, queries = self._warm(case), [*self.queries, wide]
-        on = planning.measure(self.runner, "nearside", engine, queries, settings=())
-        off = planning.measure(self.runner, "rules-off", engine, queries, planning.RULES_OFF)
+        on, off = planning.measure(self.runner, self._warm(case), [*self.queries, wide])
         case.series += [on, off]
         added = {
             name: on.queries[name]["milliseconds"] - off.queries[name]["milliseconds"]

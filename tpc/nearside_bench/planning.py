@@ -18,13 +18,14 @@ RULES_OFF = (
 )
 
 
-def measure(
-    runner: Runner, name: str, engine: Engine, queries: Sequence[Query], settings: Sequence[str]
-) -> Series:
-    """Each `EXPLAIN` gets a new process, so that it finds nothing remembered in memory."""
-    log = runner.testbed.logs / f"planning-{name}.log"
+def measure(runner: Runner, engine: Engine, queries: Sequence[Query]) -> tuple[Series, Series]:
+    """With the rules and without.
 
-    def milliseconds(query: Query) -> float:
+    Each `EXPLAIN` gets a new process, so that it finds nothing remembered in memory.
+    """
+    log = runner.testbed.logs / "planning.log"
+
+    def milliseconds(query: Query, *settings: str) -> float:
         with session(engine, log, runner.timeout) as process:
             for statement in ("select 1", *settings):
                 process.execute(statement)
@@ -32,9 +33,11 @@ def measure(
             process.finish()
         return float(reply.statistics["elapsed_ms"])
 
-    series = Series(name, runner.nearside_version)
+    on, off = (Series(name, runner.nearside_version) for name in ("nearside", "rules-off"))
     for query in queries:
-        typical = median(milliseconds(query) for _ in range(PROCESSES))
-        series.queries[query.name] = {"milliseconds": typical}
-        progress(f"  planning, {name}, {query.name}: {typical:.1f} ms")
-    return series
+        # In turn, so that drift affects both alike.
+        pairs = [(milliseconds(query), milliseconds(query, *RULES_OFF)) for _ in range(PROCESSES)]
+        for series, times in zip((on, off), zip(*pairs, strict=True), strict=True):
+            series.queries[query.name] = {"milliseconds": median(times)}
+            progress(f"  planning, {series.engine}, {query.name}: {median(times):.1f} ms")
+    return on, off

@@ -55,6 +55,7 @@ def _table(all_series: list[Series]) -> str:
 
     widths = [max(map(len, column)) for column in columns]
     rows = [list(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)]
+    rows = [row for row in rows if any(map(str.strip, row[1:]))]
     rows.insert(1, [":".rjust(width, "-") for width in widths])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
