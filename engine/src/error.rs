@@ -134,10 +134,24 @@ fn from_datafusion(error: &DataFusionError) -> Error {
         E::SchemaError(error, _) => Error::new(ErrorKind::Sql, error.to_string()),
         E::NotImplemented(what) => Error::new(ErrorKind::Sql, format!("not supported: {what}")),
         E::Configuration(message) => Error::configuration(message),
-        E::ResourcesExhausted(message) => Error::new(ErrorKind::ResourcesExhausted, message),
+        E::ResourcesExhausted(message) => exhausted(message),
         E::Internal(message) => Error::new(ErrorKind::Other, format!("internal error: {message}")),
         other => Error::new(ErrorKind::Other, other.message()),
     }
+}
+
+/// DataFusion lists every consumer of memory; the one that failed is enough.
+fn exhausted(message: &str) -> Error {
+    let operator = message
+        .split_once("Additional allocation failed for ")
+        .and_then(|(_, rest)| rest.split_once(" with top memory consumers"));
+    let message = match operator {
+        Some((operator, _)) => {
+            format!("the query needs more than the memory limit, for {operator}")
+        }
+        None => message.to_owned(),
+    };
+    Error::new(ErrorKind::ResourcesExhausted, message)
 }
 
 /// Most contexts name an optimizer rule, which is of no use to a user. One that
@@ -160,6 +174,12 @@ fn from_arrow(error: &ArrowError) -> Error {
         ArrowError::ExternalError(error) => from_any(error.as_ref()),
         ArrowError::IoError(_, error) => from_io(error),
         ArrowError::ParquetError(message) => Error::new(ErrorKind::Corrupt, message),
+        ArrowError::CastError(message)
+        | ArrowError::ComputeError(message)
+        | ArrowError::CsvError(message)
+        | ArrowError::InvalidArgumentError(message)
+        | ArrowError::JsonError(message)
+        | ArrowError::ParseError(message) => Error::new(ErrorKind::Other, message),
         ArrowError::DivideByZero => Error::new(ErrorKind::Other, "division by zero"),
         other => Error::new(ErrorKind::Other, other.to_string()),
     }

@@ -9,20 +9,19 @@ mod options;
 mod output;
 mod shell;
 mod storage;
+mod workers;
 
 use std::process::ExitCode;
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Runtime;
 
-use crate::failure::{Context, Failure, Result};
+use crate::failure::{Failure, Result};
 use crate::options::{Invocation, ResourceOptions, Role};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Planning recurses as deeply as a statement is nested.
-const WORKER_STACK_BYTES: usize = 16 << 20;
 /// How long cancelled work may take to remove its temporary files at exit.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
@@ -60,13 +59,7 @@ fn with_runtime(
     resources: &ResourceOptions,
     role: impl FnOnce(&Runtime) -> Result<()>,
 ) -> Result<()> {
-    let runtime = Builder::new_multi_thread()
-        .worker_threads(resources.threads())
-        .thread_name("nearside-worker")
-        .thread_stack_size(WORKER_STACK_BYTES)
-        .enable_all()
-        .build()
-        .context("cannot start the worker threads")?;
+    let runtime = workers::start(resources.threads())?;
     let outcome = {
         let _entered = runtime.enter();
         role(&runtime)

@@ -47,7 +47,7 @@ impl TableOptions {
 #[derive(Args)]
 #[command(next_help_heading = "Cache")]
 pub(crate) struct CacheOptions {
-    /// The folder of the cache [default: nearside in the user's cache folder]
+    /// The folder of the cache [default: nearside/cache in the user's cache folder]
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
     /// The size of the cache [default: that of the existing pool, or 8GiB]

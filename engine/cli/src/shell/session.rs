@@ -17,6 +17,7 @@ use super::statistics::{Cost, StatisticsFile};
 use crate::failure::{Context, Failure, Result};
 use crate::messages::note;
 use crate::output::{Format, Printer};
+use crate::workers;
 
 const INTERRUPT_POLL: Duration = Duration::from_millis(50);
 /// How long the table format may hold rows back to measure them.
@@ -76,6 +77,12 @@ impl Session {
             }
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    /// Makes sure that a cancelled statement does not hold up the next one.
+    pub(super) fn recover_from_cancel(&mut self) -> Result<()> {
+        self.workers = workers::after_cancel(&self.workers)?;
+        Ok(())
     }
 
     fn run_statement(&mut self, sql: String) -> Result<()> {

@@ -61,7 +61,10 @@ pub(super) fn run(session: &mut Session) -> Result<()> {
             Ok(flow) if flow.is_break() => return Ok(()),
             Ok(_) => continue,
             Err(Failure::OutputClosed) => return Ok(()),
-            Err(Failure::Cancelled) => note("\ncancelled"),
+            Err(Failure::Cancelled) => {
+                note("\ncancelled");
+                session.recover_from_cancel()?;
+            }
             Err(failure) => messages::error(failure),
         }
         editor.remember(&mut entry);
