@@ -8,6 +8,7 @@
 //!
 //! This crate is a part of `nearside`, which is the supported interface.
 
+mod build_strings;
 mod common_subplans;
 mod distinct;
 mod early_filter;
@@ -16,6 +17,7 @@ mod gather;
 mod join_order;
 mod key_filters;
 mod limiting_score;
+mod name_guard;
 mod options;
 mod planner;
 mod show_estimates;
@@ -37,15 +39,19 @@ pub fn install(mut session: SessionStateBuilder, pushdown: Pushdown) -> SessionS
     config.optimizer.enable_join_dynamic_filter_pushdown = false;
 
     let rules = &mut session.physical_optimizers().get_or_insert_default().rules;
-    // After DataFusion's choice of build sides, so that ours stands, and before
-    // the repartitioning that depends on it.
-    let selection = rules
+    for rule in rules
+        .iter_mut()
+        .filter(|rule| rule.name().starts_with("FilterPushdown"))
+    {
+        *rule = Arc::new(name_guard::UnlessNamesRepeat(rule.clone()));
+    }
+    // After DataFusion has chosen build sides and moved filters, so that our
+    // choices stand, and before the repartitioning that depends on them.
+    let requirements = rules
         .iter()
-        .position(|rule| rule.name() == "join_selection");
-    rules.insert(
-        selection.map_or(0, |position| position + 1),
-        Arc::new(join_order::JoinOrder),
-    );
+        .position(|rule| rule.name() == "EnsureRequirements");
+    rules.insert(requirements.unwrap_or(0), Arc::new(join_order::JoinOrder));
+    rules.push(Arc::new(build_strings::BuildStrings));
     rules.push(Arc::new(key_filters::KeyFilters));
 
     let inner = session.query_planner().take();

@@ -44,17 +44,19 @@ impl QueryPlanner for Planner {
         session: &dyn Session,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let options = Options::of(session.config_options());
+        let showing_estimates = match (plan, session.as_any().downcast_ref::<SessionState>()) {
+            (LogicalPlan::Analyze(_), Some(state)) => Some(
+                SessionStateBuilder::new_from_existing(state.clone())
+                    .with_physical_optimizer_rule(Arc::new(ShowEstimates))
+                    .build(),
+            ),
+            _ => None,
+        };
+        let session = showing_estimates.as_ref().map_or(session, |state| state);
+
         let mut plan = gather::plan_scans(plan, session, &options).await?;
         if options.common_subplans {
             plan = common_subplans::share(plan, self, session, &mut 0).await?;
-        }
-        if let (LogicalPlan::Analyze(_), Some(state)) =
-            (&plan, session.as_any().downcast_ref::<SessionState>())
-        {
-            let state = SessionStateBuilder::new_from_existing(state.clone())
-                .with_physical_optimizer_rule(Arc::new(ShowEstimates))
-                .build();
-            return self.plan_as_it_is(&plan, &state).await;
         }
         self.plan_as_it_is(&plan, session).await
     }

@@ -4,14 +4,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Result, internal_err};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use nearside_physical_plans::{PassThrough, Stage};
 
 use crate::estimate::Estimate;
 use crate::join_order::JoinView;
@@ -31,7 +30,10 @@ impl PhysicalOptimizerRule for ShowEstimates {
                 return Ok(Transformed::no(input));
             }
             let rows = Estimate::of(&input).rows;
-            Ok(Transformed::yes(Arc::new(EstimateExec { input, rows })))
+            Ok(Transformed::yes(PassThrough::over(
+                input,
+                EstimatedRows(rows),
+            )))
         });
         Ok(annotated?.data)
     }
@@ -45,54 +47,15 @@ impl PhysicalOptimizerRule for ShowEstimates {
     }
 }
 
-/// A line in the plan. It runs as its input.
 #[derive(Debug)]
-struct EstimateExec {
-    input: Plan,
-    rows: f64,
-}
+struct EstimatedRows(f64);
 
-impl DisplayAs for EstimateExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Estimate: estimated_rows={:.0}", self.rows)
+impl fmt::Display for EstimatedRows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "estimated_rows={:.0}", self.0)
     }
 }
 
-impl ExecutionPlan for EstimateExec {
-    fn name(&self) -> &str {
-        "Estimate"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.input.properties()
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.input]
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        match children.pop() {
-            Some(input) => Ok(Arc::new(Self {
-                input,
-                rows: self.rows,
-            })),
-            None => internal_err!("an estimate has one input"),
-        }
-    }
-
-    fn execute(
-        &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<SendableRecordBatchStream> {
-        self.input.execute(partition, context)
-    }
+impl Stage for EstimatedRows {
+    const NAME: &'static str = "Estimate";
 }

@@ -7,20 +7,24 @@
 //! This crate is a part of `nearside`, which is the supported interface.
 
 mod chunk;
+mod compact_strings;
 mod expression;
 mod filter;
 mod key_filter;
 mod memo;
 mod parquet_file;
+mod pass_through;
 mod prune;
 mod scan;
 mod shared;
 
 pub use chunk::{ChunkBatch, Trust};
+pub use compact_strings::CompactStrings;
 pub use expression::{can_fail, keeps_key_values};
-pub use key_filter::{KeyFilterExec, KeySlot, KeySource, is_key_type};
+pub use key_filter::{KeyCollector, KeySlot, KeySource, is_key_type};
 pub use memo::Memo;
 pub use parquet_file::{DataFile, Store};
+pub use pass_through::{PassThrough, Stage};
 pub use scan::{
     ColumnProfile, EncodedFragment, Fragment, NearData, ParquetTable, PartitionValues, PlannedScan,
     Program, Push, RowGroup, ScanContext, ScanEstimate, ScanSource, Snapshot, Spread, Summary,

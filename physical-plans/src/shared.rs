@@ -15,12 +15,12 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, reset_plan_states};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, displayable,
-    execute_stream,
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, execute_stream,
 };
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -147,9 +147,11 @@ impl DisplayAs for SharedExec {
         if format == DisplayFormatType::TreeRender {
             return write!(f, "subplan=#{number}");
         }
-        let subplan = displayable(self.subplan().as_ref())
-            .indent(false)
-            .to_string();
+        let subplan = match self.table.0.run.lock().is_some() {
+            true => DisplayableExecutionPlan::with_metrics(self.subplan().as_ref()),
+            false => DisplayableExecutionPlan::new(self.subplan().as_ref()),
+        };
+        let subplan = subplan.indent(false).to_string();
         write!(f, "SharedExec: subplan=#{number}")?;
         subplan
             .lines()

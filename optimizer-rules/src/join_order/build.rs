@@ -46,13 +46,15 @@ pub(super) fn plan_of(
     schema: &Schema,
     config: &ConfigOptions,
 ) -> Result<Plan> {
-    let built = build(graph, tree, &graph.output.iter().copied().collect(), config)?;
+    let built = build(
+        graph,
+        tree,
+        &with_columns_of(&BTreeSet::new(), &graph.output),
+        config,
+    )?;
     let mut outputs = vec![];
-    for (&number, field) in graph.output.iter().zip(schema.fields()) {
-        outputs.push((
-            Arc::new(built.column(number)?) as Expr,
-            field.name().clone(),
-        ));
+    for (expr, field) in graph.output.iter().zip(schema.fields()) {
+        outputs.push((built.bind(expr)?, field.name().clone()));
     }
     Ok(Arc::new(ProjectionExec::try_new_with_schema_metadata(
         outputs, built.plan, schema,

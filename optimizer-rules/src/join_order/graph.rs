@@ -33,7 +33,8 @@ pub(super) struct Graph {
     /// Keys that are all equal to each other.
     pub(super) classes: Vec<Vec<Key>>,
     pub(super) predicates: Vec<Predicate>,
-    pub(super) output: Vec<usize>,
+    /// What the plan yields, and so which columns the joins have to carry.
+    pub(super) output: Vec<Expr>,
 }
 
 pub(super) struct Input {
@@ -74,13 +75,30 @@ pub(super) struct Predicate {
 type Part = (Vec<usize>, Set);
 
 impl Graph {
-    /// `None` unless `plan` is a join that may be reordered. `prepare` is applied to each input.
+    /// `None` unless `plan` is a join that may be reordered, or a projection of one.
+    /// `prepare` is applied to each input.
     pub(super) fn of(plan: &Plan, prepare: impl Fn(Plan) -> Result<Plan>) -> Result<Option<Self>> {
-        if movable_join(plan).is_none() || input_count(plan) > Set::BITS as usize {
+        let projection = plan.downcast_ref::<ProjectionExec>();
+        let top = projection.map_or(plan, ProjectionExec::input);
+        if !leads_to_join(top) || input_count(top) > Set::BITS as usize {
             return Ok(None);
         }
         let mut graph = Self::default();
-        graph.output = graph.take_apart(plan, &prepare)?.0;
+        let (columns, _) = graph.take_apart(top, &prepare)?;
+        graph.output = match projection {
+            Some(projection) => {
+                let items = projection.expr().iter();
+                items
+                    .map(|item| renumber(&item.expr, &columns))
+                    .collect::<Result<_>>()?
+            }
+            None => {
+                let column = |&number: &usize| {
+                    Arc::new(Column::new(graph.columns[number].1.name(), number)) as Expr
+                };
+                columns.iter().map(column).collect()
+            }
+        };
         Ok(Some(graph))
     }
 
@@ -322,8 +340,11 @@ fn passes_join_through(plan: &Plan) -> Option<(&Plan, Vec<usize>)> {
             (projection.input(), columns.collect::<Option<_>>()?)
         }
     };
-    (movable_join(input).is_some() || passes_join_through(input).is_some())
-        .then_some((input, picked))
+    leads_to_join(input).then_some((input, picked))
+}
+
+fn leads_to_join(plan: &Plan) -> bool {
+    movable_join(plan).is_some() || passes_join_through(plan).is_some()
 }
 
 /// At least as many inputs as the graph under `plan` has.

@@ -29,10 +29,11 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use nearside_physical_plans::{KeyFilterExec, KeySlot, KeySource, is_key_type};
+use nearside_physical_plans::{KeyCollector, KeySlot, KeySource, PassThrough, is_key_type};
 
 pub(crate) use legality::legality;
-use route::{route, with_child};
+use route::route;
+pub(crate) use route::with_child;
 
 use crate::Options;
 
@@ -47,7 +48,7 @@ impl PhysicalOptimizerRule for KeyFilters {
         let mut placed = 0;
         let transformed = plan.transform_up(|node| {
             // Left from an earlier planning of this subtree, since when its join may have been turned round.
-            if node.is::<KeyFilterExec>() {
+            if node.is::<PassThrough<KeyCollector>>() {
                 return node.reset_state().map(Transformed::yes);
             }
             let filtered = match node.downcast_ref::<HashJoinExec>() {
@@ -105,13 +106,14 @@ fn place(node: &Plan, join: &HashJoinExec, placed: &mut usize) -> Result<Option<
         return Ok(None);
     }
 
+    let collector = KeyCollector::new(sources);
     let build = match repartition {
         Some(repartition) => with_child(
             build,
             0,
-            Arc::new(KeyFilterExec::new(repartition.input().clone(), sources)),
+            PassThrough::over(repartition.input().clone(), collector),
         )?,
-        None => Arc::new(KeyFilterExec::new(build.clone(), sources)),
+        None => PassThrough::over(build.clone(), collector),
     };
     Ok(Some(with_child(&with_child(node, 0, build)?, 1, probe)?))
 }

@@ -19,7 +19,9 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use nearside_physical_plans::{KeyFilterExec, KeySlot, ScanSource, keeps_key_values};
+use nearside_physical_plans::{
+    CompactStrings, KeyCollector, KeySlot, PassThrough, ScanSource, keeps_key_values,
+};
 
 use super::{Plan, legality};
 use crate::join_order::JoinView;
@@ -102,7 +104,8 @@ fn origins(plan: &Plan, column: usize) -> Option<Vec<(usize, usize)>> {
             || plan.is::<SortPreservingMergeExec>()
             || plan.is::<CooperativeExec>()
             || plan.is::<BufferExec>()
-            || plan.is::<KeyFilterExec>();
+            || plan.is::<PassThrough<CompactStrings>>()
+            || plan.is::<PassThrough<KeyCollector>>();
         keeps_rows.then_some(column)?
     };
     Some(vec![(0, origin)])
@@ -141,7 +144,7 @@ fn column_of(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Option<usize> {
 }
 
 /// `plan` with one child replaced by one that has the same properties.
-pub(super) fn with_child(plan: &Plan, position: usize, child: Plan) -> Result<Plan> {
+pub(crate) fn with_child(plan: &Plan, position: usize, child: Plan) -> Result<Plan> {
     let mut children: Vec<Plan> = plan.children().into_iter().cloned().collect();
     children[position] = child;
     plan.clone().replace_children(

@@ -1,6 +1,6 @@
 //! The join keys that survived one side of a join, as a filter for scans on the other.
 
-mod exec;
+mod collector;
 mod keys;
 mod set;
 
@@ -8,7 +8,7 @@ use arrow::array::Array;
 use bytes::{Buf, BufMut, Bytes};
 use datafusion::common::{Result, exec_datafusion_err};
 
-pub use exec::{KeyFilterExec, KeySlot, KeySource};
+pub use collector::{KeyCollector, KeySlot, KeySource};
 pub use keys::is_key_type;
 use keys::{key_of_bytes, keys_of};
 use set::{KeySet, with_membership};

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::Schema;
+use arrow::datatypes::{DataType, Schema};
 use bytes::Bytes;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
 use datafusion::execution::TaskContext;
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, cast};
 use datafusion::physical_plan::metrics::Count;
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::bytes::Serializeable;
@@ -85,7 +86,7 @@ impl EncodedFragment {
             filters: fragment
                 .filters
                 .iter()
-                .map(Expr::to_bytes)
+                .map(filter_bytes)
                 .collect::<Result<_>>()?,
             projection: fragment
                 .projection
@@ -157,4 +158,17 @@ impl EncodedFragment {
         let keys = keys.collect::<Result<_>>()?;
         Ok((fragment, keys))
     }
+}
+
+/// `datafusion-proto` turns a half-precision literal into a single-precision one.
+fn filter_bytes(filter: &Expr) -> Result<Bytes> {
+    let typed = filter.clone().transform_up(|expr| {
+        Ok(match expr {
+            Expr::Literal(ScalarValue::Float16(_), _) => {
+                Transformed::yes(cast(expr, DataType::Float16))
+            }
+            other => Transformed::no(other),
+        })
+    });
+    typed?.data.to_bytes()
 }

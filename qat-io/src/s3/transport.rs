@@ -94,6 +94,11 @@ async fn exchange(
     mut reply: Reply,
     traffic: Arc<Traffic>,
 ) {
+    // As for every store, a listing counts as a request but not as data.
+    let is_listing = request
+        .uri()
+        .query()
+        .is_some_and(|query| query.contains("list-type="));
     let upload_bytes = request.body().content_length() as u64;
     let patience = SILENCE + Duration::from_secs(upload_bytes / SLOWEST_UPLOAD_BYTES_PER_SECOND);
     let response = tokio::select! {
@@ -122,7 +127,9 @@ async fn exchange(
         };
         match piece.unwrap_or_else(|_| Some(Err(silent()))) {
             Some(Ok(bytes)) => {
-                traffic.record(0, bytes.len() as u64);
+                if !is_listing {
+                    traffic.record(0, bytes.len() as u64);
+                }
                 if pieces.send(Ok(Frame::data(bytes))).await.is_err() {
                     return;
                 }

@@ -77,7 +77,8 @@ async fn counts_each_page_of_a_listing_and_each_retry() {
         .await
         .unwrap();
     assert!(body == object);
-    let bytes = pages.concat().len() + object.len();
+    // A listing is requests, not data.
+    let bytes = object.len();
     assert_eq!((traffic.requests(), traffic.bytes()), (4, bytes as u64));
 }
 

@@ -4,22 +4,18 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{Array, RecordBatch};
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Result, Statistics, internal_datafusion_err, internal_err};
+use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::execution_plan::CardinalityEffect;
-use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
-};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{KeyFilter, keys_of};
+use crate::Stage;
 
 /// Past this many keys in one partition a filter is unlikely to repay its memory.
 const MOST_KEYS: usize = 1 << 25;
@@ -62,19 +58,12 @@ pub struct KeySource {
     pub slot: Arc<KeySlot>,
 }
 
-/// Passes its input on unchanged. When every partition has ended, it fills the
-/// slot of each of its keys.
+/// When every partition of its input has ended, it fills the slot of each of its keys.
 ///
 /// All of its partitions must be driven without waiting for the scans that use
 /// the filters. A filter is good for one run: a plan that runs again has none.
 #[derive(Debug)]
-pub struct KeyFilterExec {
-    input: Arc<dyn ExecutionPlan>,
-    collector: Arc<Collector>,
-}
-
-#[derive(Debug)]
-struct Collector {
+pub struct KeyCollector {
     sources: Vec<KeySource>,
     progress: Mutex<Progress>,
 }
@@ -93,7 +82,15 @@ struct Collected {
     saw_null: bool,
 }
 
-impl Collector {
+impl KeyCollector {
+    /// Makes a filter of each of `sources`.
+    pub fn new(sources: Vec<KeySource>) -> Self {
+        Self {
+            sources,
+            progress: Mutex::default(),
+        }
+    }
+
     /// Lets the scans go on without filters.
     fn abandon(&self) {
         let mut progress = self.progress.lock();
@@ -135,7 +132,7 @@ impl Collector {
 
 /// One partition's keys so far. Dropped before the end, it abandons the filters.
 struct Watcher {
-    collector: Arc<Collector>,
+    collector: Arc<KeyCollector>,
     partitions: usize,
     open: Option<(Vec<Collected>, MemoryReservation)>,
 }
@@ -183,122 +180,46 @@ impl Drop for Watcher {
     }
 }
 
-impl KeyFilterExec {
-    /// Makes a filter of each of `sources` from the rows of `input`.
-    pub fn new(input: Arc<dyn ExecutionPlan>, sources: Vec<KeySource>) -> Self {
-        let progress = Mutex::default();
-        Self {
-            input,
-            collector: Arc::new(Collector { sources, progress }),
-        }
-    }
-}
-
-impl DisplayAs for KeyFilterExec {
-    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if format != DisplayFormatType::TreeRender {
-            write!(f, "KeyFilterExec: ")?;
-        }
-        let sources = self.collector.sources.iter();
-        let keys: Vec<String> = sources
-            .map(|s| format!("#{} from {}", s.slot.number, s.key))
-            .collect();
+impl fmt::Display for KeyCollector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let describe = |source: &KeySource| format!("#{} from {}", source.slot.number, source.key);
+        let keys: Vec<String> = self.sources.iter().map(describe).collect();
         write!(f, "keys=[{}]", keys.join(", "))
     }
 }
 
-impl ExecutionPlan for KeyFilterExec {
-    fn name(&self) -> &str {
-        "KeyFilterExec"
-    }
+impl Stage for KeyCollector {
+    const NAME: &'static str = "KeyFilterExec";
 
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.input.properties()
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        vec![&self.input]
-    }
-
-    fn maintains_input_order(&self) -> Vec<bool> {
-        vec![true]
-    }
-
-    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        vec![false]
-    }
-
-    fn cardinality_effect(&self) -> CardinalityEffect {
-        CardinalityEffect::Equal
-    }
-
-    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
-        vec![ChildStats::At(partition)]
-    }
-
-    fn statistics_from_inputs(
-        &self,
-        inputs: &[Arc<Statistics>],
-        _: &StatisticsArgs,
-    ) -> Result<Arc<Statistics>> {
-        let unknown = || Arc::new(Statistics::new_unknown(&self.schema()));
-        Ok(inputs.first().cloned().unwrap_or_else(unknown))
-    }
-
-    fn apply_expressions(
-        &self,
-        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        use datafusion::common::tree_node::TreeNodeIterator;
-        self.collector
-            .sources
-            .iter()
-            .apply_until_stop(|source| visit(&source.key))
-    }
-
-    fn with_new_children(
-        self: Arc<Self>,
-        children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let Ok([input]) = <[_; 1]>::try_from(children) else {
-            return internal_err!("KeyFilterExec has one input");
-        };
-        let collector = self.collector.clone();
-        Ok(Arc::new(Self { input, collector }))
-    }
-
-    fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
-        self.collector.abandon();
-        Ok(self)
+    fn reset(&self) {
+        self.abandon();
     }
 
     fn execute(
-        &self,
+        self: Arc<Self>,
+        input: &Arc<dyn ExecutionPlan>,
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let memory = MemoryConsumer::new("KeyFilterExec").register(context.memory_pool());
-        let mut watcher = Watcher {
-            collector: self.collector.clone(),
-            partitions: self.input.output_partitioning().partition_count(),
-            open: Some((
-                vec![Collected::default(); self.collector.sources.len()],
-                memory,
-            )),
-        };
         let rerun = {
-            let mut progress = self.collector.progress.lock();
+            let mut progress = self.progress.lock();
             let rerun = progress.abandoned || progress.started.contains(&partition);
             progress.started.push(partition);
             rerun
+        };
+        let memory = MemoryConsumer::new(Self::NAME).register(context.memory_pool());
+        let mut watcher = Watcher {
+            partitions: input.output_partitioning().partition_count(),
+            open: Some((vec![Collected::default(); self.sources.len()], memory)),
+            collector: self,
         };
         if rerun {
             watcher.abandon();
         }
 
-        let mut input = self.input.execute(partition, context)?;
+        let mut rows = input.execute(partition, context)?;
         let batches = stream::poll_fn(move |cx| {
-            input.poll_next_unpin(cx).map(|item| {
+            rows.poll_next_unpin(cx).map(|item| {
                 match &item {
                     Some(Ok(batch)) if watcher.observe(batch).is_ok() => {}
                     Some(_) => watcher.abandon(),
@@ -308,7 +229,7 @@ impl ExecutionPlan for KeyFilterExec {
             })
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
+            input.schema(),
             batches,
         )))
     }

@@ -1,0 +1,53 @@
+//! Keeps DataFusion's physical filter pushdown away from plans that would mislead it.
+//!
+//! That rule follows a column down by its name. Where an operator yields two
+//! columns of one name, as a self-join does, it can filter the wrong one:
+//!
+//! ```text
+//! Filter: total@1 > total@3            HashJoin
+//!   HashJoin                   becomes   Filter: total@1 > total@1
+//!     a: id, total                         a: id, total
+//!     b: id, total                       b: id, total
+//! ```
+//!
+//! Our scans get their filters from the logical plan, so they lose nothing by it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
+
+#[derive(Debug)]
+pub(crate) struct UnlessNamesRepeat(pub(crate) Arc<dyn PhysicalOptimizerRule + Send + Sync>);
+
+impl PhysicalOptimizerRule for UnlessNamesRepeat {
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        config: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let names_repeat = plan.exists(|node| {
+            let schema = node.schema();
+            let names: HashSet<&String> =
+                schema.fields().iter().map(|field| field.name()).collect();
+            Ok(names.len() < schema.fields().len())
+        })?;
+        if names_repeat {
+            Ok(plan)
+        } else {
+            self.0.optimize(plan, config)
+        }
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
+    }
+}
