@@ -1,0 +1,17 @@
+//! The library as an embedder uses it: SQL in, and rows and reads out.
+
+mod cache;
+mod cached_results;
+mod damage;
+mod embedding;
+mod freshness;
+mod generated_filters;
+mod generated_joins;
+mod known_mistakes;
+mod lake;
+mod node;
+mod paths;
+mod pruning;
+mod query;
+mod rules;
+mod tables;
