@@ -31,10 +31,10 @@ pub use options::{Options, Pushdown};
 /// Adds the planner, the physical rules and the `nearside.*` options to a session.
 pub fn install(mut session: SessionStateBuilder, pushdown: Pushdown) -> SessionStateBuilder {
     let config = session.config().get_or_insert_default().options_mut();
-    config.extensions.insert(Options {
+    config.extensions.insert(options::Prefixed(Options {
         pushdown,
         ..Options::default()
-    });
+    }));
     // Our scan takes key filters instead. These follow columns by name and mishandle NULL keys.
     config.optimizer.enable_join_dynamic_filter_pushdown = false;
 

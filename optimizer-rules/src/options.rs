@@ -1,9 +1,12 @@
 //! The `SET nearside.*` options.
 
+use std::any::Any;
 use std::fmt;
 use std::str::FromStr;
 
-use datafusion::common::config::{ConfigExtension, ConfigField, ConfigOptions, Visit};
+use datafusion::common::config::{
+    ConfigEntry, ConfigExtension, ConfigField, ConfigOptions, ExtensionOptions, Visit,
+};
 use datafusion::common::{DataFusionError, Result, config_err, extensions_options};
 
 /// When scans run at a storage node.
@@ -75,12 +78,45 @@ extensions_options! {
     }
 }
 
-impl ConfigExtension for Options {
+impl Options {
+    pub(crate) fn of(config: &ConfigOptions) -> Self {
+        let registered = config.extensions.get::<Prefixed>();
+        registered
+            .map(|options| options.0.clone())
+            .unwrap_or_default()
+    }
+}
+
+/// The options as `SHOW` needs them: DataFusion's macro lists them without their prefix.
+#[derive(Debug, Clone)]
+pub(crate) struct Prefixed(pub(crate) Options);
+
+impl ConfigExtension for Prefixed {
     const PREFIX: &'static str = "nearside";
 }
 
-impl Options {
-    pub(crate) fn of(config: &ConfigOptions) -> Self {
-        config.extensions.get::<Self>().cloned().unwrap_or_default()
+impl ExtensionOptions for Prefixed {
+    fn as_any(&self) -> &dyn Any {
+        self
+    }
+
+    fn as_any_mut(&mut self) -> &mut dyn Any {
+        self
+    }
+
+    fn cloned(&self) -> Box<dyn ExtensionOptions> {
+        Box::new(self.clone())
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        ExtensionOptions::set(&mut self.0, key, value)
+    }
+
+    fn entries(&self) -> Vec<ConfigEntry> {
+        let prefixed = |entry: ConfigEntry| ConfigEntry {
+            key: format!("{}.{}", Self::PREFIX, entry.key),
+            ..entry
+        };
+        self.0.entries().into_iter().map(prefixed).collect()
     }
 }

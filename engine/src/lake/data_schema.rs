@@ -153,7 +153,16 @@ impl SchemaProvider for DataSchema {
             self.refresh().await?;
         }
         match self.locations_named(name).as_slice() {
-            [location] => self.table_at(location.clone()).await,
+            [location] => match self.table_at(location.clone()).await {
+                // The entry may have gone, or a folder have taken a file's place.
+                Err(_)
+                    if self.refresh().await.is_ok()
+                        && self.locations_named(name) != [location.clone()] =>
+                {
+                    self.table(name).await
+                }
+                found => found,
+            },
             [first, second, ..] => plan_err!(
                 "the table {name} could be {first} or {second}; use its location in quotes"
             ),

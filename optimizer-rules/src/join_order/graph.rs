@@ -7,7 +7,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinSide, JoinType, NullEquality, Result};
-use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::expressions::{Column, LambdaExpr};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
@@ -80,7 +80,9 @@ impl Graph {
     pub(super) fn of(plan: &Plan, prepare: impl Fn(Plan) -> Result<Plan>) -> Result<Option<Self>> {
         let projection = plan.downcast_ref::<ProjectionExec>();
         let top = projection.map_or(plan, ProjectionExec::input);
-        if !leads_to_join(top) || input_count(top) > Set::BITS as usize {
+        let has_lambda =
+            projection.is_some_and(|p| p.expr().iter().any(|item| has_lambda(&item.expr)));
+        if has_lambda || !leads_to_join(top) || input_count(top) > Set::BITS as usize {
             return Ok(None);
         }
         let mut graph = Self::default();
@@ -284,6 +286,15 @@ pub(super) fn map_columns(expr: &Expr, map: impl Fn(&Column) -> Result<Column>) 
     Ok(mapped?.data)
 }
 
+/// A lambda's variables are numbered after its input's columns, so it fits no other input.
+fn has_lambda(expr: &Expr) -> bool {
+    expr.is::<LambdaExpr>() || expr.children().into_iter().any(has_lambda)
+}
+
+fn must_stay(expr: &Expr) -> bool {
+    is_volatile(expr) || has_lambda(expr)
+}
+
 fn subquery_side(join_type: JoinType) -> Option<JoinSide> {
     match join_type {
         JoinType::LeftSemi | JoinType::LeftAnti => Some(JoinSide::Right),
@@ -304,7 +315,7 @@ fn movable_join(plan: &Plan) -> Option<JoinView<'_>> {
     // A key belongs to one input. One that can fail must not meet rows that a join beneath it removed.
     let key_moves = |key: &Expr, side: &Plan| {
         let simple = collect_columns(key).len() == 1 && !can_fail(key, &side.schema());
-        simple || (!collect_columns(key).is_empty() && !is_volatile(key) && input_count(side) == 1)
+        simple || (!collect_columns(key).is_empty() && !must_stay(key) && input_count(side) == 1)
     };
     let keys_move = join.on.iter().all(|(a, b)| {
         let same_type =
@@ -313,14 +324,14 @@ fn movable_join(plan: &Plan) -> Option<JoinView<'_>> {
     });
     let filter_moves = join
         .filter
-        .is_none_or(|filter| !is_volatile(filter.expression()));
+        .is_none_or(|filter| !must_stay(filter.expression()));
     (kind_moves && keys_move && filter_moves && plan.fetch().is_none()).then_some(join)
 }
 
 /// For a filter or a choice of columns above a movable join: its input, and the columns that it yields.
 fn passes_join_through(plan: &Plan) -> Option<(&Plan, Vec<usize>)> {
     let (input, picked) = match plan.downcast_ref::<FilterExec>() {
-        Some(filter) if is_volatile(filter.predicate()) || plan.fetch().is_some() => return None,
+        Some(filter) if must_stay(filter.predicate()) || plan.fetch().is_some() => return None,
         Some(filter) => {
             let all = || (0..filter.input().schema().fields().len()).collect();
             (

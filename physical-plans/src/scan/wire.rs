@@ -48,6 +48,19 @@ struct KeyFilterMessage {
     filter: Bytes,
 }
 
+static FUNCTIONS: LazyLock<TaskContext> = LazyLock::new(|| {
+    TaskContext::new(
+        None,
+        String::new(),
+        SessionConfig::new(),
+        BUILT_IN_FUNCTIONS.clone(),
+        HashMap::new(),
+        HashMap::new(),
+        HashMap::new(),
+        Arc::default(),
+    )
+});
+
 /// What a storage node is asked to run on row groups.
 #[derive(Debug, Clone)]
 pub struct EncodedFragment {
@@ -101,19 +114,6 @@ impl EncodedFragment {
     }
 
     pub(super) fn decode(&self) -> Result<(Fragment, Vec<AppliedKeys>)> {
-        static FUNCTIONS: LazyLock<TaskContext> = LazyLock::new(|| {
-            TaskContext::new(
-                None,
-                String::new(),
-                SessionConfig::new(),
-                BUILT_IN_FUNCTIONS.clone(),
-                HashMap::new(),
-                HashMap::new(),
-                HashMap::new(),
-                Arc::default(),
-            )
-        });
-
         let message = FragmentMessage::decode(self.bytes.clone())
             .map_err(|error| exec_datafusion_err!("the fragment is malformed: {error}"))?;
         if message.format_version != FORMAT_VERSION {
@@ -160,15 +160,20 @@ impl EncodedFragment {
     }
 }
 
-/// `datafusion-proto` turns a half-precision literal into a single-precision one.
+/// Fails unless the bytes give the same filter back, so that a node never runs another.
 fn filter_bytes(filter: &Expr) -> Result<Bytes> {
-    let typed = filter.clone().transform_up(|expr| {
-        Ok(match expr {
-            Expr::Literal(ScalarValue::Float16(_), _) => {
-                Transformed::yes(cast(expr, DataType::Float16))
-            }
-            other => Transformed::no(other),
-        })
+    // `datafusion-proto` has no half-precision literal, but single precision holds each one.
+    let sendable = filter.clone().transform_up(|expr| {
+        let Expr::Literal(half @ ScalarValue::Float16(_), _) = &expr else {
+            return Ok(Transformed::no(expr));
+        };
+        let single = Expr::Literal(half.cast_to(&DataType::Float32)?, None);
+        Ok(Transformed::yes(cast(single, DataType::Float16)))
     });
-    typed?.data.to_bytes()
+    let sendable = sendable?.data;
+    let bytes = sendable.to_bytes()?;
+    if Expr::from_bytes_with_ctx(&bytes, &FUNCTIONS)? != sendable {
+        return exec_err!("the filter {filter} does not survive serialization");
+    }
+    Ok(bytes)
 }
