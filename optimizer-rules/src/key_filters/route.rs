@@ -119,7 +119,8 @@ fn join_origins(join: &JoinView<'_>, column: usize) -> Option<Vec<(usize, usize)
     let own = usize::from(output.side == JoinSide::Right);
     let mut origins = vec![(own, output.index)];
     // Rows of the other side with such a key could only match rows that are being dropped.
-    if allowed(output.side.negate()).may_drop_unmatched {
+    // Under an outer or anti join their absence would make rows appear, if only until the filter's own join.
+    if allowed(output.side).may_drop_unmatched && allowed(output.side.negate()).may_drop_unmatched {
         for (left, right) in join.on {
             let columns = [
                 column_of(left, &join.left.schema()),
