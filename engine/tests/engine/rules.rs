@@ -289,3 +289,32 @@ async fn a_join_of_thirty_tables_is_right() {
     );
     expect(&open(lake.uncached()).await, &sql, &["71|29|70"]).await;
 }
+
+#[tokio::test]
+async fn options_are_shown_under_the_names_that_set_them() {
+    let session = open(without_cache()).await;
+    rows(&session, "SET nearside.sample_row_groups = 9").await;
+    let sql = "SELECT value FROM information_schema.df_settings WHERE name = 'nearside.sample_row_groups'";
+    assert_eq!(rows(&session, sql).await, ["9"]);
+}
+
+#[tokio::test]
+async fn a_lambda_in_or_above_a_join_still_works() {
+    let lake = star().await;
+    let session = open(lake.uncached()).await;
+    rows(&session, "SET datafusion.sql_parser.dialect = 'duckdb'").await;
+    let sql = "SELECT array_transform([f.family], v -> v + p.kind)[1] \
+        FROM families f JOIN kinds k ON f.family = k.family JOIN picked p ON p.kind = k.kind ORDER BY 1";
+    assert_eq!(rows(&session, sql).await, ["2", "500", "1008"]);
+}
+
+#[tokio::test]
+async fn a_filter_above_a_self_join_keeps_its_columns_apart() {
+    let lake = star().await;
+    let session = open(lake.uncached()).await;
+    let sql = "WITH totals AS (SELECT family, kind / 500 AS half, sum(kind) AS total FROM kinds GROUP BY 1, 2) \
+        SELECT count(*) FROM totals a JOIN totals b ON a.family = b.family JOIN totals c ON a.family = c.family \
+        WHERE a.half = 0 AND b.half = 1 AND c.half = 1 AND a.total > 0 AND b.total > 1 AND c.total > 2 \
+        AND b.total / a.total > a.total / c.total";
+    assert_eq!(rows(&session, sql).await, ["10"]);
+}

@@ -144,3 +144,15 @@ async fn minio_changes_are_seen_through_a_caching_node() {
     expect(&["9"]).await;
     numbers.change(expect).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs MinIO"]
+async fn minio_an_object_replaced_after_planning_is_an_error() {
+    let numbers = Numbers::create("replaced").await;
+    let nearside = numbers.builder().without_cache().build().await.unwrap();
+    let planned = nearside.sql(QUERY).await.unwrap();
+    numbers.put("a", 20).await;
+    let error = nearside::Error::from(planned.collect().await.unwrap_err());
+    assert_eq!(error.kind(), nearside::ErrorKind::Changed, "{error}");
+    expect_rows(&nearside, &["20"]).await;
+}
