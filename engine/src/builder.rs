@@ -96,7 +96,7 @@ impl Builder {
         self
     }
 
-    /// Bounds the memory of sorts, joins and aggregates.
+    /// Bounds the memory of sorts, joins and aggregates, or of a storage node's work.
     pub fn with_memory_limit(mut self, bytes: u64) -> Self {
         self.memory_limit = Some(bytes);
         self

@@ -13,6 +13,8 @@ use object_store::prefix::PrefixStore;
 use crate::lake::Location;
 use crate::{Builder, Error, Result};
 
+const DEFAULT_MEMORY_BYTES: u64 = 2 << 30;
+
 /// A running storage node. It stops when dropped.
 #[derive(Debug)]
 pub struct StorageNode {
@@ -69,6 +71,7 @@ impl Builder {
             root.to_string(),
             scans.clone(),
             tokio::runtime::Handle::current(),
+            self.memory_limit.unwrap_or(DEFAULT_MEMORY_BYTES),
         );
         let address = address.to_owned();
         let starting =

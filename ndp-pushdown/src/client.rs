@@ -1,27 +1,37 @@
 //! The engine's side of a storage node.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use arrow_flight::flight_service_client::FlightServiceClient;
 use arrow_flight::{Action, FlightData, Ticket};
 use async_trait::async_trait;
 use bytes::Bytes;
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
-use futures::stream::BoxStream;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result, exec_err};
+use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use nearside_physical_plans::{ChunkBatch, EncodedFragment, Memo, NearData, RowGroup, Summary};
+use nearside_physical_plans::{EncodedFragment, Memo, NearData, Question, RowGroup};
 use nearside_qat_io::{Traffic, io_runtime};
 use nearside_rpc::{Channel, Security};
 use object_store::path::Path;
+use parking_lot::Mutex;
 use prost::Message;
-use tokio::sync::OnceCell;
-use tonic::Status;
+use tokio::runtime::Handle;
+use tokio::sync::{OnceCell, mpsc};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Code, Status};
 
+use crate::link::Link;
 use crate::protocol::{
-    MOST_REQUEST_BYTES, Operation, PREPARE, PartitionValue, Request, Run, UNPREPARED, VERSION,
-    store_error,
+    BUSY, MOST_REQUEST_BYTES, Operation, PREPARE, PartitionValue, Request, Run, UNPREPARED,
+    VERSION, store_error,
 };
 
+/// Received and not yet taken, for each reply.
+const FRAMES_AHEAD: usize = 16;
+/// A node that cannot be used is left alone for this long, so that each scan does not wait for it.
+const REST: Duration = Duration::from_secs(30);
 /// A smaller fragment goes in every ticket, which saves a round trip.
 const MOST_INLINE_BYTES: usize = 8 << 10;
 
@@ -32,19 +42,25 @@ pub struct Client {
     flight: FlightServiceClient<Channel>,
     traffic: Arc<Traffic>,
     prepared: Memo<u128, Arc<OnceCell<()>>>,
+    link: Arc<Link>,
+    io: Handle,
+    failed_at: Mutex<Option<Instant>>,
 }
 
 impl Client {
     /// Requests, and the bytes that replies carry, are counted in `traffic`.
     pub fn new(address: &str, security: &Security, traffic: Arc<Traffic>) -> Result<Arc<Self>> {
-        let channel = nearside_rpc::connect(address, security, io_runtime()?).map_err(|error| {
-            datafusion::common::DataFusionError::Configuration(error.to_string())
-        })?;
+        let io = io_runtime()?.clone();
+        let channel = nearside_rpc::connect(address, security, &io)
+            .map_err(|error| DataFusionError::Configuration(error.to_string()))?;
         Ok(Arc::new(Self {
             address: address.to_owned(),
             flight: FlightServiceClient::new(channel),
             traffic,
             prepared: Memo::new(1024),
+            link: Arc::default(),
+            io,
+            failed_at: Mutex::default(),
         }))
     }
 
@@ -52,30 +68,69 @@ impl Client {
         format!("ndp://{}/{path}", self.address)
     }
 
-    pub(crate) async fn request(
+    /// The reply is received on the network threads, where queries cannot delay its timing.
+    /// Dropping it cancels the call.
+    pub(crate) fn request(
         &self,
         path: &Path,
         operation: Operation,
-    ) -> Result<BoxStream<'static, Result<FlightData, Status>>, Status> {
-        // As for any store, the answer to a listing or a version check is not data.
-        let is_run = matches!(operation, Operation::Run(_));
+    ) -> BoxStream<'static, Result<FlightData, Status>> {
         let request = Request {
             version: VERSION,
             path: path.to_string(),
             operation: Some(operation),
         };
         self.traffic.record(1, 0);
-        let reply = self
-            .flight
-            .clone()
-            .do_get(Ticket::new(request.encode_to_vec()))
-            .await?;
-        let traffic = self.traffic.clone();
-        let count = move |data: &FlightData| {
-            let described = if is_run { data.app_metadata.len() } else { 0 };
-            traffic.record(0, (data.data_body.len() + described) as u64);
+        let (mut flight, link, traffic) =
+            (self.flight.clone(), self.link.clone(), self.traffic.clone());
+        let (sender, receiver) = mpsc::channel(FRAMES_AHEAD);
+        let receive = async move {
+            let mut reply = flight
+                .do_get(Ticket::new(request.encode_to_vec()))
+                .await?
+                .into_inner();
+            let arrival = link.arrival(Instant::now());
+            while let Some(data) = reply.message().await? {
+                // As for any store, the answer to a listing or a version check is not data.
+                traffic.record(0, data.data_body.len() as u64);
+                arrival.add(data.data_body.len(), Instant::now());
+                if sender.send(Ok(data)).await.is_err() {
+                    break;
+                }
+            }
+            Ok(())
         };
-        Ok(reply.into_inner().inspect_ok(count).boxed())
+        let _entered = self.io.enter();
+        let task = SpawnedTask::spawn(receive);
+        let failure = async {
+            let abrupt = |_| Err(Status::internal("the call ended abruptly"));
+            task.join().await.unwrap_or_else(abrupt).err().map(Err)
+        };
+        let failure = stream::once(failure).filter_map(std::future::ready);
+        ReceiverStream::new(receiver).chain(failure).boxed()
+    }
+
+    fn is_resting(&self) -> bool {
+        self.failed_at.lock().is_some_and(|at| at.elapsed() < REST)
+    }
+
+    /// These failures are the node's or the link's, not one query's.
+    fn note_failure(&self, status: &Status) {
+        let is_lasting = [
+            Code::Unavailable,
+            Code::Unauthenticated,
+            Code::Unimplemented,
+        ]
+        .contains(&status.code());
+        let mut failed_at = self.failed_at.lock();
+        if is_lasting && failed_at.is_none_or(|at| at.elapsed() >= REST) {
+            *failed_at = Some(Instant::now());
+            log::warn!(
+                "nothing is pushed to {} for now: {}",
+                self.address,
+                status.message()
+            );
+        }
     }
 
     async fn prepare(&self, fragment: &EncodedFragment) -> Result<(), Status> {
@@ -98,14 +153,17 @@ impl Client {
             let once = self.prepared.get_or_default(fragment.digest());
             once.get_or_try_init(|| self.prepare(fragment)).await?;
         }
-        let reply = match self.request(path, Operation::Run(run.clone())).await {
+        let ask = || {
+            self.request(path, Operation::Run(run.clone()))
+                .try_collect()
+        };
+        match ask().await {
             Err(status) if status.code() == UNPREPARED => {
                 self.prepare(fragment).await?;
-                self.request(path, Operation::Run(run)).await?
+                ask().await
             }
-            reply => reply?,
-        };
-        reply.try_collect().await
+            reply => reply,
+        }
     }
 }
 
@@ -121,13 +179,19 @@ impl PrefixNode {
     pub fn new(client: Arc<Client>, prefix: Path) -> Self {
         Self { client, prefix }
     }
+}
 
+#[async_trait]
+impl NearData for PrefixNode {
     async fn ask(
         &self,
         fragment: &EncodedFragment,
         group: &RowGroup,
-        summarize: bool,
-    ) -> Result<Vec<FlightData>> {
+        question: Question,
+    ) -> Result<Vec<Bytes>> {
+        if self.client.is_resting() {
+            return exec_err!("the storage node has just failed");
+        }
         let (file, meta) = (group.file(), group.file().data.meta());
         let Some(path) = meta
             .location
@@ -147,30 +211,22 @@ impl PrefixNode {
             partition: partition
                 .map(|(name, value)| PartitionValue { name, value })
                 .collect(),
-            summarize,
+            question,
             ..Run::default()
         };
-        let reply = self.client.run(&path, fragment, run).await;
-        Ok(reply.map_err(|status| store_error(&status, self.client.url_of(&path)))?)
-    }
-}
-
-#[async_trait]
-impl NearData for PrefixNode {
-    async fn run(&self, fragment: &EncodedFragment, group: &RowGroup) -> Result<ChunkBatch> {
-        let reply = self.ask(fragment, group, false).await?;
-        ChunkBatch::from_frames(
-            &reply
-                .into_iter()
-                .map(|data| data.data_body)
-                .collect::<Vec<_>>(),
-        )
+        match self.client.run(&path, fragment, run).await {
+            Ok(reply) => Ok(reply.into_iter().map(|data| data.data_body).collect()),
+            Err(status) if status.code() == BUSY => Err(DataFusionError::ResourcesExhausted(
+                status.message().to_owned(),
+            )),
+            Err(status) => {
+                self.client.note_failure(&status);
+                Err(store_error(&status, self.client.url_of(&path)).into())
+            }
+        }
     }
 
-    async fn summarize(&self, fragment: &EncodedFragment, group: &RowGroup) -> Result<Summary> {
-        let reply = self.ask(fragment, group, true).await?.pop();
-        reply
-            .and_then(|data| Summary::decode(data.app_metadata).ok())
-            .ok_or_else(|| exec_datafusion_err!("the storage node's sample is malformed"))
+    fn link_rate(&self) -> Option<f64> {
+        self.client.link.rate()
     }
 }

@@ -5,7 +5,9 @@
 //!
 //! This crate is a part of `nearside`, which is the supported interface.
 
+mod admission;
 mod client;
+mod link;
 mod node;
 mod protocol;
 mod service;

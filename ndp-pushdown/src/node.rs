@@ -9,15 +9,15 @@ use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{self, BoxStream, TryChunksError};
 use futures::{StreamExt, TryStreamExt};
 use nearside_physical_plans::{
-    EncodedFragment, Memo, Program, RowGroup, ScanContext, Store, TableFile,
+    EncodedFragment, Memo, Responder, RowGroup, ScanContext, Store, TableFile,
 };
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta};
 use prost::Message;
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
 use tonic::Status;
 
+use crate::admission::Admission;
 use crate::protocol::{
     FRAME_BYTES, Found, Get, Listing, MOST_REQUEST_BYTES, Operation, Request, Run, UNPREPARED,
     VERSION, store_status,
@@ -26,8 +26,6 @@ use crate::protocol::{
 pub(crate) type Reply = BoxStream<'static, Result<FlightData, Status>>;
 
 const ENTRIES_PER_MESSAGE: usize = 500;
-/// Row groups in progress for each thread: enough to overlap reading with filtering.
-const ROW_GROUPS_PER_THREAD: usize = 4;
 
 /// Serves the objects of one store, and runs fragments on them.
 #[derive(Debug)]
@@ -35,21 +33,27 @@ pub struct Node {
     root: Arc<Store>,
     location: String,
     context: Arc<ScanContext>,
-    programs: Memo<Bytes, Arc<Program>>,
-    running: Semaphore,
+    responders: Memo<Bytes, Arc<Responder>>,
+    admission: Admission,
     compute: Handle,
 }
 
 impl Node {
     /// `root` must reach nothing but what is to be served. The node's cache
-    /// lists its chunks under `location`. Fragments run on `compute`.
-    pub fn new(root: Store, location: String, context: Arc<ScanContext>, compute: Handle) -> Self {
+    /// lists its chunks under `location`. Fragments run on `compute`, within about `memory_bytes`.
+    pub fn new(
+        root: Store,
+        location: String,
+        context: Arc<ScanContext>,
+        compute: Handle,
+        memory_bytes: u64,
+    ) -> Self {
         Self {
             root: Arc::new(root),
             location,
             context,
-            programs: Memo::new(2 * MOST_REQUEST_BYTES),
-            running: Semaphore::new(compute.metrics().num_workers() * ROW_GROUPS_PER_THREAD),
+            responders: Memo::new(2 * MOST_REQUEST_BYTES),
+            admission: Admission::new(compute.metrics().num_workers(), memory_bytes),
             compute,
         }
     }
@@ -163,34 +167,35 @@ impl Node {
         Ok(stream::iter(pages).boxed())
     }
 
-    pub(crate) fn prepare(&self, fragment: Bytes) -> Result<Arc<Program>, Status> {
+    pub(crate) fn prepare(&self, fragment: Bytes) -> Result<Arc<Responder>, Status> {
         // A small fragment still stands for plans and tables many times its size.
         const LEAST_WEIGHT: usize = 64 << 10;
         let fragment = EncodedFragment::new(fragment);
         let digest = Bytes::copy_from_slice(&fragment.digest().to_le_bytes());
-        if let Some(program) = self.programs.get(&digest) {
-            return Ok(program);
+        if let Some(responder) = self.responders.get(&digest) {
+            return Ok(responder);
         }
-        let program = Program::decode(self.context.clone(), &self.location, &fragment);
-        let program = Arc::new(program.map_err(|error| Status::invalid_argument(error.message()))?);
-        self.programs.insert(
+        let responder = Responder::new(self.context.clone(), &self.location, &fragment);
+        let responder =
+            Arc::new(responder.map_err(|error| Status::invalid_argument(error.message()))?);
+        self.responders.insert(
             digest,
-            program.clone(),
+            responder.clone(),
             fragment.bytes().len().max(LEAST_WEIGHT),
         );
-        Ok(program)
+        Ok(responder)
     }
 
     /// The reply is whole before any of it is sent, so the engine never has part of a row group.
     async fn run(&self, location: Path, run: Run) -> Result<Reply, Status> {
-        let program = match run.fragment.is_empty() {
+        let _place = self.admission.enter()?;
+        let responder = match run.fragment.is_empty() {
             true => self
-                .programs
+                .responders
                 .get(&run.digest)
                 .ok_or_else(|| Status::new(UNPREPARED, "unknown fragment"))?,
             false => self.prepare(run.fragment)?,
         };
-        let _running = self.running.acquire().await;
         let meta = ObjectMeta {
             location,
             size: run.size,
@@ -212,13 +217,17 @@ impl Node {
             node: None,
         };
         let group = RowGroup::new(Arc::new(file), run.row_group as usize).map_err(scan_status)?;
-        if run.summarize {
-            let summary = program.summarize(&group).await.map_err(scan_status)?;
-            return Ok(stream::iter([Ok(message(&summary))]).boxed());
-        }
-        Ok(frames(
-            program.reply(&group).await.map_err(scan_status)?.to_bytes(),
-        ))
+        let turn = self.admission.turn(responder.working_bytes(&group)).await?;
+        let answer = responder
+            .answer(&group, run.question)
+            .await
+            .map_err(scan_status)?;
+        let memory = turn.finish(answer.len() as u64);
+        Ok(frames(answer)
+            .inspect(move |_| {
+                let _held_until_sent = &memory;
+            })
+            .boxed())
     }
 }
 

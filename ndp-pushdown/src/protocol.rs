@@ -6,6 +6,7 @@
 
 use bytes::Bytes;
 use chrono::DateTime;
+use nearside_physical_plans::Question;
 use object_store::path::Path;
 use object_store::{GetRange, ObjectMeta};
 use prost::{Message, Oneof};
@@ -19,6 +20,8 @@ pub(crate) const FRAME_BYTES: usize = 1 << 20;
 pub(crate) const MOST_REQUEST_BYTES: usize = 64 << 20;
 /// The reply to a digest that the node has not seen, or has forgotten.
 pub(crate) const UNPREPARED: Code = Code::Aborted;
+/// The node hands a row group back, for the engine to read.
+pub(crate) const BUSY: Code = Code::ResourceExhausted;
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Request {
@@ -39,7 +42,7 @@ pub(crate) enum Operation {
     /// Answered by [`Listing`]s.
     #[prost(message, tag = "4")]
     List(List),
-    /// Answered by a `ChunkBatch` in frames, or by a `Summary`.
+    /// Answered by the bytes that a `Responder` gives.
     #[prost(message, tag = "5")]
     Run(Run),
 }
@@ -90,8 +93,8 @@ pub(crate) struct Run {
     pub(crate) row_group: u64,
     #[prost(message, repeated, tag = "6")]
     pub(crate) partition: Vec<PartitionValue>,
-    #[prost(bool, tag = "7")]
-    pub(crate) summarize: bool,
+    #[prost(message, required, tag = "7")]
+    pub(crate) question: Question,
 }
 
 #[derive(Clone, PartialEq, Message)]

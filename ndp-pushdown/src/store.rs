@@ -29,20 +29,12 @@ impl NodeStore {
         Self(client)
     }
 
-    async fn request(
-        &self,
-        path: &Path,
-        operation: Operation,
-    ) -> Result<BoxStream<'static, Result<FlightData>>> {
+    fn request(&self, path: &Path, operation: Operation) -> BoxStream<'static, Result<FlightData>> {
         let url = self.0.url_of(path);
-        let reply = self
-            .0
-            .request(path, operation)
-            .await
-            .map_err(|status| store_error(&status, url.clone()))?;
-        Ok(reply
+        let reply = self.0.request(path, operation);
+        reply
             .map_err(move |status| store_error(&status, url.clone()))
-            .boxed())
+            .boxed()
     }
 
     fn decode<M: Message + Default>(&self, path: &Path, data: Option<FlightData>) -> Result<M> {
@@ -61,13 +53,10 @@ impl NodeStore {
         one_level: bool,
     ) -> BoxStream<'static, Result<Listing>> {
         let (store, path) = (self.clone(), prefix.cloned().unwrap_or_default());
-        let pages = async move {
-            let reply = store
-                .request(&path, Operation::List(List { one_level }))
-                .await?;
-            Result::<_>::Ok(reply.map(move |data| store.decode(&path, Some(data?))))
-        };
-        stream::once(pages).try_flatten().boxed()
+        let reply = self.request(&path, Operation::List(List { one_level }));
+        reply
+            .map(move |data| store.decode(&path, Some(data?)))
+            .boxed()
     }
 
     fn read_only(&self) -> Error {
@@ -99,7 +88,7 @@ impl ObjectStore for NodeStore {
             if_match: options.if_match.clone(),
             head: options.head,
         };
-        let mut reply = self.request(location, Operation::Get(get)).await?;
+        let mut reply = self.request(location, Operation::Get(get));
         let found: Found = self.decode(location, reply.try_next().await?)?;
         let meta = found.object.try_into()?;
         // The node has checked `if_match`; the other conditions need only the metadata.

@@ -11,7 +11,7 @@
 //! ```
 //!
 //! A table that its own filters do not shrink enough is still pushed if, once
-//! the query runs, its key filters do.
+//! the query runs, its key filters or a reduction do.
 
 use nearside_physical_plans::{PlannedScan, Push};
 
@@ -66,23 +66,22 @@ impl Candidate {
 
     pub(crate) fn decide(&self, sampled: Option<f64>, options: &Options) -> Decision {
         let ratio = sampled.unwrap_or(1.0 / (1.0 + self.score as f64 / 2.0));
-        let if_smaller = |reply_share| Push::IfSmaller {
-            reply_share,
-            most_share: options.max_reply_share,
+        let counts = self.has_filters && self.score >= options.min_limiting_score;
+        let if_cheaper = Push::IfCheaper {
+            ratio: counts.then_some(ratio),
         };
         let full_share = self.reply_bytes as f64 / self.stored_bytes.max(1) as f64;
-        // Without a filter that counts, only key filters may tip the scale.
-        let unfiltered = if_smaller(full_share.max(1.0));
+        let pays = |ratio: f64| ratio * full_share <= options.max_reply_share;
 
         let (push, verdict) = match self.obstacle(options) {
             Some(obstacle) => (Push::Never, obstacle),
             None if options.pushdown == Pushdown::Always => (Push::Always, "push (always)"),
-            None if !self.has_filters => (unfiltered, "keep (no filter)"),
-            None if self.score < options.min_limiting_score => (unfiltered, "keep (low score)"),
-            None if ratio * full_share <= options.max_reply_share => {
-                (if_smaller(ratio * full_share), "push")
-            }
-            None => (if_smaller(ratio * full_share), "keep (saves too little)"),
+            None if !self.has_filters => (if_cheaper, "keep (no filter)"),
+            None if counts && pays(ratio) => (if_cheaper, "push"),
+            None if counts => (if_cheaper, "keep (saves too little)"),
+            // The filters read large columns that the query needs for nothing else.
+            None if pays(1.0) => (if_cheaper, "push (narrow rows)"),
+            None => (if_cheaper, "keep (low score)"),
         };
         let sampled = sampled.map_or("none".to_owned(), |ratio| format!("{ratio:.6}"));
         let explanation = format!(
@@ -123,6 +122,15 @@ mod tests {
                 "push",
             ),
             (Candidate { score: 1, ..LARGE }, 0.01, "keep (low score)"),
+            (
+                Candidate {
+                    score: 1,
+                    reply_bytes: 1 << 20,
+                    ..LARGE
+                },
+                0.95,
+                "push (narrow rows)",
+            ),
             (
                 Candidate {
                     stored_bytes: 1000,

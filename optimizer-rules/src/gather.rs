@@ -47,7 +47,8 @@ pub(crate) async fn plan_scans(
             node.projection.as_ref(),
             &node.filters,
             session,
-        )?;
+        )?
+        .with_options(options.for_scans());
         candidates.push((node, Candidate::of(&scan), scan));
     }
     // The samples that matter most are first in the node's queue.

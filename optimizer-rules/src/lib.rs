@@ -20,6 +20,7 @@ mod limiting_score;
 mod name_guard;
 mod options;
 mod planner;
+mod reduce_at_node;
 mod show_estimates;
 
 use std::sync::Arc;
@@ -53,6 +54,7 @@ pub fn install(mut session: SessionStateBuilder, pushdown: Pushdown) -> SessionS
     rules.insert(requirements.unwrap_or(0), Arc::new(join_order::JoinOrder));
     rules.push(Arc::new(build_strings::BuildStrings));
     rules.push(Arc::new(key_filters::KeyFilters));
+    rules.push(Arc::new(reduce_at_node::ReduceAtNode));
 
     let inner = session.query_planner().take();
     session.with_query_planner(Arc::new(planner::Planner { inner }))

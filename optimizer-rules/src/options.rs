@@ -8,6 +8,7 @@ use datafusion::common::config::{
     ConfigEntry, ConfigExtension, ConfigField, ConfigOptions, ExtensionOptions, Visit,
 };
 use datafusion::common::{DataFusionError, Result, config_err, extensions_options};
+use nearside_physical_plans::ScanOptions;
 
 /// When scans run at a storage node.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -68,7 +69,19 @@ extensions_options! {
         /// How many row groups of a table are sampled; 0 turns sampling off
         pub sample_row_groups: usize, default = 4
         /// A scan is pushed if the reply is at most this share of the bytes that it would read
-        pub max_reply_share: f64, default = 0.7
+        pub max_reply_share: f64, default = ScanOptions::default().max_reply_share
+        /// The speed of the link to storage nodes in Mbit/s; 0 measures it
+        pub link_megabits: f64, default = 0.0
+        /// Row groups that each partition of a scan fetches ahead
+        pub prefetch_row_groups: usize, default = ScanOptions::default().prefetch_row_groups
+        /// Search pages for a filter's constants before decoding them
+        pub byte_matcher: bool, default = true
+        /// Run the exact filter at the node, after the byte matcher
+        pub exact_node_filter: bool, default = true
+        /// Let a node answer with the positions of matching rows
+        pub match_hints: bool, default = true
+        /// Run partial aggregates, top-k, limits and expressions at the node
+        pub node_reductions: bool, default = true
         /// Order joins and choose their build sides by cost
         pub join_order: bool, default = true
         /// Send the keys of each join's build side to the scans on its probe side
@@ -79,6 +92,17 @@ extensions_options! {
 }
 
 impl Options {
+    pub(crate) fn for_scans(&self) -> ScanOptions {
+        ScanOptions {
+            max_reply_share: self.max_reply_share,
+            link_rate: (self.link_megabits > 0.0).then_some(self.link_megabits * 1e6 / 8.0),
+            prefetch_row_groups: self.prefetch_row_groups,
+            byte_matcher: self.byte_matcher,
+            exact_node_filter: self.exact_node_filter,
+            match_hints: self.match_hints,
+        }
+    }
+
     pub(crate) fn of(config: &ConfigOptions) -> Self {
         let registered = config.extensions.get::<Prefixed>();
         registered

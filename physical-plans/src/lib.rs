@@ -15,8 +15,10 @@ mod memo;
 mod parquet_file;
 mod pass_through;
 mod prune;
+mod reduction;
 mod scan;
 mod shared;
+mod wire;
 
 pub use chunk::{ChunkBatch, Trust};
 pub use compact_strings::CompactStrings;
@@ -25,9 +27,11 @@ pub use key_filter::{KeyCollector, KeySlot, KeySource, is_key_type};
 pub use memo::Memo;
 pub use parquet_file::{DataFile, Store};
 pub use pass_through::{PassThrough, Stage};
+pub use reduction::{NodeResults, Reduction};
 pub use scan::{
-    ColumnProfile, EncodedFragment, Fragment, NearData, ParquetTable, PartitionValues, PlannedScan,
-    Program, Push, RowGroup, ScanContext, ScanEstimate, ScanSource, Snapshot, Spread, Summary,
-    TableFile, TableFiles,
+    ColumnProfile, Fragment, NearData, ParquetTable, PartitionValues, PlannedScan, Push, Responder,
+    RowGroup, ScanContext, ScanEstimate, ScanOptions, ScanSource, Snapshot, Spread, TableFile,
+    TableFiles,
 };
 pub use shared::{SharedExec, SharedTable};
+pub use wire::{EncodedFragment, Question};

@@ -1,4 +1,4 @@
-//! An operator that yields its input's rows, in their order and partitions.
+//! An operator that yields its input's rows, in their order and partitions, and seldom others.
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,6 +15,8 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 pub trait Stage: fmt::Debug + fmt::Display + Send + Sync + 'static {
     /// The operator's name in plans.
     const NAME: &'static str;
+    /// False if it adds rows, so that no sort may move below it.
+    const KEEPS_ROWS: bool = true;
 
     /// Runs one partition of `input`.
     fn execute(
@@ -70,7 +72,7 @@ impl<S: Stage> ExecutionPlan for PassThrough<S> {
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
-        vec![true]
+        vec![S::KEEPS_ROWS]
     }
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
@@ -78,7 +80,10 @@ impl<S: Stage> ExecutionPlan for PassThrough<S> {
     }
 
     fn cardinality_effect(&self) -> CardinalityEffect {
-        CardinalityEffect::Equal
+        match S::KEEPS_ROWS {
+            true => CardinalityEffect::Equal,
+            false => CardinalityEffect::Unknown,
+        }
     }
 
     fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {

@@ -5,7 +5,7 @@ import math
 import shutil
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -24,6 +24,14 @@ REPEATS = 11
 POOL_SHARES = (100, 75, 50)
 SHUFFLE_SEEDS = (1, 2, 3)
 WIDE_JOIN_TABLES = 30
+# Each step turns on one more option.
+ABLATION = {
+    "matcher": ("pushdown", "never", "auto"),
+    "exact-filter": ("exact_node_filter", "false", "true"),
+    "prefetch": ("prefetch_row_groups", "0", "8"),
+    "key-filters": ("key_filters", "false", "true"),
+    "aggregates": ("node_reductions", "false", "true"),
+}
 
 ENGINES = [
     "nearside",
@@ -32,6 +40,9 @@ ENGINES = [
     "nearside-2-threads",
     *(f"nearside-{share}" for share in POOL_SHARES),
     "nearside-no-cache",
+    "nearside-unpushed",
+    "nearside-loopback",
+    "nearside-loopback-unpushed",
     "datafusion",
     "duckdb",
     "duckdb-loaded",
@@ -68,6 +79,35 @@ class Cases:
         """as cold, a few rows from all over the largest table"""
         self._uncached(case, [self.testbed.workload.lookup])
         _compare(case, ["nearside"], ["datafusion", "duckdb"])
+
+    def pushdown(self, case: CaseResult) -> None:
+        """as cold, with pushdown on and off, across the link and on loopback"""
+        testbed = self.testbed
+        for name, engine in (
+            ("nearside", testbed.nearside_on_node),
+            ("nearside-loopback", testbed.nearside_on_loopback),
+        ):
+            off = f"{name}-unpushed"
+            for series, mode in ((name, "auto"), (off, "never")):
+                started = partial(engine, "--no-cache", "--pushdown", mode)
+                self.runner.measure(case, series, started, self.queries)
+            _compare(case, [name], [off])
+            case.add_worst_ratio(name, off)
+
+    def ablation(self, case: CaseResult) -> None:
+        """as cold, from no pushdown to all of it, one part at a time"""
+        if not self.runner.wants("nearside"):
+            return
+        names = ["none", *(f"+{part}" for part in ABLATION)]
+        for parts_on, name in enumerate(names):
+            setup = [
+                f"set nearside.{option} = {on if number < parts_on else off}"
+                for number, (option, off, on) in enumerate(ABLATION.values())
+            ]
+            setup.append(f"set nearside.byte_matcher = {parts_on > 0}")
+            engine = replace(self.testbed.nearside_on_node("--no-cache"), setup=setup)
+            case.series += self.runner.run(case, name, engine, self.queries)
+        _compare(case, names[1:], ["none"])
 
     def first(self, case: CaseResult) -> None:
         """across the link, filling an empty cache"""
@@ -244,6 +284,8 @@ CASES: dict[str, Callable[[Cases, CaseResult], None]] = {
         Cases.pool,
         Cases.lookup,
         Cases.delay,
+        Cases.pushdown,
+        Cases.ablation,
         Cases.pressure,
     )
 }

@@ -122,6 +122,8 @@ class Runner:
             version = process.execute("select 1").statistics.get("version", self.nearside_version)
             for series in measured:
                 series.version = version
+            for statement in engine.setup:
+                process.execute(statement)
             start = stopwatch.lap()
             while waiting:
                 step = waiting.popleft()

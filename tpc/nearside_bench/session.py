@@ -5,7 +5,7 @@ import os
 import select
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +24,8 @@ class Engine:
     command: Command
     variables: Mapping[str, str] = field(default_factory=dict)
     meters: Meters = field(default_factory=dict)
+    setup: Sequence[str] = ()
+    """Statements that run before the first query."""
     is_peer: bool = False
     """A peer times itself, so that turning its results into text in Python is not charged."""
 

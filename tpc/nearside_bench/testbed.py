@@ -43,6 +43,11 @@ class Testbed:
         address, meters = self._route(self._disk_node, delay)
         return Engine(self._shell("--data", f"ndp://{address}/", *options), meters=meters)
 
+    def nearside_on_loopback(self, *options: str) -> Engine:
+        """Nearside and that node on one side of the link."""
+        shell = self._shell("--data", f"ndp://{self._disk_node}/", *options)
+        return Engine(self._link.on_storage_side(shell))
+
     def nearside_on_minio(self, *options: str) -> Engine:
         """Nearside on MinIO, with a node in front of it."""
         url = servers.s3_url(self.workload)

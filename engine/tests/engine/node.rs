@@ -54,6 +54,25 @@ async fn nothing_outside_the_root_is_served() {
 }
 
 #[tokio::test]
+async fn another_protocol_version_and_an_oversized_request_are_refused() {
+    let lake = Lake::new();
+    let node = lake.node().await;
+    let address = node.address().to_string();
+    let channel = nearside_rpc::connect(&address, &Security::default(), &Handle::current());
+    let mut flight = FlightServiceClient::new(channel.unwrap());
+    let newer = flight
+        .do_get(Ticket::new(vec![0x08, 99]))
+        .await
+        .unwrap_err();
+    assert_mentions(newer.message(), "protocol version 99 and the node 1");
+    let oversized = flight
+        .do_get(Ticket::new(vec![0; 65 << 20]))
+        .await
+        .unwrap_err();
+    assert_mentions(oversized.message(), "67108864");
+}
+
+#[tokio::test]
 async fn a_secured_node_needs_the_token_and_tls() {
     let lake = Lake::new();
     lake.create_column("t", "x", "1, 2").await;

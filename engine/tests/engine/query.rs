@@ -89,3 +89,15 @@ pub(crate) fn assert_mentions(text: impl ToString, part: &str) {
     let text = text.to_string();
     assert!(text.contains(part), "no `{part}` in:\n{text}");
 }
+
+/// The number, as `EXPLAIN ANALYZE` rounds it, after the first `label`.
+pub(crate) fn figure(plan: &str, label: &str) -> f64 {
+    let (_, rest) = plan
+        .split_once(label)
+        .unwrap_or_else(|| panic!("no {label} in {plan}"));
+    let text = rest.split([',', ']', '\n']).next().unwrap();
+    match text.strip_suffix(" K") {
+        Some(thousands) => thousands.parse::<f64>().unwrap() * 1000.0,
+        None => text.parse().unwrap(),
+    }
+}

@@ -4,7 +4,7 @@ use nearside::Nearside;
 
 use crate::lake::{Lake, url_of, without_cache};
 use crate::paths::Paths;
-use crate::query::{assert_mentions, expect, explain, failure, open, rows};
+use crate::query::{assert_mentions, expect, explain, failure, figure, open, rows};
 
 const SELECTIVE: &str = "SELECT count(noise) FROM events WHERE kind = 7";
 
@@ -29,18 +29,6 @@ async fn filters_events_by_key(session: &Nearside, sql: &str) -> bool {
     let plan = explain(session, sql).await;
     let mut scans = plan.lines().filter(|line| line.contains("events.parquet"));
     scans.any(|scan| scan.contains("key_filters="))
-}
-
-/// The number, as `EXPLAIN ANALYZE` rounds it, after the first `label`.
-fn figure(plan: &str, label: &str) -> f64 {
-    let (_, rest) = plan
-        .split_once(label)
-        .unwrap_or_else(|| panic!("no {label} in {plan}"));
-    let text = rest.split([',', ']', '\n']).next().unwrap();
-    match text.strip_suffix(" K") {
-        Some(thousands) => thousands.parse::<f64>().unwrap() * 1000.0,
-        None => text.parse().unwrap(),
-    }
 }
 
 #[tokio::test]
@@ -69,6 +57,7 @@ async fn explain_shows_the_early_filter_and_options_change_it() {
         ("pushdown = always", "decision=push (always)", 10),
     ] {
         let session = open(without_cache().with_data(url_of(&node))).await;
+        rows(&session, "SET nearside.node_reductions = false").await;
         rows(&session, &format!("SET nearside.{setting}")).await;
         assert_mentions(explain(&session, SELECTIVE).await, shown);
         let read = expect(&session, SELECTIVE, &["200"]).await;

@@ -1,12 +1,11 @@
 //! Several encoded columns with the same rows: a node's reply, or a piece of a cached result.
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::buffer::MutableBuffer;
 use arrow::datatypes::SchemaRef;
 use bytes::{Buf, Bytes};
 use datafusion::common::Result;
 
-use super::format::{aligned_bytes, malformed};
+use super::format::malformed;
 use super::{Chunk, FORMAT_VERSION, Rows, SLICE_ROWS, Trust, encode, gather};
 
 const ALIGNMENT: usize = 16;
@@ -53,25 +52,19 @@ impl ChunkBatch {
         self.parts
     }
 
-    /// The parts in one run of bytes, each behind its length and aligned.
-    pub fn to_bytes(&self) -> Bytes {
+    /// Appends the parts, each behind its length and aligned. So must `out` be.
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
         let size = |part: &Bytes| ALIGNMENT + part.len().next_multiple_of(ALIGNMENT);
-        let mut out = Vec::with_capacity(self.parts.iter().map(size).sum());
+        out.reserve(self.parts.iter().map(size).sum());
         for part in &self.parts {
             out.extend_from_slice(&(part.len() as u128).to_le_bytes());
             out.extend_from_slice(part);
             out.resize(out.len().next_multiple_of(ALIGNMENT), 0);
         }
-        out.into()
     }
 
-    /// From the output of [`Self::to_bytes`], however it was cut into `frames`.
-    pub fn from_frames(frames: &[Bytes]) -> Result<Self> {
-        let mut joined = MutableBuffer::new(frames.iter().map(Bytes::len).sum());
-        for frame in frames {
-            joined.extend_from_slice(frame);
-        }
-        let mut rest = aligned_bytes(joined);
+    /// From what [`Self::write`] appended.
+    pub(crate) fn read(mut rest: Bytes) -> Result<Self> {
         let mut parts = Vec::new();
         while !rest.is_empty() {
             let len = rest.try_get_u128_le().map_err(|_| malformed())?;

@@ -70,7 +70,7 @@ impl PartWriter {
 }
 
 /// Hands an Arrow allocation over without losing its alignment.
-pub(super) fn aligned_bytes(buffer: MutableBuffer) -> Bytes {
+pub(crate) fn aligned_bytes(buffer: MutableBuffer) -> Bytes {
     struct Owner(MutableBuffer);
     impl AsRef<[u8]> for Owner {
         fn as_ref(&self) -> &[u8] {

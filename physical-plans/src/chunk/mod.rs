@@ -17,8 +17,8 @@ use datafusion::common::{Result, ScalarValue};
 
 pub use batch::ChunkBatch;
 pub(crate) use encode::encode;
-pub(crate) use format::FORMAT_VERSION;
 pub use format::Trust;
+pub(crate) use format::{FORMAT_VERSION, aligned_bytes};
 pub(crate) use gather::{Rows, gather};
 pub(crate) use narrow::{Lane, Lanes, Narrow, exact_integer, is_integer, with_lanes};
 

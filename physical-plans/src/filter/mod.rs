@@ -6,6 +6,7 @@
 
 mod conjunct;
 mod kernels;
+mod matcher;
 mod pattern;
 mod selection;
 
@@ -17,6 +18,7 @@ use datafusion::physical_plan::metrics::Count;
 
 pub(crate) use conjunct::Conjunct;
 use conjunct::{DictionaryVerdicts, loaded};
+pub(crate) use matcher::Matcher;
 pub(crate) use selection::Selection;
 
 use crate::chunk::{Chunk, SLICE_ROWS};
@@ -56,6 +58,13 @@ pub(crate) struct AppliedKeys {
 }
 
 impl Step {
+    fn reads(&self, column: usize) -> bool {
+        match &self.test {
+            Test::Conjunct(conjunct) => conjunct.columns.contains(&column),
+            Test::Keys(keys) => keys.column == column,
+        }
+    }
+
     fn pass_rate(&self) -> f64 {
         (self.kept.load(Relaxed) + 1) as f64 / (self.seen.load(Relaxed) + 2) as f64
     }
@@ -86,6 +95,10 @@ impl Filter {
         }
     }
 
+    pub(crate) fn reads(&self, column: usize) -> bool {
+        self.steps.iter().any(|step| step.reads(column))
+    }
+
     /// The steps to run on the next row group.
     pub(crate) fn next_pass(&self) -> Pass<'_> {
         let retry = self
@@ -106,10 +119,7 @@ pub(crate) struct Pass<'a>(Vec<&'a Step>);
 
 impl Pass<'_> {
     pub(crate) fn reads(&self, column: usize) -> bool {
-        self.0.iter().any(|step| match &step.test {
-            Test::Conjunct(conjunct) => conjunct.columns.contains(&column),
-            Test::Keys(keys) => keys.column == column,
-        })
+        self.0.iter().any(|step| step.reads(column))
     }
 
     /// Narrows each slice's selection, which must be all or none of its rows.

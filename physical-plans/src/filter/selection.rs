@@ -5,7 +5,7 @@ use arrow::buffer::NullBuffer;
 
 use crate::chunk::{Lane, Narrow, Rows, with_lanes};
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Selection {
     /// Every row of a slice this long.
     All(usize),

@@ -21,6 +21,7 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::page_index::offset_index::PageLocation;
 
 use super::{DataFile, Object};
+use crate::filter::Matcher;
 
 /// The `parquet` reader skips between selected runs only when they are long on
 /// average (32 rows); otherwise it decodes everything between the first and the last.
@@ -74,6 +75,28 @@ impl Pages<'_> {
             }
         }
         ranges
+    }
+
+    /// For each slice of a whole chunk, whether `matcher` may find a value of
+    /// `data_type` in it. Empty if it cannot tell.
+    pub(crate) fn search(
+        &self,
+        column: usize,
+        data_type: &DataType,
+        matcher: &Matcher,
+        bytes: &ChunkBytes,
+        engine: &Arc<dyn Engine>,
+    ) -> Result<Vec<bool>> {
+        let (file, rows) = (self.file, self.file.rows(self.row_group));
+        match file.chunks(self.row_group, column) {
+            [chunk] if file.field(column).data_type() == data_type && matcher.takes(chunk) => {
+                guarded(&file.object, || {
+                    let mut pages = page_reader(bytes.clone(), chunk, rows, None, engine)?;
+                    matcher.possible_slices(pages.as_mut(), rows)
+                })
+            }
+            _ => Ok(vec![]),
+        }
     }
 
     pub(crate) fn reader(

@@ -20,18 +20,18 @@ use crate::prune::Pruner;
 #[derive(Debug)]
 pub struct Fragment {
     /// The columns that the filters and the projection read, in the table's types.
-    pub(super) schema: SchemaRef,
-    pub(super) filters: Vec<Expr>,
-    pub(super) projection: Vec<usize>,
-    pub(super) output: SchemaRef,
-    pub(super) options: Arc<ConfigOptions>,
-    pub(super) conjuncts: Vec<Arc<Conjunct>>,
-    pub(super) pruner: Option<Pruner>,
+    pub(crate) schema: SchemaRef,
+    pub(crate) filters: Vec<Expr>,
+    pub(crate) projection: Vec<usize>,
+    pub(crate) output: SchemaRef,
+    pub(crate) options: Arc<ConfigOptions>,
+    pub(crate) conjuncts: Vec<Arc<Conjunct>>,
+    pub(crate) pruner: Option<Pruner>,
 }
 
 impl Fragment {
     /// `filters` name columns of `table` without a qualifier, and `projection` numbers them.
-    pub(super) fn new(
+    pub(crate) fn new(
         table: &Schema,
         filters: Vec<Expr>,
         projection: &[usize],
@@ -73,7 +73,7 @@ impl Fragment {
     }
 }
 
-pub(super) fn plan_filters(
+pub(crate) fn plan_filters(
     filters: &[Expr],
     schema: &SchemaRef,
     options: &Arc<ConfigOptions>,
@@ -86,7 +86,7 @@ pub(super) fn plan_filters(
     filters.iter().map(plan).collect()
 }
 
-pub(super) static BUILT_IN_FUNCTIONS: LazyLock<HashMap<String, Arc<ScalarUDF>>> =
+pub(crate) static BUILT_IN_FUNCTIONS: LazyLock<HashMap<String, Arc<ScalarUDF>>> =
     LazyLock::new(|| {
         let functions = SessionStateDefaults::default_scalar_functions().into_iter();
         functions
@@ -96,7 +96,7 @@ pub(super) static BUILT_IN_FUNCTIONS: LazyLock<HashMap<String, Arc<ScalarUDF>>> 
 
 /// Whether any process of ours gives `filter` the same answer for a row. That
 /// leaves out users' functions, volatile ones and those bound to a time zone.
-pub(super) fn is_portable(filter: &Expr) -> bool {
+pub(crate) fn is_portable(filter: &Expr) -> bool {
     let foreign = filter.exists(|expr| {
         Ok(match expr {
             Expr::ScalarFunction(call) => {

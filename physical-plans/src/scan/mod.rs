@@ -12,26 +12,30 @@ mod output;
 mod planned;
 mod preload;
 mod program;
+mod pushing;
 mod reading;
+mod responder;
+mod route;
 mod row_group;
 mod sample;
 mod source;
 mod statistics;
 mod table;
-mod wire;
 
 pub use context::ScanContext;
 pub use fragment::Fragment;
-pub use near_data::{NearData, Push};
+pub(crate) use fragment::{BUILT_IN_FUNCTIONS, is_portable, plan_filters};
+pub use near_data::{NearData, Push, ScanOptions};
 pub use planned::{PlannedScan, ScanEstimate};
-pub use program::Program;
+use program::Program;
+pub use responder::Responder;
 pub use row_group::{PartitionValues, RowGroup};
-pub use sample::{Spread, Summary};
+pub use sample::Spread;
+use sample::Summary;
 pub use source::ScanSource;
 pub use statistics::ColumnProfile;
 pub use table::{ParquetTable, Snapshot, TableFile, TableFiles};
-pub use wire::EncodedFragment;
 
 /// A row group's batches, each made when it is asked for.
-type Batches =
+pub(crate) type Batches =
     Box<dyn Iterator<Item = datafusion::common::Result<arrow::array::RecordBatch>> + Send>;

@@ -3,19 +3,26 @@
 use std::fmt::Debug;
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use datafusion::common::Result;
 
-use super::{EncodedFragment, RowGroup, Summary};
-use crate::ChunkBatch;
+use super::RowGroup;
+use crate::{EncodedFragment, Question};
 
 /// Runs fragments beside the data. An error sends the scan back to the store.
 #[async_trait]
 pub trait NearData: Debug + Send + Sync {
-    /// Every row that the fragment yields for `group`, or an error: never a part.
-    async fn run(&self, fragment: &EncodedFragment, group: &RowGroup) -> Result<ChunkBatch>;
+    /// All that a [`Responder`](super::Responder) answers for `group`, or an error: never a part.
+    /// `ResourcesExhausted` hands back this row group only.
+    async fn ask(
+        &self,
+        fragment: &EncodedFragment,
+        group: &RowGroup,
+        question: Question,
+    ) -> Result<Vec<Bytes>>;
 
-    /// Only a description of those rows.
-    async fn summarize(&self, fragment: &EncodedFragment, group: &RowGroup) -> Result<Summary>;
+    /// The bytes a second at which data has come from it, once enough has.
+    fn link_rate(&self) -> Option<f64>;
 }
 
 /// When a scan sends a row group to its storage node.
@@ -25,11 +32,40 @@ pub enum Push {
     Never,
     /// Even if it is cached.
     Always,
-    /// If it is not cached or about to be, and the reply should be small enough.
-    IfSmaller {
-        /// Reply bytes for each stored byte, before key filters.
-        reply_share: f64,
-        /// The share, after key filters, up to which pushing pays.
-        most_share: f64,
+    /// If it is not cached or about to be, and the answer should cost less than its columns.
+    IfCheaper {
+        /// The share of rows expected to pass the filters. `None` if they are no reason to push.
+        ratio: Option<f64>,
     },
+}
+
+/// The session's settings that a running scan follows.
+#[derive(Debug, Clone, Copy)]
+pub struct ScanOptions {
+    /// An answer may be at most this share of the bytes that it replaces.
+    pub max_reply_share: f64,
+    /// Bytes a second, in place of the measured speed.
+    pub link_rate: Option<f64>,
+    /// Row groups that each partition fetches ahead.
+    pub prefetch_row_groups: usize,
+    /// Search pages for a filter's constants before decoding them.
+    pub byte_matcher: bool,
+    /// Without it a node only prunes and matches bytes.
+    pub exact_node_filter: bool,
+    /// A node may answer with positions.
+    pub match_hints: bool,
+}
+
+impl Default for ScanOptions {
+    fn default() -> Self {
+        Self {
+            max_reply_share: 0.7,
+            link_rate: None,
+            // Enough requests in flight to hide an object store's latency.
+            prefetch_row_groups: 8,
+            byte_matcher: true,
+            exact_node_filter: true,
+            match_hints: true,
+        }
+    }
 }

@@ -4,17 +4,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err, internal_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileOpenFuture, FileOpener, FileScanConfig};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
+use tokio::sync::mpsc::Sender;
 
-use super::{Batches, Program, RowGroup, ScanSource};
+use super::pushing::{Pushing, Yield};
+use super::{Batches, RowGroup, ScanSource};
 
-/// Enough requests in flight to hide an object store's latency.
-const MOST_GROUPS_AHEAD: usize = 8;
 const MOST_BYTES_AHEAD: u64 = 32 << 20;
 
 pub(super) struct Opener(Arc<Partition>);
@@ -22,7 +22,8 @@ pub(super) struct Opener(Arc<Partition>);
 struct Partition {
     source: ScanSource,
     number: usize,
-    program: OnceCell<Arc<Program>>,
+    bypass: Option<Sender<Batches>>,
+    scan: OnceCell<Arc<Pushing>>,
     lookahead: Mutex<Lookahead>,
 }
 
@@ -30,6 +31,7 @@ struct Lookahead {
     started: VecDeque<Started>,
     upcoming: VecDeque<RowGroup>,
     depth: usize,
+    most_depth: usize,
 }
 
 struct Started {
@@ -37,35 +39,35 @@ struct Started {
     bytes: u64,
     /// `None` if the row group needs no I/O. It then runs when its turn comes,
     /// so that what the filter touched is still in the processor's cache.
-    task: Option<SpawnedTask<Result<Batches>>>,
+    task: Option<SpawnedTask<Result<Yield>>>,
 }
 
 impl Started {
-    fn new(group: RowGroup, program: &Arc<Program>) -> Self {
-        if program.is_at_hand(&group) {
+    fn new(group: RowGroup, scan: &Arc<Pushing>) -> Self {
+        if scan.is_at_hand(&group) {
             return Self {
                 group,
                 bytes: 0,
                 task: None,
             };
         }
-        let (owned, program) = (group.clone(), program.clone());
+        let (owned, scan) = (group.clone(), scan.clone());
         Self {
-            bytes: group.stored_bytes(&program.fragment),
-            task: Some(SpawnedTask::spawn(async move { program.run(&owned).await })),
+            bytes: group.stored_bytes(&scan.program.fragment),
+            task: Some(SpawnedTask::spawn(async move { scan.run(&owned).await })),
             group,
         }
     }
 }
 
 impl Lookahead {
-    fn take(&mut self, group: RowGroup, program: &Arc<Program>) -> Started {
+    fn take(&mut self, group: RowGroup, scan: &Arc<Pushing>) -> Started {
         let current = self
             .started
             .pop_front_if(|started| started.group.is(&group));
         let current = current.unwrap_or_else(|| {
             self.upcoming.pop_front_if(|next| next.is(&group));
-            Started::new(group, program)
+            Started::new(group, scan)
         });
         while self.started.len() < self.depth
             && self
@@ -76,9 +78,9 @@ impl Lookahead {
                 < MOST_BYTES_AHEAD
             && let Some(next) = self.upcoming.pop_front()
         {
-            self.started.push_back(Started::new(next, program));
+            self.started.push_back(Started::new(next, scan));
         }
-        self.depth = (self.depth + 1).min(MOST_GROUPS_AHEAD);
+        self.depth = (self.depth + 1).min(self.most_depth);
         current
     }
 }
@@ -90,6 +92,7 @@ impl Opener {
             .get(number)
             .into_iter()
             .flat_map(|files| files.iter());
+        let most_depth = source.options().prefetch_row_groups;
         let lookahead = Lookahead {
             started: VecDeque::new(),
             upcoming: files.filter_map(|file| file.extension().cloned()).collect(),
@@ -97,13 +100,15 @@ impl Opener {
             depth: if config.limit.is_some() {
                 0
             } else {
-                MOST_GROUPS_AHEAD / 2
+                most_depth / 2
             },
+            most_depth,
         };
         Self(Arc::new(Partition {
+            bypass: source.bypass.take(number),
             source,
             number,
-            program: OnceCell::new(),
+            scan: OnceCell::new(),
             lookahead: Mutex::new(lookahead),
         }))
     }
@@ -117,10 +122,13 @@ impl FileOpener for Opener {
         })?;
         let partition = self.0.clone();
         Ok(Box::pin(async move {
-            let start = || async { Arc::new(partition.source.program(partition.number).await) };
-            let program = partition.program.get_or_init(start).await;
-            let started = partition.lookahead.lock().take(group, program);
-            let batches = match started.task {
+            let bypass = partition.bypass.clone();
+            let has_bypass = bypass.is_some();
+            let start =
+                || async { Arc::new(partition.source.start(partition.number, has_bypass).await) };
+            let scan = partition.scan.get_or_init(start).await;
+            let started = partition.lookahead.lock().take(group, scan);
+            let yielded = match started.task {
                 Some(task) => task
                     .join_unwind()
                     .await
@@ -128,10 +136,18 @@ impl FileOpener for Opener {
                 None => {
                     // Row groups with no match would otherwise never let a cancellation in.
                     tokio::task::consume_budget().await;
-                    program.run(&started.group).await?
+                    scan.run(&started.group).await?
                 }
             };
-            Ok(stream::iter(batches).boxed())
+            match (yielded, bypass) {
+                (Yield::Rows(batches), _) => Ok(stream::iter(batches).boxed()),
+                // Sent when the row group's turn comes. It fails only if the query has ended.
+                (Yield::Reduced(batches), Some(bypass)) => {
+                    let send = async move { bypass.send(batches).await.ok().and(None) };
+                    Ok(stream::once(send).filter_map(std::future::ready).boxed())
+                }
+                (Yield::Reduced(_), None) => internal_err!("reduced rows have nowhere to go"),
+            }
         }))
     }
 }

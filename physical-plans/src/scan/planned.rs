@@ -13,7 +13,7 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::{ExecutionPlan, Partitioning};
 
-use super::{Fragment, ParquetTable, Push, RowGroup, ScanSource, Snapshot};
+use super::{Fragment, ParquetTable, Push, RowGroup, ScanOptions, ScanSource, Snapshot};
 
 /// What a scan is expected to yield.
 #[derive(Debug, Clone, Default)]
@@ -36,6 +36,7 @@ pub struct PlannedScan {
     pub(super) fragment: Arc<Fragment>,
     pub(super) groups: Arc<[RowGroup]>,
     pub(super) push: Push,
+    pub(super) options: ScanOptions,
     pub(super) estimate: ScanEstimate,
     pub(super) explanation: String,
 }
@@ -69,6 +70,7 @@ impl PlannedScan {
             projection: projection.cloned(),
             fragment: Arc::new(fragment),
             push: Push::Never,
+            options: ScanOptions::default(),
             estimate: ScanEstimate::default(),
             explanation: String::new(),
         };
@@ -78,6 +80,11 @@ impl PlannedScan {
             distinct: vec![scan.table_rows() as f64; columns.len()],
         };
         Ok(scan)
+    }
+
+    /// The same scan, following the session's settings.
+    pub fn with_options(self, options: ScanOptions) -> Self {
+        Self { options, ..self }
     }
 
     /// Its filters and output.
@@ -116,18 +123,8 @@ impl PlannedScan {
 
     /// About how many bytes a node would send if every row matched.
     pub fn reply_bytes(&self) -> u64 {
-        let of_group = |group: &RowGroup| -> u64 {
-            let fields = self.fragment.output.fields().iter();
-            let columns = fields.map(|field| group.data().column_named(field.name()));
-            columns
-                .map(|column| {
-                    column.map_or(group.rows() as u64, |c| {
-                        group.data().compact_bytes(group.index, c)
-                    })
-                })
-                .sum()
-        };
-        self.groups.iter().map(of_group).sum()
+        let groups = self.groups.iter();
+        groups.map(|group| group.answer_bytes(&self.fragment)).sum()
     }
 
     /// Whether a storage node holds any of the table's files.

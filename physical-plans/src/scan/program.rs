@@ -1,42 +1,31 @@
-//! A fragment that is ready to run, and the choice of where each row group runs.
+//! A fragment that is ready to run in this process.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::physical_plan::metrics::Count;
 use nearside_pmem_cache::{Key, Label};
 
 use super::reading::Reading;
-use super::{Batches, EncodedFragment, Fragment, RowGroup, ScanContext, Summary};
+use super::{Batches, Fragment, RowGroup, ScanContext};
 use crate::chunk::SLICE_ROWS;
-use crate::filter::{AppliedKeys, Filter};
+use crate::filter::{AppliedKeys, Filter, Matcher};
 use crate::parquet_file::metadata_label;
-use crate::{ChunkBatch, Trust};
 
 /// A fragment with its key filters, and what has been learned while running it.
 #[derive(Debug)]
-pub struct Program {
+pub(super) struct Program {
     pub(super) context: Arc<ScanContext>,
     pub(super) fragment: Arc<Fragment>,
-    keys: Vec<AppliedKeys>,
+    pub(super) keys: Vec<AppliedKeys>,
+    pub(super) matchers: Vec<Matcher>,
     pub(super) filter: Filter,
     pub(super) labels: Vec<Label>,
     pub(super) metadata_label: Label,
     /// Part of a chunk's key, since a chunk is cached in the table's type.
     type_names: Vec<String>,
     pub(super) batch_rows: usize,
-    pub(super) pushing: Pushing,
     pub(super) counters: Counters,
-    encoded: OnceLock<Option<EncodedFragment>>,
-    node_failed: AtomicBool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pushing {
-    Never,
-    UnlessCached,
-    Always,
 }
 
 /// Row groups by what became of them, and bytes by where they came from.
@@ -44,10 +33,16 @@ pub(super) enum Pushing {
 pub(super) struct Counters {
     pub(super) cached: Count,
     pub(super) pushed: Count,
+    /// Of those pushed.
+    pub(super) reduced: Count,
+    pub(super) hinted: Count,
+    pub(super) handed_back: Count,
     pub(super) read: Count,
     pub(super) pruned: Count,
     pub(super) cache_bytes: Count,
     pub(super) store_bytes: Count,
+    pub(super) node_bytes: Count,
+    pub(super) unmatched_rows: Count,
 }
 
 impl Program {
@@ -73,32 +68,16 @@ impl Program {
             fragment,
             keys,
             batch_rows: SLICE_ROWS,
-            pushing: Pushing::Never,
+            matchers: vec![],
             counters: Counters::default(),
-            encoded: OnceLock::new(),
-            node_failed: AtomicBool::new(false),
         }
     }
 
-    /// The program that an engine has sent to a storage node, whose cache lists it under `table`.
-    pub fn decode(
-        context: Arc<ScanContext>,
-        table: &str,
-        encoded: &EncodedFragment,
-    ) -> Result<Self> {
-        let (fragment, keys) = encoded.decode()?;
-        Ok(Self::new(context, table, Arc::new(fragment), keys))
-    }
-
-    /// The rows of `group`, in the compact encoding.
-    pub async fn reply(&self, group: &RowGroup) -> Result<ChunkBatch> {
-        let batches: Vec<_> = self.run(group).await?.collect::<Result<_>>()?;
-        ChunkBatch::encode(&self.fragment.output, &batches)
-    }
-
-    /// A description of the rows of `group`.
-    pub async fn summarize(&self, group: &RowGroup) -> Result<Summary> {
-        Summary::of(self.run(group).await?)
+    pub(super) fn with_byte_matcher(mut self, enabled: bool) -> Self {
+        let filters = self.fragment.filters.iter().filter(|_| enabled);
+        let matchers = filters.filter_map(|filter| Matcher::of(filter, &self.fragment.schema));
+        self.matchers = matchers.collect();
+        self
     }
 
     pub(super) async fn run(&self, group: &RowGroup) -> Result<Batches> {
@@ -106,24 +85,9 @@ impl Program {
             self.counters.pruned.add(1);
             return Ok(Box::new(std::iter::empty()));
         }
-        if self.pushing == Pushing::Always
-            && let Some(batches) = self.push(group).await
-        {
-            return Ok(batches);
-        }
-        let reading = Reading::start(self, group)?;
-        if self.pushing == Pushing::UnlessCached
-            && reading.is_better_pushed()
-            && let Some(batches) = self.push(group).await
-        {
-            return Ok(batches);
-        }
-        reading.finish().await
-    }
-
-    /// Whether `group` needs no I/O.
-    pub(super) fn is_at_hand(&self, group: &RowGroup) -> bool {
-        self.keys_rule_out(group) || (self.pushing != Pushing::Always && self.is_cached(group))
+        let mut reading = Reading::start(self, group)?;
+        reading.filter().await?;
+        reading.output().await
     }
 
     pub(super) fn is_cached(&self, group: &RowGroup) -> bool {
@@ -145,45 +109,10 @@ impl Program {
         ])
     }
 
-    fn keys_rule_out(&self, group: &RowGroup) -> bool {
+    pub(super) fn keys_rule_out(&self, group: &RowGroup) -> bool {
         self.keys.iter().any(|keys| {
             let bounds = group.integer_bounds(self.fragment.schema.field(keys.column));
             keys.filter.rules_out(bounds)
         })
-    }
-
-    /// `None` if some expression has no serialized form.
-    pub(super) fn encoded(&self) -> Option<&EncodedFragment> {
-        let encode = || EncodedFragment::encode(&self.fragment, &self.keys).ok();
-        self.encoded.get_or_init(encode).as_ref()
-    }
-
-    /// `None` sends the row group to the store. A fault in the query or the
-    /// file comes up again there, in the engine's own words.
-    async fn push(&self, group: &RowGroup) -> Option<Batches> {
-        let node = group
-            .file
-            .node
-            .as_ref()
-            .filter(|_| !self.node_failed.load(Relaxed))?;
-        let output = &self.fragment.output;
-        let columns: Vec<usize> = (0..output.fields().len()).collect();
-        let reply = node.run(self.encoded()?, group).await;
-        match reply.and_then(|reply| reply.decode(output, &columns, Trust::Foreign)) {
-            Ok(batches) => {
-                self.counters.pushed.add(1);
-                self.context.pushed_row_groups.fetch_add(1, Relaxed);
-                Some(Box::new(batches))
-            }
-            Err(error) => {
-                if !self.node_failed.swap(true, Relaxed) {
-                    log::info!(
-                        "reading from the store instead of the storage node: {}",
-                        error.message()
-                    );
-                }
-                None
-            }
-        }
     }
 }

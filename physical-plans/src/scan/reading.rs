@@ -30,6 +30,8 @@ pub(super) struct Reading<'a> {
     missing: Vec<Missing>,
     selections: Vec<Selection>,
     indexed: Option<Arc<ParquetMetaData>>,
+    /// The whole chunks of the output's missing columns.
+    prefetched: Option<ChunkBytes>,
 }
 
 /// A column that has to come from the store.
@@ -53,6 +55,7 @@ impl<'a> Reading<'a> {
             missing: vec![],
             selections: slice_lengths(group.rows()).map(Selection::All).collect(),
             indexed: None,
+            prefetched: None,
         };
         for (column, field) in fields.iter().enumerate() {
             match group.file.origin(field)? {
@@ -105,15 +108,28 @@ impl<'a> Reading<'a> {
         self.chunks[column].is_some()
     }
 
-    /// Data that is asked for again gets cached; data that is read once is not dragged over the link.
-    pub(super) fn is_better_pushed(&self) -> bool {
-        !self
-            .missing
-            .iter()
-            .all(|missing| missing.asked_before && missing.admitted.is_some())
+    /// Whether a column is in memory.
+    pub(super) fn has(&self, column: usize) -> bool {
+        self.chunks[column].is_some()
     }
 
-    pub(super) async fn finish(mut self) -> Result<Batches> {
+    /// Data that is asked for again gets cached; data that is read once is not dragged over the link.
+    pub(super) fn is_better_cached(&self) -> bool {
+        let mut missing = self.missing.iter();
+        missing.all(|missing| missing.asked_before && missing.admitted.is_some())
+    }
+
+    pub(super) fn selections(&self) -> &[Selection] {
+        &self.selections
+    }
+
+    /// Takes a storage node's word for which rows match.
+    pub(super) fn select(&mut self, selections: Vec<Selection>) {
+        self.selections = selections;
+    }
+
+    /// Narrows the selection to the rows that pass.
+    pub(super) async fn filter(&mut self) -> Result<()> {
         let (program, counters) = (self.program, &self.program.counters);
         if self.missing.is_empty() {
             counters.cached.add(1);
@@ -121,27 +137,64 @@ impl<'a> Reading<'a> {
             self.prune().await?;
             if self.selected_rows() == 0 {
                 counters.pruned.add(1);
-                return Ok(Box::new(std::iter::empty()));
+                return Ok(());
             }
             counters.read.add(1);
-            self.fill_cache().await?;
+            self.fill_cache(|_| true).await?;
         }
 
         let pass = program.filter.next_pass();
         let filtered = self.take_missing(|missing| pass.reads(missing.column));
-        self.decode_selected_slices(&filtered).await?;
-        pass.run(&self.chunks, &mut self.selections)?;
+        let bytes = self.fetch_matching(&filtered).await?;
+        if self.selected_rows() > 0 {
+            self.decode_selected_slices(&filtered, &bytes)?;
+            pass.run(&self.chunks, &mut self.selections)?;
+        }
+        Ok(())
+    }
+
+    /// Narrows the selection as far as is possible without decoding.
+    pub(super) async fn match_bytes(&mut self) -> Result<()> {
+        self.prune().await?;
+        let matchers = &self.program.matchers;
+        let searched =
+            self.take_missing(|m| matchers.iter().any(|matcher| matcher.column == m.column));
+        self.fetch_matching(&searched).await.map(drop)
+    }
+
+    /// Reads the output's columns whole, unless so few rows should match that pages can be left out.
+    pub(super) async fn prefetch_output(&mut self, expected_rows: usize) -> Result<()> {
+        if self.is_sparse(expected_rows) {
+            return Ok(());
+        }
+        let projection = &self.program.fragment.projection;
+        let is_projected = |missing: &Missing| projection.contains(&missing.column);
+        self.fill_cache(is_projected).await?;
+        let late: Vec<_> = self.missing.iter().copied().filter(is_projected).collect();
+        self.prefetched = Some(self.fetch(&self.pages(false), &late).await?);
+        Ok(())
+    }
+
+    fn is_sparse(&self, selected_rows: usize) -> bool {
+        selected_rows * SPARSE_ROWS < self.group.rows()
+    }
+
+    /// The selected rows.
+    pub(super) async fn output(mut self) -> Result<Batches> {
+        let program = self.program;
         if self.selected_rows() == 0 {
             return Ok(Box::new(std::iter::empty()));
         }
-
         let late =
             self.take_missing(|missing| program.fragment.projection.contains(&missing.column));
-        if !late.is_empty() && self.selected_rows() * SPARSE_ROWS < self.group.rows() {
+        if !late.is_empty() && self.prefetched.is_none() && self.is_sparse(self.selected_rows()) {
             self.load_page_index().await?;
         }
         let pages = self.pages(!late.is_empty());
-        let bytes = self.fetch(&pages, &late).await?;
+        let bytes = match self.prefetched.take() {
+            Some(bytes) => bytes,
+            None => self.fetch(&pages, &late).await?,
+        };
         let mut columns: Vec<_> = self
             .chunks
             .iter()
@@ -154,7 +207,7 @@ impl<'a> Reading<'a> {
         Ok(Box::new(Output::new(program, columns, self.selections)))
     }
 
-    fn selected_rows(&self) -> usize {
+    pub(super) fn selected_rows(&self) -> usize {
         self.selections.iter().map(Selection::len).sum()
     }
 
@@ -197,11 +250,12 @@ impl<'a> Reading<'a> {
     }
 
     /// Reads whole chunks and offers them to the cache. Only whole chunks are ever cached.
-    async fn fill_cache(&mut self) -> Result<()> {
+    async fn fill_cache(&mut self, among: impl Fn(&Missing) -> bool) -> Result<()> {
         let (program, group) = (self.program, self.group);
         let needs_most_pages = self.selected_rows() * 2 > group.rows();
-        let mut wanted =
-            self.take_missing(|m| m.admitted.is_some() && (needs_most_pages || m.asked_before));
+        let mut wanted = self.take_missing(|m| {
+            among(m) && m.admitted.is_some() && (needs_most_pages || m.asked_before)
+        });
         let lock = group.data().object.key(&[&group.index.to_le_bytes()]);
         let (Some(cache), Some(lock), false) = (program.context.cache(), lock, wanted.is_empty())
         else {
@@ -239,10 +293,38 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
-    /// Decodes the slices that pruning left. Each is still selected wholly or not at all.
-    async fn decode_selected_slices(&mut self, columns: &[Missing]) -> Result<()> {
+    /// Fetches the selected pages of `columns`, and drops the slices that the byte matchers rule out.
+    async fn fetch_matching(&mut self, columns: &[Missing]) -> Result<ChunkBytes> {
+        let program = self.program;
         let pages = self.pages(!columns.is_empty());
         let bytes = self.fetch(&pages, columns).await?;
+        for matcher in program
+            .matchers
+            .iter()
+            .filter(|_| pages.selection.is_none())
+        {
+            let Some(missing) = columns.iter().find(|m| m.column == matcher.column) else {
+                continue;
+            };
+            let data_type = program.fragment.schema.field(missing.column).data_type();
+            let engine = &program.context.engine;
+            let possible = pages.search(missing.stored, data_type, matcher, &bytes, engine)?;
+            for (selection, _) in self
+                .selections
+                .iter_mut()
+                .zip(possible)
+                .filter(|(_, kept)| !kept)
+            {
+                program.counters.unmatched_rows.add(selection.len());
+                *selection = Selection::NONE;
+            }
+        }
+        Ok(bytes)
+    }
+
+    /// Decodes the slices that pruning left. Each is still selected wholly or not at all.
+    fn decode_selected_slices(&mut self, columns: &[Missing], bytes: &ChunkBytes) -> Result<()> {
+        let pages = self.pages(!columns.is_empty());
         let mut decoded = Vec::with_capacity(columns.len());
         for missing in columns {
             let data_type = self
@@ -252,7 +334,7 @@ impl<'a> Reading<'a> {
                 .field(missing.column)
                 .data_type()
                 .clone();
-            let mut reader = self.reader(&pages, missing, &bytes, SLICE_ROWS)?;
+            let mut reader = self.reader(&pages, missing, bytes, SLICE_ROWS)?;
             let slices = self
                 .selections
                 .iter()

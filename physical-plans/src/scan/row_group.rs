@@ -65,6 +65,15 @@ impl RowGroup {
             .sum()
     }
 
+    /// About how many bytes a node would send for `fragment` if every row matched.
+    pub(super) fn answer_bytes(&self, fragment: &Fragment) -> u64 {
+        let of_field = |field: &Arc<Field>| match self.data().column_named(field.name()) {
+            Some(column) => self.data().compact_bytes(self.index, column),
+            None => self.rows() as u64,
+        };
+        fragment.output.fields().iter().map(of_field).sum()
+    }
+
     /// The least and greatest value of an integer-like column, where the footer has them.
     pub(super) fn integer_bounds(&self, field: &Field) -> Option<(i64, i64)> {
         let column = self.data().column_named(field.name())?;

@@ -9,19 +9,21 @@ use futures::future::try_join_all;
 use prost::Message;
 
 use super::{Fragment, PlannedScan, Program, RowGroup};
+use crate::wire::{Answer, Wanted};
+use crate::{EncodedFragment, Question};
 
 /// Enough to tell a few thousand distinct values from a few million.
 const ROWS_FOR_SPREAD: u64 = 1 << 16;
 
 /// A description of the rows that a fragment yields for one row group.
 #[derive(Clone, Copy, PartialEq, Message)]
-pub struct Summary {
+pub(super) struct Summary {
     /// How many there are.
     #[prost(uint64, tag = "1")]
-    pub rows: u64,
+    rows: u64,
     /// How the values of its first column repeat, in the first of those rows.
     #[prost(message, optional, tag = "2")]
-    pub spread: Option<Spread>,
+    spread: Option<Spread>,
 }
 
 /// How often the values in a stretch of rows repeat.
@@ -73,11 +75,11 @@ impl PlannedScan {
         let count = count.min(self.groups.len());
         let groups =
             (0..count).map(|n| &self.groups[(2 * n + 1) * self.groups.len() / (2 * count)]);
-        let program = self.sampler(self.fragment.filters.clone(), &[])?;
+        let (program, encoded) = self.sampler(self.fragment.filters.clone(), &[])?;
         let summaries = try_join_all(
             groups
                 .clone()
-                .map(|group| program.remembered_summary(group, ask_node)),
+                .map(|group| program.remembered_summary(&encoded, group, ask_node)),
         )
         .await?;
         let matched: u64 = summaries.iter().map(|summary| summary.rows).sum();
@@ -92,41 +94,46 @@ impl PlannedScan {
         let Some(group) = self.groups.get(self.groups.len().saturating_sub(1) / 2) else {
             return Ok(None);
         };
-        let program = self.sampler(vec![], &[self.fragment.projection[column]])?;
-        Ok(program.remembered_summary(group, ask_node).await?.spread)
+        let (program, encoded) = self.sampler(vec![], &[self.fragment.projection[column]])?;
+        Ok(program
+            .remembered_summary(&encoded, group, ask_node)
+            .await?
+            .spread)
     }
 
     fn sampler(
         &self,
         filters: Vec<datafusion::logical_expr::Expr>,
         projection: &[usize],
-    ) -> Result<Program> {
+    ) -> Result<(Program, Option<EncodedFragment>)> {
         let options = self.fragment.options.clone();
         let fragment = Fragment::new(&self.fragment.schema, filters, projection, options)?;
-        let table = &self.table;
-        Ok(Program::new(
-            table.context.clone(),
-            table.files.location(),
-            Arc::new(fragment),
-            vec![],
-        ))
+        let (table, matching) = (&self.table, self.options.byte_matcher);
+        let encoded = EncodedFragment::encode(&fragment, &[], None, matching).ok();
+        let location = table.files.location();
+        let program = Program::new(table.context.clone(), location, Arc::new(fragment), vec![]);
+        Ok((program.with_byte_matcher(matching), encoded))
     }
 }
 
 impl Program {
-    async fn remembered_summary(&self, group: &RowGroup, ask_node: bool) -> Result<Summary> {
+    async fn remembered_summary(
+        &self,
+        encoded: &Option<EncodedFragment>,
+        group: &RowGroup,
+        ask_node: bool,
+    ) -> Result<Summary> {
         let measure = async {
-            let node = group
-                .file
-                .node
-                .as_ref()
-                .filter(|_| ask_node && !self.is_cached(group));
-            match node.zip(self.encoded()) {
-                Some((node, fragment)) => node.summarize(fragment, group).await,
-                None => self.summarize(group).await,
-            }
+            let node = group.file.node.as_ref();
+            let node = node.filter(|_| ask_node && !self.is_cached(group));
+            let Some((node, fragment)) = node.zip(encoded.as_ref()) else {
+                return Summary::of(self.run(group).await?);
+            };
+            let question = Question::new(Wanted::Summary, false);
+            let answer = Answer::read(&node.ask(fragment, group, question).await?)?;
+            Summary::decode(answer.body).map_err(|error| group.data().object.unreadable(error))
         };
-        let Some(fragment) = self.encoded() else {
+        let Some(fragment) = encoded else {
             return measure.await;
         };
         let (digest, index) = (

@@ -16,11 +16,13 @@ use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
 use object_store::ObjectStore;
 
 use super::opener::Opener;
-use super::program::{Counters, Pushing};
-use super::{PlannedScan, Program, Push, ScanEstimate};
-use crate::KeySlot;
+use super::program::Counters;
+use super::pushing::Pushing;
+use super::{PlannedScan, Program, Push, ScanEstimate, ScanOptions};
 use crate::chunk::SLICE_ROWS;
 use crate::filter::AppliedKeys;
+use crate::reduction::Bypass;
+use crate::{KeySlot, NodeResults, Reduction};
 
 /// The `FileSource` of a [`PlannedScan`]. Each of its "files" is one row group.
 ///
@@ -32,6 +34,8 @@ pub struct ScanSource {
     schema: TableSchema,
     /// Output columns, and the key filters that will be applied to them.
     slots: Vec<(usize, Arc<KeySlot>)>,
+    reduction: Option<Reduction>,
+    pub(super) bypass: Arc<Bypass>,
     batch_rows: usize,
     metrics: ExecutionPlanMetricsSet,
 }
@@ -42,6 +46,8 @@ impl ScanSource {
             schema: scan.fragment.output.clone().into(),
             scan: Arc::new(scan),
             slots: vec![],
+            reduction: None,
+            bypass: Arc::default(),
             batch_rows: SLICE_ROWS,
             metrics: ExecutionPlanMetricsSet::new(),
         }
@@ -75,8 +81,47 @@ impl ScanSource {
         Some(DataSourceExec::from_data_source(config))
     }
 
-    /// Waits for the key filters. Only then is it known how small a node's replies would be.
-    pub(super) async fn program(&self, partition: usize) -> Program {
+    /// A reduction with no steps yet, if `plan` is a scan whose rows a storage node might reduce.
+    pub fn reducible(plan: &dyn ExecutionPlan) -> Option<Reduction> {
+        let (config, source) = Self::with_config(plan)?;
+        // Rows that went round the scan would not count towards its limit.
+        let is_open = source.scan.push != Push::Never && config.limit.is_none();
+        (is_open && source.reduction.is_none())
+            .then(|| Reduction::new(source.scan.fragment.clone()))
+    }
+
+    /// The scan `plan`, made to offer `reduction` to its nodes. The stage, if
+    /// any, belongs above the last operator that changes the columns.
+    pub fn with_reduction(
+        plan: &dyn ExecutionPlan,
+        reduction: Reduction,
+    ) -> Option<(Arc<dyn ExecutionPlan>, Option<NodeResults>)> {
+        let (config, source) = Self::with_config(plan)?;
+        let (mut config, mut source) = (config.clone(), source.clone());
+        source.bypass = Arc::default();
+        let stage = (!reduction.only_drops_rows()).then(|| NodeResults {
+            bypass: source.bypass.clone(),
+            description: reduction.description(),
+        });
+        source.reduction = Some(reduction);
+        config.file_source = Arc::new(source);
+        Some((DataSourceExec::from_data_source(config), stage))
+    }
+
+    /// The scan `plan`, made to tell its nodes of its limit.
+    pub fn with_limit_pushed(plan: &dyn ExecutionPlan) -> Option<Arc<dyn ExecutionPlan>> {
+        let (config, source) = Self::with_config(plan)?;
+        let limit = config.limit.filter(|_| source.scan.push != Push::Never)?;
+        let reduction = Reduction::new(source.scan.fragment.clone()).limited(limit)?;
+        Some(Self::with_reduction(plan, reduction)?.0)
+    }
+
+    pub(super) fn options(&self) -> &ScanOptions {
+        &self.scan.options
+    }
+
+    /// Waits for the key filters. Only then is it known how small a node's answers would be.
+    pub(super) async fn start(&self, partition: usize, has_bypass: bool) -> Pushing {
         let scan = &self.scan;
         let counter = |name: String| -> Count {
             let builder = MetricBuilder::new(&self.metrics).with_type(MetricType::Summary);
@@ -104,25 +149,25 @@ impl ScanSource {
             table.files.location(),
             scan.fragment.clone(),
             keys,
-        );
+        )
+        .with_byte_matcher(scan.options.byte_matcher);
         program.batch_rows = self.batch_rows;
-        program.pushing = match scan.push {
-            Push::Always => Pushing::Always,
-            Push::IfSmaller {
-                reply_share,
-                most_share,
-            } if reply_share * keys_pass <= most_share => Pushing::UnlessCached,
-            Push::IfSmaller { .. } | Push::Never => Pushing::Never,
-        };
         program.counters = Counters {
             cached: counter("row_groups_cached".into()),
             pushed: counter("row_groups_pushed".into()),
+            reduced: counter("row_groups_reduced".into()),
+            hinted: counter("row_groups_hinted".into()),
+            handed_back: counter("row_groups_handed_back".into()),
             read: counter("row_groups_read".into()),
             pruned: counter("row_groups_skipped".into()),
             cache_bytes: counter("cache_bytes".into()),
             store_bytes: counter("store_bytes".into()),
+            node_bytes: counter("node_bytes".into()),
+            unmatched_rows: counter("matcher_removed_rows".into()),
         };
-        program
+        let reduction = self.reduction.clone();
+        let reduction = reduction.filter(|reduction| has_bypass || reduction.only_drops_rows());
+        Pushing::new(program, scan.push, scan.options, reduction, keys_pass)
     }
 }
 
@@ -178,6 +223,13 @@ impl FileSource for ScanSource {
         let facts = [
             ("filter", filters.join(" AND ")),
             ("key_filters", key_filters.join(", ")),
+            (
+                "at_node",
+                self.reduction
+                    .as_ref()
+                    .map(Reduction::description)
+                    .unwrap_or_default(),
+            ),
             ("early_filter", scan.explanation.clone()),
             (
                 "row_groups",

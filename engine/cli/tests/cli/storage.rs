@@ -118,3 +118,46 @@ fn a_node_with_a_token_and_tls_serves_only_those_who_have_both() {
         .run()
         .fails_with(&["--tls-ca"]);
 }
+
+#[test]
+fn a_node_that_is_killed_mid_query_costs_no_row_unless_it_was_the_only_source() {
+    let home = Home::new();
+    let copy = "COPY (SELECT value AS id FROM range(500000)) TO 'data/t.parquet' OPTIONS (max_row_group_size 5000)";
+    home.sql(&["--no-cache", "--threads", "1"], copy)
+        .run()
+        .output();
+    for is_only_source in [false, true] {
+        let node = Node::start(&mut storage(&home, "127.0.0.1:0"));
+        let beside = format!(
+            "data={}",
+            node.url.trim_start_matches("ndp://").trim_end_matches('/')
+        );
+        let source: &[&str] = match is_only_source {
+            true => &["--data", &node.url],
+            false => &["--data", "data", "--ndp", &beside],
+        };
+        let mut command = home.sql(
+            &["--no-cache", "--threads", "1", "--pushdown", "always"],
+            "SELECT id FROM t",
+        );
+        // The unread pipe holds the query up after its first row groups.
+        let mut query = command.args(source).start();
+        let head = query.read_lines(2);
+        node.stop(libc::SIGKILL);
+        let outcome = query.finish();
+        if is_only_source {
+            assert_eq!(outcome.code, Some(1));
+            assert!(
+                outcome
+                    .stderr
+                    .contains("error: the storage node did not serve"),
+                "{}",
+                outcome.stderr
+            );
+            continue;
+        }
+        let ids: String = (0..500_000).map(|id| format!("{id}\n")).collect();
+        assert!(head + &outcome.output_despite_warnings() == format!("id\n{ids}"));
+        assert!((1..100).contains(&home.last_statistic("pushed_row_groups")));
+    }
+}

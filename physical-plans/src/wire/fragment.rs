@@ -1,26 +1,22 @@
-//! A fragment and its key filters as bytes.
+//! A fragment, its key filters and its reduction as bytes.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::Schema;
 use bytes::Bytes;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
-use datafusion::execution::TaskContext;
-use datafusion::logical_expr::{Expr, cast};
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion::physical_plan::metrics::Count;
-use datafusion::prelude::SessionConfig;
-use datafusion_proto::bytes::Serializeable;
 use datafusion_proto::protobuf;
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::fragment::{BUILT_IN_FUNCTIONS, Fragment, is_portable};
+use super::expression;
+use crate::Fragment;
 use crate::chunk::FORMAT_VERSION;
 use crate::filter::AppliedKeys;
 use crate::key_filter::KeyFilter;
+use crate::reduction::{Pipeline, ReductionMessage};
 
 #[derive(Clone, PartialEq, Message)]
 struct FragmentMessage {
@@ -38,6 +34,10 @@ struct FragmentMessage {
     time_zone: Option<String>,
     #[prost(bool, tag = "7")]
     ansi_mode: bool,
+    #[prost(message, optional, tag = "8")]
+    reduction: Option<ReductionMessage>,
+    #[prost(bool, tag = "9")]
+    byte_matcher: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -48,24 +48,18 @@ struct KeyFilterMessage {
     filter: Bytes,
 }
 
-static FUNCTIONS: LazyLock<TaskContext> = LazyLock::new(|| {
-    TaskContext::new(
-        None,
-        String::new(),
-        SessionConfig::new(),
-        BUILT_IN_FUNCTIONS.clone(),
-        HashMap::new(),
-        HashMap::new(),
-        HashMap::new(),
-        Arc::default(),
-    )
-});
-
 /// What a storage node is asked to run on row groups.
 #[derive(Debug, Clone)]
 pub struct EncodedFragment {
     bytes: Bytes,
     digest: u128,
+}
+
+pub(crate) struct Decoded {
+    pub(crate) fragment: Fragment,
+    pub(crate) keys: Vec<AppliedKeys>,
+    pub(crate) pipeline: Option<Pipeline>,
+    pub(crate) byte_matcher: bool,
 }
 
 impl EncodedFragment {
@@ -87,33 +81,34 @@ impl EncodedFragment {
         self.digest
     }
 
-    pub(super) fn encode(fragment: &Fragment, keys: &[AppliedKeys]) -> Result<Self> {
+    pub(crate) fn encode(
+        fragment: &Fragment,
+        keys: &[AppliedKeys],
+        reduction: Option<ReductionMessage>,
+        byte_matcher: bool,
+    ) -> Result<Self> {
         let execution = &fragment.options.execution;
         let key_filters = keys.iter().map(|keys| KeyFilterMessage {
             column: keys.column as u32,
             filter: keys.filter.to_bytes(),
         });
+        let filters = fragment.filters.iter().map(expression::encode);
+        let projection = fragment.projection.iter().map(|&column| column as u32);
         let message = FragmentMessage {
             format_version: FORMAT_VERSION,
             schema: Some(fragment.schema.as_ref().try_into()?),
-            filters: fragment
-                .filters
-                .iter()
-                .map(filter_bytes)
-                .collect::<Result<_>>()?,
-            projection: fragment
-                .projection
-                .iter()
-                .map(|&column| column as u32)
-                .collect(),
+            filters: filters.collect::<Result<_>>()?,
+            projection: projection.collect(),
             key_filters: key_filters.collect(),
             time_zone: execution.time_zone.clone(),
             ansi_mode: execution.enable_ansi_mode,
+            reduction,
+            byte_matcher,
         };
         Ok(Self::new(message.encode_to_vec().into()))
     }
 
-    pub(super) fn decode(&self) -> Result<(Fragment, Vec<AppliedKeys>)> {
+    pub(crate) fn decode(&self) -> Result<Decoded> {
         let message = FragmentMessage::decode(self.bytes.clone())
             .map_err(|error| exec_datafusion_err!("the fragment is malformed: {error}"))?;
         if message.format_version != FORMAT_VERSION {
@@ -126,19 +121,13 @@ impl EncodedFragment {
         let filters = message
             .filters
             .iter()
-            .map(|filter| Expr::from_bytes_with_ctx(filter, &FUNCTIONS));
-        let filters: Vec<Expr> = filters.collect::<Result<_>>()?;
-        if !filters.iter().all(is_portable) {
-            return exec_err!("the fragment has a filter that a storage node does not run");
-        }
+            .map(|bytes| expression::decode(bytes));
+        let filters = filters.collect::<Result<_>>()?;
         let mut options = ConfigOptions::new();
         options.execution.time_zone = message.time_zone;
         options.execution.enable_ansi_mode = message.ansi_mode;
-        let projection: Vec<usize> = message
-            .projection
-            .iter()
-            .map(|&column| column as usize)
-            .collect();
+        let projection = message.projection.iter().map(|&column| column as usize);
+        let projection: Vec<usize> = projection.collect();
         let fragment = Fragment::new(&schema, filters, &projection, Arc::new(options))?;
 
         let keys = message.key_filters.iter().map(|keys| {
@@ -155,25 +144,13 @@ impl EncodedFragment {
                 removed: Count::new(),
             })
         });
-        let keys = keys.collect::<Result<_>>()?;
-        Ok((fragment, keys))
+        let pipeline = message.reduction.as_ref();
+        let pipeline = pipeline.map(|reduction| Pipeline::new(reduction, &fragment));
+        Ok(Decoded {
+            keys: keys.collect::<Result<_>>()?,
+            pipeline: pipeline.transpose()?,
+            fragment,
+            byte_matcher: message.byte_matcher,
+        })
     }
-}
-
-/// Fails unless the bytes give the same filter back, so that a node never runs another.
-fn filter_bytes(filter: &Expr) -> Result<Bytes> {
-    // `datafusion-proto` has no half-precision literal, but single precision holds each one.
-    let sendable = filter.clone().transform_up(|expr| {
-        let Expr::Literal(half @ ScalarValue::Float16(_), _) = &expr else {
-            return Ok(Transformed::no(expr));
-        };
-        let single = Expr::Literal(half.cast_to(&DataType::Float32)?, None);
-        Ok(Transformed::yes(cast(single, DataType::Float16)))
-    });
-    let sendable = sendable?.data;
-    let bytes = sendable.to_bytes()?;
-    if Expr::from_bytes_with_ctx(&bytes, &FUNCTIONS)? != sendable {
-        return exec_err!("the filter {filter} does not survive serialization");
-    }
-    Ok(bytes)
 }

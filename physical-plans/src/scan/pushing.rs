@@ -1,0 +1,313 @@
+//! One partition's dealings with storage nodes: what it asks, and what it learns from the answers.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use arrow::datatypes::SchemaRef;
+use bytes::Bytes;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use parking_lot::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::reading::Reading;
+use super::route::{Outlook, StoredBytes};
+use super::{Batches, NearData, Program, Push, RowGroup, ScanOptions};
+use crate::filter::Selection;
+use crate::wire::{Answer, Wanted, read_positions};
+use crate::{ChunkBatch, EncodedFragment, Question, Reduction, Trust};
+
+/// 1 Gbit/s, until the link has been measured.
+const ASSUMED_RATE: f64 = 125e6;
+/// A core compresses no faster, so on a better link compression only delays.
+const COMPRESSION_RATE: f64 = 300e6;
+/// The link is the bottleneck once answers have filled it for this share of the scan's time.
+const BUSY_SHARE: f64 = 0.6;
+/// How much of what earlier row groups showed is kept at each new one.
+const MEMORY: f64 = 0.8;
+
+/// A row group's part of the result.
+pub(super) enum Yield {
+    Rows(Batches),
+    /// As the last operator of the scan's reduction yields them.
+    Reduced(Batches),
+}
+
+/// A [`Program`] that runs each row group where that costs least.
+#[derive(Debug)]
+pub(super) struct Pushing {
+    pub(super) program: Program,
+    push: Push,
+    options: ScanOptions,
+    reduction: Option<Reduction>,
+    encoded: OnceLock<Option<EncodedFragment>>,
+    started: Instant,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Debug, Default)]
+struct Seen {
+    /// Matching rows for each row. It starts from the estimate.
+    ratio: Average,
+    reduced_row_bytes: Average,
+    received_bytes: usize,
+    /// By address.
+    failed_nodes: Vec<usize>,
+}
+
+#[derive(Debug, Default)]
+struct Average {
+    sum: f64,
+    weight: f64,
+}
+
+impl Average {
+    fn add(&mut self, sum: usize, weight: usize) {
+        self.sum = self.sum * MEMORY + sum as f64;
+        self.weight = self.weight * MEMORY + weight as f64;
+    }
+
+    fn value(&self) -> f64 {
+        self.sum / self.weight.max(f64::MIN_POSITIVE)
+    }
+}
+
+impl Pushing {
+    /// `keys_pass` is the share of rows expected to pass the program's key filters.
+    pub(super) fn new(
+        program: Program,
+        push: Push,
+        options: ScanOptions,
+        reduction: Option<Reduction>,
+        keys_pass: f64,
+    ) -> Self {
+        let mut seen = Seen::default();
+        if let Push::IfCheaper { ratio } = push {
+            let sum = ratio.unwrap_or(1.0) * keys_pass;
+            seen.ratio = Average { sum, weight: 1.0 };
+        }
+        Self {
+            program,
+            push,
+            options,
+            reduction,
+            encoded: OnceLock::new(),
+            started: Instant::now(),
+            seen: Mutex::new(seen),
+        }
+    }
+
+    /// Whether `group` needs no I/O.
+    pub(super) fn is_at_hand(&self, group: &RowGroup) -> bool {
+        self.program.keys_rule_out(group)
+            || (self.push != Push::Always && self.program.is_cached(group))
+    }
+
+    pub(super) async fn run(&self, group: &RowGroup) -> Result<Yield> {
+        let program = &self.program;
+        let node = self.node_of(group);
+        let Some(node) = node.filter(|_| !program.keys_rule_out(group)) else {
+            return Ok(Yield::Rows(program.run(group).await?));
+        };
+        let rate = (self.options.link_rate.or_else(|| node.link_rate())).unwrap_or(ASSUMED_RATE);
+        let ask = |wanted| self.ask(node, group, wanted, rate);
+
+        if self.push == Push::Always && self.options.exact_node_filter {
+            let wanted = self
+                .reduction
+                .as_ref()
+                .map_or(Wanted::Rows, |_| Wanted::Reduced);
+            return match ask(wanted).await {
+                Some(Answered::Batches(answer)) => Ok(answer),
+                _ => Ok(Yield::Rows(program.run(group).await?)),
+            };
+        }
+
+        let mut reading = Reading::start(program, group)?;
+        let answer = match self.choose(&reading, group, rate) {
+            None => None,
+            // The columns are on their way while the node filters.
+            Some(Wanted::Positions) if self.options.prefetch_row_groups > 0 => {
+                let expected = self.seen.lock().ratio.value() * group.rows() as f64;
+                let prefetch = reading.prefetch_output(expected as usize);
+                let (answer, fetched) = futures::join!(ask(Wanted::Positions), prefetch);
+                fetched?;
+                answer
+            }
+            Some(wanted) => ask(wanted).await,
+        };
+        match answer {
+            Some(Answered::Batches(answer)) => return Ok(answer),
+            Some(Answered::Positions(selections)) => reading.select(selections),
+            Some(Answered::Candidates(selections)) => {
+                reading.select(selections);
+                reading.filter().await?;
+            }
+            None => {
+                reading.filter().await?;
+                self.note_matches(reading.selected_rows(), group);
+            }
+        }
+        Ok(Yield::Rows(reading.output().await?))
+    }
+
+    fn node_of<'a>(&self, group: &'a RowGroup) -> Option<&'a Arc<dyn NearData>> {
+        let node = group
+            .file
+            .node
+            .as_ref()
+            .filter(|_| self.push != Push::Never)?;
+        let failed = self.seen.lock().failed_nodes.contains(&address(node));
+        (!failed).then_some(node)
+    }
+
+    fn choose(&self, reading: &Reading<'_>, group: &RowGroup, rate: f64) -> Option<Wanted> {
+        (self.push == Push::Always || !reading.is_better_cached()).then_some(())?;
+        let (program, fragment) = (&self.program, &self.program.fragment);
+        if !self.options.exact_node_filter {
+            return (!fragment.filters.is_empty()).then_some(Wanted::Candidates);
+        }
+
+        let (rows, seen) = (group.rows() as f64, self.seen.lock());
+        let reduction = self.reduction.as_ref();
+        let mut outlook = Outlook {
+            rows,
+            matching_rows: rows * seen.ratio.value(),
+            row_bytes: group.answer_bytes(fragment) as f64 / rows.max(1.0),
+            // It counts as perfect until an answer shows otherwise.
+            reduced_row_bytes: reduction.map(|_| seen.reduced_row_bytes.value()),
+            ..Outlook::default()
+        };
+        drop(seen);
+        for (column, field) in fragment.schema.fields().iter().enumerate() {
+            let Some(stored) = group.data().column_named(field.name()) else {
+                continue;
+            };
+            let bytes = group.data().stored_bytes(group.index, stored) as f64;
+            let StoredBytes {
+                all,
+                filtered,
+                projected,
+            } = match reading.has(column) {
+                true => &mut outlook.cached,
+                false => &mut outlook.missing,
+            };
+            *all += bytes;
+            *filtered += bytes * f64::from(program.filter.reads(column));
+            *projected += bytes * f64::from(fragment.projection.contains(&column));
+        }
+        outlook.cheapest(rate, &self.options)
+    }
+
+    fn note_matches(&self, matched: usize, group: &RowGroup) {
+        let is_no_reason =
+            self.push == Push::IfCheaper { ratio: None } && self.program.keys.is_empty();
+        if !is_no_reason {
+            self.seen.lock().ratio.add(matched, group.rows());
+        }
+    }
+
+    /// `None` sends the row group to the store. A fault in the query or the
+    /// file comes up again there, in the engine's own words.
+    async fn ask(
+        &self,
+        node: &Arc<dyn NearData>,
+        group: &RowGroup,
+        wanted: Wanted,
+        rate: f64,
+    ) -> Option<Answered> {
+        let (program, counters) = (&self.program, &self.program.counters);
+        let encode = || {
+            let reduction = self.reduction.as_ref().and_then(Reduction::message);
+            let matching = self.options.byte_matcher;
+            EncodedFragment::encode(&program.fragment, &program.keys, reduction, matching).ok()
+        };
+        let fragment = self.encoded.get_or_init(encode).as_ref()?;
+        let link_seconds = self.seen.lock().received_bytes as f64 / rate;
+        let is_link_busy = link_seconds > self.started.elapsed().as_secs_f64() * BUSY_SHARE;
+        let question = Question::new(wanted, is_link_busy && rate < COMPRESSION_RATE);
+
+        let frames = node.ask(fragment, group, question).await;
+        let error = match frames.and_then(|frames| self.read(&frames, group, wanted)) {
+            Ok(answered) => {
+                counters.pushed.add(1);
+                program.context.pushed_row_groups.fetch_add(1, Relaxed);
+                return Some(answered);
+            }
+            Err(error) => error,
+        };
+        counters.handed_back.add(1);
+        if !matches!(error, DataFusionError::ResourcesExhausted(_)) {
+            self.seen.lock().failed_nodes.push(address(node));
+            log::info!(
+                "reading from the store instead of the storage node: {}",
+                error.message()
+            );
+        }
+        None
+    }
+
+    fn read(&self, frames: &[Bytes], group: &RowGroup, wanted: Wanted) -> Result<Answered> {
+        let counters = &self.program.counters;
+        let received = frames.iter().map(Bytes::len).sum();
+        counters.node_bytes.add(received);
+        self.seen.lock().received_bytes += received;
+        let Answer { matched_rows, body } = Answer::read(frames)?;
+        if wanted != Wanted::Candidates {
+            self.note_matches(matched_rows, group);
+        }
+
+        let malformed = || exec_datafusion_err!("the storage node's match hints are malformed");
+        let positions = || {
+            counters.hinted.add(1);
+            read_positions(&body, group.rows()).ok_or_else(malformed)
+        };
+        Ok(match (wanted, &self.reduction) {
+            (Wanted::Positions, _) => Answered::Positions(positions()?),
+            (Wanted::Candidates, _) => {
+                let selections = positions()?;
+                let is_whole = |s: &Selection| matches!(s, Selection::All(_)) || s.len() == 0;
+                selections
+                    .iter()
+                    .all(is_whole)
+                    .then_some(())
+                    .ok_or_else(malformed)?;
+                Answered::Candidates(selections)
+            }
+            (Wanted::Reduced, Some(reduction)) => {
+                counters.reduced.add(1);
+                self.seen
+                    .lock()
+                    .reduced_row_bytes
+                    .add(body.len(), matched_rows.max(1));
+                let batches = batches_of(body, reduction.output())?;
+                Answered::Batches(match reduction.only_drops_rows() {
+                    true => Yield::Rows(batches),
+                    false => Yield::Reduced(batches),
+                })
+            }
+            _ => Answered::Batches(Yield::Rows(batches_of(
+                body,
+                self.program.fragment.output(),
+            )?)),
+        })
+    }
+}
+
+enum Answered {
+    Batches(Yield),
+    Positions(Vec<Selection>),
+    Candidates(Vec<Selection>),
+}
+
+fn batches_of(body: Bytes, schema: &SchemaRef) -> Result<Batches> {
+    let columns: Vec<usize> = (0..schema.fields().len()).collect();
+    Ok(Box::new(ChunkBatch::read(body)?.decode(
+        schema,
+        &columns,
+        Trust::Foreign,
+    )?))
+}
+
+fn address(node: &Arc<dyn NearData>) -> usize {
+    Arc::as_ptr(node).addr()
+}

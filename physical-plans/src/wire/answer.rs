@@ -1,0 +1,116 @@
+//! What a node is asked about one row group, and the bytes that it answers with.
+//!
+//! An answer starts with two little-endian `u64`: the rows that matched, and the
+//! body's length before compression, or 0 if it is not compressed with zstd.
+
+use arrow::buffer::MutableBuffer;
+use bytes::{Buf, Bytes};
+use datafusion::common::{Result, exec_datafusion_err};
+use prost::{Enumeration, Message};
+
+use crate::chunk::aligned_bytes;
+
+const HEADER_BYTES: usize = 16;
+/// A body that claims more is not inflated, and a larger one is sent as it is.
+const MOST_INFLATED_BYTES: usize = 1 << 30;
+const ZSTD_LEVEL: i32 = 1;
+
+/// The form in which the engine wants a row group.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Question {
+    #[prost(enumeration = "Wanted", tag = "1")]
+    pub(crate) wanted: i32,
+    #[prost(bool, tag = "2")]
+    pub(crate) compress: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Enumeration)]
+pub(crate) enum Wanted {
+    /// The matching rows.
+    Rows = 0,
+    /// What the fragment's reduction makes of them.
+    Reduced = 1,
+    /// Only where they are.
+    Positions = 2,
+    /// The slices that pruning and the byte matcher leave, without the exact filter.
+    Candidates = 3,
+    /// A description of them, for a sample.
+    Summary = 4,
+}
+
+impl Question {
+    pub(crate) fn new(wanted: Wanted, compress: bool) -> Self {
+        let wanted = wanted.into();
+        Self { wanted, compress }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Answer {
+    pub(crate) matched_rows: usize,
+    /// Aligned for the column encoding.
+    pub(crate) body: Bytes,
+}
+
+impl Answer {
+    pub(crate) fn write(
+        matched_rows: usize,
+        compress: bool,
+        write_body: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<Bytes> {
+        let mut out = vec![0; HEADER_BYTES];
+        out[..8].copy_from_slice(&(matched_rows as u64).to_le_bytes());
+        write_body(&mut out);
+        let body_bytes = out.len() - HEADER_BYTES;
+        if compress && body_bytes <= MOST_INFLATED_BYTES {
+            let packed = zstd::bulk::compress(&out[HEADER_BYTES..], ZSTD_LEVEL)?;
+            if packed.len() < body_bytes {
+                let length = (body_bytes as u64).to_le_bytes();
+                return Ok([&out[..8], &length, &packed].concat().into());
+            }
+        }
+        Ok(out.into())
+    }
+
+    /// From the output of [`Self::write`], however it was cut into `frames`.
+    pub(crate) fn read(frames: &[Bytes]) -> Result<Self> {
+        Self::parse(frames)
+            .ok_or_else(|| exec_datafusion_err!("the storage node's answer is malformed"))
+    }
+
+    fn parse(frames: &[Bytes]) -> Option<Self> {
+        let mut joined = MutableBuffer::new(frames.iter().map(Bytes::len).sum());
+        for frame in frames {
+            joined.extend_from_slice(frame);
+        }
+        let mut body = aligned_bytes(joined);
+        let matched_rows = body.try_get_u64_le().ok()? as usize;
+        let inflated_bytes = body.try_get_u64_le().ok()? as usize;
+        if inflated_bytes > 0 {
+            (inflated_bytes <= MOST_INFLATED_BYTES).then_some(())?;
+            let mut inflated = MutableBuffer::from_len_zeroed(inflated_bytes);
+            let written = zstd::bulk::decompress_to_buffer(&body, &mut inflated).ok()?;
+            (written == inflated_bytes).then_some(())?;
+            body = aligned_bytes(inflated);
+        }
+        Some(Self { matched_rows, body })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_survives_framing_and_compression_and_a_cut_one_is_refused() {
+        let body = b"nearside ".repeat(1000);
+        for compress in [false, true] {
+            let bytes = Answer::write(7, compress, |out| out.extend(&body)).unwrap();
+            assert_eq!(bytes.len() < body.len(), compress);
+            let answer = Answer::read(&[bytes.slice(..3), bytes.slice(3..)]).unwrap();
+            assert_eq!((answer.matched_rows, &answer.body[..]), (7, &body[..]));
+            let cut = if compress { bytes.len() - 1 } else { 15 };
+            assert!(Answer::read(&[bytes.slice(..cut)]).is_err());
+        }
+    }
+}
