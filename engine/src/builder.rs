@@ -25,6 +25,10 @@ pub struct Builder {
     pub(crate) threads: Option<usize>,
     pub(crate) memory_limit: Option<u64>,
     pub(crate) temp_dir: Option<PathBuf>,
+    pub(crate) catalog: Option<PathBuf>,
+    /// With these, the session reaches nothing but them and `data`.
+    pub(crate) allowed: Option<Vec<String>>,
+    pub(crate) hidden: Vec<PathBuf>,
 }
 
 impl Builder {
@@ -99,6 +103,25 @@ impl Builder {
     /// Bounds the memory of sorts, joins and aggregates, or of a storage node's work.
     pub fn with_memory_limit(mut self, bytes: u64) -> Self {
         self.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Keeps the tables, views and schemas that [`Nearside::sql`](crate::Nearside::sql) defines
+    /// in this file. Several processes may share it.
+    pub fn with_catalog(mut self, file: impl Into<PathBuf>) -> Self {
+        self.catalog = Some(file.into());
+        self
+    }
+
+    /// Refuses every location but those of [`with_data`](Self::with_data), the catalog's tables and `others`.
+    pub fn confined_to(mut self, others: impl IntoIterator<Item = String>) -> Self {
+        self.allowed.get_or_insert_default().extend(others);
+        self
+    }
+
+    /// Keeps a local file or folder, such as a key, from a [confined](Self::confined_to) session wherever it lies.
+    pub fn hiding(mut self, path: impl Into<PathBuf>) -> Self {
+        self.hidden.push(path.into());
         self
     }
 

@@ -32,10 +32,12 @@
 
 mod builder;
 mod caching;
+mod catalog;
 mod diagnosis;
 mod error;
 mod lake;
 mod session;
+mod statement;
 mod statistics;
 mod storage_node;
 
@@ -46,6 +48,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use nearside_optimizer_rules::Pushdown;
 pub use nearside_rpc::Security;
 pub use session::Nearside;
+pub use statement::{Access, Statement};
 pub use statistics::Statistics;
 pub use storage_node::StorageNode;
 

@@ -7,20 +7,33 @@ use std::sync::Arc;
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use futures::future::try_join_all;
 use nearside_physical_plans::ScanContext;
 
-use crate::caching::{CacheStatement, CacheTable};
-use crate::lake::{DataSchema, Lake, Location, ParquetFactory, Stores};
-use crate::{Builder, Error, Result, Statistics};
+use crate::caching::CacheTable;
+use crate::catalog::{Catalog, StoredCatalog, StoredSchema, with_temporary_views};
+use crate::lake::{Confinement, DataSchema, Lake, Location, ParquetFactory, Stores};
+use crate::{Access, Builder, Error, Result, Statistics};
 
 /// A DataFusion session with Nearside in it. Clones share the session.
 #[derive(Clone)]
 pub struct Nearside {
-    context: SessionContext,
-    lake: Arc<Lake>,
+    pub(crate) context: SessionContext,
+    pub(crate) shared: Arc<Shared>,
+    /// Set for a connection.
+    pub(crate) access: Option<Access>,
 }
+
+/// What a session has in common with its connections.
+pub(crate) struct Shared {
+    pub(crate) root: SessionContext,
+    pub(crate) lake: Arc<Lake>,
+    pub(crate) catalog: Option<Arc<Catalog>>,
+    pub(crate) data_schemas: DataSchemas,
+}
+
+type DataSchemas = BTreeMap<String, Arc<DataSchema>>;
 
 impl Nearside {
     /// The default settings: a cache in the user's cache folder, and no tables yet.
@@ -36,22 +49,38 @@ impl Nearside {
     /// Plans one statement, as [`SessionContext::sql`] does, and also understands
     /// `CACHE TABLE` and `UNCACHE TABLE`. It lists each table once, where that lists twice.
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
-        let state = self.context.state();
-        if let Some(statement) = CacheStatement::parse(sql)? {
-            return Ok(statement.run(&self.context, state, &self.lake).await?);
+        self.plan(sql).await?.run().await
+    }
+
+    /// A session for one client. It shares the tables, the cache and the memory limit, and has its own
+    /// settings and temporary views. Its [`sql`](Self::sql) and [`plan`](Self::plan) enforce
+    /// `access`, and let no setting raise a limit; its [`context`](Self::context) checks nothing.
+    pub fn connection(&self, access: Access) -> Self {
+        let mut state = self.shared.root.state();
+        state.register_catalog_list(with_temporary_views(state.catalog_list().as_ref()));
+        Self {
+            context: SessionContext::new_with_state(state),
+            shared: self.shared.clone(),
+            access: Some(access),
         }
-        Ok(match state.create_logical_plan(sql).await? {
-            plan @ (LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)) => {
-                self.context.execute_logical_plan(plan).await?
-            }
-            // The same state, so that the listings made for it are known to be fresh.
-            plan => DataFrame::new(state, plan),
-        })
+    }
+
+    /// Lists the data locations again, so that DataFusion's catalog names their newest tables.
+    /// A query finds a new table without it.
+    pub async fn refresh_tables(&self) -> Result<()> {
+        try_join_all(
+            self.shared
+                .data_schemas
+                .values()
+                .map(|schema| schema.refresh()),
+        )
+        .await?;
+        Ok(())
     }
 
     /// Where the session's data has come from so far.
     pub fn statistics(&self) -> Statistics {
-        let (traffic, scans) = (self.lake.stores.traffic(), &self.lake.scans);
+        let (traffic, scans) = (self.shared.lake.stores.traffic(), &self.shared.lake.scans);
         Statistics {
             storage_bytes: traffic.bytes(),
             storage_requests: traffic.requests(),
@@ -63,7 +92,7 @@ impl Nearside {
 
     /// Waits until what queries have read is in the cache pool, where other processes see it.
     pub async fn flush_cache(&self) {
-        self.lake.scans.flush().await;
+        self.shared.lake.scans.flush().await;
     }
 }
 
@@ -94,7 +123,18 @@ impl Builder {
     /// `FROM 'url'` or `CREATE EXTERNAL TABLE`.
     pub async fn build_on(self, mut session: SessionStateBuilder) -> Result<Nearside> {
         let runtime = session.runtime_env().take().unwrap_or_default();
-        let stores = Arc::new(Stores::new(&self, runtime.object_store_registry.clone())?);
+        let catalog = self
+            .catalog
+            .as_deref()
+            .map(Catalog::open)
+            .transpose()?
+            .map(Arc::new);
+        let confinement = self.confinement(catalog.as_deref())?;
+        let stores = Arc::new(Stores::new(
+            &self,
+            runtime.object_store_registry.clone(),
+            confinement,
+        )?);
         let lake = Arc::new(Lake::new(
             stores.clone(),
             ScanContext::new(self.pool_or_warning()),
@@ -126,11 +166,49 @@ impl Builder {
             .with_table_factory("PARQUET".to_owned(), Arc::new(ParquetFactory(lake.clone())));
 
         let context = SessionContext::new_with_state(session.build());
-        self.register_schemas(&context, &lake).await?;
-        Ok(Nearside { context, lake })
+        let data_schemas = self
+            .register_schemas(&context, &lake, catalog.as_ref())
+            .await?;
+        let root = context.clone();
+        let shared = Arc::new(Shared {
+            root,
+            lake,
+            catalog,
+            data_schemas,
+        });
+        Ok(Nearside {
+            context,
+            shared,
+            access: None,
+        })
     }
 
-    async fn register_schemas(&self, context: &SessionContext, lake: &Arc<Lake>) -> Result<()> {
+    fn confinement(&self, catalog: Option<&Catalog>) -> Result<Option<Confinement>> {
+        let Some(others) = &self.allowed else {
+            return Ok(None);
+        };
+        let tables = catalog.map(|catalog| catalog.tables_folder().display().to_string());
+        let allowed = self
+            .data
+            .iter()
+            .map(|(_, url)| url)
+            .chain(others)
+            .chain(&tables);
+        let allowed = allowed
+            .map(|url| Ok(Location::parse(url)?))
+            .collect::<Result<_>>()?;
+        let mut hidden = self.hidden.clone();
+        hidden.extend(catalog.into_iter().flat_map(Catalog::own_files));
+        hidden.extend(self.pool_dir().ok());
+        Ok(Some(Confinement::new(allowed, &hidden)?))
+    }
+
+    async fn register_schemas(
+        &self,
+        context: &SessionContext,
+        lake: &Arc<Lake>,
+        stored: Option<&Arc<Catalog>>,
+    ) -> Result<DataSchemas> {
         let names = context.copied_config().options().catalog.clone();
         let Some(catalog) = context.catalog(&names.default_catalog) else {
             let name = names.default_catalog;
@@ -147,14 +225,20 @@ impl Builder {
                 .or_default()
                 .push(Location::parse(url)?);
         }
+        let mut data_schemas = DataSchemas::new();
         for (name, roots) in roots {
-            let defined = catalog
+            let mut defined = catalog
                 .schema(&name)
                 .unwrap_or_else(|| Arc::new(MemorySchemaProvider::new()));
+            if let Some(stored) = stored {
+                defined = StoredSchema::over(defined, &name, stored);
+            }
             let schema =
                 DataSchema::open(defined, roots, lake.clone(), name == names.default_schema)
                     .await?;
-            catalog.register_schema(&name, Arc::new(schema))?;
+            let schema = Arc::new(schema);
+            catalog.register_schema(&name, schema.clone())?;
+            data_schemas.insert(name, schema);
         }
 
         if catalog.schema("system").is_none() {
@@ -165,6 +249,15 @@ impl Builder {
             )?;
             catalog.register_schema("system", Arc::new(system))?;
         }
-        Ok(())
+        if let Some(stored) = stored {
+            stored.session.get_or_init(|| context.state_weak_ref());
+            let with_stored = StoredCatalog {
+                own: catalog,
+                catalog: stored.clone(),
+                registered: Default::default(),
+            };
+            context.register_catalog(names.default_catalog, Arc::new(with_stored));
+        }
+        Ok(data_schemas)
     }
 }

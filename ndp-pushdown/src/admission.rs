@@ -19,6 +19,7 @@ const UNIT_BYTES: u64 = 1 << 10;
 #[derive(Debug)]
 pub(crate) struct Admission {
     admitted: Semaphore,
+    places: usize,
     running: Semaphore,
     memory: Arc<Semaphore>,
     memory_units: u32,
@@ -43,10 +44,15 @@ impl Admission {
         let memory_units = units(memory_bytes);
         Self {
             admitted: Semaphore::new(threads * ADMITTED_PER_THREAD),
+            places: threads * ADMITTED_PER_THREAD,
             running: Semaphore::new(threads * RUNNING_PER_THREAD),
             memory: Arc::new(Semaphore::new(memory_units as usize)),
             memory_units,
         }
+    }
+
+    pub(crate) fn in_hand(&self) -> usize {
+        self.places - self.admitted.available_permits()
     }
 
     /// A place among the requests that run or wait.

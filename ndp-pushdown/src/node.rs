@@ -1,6 +1,7 @@
 //! What a storage node does with a request.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_flight::FlightData;
 use bytes::Bytes;
@@ -11,6 +12,7 @@ use futures::{StreamExt, TryStreamExt};
 use nearside_physical_plans::{
     EncodedFragment, Memo, Responder, RowGroup, ScanContext, Store, TableFile,
 };
+use nearside_rpc::Metrics;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta};
 use prost::Message;
@@ -19,8 +21,8 @@ use tonic::Status;
 
 use crate::admission::Admission;
 use crate::protocol::{
-    FRAME_BYTES, Found, Get, Listing, MOST_REQUEST_BYTES, Operation, Request, Run, UNPREPARED,
-    VERSION, store_status,
+    BUSY, FRAME_BYTES, Found, Get, Listing, MOST_REQUEST_BYTES, Operation, Request, Run,
+    UNPREPARED, VERSION, store_status,
 };
 
 pub(crate) type Reply = BoxStream<'static, Result<FlightData, Status>>;
@@ -36,6 +38,16 @@ pub struct Node {
     responders: Memo<Bytes, Arc<Responder>>,
     admission: Admission,
     compute: Handle,
+    counts: Counts,
+}
+
+#[derive(Debug, Default)]
+struct Counts {
+    requests: AtomicU64,
+    answered: AtomicU64,
+    answer_bytes: AtomicU64,
+    handed_back: AtomicU64,
+    failed: AtomicU64,
 }
 
 impl Node {
@@ -55,10 +67,55 @@ impl Node {
             responders: Memo::new(2 * MOST_REQUEST_BYTES),
             admission: Admission::new(compute.metrics().num_workers(), memory_bytes),
             compute,
+            counts: Counts::default(),
         }
     }
 
+    pub(crate) fn report(&self, metrics: &mut Metrics) {
+        let counts = &self.counts;
+        for (name, help, count) in [
+            (
+                "node_requests",
+                "Reads, listings and row groups asked for",
+                &counts.requests,
+            ),
+            (
+                "node_row_groups_answered",
+                "Row groups answered",
+                &counts.answered,
+            ),
+            (
+                "node_answer_bytes",
+                "Bytes of those answers",
+                &counts.answer_bytes,
+            ),
+            (
+                "node_row_groups_handed_back",
+                "Row groups declined for want of room",
+                &counts.handed_back,
+            ),
+            (
+                "node_row_groups_failed",
+                "Row groups that ended in an error",
+                &counts.failed,
+            ),
+        ] {
+            metrics.counter(name, help, count.load(Relaxed));
+        }
+        metrics.gauge(
+            "node_row_groups_in_hand",
+            "Row groups running or waiting",
+            self.admission.in_hand(),
+        );
+        metrics.counter(
+            "cache_bytes",
+            "Bytes that the cache served",
+            self.context.cache_bytes(),
+        );
+    }
+
     pub(crate) async fn answer(self: &Arc<Self>, ticket: Bytes) -> Result<Reply, Status> {
+        self.counts.requests.fetch_add(1, Relaxed);
         let request = Request::decode(ticket)
             .map_err(|_| Status::invalid_argument("the ticket is not Nearside's"))?;
         if request.version != VERSION {
@@ -76,8 +133,25 @@ impl Node {
             Some(Operation::List(_)) => Ok(self.list(&path)),
             Some(Operation::Run(run)) => {
                 let node = self.clone();
-                self.on_compute(async move { node.run(path, run).await })
-                    .await
+                let reply = self
+                    .on_compute(async move { node.run(path, run).await })
+                    .await;
+                match &reply {
+                    Ok(_) => self.counts.answered.fetch_add(1, Relaxed),
+                    Err(status) if status.code() == BUSY => {
+                        self.counts.handed_back.fetch_add(1, Relaxed)
+                    }
+                    Err(status) if status.code() == UNPREPARED => 0,
+                    Err(status) => {
+                        log::warn!(
+                            "a row group of {} failed: {}",
+                            request.path,
+                            status.message()
+                        );
+                        self.counts.failed.fetch_add(1, Relaxed)
+                    }
+                };
+                reply
             }
             None => Err(Status::invalid_argument(
                 "the request has no operation that this node knows",
@@ -222,6 +296,9 @@ impl Node {
             .answer(&group, run.question)
             .await
             .map_err(scan_status)?;
+        self.counts
+            .answer_bytes
+            .fetch_add(answer.len() as u64, Relaxed);
         let memory = turn.finish(answer.len() as u64);
         Ok(frames(answer)
             .inspect(move |_| {

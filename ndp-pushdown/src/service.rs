@@ -21,8 +21,11 @@ type Answer<T> = Result<Response<T>, Status>;
 impl Node {
     /// What a server needs to serve this node.
     pub fn into_routes(self) -> Routes {
-        let service = FlightServiceServer::new(Service(Arc::new(self)));
-        Routes::new(service.max_decoding_message_size(MOST_REQUEST_BYTES))
+        let node = Arc::new(self);
+        let service = FlightServiceServer::new(Service(node.clone()));
+        let routes = Routes::new(service.max_decoding_message_size(MOST_REQUEST_BYTES));
+        let metrics = nearside_rpc::metrics_route(move |metrics| node.report(metrics));
+        routes.into_axum_router().merge(metrics).into()
     }
 }
 

@@ -38,7 +38,7 @@ def benchmark(chosen: argparse.Namespace, cleanup: ExitStack) -> Results:
     runner = Runner(
         testbed, version, chosen.engines, chosen.timeout, lambda: results.save(json_path)
     )
-    cases = Cases(runner, queries, chosen.passes, chosen.cache_size, scratch)
+    cases = Cases(runner, queries, chosen.passes, chosen.cache_size, chosen.load_seconds, scratch)
     for name in chosen.cases:
         case = CaseResult(name, CASES[name].__doc__ or "")
         results.cases.append(case)

@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from . import planning, variants
+from . import flight_sql, planning, variants
 from .processes import environment, progress, run
 from .results import CaseResult, Series
-from .runner import Runner, median_of_later_passes
+from .runner import Runner, fastest_of_passes, median_of_later_passes
 from .session import Engine
 from .testbed import Testbed
 from .workloads import Query
@@ -55,6 +55,7 @@ class Cases:
     queries: list[Query]
     warm_passes: int
     cache_size: str | None
+    load_seconds: float
     scratch: Path
     """Holds the pools, and is removed after the run."""
     _warm_pool_is_filled: bool = False
@@ -83,14 +84,14 @@ class Cases:
     def pushdown(self, case: CaseResult) -> None:
         """as cold, with pushdown on and off, across the link and on loopback"""
         testbed = self.testbed
-        for name, engine in (
-            ("nearside", testbed.nearside_on_node),
-            ("nearside-loopback", testbed.nearside_on_loopback),
+        for name, engine, passes in (
+            ("nearside", testbed.nearside_on_node, 1),
+            ("nearside-loopback", testbed.nearside_on_loopback, self.warm_passes),
         ):
             off = f"{name}-unpushed"
             for series, mode in ((name, "auto"), (off, "never")):
                 started = partial(engine, "--no-cache", "--pushdown", mode)
-                self.runner.measure(case, series, started, self.queries)
+                self.runner.measure(case, series, started, self.queries, passes, fastest_of_passes)
             _compare(case, [name], [off])
             case.add_worst_ratio(name, off)
 
@@ -233,6 +234,23 @@ class Cases:
             shutil.rmtree(pool, ignore_errors=True)
             _compare(case, [name], ["nearside-no-cache"])
 
+    def server(self, case: CaseResult) -> None:
+        """as warm, through Flight SQL: a tiny query, nine clients at once, a huge result"""
+        if not self.runner.wants("nearside"):
+            return
+        expected = list(self.runner.reference_answers(self.queries))
+        self._warm(case)
+        options = _pool_options(self.scratch / "warm", self.cache_size)
+        command = self.testbed.flight_sql_server(*options, "--catalog", str(self.scratch / "sql"))
+        with flight_sql.server(command, self.testbed.logs / "server.log") as server:
+            case.figures |= flight_sql.tiny_query(server)
+            case.figures |= flight_sql.many_clients(
+                server, self.queries, expected, self.load_seconds
+            )
+        largest = max(self.testbed.workload.files, key=lambda file: file.stat().st_size)
+        with flight_sql.server(command, self.testbed.logs / "streaming-server.log") as server:
+            case.figures |= flight_sql.huge_result(server, largest.stem)
+
     def _uncached(self, case: CaseResult, queries: list[Query], delay: float = 0) -> None:
         engines = {
             "nearside": partial(self.testbed.nearside_on_node, "--no-cache", delay=delay),
@@ -287,6 +305,7 @@ CASES: dict[str, Callable[[Cases, CaseResult], None]] = {
         Cases.pushdown,
         Cases.ablation,
         Cases.pressure,
+        Cases.server,
     )
 }
 

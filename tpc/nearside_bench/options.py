@@ -24,6 +24,7 @@ def parse() -> argparse.Namespace:
     add("--passes", type=_positive(int), default=2, help="of each process in the warm case (2)")
     add("--rate", default="1gbit", help="of the link, as tc writes it (1gbit)")
     add("--cache-size", metavar="SIZE", help="of Nearside's pool (Nearside's default)")
+    add("--load-seconds", type=_positive(float), default=300.0, help="in the server case (300)")
     add("--timeout", type=_positive(float), default=900.0, help="seconds for a statement (900)")
     add("--nearside", type=Path, metavar="PATH", help="measure this binary, and build nothing")
     add("--no-build", action="store_true", help="use the release binaries as they are")

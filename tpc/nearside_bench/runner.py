@@ -81,7 +81,7 @@ class Runner:
         self, case: CaseResult, name: str, engine: Engine, queries: Sequence[Query], passes: int = 1
     ) -> list[Series]:
         """One series a pass. Wrong answers are added to the case's failures."""
-        expected = list(self._reference_answers(queries))
+        expected = list(self.reference_answers(queries))
         servers.read_into_page_cache(self.testbed.workload)
         log = self.testbed.logs / (re.sub(r"\W+", "-", f"{case.name} {name}") + ".log")
         measured = [
@@ -142,7 +142,7 @@ class Runner:
             quantity: start[quantity] + end[quantity] for quantity in start
         }
 
-    def _reference_answers(self, queries: Sequence[Query]) -> Iterator[str]:
+    def reference_answers(self, queries: Sequence[Query]) -> Iterator[str]:
         """DuckDB's answers on the local files, kept so that a run of one engine is checked too."""
         originals = [query.variant_of or query for query in queries]
         paths = {query: self._answer_path(query) for query in originals}
@@ -176,6 +176,18 @@ def median_of_later_passes(passes: list[Series]) -> list[Series]:
         quantity: median(series.total[quantity] for series in later) for quantity in first.total
     }
     return [Series(first.engine, first.version, dict.fromkeys(first.queries, cost), total=cost)]
+
+
+def fastest_of_passes(passes: list[Series]) -> list[Series]:
+    """Each query's best pass, for a comparison that noise would otherwise decide."""
+    if not all(series.total for series in passes):
+        return passes
+    best = Series(passes[0].engine, passes[0].version)
+    for name in passes[0].queries:
+        costs = (series.queries[name] for series in passes)
+        best.queries[name] = min(costs, key=lambda cost: cost["seconds"])
+    best.total = _total(best)
+    return [best]
 
 
 def _timed(

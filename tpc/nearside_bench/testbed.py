@@ -55,6 +55,11 @@ class Testbed:
         command = self._shell("--data", url, "--ndp", f"{url}={self._minio_node}", *options)
         return Engine(command, servers.s3_variables(address), meters)
 
+    def flight_sql_server(self, *options: str) -> Command:
+        """A server on loopback, whose tables are the node's."""
+        listen = ["--listen", "127.0.0.1:0", "--data", f"ndp://{self._disk_node}/", "--insecure"]
+        return [self.nearside, "serve", *listen, *options]
+
     def _shell(self, *options: str) -> Command:
         return [self.nearside, "--format", "csv", "--insecure", *options]
 

@@ -39,6 +39,12 @@ impl From<nearside::Error> for Failure {
     }
 }
 
+impl From<nearside_flight_sql::Error> for Failure {
+    fn from(error: nearside_flight_sql::Error) -> Self {
+        Self::new(error)
+    }
+}
+
 impl From<DataFusionError> for Failure {
     fn from(error: DataFusionError) -> Self {
         nearside::Error::from(error).into()

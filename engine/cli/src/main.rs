@@ -7,8 +7,10 @@ mod failure;
 mod messages;
 mod options;
 mod output;
+mod password;
+mod server_log;
+mod servers;
 mod shell;
-mod storage;
 mod workers;
 
 use std::process::ExitCode;
@@ -26,8 +28,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 fn main() -> ExitCode {
-    messages::show_warnings();
-    match options::parse().and_then(run) {
+    let outcome = options::parse().and_then(run);
+    log::logger().flush();
+    match outcome {
         Ok(()) | Err(Failure::OutputClosed) => ExitCode::SUCCESS,
         Err(failure) => {
             messages::error(&failure);
@@ -37,6 +40,10 @@ fn main() -> ExitCode {
 }
 
 fn run(invocation: Invocation) -> Result<()> {
+    match invocation.role {
+        Some(Role::Serve(_) | Role::Storage(_)) => server_log::start(),
+        _ => messages::show_warnings(),
+    }
     match &invocation.role {
         None => {
             let options = &invocation.shell;
@@ -45,8 +52,12 @@ fn run(invocation: Invocation) -> Result<()> {
             })
         }
         Some(Role::Storage(options)) => with_runtime(&options.resources, |runtime| {
-            runtime.block_on(storage::run(options))
+            runtime.block_on(servers::storage(options))
         }),
+        Some(Role::Serve(options)) => with_runtime(&options.resources, |runtime| {
+            runtime.block_on(servers::serve(options))
+        }),
+        Some(Role::HashPassword) => password::run(),
         Some(Role::Demo(options)) => with_runtime(&options.resources, |runtime| {
             runtime.block_on(demo::run(options))
         }),

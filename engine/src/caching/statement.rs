@@ -48,6 +48,11 @@ impl CacheStatement {
         Ok(Some(Self::parse_rest(verb, &mut parser)?))
     }
 
+    /// Whether it does no more than a query of the table would.
+    pub(crate) fn only_reads(&self) -> bool {
+        matches!(self.action, Action::Load(_))
+    }
+
     /// sqlparser's own `CACHE TABLE` has no column list.
     fn parse_rest(verb: Keyword, parser: &mut Parser<'_>) -> Result<Self, ParserError> {
         parser.expect_keyword_is(Keyword::TABLE)?;

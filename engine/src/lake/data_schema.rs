@@ -45,7 +45,7 @@ impl DataSchema {
         Ok(schema)
     }
 
-    async fn refresh(&self) -> Result<()> {
+    pub(crate) async fn refresh(&self) -> Result<()> {
         let entries = try_join_all(self.roots.iter().map(|root| self.entries_under(root))).await?;
         let mut entries = entries.concat();
         entries.sort_by_cached_key(|(name, location)| (name.clone(), location.to_string()));

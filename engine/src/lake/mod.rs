@@ -1,5 +1,6 @@
 //! Finds tables in object stores, with no set-up.
 
+mod confined;
 mod data_schema;
 mod factory;
 mod listing;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use nearside_physical_plans::{Memo, ScanContext, Snapshot};
 
+pub(crate) use confined::Confinement;
 pub(crate) use data_schema::{DataSchema, stem};
 pub(crate) use factory::ParquetFactory;
 pub(crate) use location::Location;

@@ -14,7 +14,7 @@ use object_store::path::Path;
 use parking_lot::Mutex;
 use url::{Position, Url};
 
-use super::Location;
+use super::{Confinement, Location};
 use crate::{Builder, Security};
 
 /// Stores whose ETags tell versions apart in any process, by how they display themselves.
@@ -26,6 +26,7 @@ pub(crate) struct Stores {
     registered: Arc<dyn ObjectStoreRegistry>,
     options: StoreOptions,
     security: Security,
+    confinement: Option<Arc<Confinement>>,
     traffic: Arc<Traffic>,
     opened: Mutex<HashMap<ObjectStoreUrl, Opened>>,
     /// From `--ndp`, longest prefix first.
@@ -45,6 +46,7 @@ impl Stores {
     pub(crate) fn new(
         settings: &Builder,
         registered: Arc<dyn ObjectStoreRegistry>,
+        confinement: Option<Confinement>,
     ) -> Result<Self> {
         let traffic = Arc::<Traffic>::default();
         let mut nodes: Vec<(Location, Arc<dyn NearData>)> = vec![];
@@ -61,6 +63,7 @@ impl Stores {
             registered,
             options: settings.store_options.clone(),
             security: settings.security.clone(),
+            confinement: confinement.map(Arc::new),
             traffic,
             opened: Mutex::default(),
             nodes,
@@ -87,6 +90,9 @@ impl Stores {
     }
 
     fn open(&self, url: &ObjectStoreUrl) -> Result<Opened> {
+        if let Some(confinement) = &self.confinement {
+            confinement.check_store(url)?;
+        }
         let parsed: &Url = url.as_ref();
         // DataFusion's default local store cannot tell an overwrite within one clock tick.
         let is_default =
@@ -125,6 +131,10 @@ impl Stores {
                 let opened = open_store(parsed, &self.options, self.traffic.clone())?;
                 (opened.identity, opened.store)
             }
+        };
+        let objects = match &self.confinement {
+            Some(confinement) => confinement.around(url, objects),
+            None => objects,
         };
         let new = Opened {
             store: Arc::new(Store::new(url.clone(), identity, objects)),

@@ -40,7 +40,7 @@ async fn reductions_give_the_same_rows_from_few_bytes() {
             ),
             (
                 "SELECT DISTINCT substr(noise, 1, 1) FROM events ORDER BY 1",
-                "at_node=aggregate",
+                "at_node=[expressions, aggregate]",
                 10_000,
             ),
             (
@@ -225,8 +225,8 @@ async fn the_links_speed_decides_pushing_and_compression() {
 async fn the_byte_matcher_drops_pages_and_no_match_in_any_encoding() {
     let lake = Lake::new();
     // Three rows have the word, and delta encoding splits it in two of them.
-    let table = "SELECT CASE WHEN value % 5 = 4 THEN NULL WHEN value IN (8191, 8192, 50000) THEN 'big BRASS' || value % 2 \
-                 ELSE 'big BRA' || value % 300 END AS s, \
+    let table = "SELECT CASE WHEN value % 5 = 4 THEN NULL WHEN value IN (8191, 8192, 50000) THEN 'big BRASS' || (value % 2) \
+                 ELSE 'big BRA' || (value % 300) END AS s, \
                  CASE WHEN value IN (8191, 8192, 50000) THEN 77777 ELSE value % 100 * 1000 END AS n, \
                  value AS id FROM range(70000)";
     let filters = [

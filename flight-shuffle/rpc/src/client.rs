@@ -14,7 +14,7 @@ use tonic::transport::{ClientTlsConfig, Endpoint};
 use crate::error::root_cause;
 use crate::{Error, Result, Security, tuning};
 
-/// A connection for any tonic client, which adds the token to each call. A
+/// A connection for any tonic client, which adds the token to each call that has none. A
 /// failure of the transport is `Unavailable`, with the address and the cause.
 #[derive(Clone, Debug)]
 pub struct Channel {
@@ -117,7 +117,8 @@ impl Service<Request<Body>> for Channel {
         if let Some(authorization) = &self.authorization {
             request
                 .headers_mut()
-                .insert(AUTHORIZATION, authorization.clone());
+                .entry(AUTHORIZATION)
+                .or_insert_with(|| authorization.clone());
         }
         let (response, peer) = (self.transport.call(request), Arc::clone(&self.peer));
         Box::pin(async move { response.await.map_err(|error| peer.unavailable(&error)) })

@@ -3,15 +3,48 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
-use tonic::transport::server::{Connected, TcpConnectInfo};
+use tonic::transport::server::{Connected, TlsConnectInfo};
+
+/// The connection that a request came by.
+#[derive(Debug, Clone)]
+pub struct Caller {
+    number: u64,
+    open: Weak<()>,
+}
+
+impl Caller {
+    /// From the extensions of a request to a [`Server`](crate::Server).
+    pub fn of(extensions: &tonic::Extensions) -> Option<&Self> {
+        let under_tls = || {
+            extensions
+                .get::<TlsConnectInfo<Self>>()
+                .map(TlsConnectInfo::get_ref)
+        };
+        extensions.get().or_else(under_tls)
+    }
+
+    /// No other connection of this process has it.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// False once the connection has closed.
+    pub fn is_connected(&self) -> bool {
+        self.open.strong_count() > 0
+    }
+}
 
 pub(crate) struct Connection {
     socket: TcpStream,
+    number: u64,
+    open: Arc<()>,
     /// `None` once it has completed.
     server_gone: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
 }
@@ -19,9 +52,12 @@ pub(crate) struct Connection {
 impl Connection {
     /// The connection lasts as long as the sender of `server`.
     pub(crate) fn new(socket: TcpStream, mut server: watch::Receiver<bool>) -> Self {
+        static ACCEPTED: AtomicU64 = AtomicU64::new(0);
         let server_gone = async move { while server.changed().await.is_ok() {} };
         Self {
             socket,
+            number: ACCEPTED.fetch_add(1, Relaxed),
+            open: Arc::default(),
             server_gone: Some(Box::pin(server_gone)),
         }
     }
@@ -37,10 +73,13 @@ impl Connection {
 }
 
 impl Connected for Connection {
-    type ConnectInfo = TcpConnectInfo;
+    type ConnectInfo = Caller;
 
-    fn connect_info(&self) -> TcpConnectInfo {
-        self.socket.connect_info()
+    fn connect_info(&self) -> Caller {
+        Caller {
+            number: self.number,
+            open: Arc::downgrade(&self.open),
+        }
     }
 }
 

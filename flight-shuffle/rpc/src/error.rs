@@ -22,7 +22,7 @@ pub enum Error {
     /// Other machines could reach the server, and it lacks a token or TLS.
     #[error(
         "refusing to listen on {0}, which is not a loopback address, without both a token \
-         (NEARSIDE_TOKEN) and TLS (--tls-cert, --tls-key); --insecure allows it"
+         (NEARSIDE_TOKEN) or users, and TLS (--tls-cert, --tls-key); --insecure allows it"
     )]
     Exposed(String),
     /// The token cannot be sent in a header.

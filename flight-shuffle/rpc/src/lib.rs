@@ -1,14 +1,17 @@
 //! What every Nearside server and client shares: tokens, TLS, transport
-//! settings and shutdown.
+//! settings, health, metrics and shutdown.
 
 mod client;
 mod connection;
 mod error;
+mod operations;
 mod security;
 mod server;
 mod tuning;
 
 pub use client::{Channel, connect};
+pub use connection::Caller;
 pub use error::{Error, Result};
+pub use operations::{Metrics, metrics_route};
 pub use security::Security;
 pub use server::Server;

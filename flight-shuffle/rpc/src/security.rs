@@ -1,5 +1,6 @@
 use std::fmt;
 
+use subtle::ConstantTimeEq;
 use tonic::codegen::http::HeaderValue;
 use tonic::transport::{Certificate, Identity};
 
@@ -49,6 +50,18 @@ impl Security {
     pub fn with_insecure(mut self, insecure: bool) -> Self {
         self.insecure = insecure;
         self
+    }
+
+    /// Whether there is a token.
+    pub fn has_token(&self) -> bool {
+        self.token.is_some()
+    }
+
+    /// Whether `given` is the token. The time that it takes does not say how much of it is.
+    pub fn is_token(&self, given: &[u8]) -> bool {
+        self.token
+            .as_ref()
+            .is_some_and(|token| token.as_bytes().ct_eq(given).into())
     }
 
     /// The `authorization` header that carries the token.

@@ -2,18 +2,23 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use subtle::ConstantTimeEq;
+use axum::Router;
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE};
+use axum::middleware::{Next, from_fn};
+use axum::response::{IntoResponse, Response};
 use tokio::net::{TcpListener, lookup_host};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_stream::StreamExt;
-use tonic::codegen::http::HeaderValue;
-use tonic::service::{InterceptorLayer, Routes};
+use tonic::Status;
+use tonic::service::Routes;
 use tonic::transport::ServerTlsConfig;
 use tonic::transport::server::TcpIncoming;
-use tonic::{Request, Status};
 
 use crate::connection::Connection;
+use crate::operations::health_route;
 use crate::{Error, Result, Security, tuning};
 
 /// How long a shutdown waits for calls in progress.
@@ -34,8 +39,31 @@ impl Server {
     /// An address other than loopback is refused unless `security` has a token
     /// and an identity, or is insecure.
     pub async fn start(address: &str, security: &Security, routes: Routes) -> Result<Self> {
-        let authorization = security.authorization()?;
+        let has_token = security.authorization()?.is_some();
+        let guard = security.clone();
+        let check = move |request: Request, next: Next| {
+            let refusal = has_token.then(|| refusal(&request, &guard)).flatten();
+            async move {
+                match refusal {
+                    Some(refusal) => refusal,
+                    None => next.run(request).await,
+                }
+            }
+        };
+        let router = routes.into_axum_router().layer(from_fn(check));
+        Self::start_open(address, security, router, has_token).await
+    }
+
+    /// As [`Self::start`], for routes that check their callers themselves.
+    /// `has_sign_in` says whether they refuse strangers.
+    pub async fn start_open(
+        address: &str,
+        security: &Security,
+        router: Router,
+        has_sign_in: bool,
+    ) -> Result<Self> {
         let mut builder = tonic::transport::Server::builder()
+            .accept_http1(true)
             .initial_stream_window_size(tuning::STREAM_WINDOW)
             .initial_connection_window_size(tuning::CONNECTION_WINDOW)
             .max_frame_size(tuning::FRAME_SIZE)
@@ -48,7 +76,7 @@ impl Server {
             builder = builder.tls_config(tls).map_err(Error::tls)?;
         }
 
-        let is_protected = authorization.is_some() && security.identity.is_some();
+        let is_protected = has_sign_in && security.identity.is_some();
         let (listener, address) = listen(address, is_protected || security.insecure).await?;
         let (draining, mut state) = watch::channel(false);
         let lifetime = state.clone();
@@ -56,10 +84,7 @@ impl Server {
             .with_nodelay(Some(true))
             .map(move |socket| socket.map(|socket| Connection::new(socket, lifetime.clone())));
         let serving = builder
-            .layer(InterceptorLayer::new(move |request| {
-                authorize(request, authorization.as_ref())
-            }))
-            .add_routes(routes)
+            .add_routes(Routes::from(router.merge(health_route())))
             .serve_with_incoming_shutdown(incoming, async move {
                 // An error means that the server was dropped, which ends it too.
                 let _ = state.wait_for(|draining| *draining).await;
@@ -108,15 +133,18 @@ async fn listen(address: &str, may_expose: bool) -> Result<(TcpListener, SocketA
     Ok((listener, bound))
 }
 
-fn authorize(request: Request<()>, expected: Option<&HeaderValue>) -> Result<Request<()>, Status> {
-    let Some(expected) = expected else {
-        return Ok(request);
+fn refusal(request: &Request, security: &Security) -> Option<Response> {
+    let given = request.headers().get(AUTHORIZATION);
+    let message = match given.map(|header| header.as_bytes().strip_prefix(b"Bearer ")) {
+        Some(Some(token)) if security.is_token(token) => return None,
+        Some(_) => "the token is wrong",
+        None => "a token is required: set NEARSIDE_TOKEN",
     };
-    match request.metadata().get("authorization") {
-        Some(given) if bool::from(given.as_bytes().ct_eq(expected.as_bytes())) => Ok(request),
-        Some(_) => Err(Status::unauthenticated("the token is wrong")),
-        None => Err(Status::unauthenticated(
-            "a token is required: set NEARSIDE_TOKEN",
-        )),
-    }
+    let content_type = request.headers().get(CONTENT_TYPE);
+    Some(
+        match content_type.is_some_and(|name| name.as_bytes().starts_with(b"application/grpc")) {
+            true => Status::unauthenticated(message).into_http(),
+            false => (StatusCode::UNAUTHORIZED, message).into_response(),
+        },
+    )
 }

@@ -24,6 +24,9 @@ pub(crate) struct TableOptions {
     /// Which scans run at a storage node [default: auto]
     #[arg(long, value_name = "auto|always|never", value_parser = values::pushdown)]
     pushdown: Option<Pushdown>,
+    /// Keep the tables and views that SQL defines in this file [default for serve: nearside/catalog.json in the user's data folder]
+    #[arg(long, value_name = "FILE")]
+    catalog: Option<PathBuf>,
 }
 
 impl TableOptions {
@@ -36,6 +39,9 @@ impl TableOptions {
         }
         for Node { prefix, address } in &self.ndp {
             builder = builder.with_ndp(prefix, address);
+        }
+        if let Some(file) = &self.catalog {
+            builder = builder.with_catalog(file);
         }
         if let Some(pushdown) = self.pushdown {
             builder = builder.with_pushdown(pushdown);
@@ -138,6 +144,14 @@ pub(crate) struct SecurityOptions {
 
 impl SecurityOptions {
     pub(crate) fn apply(&self, builder: Builder) -> Result<Builder> {
+        Ok(builder.with_security(self.settings()?))
+    }
+
+    pub(crate) fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.token_file.iter().chain(&self.tls_key)
+    }
+
+    pub(crate) fn settings(&self) -> Result<Security> {
         let mut security = Security::default()
             .with_tls(self.tls == Some(true))
             .with_insecure(self.insecure == Some(true));
@@ -156,7 +170,7 @@ impl SecurityOptions {
         if let Some(authority) = &self.tls_ca {
             security = security.with_authority(read(authority)?);
         }
-        Ok(builder.with_security(security))
+        Ok(security)
     }
 
     fn token(&self) -> Result<Option<String>> {

@@ -6,16 +6,18 @@ mod values;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 pub(crate) use self::groups::ResourceOptions;
 use self::groups::{CacheOptions, SecurityOptions, TableOptions};
+pub(crate) use self::sources::variable;
 use crate::failure::{Failure, Result};
 use crate::output::Format;
 
 const AFTER_HELP: &str = "An option such as --cache-dir is also the variable NEARSIDE_CACHE_DIR and the key \
-cache-dir of the configuration file. NEARSIDE_TOKEN holds the token of storage nodes, and S3 takes the \
+cache-dir of the configuration file. NEARSIDE_TOKEN holds the token of servers and nodes, NEARSIDE_PASSWORD the password for --connect, and S3 takes the \
 usual AWS_* variables and profiles.";
 
 /// SQL over Parquet in an object store, filtered near the data and cached.
@@ -56,6 +58,10 @@ pub(crate) enum Script {
 
 #[derive(Subcommand)]
 pub(crate) enum Role {
+    /// Run a Flight SQL server, for BI tools and notebooks
+    Serve(Box<ServeOptions>),
+    /// Read a password, and print its hash for the users file of a server
+    HashPassword,
     /// Run a storage node, whose files are ndp://HOST:PORT/...
     Storage(StorageOptions),
     /// Show, verify or clear the cache
@@ -71,9 +77,42 @@ pub(crate) struct ShellOptions {
     /// How results are written
     #[arg(long, default_value = "table")]
     pub(crate) format: Format,
+    /// Run the statements on this server, and not in this process
+    #[arg(long, value_name = "grpc[+tls]://[USER@]HOST:PORT")]
+    pub(crate) connect: Option<String>,
     /// Append one JSON line of statistics for each statement to this file
     #[arg(long, value_name = "FILE")]
     pub(crate) stats: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) tables: TableOptions,
+    #[command(flatten)]
+    pub(crate) cache: CacheOptions,
+    #[command(flatten)]
+    pub(crate) resources: ResourceOptions,
+    #[command(flatten)]
+    pub(crate) security: SecurityOptions,
+}
+
+#[derive(Args)]
+pub(crate) struct ServeOptions {
+    /// The address to listen on; port 0 picks a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7410")]
+    pub(crate) listen: String,
+    /// The TOML file of those who sign in with a password
+    #[arg(long, value_name = "FILE")]
+    pub(crate) users: Option<PathBuf>,
+    /// Clients may reach this location too, besides those of --data; repeatable
+    #[arg(long, value_name = "URL")]
+    pub(crate) allow: Vec<String>,
+    /// Queries that run at once; the rest queue [default: two for each thread, and at least 8]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub(crate) max_queries: Option<u16>,
+    /// The longest that a query may queue, run and be read
+    #[arg(long, value_name = "SECONDS", default_value = "3600", value_parser = values::seconds)]
+    pub(crate) query_timeout: Duration,
+    /// How long an idle session keeps its settings and temporary views
+    #[arg(long, value_name = "SECONDS", default_value = "28800", value_parser = values::seconds)]
+    pub(crate) session_timeout: Duration,
     #[command(flatten)]
     pub(crate) tables: TableOptions,
     #[command(flatten)]

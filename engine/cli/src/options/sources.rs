@@ -59,7 +59,7 @@ pub(super) fn missing_flags(root: &Command, given: &ArgMatches) -> Result<Vec<Os
 }
 
 /// The value of a variable. An empty one counts as unset.
-pub(super) fn variable(name: &str) -> Result<Option<String>> {
+pub(crate) fn variable(name: &str) -> Result<Option<String>> {
     match env::var(name) {
         Ok(value) => Ok(Some(value).filter(|value| !value.is_empty())),
         Err(VarError::NotPresent) => Ok(None),

@@ -1,16 +1,14 @@
 //! One statement, running on the worker threads. The thread that prints and
 //! watches for Ctrl-C does none of its work, and so always responds.
 
-use std::sync::Arc;
-
 use futures::TryStreamExt;
-use nearside::Nearside;
 use nearside::datafusion::arrow::array::RecordBatch;
 use nearside::datafusion::arrow::datatypes::SchemaRef;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
+use super::backend::Backend;
 use crate::failure::{Context, Failure, Result};
 
 const BATCHES_AHEAD: usize = 2;
@@ -28,12 +26,12 @@ pub(super) struct Execution {
 }
 
 impl Execution {
-    pub(super) fn start(nearside: Arc<Nearside>, sql: String, workers: &Handle) -> Self {
+    pub(super) fn start(backend: Backend, sql: String, workers: &Handle) -> Self {
         let (sender, events) = mpsc::channel(BATCHES_AHEAD);
         let task = workers.spawn(async move {
             let send = async |event| sender.send(event).await.map_err(|_| Failure::Cancelled);
-            let mut batches = nearside.sql(&sql).await?.execute_stream().await?;
-            send(Event::Schema(batches.schema())).await?;
+            let (schema, mut batches) = backend.query(sql).await?;
+            send(Event::Schema(schema)).await?;
             while let Some(batch) = batches.try_next().await? {
                 send(Event::Batch(batch)).await?;
             }

@@ -1,5 +1,6 @@
 //! The SQL shell: statements from flags, files, a pipe or a terminal.
 
+mod backend;
 mod execution;
 mod interrupt;
 mod meta;
@@ -12,11 +13,10 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal};
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::Arc;
 
-use nearside::Nearside;
 use tokio::runtime::Runtime;
 
+use self::backend::Backend;
 use self::session::Session;
 use self::splitter::Splitter;
 use self::statistics::StatisticsFile;
@@ -24,18 +24,14 @@ use crate::failure::{Context, Result};
 use crate::options::{Script, ShellOptions};
 
 pub(crate) fn run(runtime: &Runtime, options: &ShellOptions, scripts: &[Script]) -> Result<()> {
-    let builder = options.security.apply(Nearside::builder())?;
-    let builder = options
-        .tables
-        .apply(options.cache.apply(options.resources.apply(builder)));
     let statistics = options
         .stats
         .as_deref()
         .map(StatisticsFile::open)
         .transpose()?;
-    let nearside = Arc::new(runtime.block_on(builder.build())?);
+    let backend = runtime.block_on(Backend::open(options))?;
     let mut session = Session::new(
-        Arc::clone(&nearside),
+        backend.clone(),
         runtime.handle(),
         options.format,
         statistics,
@@ -46,7 +42,7 @@ pub(crate) fn run(runtime: &Runtime, options: &ShellOptions, scripts: &[Script])
         [] => run_standard_input(&mut session).map(drop),
         scripts => run_scripts(&mut session, scripts),
     };
-    runtime.block_on(nearside.flush_cache());
+    runtime.block_on(backend.close());
     outcome
 }
 

@@ -1,14 +1,13 @@
 //! Runs statements and backslash commands, and prints what they give.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
-use nearside::Nearside;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::time::timeout;
 
+use super::backend::Backend;
 use super::execution::{Event, Execution};
 use super::interrupt;
 use super::meta::{HELP, Meta};
@@ -24,7 +23,7 @@ const INTERRUPT_POLL: Duration = Duration::from_millis(50);
 const HOLD_LIMIT: Duration = Duration::from_secs(1);
 
 pub(super) struct Session {
-    nearside: Arc<Nearside>,
+    backend: Backend,
     workers: Handle,
     /// Drives this thread's timer, which busy workers would delay.
     foreground: Runtime,
@@ -35,13 +34,13 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn new(
-        nearside: Arc<Nearside>,
+        backend: Backend,
         workers: &Handle,
         format: Format,
         statistics: Option<StatisticsFile>,
     ) -> Result<Self> {
         Ok(Self {
-            nearside,
+            backend,
             workers: workers.clone(),
             foreground: Builder::new_current_thread()
                 .enable_time()
@@ -86,11 +85,11 @@ impl Session {
     }
 
     fn run_statement(&mut self, sql: String) -> Result<()> {
-        let (before, start) = (self.nearside.statistics(), Instant::now());
+        let (before, start) = (self.backend.statistics(), Instant::now());
         let mut rows = 0;
         let outcome = self.print_result(sql, &mut rows);
         let elapsed = start.elapsed();
-        let used = self.nearside.statistics().since(&before);
+        let used = self.backend.statistics().since(&before);
         let cost = Cost {
             elapsed_ms: elapsed.as_micros() as f64 / 1000.0,
             rows,
@@ -119,7 +118,7 @@ impl Session {
 
     /// Counts in `rows`, which stays meaningful after a failure.
     fn print_result(&self, sql: String, rows: &mut u64) -> Result<()> {
-        let mut execution = Execution::start(Arc::clone(&self.nearside), sql, &self.workers);
+        let mut execution = Execution::start(self.backend.clone(), sql, &self.workers);
         // A statement without columns, such as SET, prints nothing.
         let mut printer = None;
         let mut first_row_at = None;

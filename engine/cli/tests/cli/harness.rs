@@ -1,5 +1,6 @@
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -174,6 +175,25 @@ impl Running {
         text
     }
 
+    /// Waits until a server says where it listens.
+    pub(crate) fn address(&mut self) -> String {
+        let stderr = self.child.stderr.as_mut().unwrap();
+        // Unbuffered, so that whatever follows stays in the pipe.
+        let (mut line, mut byte) = (String::new(), [0]);
+        while stderr.read(&mut byte).unwrap() == 1 && byte != *b"\n" {
+            line.push(byte[0].into());
+        }
+        let address = line.strip_prefix("listening on ");
+        address.unwrap_or_else(|| panic!("{line}")).to_owned()
+    }
+
+    pub(crate) fn stop(self, signal: libc::c_int) -> Outcome {
+        // SAFETY: a plain system call, on a child of ours that has not been waited for.
+        let sent = unsafe { libc::kill(self.child.id() as libc::pid_t, signal) };
+        assert_eq!(sent, 0);
+        self.finish()
+    }
+
     /// Closes the input and waits for the exit.
     pub(crate) fn finish(mut self) -> Outcome {
         drop(self.child.stdin.take());
@@ -206,4 +226,11 @@ pub(crate) fn wait_until(condition: impl Fn() -> bool) {
         );
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// The whole response.
+pub(crate) fn http_get(address: &str, path: &str) -> String {
+    let mut socket = TcpStream::connect(address).unwrap();
+    write!(socket, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+    std::io::read_to_string(socket).unwrap()
 }

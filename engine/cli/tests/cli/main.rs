@@ -1,6 +1,7 @@
 //! The real binary, run as a user would, in folders and on servers of its own.
 
 mod cache;
+mod catalog;
 mod demo;
 mod errors;
 mod formats;
@@ -8,4 +9,5 @@ mod harness;
 mod options;
 mod s3;
 mod scripts;
+mod serve;
 mod storage;

@@ -1,10 +1,10 @@
-use std::io::Read;
 use std::process::Command;
 
-use crate::harness::{ANSWER, Home, Outcome, QUERY, Run, Running};
+use crate::harness::{ANSWER, Home, QUERY, Run, Running, http_get};
 
 struct Node {
     process: Running,
+    address: String,
     url: String,
 }
 
@@ -22,17 +22,10 @@ fn storage(home: &Home, address: &str) -> Command {
 impl Node {
     fn start(command: &mut Command) -> Self {
         let mut process = command.start();
-        let stderr = process.child.stderr.as_mut().unwrap();
-        // Unbuffered, so that whatever follows stays in the pipe.
-        let (mut line, mut byte) = (String::new(), [0]);
-        while stderr.read(&mut byte).unwrap() == 1 && byte != *b"\n" {
-            line.push(byte[0].into());
-        }
-        let address = line
-            .strip_prefix("listening on ")
-            .unwrap_or_else(|| panic!("{line}"));
+        let address = process.address();
         Self {
             url: format!("ndp://{address}/"),
+            address,
             process,
         }
     }
@@ -41,13 +34,6 @@ impl Node {
         let mut command = home.sql(&["--no-cache", "--data", &self.url], QUERY);
         command.args(options);
         command
-    }
-
-    fn stop(self, signal: libc::c_int) -> Outcome {
-        // SAFETY: a plain system call, on a child of ours that has not been waited for.
-        let sent = unsafe { libc::kill(self.process.child.id() as libc::pid_t, signal) };
-        assert_eq!(sent, 0);
-        self.process.finish()
     }
 }
 
@@ -66,7 +52,12 @@ fn a_node_answers_plain_and_pushed_and_stops_on_a_signal() {
             ANSWER
         );
         assert!(home.last_statistic("pushed_row_groups") > 0);
-        assert_eq!(node.stop(signal).output(), "");
+        assert!(http_get(&node.address, "/healthz").ends_with("\r\n\r\nok\n"));
+        assert!(
+            http_get(&node.address, "/metrics")
+                .contains("\nnearside_node_row_groups_answered_total 1\n")
+        );
+        assert_eq!(node.process.stop(signal).output(), "");
     }
 }
 
@@ -128,10 +119,7 @@ fn a_node_that_is_killed_mid_query_costs_no_row_unless_it_was_the_only_source() 
         .output();
     for is_only_source in [false, true] {
         let node = Node::start(&mut storage(&home, "127.0.0.1:0"));
-        let beside = format!(
-            "data={}",
-            node.url.trim_start_matches("ndp://").trim_end_matches('/')
-        );
+        let beside = format!("data={}", node.address);
         let source: &[&str] = match is_only_source {
             true => &["--data", &node.url],
             false => &["--data", "data", "--ndp", &beside],
@@ -143,7 +131,7 @@ fn a_node_that_is_killed_mid_query_costs_no_row_unless_it_was_the_only_source() 
         // The unread pipe holds the query up after its first row groups.
         let mut query = command.args(source).start();
         let head = query.read_lines(2);
-        node.stop(libc::SIGKILL);
+        node.process.stop(libc::SIGKILL);
         let outcome = query.finish();
         if is_only_source {
             assert_eq!(outcome.code, Some(1));
@@ -160,4 +148,12 @@ fn a_node_that_is_killed_mid_query_costs_no_row_unless_it_was_the_only_source() 
         assert!(head + &outcome.output_despite_warnings() == format!("id\n{ids}"));
         assert!((1..100).contains(&home.last_statistic("pushed_row_groups")));
     }
+}
+
+#[test]
+fn a_nodes_metrics_need_its_token() {
+    let home = Home::with_table();
+    let node = Node::start(storage(&home, "127.0.0.1:0").env("NEARSIDE_TOKEN", "sesame"));
+    assert!(http_get(&node.address, "/healthz").contains(" 200 "));
+    assert!(http_get(&node.address, "/metrics").contains(" 401 "));
 }

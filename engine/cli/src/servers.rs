@@ -1,0 +1,105 @@
+//! `nearside serve` and `nearside storage`.
+
+use std::net::SocketAddr;
+
+use nearside::Nearside;
+use nearside_flight_sql::{Limits, Server, Users};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::failure::{Context, Failure, Result};
+use crate::messages::note;
+use crate::options::{ServeOptions, StorageOptions};
+
+const QUERIES_PER_THREAD: usize = 2;
+/// So that a few clients that read slowly do not hold up the rest.
+const LEAST_CONCURRENT_QUERIES: usize = 8;
+
+pub(crate) async fn storage(options: &StorageOptions) -> Result<()> {
+    let root = options
+        .root
+        .as_deref()
+        .ok_or_else(|| Failure::new("storage needs --root, the folder or URL to serve"))?;
+    let builder = options.security.apply(Nearside::builder())?;
+    let builder = options.cache.apply(options.resources.apply(builder));
+    let stop = Stop::catch()?;
+    let node = builder.storage_node(root, &options.listen).await?;
+    stop.announce_and_wait(node.address(), node.shutdown())
+        .await
+}
+
+pub(crate) async fn serve(options: &ServeOptions) -> Result<()> {
+    let security = options.security.settings()?;
+    let builder = Nearside::builder().with_security(security.clone());
+    let mut builder = options.cache.apply(options.resources.apply(builder));
+    if let Some(folder) = dirs::data_dir() {
+        builder = builder.with_catalog(folder.join("nearside").join("catalog.json"));
+    }
+    builder = options
+        .tables
+        .apply(builder)
+        .confined_to(options.allow.clone());
+    let aws = dirs::home_dir().map(|home| home.join(".aws"));
+    for secret in options
+        .security
+        .secret_files()
+        .chain(&options.users)
+        .chain(&aws)
+    {
+        builder = builder.hiding(secret);
+    }
+
+    let users = options.users.as_deref().map(Users::load).transpose()?;
+    let by_threads = LEAST_CONCURRENT_QUERIES.max(options.resources.threads() * QUERIES_PER_THREAD);
+    let limits = Limits {
+        concurrent_queries: options.max_queries.map_or(by_threads, usize::from),
+        query_timeout: options.query_timeout,
+        session_timeout: options.session_timeout,
+    };
+    let stop = Stop::catch()?;
+    let root = builder.build().await?;
+    let server = Server::start(
+        root,
+        &options.listen,
+        security,
+        users.unwrap_or_default(),
+        &limits,
+    )
+    .await?;
+    stop.announce_and_wait(server.address(), server.shutdown())
+        .await
+}
+
+struct Stop {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Stop {
+    /// Before the announcement, which a supervisor may answer with a signal at once.
+    fn catch() -> Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate()).context("cannot catch SIGTERM")?,
+            interrupt: signal(SignalKind::interrupt()).context("cannot catch SIGINT")?,
+        })
+    }
+
+    async fn signal(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+
+    async fn announce_and_wait(
+        mut self,
+        address: SocketAddr,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<()> {
+        note(format_args!("listening on {address}"));
+        self.signal().await;
+        tokio::select! {
+            () = shutdown => Ok(()),
+            () = self.signal() => Err(Failure::new("stopped by a second signal, with calls in progress")),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Where the shell's statements run.
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use nearside::datafusion::arrow::array::RecordBatch;
+use nearside::datafusion::arrow::datatypes::SchemaRef;
+use nearside::{Nearside, Statistics};
+use nearside_flight_sql::Client;
+
+use crate::failure::{Failure, Result};
+use crate::options::{ShellOptions, variable};
+
+#[derive(Clone)]
+pub(super) enum Backend {
+    Local(Nearside),
+    Remote(Box<Client>),
+}
+
+impl Backend {
+    pub(super) async fn open(options: &ShellOptions) -> Result<Self> {
+        let security = options.security.settings()?;
+        if let Some(url) = &options.connect {
+            let client = Client::connect(url, security, variable("NEARSIDE_PASSWORD")?).await?;
+            return Ok(Self::Remote(Box::new(client)));
+        }
+        let builder = options
+            .resources
+            .apply(Nearside::builder().with_security(security));
+        Ok(Self::Local(
+            options
+                .tables
+                .apply(options.cache.apply(builder))
+                .build()
+                .await?,
+        ))
+    }
+
+    pub(super) async fn query(
+        &self,
+        sql: String,
+    ) -> Result<(SchemaRef, BoxStream<'static, Result<RecordBatch>>)> {
+        Ok(match self {
+            Self::Local(nearside) => {
+                let batches = nearside.sql(&sql).await?.execute_stream().await?;
+                (batches.schema(), batches.map_err(Failure::from).boxed())
+            }
+            Self::Remote(client) => {
+                let (schema, batches) = client.query(sql).await?;
+                (schema, batches.map_err(Failure::from).boxed())
+            }
+        })
+    }
+
+    /// What this process has read.
+    pub(super) fn statistics(&self) -> Statistics {
+        match self {
+            Self::Local(nearside) => nearside.statistics(),
+            Self::Remote(_) => Statistics::default(),
+        }
+    }
+
+    pub(super) async fn close(self) {
+        match self {
+            Self::Local(nearside) => nearside.flush_cache().await,
+            Self::Remote(client) => client.close().await,
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! The running and recent queries, and totals over all.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use datafusion::physical_plan::ExecutionPlan;
+use nearside_rpc::Metrics;
+use parking_lot::Mutex;
+use tonic::{Code, Status};
+
+use crate::failure::shortened;
+
+/// The `log` target of records whose message is a JSON object.
+pub const EVENT_TARGET: &str = "nearside::event";
+const RECENT_QUERIES: usize = 100;
+const MOST_SQL_CHARACTERS: usize = 4000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum State {
+    Queued,
+    Running,
+    Finished,
+    Failed,
+    Cancelled,
+}
+
+impl State {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Finished => "finished",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Sources {
+    pub(crate) cache: u64,
+    pub(crate) node: u64,
+    pub(crate) store: u64,
+}
+
+impl Sources {
+    /// `seen` are the operators counted already: several may read one subplan.
+    fn add(&mut self, plan: &Arc<dyn ExecutionPlan>, seen: &mut Vec<usize>) {
+        if seen.contains(&Arc::as_ptr(plan).addr()) {
+            return;
+        }
+        seen.push(Arc::as_ptr(plan).addr());
+        let metrics = plan.metrics().unwrap_or_default();
+        let bytes = |name| {
+            metrics
+                .sum_by_name(name)
+                .map_or(0, |value| value.as_usize() as u64)
+        };
+        self.cache += bytes("cache_bytes");
+        self.node += bytes("node_bytes");
+        self.store += bytes("store_bytes");
+        plan.children()
+            .into_iter()
+            .for_each(|child| self.add(child, seen));
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Query {
+    pub(crate) number: u64,
+    pub(crate) user: String,
+    pub(crate) sql: String,
+    pub(crate) state: State,
+    pub(crate) elapsed: Duration,
+    pub(crate) rows: u64,
+    pub(crate) sources: Sources,
+    pub(crate) error: Option<String>,
+    started: Instant,
+    /// While it runs. A plan holds memory, so an ended query keeps only the figures.
+    plan: Option<Arc<dyn ExecutionPlan>>,
+}
+
+impl Query {
+    fn measured(&self) -> Self {
+        let mut now = Self {
+            elapsed: self.started.elapsed(),
+            plan: None,
+            ..self.clone()
+        };
+        if let Some(plan) = &self.plan {
+            now.sources.add(plan, &mut vec![]);
+        }
+        now
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct History(Mutex<Queries>);
+
+#[derive(Default)]
+struct Queries {
+    active: Vec<Arc<Mutex<Query>>>,
+    recent: VecDeque<Query>,
+    started: u64,
+    failed: u64,
+    cancelled: u64,
+    rows: u64,
+    seconds: f64,
+}
+
+/// A query's line in the history. Dropping it ends the query, as cancelled unless it has been told otherwise.
+pub(crate) struct Entry {
+    history: Arc<History>,
+    query: Arc<Mutex<Query>>,
+}
+
+impl History {
+    pub(crate) fn begin(self: &Arc<Self>, user: &str, sql: &str) -> Entry {
+        let mut queries = self.0.lock();
+        queries.started += 1;
+        let query = Arc::new(Mutex::new(Query {
+            number: queries.started,
+            user: user.to_owned(),
+            sql: shortened(sql, MOST_SQL_CHARACTERS),
+            state: State::Queued,
+            elapsed: Duration::ZERO,
+            rows: 0,
+            sources: Sources::default(),
+            error: None,
+            started: Instant::now(),
+            plan: None,
+        }));
+        queries.active.push(query.clone());
+        Entry {
+            history: self.clone(),
+            query,
+        }
+    }
+
+    /// The queries that are queued or running, oldest first, and those that have ended, newest first.
+    pub(crate) fn queries(&self) -> (Vec<Query>, Vec<Query>) {
+        let queries = self.0.lock();
+        let active = queries.active.iter().map(|query| query.lock().measured());
+        (active.collect(), queries.recent.iter().cloned().collect())
+    }
+
+    pub(crate) fn report(&self, metrics: &mut Metrics) {
+        let queries = self.0.lock();
+        let count = |state| {
+            queries
+                .active
+                .iter()
+                .filter(|query| query.lock().state == state)
+                .count()
+        };
+        metrics.gauge(
+            "queries_running",
+            "Queries that are running",
+            count(State::Running),
+        );
+        metrics.gauge(
+            "queries_queued",
+            "Queries that wait for their turn",
+            count(State::Queued),
+        );
+        metrics.counter("queries", "Queries started", queries.started);
+        metrics.counter(
+            "queries_failed",
+            "Queries that ended in an error",
+            queries.failed,
+        );
+        metrics.counter(
+            "queries_cancelled",
+            "Queries cancelled or left by their client",
+            queries.cancelled,
+        );
+        metrics.counter(
+            "query_rows",
+            "Rows of the queries that have ended",
+            queries.rows,
+        );
+        metrics.counter(
+            "query_seconds",
+            "Their time, with any in the queue",
+            queries.seconds,
+        );
+    }
+}
+
+impl Entry {
+    pub(crate) fn start(&self) {
+        self.query.lock().state = State::Running;
+    }
+
+    pub(crate) fn watch(&self, plan: Arc<dyn ExecutionPlan>) {
+        let mut query = self.query.lock();
+        *query = Query {
+            plan: Some(plan),
+            ..query.measured()
+        };
+    }
+
+    pub(crate) fn add_rows(&self, rows: usize) {
+        self.query.lock().rows += rows as u64;
+    }
+
+    pub(crate) fn end(&self, failure: Option<&Status>) {
+        let mut query = self.query.lock();
+        match failure {
+            None => query.state = State::Finished,
+            Some(status) if status.code() == Code::Cancelled => query.state = State::Cancelled,
+            Some(status) => {
+                (query.state, query.error) = (State::Failed, Some(status.message().to_owned()))
+            }
+        }
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        let mut query = self.query.lock().measured();
+        if matches!(query.state, State::Queued | State::Running) {
+            query.state = State::Cancelled;
+        }
+        let event = serde_json::json!({
+            "event": "query",
+            "number": query.number,
+            "user": query.user,
+            "state": query.state.name(),
+            "elapsed_ms": query.elapsed.as_micros() as f64 / 1000.0,
+            "rows": query.rows,
+            "cache_bytes": query.sources.cache,
+            "node_bytes": query.sources.node,
+            "store_bytes": query.sources.store,
+            "error": query.error,
+            "sql": query.sql,
+        });
+        log::info!(target: EVENT_TARGET, "{event}");
+
+        let mut queries = self.history.0.lock();
+        queries
+            .active
+            .retain(|other| !Arc::ptr_eq(other, &self.query));
+        queries.failed += u64::from(query.state == State::Failed);
+        queries.cancelled += u64::from(query.state == State::Cancelled);
+        queries.rows += query.rows;
+        queries.seconds += query.elapsed.as_secs_f64();
+        queries.recent.truncate(RECENT_QUERIES - 1);
+        queries.recent.push_front(query);
+    }
+}

@@ -1,0 +1,24 @@
+//! Nearside's Arrow Flight SQL server, and a client of it.
+//!
+//! This crate is a part of the `nearside` command, which is the supported interface.
+
+mod actions;
+mod client;
+mod encoding;
+mod failure;
+mod history;
+mod metadata;
+mod pages;
+mod runner;
+mod server;
+mod service;
+mod sessions;
+mod statements;
+mod types;
+mod users;
+
+pub use client::Client;
+pub use failure::Error;
+pub use history::EVENT_TARGET;
+pub use server::{Limits, Server};
+pub use users::{Users, hash_password};

@@ -1,0 +1,211 @@
+//! The status page and the metrics, both behind the server's sign-in.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, WWW_AUTHENTICATE};
+use axum::middleware::{Next, from_fn};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+use bytesize::ByteSize;
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::UInt64Type;
+use nearside::Nearside;
+use nearside_rpc::{Metrics, metrics_route};
+
+use crate::failure::{Outcome, status};
+use crate::history::Query;
+use crate::server::Shared;
+
+const STYLE: &str = include_str!("status.css");
+const NO_SCRIPTS: &str = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
+const CACHE_BY_TABLE: &str = "SELECT table_name, location, sum(bytes), sum(entries), sum(hits), sum(misses), \
+    sum(evictions) FROM system.cache GROUP BY 1, 2 ORDER BY 3 DESC, 1";
+
+pub(crate) fn routes(shared: &Arc<Shared>) -> Router {
+    let (for_page, for_metrics, guard) = (shared.clone(), shared.clone(), shared.clone());
+    let signed_in = move |request: Request, next: Next| {
+        let (shared, headers) = (guard.clone(), request.headers().clone());
+        async move {
+            match shared.sessions.user(&headers).await {
+                Ok(_) => next.run(request).await,
+                Err(refusal) => {
+                    let challenge = [(
+                        WWW_AUTHENTICATE,
+                        "Basic realm=\"Nearside\", charset=\"UTF-8\"",
+                    )];
+                    (
+                        StatusCode::UNAUTHORIZED,
+                        challenge,
+                        refusal.message().to_owned(),
+                    )
+                        .into_response()
+                }
+            }
+        }
+    };
+    metrics_route(move |metrics| report(&for_metrics, metrics))
+        .route("/", get(move || page(for_page.clone())))
+        .route_layer(from_fn(signed_in))
+}
+
+fn report(shared: &Shared, metrics: &mut Metrics) {
+    shared.runner.history.report(metrics);
+    metrics.gauge("sessions", "Open sessions", shared.sessions.count());
+    let reserved = shared.root.context().runtime_env().memory_pool.reserved();
+    metrics.gauge(
+        "query_memory_bytes",
+        "Memory that operators have reserved",
+        reserved,
+    );
+    let read = shared.root.statistics();
+    metrics.counter(
+        "cache_bytes",
+        "Bytes that the cache served",
+        read.cache_bytes,
+    );
+    metrics.counter(
+        "storage_bytes",
+        "Bytes read from stores and nodes",
+        read.storage_bytes,
+    );
+    metrics.counter(
+        "storage_requests",
+        "Requests to stores and nodes",
+        read.storage_requests,
+    );
+    metrics.counter(
+        "pushed_row_groups",
+        "Row groups that nodes answered",
+        read.pushed_row_groups,
+    );
+}
+
+/// A cell's class in the style sheet, and its text. Nothing reaches the page unescaped but through [`table`].
+type Cell = (&'static str, String);
+
+fn number(value: impl ToString) -> Cell {
+    ("number", value.to_string())
+}
+
+fn table(title: &str, headings: &[(&str, &str)], rows: Vec<Vec<Cell>>) -> String {
+    if rows.is_empty() {
+        return format!("<h2>{title}</h2><p>None.</p>");
+    }
+    let mut html = format!("<h2>{title}</h2><table><tr>");
+    for (class, heading) in headings {
+        html += &format!("<th class=\"{class}\">{heading}</th>");
+    }
+    for row in rows {
+        html += "</tr><tr>";
+        for (class, text) in row {
+            html += &format!(
+                "<td class=\"{class}\"><div>{}</div></td>",
+                html_escape::encode_text(&text)
+            );
+        }
+    }
+    html + "</tr></table>"
+}
+
+fn queries(title: &str, queries: Vec<Query>) -> String {
+    let headings = [
+        ("number", "#"),
+        ("", "User"),
+        ("", "State"),
+        ("number", "Seconds"),
+        ("number", "Rows"),
+        ("number", "From cache"),
+        ("number", "From node"),
+        ("number", "From store"),
+        ("", "SQL"),
+    ];
+    let row = |query: Query| {
+        let failure = query
+            .error
+            .map(|error| format!("\n-- {error}"))
+            .unwrap_or_default();
+        vec![
+            number(query.number),
+            ("", query.user),
+            (query.state.name(), query.state.name().to_owned()),
+            number(format!("{:.3}", query.elapsed.as_secs_f64())),
+            number(query.rows),
+            number(ByteSize(query.sources.cache)),
+            number(ByteSize(query.sources.node)),
+            number(ByteSize(query.sources.store)),
+            ("sql", query.sql.trim().to_owned() + &failure),
+        ]
+    };
+    table(title, &headings, queries.into_iter().map(row).collect())
+}
+
+async fn cache(root: Nearside) -> Outcome<String> {
+    let headings = [
+        ("", "Table"),
+        ("", "Location"),
+        ("number", "Size"),
+        ("number", "Entries"),
+        ("number", "Hits"),
+        ("number", "Misses"),
+        ("number", "Evictions"),
+    ];
+    let mut rows = vec![];
+    for batch in root
+        .sql(CACHE_BY_TABLE)
+        .await
+        .map_err(status)?
+        .collect()
+        .await
+        .map_err(status)?
+    {
+        for row in 0..batch.num_rows() {
+            let text = |column: usize| {
+                (
+                    "",
+                    batch
+                        .column(column)
+                        .as_string::<i32>()
+                        .value(row)
+                        .to_owned(),
+                )
+            };
+            let sum = |column: usize| batch.column(column).as_primitive::<UInt64Type>().value(row);
+            let mut cells = vec![text(0), text(1), number(ByteSize(sum(2)))];
+            cells.extend((3..headings.len()).map(|column| number(sum(column))));
+            rows.push(cells);
+        }
+    }
+    Ok(table("Cache", &headings, rows))
+}
+
+async fn page(shared: Arc<Shared>) -> Response {
+    let (active, recent) = shared.runner.history.queries();
+    let cache = shared.runner.spawn(cache(shared.root.clone())).await;
+    let cache = cache.unwrap_or_else(|failure| {
+        table(
+            "Cache",
+            &[("", "Error")],
+            vec![vec![("failed", failure.message().to_owned())]],
+        )
+    });
+    let html = format!(
+        "<!doctype html><html lang=\"en\"><meta charset=\"utf-8\">\
+         <meta name=\"viewport\" content=\"width=device-width\"><title>Nearside</title><style>{STYLE}</style>\
+         <h1>Nearside {}</h1><p>Open sessions: {}. Reload for newer figures.</p>{}{cache}{}</html>",
+        env!("CARGO_PKG_VERSION"),
+        shared.sessions.count(),
+        queries("Running queries", active),
+        queries("Recent queries", recent),
+    );
+    (
+        [
+            (CONTENT_SECURITY_POLICY, NO_SCRIPTS),
+            (CACHE_CONTROL, "no-store"),
+        ],
+        Html(html),
+    )
+        .into_response()
+}

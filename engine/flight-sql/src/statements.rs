@@ -1,0 +1,292 @@
+//! SQL statements: preparing, binding, announcing and streaming them.
+
+use std::sync::Arc;
+
+use arrow_flight::FlightData;
+use arrow_flight::decode::FlightRecordBatchStream;
+use arrow_flight::sql::ActionCreatePreparedStatementResult;
+use bytes::Bytes;
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
+use datafusion::common::ScalarValue;
+use futures::stream::{self, BoxStream};
+use futures::{Stream, StreamExt, TryStreamExt};
+use nearside::Statement;
+use tokio::sync::{mpsc, watch};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Status;
+
+use crate::encoding::{messages, schema_bytes, schema_message};
+use crate::failure::{Outcome, malformed, status};
+use crate::history::Entry;
+use crate::runner::{Runner, execute};
+use crate::sessions::Session;
+use crate::types::{client_schema, client_type, conform};
+
+/// Encoded and not yet taken by the client. Past them the query waits.
+const MESSAGES_AHEAD: usize = 4;
+const MOST_PARAMETER_VALUES: usize = 1 << 20;
+const MOST_PARAMETER_BYTES: usize = 64 << 20;
+
+pub(crate) type Row = Vec<ScalarValue>;
+pub(crate) type Messages = BoxStream<'static, Outcome<FlightData>>;
+
+/// It is planned anew for each execution, which so sees the newest files and columns.
+#[derive(Clone)]
+pub(crate) struct Prepared {
+    pub(crate) sql: String,
+    pub(crate) values: Row,
+}
+
+/// A result that has been announced. It stays in its session while it streams, to be cancelled there.
+pub(crate) struct Ready {
+    sql: String,
+    schema: SchemaRef,
+    /// Until it is fetched.
+    rows: Option<Rows>,
+    /// Dropping it cancels the stream.
+    wanted: watch::Sender<()>,
+}
+
+enum Rows {
+    Query(Box<Statement>),
+    /// Of a statement that has had its effect.
+    Made(Vec<RecordBatch>),
+}
+
+async fn plan(session: &Session, sql: &str, values: Row) -> Outcome<Statement> {
+    let statement = session.nearside.plan(sql).await.map_err(status)?;
+    statement.bind(values).map_err(status)
+}
+
+async fn run_whole(statement: Statement, entry: &Entry) -> Outcome<(SchemaRef, Vec<RecordBatch>)> {
+    let batches = execute(statement.run().await.map_err(status)?, entry).await?;
+    Ok((
+        batches.schema(),
+        batches.try_collect().await.map_err(status)?,
+    ))
+}
+
+impl Runner {
+    /// The columns of a statement's result, which are none unless it is a query, and its parameters.
+    pub(crate) async fn describe(
+        &self,
+        session: &Arc<Session>,
+        sql: &str,
+    ) -> Outcome<(SchemaRef, Schema)> {
+        let (planner, text) = (session.clone(), sql.to_owned());
+        let described = self.spawn(async move {
+            let statement = planner.nearside.plan(&text).await.map_err(status)?;
+            let parameters = statement.parameters().map_err(status)?.into_iter().zip(1..);
+            let parameters = parameters.map(|(data_type, number)| {
+                let data_type = data_type.filter(|data_type| !data_type.is_null());
+                Field::new(
+                    format!("${number}"),
+                    data_type.as_ref().map_or(DataType::Utf8, client_type),
+                    true,
+                )
+            });
+            let columns = statement
+                .columns()
+                .unwrap_or_else(|| Arc::new(Schema::empty()));
+            Ok((
+                client_schema(&columns),
+                Schema::new(parameters.collect::<Vec<_>>()),
+            ))
+        });
+        self.noting_failure(session, sql, described.await)
+    }
+
+    /// A statement that cannot be planned belongs in the history too.
+    fn noting_failure<T>(&self, session: &Session, sql: &str, outcome: Outcome<T>) -> Outcome<T> {
+        outcome.inspect_err(|failure| {
+            self.history
+                .begin(&session.user.name, sql)
+                .end(Some(failure))
+        })
+    }
+
+    pub(crate) async fn prepare(
+        &self,
+        session: &Arc<Session>,
+        sql: String,
+    ) -> Outcome<ActionCreatePreparedStatementResult> {
+        let (columns, parameters) = self.describe(session, &sql).await?;
+        Ok(ActionCreatePreparedStatementResult {
+            dataset_schema: schema_bytes(&columns)?,
+            parameter_schema: schema_bytes(&parameters)?,
+            prepared_statement_handle: session.prepared.lock().add(Prepared {
+                sql,
+                values: vec![],
+            }),
+        })
+    }
+
+    /// The handle and the columns of the statement's result. One that is not a query runs now,
+    /// since a client may never fetch its empty result.
+    pub(crate) async fn announce(
+        &self,
+        session: &Arc<Session>,
+        statement: Prepared,
+    ) -> Outcome<(Bytes, SchemaRef)> {
+        let Prepared { sql, values } = statement;
+        let (planner, text) = (session.clone(), sql.clone());
+        let planned = self.spawn(async move {
+            let statement = plan(&planner, &text, values).await?;
+            Ok((statement.columns(), statement))
+        });
+        let (schema, rows) = match self.noting_failure(session, &sql, planned.await)? {
+            (Some(columns), query) => (columns, Rows::Query(Box::new(query))),
+            (None, statement) => {
+                let work = |entry: Arc<Entry>| async move { run_whole(statement, &entry).await };
+                let (schema, batches) = self.run(&session.user.name, &sql, work).await?;
+                (schema, Rows::Made(batches))
+            }
+        };
+        let schema = client_schema(&schema);
+        let ready = Ready {
+            sql,
+            schema: schema.clone(),
+            rows: Some(rows),
+            wanted: watch::Sender::new(()),
+        };
+        Ok((session.ready.lock().add(ready), schema))
+    }
+
+    /// Runs the statement once for each row of `parameters`, and returns how many rows that changed.
+    pub(crate) async fn update(
+        &self,
+        session: Arc<Session>,
+        sql: String,
+        mut parameters: Vec<Row>,
+    ) -> Outcome<i64> {
+        parameters.resize(parameters.len().max(1), vec![]);
+        let (user, text) = (session.user.name.clone(), sql.clone());
+        let work = |entry: Arc<Entry>| async move {
+            let mut changed = 0;
+            for values in parameters {
+                let statement = plan(&session, &text, values).await?;
+                if statement.columns().is_some() {
+                    let rows = execute(statement.run().await.map_err(status)?, &entry).await?;
+                    rows.try_for_each(|_| async { Ok(()) })
+                        .await
+                        .map_err(status)?;
+                    continue;
+                }
+                for batch in run_whole(statement, &entry).await?.1 {
+                    let counts = batch
+                        .column_by_name("count")
+                        .and_then(|counts| counts.as_primitive_opt::<UInt64Type>());
+                    changed += counts.into_iter().flatten().flatten().sum::<u64>();
+                }
+            }
+            entry.add_rows(changed as usize);
+            Ok(changed as i64)
+        };
+        self.run(&user, &sql, work).await
+    }
+
+    /// Streams an announced result, once. Dropping the stream cancels the query.
+    pub(crate) fn fetch(&self, session: Arc<Session>, handle: Bytes) -> Outcome<Messages> {
+        let taken = session.ready.lock().get(&handle).and_then(|ready| {
+            Some((
+                ready.rows.take()?,
+                ready.sql.clone(),
+                ready.schema.clone(),
+                ready.wanted.subscribe(),
+            ))
+        });
+        let (rows, sql, schema, mut wanted) = taken.ok_or_else(|| {
+            Status::not_found("the result was fetched or cancelled, or is another session's; run the statement again")
+        })?;
+        let fetching = Fetching { session, handle };
+        let query = match rows {
+            Rows::Query(query) => query,
+            Rows::Made(batches) => {
+                let batches = batches
+                    .iter()
+                    .map(|batch| conform(batch, &schema).map_err(status));
+                return Ok(messages_of(&schema, batches.collect::<Outcome<_>>()?));
+            }
+        };
+
+        let (sender, receiver) = mpsc::channel(MESSAGES_AHEAD);
+        let cancelled = || Status::cancelled("the query was cancelled");
+        let work = move |entry: Arc<Entry>| async move {
+            let mut batches = execute(query.run().await.map_err(status)?, &entry).await?;
+            let send = |message| sender.send(Ok(message));
+            send(schema_message(&schema))
+                .await
+                .map_err(|_| cancelled())?;
+            while let Some(batch) = batches.try_next().await.map_err(status)? {
+                for message in messages(conform(&batch, &schema).map_err(status)?) {
+                    send(message?).await.map_err(|_| cancelled())?;
+                }
+                entry.add_rows(batch.num_rows());
+            }
+            Ok(())
+        };
+        let running = self.run(&fetching.session.user.name, &sql, work);
+        // A task of its own, so that a cancellation works while the client is not reading.
+        let supervised = self.spawn(async move {
+            let _fetching = fetching;
+            tokio::select! {
+                outcome = running => outcome,
+                _ = wanted.changed() => Err(cancelled()),
+            }
+        });
+        let failure = stream::once(supervised)
+            .filter_map(|outcome| std::future::ready(outcome.err().map(Err)));
+        Ok(ReceiverStream::new(receiver).chain(failure).boxed())
+    }
+}
+
+/// Removes a result from its session when its stream ends.
+struct Fetching {
+    session: Arc<Session>,
+    handle: Bytes,
+}
+
+impl Drop for Fetching {
+    fn drop(&mut self) {
+        self.session.ready.lock().take(&self.handle);
+    }
+}
+
+pub(crate) fn messages_of(schema: &Schema, batches: Vec<RecordBatch>) -> Messages {
+    let rows = batches.into_iter().flat_map(messages);
+    stream::iter(std::iter::once(Ok(schema_message(schema))).chain(rows)).boxed()
+}
+
+/// The rows of values that a client sends for a prepared statement.
+pub(crate) async fn read_parameters(
+    messages: impl Stream<Item = Outcome<FlightData>> + Send + 'static,
+) -> Outcome<Vec<Row>> {
+    // A message may carry only the command.
+    let messages =
+        messages.try_filter(|message| std::future::ready(!message.data_header.is_empty()));
+    let mut batches = FlightRecordBatchStream::new_from_flight_data(messages.map_err(Into::into));
+    let (mut rows, mut values, mut bytes) = (vec![], 0_usize, 0);
+    while let Some(batch) = batches.try_next().await.map_err(malformed)? {
+        values = values.saturating_add(batch.num_rows().saturating_mul(batch.num_columns().max(1)));
+        for column in batch.columns() {
+            bytes += column
+                .to_data()
+                .get_slice_memory_size()
+                .map_err(malformed)?;
+        }
+        if values > MOST_PARAMETER_VALUES || bytes > MOST_PARAMETER_BYTES {
+            return Err(Status::resource_exhausted(format!(
+                "one call binds at most {MOST_PARAMETER_VALUES} values and {MOST_PARAMETER_BYTES} bytes"
+            )));
+        }
+        for row in 0..batch.num_rows() {
+            let values = batch
+                .columns()
+                .iter()
+                .map(|column| ScalarValue::try_from_array(column, row));
+            rows.push(values.collect::<Result<_, _>>().map_err(status)?);
+        }
+    }
+    Ok(rows)
+}

@@ -1,0 +1,99 @@
+//! Who may sign in with a password.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use argon2::password_hash::SaltString;
+use argon2::{Argon2, PasswordHash, PasswordHasher, PasswordVerifier};
+use nearside::Access;
+use serde::Deserialize;
+
+use crate::Error;
+
+/// The contents of a users file.
+#[derive(Default)]
+pub struct Users(BTreeMap<String, Account>);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Account {
+    password: String,
+    #[serde(default)]
+    write: bool,
+}
+
+/// Someone who has signed in.
+#[derive(Debug, Clone)]
+pub(crate) struct User {
+    pub(crate) name: String,
+    pub(crate) access: Access,
+}
+
+impl User {
+    pub(crate) fn read_only(name: &str) -> Self {
+        let (name, access) = (name.to_owned(), Access::ReadOnly);
+        Self { name, access }
+    }
+}
+
+/// A salted Argon2id hash, as a users file holds it.
+pub fn hash_password(password: &str) -> Result<String, Error> {
+    let salt = SaltString::encode_b64(&rand::random::<[u8; 16]>()).map_err(Error::new)?;
+    let hash = Argon2::default().hash_password(password.as_bytes(), &salt);
+    Ok(hash.map_err(Error::new)?.to_string())
+}
+
+impl Users {
+    /// Reads TOML with a table for each user: its `password` hash, and perhaps `write = true`.
+    pub fn load(path: &Path) -> Result<Self, Error> {
+        let wrong = |cause: &dyn std::fmt::Display| {
+            Error::new(format_args!(
+                "cannot use the users in {}: {cause}",
+                path.display()
+            ))
+        };
+        let text = std::fs::read_to_string(path).map_err(|error| wrong(&error))?;
+        // The whole error would quote the line, which may hold a password.
+        let accounts: BTreeMap<String, Account> = toml::from_str(&text).map_err(|error| {
+            let before = error
+                .span()
+                .and_then(|span| text.get(..span.start))
+                .unwrap_or_default();
+            wrong(&format_args!(
+                "line {} is not [NAME], password = \"HASH\" or write = true",
+                before.matches('\n').count() + 1
+            ))
+        })?;
+        if accounts.is_empty() {
+            return Err(wrong(&"there are none"));
+        }
+        for (name, account) in &accounts {
+            let hash = PasswordHash::new(&account.password);
+            if !hash.is_ok_and(|hash| hash.algorithm.as_str().starts_with("argon2")) {
+                return Err(wrong(&format_args!(
+                    "the password of {name} is not a hash; `nearside hash-password` makes one"
+                )));
+            }
+        }
+        Ok(Self(accounts))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Slow on purpose, and as slow for an unknown name.
+    pub(crate) fn verify(&self, name: &str, password: &[u8]) -> Option<User> {
+        let named = self.0.get(name);
+        let hash = PasswordHash::new(&named.or(self.0.values().next())?.password).ok()?;
+        Argon2::default().verify_password(password, &hash).ok()?;
+        Some(User {
+            name: name.to_owned(),
+            access: if named?.write {
+                Access::ReadWrite
+            } else {
+                Access::ReadOnly
+            },
+        })
+    }
+}

@@ -1,0 +1,274 @@
+//! Carries out `CREATE` and `DROP`.
+
+use std::sync::Arc;
+
+use datafusion::common::{Result, SchemaReference, TableReference, not_impl_err, plan_err};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{CreateView, DdlStatement, LogicalPlan};
+use datafusion::prelude::DataFrame;
+
+use super::{Catalog, Definition, view_table};
+use crate::Nearside;
+use crate::lake::Location;
+
+/// With a catalog, whatever is not temporary goes there. The rest is DataFusion's to do.
+pub(crate) async fn apply(
+    ddl: DdlStatement,
+    sql: &str,
+    session: &Nearside,
+    state: SessionState,
+) -> Result<DataFrame> {
+    let is_done = match (&ddl, &session.shared.catalog) {
+        (DdlStatement::CreateView(view), _) if view.temporary => {
+            create_temporary_view(view, sql, session, &state)?;
+            true
+        }
+        (_, Some(catalog)) => {
+            Change {
+                catalog,
+                session,
+                state,
+            }
+            .apply(&ddl, sql)
+            .await?
+        }
+        (_, None) => false,
+    };
+    let plan = match is_done {
+        true => LogicalPlan::default(),
+        false => LogicalPlan::Ddl(ddl),
+    };
+    session.context.execute_logical_plan(plan).await
+}
+
+fn create_temporary_view(
+    view: &CreateView,
+    sql: &str,
+    session: &Nearside,
+    state: &SessionState,
+) -> Result<()> {
+    let (context, name) = (&session.context, &view.name);
+    if context.table_exist(name.clone())? {
+        let is_shared =
+            session.access.is_some() && session.shared.root.table_exist(name.clone())?;
+        if is_shared || !view.or_replace {
+            return plan_err!("{name} already exists");
+        }
+        context.deregister_table(name.clone())?;
+    }
+    context.register_table(name.clone(), view_table(&view.input, sql, state)?)?;
+    Ok(())
+}
+
+struct Change<'a> {
+    catalog: &'a Arc<Catalog>,
+    session: &'a Nearside,
+    state: SessionState,
+}
+
+/// What to do when the name is taken.
+#[derive(Clone, Copy)]
+struct IfTaken {
+    skip: bool,
+    replace: bool,
+}
+
+impl Change<'_> {
+    /// False if the statement is not about the catalog.
+    async fn apply(&self, ddl: &DdlStatement, sql: &str) -> Result<bool> {
+        let sql = sql.to_owned();
+        match ddl {
+            DdlStatement::CreateView(view) => {
+                let default_schema = self.state.config_options().catalog.default_schema.clone();
+                let taken = IfTaken {
+                    skip: false,
+                    replace: view.or_replace,
+                };
+                self.define(
+                    &view.name,
+                    Definition::View {
+                        sql,
+                        default_schema,
+                    },
+                    taken,
+                )
+                .await?;
+            }
+            DdlStatement::CreateExternalTable(table) if !table.temporary => {
+                let absolute = |location: &String| {
+                    let folder = if location.ends_with('/') { "/" } else { "" };
+                    Ok(format!(
+                        "{}{folder}",
+                        Location::parse(location)?.to_string().trim_end_matches('/')
+                    ))
+                };
+                let locations = table
+                    .locations
+                    .iter()
+                    .map(absolute)
+                    .collect::<Result<_>>()?;
+                let taken = IfTaken {
+                    skip: table.if_not_exists,
+                    replace: table.or_replace,
+                };
+                self.define(&table.name, Definition::External { sql, locations }, taken)
+                    .await?;
+            }
+            DdlStatement::CreateMemoryTable(table) if !table.temporary => {
+                if !table.constraints.is_empty() || !table.column_defaults.is_empty() {
+                    return not_impl_err!("keys and defaults on a stored table");
+                }
+                let taken = IfTaken {
+                    skip: table.if_not_exists,
+                    replace: table.or_replace,
+                };
+                if self.is_wanted(&table.name, taken)? {
+                    let rows = DataFrame::new(self.state.clone(), table.input.as_ref().clone());
+                    let (definition, folder) = self.catalog.write_table(rows).await?;
+                    if self.define(&table.name, definition, taken).await? {
+                        folder.keep();
+                    }
+                }
+            }
+            DdlStatement::DropTable(table) => return self.drop_table(&table.name, false),
+            DdlStatement::DropView(view) => return self.drop_table(&view.name, true),
+            DdlStatement::CreateCatalogSchema(schema) => {
+                let name = match schema.schema_name.split_once('.') {
+                    Some((catalog, name)) => self.check_catalog(catalog).map(|()| name)?,
+                    None => &schema.schema_name,
+                };
+                match self.state.schema_for_ref(TableReference::partial(name, "")) {
+                    Ok(_) if schema.if_not_exists => {}
+                    Ok(_) => return plan_err!("the schema {name} already exists"),
+                    Err(_) => self.catalog.file.update(|schemas| {
+                        schemas.entry(name.to_owned()).or_default();
+                        Ok(())
+                    })?,
+                }
+            }
+            DdlStatement::DropCatalogSchema(drop) => {
+                self.drop_schema(&drop.name, drop.if_exists, drop.cascade)?
+            }
+            DdlStatement::CreateCatalog(_) => {
+                return not_impl_err!("a second database; use CREATE SCHEMA");
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn check_catalog(&self, name: &str) -> Result<()> {
+        let default = self
+            .session
+            .shared
+            .root
+            .copied_config()
+            .options()
+            .catalog
+            .default_catalog
+            .clone();
+        match name == default {
+            true => Ok(()),
+            false => plan_err!("definitions are stored only in {default}, not in {name}"),
+        }
+    }
+
+    /// The schema and the name within it.
+    fn resolve(&self, name: &TableReference) -> Result<(String, String)> {
+        let defaults = &self.state.config_options().catalog;
+        let name = name
+            .clone()
+            .resolve(&defaults.default_catalog, &defaults.default_schema);
+        self.check_catalog(&name.catalog)?;
+        if ["system", "information_schema"].contains(&&*name.schema) {
+            return plan_err!("the schema {} cannot be changed", name.schema);
+        }
+        Ok((name.schema.to_string(), name.table.to_string()))
+    }
+
+    fn is_wanted(&self, name: &TableReference, taken: IfTaken) -> Result<bool> {
+        let (schema, table) = self.resolve(name)?;
+        if !self.session.context.table_exist(name.clone())? {
+            return Ok(true);
+        }
+        match self.catalog.definition(&schema, &table)? {
+            _ if taken.skip => Ok(false),
+            Some(_) if taken.replace => Ok(true),
+            _ => plan_err!("{name} already exists"),
+        }
+    }
+
+    /// Whether the definition was stored.
+    async fn define(
+        &self,
+        name: &TableReference,
+        definition: Definition,
+        taken: IfTaken,
+    ) -> Result<bool> {
+        if !self.is_wanted(name, taken)? {
+            return Ok(false);
+        }
+        // As every later session will see it: without this one's temporary views.
+        self.catalog.table(&definition).await?;
+        let (schema, table) = self.resolve(name)?;
+        let (stored, replaced) = self.catalog.file.update(|schemas| {
+            let tables = schemas.entry(schema).or_default();
+            match tables.contains_key(&table) {
+                true if taken.skip => Ok((false, None)),
+                true if !taken.replace => plan_err!("{name} already exists"),
+                _ => Ok((true, tables.insert(table, definition))),
+            }
+        })?;
+        replaced
+            .into_iter()
+            .for_each(|old| self.catalog.discard(old));
+        Ok(stored)
+    }
+
+    fn drop_table(&self, name: &TableReference, is_view: bool) -> Result<bool> {
+        let (schema, table) = self.resolve(name)?;
+        let Some(definition) = self.catalog.definition(&schema, &table)? else {
+            return Ok(false);
+        };
+        match (matches!(definition, Definition::View { .. }), is_view) {
+            (true, false) => return plan_err!("{name} is a view; use DROP VIEW"),
+            (false, true) => return plan_err!("{name} is a table; use DROP TABLE"),
+            _ => {}
+        }
+        if let Some(access) = self.session.access {
+            access.check_writing("dropping a table or view")?;
+        }
+        let remove = |schemas: &mut super::file::Schemas| {
+            Ok(schemas
+                .get_mut(&schema)
+                .and_then(|tables| tables.remove(&table)))
+        };
+        self.catalog
+            .file
+            .update(remove)?
+            .into_iter()
+            .for_each(|old| self.catalog.discard(old));
+        Ok(true)
+    }
+
+    fn drop_schema(&self, name: &SchemaReference, if_exists: bool, cascade: bool) -> Result<()> {
+        if let SchemaReference::Full { catalog, .. } = name {
+            self.check_catalog(catalog)?;
+        }
+        let name = name.schema_name();
+        if name == "system" || self.session.shared.data_schemas.contains_key(name) {
+            return plan_err!("the schema {name} comes from the settings, and cannot be dropped");
+        }
+        let tables = self.catalog.file.update(|schemas| match schemas.remove(name) {
+            None if !if_exists => plan_err!("the schema {name} does not exist"),
+            Some(tables) if !tables.is_empty() && !cascade => {
+                plan_err!("the schema {name} is not empty; DROP SCHEMA ... CASCADE drops its tables too")
+            }
+            tables => Ok(tables.unwrap_or_default()),
+        })?;
+        tables
+            .into_values()
+            .for_each(|old| self.catalog.discard(old));
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! The files of the tables that `CREATE TABLE` makes.
+
+use std::fs::{self, File};
+use std::path::{Component, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use datafusion::common::Result;
+use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::basic::Compression;
+use datafusion::parquet::file::properties::WriterProperties;
+use datafusion::prelude::DataFrame;
+use futures::TryStreamExt;
+
+use super::{Catalog, Definition};
+
+/// A table's folder, which is removed when this is dropped unless it has been kept.
+pub(super) struct Folder(Option<PathBuf>);
+
+impl Folder {
+    pub(super) fn keep(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        if let Some(path) = &self.0
+            && let Err(error) = fs::remove_dir_all(path)
+        {
+            log::warn!("cannot remove {}: {error}", path.display());
+        }
+    }
+}
+
+impl Catalog {
+    /// Writes `rows` to a new folder. Even with no rows there is a file, which gives the columns.
+    pub(super) async fn write_table(&self, rows: DataFrame) -> Result<(Definition, Folder)> {
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        let name = format!("{:x}-{:x}", now.as_nanos(), std::process::id());
+        let path = self.tables_folder().join(&name);
+        fs::create_dir_all(self.tables_folder())?;
+        fs::create_dir(&path)?;
+        let folder = Folder(Some(path.clone()));
+
+        let mut batches = rows.execute_stream().await?;
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+        let file = File::create(path.join("created.parquet"))?;
+        let mut writer = ArrowWriter::try_new(file, batches.schema(), Some(properties.build()))?;
+        while let Some(batch) = batches.try_next().await? {
+            writer.write(&batch)?;
+        }
+        writer.into_inner()?.sync_all()?;
+        for parent in [path, self.tables_folder()] {
+            File::open(parent)?.sync_all()?;
+        }
+        Ok((Definition::Managed { folder: name }, folder))
+    }
+
+    /// Removes the files of a definition that has left the catalog, if they are the catalog's.
+    pub(super) fn discard(&self, definition: Definition) {
+        if let Definition::Managed { folder } = definition
+            && let [Component::Normal(name)] =
+                PathBuf::from(folder).components().collect::<Vec<_>>()[..]
+        {
+            drop(Folder(Some(self.tables_folder().join(name))));
+        }
+    }
+}

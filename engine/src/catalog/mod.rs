@@ -1,0 +1,137 @@
+//! Tables and views that outlive the process, and those that only one connection sees.
+
+mod ddl;
+mod file;
+mod managed;
+mod providers;
+mod temporary;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, Weak};
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err, plan_err};
+use datafusion::datasource::ViewTable;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName};
+use parking_lot::RwLock;
+
+pub(crate) use ddl::apply;
+use file::{CatalogFile, Definition};
+pub(crate) use providers::{StoredCatalog, StoredSchema};
+pub(crate) use temporary::with_temporary_views;
+
+/// Views can be redefined into a circle.
+const MOST_NESTED_VIEWS: usize = 32;
+
+tokio::task_local! {
+    static NESTED_VIEWS: usize;
+}
+
+/// Definitions in a file, which become tables each time that a query names them.
+#[derive(Debug)]
+pub(crate) struct Catalog {
+    file: CatalogFile,
+    /// The session that definitions are planned in. It holds the catalog.
+    pub(crate) session: OnceLock<Weak<RwLock<SessionState>>>,
+}
+
+impl Catalog {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let file = CatalogFile(std::path::absolute(path)?);
+        file.read()?;
+        let session = OnceLock::new();
+        Ok(Self { file, session })
+    }
+
+    /// The folder of the tables that `CREATE TABLE` makes.
+    pub(crate) fn tables_folder(&self) -> PathBuf {
+        self.file.sibling(".tables")
+    }
+
+    pub(crate) fn own_files(&self) -> [PathBuf; 3] {
+        ["", ".new", ".lock"].map(|ending| self.file.sibling(ending))
+    }
+
+    fn definition(&self, schema: &str, name: &str) -> Result<Option<Definition>> {
+        let tables = self.file.read()?.remove(schema);
+        Ok(tables.and_then(|mut tables| tables.remove(name)))
+    }
+
+    async fn table(&self, definition: &Definition) -> Result<Arc<dyn TableProvider>> {
+        let session = self.session.get().and_then(Weak::upgrade);
+        let mut state = session
+            .ok_or_else(|| exec_datafusion_err!("the session has ended"))?
+            .read()
+            .clone();
+        state.mark_start_execution();
+        let (sql, locations) = match definition {
+            Definition::View {
+                sql,
+                default_schema,
+            } => {
+                state.config_mut().options_mut().catalog.default_schema = default_schema.clone();
+                (sql.as_str(), vec![])
+            }
+            Definition::External { sql, locations } => (sql.as_str(), locations.clone()),
+            Definition::Managed { folder } => {
+                let folder = self.tables_folder().join(folder).display().to_string();
+                (
+                    "CREATE EXTERNAL TABLE t STORED AS PARQUET LOCATION ''",
+                    vec![folder],
+                )
+            }
+        };
+
+        let depth = NESTED_VIEWS.try_with(|depth| depth + 1).unwrap_or(1);
+        if depth > MOST_NESTED_VIEWS {
+            return plan_err!(
+                "views refer to each other in a circle, or more than {MOST_NESTED_VIEWS} deep"
+            );
+        }
+        let statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
+        let planning = Box::pin(state.statement_to_plan(nameless(statement)));
+        match NESTED_VIEWS.scope(depth, planning).await? {
+            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
+                view_table(&view.input, sql, &state)
+            }
+            LogicalPlan::Ddl(DdlStatement::CreateExternalTable(mut table)) => {
+                table.locations = locations;
+                table.definition =
+                    matches!(definition, Definition::External { .. }).then(|| sql.to_owned());
+                let factory = state.table_factories().get(&table.file_type.to_uppercase());
+                let unknown = || plan_datafusion_err!("there is no format {}", table.file_type);
+                factory.ok_or_else(unknown)?.create(&state, &table).await
+            }
+            _ => plan_err!("the catalog has a definition that is not of a table or view"),
+        }
+    }
+}
+
+fn view_table(
+    plan: &LogicalPlan,
+    sql: &str,
+    state: &SessionState,
+) -> Result<Arc<dyn TableProvider>> {
+    let coerced = TypeCoercion::new().analyze(plan.clone(), state.config_options())?;
+    Ok(Arc::new(ViewTable::new(coerced, Some(sql.to_owned()))))
+}
+
+/// The planner looks up even the name that a statement defines, which would lead back here.
+fn nameless(mut statement: Statement) -> Statement {
+    let nowhere = ObjectName::from(vec![Ident::with_quote('"', " "); 3]);
+    match &mut statement {
+        Statement::CreateExternalTable(table) => table.name = nowhere,
+        Statement::Statement(statement) => {
+            if let ast::Statement::CreateView(view) = statement.as_mut() {
+                view.name = nowhere;
+            }
+        }
+        _ => {}
+    }
+    statement
+}

@@ -1,0 +1,137 @@
+//! The catalog's definitions as DataFusion looks them up.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::{CatalogProvider, MemorySchemaProvider, SchemaProvider, TableProvider};
+use datafusion::common::{Result, plan_err};
+use datafusion::logical_expr::TableType;
+use parking_lot::Mutex;
+
+use super::{Catalog, Definition, NESTED_VIEWS};
+
+/// A session's default catalog, with the stored schemas beside its own.
+#[derive(Debug)]
+pub(crate) struct StoredCatalog {
+    pub(crate) own: Arc<dyn CatalogProvider>,
+    pub(crate) catalog: Arc<Catalog>,
+    /// What the session has registered in the stored schemas.
+    pub(crate) registered: Mutex<HashMap<String, Arc<MemorySchemaProvider>>>,
+}
+
+impl CatalogProvider for StoredCatalog {
+    fn schema_names(&self) -> Vec<String> {
+        let mut names = self.own.schema_names();
+        // A file that cannot be read is reported when a table is looked up.
+        names.extend(self.catalog.file.read().unwrap_or_default().into_keys());
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
+        self.own.schema(name).or_else(|| {
+            self.catalog.file.read().ok()?.get(name)?;
+            let own = self
+                .registered
+                .lock()
+                .entry(name.to_owned())
+                .or_default()
+                .clone();
+            Some(StoredSchema::over(own, name, &self.catalog))
+        })
+    }
+
+    fn register_schema(
+        &self,
+        name: &str,
+        schema: Arc<dyn SchemaProvider>,
+    ) -> Result<Option<Arc<dyn SchemaProvider>>> {
+        self.own.register_schema(name, schema)
+    }
+
+    fn deregister_schema(
+        &self,
+        name: &str,
+        cascade: bool,
+    ) -> Result<Option<Arc<dyn SchemaProvider>>> {
+        self.own.deregister_schema(name, cascade)
+    }
+}
+
+/// A schema's own tables, and then the stored ones.
+#[derive(Debug)]
+pub(crate) struct StoredSchema {
+    own: Arc<dyn SchemaProvider>,
+    name: String,
+    catalog: Arc<Catalog>,
+}
+
+impl StoredSchema {
+    pub(crate) fn over(
+        own: Arc<dyn SchemaProvider>,
+        name: &str,
+        catalog: &Arc<Catalog>,
+    ) -> Arc<dyn SchemaProvider> {
+        let (name, catalog) = (name.to_owned(), catalog.clone());
+        Arc::new(Self { own, name, catalog })
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for StoredSchema {
+    fn table_names(&self) -> Vec<String> {
+        let stored = self
+            .catalog
+            .file
+            .read()
+            .unwrap_or_default()
+            .remove(&self.name);
+        let mut names = self.own.table_names();
+        names.extend(stored.unwrap_or_default().into_keys());
+        names
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        // A stored view must not depend on a temporary one, which later sessions lack.
+        let is_visible = |table: &Arc<dyn TableProvider>| {
+            NESTED_VIEWS.try_get().is_err() || table.table_type() != TableType::View
+        };
+        if let Some(table) = self.own.table(name).await?.filter(is_visible) {
+            return Ok(Some(table));
+        }
+        match self.catalog.definition(&self.name, name)? {
+            Some(definition) => self.catalog.table(&definition).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
+        Ok(match self.catalog.definition(&self.name, name)? {
+            Some(Definition::View { .. }) => Some(TableType::View),
+            Some(_) => Some(TableType::Base),
+            None => self.own.table_type(name).await?,
+        })
+    }
+
+    fn register_table(
+        &self,
+        name: String,
+        table: Arc<dyn TableProvider>,
+    ) -> Result<Option<Arc<dyn TableProvider>>> {
+        self.own.register_table(name, table)
+    }
+
+    fn deregister_table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        if !self.own.table_exist(name) && self.table_exist(name) {
+            return plan_err!("{name} is in the catalog; remove it with DROP");
+        }
+        self.own.deregister_table(name)
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.own.table_exist(name)
+            || matches!(self.catalog.definition(&self.name, name), Ok(Some(_)))
+    }
+}

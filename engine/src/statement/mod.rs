@@ -1,0 +1,154 @@
+//! A statement between planning and running.
+
+mod access;
+mod parameters;
+mod text;
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::{ScalarValue, not_impl_datafusion_err, plan_datafusion_err};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{self, LogicalPlan};
+use datafusion::prelude::DataFrame;
+
+pub use access::Access;
+
+use crate::caching::CacheStatement;
+use crate::{Nearside, Result, catalog};
+
+/// A statement that has been planned, and has had no effect yet.
+pub struct Statement {
+    session: Nearside,
+    state: SessionState,
+    sql: String,
+    work: Work,
+}
+
+enum Work {
+    Cache(CacheStatement),
+    Plan(Box<LogicalPlan>),
+}
+
+impl Nearside {
+    /// Plans one statement without running it. Its parameters are `?`, or `$1`, `$2` and so on.
+    pub async fn plan(&self, sql: &str) -> Result<Statement> {
+        let (state, sql) = (self.context.state(), text::prepared(sql)?.into_owned());
+        let work = match CacheStatement::parse(&sql)? {
+            Some(statement) => Work::Cache(statement),
+            None => {
+                let statement =
+                    state.sql_to_statement(&sql, &state.config_options().sql_parser.dialect)?;
+                let names = state.resolve_table_references(&statement)?;
+                if names
+                    .iter()
+                    .any(|name| name.schema() == Some("information_schema"))
+                {
+                    self.refresh_tables().await?;
+                }
+                Work::Plan(Box::new(state.statement_to_plan(statement).await?))
+            }
+        };
+        match (self.access, &work) {
+            (Some(access), Work::Plan(plan)) => access.check(plan, self)?,
+            (Some(access), Work::Cache(statement)) if !statement.only_reads() => {
+                access.check_writing("keeping or removing a cached table")?;
+            }
+            _ => {}
+        }
+        let session = self.clone();
+        Ok(Statement {
+            session,
+            state,
+            sql,
+            work,
+        })
+    }
+}
+
+impl Statement {
+    /// The columns of a query. `None` for a statement that is run for its effect,
+    /// or whose columns are known only then.
+    pub fn columns(&self) -> Option<SchemaRef> {
+        use LogicalPlan::{Copy, Ddl, Dml, Statement};
+        let Work::Plan(plan) = &self.work else {
+            return None;
+        };
+        if matches!(**plan, Copy(_) | Ddl(_) | Dml(_) | Statement(_)) {
+            return None;
+        }
+        // Coercion settles the types, unless it has to wait for parameters.
+        let (analyzer, options) = (self.state.analyzer(), self.state.config_options());
+        let analyzed = analyzer.execute_and_check(*plan.clone(), options, |_, _| {});
+        let schema: &Schema = analyzed.as_ref().unwrap_or(plan).schema().as_arrow();
+        Some(Arc::new(schema.clone()))
+    }
+
+    /// The type of each parameter, where the statement shows it.
+    pub fn parameters(&self) -> Result<Vec<Option<DataType>>> {
+        match &self.work {
+            // Those of `PREPARE` are for its `EXECUTE`.
+            Work::Plan(plan) if !matches!(**plan, LogicalPlan::Statement(_)) => {
+                Ok(parameters::types(plan)?)
+            }
+            _ => Ok(vec![]),
+        }
+    }
+
+    /// Gives each parameter its value.
+    pub fn bind(mut self, values: Vec<ScalarValue>) -> Result<Self> {
+        let (expected, given) = (self.parameters()?.len(), values.len());
+        if expected != given {
+            let error = plan_datafusion_err!(
+                "the statement has {expected} parameters, and {given} were given"
+            );
+            return Err(error.into());
+        }
+        if let (Work::Plan(plan), 1..) = (&mut self.work, given) {
+            if matches!(
+                **plan,
+                LogicalPlan::Ddl(logical_expr::DdlStatement::CreateView(_))
+            ) {
+                return Err(plan_datafusion_err!("a view cannot have parameters").into());
+            }
+            **plan = parameters::bind(std::mem::take(plan), values)?;
+        }
+        Ok(self)
+    }
+
+    /// DDL, `SET` and `CACHE TABLE` take effect now. A query or an `INSERT` runs when the frame does.
+    pub async fn run(self) -> Result<DataFrame> {
+        use logical_expr::Statement::{TransactionEnd, TransactionStart};
+        let Self {
+            session,
+            state,
+            sql,
+            work,
+        } = self;
+        let plan = match work {
+            Work::Cache(statement) => {
+                return Ok(statement
+                    .run(&session.context, state, &session.shared.lake)
+                    .await?);
+            }
+            Work::Plan(plan) => *plan,
+        };
+        Ok(match plan {
+            LogicalPlan::Statement(TransactionStart(_) | TransactionEnd(_)) => {
+                return Err(
+                    not_impl_datafusion_err!("transactions; each statement stands alone").into(),
+                );
+            }
+            LogicalPlan::Statement(_) => session.context.execute_logical_plan(plan).await?,
+            LogicalPlan::Ddl(ddl) => catalog::apply(ddl, &sql, &session, state).await?,
+            // The same state, so that the listings made for it are known to be fresh.
+            plan => DataFrame::new(state, plan),
+        })
+    }
+}
+
+impl std::fmt::Debug for Statement {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Statement").field(&self.sql).finish()
+    }
+}

@@ -1,0 +1,132 @@
+//! What is done to a statement's text before it is parsed.
+
+use std::borrow::Cow;
+
+use datafusion::common::{Result, plan_err};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+
+/// Planning recurses along a chain such as `a + b + ...`, and must not overflow the stack.
+const MOST_CHAINED_TOKENS: usize = 4000;
+/// A plan's operator takes more stack than an expression's.
+const TOKENS_PER_RELATION: usize = 8;
+
+/// `sql` with each `?` numbered as `$1`, `$2` and so on. Fails if it is too deep to plan.
+pub(super) fn prepared(sql: &str) -> Result<Cow<'_, str>> {
+    // The parser has the better message for text that is not SQL.
+    let Ok(tokens) = Tokenizer::new(&GenericDialect, sql).tokenize_with_location() else {
+        return Ok(sql.into());
+    };
+    if longest_chain(&tokens) > MOST_CHAINED_TOKENS {
+        return plan_err!(
+            "the statement chains more than {} operators or {} tables; use IN, VALUES or parentheses",
+            MOST_CHAINED_TOKENS / 2,
+            MOST_CHAINED_TOKENS / TOKENS_PER_RELATION
+        );
+    }
+
+    let placeholders = tokens.iter().filter_map(|token| match &token.token {
+        Token::Placeholder(name) => Some((name == "?", token.span.start)),
+        _ => None,
+    });
+    let (marks, named): (Vec<_>, Vec<_>) = placeholders.partition(|(is_mark, _)| *is_mark);
+    match (marks.is_empty(), named.is_empty()) {
+        (true, _) => Ok(sql.into()),
+        (false, true) => Ok(numbered(sql, marks.into_iter().map(|(_, at)| at)).into()),
+        (false, false) => plan_err!("a statement's parameters are all ? or all $1, $2 and so on"),
+    }
+}
+
+fn numbered(sql: &str, marks: impl Iterator<Item = Location>) -> String {
+    let mut marks = marks.zip(1..).peekable();
+    let (mut text, mut at) = (String::new(), Location::new(1, 1));
+    for character in sql.chars() {
+        match marks.next_if(|(mark, _)| *mark == at) {
+            Some((_, number)) => text += &format!(" ${number} "),
+            None => text.push(character),
+        }
+        at = match character {
+            '\n' => Location::new(at.line + 1, 1),
+            _ => Location::new(at.line, at.column + 1),
+        };
+    }
+    text
+}
+
+/// What stands between one pair of parentheses.
+#[derive(Default)]
+struct Level {
+    /// Tokens in the current item of a list.
+    item: usize,
+    longest_item: usize,
+    relations: usize,
+    lists_relations: bool,
+    deepest_inside: usize,
+}
+
+impl Level {
+    fn depth(&self) -> usize {
+        self.longest_item + self.relations * TOKENS_PER_RELATION + self.deepest_inside
+    }
+}
+
+/// An upper bound on how deep the statement's tree is, in tokens.
+fn longest_chain(tokens: &[TokenWithSpan]) -> usize {
+    let (mut outer, mut level) = (vec![], Level::default());
+    for token in tokens {
+        let keyword = match &token.token {
+            Token::Word(word) => word.keyword,
+            _ => Keyword::NoKeyword,
+        };
+        match (&token.token, keyword) {
+            (Token::Whitespace(_), _) => {}
+            (Token::LParen | Token::LBracket, _) => {
+                level.item += 1;
+                outer.push(std::mem::take(&mut level));
+            }
+            (Token::RParen | Token::RBracket, _) => {
+                let inside = level.depth();
+                level = outer.pop().unwrap_or(level);
+                level.deepest_inside = level.deepest_inside.max(inside);
+            }
+            (Token::Comma, _) => {
+                level.item = 0;
+                level.relations += usize::from(level.lists_relations);
+            }
+            (_, Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::JOIN) => {
+                level.item = 0;
+                level.relations += 1;
+            }
+            (_, Keyword::FROM | Keyword::WITH) => level.lists_relations = true,
+            (_, Keyword::SELECT | Keyword::VALUES | Keyword::BY) => level.lists_relations = false,
+            (_, Keyword::WHEN) => level.item = 0,
+            _ => level.item += 1,
+        }
+        level.longest_item = level.longest_item.max(level.item);
+    }
+    outer.iter().chain([&level]).map(Level::depth).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_marks_outside_strings_and_comments_are_numbered() {
+        let sql = "SELECT 'é?', ? -- ?\r\n, \"?\" /* ? */ FROM t WHERE a=?";
+        let expected = "SELECT 'é?',  $1  -- ?\r\n, \"?\" /* ? */ FROM t WHERE a= $2 ";
+        assert_eq!(prepared(sql).unwrap(), expected);
+        assert!(prepared("SELECT ?, $1").is_err());
+    }
+
+    #[test]
+    fn chains_are_limited_and_lists_are_not() {
+        let many =
+            |start: &str, part: &str| prepared(&(start.to_owned() + &part.repeat(9000))).is_ok();
+        assert!(many("SELECT 1", ", 1 + 1") && many("VALUES (1)", ", (1, 2)"));
+        assert!(many("SELECT CASE", " WHEN a = 1 THEN 2"));
+        assert!(!many("SELECT 1", " + 1") && !many("SELECT 1", " UNION SELECT 1, 2"));
+        assert!(!many("SELECT * FROM t", ", t") && !many("SELECT a", "[1]"));
+    }
+}

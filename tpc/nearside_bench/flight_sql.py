@@ -1,0 +1,145 @@
+"""The Flight SQL server under ADBC clients: many at once, a tiny query and a huge result."""
+
+import io
+import re
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import adbc_driver_flightsql.dbapi as adbc
+import pyarrow.csv
+
+from . import answers
+from .processes import BenchError, Command, environment, progress, running, wait_for
+from .workloads import Query
+
+CLIENTS = 9
+SINGLE_PASSES = 2
+TINY_QUERIES = 200
+SAMPLE_SECONDS = 0.05
+# The allocator returns freed memory after a delay.
+SETTLE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    pid: int
+
+    def heap_mb(self) -> float:
+        """Resident memory that no file backs, which leaves out the cache's pool."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split("RssAnon:")[1].split()[0]) * 1024 / 1e6
+
+    @contextmanager
+    def cursor(self) -> Iterator[adbc.Cursor]:
+        with adbc.connect(self.url, autocommit=True) as connection, connection.cursor() as cursor:
+            yield cursor
+
+    @contextmanager
+    def heap_samples(self) -> Iterator[list[float]]:
+        samples, done = [self.heap_mb()], threading.Event()
+
+        def sample() -> None:
+            while not done.wait(SAMPLE_SECONDS):
+                samples.append(self.heap_mb())
+
+        with ThreadPoolExecutor() as pool:
+            pool.submit(sample)
+            try:
+                yield samples
+            finally:
+                done.set()
+
+
+@contextmanager
+def server(command: Command, log: Path) -> Iterator[Server]:
+    with running(command, log, env=environment({})) as process:
+        ready = wait_for(lambda: re.search(r"listening on (\S+)\n", log.read_text()), process, log)
+        try:
+            yield Server(f"grpc://{ready[1]}", process.pid)
+        except (adbc.Error, OSError) as error:
+            raise BenchError(f"a client failed: {error}") from error
+
+
+def tiny_query(server: Server) -> dict[str, float]:
+    with server.cursor() as cursor:
+
+        def once(number: int) -> float:
+            start = time.perf_counter()
+            # Another text each time, so that the driver prepares it each time.
+            cursor.execute("SELECT 1" + " " * number)
+            cursor.fetch_arrow_table()
+            return (time.perf_counter() - start) * 1000
+
+        return {"ms for SELECT 1, median": median(map(once, range(TINY_QUERIES)))}
+
+
+def huge_result(server: Server, table: str) -> dict[str, float]:
+    start, rows, size = time.perf_counter(), 0, 0
+    with server.cursor() as cursor, server.heap_samples() as heap:
+        cursor.execute(f"SELECT * FROM {table}")
+        for batch in cursor.fetch_record_batch():
+            rows, size = rows + batch.num_rows, size + batch.nbytes
+    return {
+        f"rows of {table} streamed": rows,
+        "MB of Arrow streamed": size / 1e6,
+        "seconds to stream them": time.perf_counter() - start,
+        "MB of heap at most while streaming": max(heap),
+    }
+
+
+def many_clients(
+    server: Server, queries: Sequence[Query], expected: Sequence[str], seconds: float
+) -> dict[str, float]:
+    """Each client starts at another query. A query is worth the time that it takes alone."""
+
+    def client(first: int, most: int, deadline: float) -> list[tuple[int, float, pyarrow.Table]]:
+        done: list[tuple[int, float, pyarrow.Table]] = []
+        with server.cursor() as cursor:
+            while len(done) < most and (start := time.perf_counter()) < deadline:
+                number = (first + len(done)) % len(queries)
+                cursor.execute(queries[number].sql)
+                table = cursor.fetch_arrow_table()
+                done.append((number, time.perf_counter() - start, table))
+        return done
+
+    def idle_heap() -> float:
+        time.sleep(SETTLE_SECONDS)
+        tiny_query(server)
+        return server.heap_mb()
+
+    alone = client(0, SINGLE_PASSES * len(queries), float("inf"))
+    worth = {number: taken for number, taken, _ in alone}
+    before = idle_heap()
+    progress(f"  {CLIENTS} clients for {seconds:g} s")
+    start = time.perf_counter()
+    with server.heap_samples() as heap, ThreadPoolExecutor(CLIENTS) as pool:
+        firsts = (number * len(queries) // CLIENTS for number in range(CLIENTS))
+        clients = [pool.submit(client, first, 1 << 30, start + seconds) for first in firsts]
+        together = [result for each in clients for result in each.result()]
+    elapsed = time.perf_counter() - start
+    after = idle_heap()
+
+    for number, _, table in [*alone, *together]:
+        csv = io.BytesIO()
+        pyarrow.csv.write_csv(table, csv)
+        query = queries[number]
+        if wrong := answers.difference(query.sql, expected[number], csv.getvalue().decode()):
+            raise BenchError(f"{query.name} is wrong: {wrong}")
+    first, second = heap[: len(heap) // 2], heap[len(heap) // 2 :]
+    return {
+        "seconds for one client's pass": sum(worth.values()),
+        f"queries answered to {CLIENTS} clients": len(together),
+        f"rate, {CLIENTS} clients / 1": sum(worth[number] for number, _, _ in together) / elapsed,
+        "MB of heap, median of the first half": median(first),
+        "MB of heap, median of the second half": median(second),
+        "MB of heap, at most": max(heap),
+        "MB of heap when idle, before": before,
+        "MB of heap when idle, after": after,
+    }
