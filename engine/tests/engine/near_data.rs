@@ -60,7 +60,7 @@ async fn reductions_give_the_same_rows_from_few_bytes() {
             ),
             (
                 "SELECT median(n) FROM (SELECT ascii(noise) AS n FROM events) a JOIN range(200) ON n = value",
-                "at_node=expressions",
+                "at_node=[expressions",
                 600_000,
             ),
         ] {
