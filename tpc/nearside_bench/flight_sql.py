@@ -70,14 +70,19 @@ def server(command: Command, log: Path) -> Iterator[Server]:
 def tiny_query(server: Server) -> dict[str, float]:
     with server.cursor() as cursor:
 
-        def once(number: int) -> float:
+        def once(sql: str) -> float:
             start = time.perf_counter()
-            # Another text each time, so that the driver prepares it each time.
-            cursor.execute("SELECT 1" + " " * number)
+            cursor.execute(sql)
             cursor.fetch_arrow_table()
             return (time.perf_counter() - start) * 1000
 
-        return {"ms for SELECT 1, median": median(map(once, range(TINY_QUERIES)))}
+        # The driver prepares a text unless it was also the last one.
+        anew = [once("SELECT 1" + " " * number) for number in range(TINY_QUERIES)]
+        again = [once("SELECT 1") for _ in range(TINY_QUERIES)]
+    return {
+        "ms for SELECT 1, median": median(again),
+        "ms for SELECT 1 with preparing and closing it, median": median(anew),
+    }
 
 
 def huge_result(server: Server, table: str) -> dict[str, float]:
