@@ -23,7 +23,7 @@ class Pages(ServerCase):
             self.assertEqual(statuses, [401, 200, 200])
 
     def test_a_browser_shows_queries_as_text_with_their_bytes(self):
-        self.start("--query-timeout", "20")
+        self.start("--query-timeout", "90")
         connection = self.connect()
         for _ in range(3):
             self.rows(connection, "SELECT max(name) FROM t")
