@@ -1,7 +1,6 @@
 """The Flight SQL server under ADBC clients: many at once, a tiny query and a huge result."""
 
 import io
-import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -15,7 +14,7 @@ import adbc_driver_flightsql.dbapi as adbc
 import pyarrow.csv
 
 from . import answers
-from .processes import BenchError, Command, environment, progress, running, wait_for
+from .processes import BenchError, Command, announced_address, environment, progress, running
 from .workloads import Query
 
 CLIENTS = 9
@@ -60,9 +59,9 @@ class Server:
 @contextmanager
 def server(command: Command, log: Path) -> Iterator[Server]:
     with running(command, log, env=environment({})) as process:
-        ready = wait_for(lambda: re.search(r"listening on (\S+)\n", log.read_text()), process, log)
+        address = announced_address(process, log)
         try:
-            yield Server(f"grpc://{ready[1]}", process.pid)
+            yield Server(f"grpc://{address}", process.pid)
         except (adbc.Error, OSError) as error:
             raise BenchError(f"a client failed: {error}") from error
 

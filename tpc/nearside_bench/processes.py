@@ -1,6 +1,7 @@
 """Child processes that never outlive the benchmark."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -69,3 +70,8 @@ def wait_for(ready: Callable[[], T | None], server: subprocess.Popen[bytes], log
             return result
         time.sleep(0.05)
     raise BenchError(f"a server did not start: {last_words(log)}")
+
+
+def announced_address(server: subprocess.Popen[bytes], log: Path) -> str:
+    """Where one of Nearside's servers listens, once it has said so."""
+    return wait_for(lambda: re.search(r"listening on (\S+)\n", log.read_text()), server, log)[1]

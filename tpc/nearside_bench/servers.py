@@ -2,7 +2,6 @@
 
 import http.client
 import os
-import re
 import secrets
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,7 +11,7 @@ import pyarrow.fs
 
 from . import tools
 from .link import STORAGE_HOST, Link
-from .processes import environment, progress, running, wait_for
+from .processes import announced_address, environment, progress, running, wait_for
 from .workloads import Workload
 
 # Addresses are fixed because a cached chunk is keyed by its store.
@@ -63,7 +62,7 @@ def storage_node(link: Link, nearside: Path, root: str, address: str, log: Path)
     command = link.on_storage_side([nearside, "storage", *options])
     variables = environment(s3_variables(MINIO_ADDRESS))
     with running(command, log, env=variables) as server:
-        yield wait_for(lambda: re.search(r"listening on (\S+)\n", log.read_text()), server, log)[1]
+        yield announced_address(server, log)
 
 
 def read_into_page_cache(workload: Workload) -> None:
