@@ -4,6 +4,7 @@
 mod client;
 mod connection;
 mod error;
+mod fabric;
 mod operations;
 mod security;
 mod server;
@@ -12,6 +13,7 @@ mod tuning;
 pub use client::{Channel, connect};
 pub use connection::Caller;
 pub use error::{Error, Result};
+pub use fabric::{Exposed, Fabric, Link, RemoteBody};
 pub use operations::{Metrics, metrics_route};
 pub use security::Security;
 pub use server::Server;
