@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use nearside_qat_io::StoreOptions;
 
-use crate::{Pushdown, Security};
+use nearside_flight_shuffle::OpenFabric;
 
-/// Settings for a session or a storage node. Start from [`Nearside::builder`](crate::Nearside::builder).
+use crate::{Pushdown, Security, Transport};
+
+/// Settings for a session, a worker or a storage node. Start from [`Nearside::builder`](crate::Nearside::builder).
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct Builder {
@@ -29,6 +31,12 @@ pub struct Builder {
     /// With these, the session reaches nothing but them and `data`.
     pub(crate) allowed: Option<Vec<String>>,
     pub(crate) hidden: Vec<PathBuf>,
+    pub(crate) workers: Vec<String>,
+    pub(crate) transport: Transport,
+    pub(crate) rdma: Option<OpenFabric>,
+    pub(crate) spool_dir: Option<PathBuf>,
+    pub(crate) spool_size: Option<u64>,
+    pub(crate) worker_name: Option<String>,
 }
 
 impl Builder {
@@ -82,7 +90,7 @@ impl Builder {
         self
     }
 
-    /// The token and TLS settings for reaching storage nodes, or for being one.
+    /// The token and TLS settings for reaching storage nodes and workers, or for being one.
     pub fn with_security(mut self, security: Security) -> Self {
         self.security = security;
         self
@@ -122,6 +130,43 @@ impl Builder {
     /// Keeps a local file or folder, such as a key, from a [confined](Self::confined_to) session wherever it lies.
     pub fn hiding(mut self, path: impl Into<PathBuf>) -> Self {
         self.hidden.push(path.into());
+        self
+    }
+
+    /// Runs large queries on these workers. Each is `HOST:PORT`, and a host name stands for all its addresses.
+    pub fn with_workers<A: Into<String>>(mut self, addresses: impl IntoIterator<Item = A>) -> Self {
+        self.workers.extend(addresses.into_iter().map(Into::into));
+        self
+    }
+
+    /// How batches travel to and from workers.
+    pub fn with_transport(mut self, transport: Transport) -> Self {
+        self.transport = transport;
+        self
+    }
+
+    /// Gives the transport RDMA. Pass `nearside_rdma::open`, from that crate built with its feature `rdma`.
+    pub fn with_rdma(mut self, open: OpenFabric) -> Self {
+        self.rdma = Some(open);
+        self
+    }
+
+    /// Lets a worker keep what its consumers are not ready for in `dir`: a folder, best on a DAX mount, or a devdax device.
+    pub fn with_spool_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.spool_dir = Some(dir.into());
+        self
+    }
+
+    /// Bounds the spool, which is otherwise 8 GiB at most.
+    pub fn with_spool_size(mut self, bytes: u64) -> Self {
+        self.spool_size = Some(bytes);
+        self
+    }
+
+    /// Row groups are placed by a worker's name, which is otherwise its address. With a
+    /// name of its own it keeps them, and the use of its cache, when its address changes.
+    pub fn with_worker_name(mut self, name: impl Into<String>) -> Self {
+        self.worker_name = Some(name.into());
         self
     }
 

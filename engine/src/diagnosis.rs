@@ -31,6 +31,11 @@ impl Builder {
             }
             Err(error) => finding("cache", "none", &error.to_string()),
         };
+        let transport = match self.transport.fabric(self.rdma) {
+            Ok(fabric) => finding("transport", "rdma", &fabric.describe()),
+            Err(reason) if self.transport == crate::Transport::Rdma => finding("transport", "none", &reason),
+            Err(reason) => finding("transport", "tcp", &reason),
+        };
         vec![
             cache,
             finding(
@@ -38,7 +43,7 @@ impl Builder {
                 software_engine().name(),
                 "this build has no QAT support",
             ),
-            finding("transport", "tcp", "this build has no RDMA support"),
+            transport,
         ]
     }
 }

@@ -5,6 +5,7 @@ use std::error::Error as StdError;
 use std::sync::Arc;
 use std::{fmt, io};
 
+use nearside_flight_shuffle::{Code, Fault};
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::parquet::errors::ParquetError;
@@ -86,6 +87,30 @@ impl From<io::Error> for Error {
     }
 }
 
+/// How each kind travels from a worker. Any other code is `Other`.
+const CODES: [(ErrorKind, Code); 8] = [
+    (ErrorKind::Configuration, Code::InvalidArgument),
+    (ErrorKind::Sql, Code::FailedPrecondition),
+    (ErrorKind::NotFound, Code::NotFound),
+    (ErrorKind::PermissionDenied, Code::PermissionDenied),
+    (ErrorKind::Unavailable, Code::Unavailable),
+    (ErrorKind::Corrupt, Code::DataLoss),
+    (ErrorKind::Changed, Code::Aborted),
+    (ErrorKind::ResourcesExhausted, Code::ResourceExhausted),
+];
+
+impl Error {
+    pub(crate) fn into_fault(self) -> Fault {
+        let code = CODES.iter().find(|(kind, _)| *kind == self.kind);
+        Fault::new(code.map_or(Code::Unknown, |(_, code)| *code), self.message)
+    }
+}
+
+fn from_fault(fault: &Fault) -> Error {
+    let kind = CODES.iter().find(|(_, code)| *code == fault.kind());
+    Error::new(kind.map_or(ErrorKind::Other, |(kind, _)| *kind), fault.to_string())
+}
+
 impl From<Error> for DataFusionError {
     fn from(error: Error) -> Self {
         Self::External(Box::new(error))
@@ -107,6 +132,8 @@ fn from_any(error: &(dyn StdError + 'static)) -> Error {
         from_store(error)
     } else if let Some(error) = error.downcast_ref() {
         from_io(error)
+    } else if let Some(fault) = error.downcast_ref() {
+        from_fault(fault)
     } else {
         Error::new(ErrorKind::Other, error.to_string())
     }

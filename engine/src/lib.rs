@@ -33,6 +33,7 @@
 mod builder;
 mod caching;
 mod catalog;
+mod cluster;
 mod diagnosis;
 mod error;
 mod lake;
@@ -42,7 +43,9 @@ mod statistics;
 mod storage_node;
 
 pub use builder::Builder;
+pub use cluster::Worker;
 pub use datafusion;
+pub use nearside_flight_shuffle::Transport;
 pub use diagnosis::Finding;
 pub use error::{Error, ErrorKind, Result};
 pub use nearside_optimizer_rules::Pushdown;

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider};
 use datafusion::execution::SessionStateBuilder;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use nearside_flight_shuffle::{Cluster, Exchange, Host};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use futures::future::try_join_all;
 use nearside_physical_plans::ScanContext;
@@ -14,7 +15,7 @@ use nearside_physical_plans::ScanContext;
 use crate::caching::CacheTable;
 use crate::catalog::{Catalog, StoredCatalog, StoredSchema, with_temporary_views};
 use crate::lake::{Confinement, DataSchema, Lake, Location, ParquetFactory, Stores};
-use crate::{Access, Builder, Error, Result, Statistics};
+use crate::{Access, Builder, Error, Result, Statistics, cluster};
 
 /// A DataFusion session with Nearside in it. Clones share the session.
 #[derive(Clone)]
@@ -31,6 +32,7 @@ pub(crate) struct Shared {
     pub(crate) lake: Arc<Lake>,
     pub(crate) catalog: Option<Arc<Catalog>>,
     pub(crate) data_schemas: DataSchemas,
+    cluster: Option<Arc<Cluster>>,
 }
 
 type DataSchemas = BTreeMap<String, Arc<DataSchema>>;
@@ -80,13 +82,14 @@ impl Nearside {
 
     /// Where the session's data has come from so far.
     pub fn statistics(&self) -> Statistics {
-        let (traffic, scans) = (self.shared.lake.stores.traffic(), &self.shared.lake.scans);
+        let workers = self.shared.cluster.as_ref().map(|cluster| cluster.usage());
+        let usage = self.shared.lake.usage().combine(workers.unwrap_or_default(), u64::saturating_add);
         Statistics {
-            storage_bytes: traffic.bytes(),
-            storage_requests: traffic.requests(),
-            pushed_row_groups: scans.pushed_row_groups(),
-            cache_bytes: scans.cache_bytes(),
-            shuffle_bytes: 0,
+            storage_bytes: usage.storage_bytes,
+            storage_requests: usage.storage_requests,
+            pushed_row_groups: usage.pushed_row_groups,
+            cache_bytes: usage.cache_bytes,
+            shuffle_bytes: usage.shuffle_bytes,
         }
     }
 
@@ -130,29 +133,8 @@ impl Builder {
             .transpose()?
             .map(Arc::new);
         let confinement = self.confinement(catalog.as_deref())?;
-        let stores = Arc::new(Stores::new(
-            &self,
-            runtime.object_store_registry.clone(),
-            confinement,
-        )?);
-        let lake = Arc::new(Lake::new(
-            stores.clone(),
-            ScanContext::new(self.pool_or_warning()),
-            self.max_staleness,
-        ));
-
-        // DataFusion's own listings would otherwise never expire.
-        let mut runtime = RuntimeEnvBuilder::from_runtime_env(&runtime)
-            .with_object_store_registry(stores)
-            .with_object_list_cache_limit(0);
-        runtime.cache_manager.list_files_cache = None;
-        if let Some(bytes) = self.memory_limit {
-            runtime = runtime.with_memory_limit(usize::try_from(bytes).unwrap_or(usize::MAX), 1.0);
-        }
-        if let Some(dir) = &self.temp_dir {
-            runtime.disk_manager = None;
-            runtime = runtime.with_temp_file_path(dir);
-        }
+        let (lake, runtime) = self.lake_and_runtime(&runtime, confinement)?;
+        let cluster = self.cluster()?;
         if let Some(threads) = self.threads {
             session
                 .config()
@@ -161,8 +143,7 @@ impl Builder {
                 .execution
                 .target_partitions = threads.max(1);
         }
-        let session = nearside_optimizer_rules::install(session, self.pushdown)
-            .with_runtime_env(runtime.build_arc()?)
+        let session = cluster::install(session, self.pushdown, cluster.clone()).with_runtime_env(runtime)
             .with_table_factory("PARQUET".to_owned(), Arc::new(ParquetFactory(lake.clone())));
 
         let context = SessionContext::new_with_state(session.build());
@@ -175,12 +156,41 @@ impl Builder {
             lake,
             catalog,
             data_schemas,
+            cluster,
         });
         Ok(Nearside {
             context,
             shared,
             access: None,
         })
+    }
+
+    /// The stores and the cache, and `base` with them and the limits in it.
+    pub(crate) fn lake_and_runtime(&self, base: &RuntimeEnv, confinement: Option<Confinement>) -> Result<(Arc<Lake>, Arc<RuntimeEnv>)> {
+        let stores = Arc::new(Stores::new(self, base.object_store_registry.clone(), confinement)?);
+        let lake = Lake::new(stores.clone(), ScanContext::new(self.pool_or_warning()), self.max_staleness);
+
+        // DataFusion's own listings would otherwise never expire.
+        let mut runtime = RuntimeEnvBuilder::from_runtime_env(base)
+            .with_object_store_registry(stores)
+            .with_object_list_cache_limit(0);
+        runtime.cache_manager.list_files_cache = None;
+        if let Some(bytes) = self.memory_limit {
+            runtime = runtime.with_memory_limit(usize::try_from(bytes).unwrap_or(usize::MAX), 1.0);
+        }
+        if let Some(dir) = &self.temp_dir {
+            runtime.disk_manager = None;
+            runtime = runtime.with_temp_file_path(dir);
+        }
+        Ok((Arc::new(lake), runtime.build_arc()?))
+    }
+
+    fn cluster(&self) -> Result<Option<Arc<Cluster>>> {
+        if self.workers.is_empty() {
+            return Ok(None);
+        }
+        let exchange = Exchange::new(self.security.clone(), self.transport, self.rdma, None)?;
+        Ok(Some(Cluster::new(self.workers.clone(), exchange)?))
     }
 
     fn confinement(&self, catalog: Option<&Catalog>) -> Result<Option<Confinement>> {

@@ -1,6 +1,7 @@
 //! Counters of where a session's data came from.
 
 /// Totals since the session was built. Concurrent queries add to the same ones.
+/// What workers read is added as each query ends.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Statistics {
@@ -12,7 +13,7 @@ pub struct Statistics {
     pub pushed_row_groups: u64,
     /// Bytes of column chunks that the cache served.
     pub cache_bytes: u64,
-    /// Bytes exchanged between workers. Zero for a session that runs in one process.
+    /// Bytes that workers sent to each other and to this process. Zero for a session that runs in one process.
     pub shuffle_bytes: u64,
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nearside_ndp_pushdown::Node;
 use nearside_physical_plans::{ScanContext, Store};
 use nearside_qat_io::{LocalStore, io_runtime, open_store};
-use nearside_rpc::Server;
+use nearside_rpc::{Routes, Server};
 use object_store::ObjectStore;
 use object_store::prefix::PrefixStore;
 
@@ -73,15 +73,16 @@ impl Builder {
             tokio::runtime::Handle::current(),
             self.memory_limit.unwrap_or(DEFAULT_MEMORY_BYTES),
         );
-        let address = address.to_owned();
-        let starting =
-            async move { Server::start(&address, &self.security, node.into_routes()).await };
-        let server = io_runtime()?
-            .spawn(starting)
-            .await
-            .map_err(std::io::Error::from)?;
-        let server = server.map_err(|error| Error::configuration(error.to_string()))?;
+        let server = self.serve(address, node.into_routes()).await?;
         Ok(StorageNode { server, scans })
+    }
+
+    /// On the I/O runtime, so that busy queries do not keep it from answering.
+    pub(crate) async fn serve(self, address: &str, routes: Routes) -> Result<Server> {
+        let address = address.to_owned();
+        let starting = async move { Server::start(&address, &self.security, routes).await };
+        let server = io_runtime()?.spawn(starting).await.map_err(std::io::Error::from)?;
+        server.map_err(|error| Error::configuration(error.to_string()))
     }
 }
 

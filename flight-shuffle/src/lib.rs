@@ -1,1 +1,23 @@
+//! Runs a query's stages on workers.
+//!
+//! `datafusion-distributed` cuts a plan into stages and hands out their tasks.
+//! This crate is what lies around that: the [`Exchange`] that carries batches by
+//! Arrow Flight, with their bodies by RDMA READ or TCP; the [`Worker`] that runs
+//! tasks; and the [`Cluster`] that places row groups and retries a query.
+//!
+//! This crate is a part of `nearside`, which is the supported interface.
 
+mod channel;
+mod coordinator;
+mod exchange;
+mod fault;
+mod peers;
+mod protocol;
+mod settings;
+mod worker;
+
+pub use coordinator::{Cluster, Planners};
+pub use exchange::{Exchange, OpenFabric, Transport};
+pub use fault::{Code, Fault};
+pub use protocol::Usage;
+pub use worker::{Host, Worker};

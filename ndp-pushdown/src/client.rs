@@ -229,4 +229,8 @@ impl NearData for PrefixNode {
     fn link_rate(&self) -> Option<f64> {
         self.client.link.rate()
     }
+
+    fn place(&self) -> nearside_physical_plans::NodePlace {
+        nearside_physical_plans::NodePlace { address: self.client.address.clone(), prefix: self.prefix.to_string() }
+    }
 }

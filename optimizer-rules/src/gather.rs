@@ -18,7 +18,7 @@ use crate::{Options, Pushdown};
 
 /// Puts a [`PlannedScan`] in the place of every Parquet table. Scans of one
 /// location read the same versions of its files.
-pub(crate) async fn plan_scans(
+pub async fn plan_scans(
     plan: &LogicalPlan,
     session: &dyn Session,
     options: &Options,

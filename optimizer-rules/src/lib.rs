@@ -27,6 +27,7 @@ use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
 
+pub use gather::plan_scans;
 pub use options::{Options, Pushdown};
 
 /// Adds the planner, the physical rules and the `nearside.*` options to a session.

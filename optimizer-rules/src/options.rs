@@ -88,6 +88,8 @@ extensions_options! {
         pub key_filters: bool, default = true
         /// Compute a repeated subplan once
         pub common_subplans: bool, default = true
+        /// A query that scans fewer Parquet bytes does not go to the workers
+        pub min_distributed_bytes: u64, default = 64 << 20
     }
 }
 
@@ -103,7 +105,8 @@ impl Options {
         }
     }
 
-    pub(crate) fn of(config: &ConfigOptions) -> Self {
+    /// Those of a session.
+    pub fn of(config: &ConfigOptions) -> Self {
         let registered = config.extensions.get::<Prefixed>();
         registered
             .map(|options| options.0.clone())

@@ -1,6 +1,6 @@
 //! Nearside's scan, its compact column encoding and its operators.
 //!
-//! The engine and the storage node run the same scan. For each row group it
+//! The engine, the workers and the storage node run the same scan. For each row group it
 //! runs a [`Fragment`] from the chunk cache, from the store, or at a node
 //! behind [`NearData`].
 //!
@@ -18,20 +18,22 @@ mod prune;
 mod reduction;
 mod scan;
 mod shared;
+mod task_count;
 mod wire;
 
 pub use chunk::{ChunkBatch, Trust};
 pub use compact_strings::CompactStrings;
 pub use expression::{can_fail, keeps_key_values};
-pub use key_filter::{KeyCollector, KeySlot, KeySource, is_key_type};
+pub use key_filter::{KeyCollector, KeyOutlet, KeySlot, KeySource, is_key_type};
 pub use memo::Memo;
 pub use parquet_file::{DataFile, Store};
 pub use pass_through::{PassThrough, Stage};
 pub use reduction::{NodeResults, Reduction};
 pub use scan::{
-    ColumnProfile, Fragment, NearData, ParquetTable, PartitionValues, PlannedScan, Push, Responder,
+    ColumnProfile, Fragment, NearData, NodePlace, ScanHost, ShippedScan, ParquetTable, PartitionValues, PlannedScan, Push, Responder,
     RowGroup, ScanContext, ScanEstimate, ScanOptions, ScanSource, Snapshot, Spread, TableFile,
     TableFiles,
 };
+pub use task_count::TaskCount;
 pub use shared::{SharedExec, SharedTable};
-pub use wire::{EncodedFragment, Question};
+pub use wire::{EncodedFragment, OperatorCodec, Question};

@@ -36,7 +36,7 @@ pub trait Stage: fmt::Debug + fmt::Display + Send + Sync + 'static {
 #[derive(Debug)]
 pub struct PassThrough<S> {
     input: Arc<dyn ExecutionPlan>,
-    stage: Arc<S>,
+    pub(crate) stage: Arc<S>,
 }
 
 impl<S: Stage> PassThrough<S> {

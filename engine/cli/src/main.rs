@@ -11,7 +11,7 @@ mod password;
 mod server_log;
 mod servers;
 mod shell;
-mod workers;
+mod threads;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -41,7 +41,7 @@ fn main() -> ExitCode {
 
 fn run(invocation: Invocation) -> Result<()> {
     match invocation.role {
-        Some(Role::Serve(_) | Role::Storage(_)) => server_log::start(),
+        Some(Role::Serve(_) | Role::Storage(_) | Role::Worker(_)) => server_log::start(),
         _ => messages::show_warnings(),
     }
     match &invocation.role {
@@ -57,6 +57,9 @@ fn run(invocation: Invocation) -> Result<()> {
         Some(Role::Serve(options)) => with_runtime(&options.resources, |runtime| {
             runtime.block_on(servers::serve(options))
         }),
+        Some(Role::Worker(options)) => with_runtime(&options.resources, |runtime| {
+            runtime.block_on(servers::worker(options))
+        }),
         Some(Role::HashPassword) => password::run(),
         Some(Role::Demo(options)) => with_runtime(&options.resources, |runtime| {
             runtime.block_on(demo::run(options))
@@ -70,7 +73,7 @@ fn with_runtime(
     resources: &ResourceOptions,
     role: impl FnOnce(&Runtime) -> Result<()>,
 ) -> Result<()> {
-    let runtime = workers::start(resources.threads())?;
+    let runtime = threads::start(resources.threads())?;
     let outcome = {
         let _entered = runtime.enter();
         role(&runtime)

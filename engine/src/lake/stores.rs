@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use datafusion::common::Result;
 use datafusion::execution::object_store::{ObjectStoreRegistry, ObjectStoreUrl};
 use nearside_ndp_pushdown::{Client, NodeStore, PrefixNode};
-use nearside_physical_plans::{NearData, Store};
+use nearside_physical_plans::{NearData, NodePlace, Store};
 use nearside_qat_io::{StoreOptions, Traffic, counted, open_store};
 use object_store::ObjectStore;
 use object_store::path::Path;
@@ -31,6 +31,7 @@ pub(crate) struct Stores {
     opened: Mutex<HashMap<ObjectStoreUrl, Opened>>,
     /// From `--ndp`, longest prefix first.
     nodes: Vec<(Location, Arc<dyn NearData>)>,
+    named_nodes: Mutex<HashMap<NodePlace, Arc<dyn NearData>>>,
 }
 
 #[derive(Debug, Clone)]
@@ -66,6 +67,7 @@ impl Stores {
             confinement: confinement.map(Arc::new),
             traffic,
             opened: Mutex::default(),
+named_nodes: Mutex::default(),
             nodes,
         })
     }
@@ -74,7 +76,7 @@ impl Stores {
         &self.traffic
     }
 
-    pub(super) fn store(&self, url: &ObjectStoreUrl) -> Result<Arc<Store>> {
+    pub(crate) fn store(&self, url: &ObjectStoreUrl) -> Result<Arc<Store>> {
         Ok(self.open(url)?.store)
     }
 
@@ -87,6 +89,18 @@ impl Stores {
         named
             .map(|(_, node)| node.clone())
             .or_else(|| self.opened.lock().get(url)?.node.clone())
+    }
+
+    /// The node that a coordinator has named.
+    pub(crate) fn node_at(&self, place: &NodePlace) -> Result<Arc<dyn NearData>> {
+        let mut known = self.named_nodes.lock();
+        if let Some(node) = known.get(place) {
+            return Ok(node.clone());
+        }
+        let client = Client::new(&place.address, &self.security, self.traffic.clone())?;
+        let node = Arc::new(PrefixNode::new(client, Path::parse(&place.prefix)?));
+        known.insert(place.clone(), node.clone());
+        Ok(node)
     }
 
     fn open(&self, url: &ObjectStoreUrl) -> Result<Opened> {

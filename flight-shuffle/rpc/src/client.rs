@@ -29,6 +29,11 @@ pub struct Channel {
 /// Loopback is plain unless `security` asks for TLS. Any other address uses
 /// TLS unless `security` is insecure.
 pub fn connect(address: &str, security: &Security, runtime: &Handle) -> Result<Channel> {
+    connect_as(address, None, security, runtime)
+}
+
+/// As [`connect`], to one of the addresses of `name`, which the server's certificate must have.
+pub fn connect_as(address: &str, name: Option<&str>, security: &Security, runtime: &Handle) -> Result<Channel> {
     let malformed = || Error::Address(address.to_owned());
     let authority: Authority = address.parse().map_err(|_| malformed())?;
     let host = authority.host().trim_matches(['[', ']']);
@@ -49,7 +54,7 @@ pub fn connect(address: &str, security: &Security, runtime: &Handle) -> Result<C
         .keep_alive_timeout(tuning::PING_TIMEOUT);
     if tls {
         let config = ClientTlsConfig::new()
-            .domain_name(host)
+            .domain_name(name.unwrap_or(host))
             .timeout(tuning::CONNECT_TIMEOUT);
         let config = match security.authority.clone() {
             Some(authority) => config.ca_certificate(authority),

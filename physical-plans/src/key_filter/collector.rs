@@ -12,40 +12,17 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use bytes::Bytes;
+use tokio::sync::mpsc::UnboundedSender;
 
-use super::{KeyFilter, keys_of};
+use super::{KeyLists, KeySlot, keys_of};
 use crate::Stage;
 
 /// Past this many keys in one partition a filter is unlikely to repay its memory.
 const MOST_KEYS: usize = 1 << 25;
 
-/// Where a key filter will appear. Scans that use it wait here.
-#[derive(Debug)]
-pub struct KeySlot {
-    number: usize,
-    /// `None` while it is being built, and `Some(None)` if there will be none.
-    outcome: watch::Sender<Option<Option<Arc<KeyFilter>>>>,
-}
-
-impl KeySlot {
-    /// An empty slot, shown in plans as `#number`.
-    pub fn new(number: usize) -> Arc<Self> {
-        Arc::new(Self {
-            number,
-            outcome: watch::Sender::new(None),
-        })
-    }
-
-    pub(crate) fn number(&self) -> usize {
-        self.number
-    }
-
-    pub(crate) async fn wait(&self) -> Option<Arc<KeyFilter>> {
-        let mut outcome = self.outcome.subscribe();
-        outcome.wait_for(Option::is_some).await.ok()?.clone()?
-    }
-}
+/// Takes a slot's number and a task's part of its keys, for [`KeySlot::add_part`].
+pub type KeyOutlet = UnboundedSender<(usize, Option<Bytes>)>;
 
 /// One join key to make a filter of.
 #[derive(Debug, Clone)]
@@ -64,7 +41,9 @@ pub struct KeySource {
 /// the filters. A filter is good for one run: a plan that runs again has none.
 #[derive(Debug)]
 pub struct KeyCollector {
-    sources: Vec<KeySource>,
+    pub(crate) sources: Vec<KeySource>,
+    /// On a worker, where the keys go in place of the slots.
+    pub(crate) outlet: Option<KeyOutlet>,
     progress: Mutex<Progress>,
 }
 
@@ -87,7 +66,16 @@ impl KeyCollector {
     pub fn new(sources: Vec<KeySource>) -> Self {
         Self {
             sources,
+            outlet: None,
             progress: Mutex::default(),
+        }
+    }
+
+    fn publish(&self, slot: &KeySlot, keys: Option<KeyLists>) {
+        match &self.outlet {
+            // It is closed only once the query has ended.
+            Some(outlet) => drop(outlet.send((slot.number(), keys.and_then(|keys| keys.to_part())))),
+            None => slot.fill(keys.map(|keys| keys.filter())),
         }
     }
 
@@ -99,7 +87,7 @@ impl KeyCollector {
             ..Progress::default()
         };
         for source in &self.sources {
-            source.slot.outcome.send_replace(Some(None));
+            self.publish(&source.slot, None);
         }
     }
 
@@ -119,12 +107,8 @@ impl KeyCollector {
             let lists = finished
                 .iter_mut()
                 .map(|p| std::mem::take(&mut p[index].keys));
-            let filter =
-                KeyFilter::new(&lists.collect::<Vec<_>>(), saw_null && source.null_matches);
-            source
-                .slot
-                .outcome
-                .send_replace(Some(Some(Arc::new(filter))));
+            let keys = KeyLists { lists: lists.collect(), keeps_null: saw_null && source.null_matches };
+            self.publish(&source.slot, Some(keys));
         }
         progress.reservations.clear();
     }
@@ -182,7 +166,7 @@ impl Drop for Watcher {
 
 impl fmt::Display for KeyCollector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let describe = |source: &KeySource| format!("#{} from {}", source.slot.number, source.key);
+        let describe = |source: &KeySource| format!("#{} from {}", source.slot.number(), source.key);
         let keys: Vec<String> = self.sources.iter().map(describe).collect();
         write!(f, "keys=[{}]", keys.join(", "))
     }

@@ -2,13 +2,17 @@
 
 mod collector;
 mod keys;
+mod lists;
 mod set;
+mod slot;
 
 use arrow::array::Array;
 use bytes::{Buf, BufMut, Bytes};
 use datafusion::common::{Result, exec_datafusion_err};
 
-pub use collector::{KeyCollector, KeySlot, KeySource};
+pub use collector::{KeyCollector, KeyOutlet, KeySource};
+use lists::KeyLists;
+pub use slot::KeySlot;
 pub use keys::is_key_type;
 use keys::{key_of_bytes, keys_of};
 use set::{KeySet, with_membership};

@@ -71,13 +71,21 @@ fn bitmap_words(low: i64, high: i64) -> u64 {
     high.abs_diff(low) / 64 + 2
 }
 
+/// How many keys there are, the least and the greatest.
+fn extent(lists: &[Vec<i64>]) -> (usize, i64, i64) {
+    let widen = |(low, high): (i64, i64), &key: &i64| (low.min(key), high.max(key));
+    let (low, high) = lists.iter().flatten().fold((i64::MAX, i64::MIN), widen);
+    (lists.iter().map(Vec::len).sum(), low, high)
+}
+
 impl KeySet {
     pub(super) fn new(lists: &[Vec<i64>]) -> Self {
-        let keys = || lists.iter().flatten().copied();
-        let listed: usize = lists.iter().map(Vec::len).sum();
-        let (low, high) = keys().fold((i64::MAX, i64::MIN), |(low, high), key| {
-            (low.min(key), high.max(key))
-        });
+        Self::exact(lists).unwrap_or_else(|| Self::bloom(lists))
+    }
+
+    /// `None` if the keys lie too far apart for a bitmap.
+    pub(super) fn exact(lists: &[Vec<i64>]) -> Option<Self> {
+        let (listed, low, high) = extent(lists);
         let set = |form, count, words| Self {
             form,
             low,
@@ -86,34 +94,56 @@ impl KeySet {
             words,
         };
         if listed == 0 {
-            return set(Form::Range, 0, vec![]);
+            return Some(set(Form::Range, 0, vec![]));
         }
-
         let span = high.abs_diff(low);
         let affordable =
             (listed as u64 * MOST_BITMAP_BITS_PER_KEY).clamp(SMALL_BITMAP_BITS, MOST_BITMAP_BITS);
-        if span < affordable {
-            let mut words = vec![0_u64; bitmap_words(low, high) as usize];
-            keys().for_each(|key| {
-                let bit = key.abs_diff(low);
-                words[(bit / 64) as usize] |= 1 << (bit % 64);
-            });
-            let count = words.iter().map(|word| word.count_ones() as u64).sum();
-            return match count > span {
-                true => set(Form::Range, count, vec![]),
-                false => set(Form::Bitmap, count, words),
-            };
-        }
+        (span < affordable).then_some(())?;
+        let mut words = vec![0_u64; bitmap_words(low, high) as usize];
+        lists.iter().flatten().for_each(|key| {
+            let bit = key.abs_diff(low);
+            words[(bit / 64) as usize] |= 1 << (bit % 64);
+        });
+        let count = words.iter().map(|word| word.count_ones() as u64).sum();
+        Some(match count > span {
+            true => set(Form::Range, count, vec![]),
+            false => set(Form::Bitmap, count, words),
+        })
+    }
 
+    /// The keys of an exact set, unless it is not exact or has more than `most`.
+    pub(super) fn keys(&self, most: u64) -> Option<Vec<i64>> {
+        match self.form {
+            Form::Range if self.low > self.high || self.high.abs_diff(self.low) < most => {
+                Some((self.low..=self.high).collect())
+            }
+            Form::Bitmap => {
+                let mut keys = Vec::with_capacity(self.count.min(most) as usize);
+                for (index, mut word) in self.words.iter().copied().enumerate() {
+                    while word != 0 {
+                        let bit = index as i64 * 64 + i64::from(word.trailing_zeros());
+                        keys.push(self.low.wrapping_add(bit));
+                        word &= word - 1;
+                    }
+                }
+                Some(keys)
+            }
+            _ => None,
+        }
+    }
+
+    fn bloom(lists: &[Vec<i64>]) -> Self {
+        let (listed, low, high) = extent(lists);
         // A short list gets room to spare: it costs nothing, and fewer strangers pass.
         let mut words = vec![0_u64; (listed * BLOOM_BITS_PER_KEY / 64).max(1024)];
         let mut count = 0;
-        keys().for_each(|key| {
+        lists.iter().flatten().for_each(|&key| {
             let (word, bits) = bloom_bits(key, words.len());
             count += u64::from(words[word] & bits != bits);
             words[word] |= bits;
         });
-        set(Form::Bloom, count, words)
+        Self { form: Form::Bloom, low, high, count, words }
     }
 
     pub(super) fn may_overlap(&self, low: i64, high: i64) -> bool {

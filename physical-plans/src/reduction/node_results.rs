@@ -25,6 +25,15 @@ pub(crate) struct Bypass {
 }
 
 impl Bypass {
+    /// Lets the scan that `start` starts take `sender`.
+    pub(crate) fn offering<T>(&self, partition: usize, sender: Option<Sender<Batches>>, start: impl FnOnce() -> T) -> T {
+        let _starting = self.starting.lock();
+        *self.offered.lock() = sender.map(|sender| (partition, sender));
+        let started = start();
+        *self.offered.lock() = None;
+        started
+    }
+
     /// `None` if nothing waits at the other end. The scan then yields plain rows.
     pub(crate) fn take(&self, partition: usize) -> Option<Sender<Batches>> {
         let offered = self
@@ -59,10 +68,7 @@ impl Stage for NodeResults {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let (sender, receiver) = channel(1);
-        let _starting = self.bypass.starting.lock();
-        *self.bypass.offered.lock() = Some((partition, sender));
-        let local = input.execute(partition, context);
-        *self.bypass.offered.lock() = None;
+        let local = self.bypass.offering(partition, Some(sender), || input.execute(partition, context));
         let mut merge = Merge {
             local: Some(local?),
             held: None,

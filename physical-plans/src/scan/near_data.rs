@@ -23,6 +23,20 @@ pub trait NearData: Debug + Send + Sync {
 
     /// The bytes a second at which data has come from it, once enough has.
     fn link_rate(&self) -> Option<f64>;
+
+    /// How a worker finds the same node.
+    fn place(&self) -> NodePlace;
+}
+
+/// A storage node, and the part of a store that it holds.
+#[derive(Clone, PartialEq, Eq, Hash, prost::Message)]
+pub struct NodePlace {
+    /// `HOST:PORT`
+    #[prost(string, tag = "1")]
+    pub address: String,
+    /// The path in the store that is the node's root.
+    #[prost(string, tag = "2")]
+    pub prefix: String,
 }
 
 /// When a scan sends a row group to its storage node.

@@ -32,7 +32,7 @@ pub struct ScanEstimate {
 pub struct PlannedScan {
     pub(super) table: ParquetTable,
     pub(super) snapshot: Arc<Snapshot>,
-    projection: Option<Vec<usize>>,
+    pub(super) projection: Option<Vec<usize>>,
     pub(super) fragment: Arc<Fragment>,
     pub(super) groups: Arc<[RowGroup]>,
     pub(super) push: Push,
@@ -102,7 +102,13 @@ impl PlannedScan {
         self.all_groups().map(|group| group.rows()).sum()
     }
 
-    pub(super) fn all_groups(&self) -> impl Iterator<Item = RowGroup> {
+    /// The row groups that pruning left.
+    pub fn groups(&self) -> &[RowGroup] {
+        &self.groups
+    }
+
+    /// The row groups of the whole table.
+    pub fn all_groups(&self) -> impl Iterator<Item = RowGroup> {
         self.snapshot.files.iter().flat_map(|file| {
             let indexes = 0..file.data.metadata.num_row_groups();
             let groups = indexes.map(|index| RowGroup {
@@ -127,6 +133,12 @@ impl PlannedScan {
         groups.map(|group| group.answer_bytes(&self.fragment)).sum()
     }
 
+    /// Whether another process could open its store, given the URL.
+    pub fn has_named_store(&self) -> bool {
+        let url: &str = self.snapshot.store.url.as_str();
+        ["file:", "s3:", "s3a:", "ndp:"].iter().any(|scheme| url.starts_with(scheme))
+    }
+
     /// Whether a storage node holds any of the table's files.
     pub fn has_node(&self) -> bool {
         self.snapshot.files.iter().any(|file| file.node.is_some())
@@ -142,14 +154,15 @@ impl PlannedScan {
         session: &dyn Session,
         limit: Option<usize>,
     ) -> Arc<dyn ExecutionPlan> {
+        let count = session.config().target_partitions().min(self.groups.len());
+        self.plan_of(ScanSource::new(self.clone()), count.max(1), limit)
+    }
+
+    /// `source`, which is of this scan, in `count` partitions.
+    pub(super) fn plan_of(&self, source: ScanSource, count: usize, limit: Option<usize>) -> Arc<dyn ExecutionPlan> {
         let enough = limit
             .filter(|_| self.fragment.filters.is_empty())
             .unwrap_or(usize::MAX);
-        let count = session
-            .config()
-            .target_partitions()
-            .min(self.groups.len())
-            .max(1);
         // Row groups are dealt out in file order, so that every stretch of a
         // table is shared by all partitions and a single one keeps the order.
         let mut partitions = vec![(0, Vec::new()); count];
@@ -167,8 +180,7 @@ impl PlannedScan {
         let groups = partitions
             .into_iter()
             .map(|(_, files)| FileGroup::new(files));
-        let source = Arc::new(ScanSource::new(self.clone()));
-        let config = FileScanConfigBuilder::new(self.snapshot.store.url.clone(), source)
+        let config = FileScanConfigBuilder::new(self.snapshot.store.url.clone(), Arc::new(source))
             .with_file_groups(groups.collect())
             // Stating it stops partitions from taking each other's files, which they have prefetched.
             .with_output_partitioning(Some(Partitioning::UnknownPartitioning(count)))

@@ -44,11 +44,18 @@ impl RowGroup {
         self.index
     }
 
+    /// The same in every process and query, and for every version of the file.
+    pub fn placement_key(&self) -> u64 {
+        let path = self.data().meta().location.as_ref();
+        xxhash_rust::xxh3::xxh3_64_with_seed(path.as_bytes(), self.index as u64)
+    }
+
     pub(super) fn data(&self) -> &Arc<DataFile> {
         &self.file.data
     }
 
-    pub(super) fn rows(&self) -> usize {
+    /// How many rows it has.
+    pub fn rows(&self) -> usize {
         self.data().rows(self.index)
     }
 

@@ -30,11 +30,11 @@ use crate::{KeySlot, NodeResults, Reduction};
 /// follow columns by name. Key filters come through [`Self::with_key_filter`].
 #[derive(Debug, Clone)]
 pub struct ScanSource {
-    scan: Arc<PlannedScan>,
+    pub(super) scan: Arc<PlannedScan>,
     schema: TableSchema,
     /// Output columns, and the key filters that will be applied to them.
-    slots: Vec<(usize, Arc<KeySlot>)>,
-    reduction: Option<Reduction>,
+    pub(super) slots: Vec<(usize, Arc<KeySlot>)>,
+    pub(super) reduction: Option<Reduction>,
     pub(super) bypass: Arc<Bypass>,
     batch_rows: usize,
     metrics: ExecutionPlanMetricsSet,
@@ -58,9 +58,14 @@ impl ScanSource {
         Some(Self::with_config(plan)?.1)
     }
 
-    fn with_config(plan: &dyn ExecutionPlan) -> Option<(&FileScanConfig, &Self)> {
+    pub(super) fn with_config(plan: &dyn ExecutionPlan) -> Option<(&FileScanConfig, &Self)> {
         plan.downcast_ref::<DataSourceExec>()?
             .downcast_to_file_source::<Self>()
+    }
+
+    /// Its files, row groups and filters.
+    pub fn planned(&self) -> &PlannedScan {
+        &self.scan
     }
 
     /// What the optimizer expects of it.
@@ -74,9 +79,13 @@ impl ScanSource {
         column: usize,
         slot: &Arc<KeySlot>,
     ) -> Option<Arc<dyn ExecutionPlan>> {
+        Self::changed(plan, |source| source.slots.push((column, slot.clone())))
+    }
+
+    fn changed(plan: &dyn ExecutionPlan, change: impl FnOnce(&mut Self)) -> Option<Arc<dyn ExecutionPlan>> {
         let (config, source) = Self::with_config(plan)?;
         let (mut config, mut source) = (config.clone(), source.clone());
-        source.slots.push((column, slot.clone()));
+        change(&mut source);
         config.file_source = Arc::new(source);
         Some(DataSourceExec::from_data_source(config))
     }
@@ -96,16 +105,13 @@ impl ScanSource {
         plan: &dyn ExecutionPlan,
         reduction: Reduction,
     ) -> Option<(Arc<dyn ExecutionPlan>, Option<NodeResults>)> {
-        let (config, source) = Self::with_config(plan)?;
-        let (mut config, mut source) = (config.clone(), source.clone());
-        source.bypass = Arc::default();
+        let bypass = Arc::<Bypass>::default();
         let stage = (!reduction.only_drops_rows()).then(|| NodeResults {
-            bypass: source.bypass.clone(),
+            bypass: bypass.clone(),
             description: reduction.description(),
         });
-        source.reduction = Some(reduction);
-        config.file_source = Arc::new(source);
-        Some((DataSourceExec::from_data_source(config), stage))
+        let offer = |source: &mut Self| (source.bypass, source.reduction) = (bypass, Some(reduction));
+        Some((Self::changed(plan, offer)?, stage))
     }
 
     /// The scan `plan`, made to tell its nodes of its limit.

@@ -16,7 +16,7 @@ use crate::Fragment;
 use crate::chunk::FORMAT_VERSION;
 use crate::filter::AppliedKeys;
 use crate::key_filter::KeyFilter;
-use crate::reduction::{Pipeline, ReductionMessage};
+use crate::reduction::ReductionMessage;
 
 #[derive(Clone, PartialEq, Message)]
 struct FragmentMessage {
@@ -58,7 +58,7 @@ pub struct EncodedFragment {
 pub(crate) struct Decoded {
     pub(crate) fragment: Fragment,
     pub(crate) keys: Vec<AppliedKeys>,
-    pub(crate) pipeline: Option<Pipeline>,
+    pub(crate) reduction: Option<ReductionMessage>,
     pub(crate) byte_matcher: bool,
 }
 
@@ -144,11 +144,9 @@ impl EncodedFragment {
                 removed: Count::new(),
             })
         });
-        let pipeline = message.reduction.as_ref();
-        let pipeline = pipeline.map(|reduction| Pipeline::new(reduction, &fragment));
         Ok(Decoded {
             keys: keys.collect::<Result<_>>()?,
-            pipeline: pipeline.transpose()?,
+            reduction: message.reduction,
             fragment,
             byte_matcher: message.byte_matcher,
         })

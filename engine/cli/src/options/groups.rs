@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use nearside::{Builder, Pushdown, Security};
+use nearside::{Builder, Pushdown, Security, Transport};
 
 use super::sources::{TOKEN_VARIABLE, variable};
 use super::values::{self, Data, Node};
@@ -47,6 +47,37 @@ impl TableOptions {
             builder = builder.with_pushdown(pushdown);
         }
         builder
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub(crate) struct ClusterOptions {
+    /// Run large queries on these workers; a host name stands for all its addresses
+    #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',')]
+    workers: Vec<String>,
+    #[command(flatten)]
+    transport: TransportOptions,
+}
+
+impl ClusterOptions {
+    pub(crate) fn apply(&self, builder: Builder) -> Builder {
+        let workers = self.workers.iter().map(|address| address.trim()).filter(|address| !address.is_empty());
+        self.transport.apply(builder.with_workers(workers))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster")]
+pub(crate) struct TransportOptions {
+    /// How batches travel to and from workers
+    #[arg(long, value_name = "auto|rdma|tcp", default_value = "auto", value_parser = values::transport)]
+    transport: Transport,
+}
+
+impl TransportOptions {
+    pub(crate) fn apply(&self, builder: Builder) -> Builder {
+        builder.with_transport(self.transport).with_rdma(nearside_rdma::open)
     }
 }
 

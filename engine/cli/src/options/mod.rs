@@ -11,13 +11,13 @@ use std::time::Duration;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 pub(crate) use self::groups::ResourceOptions;
-use self::groups::{CacheOptions, SecurityOptions, TableOptions};
+use self::groups::{CacheOptions, ClusterOptions, SecurityOptions, TableOptions, TransportOptions};
 pub(crate) use self::sources::variable;
 use crate::failure::{Failure, Result};
 use crate::output::Format;
 
 const AFTER_HELP: &str = "An option such as --cache-dir is also the variable NEARSIDE_CACHE_DIR and the key \
-cache-dir of the configuration file. NEARSIDE_TOKEN holds the token of servers and nodes, NEARSIDE_PASSWORD the password for --connect, and S3 takes the \
+cache-dir of the configuration file. NEARSIDE_TOKEN holds the token of servers, workers and nodes, NEARSIDE_PASSWORD the password for --connect, and S3 takes the \
 usual AWS_* variables and profiles.";
 
 /// SQL over Parquet in an object store, filtered near the data and cached.
@@ -64,6 +64,8 @@ pub(crate) enum Role {
     HashPassword,
     /// Run a storage node, whose files are ndp://HOST:PORT/...
     Storage(StorageOptions),
+    /// Run a worker, for shells and servers that name it in --workers
+    Worker(WorkerOptions),
     /// Show, verify or clear the cache
     Cache(CacheCommandOptions),
     /// Say which cache medium, decompressor and transport would be used, and why
@@ -85,6 +87,8 @@ pub(crate) struct ShellOptions {
     pub(crate) stats: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) tables: TableOptions,
+    #[command(flatten)]
+    pub(crate) cluster: ClusterOptions,
     #[command(flatten)]
     pub(crate) cache: CacheOptions,
     #[command(flatten)]
@@ -116,6 +120,8 @@ pub(crate) struct ServeOptions {
     #[command(flatten)]
     pub(crate) tables: TableOptions,
     #[command(flatten)]
+    pub(crate) cluster: ClusterOptions,
+    #[command(flatten)]
     pub(crate) cache: CacheOptions,
     #[command(flatten)]
     pub(crate) resources: ResourceOptions,
@@ -131,6 +137,30 @@ pub(crate) struct StorageOptions {
     /// The address to listen on; port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7411")]
     pub(crate) listen: String,
+    #[command(flatten)]
+    pub(crate) cache: CacheOptions,
+    #[command(flatten)]
+    pub(crate) resources: ResourceOptions,
+    #[command(flatten)]
+    pub(crate) security: SecurityOptions,
+}
+
+#[derive(Args)]
+pub(crate) struct WorkerOptions {
+    /// The address to listen on; port 0 picks a free one
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7412")]
+    pub(crate) listen: String,
+    /// Row groups are placed by this name, so that they stay when the address changes [default: the address]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) worker_name: Option<String>,
+    /// Keep output that is ahead of its consumers here: a folder, best on a DAX mount, or a devdax device
+    #[arg(long, value_name = "DIR")]
+    pub(crate) spool_dir: Option<PathBuf>,
+    /// The most that the spool holds
+    #[arg(long, value_name = "SIZE", default_value = "8GiB", value_parser = values::size)]
+    pub(crate) spool_size: u64,
+    #[command(flatten)]
+    pub(crate) transport: TransportOptions,
     #[command(flatten)]
     pub(crate) cache: CacheOptions,
     #[command(flatten)]
@@ -164,6 +194,8 @@ pub(crate) struct DoctorOptions {
     /// How the report is written
     #[arg(long, default_value = "table")]
     pub(crate) format: Format,
+    #[command(flatten)]
+    pub(crate) transport: TransportOptions,
     #[command(flatten)]
     pub(crate) cache: CacheOptions,
     #[command(flatten)]

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use nearside::Pushdown;
+use nearside::{Pushdown, Transport};
 
 #[derive(Clone)]
 pub(super) struct Data {
@@ -48,6 +48,10 @@ pub(super) fn node(text: &str) -> Result<Node, &'static str> {
 
 pub(super) fn pushdown(text: &str) -> Result<Pushdown, &'static str> {
     text.parse().map_err(|_| "expected auto, always or never")
+}
+
+pub(super) fn transport(text: &str) -> Result<Transport, &'static str> {
+    text.parse().map_err(|_| "expected auto, rdma or tcp")
 }
 
 pub(super) fn size(text: &str) -> Result<u64, &'static str> {

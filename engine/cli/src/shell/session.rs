@@ -80,7 +80,7 @@ impl Session {
 
     /// Makes sure that a cancelled statement does not hold up the next one.
     pub(super) fn recover_from_cancel(&mut self) -> Result<()> {
-        self.workers = workers::after_cancel(&self.workers)?;
+        self.workers = threads::after_cancel(&self.workers)?;
         Ok(())
     }
 

@@ -1,0 +1,185 @@
+//! Has `datafusion-distributed` cut a plan into stages, and tells it how our scans divide.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::analyze::AnalyzeExec;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::execution_plan::{ChildrenPropertiesMode, ReplaceChildrenOptions};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion_distributed::{
+    BroadcastExec, DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt,
+    DistributedLeafExec, NetworkBoundaryExt, RouteTasksEvent, RouteTasksEventResponse,
+    ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, SessionStateBuilderExt,
+};
+use nearside_physical_plans::{
+    KeyCollector, PassThrough, PlannedScan, RowGroup, ScanSource, ShippedScan, TaskCount,
+};
+use url::Url;
+
+use super::members::Member;
+use super::{placement, portability};
+use crate::channel::Channels;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// With one task or one partition the planners put in no exchange.
+const LEAST_WAYS: usize = 2;
+
+/// Where the tasks of a full stage run, in their order.
+struct Seats {
+    urls: Vec<Url>,
+    names: Vec<String>,
+}
+
+impl Seats {
+    fn of(members: &[Member]) -> Self {
+        let seated = members.iter().cycle().take(members.len().max(LEAST_WAYS));
+        let mut seats = Self { urls: vec![], names: vec![] };
+        for member in seated {
+            let mut name = member.name.clone();
+            while seats.names.contains(&name) {
+                name.push('+');
+            }
+            seats.urls.push(member.url.clone());
+            seats.names.push(name);
+        }
+        seats
+    }
+
+    /// The scan's row groups for each of the first `tasks` seats. They are placed as a
+    /// whole table, so that pruning moves none.
+    fn shares(&self, scan: &PlannedScan, tasks: usize) -> Vec<Vec<RowGroup>> {
+        let table: Vec<_> = scan.all_groups().map(|group| (group.placement_key(), group.rows())).collect();
+        let owners = placement::owners(&table, &self.names[..tasks.min(self.names.len())]);
+        let owners: HashMap<u64, usize> = table.iter().map(|(key, _)| *key).zip(owners).collect();
+        let mut shares = vec![vec![]; tasks];
+        for group in scan.groups() {
+            let owner = owners.get(&group.placement_key()).copied().unwrap_or(0);
+            shares[owner].push(group.clone());
+        }
+        shares
+    }
+
+    fn divide(&self, plan: &Plan, scan: &PlannedScan, tasks: usize) -> Result<ScaleUpLeafNodeEventResponse> {
+        let ship = |groups: &Vec<RowGroup>| Ok(Arc::new(ShippedScan::of(plan.as_ref(), groups)?) as Plan);
+        let variants: Vec<Plan> = self.shares(scan, tasks).iter().map(ship).collect::<Result<_>>()?;
+        let leaf = DistributedLeafExec::try_new(plan.clone(), variants)?;
+        Ok(ScaleUpLeafNodeEventResponse::new(Arc::new(leaf)))
+    }
+
+    fn route(&self, stage: &Plan, tasks: usize) -> Vec<Url> {
+        let first = match tasks {
+            1 => self.busiest(stage).unwrap_or(0),
+            _ => 0,
+        };
+        self.urls.iter().cycle().skip(first).take(tasks).cloned().collect()
+    }
+
+    /// The seat that owns most of a stage's first scan.
+    fn busiest(&self, stage: &Plan) -> Option<usize> {
+        let Some(leaf) = stage.downcast_ref::<DistributedLeafExec>() else {
+            let mut children = stage.children().into_iter().filter(|child| !child.is_network_boundary());
+            return children.find_map(|child| self.busiest(child));
+        };
+        let shares = self.shares(ScanSource::of(leaf.original().as_ref())?.planned(), self.urls.len());
+        (0..shares.len()).max_by_key(|&seat| shares[seat].len())
+    }
+}
+
+/// `None` leaves it to the operator's inputs.
+fn task_count(plan: &Plan, seats: usize) -> Option<DesiredTaskCountEventResponse> {
+    let is_broadcast = |plan: &Plan| plan.is::<BroadcastExec>();
+    // DataFusion takes a lone partition for all the rows, and puts no merge above it.
+    if plan.output_partitioning().partition_count() == 1 && !plan.children().into_iter().any(is_broadcast) {
+        return Some(DesiredTaskCountEventResponse::maximum(1));
+    }
+    ScanSource::of(plan.as_ref()).map(|_| DesiredTaskCountEventResponse::desired(seats))
+}
+
+/// Has keys collected where their rows are made. Above the merge, a build side
+/// would pass through one task on its way to all.
+fn collect_keys_before_merging(plan: Plan) -> Result<Plan> {
+    let over = |operator: &Plan, input: Plan| {
+        let recompute = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
+        operator.clone().replace_children(vec![input], recompute)
+    };
+    let moved = plan.transform_up(|node| match node.children()[..] {
+        [merge] if node.is::<PassThrough<KeyCollector>>() && merge.is::<CoalescePartitionsExec>() && merge.fetch().is_none() => {
+            over(merge, over(&node, merge.children()[0].clone())?).map(Transformed::yes)
+        }
+        _ => Ok(Transformed::no(node)),
+    });
+    Ok(moved?.data)
+}
+
+/// Gives the distributed planner a plan that is already made.
+#[derive(Debug)]
+struct Made(Plan);
+
+#[async_trait]
+impl QueryPlanner for Made {
+    async fn create_physical_plan(&self, _: &LogicalPlan, _: &dyn Session) -> Result<Plan> {
+        Ok(self.0.clone())
+    }
+}
+
+/// A plan in stages and the session to run it in, or why the query stays in this process.
+pub(super) async fn cut(
+    query: &LogicalPlan,
+    session: &SessionState,
+    planner: &dyn QueryPlanner,
+    members: &[Member],
+    channels: Channels,
+) -> Result<Result<(Plan, SessionState), String>> {
+    let seats = Arc::new(Seats::of(members));
+    let (count, mut session) = (seats.urls.len(), session.clone());
+    let options = session.config_mut().options_mut();
+    let threads = members.iter().map(|member| member.threads);
+    options.execution.target_partitions = threads.fold(LEAST_WAYS, usize::max);
+    options.optimizer.prefer_existing_sort = false;
+    // Those filters are shared memory, and do not cross a stage.
+    options.set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
+    let mut tasks = TaskCount::default();
+    tasks.tasks = count;
+    options.extensions.insert(tasks);
+
+    let plan = collect_keys_before_merging(planner.create_physical_plan(query, &session).await?)?;
+    let analyzed = plan.downcast_ref::<AnalyzeExec>().map(AnalyzeExec::input);
+    if let Some(obstacle) = portability::obstacle(analyzed.unwrap_or(&plan), session.config_options()) {
+        return Ok(Err(obstacle));
+    }
+
+    let (dividing, routing) = (seats.clone(), seats);
+    let session = SessionStateBuilder::new_from_existing(session)
+        .with_query_planner(Arc::new(Made(plan.clone())))
+        .with_distributed_planner()
+        .with_distributed_channel_resolver(channels)
+        .with_distributed_max_tasks_per_stage(count)?
+        .with_distributed_metrics_collection(analyzed.is_some())?
+        // Every task of a stage must run the same operators, for its key filters to be whole.
+        .with_distributed_children_isolator_unions(false)?
+        .with_distributed_desired_task_count_handler(move |event: DesiredTaskCountEvent<'_>| {
+            task_count(event.plan, count).map(Ok)
+        })
+        .with_distributed_scale_up_leaf_node_handler(move |event: ScaleUpLeafNodeEvent<'_>| {
+            let scan = ScanSource::of(event.plan.as_ref())?.planned();
+            Some(dividing.divide(event.plan, scan, event.task_count))
+        })
+        .with_distributed_route_tasks_handler(move |event: RouteTasksEvent<'_>| {
+            Some(Ok(RouteTasksEventResponse::new(routing.route(event.plan, event.task_count))))
+        })
+        .build();
+    let staged = session.query_planner().create_physical_plan(query, &session).await?;
+    Ok(match staged.exists(|node| Ok(node.is_network_boundary()))? {
+        true => Ok((staged, session)),
+        false => Err("no part of it divides between workers".to_owned()),
+    })
+}

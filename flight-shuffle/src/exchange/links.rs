@@ -1,0 +1,191 @@
+//! Negotiates RDMA with each worker that this process fetches from, and with each that fetches from it.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use datafusion::common::{Result, config_err};
+use nearside_rpc::{Fabric, Link};
+use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
+use url::Url;
+
+use super::{Answers, Exchange, Inbound, Transport};
+use crate::peers::{Peers, Requests};
+use crate::protocol::{BodyAddress, LinkAnswer, LinkOffer, Metadata, Purpose};
+use crate::{Code, Fault};
+
+/// Finds this machine's RDMA devices, as `nearside_rdma::open` does.
+pub type OpenFabric = fn() -> io::Result<Arc<dyn Fabric>>;
+
+/// How long a worker that could not be linked is reached by TCP before another try.
+const REST: Duration = Duration::from_secs(60);
+const PROBE: &[u8] = b"nearside";
+
+impl Transport {
+    /// The devices that it would use, or why it uses none.
+    pub fn fabric(self, open: Option<OpenFabric>) -> Result<Arc<dyn Fabric>, String> {
+        match (self, open) {
+            (Self::Tcp, _) => Err("the transport is set to tcp".to_owned()),
+            (_, None) => Err("this program was given no RDMA support".to_owned()),
+            (_, Some(open)) => open().map_err(|error| error.to_string()),
+        }
+    }
+}
+
+pub(super) struct Links {
+    fabric: Result<Arc<dyn Fabric>, String>,
+    is_required: bool,
+    joined: Mutex<HashMap<Url, Arc<tokio::sync::Mutex<Standing>>>>,
+    served: Mutex<HashMap<u64, Arc<dyn Link>>>,
+}
+
+#[derive(Default)]
+enum Standing {
+    #[default]
+    Untried,
+    Joined(Arc<Joined>),
+    Failed(Instant),
+}
+
+/// The reading end of a link.
+pub(super) struct Joined {
+    pub(super) id: u64,
+    link: Arc<dyn Link>,
+    is_up: Arc<AtomicBool>,
+    _call: Requests,
+}
+
+impl Joined {
+    pub(super) async fn read(&self, address: BodyAddress) -> io::Result<Bytes> {
+        let body = self.link.read(address.remote()).await;
+        let body = body.inspect_err(|_| self.is_up.store(false, Relaxed))?;
+        match BodyAddress::new(address.remote(), &body) == address {
+            true => Ok(body),
+            false => Err(io::Error::other("a body changed while it was being read")),
+        }
+    }
+}
+
+impl Links {
+    pub(super) fn new(transport: Transport, open: Option<OpenFabric>) -> Result<Self> {
+        let (fabric, is_required) = (transport.fabric(open), transport == Transport::Rdma);
+        if let (Err(reason), true) = (&fabric, is_required) {
+            return config_err!("the transport rdma cannot be used: {reason}");
+        }
+        Ok(Self {
+            fabric,
+            is_required,
+            joined: Mutex::default(),
+            served: Mutex::default(),
+        })
+    }
+
+    pub(super) fn served(&self, id: u64) -> Option<Arc<dyn Link>> {
+        self.served.lock().get(&id).cloned()
+    }
+
+    /// `None` if bodies from `worker` come by TCP.
+    pub(super) async fn to(&self, worker: &Url, peers: &Peers) -> Result<Option<Arc<Joined>>, Fault> {
+        let Ok(fabric) = &self.fabric else {
+            return Ok(None);
+        };
+        let standing = self.joined.lock().entry(worker.clone()).or_default().clone();
+        let mut standing = standing.lock().await;
+        match &*standing {
+            Standing::Joined(joined) if joined.is_up.load(Relaxed) => return Ok(Some(joined.clone())),
+            Standing::Failed(when) if when.elapsed() < REST => return Ok(None),
+            _ => *standing = Standing::Untried,
+        }
+        let address = worker.authority();
+        match join(fabric.clone(), worker, peers).await {
+            Ok(joined) => {
+                *standing = Standing::Joined(joined.clone());
+                Ok(Some(joined))
+            }
+            Err(fault) if fault.lost_worker().is_some() => Err(fault),
+            Err(fault) if self.is_required => Err(Fault::new(
+                Code::InvalidArgument,
+                format!("the transport is rdma, and there is no link to the worker {address}: {fault}"),
+            )),
+            Err(fault) => {
+                log::info!("bodies from the worker {address} come by TCP: {fault}");
+                *standing = Standing::Failed(Instant::now());
+                Ok(None)
+            }
+        }
+    }
+}
+
+fn refusal(cause: impl ToString) -> Fault {
+    Fault::new(Code::FailedPrecondition, cause.to_string())
+}
+
+/// Devices block while they set up.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T, Fault> {
+    spawn_blocking(work).await.map_err(refusal)?.map_err(refusal)
+}
+
+/// The address from which this machine reaches `peer`. Nothing is sent.
+fn local_address(peer: SocketAddr) -> Option<IpAddr> {
+    let socket = UdpSocket::bind(if peer.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).ok()?;
+    socket.connect(peer).ok()?;
+    Some(socket.local_addr().ok()?.ip())
+}
+
+async fn join(fabric: Arc<dyn Fabric>, worker: &Url, peers: &Peers) -> Result<Arc<Joined>, Fault> {
+    let peer: SocketAddr = worker.authority().parse().map_err(refusal)?;
+    let link = blocking(move || fabric.link(local_address(peer))).await?;
+    let offer = LinkOffer {
+        details: link.details(),
+        address: peer.ip().to_string(),
+    };
+    let (call, mut replies) = peers.call(worker, Purpose::Link(offer)).await?;
+    let LinkAnswer { id, details, probe } = replies.next_as().await?;
+    let link = blocking(move || link.connect(&details).map(|()| link)).await?;
+    let is_up = Arc::new(AtomicBool::new(true));
+    let joined = Joined { id, link, is_up: is_up.clone(), _call: call };
+    joined.read(probe).await.map_err(refusal)?;
+    // An idle queue pair does not notice a dead peer, but the call does.
+    peers.io.spawn(async move {
+        while replies.next().await.is_ok() {}
+        is_up.store(false, Relaxed);
+    });
+    Ok(Arc::new(joined))
+}
+
+/// Forgets a served link when its call ends, however that ends.
+struct Served<'a>(&'a Links, u64);
+
+impl Drop for Served<'_> {
+    fn drop(&mut self) {
+        self.0.served.lock().remove(&self.1);
+    }
+}
+
+impl Exchange {
+    /// Accepts a link, and keeps it until the caller hangs up.
+    pub(crate) async fn serve_link(&self, offer: LinkOffer, mut inbound: Inbound, answers: Answers) -> Result<(), Fault> {
+        let fabric = self.links.fabric.clone().map_err(refusal)?;
+        let link = blocking(move || {
+            let link = fabric.link(offer.address.parse().ok())?;
+            link.connect(&offer.details).map(|()| link)
+        });
+        let link = link.await?;
+        let probe = link.expose_copy(PROBE).ok_or_else(|| refusal("it may lock no more memory"))?;
+        let answer = LinkAnswer {
+            id: uuid::Uuid::new_v4().as_u64_pair().1,
+            details: link.details(),
+            probe: BodyAddress::new(probe.remote, PROBE),
+        };
+        self.links.served.lock().insert(answer.id, link);
+        let _served = Served(&self.links, answer.id);
+        answers.send(answer.to_flight());
+        while inbound.next::<()>().await?.is_some() {}
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! Lets a producer run ahead of its consumer, into the spool and not the heap.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::SendableRecordBatchStream;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use tokio::sync::Semaphore;
+use tokio::sync::mpsc::unbounded_channel;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+
+use super::Exchange;
+use super::frame::{self, Decoder, Frame};
+
+/// A consumer that is only this far behind costs no copy.
+const BATCHES_ON_HEAP: usize = 4;
+
+pub(super) enum Parcel {
+    Batch(RecordBatch),
+    /// One batch's frames, in the spool's memory.
+    Spooled(Vec<Frame>),
+}
+
+impl Exchange {
+    /// The batches in their order. With no spool, or a full one, the producer waits for the consumer.
+    pub(super) fn run_ahead(self: &Arc<Self>, mut batches: SendableRecordBatchStream) -> BoxStream<'static, Result<Parcel>> {
+        if self.spool.is_none() {
+            return batches.map_ok(Parcel::Batch).boxed();
+        }
+        let (exchange, (sender, receiver)) = (self.clone(), unbounded_channel());
+        let producer = SpawnedTask::spawn(async move {
+            let heap = Arc::new(Semaphore::new(BATCHES_ON_HEAP));
+            while let Some(batch) = batches.try_next().await? {
+                let spooled = match heap.available_permits() {
+                    0 => exchange.spool(&batch)?,
+                    _ => None,
+                };
+                let _ = sender.send(match spooled {
+                    Some(frames) => (Parcel::Spooled(frames), None),
+                    None => (Parcel::Batch(batch), heap.clone().acquire_owned().await.ok()),
+                });
+                // A producer that is always ready would keep the consumer from the thread.
+                tokio::task::yield_now().await;
+            }
+            Result::<_>::Ok(())
+        });
+        let failure = stream::once(producer).filter_map(async |joined| {
+            let ended = joined.unwrap_or_else(|error| Err(DataFusionError::ExecutionJoin(Box::new(error))));
+            ended.err().map(Err)
+        });
+        let parcels = UnboundedReceiverStream::new(receiver).map(|(parcel, _room)| Ok(parcel));
+        parcels.chain(failure).boxed()
+    }
+
+    /// `None` if there is no room.
+    fn spool(&self, batch: &RecordBatch) -> Result<Option<Vec<Frame>>> {
+        let put = |frame: &Frame| {
+            let spool = self.spool.as_ref()?;
+            let (header, body) = (spool.put(&frame.header)?, spool.put(&frame.body)?);
+            self.spooled_bytes.fetch_add(frame.bytes() as u64, Relaxed);
+            Some(Frame { header, body })
+        };
+        Ok(frame::encode(batch)?.iter().map(put).collect())
+    }
+
+    /// A partition for a consumer in this process.
+    pub(crate) fn hand_over(self: &Arc<Self>, batches: SendableRecordBatchStream) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        if self.spool.is_none() {
+            return Ok(batches.boxed());
+        }
+        let mut decoder = Decoder::new(&frame::schema_header(&batches.schema()))?;
+        let mut unpack = move |parcel| match parcel {
+            Parcel::Batch(batch) => Ok(Some(batch)),
+            Parcel::Spooled(frames) => frames.into_iter().try_fold(None, |_, frame| decoder.decode(frame)),
+        };
+        Ok(self.run_ahead(batches).try_filter_map(move |parcel| std::future::ready(unpack(parcel))).boxed())
+    }
+}

@@ -1,0 +1,176 @@
+//! A worker's tasks. `datafusion-distributed` keeps its own in a cache that lets
+//! go of them late, and with them of their hash tables; here a task ends with its call.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::prelude::SessionConfig;
+use datafusion_distributed::{DistributedExt, DistributedTaskContext};
+use datafusion_proto::bytes::physical_plan_from_bytes_with_extension_codec;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use nearside_physical_plans::{OperatorCodec, ScanHost};
+use tokio::sync::mpsc::unbounded_channel;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use super::metrics::readings_of;
+use super::{Worker, unavailable};
+use crate::channel::{Channels, Ends, plan_codec};
+use crate::exchange::{Answers, Inbound};
+use crate::protocol::{Assignment, Control, Fetch, Metadata, Report, TaskId};
+use crate::{Fault, settings};
+
+/// A consumer's call may overtake the coordinator's.
+const PLAN_WAIT: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Default)]
+pub(super) struct Tasks(watch::Sender<HashMap<TaskId, Arc<Task>>>);
+
+#[derive(Debug)]
+struct Task {
+    plan: Arc<dyn ExecutionPlan>,
+    context: Arc<TaskContext>,
+    ended: CancellationToken,
+}
+
+impl Task {
+    fn execute(&self, partition: usize) -> Result<SendableRecordBatchStream> {
+        if partition >= self.plan.output_partitioning().partition_count() {
+            return exec_err!("the task has no partition {partition}");
+        }
+        self.plan.execute(partition, self.context.clone())
+    }
+}
+
+/// Ends its task when dropped.
+struct Registered<'a>(&'a Tasks, TaskId);
+
+impl Drop for Registered<'_> {
+    fn drop(&mut self) {
+        let mut removed = None;
+        self.0.0.send_modify(|tasks| removed = tasks.remove(&self.1));
+        removed.inspect(|task| task.ended.cancel());
+    }
+}
+
+impl Tasks {
+    pub(super) fn count(&self) -> usize {
+        self.0.borrow().len()
+    }
+
+    pub(super) async fn none_left(&self) {
+        let _ = self.0.subscribe().wait_for(HashMap::is_empty).await;
+    }
+
+    fn register(&self, id: TaskId, task: Arc<Task>) -> Registered<'_> {
+        self.0.send_modify(|tasks| drop(tasks.insert(id.clone(), task)));
+        Registered(self, id)
+    }
+
+    async fn find(&self, id: &TaskId) -> Result<Arc<Task>> {
+        let mut tasks = self.0.subscribe();
+        let found = tokio::time::timeout(PLAN_WAIT, tasks.wait_for(|tasks| tasks.contains_key(id))).await;
+        let task = found.ok().and_then(|tasks| tasks.ok()?.get(id).cloned());
+        task.ok_or_else(|| exec_datafusion_err!("a worker was asked for a task that it was never given"))
+    }
+}
+
+impl Worker {
+    pub(super) async fn run_task(self: &Arc<Self>, assignment: Assignment, mut inbound: Inbound, answers: Answers) -> Result<()> {
+        let ends = WorkerEnds {
+            worker: self.clone(),
+            url: assignment.worker.parse().map_err(|_| Fault::malformed("a worker's URL"))?,
+        };
+        let config = SessionConfig::new()
+            .with_extension(Arc::new(self.host.clone() as Arc<dyn ScanHost>))
+            .with_extension(Arc::new(DistributedTaskContext {
+                task_index: assignment.task.number as usize,
+                task_count: assignment.task_count as usize,
+            }))
+            .with_distributed_channel_resolver(Channels(Arc::new(ends)));
+        let context = Arc::new(settings::task_context(config, &assignment.settings, self.runtime.clone())?);
+        let (outlet, mut parts) = unbounded_channel();
+        let operators = Arc::new(OperatorCodec::sending_keys_to(outlet));
+        let plan = physical_plan_from_bytes_with_extension_codec(&assignment.plan, &context, &plan_codec(&operators))?;
+        let (awaited, ended) = (operators.awaited(), CancellationToken::new());
+        let task = Arc::new(Task { plan, context, ended });
+        let _registered = self.tasks.register(assignment.task, task.clone());
+
+        loop {
+            let control: Option<Control> = tokio::select! {
+                control = inbound.next() => control?,
+                Some((slot, part)) = parts.recv() => {
+                    answers.send(Control::keys(slot, part).to_flight());
+                    continue;
+                }
+            };
+            match control {
+                None => return Ok(()),
+                Some(Control { finish: true, .. }) => break,
+                Some(Control { keys, .. }) => {
+                    let keys = keys.unwrap_or_default();
+                    let slot = awaited.get(&(keys.slot as usize)).ok_or_else(|| Fault::malformed("a key filter"))?;
+                    slot.receive(keys.bytes.as_deref())?;
+                }
+            }
+        }
+        let usage = {
+            let (mut reported, usage) = (self.reported.lock(), self.usage());
+            usage.combine(std::mem::replace(&mut *reported, usage), u64::saturating_sub)
+        };
+        let operators = assignment.wants_metrics.then(|| readings_of(&task.plan)).unwrap_or_default();
+        let report = Some(Report { usage, operators });
+        answers.send(Control { report, ..Control::default() }.to_flight());
+        Ok(())
+    }
+
+    pub(super) async fn serve_fetch(&self, fetch: Fetch, mut inbound: Inbound, answers: Answers) -> Result<()> {
+        let task = tokio::select! {
+            task = self.tasks.find(&fetch.task) => task?,
+            // The consumer says nothing before the first frame, unless it hangs up.
+            _ = inbound.next::<()>() => return Ok(()),
+        };
+        let partitions = (fetch.first_partition as usize..).take(fetch.partitions as usize);
+        let partitions = partitions.map(|partition| task.execute(partition)).collect::<Result<_>>()?;
+        tokio::select! {
+            sent = self.exchange.send(partitions, fetch.link, inbound, answers.clone()) => sent?,
+            () = task.ended.cancelled() => unavailable(&answers, "its coordinator is gone"),
+        }
+        Ok(())
+    }
+}
+
+/// Where a task finds its inputs.
+struct WorkerEnds {
+    worker: Arc<Worker>,
+    url: Url,
+}
+
+impl Ends for WorkerEnds {
+    fn fetch(
+        &self,
+        producer: &Url,
+        task: TaskId,
+        partitions: Range<usize>,
+        metrics: &ExecutionPlanMetricsSet,
+    ) -> Vec<BoxStream<'static, Result<RecordBatch>>> {
+        if *producer != self.url {
+            return self.worker.exchange.receive(producer.clone(), task, partitions, metrics);
+        }
+        let local = |partition| {
+            let (worker, task) = (self.worker.clone(), task.clone());
+            let batches = async move { worker.exchange.hand_over(worker.tasks.find(&task).await?.execute(partition)?) };
+            stream::once(batches).try_flatten().boxed()
+        };
+        partitions.map(local).collect()
+    }
+}

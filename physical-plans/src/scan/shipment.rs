@@ -1,0 +1,276 @@
+//! Some of a scan's row groups, and all that was decided about it, as a message.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use bytes::Bytes;
+use datafusion::catalog::Session;
+use datafusion::common::{Result, exec_err, not_impl_err};
+use datafusion::execution::object_store::ObjectStoreUrl;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::physical_plan::ExecutionPlan;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::ObjectMeta;
+use object_store::path::Path;
+use prost::Message;
+
+use super::{
+    NearData, NodePlace, ParquetTable, PlannedScan, Push, RowGroup, ScanContext, ScanEstimate,
+    ScanOptions, ScanSource, Snapshot, TableFile, TableFiles,
+};
+use crate::{EncodedFragment, Reduction, Store};
+
+const FOOTERS_AT_ONCE: usize = 32;
+
+/// What a worker has of its own for the scans that it is sent.
+pub trait ScanHost: Debug + Send + Sync {
+    /// Its cache and decompressor.
+    fn context(&self) -> Arc<ScanContext>;
+
+    /// The store at `url`, with the worker's credentials.
+    fn store(&self, url: &ObjectStoreUrl) -> Result<Arc<Store>>;
+
+    /// Its client of a storage node.
+    fn node(&self, place: &NodePlace) -> Result<Arc<dyn NearData>>;
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Shipment {
+    #[prost(bytes = "bytes", tag = "1")]
+    fragment: Bytes,
+    #[prost(string, tag = "2")]
+    store: String,
+    #[prost(string, tag = "3")]
+    pub(super) table: String,
+    #[prost(message, repeated, tag = "4")]
+    files: Vec<File>,
+    #[prost(uint32, tag = "5")]
+    pub(super) partitions: u32,
+    #[prost(uint64, optional, tag = "6")]
+    pub(super) limit: Option<u64>,
+    #[prost(message, repeated, tag = "7")]
+    pub(crate) key_filters: Vec<AwaitedKeys>,
+    #[prost(message, required, tag = "8")]
+    decisions: Decisions,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct File {
+    #[prost(string, tag = "1")]
+    path: String,
+    #[prost(uint64, tag = "2")]
+    size: u64,
+    #[prost(string, optional, tag = "3")]
+    e_tag: Option<String>,
+    #[prost(message, repeated, tag = "4")]
+    partition: Vec<Folder>,
+    #[prost(message, optional, tag = "5")]
+    node: Option<NodePlace>,
+    #[prost(uint32, repeated, tag = "6")]
+    row_groups: Vec<u32>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Folder {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(string, optional, tag = "2")]
+    value: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct AwaitedKeys {
+    #[prost(uint32, tag = "1")]
+    column: u32,
+    #[prost(uint32, tag = "2")]
+    pub(crate) slot: u32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Decisions {
+    /// `None` leaves it to the cost of each row group.
+    #[prost(bool, optional, tag = "1")]
+    is_pushed: Option<bool>,
+    #[prost(double, optional, tag = "2")]
+    ratio: Option<f64>,
+    #[prost(double, repeated, tag = "3")]
+    distinct: Vec<f64>,
+    #[prost(double, tag = "4")]
+    max_reply_share: f64,
+    #[prost(double, optional, tag = "5")]
+    link_rate: Option<f64>,
+    #[prost(uint64, tag = "6")]
+    prefetch_row_groups: u64,
+    #[prost(bool, tag = "7")]
+    exact_node_filter: bool,
+    #[prost(bool, tag = "8")]
+    match_hints: bool,
+}
+
+impl Shipment {
+    pub(super) fn new(
+        source: &ScanSource,
+        groups: &[RowGroup],
+        partitions: usize,
+        limit: Option<usize>,
+    ) -> Result<Self> {
+        let (scan, options) = (source.planned(), source.options());
+        let reduction = source.reduction.as_ref().and_then(Reduction::message);
+        let fragment = EncodedFragment::encode(&scan.fragment, &[], reduction, options.byte_matcher)?;
+        let files = groups.chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file));
+        let key_filters = source.slots.iter().map(|(column, slot)| AwaitedKeys {
+            column: *column as u32,
+            slot: slot.number() as u32,
+        });
+        let (is_pushed, ratio) = match scan.push {
+            Push::Never => (Some(false), None),
+            Push::Always => (Some(true), None),
+            Push::IfCheaper { ratio } => (None, ratio),
+        };
+        Ok(Self {
+            fragment: fragment.bytes().clone(),
+            store: scan.snapshot.store.url.to_string(),
+            table: scan.table.files.location().to_owned(),
+            files: files.map(File::of).collect(),
+            partitions: partitions as u32,
+            limit: limit.map(|rows| rows as u64),
+            key_filters: key_filters.collect(),
+            decisions: Decisions {
+                is_pushed,
+                ratio,
+                distinct: scan.estimate.distinct.clone(),
+                max_reply_share: options.max_reply_share,
+                link_rate: options.link_rate,
+                prefetch_row_groups: options.prefetch_row_groups as u64,
+                exact_node_filter: options.exact_node_filter,
+                match_hints: options.match_hints,
+            },
+        })
+    }
+
+    /// The columns that it yields.
+    pub(super) fn output(&self) -> Result<SchemaRef> {
+        let output = EncodedFragment::new(self.fragment.clone()).decode()?.fragment.output;
+        let width = output.fields().len();
+        let is_output = |keys: &AwaitedKeys| (keys.column as usize) < width;
+        if self.partitions == 0
+            || self.decisions.distinct.len() != width
+            || !self.key_filters.iter().all(is_output)
+        {
+            return exec_err!("a scan is malformed");
+        }
+        Ok(output)
+    }
+
+    /// Reads the footers, at the versions that the coordinator saw. `slots` are those of `key_filters`.
+    pub(super) async fn open(
+        &self,
+        host: &dyn ScanHost,
+        slots: &[Arc<crate::KeySlot>],
+    ) -> Result<ScanSource> {
+        let store = host.store(&ObjectStoreUrl::parse(&self.store)?)?;
+        let opening: Vec<_> = (self.files.iter())
+            .map(|file| file.open(host, &store, &self.table))
+            .collect();
+        let files: Vec<_> = stream::iter(opening).buffered(FOOTERS_AT_ONCE).try_collect().await?;
+        let mut groups = vec![];
+        for (file, named) in files.iter().zip(&self.files) {
+            for &index in &named.row_groups {
+                groups.push(RowGroup::new(file.clone(), index as usize)?);
+            }
+        }
+
+        let (decoded, decisions) = (EncodedFragment::new(self.fragment.clone()).decode()?, &self.decisions);
+        let (fragment, snapshot) = (Arc::new(decoded.fragment), Arc::new(Snapshot { store, files }));
+        let files = Arc::new(NamedFiles(self.table.clone(), snapshot.clone()));
+        let mut source = ScanSource::new(PlannedScan {
+            table: ParquetTable::new(fragment.schema.clone(), files, host.context()),
+            snapshot,
+            projection: Some(fragment.projection.clone()),
+            fragment: fragment.clone(),
+            groups: groups.into(),
+            push: match decisions.is_pushed {
+                Some(false) => Push::Never,
+                Some(true) => Push::Always,
+                None => Push::IfCheaper { ratio: decisions.ratio },
+            },
+            options: ScanOptions {
+                max_reply_share: decisions.max_reply_share,
+                link_rate: decisions.link_rate,
+                prefetch_row_groups: decisions.prefetch_row_groups as usize,
+                byte_matcher: decoded.byte_matcher,
+                exact_node_filter: decisions.exact_node_filter,
+                match_hints: decisions.match_hints,
+            },
+            estimate: ScanEstimate {
+                distinct: decisions.distinct.clone(),
+                ..ScanEstimate::default()
+            },
+            explanation: String::new(),
+        });
+        let columns = self.key_filters.iter().map(|keys| keys.column as usize);
+        source.slots = columns.zip(slots.iter().cloned()).collect();
+        let reduction = decoded.reduction.map(|steps| Reduction::from_message(fragment, steps));
+        source.reduction = reduction.transpose()?;
+        Ok(source)
+    }
+}
+
+impl File {
+    /// `groups` are of one file, and there is one at least.
+    fn of(groups: &[RowGroup]) -> Self {
+        let (file, meta) = (groups[0].file(), groups[0].data().meta());
+        let folders = file.partition.iter().cloned();
+        Self {
+            path: meta.location.to_string(),
+            size: meta.size,
+            e_tag: meta.e_tag.clone(),
+            partition: folders.map(|(name, value)| Folder { name, value }).collect(),
+            node: file.node.as_ref().map(|node| node.place()),
+            row_groups: groups.iter().map(|group| group.index as u32).collect(),
+        }
+    }
+
+    async fn open(&self, host: &dyn ScanHost, store: &Arc<Store>, table: &str) -> Result<Arc<TableFile>> {
+        let meta = ObjectMeta {
+            location: Path::parse(&self.path)?,
+            last_modified: Default::default(),
+            size: self.size,
+            e_tag: self.e_tag.clone(),
+            version: None,
+        };
+        let folders = self.partition.iter().cloned();
+        Ok(Arc::new(TableFile {
+            data: host.context().open(store, meta, table).await?,
+            partition: folders.map(|folder| (folder.name, folder.value)).collect(),
+            node: self.node.as_ref().map(|place| host.node(place)).transpose()?,
+        }))
+    }
+}
+
+/// A table's location, and those of its files that the coordinator named.
+#[derive(Debug)]
+struct NamedFiles(String, Arc<Snapshot>);
+
+#[async_trait]
+impl TableFiles for NamedFiles {
+    fn location(&self) -> &str {
+        &self.0
+    }
+
+    async fn snapshot(&self, _: &dyn Session) -> Result<Arc<Snapshot>> {
+        Ok(self.1.clone())
+    }
+
+    async fn insert(
+        &self,
+        _: &dyn Session,
+        _: SchemaRef,
+        _: Arc<dyn ExecutionPlan>,
+        _: InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        not_impl_err!("a worker does not write to {}", self.0)
+    }
+}
