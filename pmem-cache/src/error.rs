@@ -8,7 +8,7 @@ use crate::Label;
 /// The result of a cache operation.
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Why a cache operation failed.
+/// Why a cache operation failed, or a spool cannot be opened.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each message explains its variant and fields")]
@@ -58,6 +58,12 @@ pub enum Error {
 
     #[error("the cache at {path} is open in too many processes")]
     TooManyProcesses { path: PathBuf },
+
+    #[error("the device {path} cannot hold a cache while a spool is using it")]
+    DeviceHasSpool { path: PathBuf },
+
+    #[error("cannot open the spool at {path}: {cause}")]
+    Spool { path: PathBuf, cause: io::Error },
 }
 
 /// Turns an I/O error into one that says what was being done, and where.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use crate::device::{self, SpoolLock};
 use crate::error::Context;
 use crate::medium::{self, os};
 use crate::pool::layout::{Layout, PAGE};
@@ -101,31 +102,26 @@ fn open_file(path: &Path) -> Result<Session> {
 
 /// A device is formatted only if it starts with zeros, so nobody's data is lost.
 fn open_device(path: &Path, wanted: Layout, size_was_given: bool) -> Result<Session> {
-    const MUST_BE_BLANK: usize = 2 << 20;
     let _lock = OpeningLock::take(path)?;
     let file = File::options()
         .read(true)
         .write(true)
         .open(path)
         .context("open", path)?;
+    if SpoolLock::is_taken(&file) {
+        return Err(Error::DeviceHasSpool {
+            path: path.to_owned(),
+        });
+    }
     let mapping = medium::map(&file, true).context("map", path)?;
-    let memory = mapping.memory();
-    let byte_at = |offset: usize| {
-        // SAFETY: the offset is within the mapping, and no reference is made to bytes that others change.
-        (offset < memory.len()).then(|| unsafe { memory.cast::<u8>().add(offset).read_volatile() })
-    };
-
-    if (0..MUST_BE_BLANK).map_while(byte_at).all(|byte| byte == 0) {
+    if device::is_blank(&*mapping) {
         let zeros = vec![0; wanted.fixed_tables().end as usize];
         for contents in [&zeros[..], &header::new_page(&wanted)] {
             // SAFETY: a blank device has no users, and the layout fits it.
             unsafe { mapping.write(0, &[contents]) }.context("create", path)?;
         }
     }
-    let layout = header::identify(
-        &std::array::from_fn(|offset| byte_at(offset).unwrap_or(0)),
-        path,
-    )?;
+    let layout = header::identify(&device::first_page(&*mapping), path)?;
     let differs = size_was_given && layout.size != wanted.size;
     let session = Session::begin(Pool::new(path, file, layout, mapping)?)?;
     Ok(if differs {
@@ -199,11 +195,12 @@ impl Drop for Draft {
     }
 }
 
-/// Lets one process at a time decide whether a pool must be created or resized.
-struct OpeningLock(File);
+/// Lets one process at a time decide whether a pool must be created or resized,
+/// or whether a device is free.
+pub(crate) struct OpeningLock(File);
 
 impl OpeningLock {
-    fn take(path: &Path) -> Result<OpeningLock> {
+    pub(crate) fn take(path: &Path) -> Result<OpeningLock> {
         let file = File::open(path).context("open", path)?;
         wait_for_lock(path, || match file.try_lock() {
             Ok(()) => Ok(true),

@@ -4,6 +4,7 @@
 //! On persistent memory the pool is mapped and flushed through libpmem.
 //! Elsewhere it is an ordinary mapped file with the same format, which
 //! `docs/pool-format.md` describes. A hit returns the pool's own memory.
+//! A [`Spool`] is scratch space on the same media.
 //!
 //! ```
 //! use bytes::Bytes;
@@ -22,6 +23,7 @@
 //! ```
 
 mod cache;
+mod device;
 mod entry;
 mod error;
 mod folder;
@@ -36,6 +38,7 @@ mod power_cut;
 mod queue;
 mod report;
 mod space;
+mod spool;
 mod store;
 mod usage;
 mod writer;
@@ -45,3 +48,4 @@ pub use error::{Error, Result};
 pub use key::{Key, Label};
 pub use medium::{Medium, Probe, probe};
 pub use report::{LabelStatus, Status, Verification};
+pub use spool::Spool;

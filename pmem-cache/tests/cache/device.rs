@@ -1,20 +1,16 @@
 //! A pool on a devdax device, which has no file system.
 
-use std::env;
 use std::fs::File;
-use std::path::PathBuf;
 
 use memmap2::MmapOptions;
 use nearside_pmem_cache::{Cache, Error, Medium, Options, probe};
 
-use crate::support::{KIB, MIB, key, label, pass, value};
+use crate::support::{KIB, MIB, dax_device, key, label, pass, value};
 
 #[test]
 #[ignore = "needs libpmem and a blank devdax device in TEST_DAX_DEVICE, as in .ci/guest"]
 fn dax_device_is_formatted_only_if_blank_and_is_shared() {
-    let device = PathBuf::from(
-        env::var_os("TEST_DAX_DEVICE").expect("TEST_DAX_DEVICE names a devdax device"),
-    );
+    let (device, _turn) = dax_device();
     assert_eq!(probe(&device).medium, Medium::Dax);
     let file = File::options()
         .read(true)

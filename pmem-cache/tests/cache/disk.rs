@@ -6,12 +6,12 @@ use std::{env, fs};
 
 use nearside_pmem_cache::{Cache, Error, Options, probe};
 
-use crate::support::{KIB, MIB, Site, key, label, pass, value, warnings};
+use crate::support::{KIB, MIB, Site, key, label, pass, small_dax_turn, value, warnings};
 
-struct Tmpfs(Site);
+pub(crate) struct Tmpfs(pub(crate) Site);
 
 impl Tmpfs {
-    fn mount(options: &str) -> Tmpfs {
+    pub(crate) fn mount(options: &str) -> Tmpfs {
         let site = Site::on_file("");
         let mount = Command::new("mount")
             .args(["-t", "tmpfs", "-o", options, "tmpfs"])
@@ -37,6 +37,7 @@ fn root_a_disk_that_fills_up_warns_once() {
 #[test]
 #[ignore = "needs libpmem and a 32 MiB DAX file system in TEST_SMALL_DAX_DIR, as in .ci/guest"]
 fn dax_memory_that_fills_up_warns_once() {
+    let _turn = small_dax_turn();
     fill_up(&Site::on_dax("TEST_SMALL_DAX_DIR", ""));
 }
 

@@ -1,7 +1,8 @@
 //! The cache through its public interface.
 //!
-//! The conformance suite runs on both media. Tests named `dax_` need persistent
-//! memory and those named `root_` mount file systems: `.ci/guest` provides both.
+//! The conformance suite runs on both media, and the spool's on a device too.
+//! Tests named `dax_` need persistent memory and those named `root_` mount file
+//! systems: `.ci/guest` provides both.
 
 mod damage;
 mod device;
@@ -10,6 +11,7 @@ mod format;
 mod opening;
 mod processes;
 mod replacement;
+mod spool;
 mod support;
 mod values;
 

@@ -4,7 +4,7 @@ use std::env;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use nearside_pmem_cache::{Cache, Key, Label, LabelStatus, Medium, Options};
@@ -73,6 +73,20 @@ impl Site {
         let file = File::options().write(true).open(self.pool()).unwrap();
         file.write_all_at(bytes, offset).unwrap();
     }
+}
+
+/// The one devdax device, for one test at a time, which must leave it blank.
+pub(crate) fn dax_device() -> (PathBuf, MutexGuard<'static, ()>) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let device = env::var_os("TEST_DAX_DEVICE").expect("TEST_DAX_DEVICE names a devdax device");
+    let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    (device.into(), turn)
+}
+
+/// Held by the one test at a time that fills `TEST_SMALL_DAX_DIR`.
+pub(crate) fn small_dax_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) fn key(number: u64) -> Key {
