@@ -30,6 +30,9 @@ fn check(status: libc::c_int) -> io::Result<()> {
 
 /// Gives `range` disk blocks, without which a store through a mapping is SIGBUS on a full disk.
 pub(crate) fn allocate_blocks(file: &File, range: Range<u64>, file_size: u64) -> io::Result<()> {
+    if range.is_empty() {
+        return Ok(());
+    }
     let start = range.start / BLOCK_UNIT * BLOCK_UNIT;
     let end = range.end.next_multiple_of(BLOCK_UNIT).min(file_size);
     match platform::allocate(file, start..end) {
