@@ -33,7 +33,9 @@ impl Builder {
         };
         let transport = match self.transport.fabric(self.rdma) {
             Ok(fabric) => finding("transport", "rdma", &fabric.describe()),
-            Err(reason) if self.transport == crate::Transport::Rdma => finding("transport", "none", &reason),
+            Err(reason) if self.transport == crate::Transport::Rdma => {
+                finding("transport", "none", &reason)
+            }
             Err(reason) => finding("transport", "tcp", &reason),
         };
         vec![

@@ -5,11 +5,11 @@ use std::error::Error as StdError;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use nearside_flight_shuffle::{Code, Fault};
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::parquet::errors::ParquetError;
 use datafusion::sql::sqlparser::parser::ParserError;
+use nearside_flight_shuffle::{Code, Fault};
 
 /// The result of a call into Nearside.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -108,7 +108,10 @@ impl Error {
 
 fn from_fault(fault: &Fault) -> Error {
     let kind = CODES.iter().find(|(_, code)| *code == fault.kind());
-    Error::new(kind.map_or(ErrorKind::Other, |(kind, _)| *kind), fault.to_string())
+    Error::new(
+        kind.map_or(ErrorKind::Other, |(kind, _)| *kind),
+        fault.to_string(),
+    )
 }
 
 impl From<Error> for DataFusionError {

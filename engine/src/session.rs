@@ -7,9 +7,9 @@ use std::sync::Arc;
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use nearside_flight_shuffle::{Cluster, Exchange, Host};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use futures::future::try_join_all;
+use nearside_flight_shuffle::{Cluster, Exchange, Host};
 use nearside_physical_plans::ScanContext;
 
 use crate::caching::CacheTable;
@@ -83,7 +83,11 @@ impl Nearside {
     /// Where the session's data has come from so far.
     pub fn statistics(&self) -> Statistics {
         let workers = self.shared.cluster.as_ref().map(|cluster| cluster.usage());
-        let usage = self.shared.lake.usage().combine(workers.unwrap_or_default(), u64::saturating_add);
+        let usage = self
+            .shared
+            .lake
+            .usage()
+            .combine(workers.unwrap_or_default(), u64::saturating_add);
         Statistics {
             storage_bytes: usage.storage_bytes,
             storage_requests: usage.storage_requests,
@@ -143,7 +147,8 @@ impl Builder {
                 .execution
                 .target_partitions = threads.max(1);
         }
-        let session = cluster::install(session, self.pushdown, cluster.clone()).with_runtime_env(runtime)
+        let session = cluster::install(session, self.pushdown, cluster.clone())
+            .with_runtime_env(runtime)
             .with_table_factory("PARQUET".to_owned(), Arc::new(ParquetFactory(lake.clone())));
 
         let context = SessionContext::new_with_state(session.build());
@@ -166,9 +171,21 @@ impl Builder {
     }
 
     /// The stores and the cache, and `base` with them and the limits in it.
-    pub(crate) fn lake_and_runtime(&self, base: &RuntimeEnv, confinement: Option<Confinement>) -> Result<(Arc<Lake>, Arc<RuntimeEnv>)> {
-        let stores = Arc::new(Stores::new(self, base.object_store_registry.clone(), confinement)?);
-        let lake = Lake::new(stores.clone(), ScanContext::new(self.pool_or_warning()), self.max_staleness);
+    pub(crate) fn lake_and_runtime(
+        &self,
+        base: &RuntimeEnv,
+        confinement: Option<Confinement>,
+    ) -> Result<(Arc<Lake>, Arc<RuntimeEnv>)> {
+        let stores = Arc::new(Stores::new(
+            self,
+            base.object_store_registry.clone(),
+            confinement,
+        )?);
+        let lake = Lake::new(
+            stores.clone(),
+            ScanContext::new(self.pool_or_warning()),
+            self.max_staleness,
+        );
 
         // DataFusion's own listings would otherwise never expire.
         let mut runtime = RuntimeEnvBuilder::from_runtime_env(base)

@@ -81,7 +81,10 @@ impl Builder {
     pub(crate) async fn serve(self, address: &str, routes: Routes) -> Result<Server> {
         let address = address.to_owned();
         let starting = async move { Server::start(&address, &self.security, routes).await };
-        let server = io_runtime()?.spawn(starting).await.map_err(std::io::Error::from)?;
+        let server = io_runtime()?
+            .spawn(starting)
+            .await
+            .map_err(std::io::Error::from)?;
         server.map_err(|error| Error::configuration(error.to_string()))
     }
 }

@@ -78,7 +78,9 @@ impl WorkerChannel for Channel {
         _: &Arc<TaskContext>,
     ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
         let partitions = request.target_partition_start..request.target_partition_end;
-        Ok(self.0.fetch(&self.1, request.task_key.into(), partitions, &metrics))
+        Ok(self
+            .0
+            .fetch(&self.1, request.task_key.into(), partitions, &metrics))
     }
 
     /// A worker answers no call of another version.

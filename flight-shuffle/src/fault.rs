@@ -43,7 +43,10 @@ impl Fault {
         let address = worker.authority();
         Self {
             lost: Some(worker.to_string()),
-            ..Self::new(Code::Unavailable, format!("the worker {address} was lost ({cause})"))
+            ..Self::new(
+                Code::Unavailable,
+                format!("the worker {address} was lost ({cause})"),
+            )
         }
     }
 
@@ -75,7 +78,8 @@ impl Fault {
     /// The fault that `error` wraps, if it wraps one.
     pub(crate) fn within(error: &DataFusionError) -> Option<&Self> {
         let first: &(dyn Error + 'static) = error;
-        std::iter::successors(Some(first), |&error| error.source()).find_map(|error| error.downcast_ref())
+        std::iter::successors(Some(first), |&error| error.source())
+            .find_map(|error| error.downcast_ref())
     }
 }
 
@@ -95,7 +99,13 @@ impl From<Fault> for DataFusionError {
 
 impl From<Fault> for Status {
     fn from(mut fault: Fault) -> Self {
-        fault.message.truncate(fault.message.floor_char_boundary(MOST_MESSAGE_BYTES));
-        Self::with_details(fault.kind(), fault.message.clone(), fault.encode_to_vec().into())
+        fault
+            .message
+            .truncate(fault.message.floor_char_boundary(MOST_MESSAGE_BYTES));
+        Self::with_details(
+            fault.kind(),
+            fault.message.clone(),
+            fault.encode_to_vec().into(),
+        )
     }
 }

@@ -21,7 +21,8 @@ use crate::{Code, Fault};
 /// How plans name a worker: one address, and as its path the name that its certificate has.
 pub(crate) fn url_of(address: SocketAddr, host: &str) -> Result<Url, Fault> {
     let url = format!("grpc://{address}/{}", host.trim_matches(['[', ']']));
-    url.parse().map_err(|_| Fault::malformed(&format!("the worker address {address}")))
+    url.parse()
+        .map_err(|_| Fault::malformed(&format!("the worker address {address}")))
 }
 
 #[derive(Debug)]
@@ -86,15 +87,21 @@ impl Peers {
         }
     }
 
-    pub(crate) async fn call(&self, worker: &Url, purpose: Purpose) -> Result<(Requests, Replies), Fault> {
+    pub(crate) async fn call(
+        &self,
+        worker: &Url,
+        purpose: Purpose,
+    ) -> Result<(Requests, Replies), Fault> {
         let call = Call {
             version: version(),
             purpose: Some(purpose),
         };
-        let first = FlightData::new().with_descriptor(FlightDescriptor::new_cmd(call.encode_to_vec()));
+        let first =
+            FlightData::new().with_descriptor(FlightDescriptor::new_cmd(call.encode_to_vec()));
         let (requests, later) = unbounded_channel();
         let outgoing = stream::iter([first]).chain(UnboundedReceiverStream::new(later));
-        let mut client = FlightServiceClient::new(self.channel(worker)?).max_decoding_message_size(MOST_MESSAGE_BYTES);
+        let mut client = FlightServiceClient::new(self.channel(worker)?)
+            .max_decoding_message_size(MOST_MESSAGE_BYTES);
         match client.do_exchange(outgoing).await {
             Ok(response) => {
                 let (worker, messages) = (worker.clone(), response.into_inner());
@@ -118,8 +125,9 @@ impl Peers {
             return Ok(channel.clone());
         }
         let name = worker.path().trim_start_matches('/');
-        let channel = nearside_rpc::connect_as(worker.authority(), Some(name), &self.security, &self.io)
-            .map_err(|error| Fault::new(Code::InvalidArgument, error.to_string()))?;
+        let channel =
+            nearside_rpc::connect_as(worker.authority(), Some(name), &self.security, &self.io)
+                .map_err(|error| Fault::new(Code::InvalidArgument, error.to_string()))?;
         channels.insert(worker.clone(), channel.clone());
         Ok(channel)
     }

@@ -21,8 +21,11 @@ const SENT: [&str; 4] = [
 ];
 
 /// Has the functions that every worker has.
-pub(crate) static STOCK: LazyLock<Arc<TaskContext>> =
-    LazyLock::new(|| SessionStateBuilder::new_with_default_features().build().task_ctx());
+pub(crate) static STOCK: LazyLock<Arc<TaskContext>> = LazyLock::new(|| {
+    SessionStateBuilder::new_with_default_features()
+        .build()
+        .task_ctx()
+});
 
 /// Those that differ from the defaults.
 pub(crate) fn changed(options: &ConfigOptions) -> Vec<Setting> {
@@ -34,7 +37,12 @@ pub(crate) fn changed(options: &ConfigOptions) -> Vec<Setting> {
     entries
         .filter(|entry| SENT.iter().any(|group| entry.key.starts_with(group)))
         .filter(|entry| DEFAULTS.get(&entry.key) != Some(&entry.value))
-        .filter_map(|entry| Some(Setting { value: entry.value?, key: entry.key }))
+        .filter_map(|entry| {
+            Some(Setting {
+                value: entry.value?,
+                key: entry.key,
+            })
+        })
         .collect()
 }
 
@@ -53,7 +61,8 @@ pub(crate) fn task_context(
         config.options_mut().set(key, value)?;
     }
     let scalars = STOCK.scalar_functions().iter();
-    let scalars = scalars.map(|(name, function)| (name.clone(), configured(function, config.options())));
+    let scalars =
+        scalars.map(|(name, function)| (name.clone(), configured(function, config.options())));
     let scalars = scalars.collect();
     Ok(TaskContext::new(
         None,

@@ -231,6 +231,9 @@ impl NearData for PrefixNode {
     }
 
     fn place(&self) -> nearside_physical_plans::NodePlace {
-        nearside_physical_plans::NodePlace { address: self.client.address.clone(), prefix: self.prefix.to_string() }
+        nearside_physical_plans::NodePlace {
+            address: self.client.address.clone(),
+            prefix: self.prefix.to_string(),
+        }
     }
 }

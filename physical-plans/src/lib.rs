@@ -30,10 +30,10 @@ pub use parquet_file::{DataFile, Store};
 pub use pass_through::{PassThrough, Stage};
 pub use reduction::{NodeResults, Reduction};
 pub use scan::{
-    ColumnProfile, Fragment, NearData, NodePlace, ScanHost, ShippedScan, ParquetTable, PartitionValues, PlannedScan, Push, Responder,
-    RowGroup, ScanContext, ScanEstimate, ScanOptions, ScanSource, Snapshot, Spread, TableFile,
-    TableFiles,
+    ColumnProfile, Fragment, NearData, NodePlace, ParquetTable, PartitionValues, PlannedScan, Push,
+    Responder, RowGroup, ScanContext, ScanEstimate, ScanHost, ScanOptions, ScanSource, ShippedScan,
+    Snapshot, Spread, TableFile, TableFiles,
 };
-pub use task_count::TaskCount;
 pub use shared::{SharedExec, SharedTable};
+pub use task_count::TaskCount;
 pub use wire::{EncodedFragment, OperatorCodec, Question};

@@ -18,7 +18,10 @@ impl ConfigExtension for TaskCount {
 impl TaskCount {
     /// How many partitions a stage has in all its tasks.
     pub fn partitions(config: &ConfigOptions) -> usize {
-        let tasks = config.extensions.get::<Self>().map_or(1, |count| count.tasks);
+        let tasks = config
+            .extensions
+            .get::<Self>()
+            .map_or(1, |count| count.tasks);
         tasks * config.execution.target_partitions
     }
 }

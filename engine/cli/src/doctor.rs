@@ -8,7 +8,9 @@ use crate::options::DoctorOptions;
 use crate::output::text_column;
 
 pub(crate) fn run(options: &DoctorOptions) -> Result<()> {
-    let builder = options.security.apply(options.transport.apply(Nearside::builder()))?;
+    let builder = options
+        .security
+        .apply(options.transport.apply(Nearside::builder()))?;
     let findings = options.cache.apply(builder).diagnose();
     options.format.print(&RecordBatch::try_from_iter([
         ("part", text_column(&findings, |finding| finding.part)),

@@ -28,22 +28,30 @@ pub(crate) async fn storage(options: &StorageOptions) -> Result<()> {
 }
 
 pub(crate) async fn worker(options: &WorkerOptions) -> Result<()> {
-    let builder = options.security.apply(options.transport.apply(Nearside::builder()))?;
+    let builder = options
+        .security
+        .apply(options.transport.apply(Nearside::builder()))?;
     let mut builder = options.cache.apply(options.resources.apply(builder));
     if let Some(dir) = &options.spool_dir {
-        builder = builder.with_spool_dir(dir).with_spool_size(options.spool_size);
+        builder = builder
+            .with_spool_dir(dir)
+            .with_spool_size(options.spool_size);
     }
     if let Some(name) = &options.worker_name {
         builder = builder.with_worker_name(name);
     }
     let stop = Stop::catch()?;
     let worker = builder.worker(&options.listen).await?;
-    stop.announce_and_wait(worker.address(), worker.shutdown()).await
+    stop.announce_and_wait(worker.address(), worker.shutdown())
+        .await
 }
 
 pub(crate) async fn serve(options: &ServeOptions) -> Result<()> {
     let security = options.security.settings()?;
-    let builder = options.cluster.apply(Nearside::builder()).with_security(security.clone());
+    let builder = options
+        .cluster
+        .apply(Nearside::builder())
+        .with_security(security.clone());
     let mut builder = options.cache.apply(options.resources.apply(builder));
     if let Some(folder) = dirs::data_dir() {
         builder = builder.with_catalog(folder.join("nearside").join("catalog.json"));

@@ -15,7 +15,11 @@ use nearside_optimizer_rules::{Options, Pushdown, plan_scans};
 type Planner = Arc<dyn QueryPlanner + Send + Sync>;
 
 /// Adds Nearside's rules and planner to `session`, and above them the workers if there are any.
-pub(crate) fn install(mut session: SessionStateBuilder, pushdown: Pushdown, cluster: Option<Arc<Cluster>>) -> SessionStateBuilder {
+pub(crate) fn install(
+    mut session: SessionStateBuilder,
+    pushdown: Pushdown,
+    cluster: Option<Arc<Cluster>>,
+) -> SessionStateBuilder {
     let stock = || SessionStateBuilder::new().build().query_planner().clone();
     let embedders = session.query_planner().clone();
     let mut session = nearside_optimizer_rules::install(session, pushdown);
@@ -23,7 +27,11 @@ pub(crate) fn install(mut session: SessionStateBuilder, pushdown: Pushdown, clus
         return session;
     };
     let unshared = embedders.unwrap_or_else(stock);
-    session.with_query_planner(Arc::new(ClusterPlanner { cluster, local, unshared }))
+    session.with_query_planner(Arc::new(ClusterPlanner {
+        cluster,
+        local,
+        unshared,
+    }))
 }
 
 #[derive(Debug)]
@@ -35,7 +43,11 @@ struct ClusterPlanner {
 
 #[async_trait]
 impl QueryPlanner for ClusterPlanner {
-    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         let Some(state) = session.as_any().downcast_ref::<SessionState>() else {
             return self.local.create_physical_plan(plan, session).await;
         };

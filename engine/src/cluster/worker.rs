@@ -55,14 +55,31 @@ impl Builder {
     /// `address` may have port 0. One that is not on loopback needs a
     /// [`Security`](crate::Security) with a token and TLS, or one marked insecure.
     pub async fn worker(self, address: &str) -> Result<Worker> {
-        let spool = self.spool_dir.as_ref().map(|dir| Spool::open(dir, self.spool_size.unwrap_or(DEFAULT_SPOOL_BYTES)));
-        let spool = spool.transpose().map_err(|error| Error::configuration(error.to_string()))?;
+        let spool = self
+            .spool_dir
+            .as_ref()
+            .map(|dir| Spool::open(dir, self.spool_size.unwrap_or(DEFAULT_SPOOL_BYTES)));
+        let spool = spool
+            .transpose()
+            .map_err(|error| Error::configuration(error.to_string()))?;
         let exchange = Exchange::new(self.security.clone(), self.transport, self.rdma, spool)?;
         let (lake, runtime) = self.lake_and_runtime(&RuntimeEnv::default(), None)?;
-        let threads = self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-        let tasks = shuffle::Worker::new(lake.clone(), exchange, runtime, threads, self.worker_name.clone());
+        let threads = self
+            .threads
+            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let tasks = shuffle::Worker::new(
+            lake.clone(),
+            exchange,
+            runtime,
+            threads,
+            self.worker_name.clone(),
+        );
         let server = self.serve(address, tasks.routes()).await?;
-        Ok(Worker { server, tasks, lake })
+        Ok(Worker {
+            server,
+            tasks,
+            lake,
+        })
     }
 }
 

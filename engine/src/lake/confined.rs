@@ -138,7 +138,9 @@ impl ObjectStore for Confined {
             Ok(store) => {
                 // A cache or a worker could serve a listed file without this store being asked for it.
                 let confined = self.clone();
-                let is_inside = move |object: &ObjectMeta| std::future::ready(confined.at(&object.location).is_ok());
+                let is_inside = move |object: &ObjectMeta| {
+                    std::future::ready(confined.at(&object.location).is_ok())
+                };
                 store.list(prefix).try_filter(is_inside).boxed()
             }
             Err(refusal) => stream::iter([Err(refusal)]).boxed(),

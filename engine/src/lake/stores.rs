@@ -67,7 +67,7 @@ impl Stores {
             confinement: confinement.map(Arc::new),
             traffic,
             opened: Mutex::default(),
-named_nodes: Mutex::default(),
+            named_nodes: Mutex::default(),
             nodes,
         })
     }

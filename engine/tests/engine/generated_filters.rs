@@ -17,8 +17,8 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
 use crate::lake::{Lake, groups_of, parquet, stock};
-use crate::paths::Paths;
-use crate::query::{collect, lines};
+use crate::paths::{Path, Paths};
+use crate::query::{collect, lines, sorted_lines};
 
 const ROWS: usize = 21_000;
 /// Two whole slices and a part of one, and then a short row group.
@@ -270,7 +270,10 @@ async fn compare(seed: u64, layout: WriterPropertiesBuilder) {
     paths
         .run_all(&compared, &|position, path, found, read| {
             let (sql, expected) = (compared[position], &answers[position]);
-            if let Some(difference) = difference(found, expected) {
+            // Workers do not keep the file's order.
+            let is_reordered =
+                path == Path::Workers && sorted_lines(found) == sorted_lines(expected);
+            if let Some(difference) = difference(found, expected).filter(|_| !is_reordered) {
                 faults
                     .lock()
                     .push(format!("{sql} on {path:?}: {difference}"));

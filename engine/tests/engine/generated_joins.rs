@@ -7,7 +7,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
-use crate::lake::{Lake, groups_of, url_of, without_cache};
+use crate::lake::{Lake, Workers, groups_of, url_of, without_cache};
 use crate::query::{explain, open, rows, run, sorted_lines};
 
 /// Rows, and the types of the integer and the decimal key.
@@ -242,7 +242,7 @@ async fn set(session: &Nearside, prefix: &str, settings: &[&str]) {
 }
 
 /// `NEARSIDE_TEST_QUERIES` makes the search longer.
-async fn compare(seed: u64, threads: usize) {
+async fn compare(seed: u64, threads: usize, workers: Option<Workers>) {
     let queries = std::env::var("NEARSIDE_TEST_QUERIES").map_or(200, |n| n.parse().unwrap());
     let lake = tables().await;
     let node = lake.node().await;
@@ -253,7 +253,10 @@ async fn compare(seed: u64, threads: usize) {
         .with_pushdown(Pushdown::Always);
     let mut sessions = vec![];
     for settings in [lake.uncached(), lake.caching(), pushing, lake.caching()] {
-        sessions.push(open(settings.with_threads(threads)).await);
+        sessions.push(match &workers {
+            Some(workers) => workers.session(settings).await,
+            None => open(settings.with_threads(threads)).await,
+        });
     }
     // Small batches, and DataFusion's partitioned joins where we keep its choice.
     let partitioned = [
@@ -297,6 +300,7 @@ async fn compare(seed: u64, threads: usize) {
             ("rows", !is_trivial),
             ("key filters", plan.contains("KeyFilterExec")),
             ("shared", plan.contains("SharedExec")),
+            ("distributed", plan.contains("DistributedExec")),
             (
                 "reordered",
                 joins(&plan) != joins(&explain(&reference, &sql).await),
@@ -310,7 +314,11 @@ async fn compare(seed: u64, threads: usize) {
         ("compared", 90),
         ("rows", 50),
         ("key filters", 50),
-        ("shared", 3),
+        if workers.is_some() {
+            ("distributed", 80)
+        } else {
+            ("shared", 3)
+        },
         ("reordered", 25),
     ] {
         assert!(
@@ -332,10 +340,21 @@ fn joins(plan: &str) -> Vec<&str> {
 
 #[tokio::test]
 async fn in_one_partition() {
-    compare(1, 1).await;
+    compare(1, 1, None).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn in_four_partitions() {
-    compare(2, 4).await;
+    compare(2, 4, None).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn on_three_workers() {
+    let caches = [(); 3].map(|()| Lake::new());
+    compare(
+        3,
+        2,
+        Some(Workers::start(3, |number| caches[number].pool()).await),
+    )
+    .await;
 }

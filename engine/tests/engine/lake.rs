@@ -7,10 +7,11 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use nearside::{Builder, Nearside, StorageNode};
+use futures::future::try_join_all;
+use nearside::{Builder, Nearside, StorageNode, Worker};
 use tempfile::TempDir;
 
-use crate::query::collect;
+use crate::query::{collect, open, rows};
 
 pub(crate) const MIB: u64 = 1 << 20;
 
@@ -121,4 +122,22 @@ pub(crate) fn stock() -> SessionContext {
 
 pub(crate) async fn stock_rows(query: &str) -> RecordBatch {
     collect(stock().sql(query).await.unwrap()).await.unwrap()
+}
+
+/// Workers in this process. They stop when dropped.
+pub(crate) struct Workers(pub(crate) Vec<Worker>);
+
+impl Workers {
+    pub(crate) async fn start(count: usize, settings: impl Fn(usize) -> Builder) -> Self {
+        let starting = (0..count).map(|number| settings(number).worker("127.0.0.1:0"));
+        Self(try_join_all(starting).await.unwrap())
+    }
+
+    /// A session that sends them every query, however small.
+    pub(crate) async fn session(&self, settings: Builder) -> Nearside {
+        let addresses = self.0.iter().map(|worker| worker.address().to_string());
+        let session = open(settings.with_workers(addresses)).await;
+        rows(&session, "SET nearside.min_distributed_bytes = 0").await;
+        session
+    }
 }

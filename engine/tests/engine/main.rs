@@ -2,6 +2,7 @@
 
 mod cache;
 mod cached_results;
+mod cluster;
 mod damage;
 mod embedding;
 mod freshness;

@@ -1,10 +1,10 @@
 //! Runs queries along every path that rows can take: from the store, into and
-//! out of the cache, and through a storage node.
+//! out of the cache, through a storage node, and on workers.
 
 use datafusion::arrow::array::RecordBatch;
 use nearside::{Builder, Nearside, Pushdown, Statistics};
 
-use crate::lake::{Lake, url_of, without_cache};
+use crate::lake::{Lake, Workers, url_of, without_cache};
 use crate::query::{open, rows, run, sorted_lines};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,6 +16,7 @@ pub(crate) enum Path {
     Cached,
     Restarted,
     Pushed,
+    Workers,
 }
 
 impl Path {
@@ -26,6 +27,7 @@ impl Path {
             Self::Filling | Self::FillingAgain => read.storage_bytes + read.cache_bytes > 0,
             Self::Cached | Self::Restarted => read.cache_bytes > 0 && read.storage_bytes == 0,
             Self::Pushed => read.pushed_row_groups > 0,
+            Self::Workers => read.shuffle_bytes > 0,
         }
     }
 }
@@ -99,10 +101,23 @@ impl<'a> Paths<'a> {
             .with_data(url_of(&node))
             .with_pushdown(Pushdown::Always);
         pass(&self.session(pushing).await, Path::Pushed).await;
+
+        let workers = Workers::start(2, |_| without_cache()).await;
+        pass(
+            &self
+                .set_up(workers.session(self.lake.uncached()).await)
+                .await,
+            Path::Workers,
+        )
+        .await;
     }
 
     async fn session(&self, settings: Builder) -> Nearside {
-        let session = open(settings.with_threads(self.threads)).await;
+        self.set_up(open(settings.with_threads(self.threads)).await)
+            .await
+    }
+
+    async fn set_up(&self, session: Nearside) -> Nearside {
         for statement in self.setup {
             rows(&session, statement).await;
         }

@@ -33,7 +33,12 @@ pub fn connect(address: &str, security: &Security, runtime: &Handle) -> Result<C
 }
 
 /// As [`connect`], to one of the addresses of `name`, which the server's certificate must have.
-pub fn connect_as(address: &str, name: Option<&str>, security: &Security, runtime: &Handle) -> Result<Channel> {
+pub fn connect_as(
+    address: &str,
+    name: Option<&str>,
+    security: &Security,
+    runtime: &Handle,
+) -> Result<Channel> {
     let malformed = || Error::Address(address.to_owned());
     let authority: Authority = address.parse().map_err(|_| malformed())?;
     let host = authority.host().trim_matches(['[', ']']);

@@ -33,6 +33,12 @@ impl Metrics {
     }
 }
 
+impl fmt::Display for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 /// The route `/metrics`, with what `report` adds at each request.
 pub fn metrics_route(report: impl Fn(&mut Metrics) + Send + Sync + 'static) -> Router {
     let started = SystemTime::now()

@@ -67,7 +67,7 @@ impl Server {
             .initial_stream_window_size(tuning::STREAM_WINDOW)
             .initial_connection_window_size(tuning::CONNECTION_WINDOW)
             .max_frame_size(tuning::FRAME_SIZE)
-.http2_max_pending_accept_reset_streams(Some(tuning::CANCELLED_CALLS))
+            .http2_max_pending_accept_reset_streams(Some(tuning::CANCELLED_CALLS))
             .http2_keepalive_interval(Some(tuning::PING_INTERVAL))
             .http2_keepalive_timeout(Some(tuning::PING_TIMEOUT));
         if let Some(identity) = security.identity.clone() {

@@ -35,7 +35,11 @@ pub(super) struct Attempt {
 }
 
 impl Attempt {
-    pub(super) fn new(cluster: Arc<Cluster>, options: &ConfigOptions, wants_metrics: bool) -> Arc<Self> {
+    pub(super) fn new(
+        cluster: Arc<Cluster>,
+        options: &ConfigOptions,
+        wants_metrics: bool,
+    ) -> Arc<Self> {
         Arc::new(Self {
             cluster,
             settings: settings::changed(options),
@@ -48,14 +52,23 @@ impl Attempt {
     pub(super) async fn failure(&self) -> Fault {
         let mut failure = self.failure.subscribe();
         let failed = failure.wait_for(Option::is_some).await;
-        failed.ok().and_then(|fault| fault.clone()).unwrap_or_default()
+        failed
+            .ok()
+            .and_then(|fault| fault.clone())
+            .unwrap_or_default()
     }
 
-    async fn supervise(&self, task: SetPlanRequest, query: impl Future<Output = ()>) -> Result<Report> {
+    async fn supervise(
+        &self,
+        task: SetPlanRequest,
+        query: impl Future<Output = ()>,
+    ) -> Result<Report> {
         let operators = Arc::new(OperatorCodec::default());
         let plan = match task.plan {
             MaybeEncoded::Encoded(bytes) => bytes.into(),
-            MaybeEncoded::Decoded(plan) => physical_plan_to_bytes_with_extension_codec(plan, &plan_codec(&operators))?,
+            MaybeEncoded::Decoded(plan) => {
+                physical_plan_to_bytes_with_extension_codec(plan, &plan_codec(&operators))?
+            }
         };
         let assignment = Assignment {
             task: task.task_key.into(),
@@ -66,7 +79,11 @@ impl Attempt {
             wants_metrics: self.wants_metrics,
         };
         let mut query_end = std::pin::pin!(query);
-        let calling = self.cluster.exchange.peers.call(&task.target_worker_url, Purpose::Task(assignment));
+        let calling = self
+            .cluster
+            .exchange
+            .peers
+            .call(&task.target_worker_url, Purpose::Task(assignment));
         let (requests, mut replies) = tokio::select! {
             call = calling => call?,
             () = &mut query_end => return Ok(Report::default()),
@@ -89,7 +106,10 @@ impl Attempt {
             }
         }
 
-        requests.send(&Control { finish: true, ..Control::default() });
+        requests.send(&Control {
+            finish: true,
+            ..Control::default()
+        });
         let report = async {
             loop {
                 if let Some(report) = replies.next_as::<Control>().await.ok()?.report {
@@ -97,7 +117,11 @@ impl Attempt {
                 }
             }
         };
-        Ok(tokio::time::timeout(REPORT_WAIT, report).await.ok().flatten().unwrap_or_default())
+        Ok(tokio::time::timeout(REPORT_WAIT, report)
+            .await
+            .ok()
+            .flatten()
+            .unwrap_or_default())
     }
 }
 
@@ -109,7 +133,9 @@ impl Ends for Attempt {
         partitions: Range<usize>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Vec<BoxStream<'static, Result<RecordBatch>>> {
-        self.cluster.exchange.receive(producer.clone(), task, partitions, metrics)
+        self.cluster
+            .exchange
+            .receive(producer.clone(), task, partitions, metrics)
     }
 
     fn assign(
@@ -118,11 +144,16 @@ impl Ends for Attempt {
         query: BoxStream<'static, CoordinatorToWorkerMsg>,
     ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
         let supervising = async move {
-            let report = self.supervise(task, query.count().map(drop)).await.inspect_err(|error| {
-                let fault = Fault::within(error).cloned();
-                let fault = fault.unwrap_or_else(|| Fault::new(Code::Internal, error.message()));
-                self.failure.send_modify(|first| _ = first.get_or_insert(fault));
-            })?;
+            let report = self
+                .supervise(task, query.count().map(drop))
+                .await
+                .inspect_err(|error| {
+                    let fault = Fault::within(error).cloned();
+                    let fault =
+                        fault.unwrap_or_else(|| Fault::new(Code::Internal, error.message()));
+                    self.failure
+                        .send_modify(|first| _ = first.get_or_insert(fault));
+                })?;
             let mut reported = self.cluster.reported.lock();
             *reported = reported.combine(report.usage, u64::saturating_add);
             Ok(WorkerToCoordinatorMsg::TaskMetrics(TaskMetrics {

@@ -39,11 +39,17 @@ impl Members {
     pub(super) fn new(addresses: Vec<String>, exchange: Arc<Exchange>) -> Result<Self> {
         let is_address = |address: &&String| {
             let parts = address.rsplit_once(':');
-            parts.is_some_and(|(host, port)| !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok())
+            parts.is_some_and(|(host, port)| {
+                !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok()
+            })
         };
         match addresses.iter().find(|address| !is_address(address)) {
             Some(address) => config_err!("the worker {address:?} is not of the form HOST:PORT"),
-            None => Ok(Self { addresses, exchange, down: Arc::default() }),
+            None => Ok(Self {
+                addresses,
+                exchange,
+                down: Arc::default(),
+            }),
         }
     }
 
@@ -55,18 +61,23 @@ impl Members {
         let (mut members, mut instances) = (vec![], HashSet::new());
         for outcome in found.into_iter().flatten() {
             match outcome {
-                Ok((url, greeting)) if instances.insert(greeting.instance) => members.push(Member {
-                    name: greeting.name.unwrap_or_else(|| url.authority().to_owned()),
-                    threads: greeting.threads as usize,
-                    url,
-                }),
+                Ok((url, greeting)) if instances.insert(greeting.instance) => {
+                    members.push(Member {
+                        name: greeting.name.unwrap_or_else(|| url.authority().to_owned()),
+                        threads: greeting.threads as usize,
+                        url,
+                    })
+                }
                 Ok(_) => {}
                 Err(fault) => faults.push(fault),
             }
         }
         if members.is_empty() {
             let first = faults.first().cloned().unwrap_or_default();
-            return Err(Fault::new(first.kind(), format!("no worker can run the query: {first}")));
+            return Err(Fault::new(
+                first.kind(),
+                format!("no worker can run the query: {first}"),
+            ));
         }
         members.sort_by(|a, b| (&a.name, &a.url).cmp(&(&b.name, &b.url)));
         Ok(members)
@@ -98,9 +109,18 @@ impl Members {
         let (exchange, down, url) = (self.exchange.clone(), self.down.clone(), worker.clone());
         // A task of its own, so that a late answer still counts for the next query.
         let asking = self.exchange.peers.io.spawn(async move {
-            let hello = async { exchange.peers.call(&url, Purpose::Hello(())).await?.1.next_as().await };
+            let hello = async {
+                exchange
+                    .peers
+                    .call(&url, Purpose::Hello(()))
+                    .await?
+                    .1
+                    .next_as()
+                    .await
+            };
             let greeting = timeout(GREETING_WAIT, hello).await;
-            let greeting: Result<Greeting, _> = greeting.unwrap_or_else(|_| Err(Fault::loss(&url, "it does not answer")));
+            let greeting: Result<Greeting, _> =
+                greeting.unwrap_or_else(|_| Err(Fault::loss(&url, "it does not answer")));
             match &greeting {
                 Ok(_) => drop(down.lock().remove(&url)),
                 Err(fault) => {

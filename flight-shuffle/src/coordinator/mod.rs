@@ -49,6 +49,10 @@ impl Cluster {
 
     /// The transport alone, for a plan that is already cut into stages.
     pub fn channels(self: &Arc<Self>) -> Arc<dyn ChannelResolver + Send + Sync> {
-        Arc::new(Channels(Attempt::new(self.clone(), &ConfigOptions::new(), false)))
+        Arc::new(Channels(Attempt::new(
+            self.clone(),
+            &ConfigOptions::new(),
+            false,
+        )))
     }
 }

@@ -10,7 +10,10 @@ const MOST_LOAD: f64 = 1.02;
 /// Each goes to the worker that ranks highest for it by rendezvous hashing and
 /// still has room. So a worker that comes or goes moves little more than its share.
 pub(super) fn owners(groups: &[(u64, usize)], workers: &[String]) -> Vec<usize> {
-    let seeds: Vec<u64> = workers.iter().map(|name| xxh3_64(name.as_bytes())).collect();
+    let seeds: Vec<u64> = workers
+        .iter()
+        .map(|name| xxh3_64(name.as_bytes()))
+        .collect();
     let rows: usize = groups.iter().map(|(_, rows)| rows).sum();
     let room = rows as f64 / workers.len() as f64 * MOST_LOAD;
     // By key, so that those that find their worker full are not all at the table's end.
@@ -34,12 +37,17 @@ mod tests {
 
     fn placed(groups: &[(u64, usize)], workers: &[&str]) -> Vec<String> {
         let workers: Vec<String> = workers.iter().map(|&name| name.to_owned()).collect();
-        owners(groups, &workers).into_iter().map(|owner| workers[owner].clone()).collect()
+        owners(groups, &workers)
+            .into_iter()
+            .map(|owner| workers[owner].clone())
+            .collect()
     }
 
     fn table(seed: u64, count: u64) -> Vec<(u64, usize)> {
         let key = |index: u64| xxh3_64_with_seed(&index.to_le_bytes(), seed);
-        (0..count).map(|index| (key(index), 500 + key(index) as usize % 1000)).collect()
+        (0..count)
+            .map(|index| (key(index), 500 + key(index) as usize % 1000))
+            .collect()
     }
 
     #[test]
@@ -49,9 +57,15 @@ mod tests {
             let owners = placed(&groups, &workers);
             let share = groups.iter().map(|group| group.1).sum::<usize>() as f64 / 3.0;
             for worker in workers {
-                let own = groups.iter().zip(&owners).filter(|(_, owner)| *owner == worker);
+                let own = groups
+                    .iter()
+                    .zip(&owners)
+                    .filter(|(_, owner)| *owner == worker);
                 let rows: usize = own.map(|(group, _)| group.1).sum();
-                assert!(rows as f64 <= share * MOST_LOAD + 1500.0, "{rows} of {share}");
+                assert!(
+                    rows as f64 <= share * MOST_LOAD + 1500.0,
+                    "{rows} of {share}"
+                );
             }
         }
     }
@@ -59,14 +73,20 @@ mod tests {
     #[test]
     fn the_order_of_the_workers_does_not_matter() {
         let groups = table(5, 300);
-        assert_eq!(placed(&groups, &["a", "b", "c"]), placed(&groups, &["c", "a", "b"]));
+        assert_eq!(
+            placed(&groups, &["a", "b", "c"]),
+            placed(&groups, &["c", "a", "b"])
+        );
     }
 
     #[test]
     fn a_fourth_worker_moves_little_more_than_a_quarter() {
         for seed in 0..20 {
             let groups = table(seed, 600);
-            let (before, after) = (placed(&groups, &["a", "b", "c"]), placed(&groups, &["a", "b", "c", "d"]));
+            let (before, after) = (
+                placed(&groups, &["a", "b", "c"]),
+                placed(&groups, &["a", "b", "c", "d"]),
+            );
             let moved = before.iter().zip(&after).filter(|(a, b)| a != b).count();
             assert!((120..=210).contains(&moved), "{moved}");
         }

@@ -39,9 +39,14 @@ pub struct Planners {
 impl Planners {
     /// Why `query` stays in this process, as far as its logical plan shows.
     fn obstacle(&self, query: &LogicalPlan, session: &SessionState) -> Result<Option<String>> {
-        let Survey { scanned_bytes, obstacle } = Survey::of(query, session.config_options())?;
+        let Survey {
+            scanned_bytes,
+            obstacle,
+        } = Survey::of(query, session.config_options())?;
         Ok(match scanned_bytes < self.least_bytes.max(1) {
-            true => Some(format!("it scans {scanned_bytes} bytes, fewer than nearside.min_distributed_bytes")),
+            true => Some(format!(
+                "it scans {scanned_bytes} bytes, fewer than nearside.min_distributed_bytes"
+            )),
             false => obstacle,
         })
     }
@@ -58,11 +63,19 @@ impl Cluster {
         let planning = async move {
             if is_write(statement) {
                 let statement = self.with_staged_input(statement, session, planners).await?;
-                return planners.local.create_physical_plan(&statement, session).await;
+                return planners
+                    .local
+                    .create_physical_plan(&statement, session)
+                    .await;
             }
-            let local = planners.local.create_physical_plan(statement, session).await?;
+            let local = planners
+                .local
+                .create_physical_plan(statement, session)
+                .await?;
             let query = match statement {
-                LogicalPlan::Explain(explain) => return self.explain(local, &explain.plan, session, planners).await,
+                LogicalPlan::Explain(explain) => {
+                    return self.explain(local, &explain.plan, session, planners).await;
+                }
                 LogicalPlan::Analyze(analyze) => &analyze.input,
                 query => query,
             };
@@ -82,7 +95,12 @@ impl Cluster {
     }
 
     /// The writer stays outside the part that is retried, so that it never sees a row twice.
-    async fn with_staged_input(self: &Arc<Self>, write: &LogicalPlan, session: &SessionState, planners: &Planners) -> Result<LogicalPlan> {
+    async fn with_staged_input(
+        self: &Arc<Self>,
+        write: &LogicalPlan,
+        session: &SessionState,
+        planners: &Planners,
+    ) -> Result<LogicalPlan> {
         let [input] = write.inputs()[..] else {
             return Ok(write.clone());
         };
@@ -98,11 +116,20 @@ impl Cluster {
             fetch: None,
             statistics_requests: Default::default(),
         });
-        Ok(write.clone().map_children(|_| Ok(Transformed::yes(rows.clone())))?.data)
+        Ok(write
+            .clone()
+            .map_children(|_| Ok(Transformed::yes(rows.clone())))?
+            .data)
     }
 
     /// `EXPLAIN` with the stages in place of the physical plan, or with the reason why there are none.
-    async fn explain(self: &Arc<Self>, local: Plan, statement: &LogicalPlan, session: &SessionState, planners: &Planners) -> Result<Plan> {
+    async fn explain(
+        self: &Arc<Self>,
+        local: Plan,
+        statement: &LogicalPlan,
+        session: &SessionState,
+        planners: &Planners,
+    ) -> Result<Plan> {
         let Some(explain) = local.downcast_ref::<ExplainExec>() else {
             return Ok(local);
         };
@@ -114,8 +141,16 @@ impl Cluster {
             Some(obstacle) => Err(obstacle),
             None => {
                 let members = self.members.live(&[]).await?;
-                let channels = Channels(Attempt::new(self.clone(), session.config_options(), false));
-                stages::cut(query, session, planners.unshared.as_ref(), &members, channels).await?
+                let channels =
+                    Channels(Attempt::new(self.clone(), session.config_options(), false));
+                stages::cut(
+                    query,
+                    session,
+                    planners.unshared.as_ref(),
+                    &members,
+                    channels,
+                )
+                .await?
             }
         };
         let rewrite = |shown: &StringifiedPlan| {
@@ -127,7 +162,11 @@ impl Cluster {
             StringifiedPlan::new(PlanType::FinalPhysicalPlan, text)
         };
         let shown = explain.stringified_plans().iter().map(rewrite).collect();
-        Ok(Arc::new(ExplainExec::new(local.schema(), shown, explain.verbose())))
+        Ok(Arc::new(ExplainExec::new(
+            local.schema(),
+            shown,
+            explain.verbose(),
+        )))
     }
 }
 
@@ -152,7 +191,13 @@ impl TableProvider for Rows {
         TableType::Temporary
     }
 
-    async fn scan(&self, _: &dyn Session, projection: Option<&Vec<usize>>, _: &[Expr], _: Option<usize>) -> Result<Plan> {
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> Result<Plan> {
         match projection {
             Some(_) => internal_err!("the workers' rows are read whole"),
             None => Ok(self.0.clone()),

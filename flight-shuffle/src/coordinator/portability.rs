@@ -40,19 +40,29 @@ impl Survey {
                 LogicalPlan::TableScan(scan) => source_as_provider(&scan.source).ok(),
                 _ => None,
             };
-            if let Some(scan) = provider.as_ref().and_then(|table| table.downcast_ref::<PlannedScan>()) {
+            if let Some(scan) = provider
+                .as_ref()
+                .and_then(|table| table.downcast_ref::<PlannedScan>())
+            {
                 survey.scanned_bytes += scan.stored_bytes();
                 if !scan.has_named_store() {
-                    survey.obstacle = Some("workers cannot open a store that a program registered".to_owned());
+                    survey.obstacle =
+                        Some("workers cannot open a store that a program registered".to_owned());
                 }
             }
-            if matches!(node, LogicalPlan::Extension(_) | LogicalPlan::RecursiveQuery(_)) {
-                survey.obstacle = Some("workers run no recursive query and no extension".to_owned());
+            if matches!(
+                node,
+                LogicalPlan::Extension(_) | LogicalPlan::RecursiveQuery(_)
+            ) {
+                survey.obstacle =
+                    Some("workers run no recursive query and no extension".to_owned());
             }
             node.apply_expressions(|expr| {
                 expr.apply(|expr| {
                     if let Some(name) = foreign_function(expr, options) {
-                        survey.obstacle = Some(format!("workers do not have this session's function {name}"));
+                        survey.obstacle = Some(format!(
+                            "workers do not have this session's function {name}"
+                        ));
                     }
                     Ok(TreeNodeRecursion::Continue)
                 })
@@ -65,23 +75,33 @@ impl Survey {
 /// Functions travel by name, and a user's may have the name of a stock one.
 fn foreign_function<'a>(expr: &'a Expr, options: &ConfigOptions) -> Option<&'a str> {
     let aggregate = |function: &'a Arc<AggregateUDF>| {
-        (function.name(), STOCK.aggregate_functions().get(function.name()) == Some(function))
+        (
+            function.name(),
+            STOCK.aggregate_functions().get(function.name()) == Some(function),
+        )
     };
     let (name, is_stock) = match expr {
         Expr::ScalarFunction(call) => {
             let stock = STOCK.scalar_functions().get(call.name());
-            (call.name(), stock.is_some_and(|stock| settings::configured(stock, options) == call.func))
+            (
+                call.name(),
+                stock.is_some_and(|stock| settings::configured(stock, options) == call.func),
+            )
         }
         Expr::HigherOrderFunction(call) => {
             let name = call.func.name();
-            (name, STOCK.higher_order_functions().get(name) == Some(&call.func))
+            (
+                name,
+                STOCK.higher_order_functions().get(name) == Some(&call.func),
+            )
         }
         Expr::AggregateFunction(call) => aggregate(&call.func),
         Expr::WindowFunction(call) => match &call.fun {
             WindowFunctionDefinition::AggregateUDF(function) => aggregate(function),
-            WindowFunctionDefinition::WindowUDF(function) => {
-                (function.name(), STOCK.window_functions().get(function.name()) == Some(function))
-            }
+            WindowFunctionDefinition::WindowUDF(function) => (
+                function.name(),
+                STOCK.window_functions().get(function.name()) == Some(function),
+            ),
         },
         _ => return None,
     };
@@ -91,20 +111,32 @@ fn foreign_function<'a>(expr: &'a Expr, options: &ConfigOptions) -> Option<&'a s
 /// Why `plan` cannot go to workers. It goes only if its bytes give the same operators back.
 pub(super) fn obstacle(plan: &Plan, options: &ConfigOptions) -> Option<String> {
     let round_trip = || {
-        let sent = plan.clone().transform_up(|node| match ScanSource::of(node.as_ref()) {
-            Some(_) => Ok(Transformed::yes(Arc::new(ShippedScan::of(node.as_ref(), &[])?) as Plan)),
-            None => Ok(Transformed::no(node)),
-        });
+        let sent = plan
+            .clone()
+            .transform_up(|node| match ScanSource::of(node.as_ref()) {
+                Some(_) => Ok(Transformed::yes(
+                    Arc::new(ShippedScan::of(node.as_ref(), &[])?) as Plan,
+                )),
+                None => Ok(Transformed::no(node)),
+            });
         let (sent, codec) = (sent?.data, plan_codec(&Arc::default()));
         let bytes = physical_plan_to_bytes_with_extension_codec(sent.clone(), &codec)?;
-        let context = settings::task_context(SessionConfig::new(), &settings::changed(options), STOCK.runtime_env())?;
-        Result::<_>::Ok((sent, physical_plan_from_bytes_with_extension_codec(&bytes, &context, &codec)?))
+        let context = settings::task_context(
+            SessionConfig::new(),
+            &settings::changed(options),
+            STOCK.runtime_env(),
+        )?;
+        Result::<_>::Ok((
+            sent,
+            physical_plan_from_bytes_with_extension_codec(&bytes, &context, &codec)?,
+        ))
     };
     if let Some(obstacle) = stays_here(plan) {
         return Some(obstacle.to_owned());
     }
     match round_trip() {
-        Ok((sent, received)) => difference(&sent, &received).map(|name| format!("{name} does not survive serialization")),
+        Ok((sent, received)) => difference(&sent, &received)
+            .map(|name| format!("{name} does not survive serialization")),
         Err(error) => {
             log::debug!("a plan cannot be serialized: {error}");
             Some("it has an operator or expression that cannot be serialized".to_owned())
@@ -113,11 +145,18 @@ pub(super) fn obstacle(plan: &Plan, options: &ConfigOptions) -> Option<String> {
 }
 
 fn stays_here(plan: &Plan) -> Option<&'static str> {
-    let source = plan.downcast_ref::<DataSourceExec>().map(DataSourceExec::data_source);
-    if source.is_some_and(|source| source.is::<FileScanConfig>()) && ScanSource::of(plan.as_ref()).is_none() {
+    let source = plan
+        .downcast_ref::<DataSourceExec>()
+        .map(DataSourceExec::data_source);
+    if source.is_some_and(|source| source.is::<FileScanConfig>())
+        && ScanSource::of(plan.as_ref()).is_none()
+    {
         return Some("workers read no files but Nearside's Parquet tables");
     }
-    if plan.downcast_ref::<RepartitionExec>().is_some_and(RepartitionExec::preserve_order) {
+    if plan
+        .downcast_ref::<RepartitionExec>()
+        .is_some_and(RepartitionExec::preserve_order)
+    {
         return Some("a shuffle would lose an order that the plan relies on");
     }
     plan.children().into_iter().find_map(stays_here)
@@ -126,10 +165,20 @@ fn stays_here(plan: &Plan) -> Option<&'static str> {
 /// The name of the lowest operator that differs.
 fn difference<'a>(sent: &'a Plan, received: &Plan) -> Option<&'a str> {
     let facts = |plan: &Plan| {
-        let types: Vec<_> = plan.schema().fields().iter().map(|field| field.data_type().clone()).collect();
+        let types: Vec<_> = plan
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| field.data_type().clone())
+            .collect();
         let is_leaf = plan.children().is_empty();
         let line = (!is_leaf).then(|| displayable(plan.as_ref()).one_line().to_string());
-        (line, types, plan.children().len(), plan.properties().partitioning.partition_count())
+        (
+            line,
+            types,
+            plan.children().len(),
+            plan.properties().partitioning.partition_count(),
+        )
     };
     let mut children = sent.children().into_iter().zip(received.children());
     let below = children.find_map(|(sent, received)| difference(sent, received));

@@ -42,8 +42,14 @@ impl Query {
     async fn run(self: Arc<Self>, context: Arc<TaskContext>) -> Result<Batches> {
         let mut values = HashMap::new();
         for subquery in subqueries::uncorrelated(&self.logical)? {
-            let plan = self.cluster.plan(&subquery.subquery, &self.session, &self.planners).await?;
-            values.insert(subquery, subqueries::value_of(execute_stream(plan, context.clone())?).await?);
+            let plan = self
+                .cluster
+                .plan(&subquery.subquery, &self.session, &self.planners)
+                .await?;
+            values.insert(
+                subquery,
+                subqueries::value_of(execute_stream(plan, context.clone())?).await?,
+            );
         }
         let logical = subqueries::with_values(self.logical.clone(), &values)?;
 
@@ -68,18 +74,28 @@ impl Query {
     }
 
     /// Yields no empty batch, so that the first one tells that rows have left.
-    async fn attempt(&self, logical: &LogicalPlan, losses: &[Fault], context: &Arc<TaskContext>) -> Result<Batches> {
+    async fn attempt(
+        &self,
+        logical: &LogicalPlan,
+        losses: &[Fault],
+        context: &Arc<TaskContext>,
+    ) -> Result<Batches> {
         let members = self.cluster.members.live(losses).await?;
         let wants_metrics = matches!(logical, LogicalPlan::Analyze(_));
-        let attempt = Attempt::new(self.cluster.clone(), self.session.config_options(), wants_metrics);
+        let attempt = Attempt::new(
+            self.cluster.clone(),
+            self.session.config_options(),
+            wants_metrics,
+        );
         let (planner, channels) = (self.planners.unshared.as_ref(), Channels(attempt.clone()));
-        let (plan, session) = match stages::cut(logical, &self.session, planner, &members, channels).await? {
-            Ok(staged) => staged,
-            Err(obstacle) => {
-                log::debug!("the query is not run on the workers: {obstacle}");
-                return Ok(execute_stream(self.local.clone(), context.clone())?.boxed());
-            }
-        };
+        let (plan, session) =
+            match stages::cut(logical, &self.session, planner, &members, channels).await? {
+                Ok(staged) => staged,
+                Err(obstacle) => {
+                    log::debug!("the query is not run on the workers: {obstacle}");
+                    return Ok(execute_stream(self.local.clone(), context.clone())?.boxed());
+                }
+            };
         let context = TaskContext::from(&session).with_runtime(context.runtime_env());
         let mut batches = execute_stream(plan, Arc::new(context))?;
         let mut failure = async move { attempt.failure().await }.boxed().fuse();
@@ -87,7 +103,9 @@ impl Query {
             Poll::Ready(fault) => Poll::Ready(Some(Err(fault.into()))),
             Poll::Pending => batches.poll_next_unpin(waker),
         });
-        Ok(watched.try_filter(|batch| future::ready(batch.num_rows() > 0)).boxed())
+        Ok(watched
+            .try_filter(|batch| future::ready(batch.num_rows() > 0))
+            .boxed())
     }
 
     fn loss_in(&self, error: &DataFusionError) -> Option<Fault> {
@@ -157,7 +175,10 @@ impl ExecutionPlan for ClusterExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(self)
     }
 
@@ -167,9 +188,16 @@ impl ExecutionPlan for ClusterExec {
         let as_planned = move |batch: Result<RecordBatch>| {
             let (_, columns, rows) = batch?.into_parts();
             let rows = RecordBatchOptions::new().with_row_count(Some(rows));
-            Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &rows)?)
+            Ok(RecordBatch::try_new_with_options(
+                schema.clone(),
+                columns,
+                &rows,
+            )?)
         };
         let batches = stream::once(self.query.clone().run(context)).try_flatten();
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.map(as_planned))))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches.map(as_planned),
+        )))
     }
 }

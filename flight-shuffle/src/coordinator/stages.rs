@@ -42,7 +42,10 @@ struct Seats {
 impl Seats {
     fn of(members: &[Member]) -> Self {
         let seated = members.iter().cycle().take(members.len().max(LEAST_WAYS));
-        let mut seats = Self { urls: vec![], names: vec![] };
+        let mut seats = Self {
+            urls: vec![],
+            names: vec![],
+        };
         for member in seated {
             let mut name = member.name.clone();
             while seats.names.contains(&name) {
@@ -57,7 +60,10 @@ impl Seats {
     /// The scan's row groups for each of the first `tasks` seats. They are placed as a
     /// whole table, so that pruning moves none.
     fn shares(&self, scan: &PlannedScan, tasks: usize) -> Vec<Vec<RowGroup>> {
-        let table: Vec<_> = scan.all_groups().map(|group| (group.placement_key(), group.rows())).collect();
+        let table: Vec<_> = scan
+            .all_groups()
+            .map(|group| (group.placement_key(), group.rows()))
+            .collect();
         let owners = placement::owners(&table, &self.names[..tasks.min(self.names.len())]);
         let owners: HashMap<u64, usize> = table.iter().map(|(key, _)| *key).zip(owners).collect();
         let mut shares = vec![vec![]; tasks];
@@ -68,29 +74,25 @@ impl Seats {
         shares
     }
 
-    fn divide(&self, plan: &Plan, scan: &PlannedScan, tasks: usize) -> Result<ScaleUpLeafNodeEventResponse> {
-        let ship = |groups: &Vec<RowGroup>| Ok(Arc::new(ShippedScan::of(plan.as_ref(), groups)?) as Plan);
-        let variants: Vec<Plan> = self.shares(scan, tasks).iter().map(ship).collect::<Result<_>>()?;
+    fn divide(
+        &self,
+        plan: &Plan,
+        scan: &PlannedScan,
+        tasks: usize,
+    ) -> Result<ScaleUpLeafNodeEventResponse> {
+        let ship =
+            |groups: &Vec<RowGroup>| Ok(Arc::new(ShippedScan::of(plan.as_ref(), groups)?) as Plan);
+        let variants: Vec<Plan> = self
+            .shares(scan, tasks)
+            .iter()
+            .map(ship)
+            .collect::<Result<_>>()?;
         let leaf = DistributedLeafExec::try_new(plan.clone(), variants)?;
         Ok(ScaleUpLeafNodeEventResponse::new(Arc::new(leaf)))
     }
 
-    fn route(&self, stage: &Plan, tasks: usize) -> Vec<Url> {
-        let first = match tasks {
-            1 => self.busiest(stage).unwrap_or(0),
-            _ => 0,
-        };
-        self.urls.iter().cycle().skip(first).take(tasks).cloned().collect()
-    }
-
-    /// The seat that owns most of a stage's first scan.
-    fn busiest(&self, stage: &Plan) -> Option<usize> {
-        let Some(leaf) = stage.downcast_ref::<DistributedLeafExec>() else {
-            let mut children = stage.children().into_iter().filter(|child| !child.is_network_boundary());
-            return children.find_map(|child| self.busiest(child));
-        };
-        let shares = self.shares(ScanSource::of(leaf.original().as_ref())?.planned(), self.urls.len());
-        (0..shares.len()).max_by_key(|&seat| shares[seat].len())
+    fn route(&self, tasks: usize) -> Vec<Url> {
+        self.urls.iter().cycle().take(tasks).cloned().collect()
     }
 }
 
@@ -98,7 +100,9 @@ impl Seats {
 fn task_count(plan: &Plan, seats: usize) -> Option<DesiredTaskCountEventResponse> {
     let is_broadcast = |plan: &Plan| plan.is::<BroadcastExec>();
     // DataFusion takes a lone partition for all the rows, and puts no merge above it.
-    if plan.output_partitioning().partition_count() == 1 && !plan.children().into_iter().any(is_broadcast) {
+    if plan.output_partitioning().partition_count() == 1
+        && !plan.children().into_iter().any(is_broadcast)
+    {
         return Some(DesiredTaskCountEventResponse::maximum(1));
     }
     ScanSource::of(plan.as_ref()).map(|_| DesiredTaskCountEventResponse::desired(seats))
@@ -112,7 +116,11 @@ fn collect_keys_before_merging(plan: Plan) -> Result<Plan> {
         operator.clone().replace_children(vec![input], recompute)
     };
     let moved = plan.transform_up(|node| match node.children()[..] {
-        [merge] if node.is::<PassThrough<KeyCollector>>() && merge.is::<CoalescePartitionsExec>() && merge.fetch().is_none() => {
+        [merge]
+            if node.is::<PassThrough<KeyCollector>>()
+                && merge.is::<CoalescePartitionsExec>()
+                && merge.fetch().is_none() =>
+        {
             over(merge, over(&node, merge.children()[0].clone())?).map(Transformed::yes)
         }
         _ => Ok(Transformed::no(node)),
@@ -135,7 +143,7 @@ impl QueryPlanner for Made {
 pub(super) async fn cut(
     query: &LogicalPlan,
     session: &SessionState,
-    planner: &dyn QueryPlanner,
+    planner: &(dyn QueryPlanner + Send + Sync),
     members: &[Member],
     channels: Channels,
 ) -> Result<Result<(Plan, SessionState), String>> {
@@ -146,14 +154,19 @@ pub(super) async fn cut(
     options.execution.target_partitions = threads.fold(LEAST_WAYS, usize::max);
     options.optimizer.prefer_existing_sort = false;
     // Those filters are shared memory, and do not cross a stage.
-    options.set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
+    options.set(
+        "datafusion.optimizer.enable_dynamic_filter_pushdown",
+        "false",
+    )?;
     let mut tasks = TaskCount::default();
     tasks.tasks = count;
     options.extensions.insert(tasks);
 
     let plan = collect_keys_before_merging(planner.create_physical_plan(query, &session).await?)?;
     let analyzed = plan.downcast_ref::<AnalyzeExec>().map(AnalyzeExec::input);
-    if let Some(obstacle) = portability::obstacle(analyzed.unwrap_or(&plan), session.config_options()) {
+    if let Some(obstacle) =
+        portability::obstacle(analyzed.unwrap_or(&plan), session.config_options())
+    {
         return Ok(Err(obstacle));
     }
 
@@ -174,12 +187,19 @@ pub(super) async fn cut(
             Some(dividing.divide(event.plan, scan, event.task_count))
         })
         .with_distributed_route_tasks_handler(move |event: RouteTasksEvent<'_>| {
-            Some(Ok(RouteTasksEventResponse::new(routing.route(event.plan, event.task_count))))
+            Some(Ok(RouteTasksEventResponse::new(
+                routing.route(event.task_count),
+            )))
         })
         .build();
-    let staged = session.query_planner().create_physical_plan(query, &session).await?;
-    Ok(match staged.exists(|node| Ok(node.is_network_boundary()))? {
-        true => Ok((staged, session)),
-        false => Err("no part of it divides between workers".to_owned()),
-    })
+    let staged = session
+        .query_planner()
+        .create_physical_plan(query, &session)
+        .await?;
+    Ok(
+        match staged.exists(|node| Ok(node.is_network_boundary()))? {
+            true => Ok((staged, session)),
+            false => Err("no part of it divides between workers".to_owned()),
+        },
+    )
 }

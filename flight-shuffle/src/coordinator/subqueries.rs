@@ -45,7 +45,10 @@ pub(super) async fn value_of(mut batches: SendableRecordBatchStream) -> Result<S
     }
 }
 
-pub(super) fn with_values(plan: LogicalPlan, values: &HashMap<Subquery, ScalarValue>) -> Result<LogicalPlan> {
+pub(super) fn with_values(
+    plan: LogicalPlan,
+    values: &HashMap<Subquery, ScalarValue>,
+) -> Result<LogicalPlan> {
     let replace = |expr: Expr| match &expr {
         Expr::ScalarSubquery(subquery) if let Some(value) = values.get(subquery) => {
             Ok(Transformed::yes(Expr::Literal(value.clone(), None)))
@@ -56,7 +59,9 @@ pub(super) fn with_values(plan: LogicalPlan, values: &HashMap<Subquery, ScalarVa
         let names = NamePreserver::new(&node);
         node.map_expressions(|expr| {
             let name = names.save(&expr);
-            Ok(expr.transform_up(replace)?.update_data(|expr| name.restore(expr)))
+            Ok(expr
+                .transform_up(replace)?
+                .update_data(|expr| name.restore(expr)))
         })
     });
     Ok(replaced?.data)

@@ -4,13 +4,17 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, RecordBatchOptions,
+};
 use datafusion::arrow::buffer::Buffer;
 use datafusion::arrow::datatypes::{ByteViewType, DataType, Schema, SchemaRef};
 use datafusion::arrow::ipc::convert::try_schema_from_flatbuffer_bytes;
 use datafusion::arrow::ipc::reader::{read_dictionary, read_record_batch};
 use datafusion::arrow::ipc::root_as_message;
-use datafusion::arrow::ipc::writer::{DictionaryTracker, EncodedData, IpcDataGenerator, IpcWriteOptions};
+use datafusion::arrow::ipc::writer::{
+    DictionaryTracker, EncodedData, IpcDataGenerator, IpcWriteOptions,
+};
 use datafusion::common::Result;
 
 use crate::Fault;
@@ -42,7 +46,11 @@ impl From<EncodedData> for Frame {
 
 fn encode_schema(schema: &Schema, dictionaries: &mut DictionaryTracker) -> Bytes {
     let options = IpcWriteOptions::default();
-    let encoded = IpcDataGenerator::default().schema_to_bytes_with_dictionary_tracker(schema, dictionaries, &options);
+    let encoded = IpcDataGenerator::default().schema_to_bytes_with_dictionary_tracker(
+        schema,
+        dictionaries,
+        &options,
+    );
     encoded.ipc_message.into()
 }
 
@@ -54,9 +62,17 @@ pub(super) fn schema_header(schema: &Schema) -> Bytes {
 pub(super) fn encode(batch: &RecordBatch) -> Result<Vec<Frame>> {
     let (schema, mut dictionaries) = (batch.schema(), DictionaryTracker::new(false));
     let may_hold_dictionary = |data_type: &DataType| {
-        data_type.is_nested() || matches!(data_type, DataType::Dictionary(..) | DataType::RunEndEncoded(..))
+        data_type.is_nested()
+            || matches!(
+                data_type,
+                DataType::Dictionary(..) | DataType::RunEndEncoded(..)
+            )
     };
-    if schema.fields().iter().any(|field| may_hold_dictionary(field.data_type())) {
+    if schema
+        .fields()
+        .iter()
+        .any(|field| may_hold_dictionary(field.data_type()))
+    {
         // This numbers them.
         encode_schema(&schema, &mut dictionaries);
     }
@@ -68,7 +84,11 @@ pub(super) fn encode(batch: &RecordBatch) -> Result<Vec<Frame>> {
         &IpcWriteOptions::default(),
         &mut Default::default(),
     )?;
-    Ok(dictionaries.into_iter().chain([batch]).map(Frame::from).collect())
+    Ok(dictionaries
+        .into_iter()
+        .chain([batch])
+        .map(Frame::from)
+        .collect())
 }
 
 /// IPC writes a view's buffers whole, and after a filter or join those may be a row group's.
@@ -114,11 +134,24 @@ impl Decoder {
         };
         let version = message.version();
         if let Some(dictionary) = message.header_as_dictionary_batch() {
-            read_dictionary(&body, dictionary, &self.schema, &mut self.dictionaries, &version)?;
+            read_dictionary(
+                &body,
+                dictionary,
+                &self.schema,
+                &mut self.dictionaries,
+                &version,
+            )?;
             return Ok(None);
         }
         let batch = message.header_as_record_batch().ok_or_else(malformed)?;
         let schema = self.schema.clone();
-        Ok(Some(read_record_batch(&body, batch, schema, &self.dictionaries, None, &version)?))
+        Ok(Some(read_record_batch(
+            &body,
+            batch,
+            schema,
+            &self.dictionaries,
+            None,
+            &version,
+        )?))
     }
 }

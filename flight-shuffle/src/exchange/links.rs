@@ -90,14 +90,25 @@ impl Links {
     }
 
     /// `None` if bodies from `worker` come by TCP.
-    pub(super) async fn to(&self, worker: &Url, peers: &Peers) -> Result<Option<Arc<Joined>>, Fault> {
+    pub(super) async fn to(
+        &self,
+        worker: &Url,
+        peers: &Peers,
+    ) -> Result<Option<Arc<Joined>>, Fault> {
         let Ok(fabric) = &self.fabric else {
             return Ok(None);
         };
-        let standing = self.joined.lock().entry(worker.clone()).or_default().clone();
+        let standing = self
+            .joined
+            .lock()
+            .entry(worker.clone())
+            .or_default()
+            .clone();
         let mut standing = standing.lock().await;
         match &*standing {
-            Standing::Joined(joined) if joined.is_up.load(Relaxed) => return Ok(Some(joined.clone())),
+            Standing::Joined(joined) if joined.is_up.load(Relaxed) => {
+                return Ok(Some(joined.clone()));
+            }
             Standing::Failed(when) if when.elapsed() < REST => return Ok(None),
             _ => *standing = Standing::Untried,
         }
@@ -110,7 +121,9 @@ impl Links {
             Err(fault) if fault.lost_worker().is_some() => Err(fault),
             Err(fault) if self.is_required => Err(Fault::new(
                 Code::InvalidArgument,
-                format!("the transport is rdma, and there is no link to the worker {address}: {fault}"),
+                format!(
+                    "the transport is rdma, and there is no link to the worker {address}: {fault}"
+                ),
             )),
             Err(fault) => {
                 log::info!("bodies from the worker {address} come by TCP: {fault}");
@@ -126,13 +139,23 @@ fn refusal(cause: impl ToString) -> Fault {
 }
 
 /// Devices block while they set up.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T, Fault> {
-    spawn_blocking(work).await.map_err(refusal)?.map_err(refusal)
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> Result<T, Fault> {
+    spawn_blocking(work)
+        .await
+        .map_err(refusal)?
+        .map_err(refusal)
 }
 
 /// The address from which this machine reaches `peer`. Nothing is sent.
 fn local_address(peer: SocketAddr) -> Option<IpAddr> {
-    let socket = UdpSocket::bind(if peer.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).ok()?;
+    let socket = UdpSocket::bind(if peer.is_ipv4() {
+        "0.0.0.0:0"
+    } else {
+        "[::]:0"
+    })
+    .ok()?;
     socket.connect(peer).ok()?;
     Some(socket.local_addr().ok()?.ip())
 }
@@ -148,7 +171,12 @@ async fn join(fabric: Arc<dyn Fabric>, worker: &Url, peers: &Peers) -> Result<Ar
     let LinkAnswer { id, details, probe } = replies.next_as().await?;
     let link = blocking(move || link.connect(&details).map(|()| link)).await?;
     let is_up = Arc::new(AtomicBool::new(true));
-    let joined = Joined { id, link, is_up: is_up.clone(), _call: call };
+    let joined = Joined {
+        id,
+        link,
+        is_up: is_up.clone(),
+        _call: call,
+    };
     joined.read(probe).await.map_err(refusal)?;
     // An idle queue pair does not notice a dead peer, but the call does.
     peers.io.spawn(async move {
@@ -169,14 +197,21 @@ impl Drop for Served<'_> {
 
 impl Exchange {
     /// Accepts a link, and keeps it until the caller hangs up.
-    pub(crate) async fn serve_link(&self, offer: LinkOffer, mut inbound: Inbound, answers: Answers) -> Result<(), Fault> {
+    pub(crate) async fn serve_link(
+        &self,
+        offer: LinkOffer,
+        mut inbound: Inbound,
+        answers: Answers,
+    ) -> Result<(), Fault> {
         let fabric = self.links.fabric.clone().map_err(refusal)?;
         let link = blocking(move || {
             let link = fabric.link(offer.address.parse().ok())?;
             link.connect(&offer.details).map(|()| link)
         });
         let link = link.await?;
-        let probe = link.expose_copy(PROBE).ok_or_else(|| refusal("it may lock no more memory"))?;
+        let probe = link
+            .expose_copy(PROBE)
+            .ok_or_else(|| refusal("it may lock no more memory"))?;
         let answer = LinkAnswer {
             id: uuid::Uuid::new_v4().as_u64_pair().1,
             details: link.details(),

@@ -93,21 +93,53 @@ impl Exchange {
     /// Adds its counters to a page.
     pub fn report(&self, metrics: &mut Metrics) {
         for (name, help, bytes) in [
-            ("shuffle_tcp_bytes", "Bytes received over TCP", &self.tcp_bytes),
-            ("shuffle_rdma_bytes", "Bytes received by RDMA READ", &self.rdma_bytes),
-            ("spooled_bytes", "Bytes written to the spool", &self.spooled_bytes),
-            ("spool_registered_bytes", "Bytes served by RDMA from the spool without a copy", &self.in_place_bytes),
+            (
+                "shuffle_tcp_bytes",
+                "Bytes received over TCP",
+                &self.tcp_bytes,
+            ),
+            (
+                "shuffle_rdma_bytes",
+                "Bytes received by RDMA READ",
+                &self.rdma_bytes,
+            ),
+            (
+                "spooled_bytes",
+                "Bytes written to the spool",
+                &self.spooled_bytes,
+            ),
+            (
+                "spool_registered_bytes",
+                "Bytes served by RDMA from the spool without a copy",
+                &self.in_place_bytes,
+            ),
         ] {
             metrics.counter(name, help, bytes.load(Relaxed));
         }
         let calls = Arc::strong_count(&self.calls) - 1;
-        metrics.gauge("shuffle_calls", "Calls that are sending or receiving batches", calls);
+        metrics.gauge(
+            "shuffle_calls",
+            "Calls that are sending or receiving batches",
+            calls,
+        );
         let waiting = self.waiting_bytes.load(Relaxed);
-        metrics.gauge("shuffle_waiting_bytes", "Bytes received and not yet consumed", waiting);
+        metrics.gauge(
+            "shuffle_waiting_bytes",
+            "Bytes received and not yet consumed",
+            waiting,
+        );
         let spool = self.spool.as_ref();
-        metrics.gauge("spool_bytes", "Bytes in the spool", spool.map_or(0, Spool::used_bytes));
+        metrics.gauge(
+            "spool_bytes",
+            "Bytes in the spool",
+            spool.map_or(0, Spool::used_bytes),
+        );
         let is_dax = spool.is_some_and(|spool| spool.medium() == Medium::Dax);
-        metrics.gauge("spool_is_dax", "1 if the spool is in persistent memory", u8::from(is_dax));
+        metrics.gauge(
+            "spool_is_dax",
+            "1 if the spool is in persistent memory",
+            u8::from(is_dax),
+        );
     }
 }
 

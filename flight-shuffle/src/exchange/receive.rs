@@ -33,14 +33,18 @@ struct Waiting {
 
 impl Waiting {
     fn new(frame: Frame, exchange: Arc<Exchange>) -> Self {
-        exchange.waiting_bytes.fetch_add(frame.bytes() as u64, Relaxed);
+        exchange
+            .waiting_bytes
+            .fetch_add(frame.bytes() as u64, Relaxed);
         Self { frame, exchange }
     }
 }
 
 impl Drop for Waiting {
     fn drop(&mut self) {
-        self.exchange.waiting_bytes.fetch_sub(self.frame.bytes() as u64, Relaxed);
+        self.exchange
+            .waiting_bytes
+            .fetch_sub(self.frame.bytes() as u64, Relaxed);
     }
 }
 
@@ -53,7 +57,8 @@ impl Exchange {
         partitions: Range<usize>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Vec<BoxStream<'static, Result<RecordBatch>>> {
-        let (senders, receivers): (Vec<_>, Vec<_>) = partitions.clone().map(|_| unbounded_channel()).unzip();
+        let (senders, receivers): (Vec<_>, Vec<_>) =
+            partitions.clone().map(|_| unbounded_channel()).unzip();
         let window = Window::of(partitions.len());
         let fetch = Fetch {
             task,
@@ -73,7 +78,14 @@ impl Exchange {
         let lane = |(number, deliveries)| {
             let lane = call.clone().map(move |call| {
                 let (requests, decoder) = call?;
-                let lane = Lane { number, deliveries, requests, decoder, window, credit: 0 };
+                let lane = Lane {
+                    number,
+                    deliveries,
+                    requests,
+                    decoder,
+                    window,
+                    credit: 0,
+                };
                 Result::<_>::Ok(stream::try_unfold(lane, Lane::next))
             });
             stream::once(lane).try_flatten().boxed()
@@ -96,13 +108,19 @@ impl Lane {
     async fn next(mut self) -> Result<Option<(RecordBatch, Self)>> {
         loop {
             let delivery = self.deliveries.recv().await;
-            let Some(waiting) = delivery.ok_or_else(|| Fault::malformed("the end of a partition"))?? else {
+            let Some(waiting) =
+                delivery.ok_or_else(|| Fault::malformed("the end of a partition"))??
+            else {
                 return Ok(None);
             };
             self.credit += self.window.cost(&waiting.frame);
             if self.window.is_worth_returning(self.credit) {
                 let credit = std::mem::take(&mut self.credit);
-                self.requests.send(&Feedback { lane: self.number, credit, ..Feedback::default() });
+                self.requests.send(&Feedback {
+                    lane: self.number,
+                    credit,
+                    ..Feedback::default()
+                });
             }
             if let Some(batch) = self.decoder.decode(waiting.frame.clone())? {
                 return Ok(Some((batch, self)));
@@ -121,47 +139,87 @@ struct Receiver {
 }
 
 impl Receiver {
-    async fn call(mut self, mut fetch: Fetch, lanes: Vec<UnboundedSender<Delivery>>) -> Result<(Requests, Decoder), Fault> {
+    async fn call(
+        mut self,
+        mut fetch: Fetch,
+        lanes: Vec<UnboundedSender<Delivery>>,
+    ) -> Result<(Requests, Decoder), Fault> {
         let exchange = self.exchange.clone();
         self.link = exchange.links.to(&self.worker, &exchange.peers).await?;
         fetch.link = self.link.as_ref().map(|link| link.id);
-        let (requests, mut replies) = exchange.peers.call(&self.worker, Purpose::Fetch(fetch)).await?;
-        let decoder = Decoder::new(&replies.next().await?.data_header).map_err(|_| Fault::malformed("a worker's schema"))?;
+        let (requests, mut replies) = exchange
+            .peers
+            .call(&self.worker, Purpose::Fetch(fetch))
+            .await?;
+        let decoder = Decoder::new(&replies.next().await?.data_header)
+            .map_err(|_| Fault::malformed("a worker's schema"))?;
         // It ends with the call, which the worker ends once every lane is dropped.
-        exchange.peers.io.spawn(self.deal(replies, requests.downgrade(), lanes));
+        exchange
+            .peers
+            .io
+            .spawn(self.deal(replies, requests.downgrade(), lanes));
         Ok((requests, decoder))
     }
 
-    async fn deal(self, replies: Replies, requests: WeakRequests, lanes: Vec<UnboundedSender<Delivery>>) {
+    async fn deal(
+        self,
+        replies: Replies,
+        requests: WeakRequests,
+        lanes: Vec<UnboundedSender<Delivery>>,
+    ) {
         let _call = self.exchange.calls.clone();
-        let messages = stream::try_unfold(replies, async |mut replies| Ok(Some((replies.next().await?, replies))));
-        let arrivals = messages.map_ok(|message| self.unpack(message)).try_buffered(READS_AT_ONCE);
+        let messages = stream::try_unfold(replies, async |mut replies| {
+            Ok(Some((replies.next().await?, replies)))
+        });
+        let arrivals = messages
+            .map_ok(|message| self.unpack(message))
+            .try_buffered(READS_AT_ONCE);
         let dealt = arrivals.try_for_each(|(envelope, frame)| {
             let waiting = (!envelope.is_end).then(|| Waiting::new(frame, self.exchange.clone()));
             let lane = lanes.get(envelope.lane as usize);
             let is_closed = lane.is_none_or(|lane| lane.send(Ok(waiting)).is_err());
             let freed = envelope.body.map(|body| body.address);
             if is_closed || freed.is_some() {
-                requests.send(&Feedback { lane: envelope.lane, credit: 0, is_closed, freed });
+                requests.send(&Feedback {
+                    lane: envelope.lane,
+                    credit: 0,
+                    is_closed,
+                    freed,
+                });
             }
             std::future::ready(Ok(()))
         });
         // A lane that has ended never looks at it.
         if let Err(fault) = dealt.await {
-            lanes.iter().for_each(|lane| drop(lane.send(Err(Fault::clone(&fault)))));
+            lanes
+                .iter()
+                .for_each(|lane| drop(lane.send(Err(Fault::clone(&fault)))));
         }
     }
 
     async fn unpack(&self, message: FlightData) -> Result<(Envelope, Frame), Fault> {
         let envelope = Envelope::from_flight(&message)?;
-        let mut frame = Frame { header: message.data_header, body: message.data_body };
+        let mut frame = Frame {
+            header: message.data_header,
+            body: message.data_body,
+        };
         self.tcp_bytes.add(frame.bytes());
-        self.exchange.tcp_bytes.fetch_add(frame.bytes() as u64, Relaxed);
+        self.exchange
+            .tcp_bytes
+            .fetch_add(frame.bytes() as u64, Relaxed);
         if let Some(address) = envelope.body {
-            let link = self.link.as_ref().ok_or_else(|| Fault::malformed("a body's address"))?;
-            frame.body = link.read(address).await.map_err(|error| Fault::loss(&self.worker, error))?;
+            let link = self
+                .link
+                .as_ref()
+                .ok_or_else(|| Fault::malformed("a body's address"))?;
+            frame.body = link
+                .read(address)
+                .await
+                .map_err(|error| Fault::loss(&self.worker, error))?;
             self.rdma_bytes.add(frame.body.len());
-            self.exchange.rdma_bytes.fetch_add(frame.body.len() as u64, Relaxed);
+            self.exchange
+                .rdma_bytes
+                .fetch_add(frame.body.len() as u64, Relaxed);
         }
         Ok((envelope, frame))
     }

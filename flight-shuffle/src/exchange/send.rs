@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use arrow_flight::FlightData;
 use bytes::Bytes;
@@ -25,6 +26,7 @@ use crate::protocol::{BodyAddress, Envelope, Feedback, Metadata};
 
 /// A smaller body costs less in the message that would announce it.
 const LEAST_RDMA_BYTES: usize = 16 << 10;
+const LONGEST_READ: Duration = Duration::from_secs(10);
 
 /// What the caller says after its call.
 pub(crate) struct Inbound(pub(crate) Streaming<FlightData>);
@@ -53,8 +55,22 @@ struct Sender {
     answers: Answers,
     window: Window,
     link: Option<Arc<dyn Link>>,
-    /// The bodies that the consumer has yet to read, by address.
-    exposed: Mutex<HashMap<u64, Exposed>>,
+    /// The bodies that the consumer has yet to read, by address, and whether each lies in the spool.
+    exposed: Mutex<HashMap<u64, (Exposed, bool)>>,
+}
+
+impl Drop for Sender {
+    /// A read of memory that is no longer registered would break the link for every query.
+    fn drop(&mut self) {
+        let mut unread = std::mem::take(self.exposed.get_mut());
+        unread.retain(|_, (_, is_in_place)| *is_in_place);
+        if !unread.is_empty() {
+            self.exchange.peers.io.spawn(async move {
+                tokio::time::sleep(LONGEST_READ).await;
+                drop(unread);
+            });
+        }
+    }
 }
 
 impl Exchange {
@@ -67,8 +83,14 @@ impl Exchange {
         answers: Answers,
     ) -> Result<()> {
         let _call = self.calls.clone();
-        let schema = partitions.first().ok_or_else(|| Fault::malformed("a call for no partition"))?.schema();
-        answers.send(FlightData { data_header: frame::schema_header(&schema), ..FlightData::new() });
+        let schema = partitions
+            .first()
+            .ok_or_else(|| Fault::malformed("a call for no partition"))?
+            .schema();
+        answers.send(FlightData {
+            data_header: frame::schema_header(&schema),
+            ..FlightData::new()
+        });
         let sender = Arc::new(Sender {
             exchange: self.clone(),
             answers,
@@ -95,8 +117,11 @@ impl Exchange {
             let Some(feedback) = feedback else {
                 return Ok(());
             };
-            let (credit, pump) = lanes.get(feedback.lane as usize).ok_or_else(|| Fault::malformed("a credit"))?;
-            let spent = sender.window.0 as usize - credit.available_permits().min(sender.window.0 as usize);
+            let (credit, pump) = lanes
+                .get(feedback.lane as usize)
+                .ok_or_else(|| Fault::malformed("a credit"))?;
+            let spent =
+                sender.window.0 as usize - credit.available_permits().min(sender.window.0 as usize);
             credit.add_permits(spent.min(feedback.credit as usize));
             if feedback.is_closed {
                 pump.abort();
@@ -109,7 +134,12 @@ impl Exchange {
 }
 
 impl Sender {
-    async fn pump(self: Arc<Self>, lane: u32, batches: SendableRecordBatchStream, credit: Arc<Semaphore>) -> Result<()> {
+    async fn pump(
+        self: Arc<Self>,
+        lane: u32,
+        batches: SendableRecordBatchStream,
+        credit: Arc<Semaphore>,
+    ) -> Result<()> {
         let mut parcels = self.exchange.run_ahead(batches);
         while let Some(parcel) = parcels.try_next().await? {
             let (frames, is_spooled) = match parcel {
@@ -123,32 +153,53 @@ impl Sender {
                 self.send(lane, frame, is_spooled);
             }
         }
-        let end = Envelope { lane, is_end: true, body: None };
+        let end = Envelope {
+            lane,
+            is_end: true,
+            body: None,
+        };
         self.answers.send(end.to_flight());
         Ok(())
     }
 
     fn send(&self, lane: u32, frame: Frame, is_spooled: bool) {
         let body = self.expose(&frame.body, is_spooled);
-        let envelope = Envelope { lane, is_end: false, body };
+        let envelope = Envelope {
+            lane,
+            is_end: false,
+            body,
+        };
         self.answers.send(FlightData {
             data_header: frame.header,
-            data_body: if body.is_some() { Bytes::new() } else { frame.body },
+            data_body: if body.is_some() {
+                Bytes::new()
+            } else {
+                frame.body
+            },
             ..envelope.to_flight()
         });
     }
 
     /// `None` sends the body by TCP. Never waiting for the pool keeps one call from stalling another.
     fn expose(&self, body: &Bytes, is_spooled: bool) -> Option<BodyAddress> {
-        let link = self.link.as_ref().filter(|_| body.len() >= LEAST_RDMA_BYTES)?;
-        let is_registrable = is_spooled && self.exchange.spool.as_ref().is_some_and(Spool::is_device);
+        let link = self
+            .link
+            .as_ref()
+            .filter(|_| body.len() >= LEAST_RDMA_BYTES)?;
+        let is_registrable =
+            is_spooled && self.exchange.spool.as_ref().is_some_and(Spool::is_device);
         let in_place = is_registrable.then(|| link.expose_in_place(body)).flatten();
-        if in_place.is_some() {
-            self.exchange.in_place_bytes.fetch_add(body.len() as u64, Relaxed);
+        let is_in_place = in_place.is_some();
+        if is_in_place {
+            self.exchange
+                .in_place_bytes
+                .fetch_add(body.len() as u64, Relaxed);
         }
         let exposed = in_place.or_else(|| link.expose_copy(body))?;
         let address = BodyAddress::new(exposed.remote, body);
-        self.exposed.lock().insert(address.address, exposed);
+        self.exposed
+            .lock()
+            .insert(address.address, (exposed, is_in_place));
         Some(address)
     }
 }

@@ -27,7 +27,10 @@ pub(super) enum Parcel {
 
 impl Exchange {
     /// The batches in their order. With no spool, or a full one, the producer waits for the consumer.
-    pub(super) fn run_ahead(self: &Arc<Self>, mut batches: SendableRecordBatchStream) -> BoxStream<'static, Result<Parcel>> {
+    pub(super) fn run_ahead(
+        self: &Arc<Self>,
+        mut batches: SendableRecordBatchStream,
+    ) -> BoxStream<'static, Result<Parcel>> {
         if self.spool.is_none() {
             return batches.map_ok(Parcel::Batch).boxed();
         }
@@ -41,7 +44,10 @@ impl Exchange {
                 };
                 let _ = sender.send(match spooled {
                     Some(frames) => (Parcel::Spooled(frames), None),
-                    None => (Parcel::Batch(batch), heap.clone().acquire_owned().await.ok()),
+                    None => (
+                        Parcel::Batch(batch),
+                        heap.clone().acquire_owned().await.ok(),
+                    ),
                 });
                 // A producer that is always ready would keep the consumer from the thread.
                 tokio::task::yield_now().await;
@@ -49,7 +55,8 @@ impl Exchange {
             Result::<_>::Ok(())
         });
         let failure = stream::once(producer).filter_map(async |joined| {
-            let ended = joined.unwrap_or_else(|error| Err(DataFusionError::ExecutionJoin(Box::new(error))));
+            let ended =
+                joined.unwrap_or_else(|error| Err(DataFusionError::ExecutionJoin(Box::new(error))));
             ended.err().map(Err)
         });
         let parcels = UnboundedReceiverStream::new(receiver).map(|(parcel, _room)| Ok(parcel));
@@ -68,15 +75,23 @@ impl Exchange {
     }
 
     /// A partition for a consumer in this process.
-    pub(crate) fn hand_over(self: &Arc<Self>, batches: SendableRecordBatchStream) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+    pub(crate) fn hand_over(
+        self: &Arc<Self>,
+        batches: SendableRecordBatchStream,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         if self.spool.is_none() {
             return Ok(batches.boxed());
         }
         let mut decoder = Decoder::new(&frame::schema_header(&batches.schema()))?;
         let mut unpack = move |parcel| match parcel {
             Parcel::Batch(batch) => Ok(Some(batch)),
-            Parcel::Spooled(frames) => frames.into_iter().try_fold(None, |_, frame| decoder.decode(frame)),
+            Parcel::Spooled(frames) => frames
+                .into_iter()
+                .try_fold(None, |_, frame| decoder.decode(frame)),
         };
-        Ok(self.run_ahead(batches).try_filter_map(move |parcel| std::future::ready(unpack(parcel))).boxed())
+        Ok(self
+            .run_ahead(batches)
+            .try_filter_map(move |parcel| std::future::ready(unpack(parcel)))
+            .boxed())
     }
 }

@@ -4,16 +4,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricValue, MetricsSet};
+use datafusion::physical_plan::metrics::{
+    ExecutionPlanMetricsSet, MetricBuilder, MetricValue, MetricsSet,
+};
 
 use crate::protocol::{Measure, OperatorMetrics, Reading};
 
 /// For each operator, in pre-order.
 pub(super) fn readings_of(plan: &Arc<dyn ExecutionPlan>) -> Vec<OperatorMetrics> {
     let metrics = plan.metrics().unwrap_or_default().aggregate_by_name();
-    let readings = metrics.iter().filter_map(|metric| reading(metric.value())).collect();
+    let readings = metrics
+        .iter()
+        .filter_map(|metric| reading(metric.value()))
+        .collect();
     let below = plan.children().into_iter().flat_map(readings_of);
-    std::iter::once(OperatorMetrics { readings }).chain(below).collect()
+    std::iter::once(OperatorMetrics { readings })
+        .chain(below)
+        .collect()
 }
 
 /// `None` for what cannot be added up across tasks.

@@ -89,11 +89,18 @@ impl Worker {
     pub fn routes(self: &Arc<Self>) -> Routes {
         let (calls, worker) = (Calls(self.clone()), self.clone());
         let do_exchange = post(async move |request: axum::extract::Request| {
-            let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MOST_MESSAGE_BYTES);
+            let mut grpc =
+                Grpc::new(ProstCodec::default()).max_decoding_message_size(MOST_MESSAGE_BYTES);
             grpc.streaming(calls, request).await
         });
-        let router = Routes::default().into_axum_router().route(DO_EXCHANGE, do_exchange);
-        router.merge(nearside_rpc::metrics_route(move |metrics| worker.report(metrics))).into()
+        let router = Routes::default()
+            .into_axum_router()
+            .route(DO_EXCHANGE, do_exchange);
+        router
+            .merge(nearside_rpc::metrics_route(move |metrics| {
+                worker.report(metrics)
+            }))
+            .into()
     }
 
     /// Turns new queries away, and returns when it has no task.
@@ -111,16 +118,39 @@ impl Worker {
 
     fn report(&self, metrics: &mut Metrics) {
         let usage = self.usage();
-        metrics.gauge("worker_tasks", "Tasks that have not ended", self.tasks.count());
-        metrics.gauge("memory_reserved_bytes", "Memory that operators hold", self.runtime.memory_pool.reserved());
-        metrics.counter("storage_bytes", "Bytes read from stores and nodes", usage.storage_bytes);
-        metrics.counter("cache_bytes", "Bytes that the cache served", usage.cache_bytes);
+        metrics.gauge(
+            "worker_tasks",
+            "Tasks that have not ended",
+            self.tasks.count(),
+        );
+        metrics.gauge(
+            "memory_reserved_bytes",
+            "Memory that operators hold",
+            self.runtime.memory_pool.reserved(),
+        );
+        metrics.counter(
+            "storage_bytes",
+            "Bytes read from stores and nodes",
+            usage.storage_bytes,
+        );
+        metrics.counter(
+            "cache_bytes",
+            "Bytes that the cache served",
+            usage.cache_bytes,
+        );
         self.exchange.report(metrics);
     }
 
-    async fn answer(self: &Arc<Self>, purpose: Purpose, inbound: Inbound, answers: Answers) -> Result<()> {
+    async fn answer(
+        self: &Arc<Self>,
+        purpose: Purpose,
+        inbound: Inbound,
+        answers: Answers,
+    ) -> Result<()> {
         match purpose {
-            Purpose::Hello(()) if self.closing.is_cancelled() => unavailable(&answers, "it is shutting down"),
+            Purpose::Hello(()) if self.closing.is_cancelled() => {
+                unavailable(&answers, "it is shutting down")
+            }
             Purpose::Hello(()) => answers.send(self.greeting.to_flight()),
             Purpose::Task(assignment) => self.run_task(assignment, inbound, answers).await?,
             Purpose::Fetch(fetch) => self.serve_fetch(fetch, inbound, answers).await?,
@@ -133,9 +163,19 @@ impl Worker {
         Ok(())
     }
 
-    async fn accept(self: Arc<Self>, mut messages: Streaming<FlightData>) -> Result<BoxStream<'static, Result<FlightData, Status>>, Status> {
-        let command = messages.message().await?.and_then(|first| first.flight_descriptor).unwrap_or_default().cmd;
-        let theirs = Versioned::decode(command.clone()).unwrap_or_default().version;
+    async fn accept(
+        self: Arc<Self>,
+        mut messages: Streaming<FlightData>,
+    ) -> Result<BoxStream<'static, Result<FlightData, Status>>, Status> {
+        let command = messages
+            .message()
+            .await?
+            .and_then(|first| first.flight_descriptor)
+            .unwrap_or_default()
+            .cmd;
+        let theirs = Versioned::decode(command.clone())
+            .unwrap_or_default()
+            .version;
         if theirs != version() {
             let message = format!(
                 "the worker speaks cluster protocol {} and its caller {theirs:?}; run one release on all",
@@ -156,13 +196,21 @@ impl Worker {
         let task = SpawnedTask::spawn(async move {
             let answering = self.answer(purpose, Inbound(messages), Answers(sender.clone()));
             let answered = AssertUnwindSafe(answering).catch_unwind().await;
-            if let Err(error) = answered.unwrap_or_else(|_| internal_err!("a worker's task panicked")) {
-                let fault = Fault::within(&error).cloned().unwrap_or_else(|| self.host.describe(error));
+            if let Err(error) =
+                answered.unwrap_or_else(|_| internal_err!("a worker's task panicked"))
+            {
+                let fault = Fault::within(&error)
+                    .cloned()
+                    .unwrap_or_else(|| self.host.describe(error));
                 let _ = sender.send(Err(fault.into()));
             }
         });
         let answers = UnboundedReceiverStream::new(receiver);
-        Ok(answers.inspect(move |_| { let _kept = &task; }).boxed())
+        Ok(answers
+            .inspect(move |_| {
+                let _kept = &task;
+            })
+            .boxed())
     }
 }
 

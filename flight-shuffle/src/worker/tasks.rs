@@ -57,7 +57,9 @@ struct Registered<'a>(&'a Tasks, TaskId);
 impl Drop for Registered<'_> {
     fn drop(&mut self) {
         let mut removed = None;
-        self.0.0.send_modify(|tasks| removed = tasks.remove(&self.1));
+        self.0
+            .0
+            .send_modify(|tasks| removed = tasks.remove(&self.1));
         removed.inspect(|task| task.ended.cancel());
     }
 }
@@ -72,23 +74,35 @@ impl Tasks {
     }
 
     fn register(&self, id: TaskId, task: Arc<Task>) -> Registered<'_> {
-        self.0.send_modify(|tasks| drop(tasks.insert(id.clone(), task)));
+        self.0
+            .send_modify(|tasks| drop(tasks.insert(id.clone(), task)));
         Registered(self, id)
     }
 
     async fn find(&self, id: &TaskId) -> Result<Arc<Task>> {
         let mut tasks = self.0.subscribe();
-        let found = tokio::time::timeout(PLAN_WAIT, tasks.wait_for(|tasks| tasks.contains_key(id))).await;
+        let found =
+            tokio::time::timeout(PLAN_WAIT, tasks.wait_for(|tasks| tasks.contains_key(id))).await;
         let task = found.ok().and_then(|tasks| tasks.ok()?.get(id).cloned());
-        task.ok_or_else(|| exec_datafusion_err!("a worker was asked for a task that it was never given"))
+        task.ok_or_else(|| {
+            exec_datafusion_err!("a worker was asked for a task that it was never given")
+        })
     }
 }
 
 impl Worker {
-    pub(super) async fn run_task(self: &Arc<Self>, assignment: Assignment, mut inbound: Inbound, answers: Answers) -> Result<()> {
+    pub(super) async fn run_task(
+        self: &Arc<Self>,
+        assignment: Assignment,
+        mut inbound: Inbound,
+        answers: Answers,
+    ) -> Result<()> {
         let ends = WorkerEnds {
             worker: self.clone(),
-            url: assignment.worker.parse().map_err(|_| Fault::malformed("a worker's URL"))?,
+            url: assignment
+                .worker
+                .parse()
+                .map_err(|_| Fault::malformed("a worker's URL"))?,
         };
         let config = SessionConfig::new()
             .with_extension(Arc::new(self.host.clone() as Arc<dyn ScanHost>))
@@ -97,12 +111,24 @@ impl Worker {
                 task_count: assignment.task_count as usize,
             }))
             .with_distributed_channel_resolver(Channels(Arc::new(ends)));
-        let context = Arc::new(settings::task_context(config, &assignment.settings, self.runtime.clone())?);
+        let context = Arc::new(settings::task_context(
+            config,
+            &assignment.settings,
+            self.runtime.clone(),
+        )?);
         let (outlet, mut parts) = unbounded_channel();
         let operators = Arc::new(OperatorCodec::sending_keys_to(outlet));
-        let plan = physical_plan_from_bytes_with_extension_codec(&assignment.plan, &context, &plan_codec(&operators))?;
+        let plan = physical_plan_from_bytes_with_extension_codec(
+            &assignment.plan,
+            &context,
+            &plan_codec(&operators),
+        )?;
         let (awaited, ended) = (operators.awaited(), CancellationToken::new());
-        let task = Arc::new(Task { plan, context, ended });
+        let task = Arc::new(Task {
+            plan,
+            context,
+            ended,
+        });
         let _registered = self.tasks.register(assignment.task, task.clone());
 
         loop {
@@ -118,29 +144,50 @@ impl Worker {
                 Some(Control { finish: true, .. }) => break,
                 Some(Control { keys, .. }) => {
                     let keys = keys.unwrap_or_default();
-                    let slot = awaited.get(&(keys.slot as usize)).ok_or_else(|| Fault::malformed("a key filter"))?;
+                    let slot = awaited
+                        .get(&(keys.slot as usize))
+                        .ok_or_else(|| Fault::malformed("a key filter"))?;
                     slot.receive(keys.bytes.as_deref())?;
                 }
             }
         }
         let usage = {
             let (mut reported, usage) = (self.reported.lock(), self.usage());
-            usage.combine(std::mem::replace(&mut *reported, usage), u64::saturating_sub)
+            usage.combine(
+                std::mem::replace(&mut *reported, usage),
+                u64::saturating_sub,
+            )
         };
-        let operators = assignment.wants_metrics.then(|| readings_of(&task.plan)).unwrap_or_default();
+        let operators = assignment
+            .wants_metrics
+            .then(|| readings_of(&task.plan))
+            .unwrap_or_default();
         let report = Some(Report { usage, operators });
-        answers.send(Control { report, ..Control::default() }.to_flight());
+        answers.send(
+            Control {
+                report,
+                ..Control::default()
+            }
+            .to_flight(),
+        );
         Ok(())
     }
 
-    pub(super) async fn serve_fetch(&self, fetch: Fetch, mut inbound: Inbound, answers: Answers) -> Result<()> {
+    pub(super) async fn serve_fetch(
+        &self,
+        fetch: Fetch,
+        mut inbound: Inbound,
+        answers: Answers,
+    ) -> Result<()> {
         let task = tokio::select! {
             task = self.tasks.find(&fetch.task) => task?,
             // The consumer says nothing before the first frame, unless it hangs up.
             _ = inbound.next::<()>() => return Ok(()),
         };
         let partitions = (fetch.first_partition as usize..).take(fetch.partitions as usize);
-        let partitions = partitions.map(|partition| task.execute(partition)).collect::<Result<_>>()?;
+        let partitions = partitions
+            .map(|partition| task.execute(partition))
+            .collect::<Result<_>>()?;
         tokio::select! {
             sent = self.exchange.send(partitions, fetch.link, inbound, answers.clone()) => sent?,
             () = task.ended.cancelled() => unavailable(&answers, "its coordinator is gone"),
@@ -164,11 +211,18 @@ impl Ends for WorkerEnds {
         metrics: &ExecutionPlanMetricsSet,
     ) -> Vec<BoxStream<'static, Result<RecordBatch>>> {
         if *producer != self.url {
-            return self.worker.exchange.receive(producer.clone(), task, partitions, metrics);
+            return self
+                .worker
+                .exchange
+                .receive(producer.clone(), task, partitions, metrics);
         }
         let local = |partition| {
             let (worker, task) = (self.worker.clone(), task.clone());
-            let batches = async move { worker.exchange.hand_over(worker.tasks.find(&task).await?.execute(partition)?) };
+            let batches = async move {
+                worker
+                    .exchange
+                    .hand_over(worker.tasks.find(&task).await?.execute(partition)?)
+            };
             stream::once(batches).try_flatten().boxed()
         };
         partitions.map(local).collect()

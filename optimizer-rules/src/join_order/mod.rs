@@ -110,7 +110,8 @@ fn choose_sides(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
 /// parallel costs a repartition of both sides instead.
 fn partition_mode(build_rows: f64, probe_rows: f64, config: &ConfigOptions) -> PartitionMode {
     const ALWAYS_SHARED_ROWS: f64 = 250_000.0;
-    let idle_threads = nearside_physical_plans::TaskCount::partitions(config).saturating_sub(1) as f64;
+    let idle_threads =
+        nearside_physical_plans::TaskCount::partitions(config).saturating_sub(1) as f64;
     let shared =
         build_rows <= ALWAYS_SHARED_ROWS || build_rows * idle_threads <= build_rows + probe_rows;
     match shared || !config.optimizer.repartition_joins {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{Array, RecordBatch};
+use bytes::Bytes;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -12,7 +13,6 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use bytes::Bytes;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{KeyLists, KeySlot, keys_of};
@@ -74,7 +74,9 @@ impl KeyCollector {
     fn publish(&self, slot: &KeySlot, keys: Option<KeyLists>) {
         match &self.outlet {
             // It is closed only once the query has ended.
-            Some(outlet) => drop(outlet.send((slot.number(), keys.and_then(|keys| keys.to_part())))),
+            Some(outlet) => {
+                drop(outlet.send((slot.number(), keys.and_then(|keys| keys.to_part()))))
+            }
             None => slot.fill(keys.map(|keys| keys.filter())),
         }
     }
@@ -107,7 +109,10 @@ impl KeyCollector {
             let lists = finished
                 .iter_mut()
                 .map(|p| std::mem::take(&mut p[index].keys));
-            let keys = KeyLists { lists: lists.collect(), keeps_null: saw_null && source.null_matches };
+            let keys = KeyLists {
+                lists: lists.collect(),
+                keeps_null: saw_null && source.null_matches,
+            };
             self.publish(&source.slot, Some(keys));
         }
         progress.reservations.clear();
@@ -166,7 +171,8 @@ impl Drop for Watcher {
 
 impl fmt::Display for KeyCollector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let describe = |source: &KeySource| format!("#{} from {}", source.slot.number(), source.key);
+        let describe =
+            |source: &KeySource| format!("#{} from {}", source.slot.number(), source.key);
         let keys: Vec<String> = self.sources.iter().map(describe).collect();
         write!(f, "keys=[{}]", keys.join(", "))
     }

@@ -33,10 +33,15 @@ impl KeyLists {
         if words * size_of::<u64>() > MOST_PART_BYTES || listed as u64 > MOST_PART_KEYS {
             return None;
         }
-        let mut part = vec![u8::from(self.keeps_null) * KEEPS_NULL + u8::from(set.is_some()) * IS_SET];
+        let mut part =
+            vec![u8::from(self.keeps_null) * KEEPS_NULL + u8::from(set.is_some()) * IS_SET];
         match set {
             Some(set) => set.write(&mut part),
-            None => self.lists.iter().flatten().for_each(|&key| part.put_i64_le(key)),
+            None => self
+                .lists
+                .iter()
+                .flatten()
+                .for_each(|&key| part.put_i64_le(key)),
         }
         Some(part.into())
     }
@@ -74,7 +79,11 @@ mod tests {
         let mut random = StdRng::seed_from_u64(3);
         for span in [0, 3, 1000, 1 << 22, i64::MAX] {
             for count in [0, 1, 10, 5000] {
-                let mut list = || (0..count).map(|_| random.random_range(-span..=span)).collect();
+                let mut list = || {
+                    (0..count)
+                        .map(|_| random.random_range(-span..=span))
+                        .collect()
+                };
                 let sent = KeyLists {
                     lists: vec![list(), list()],
                     keeps_null: count == 10,

@@ -11,11 +11,11 @@ use bytes::{Buf, BufMut, Bytes};
 use datafusion::common::{Result, exec_datafusion_err};
 
 pub use collector::{KeyCollector, KeyOutlet, KeySource};
-use lists::KeyLists;
-pub use slot::KeySlot;
 pub use keys::is_key_type;
 use keys::{key_of_bytes, keys_of};
+use lists::KeyLists;
 use set::{KeySet, with_membership};
+pub use slot::KeySlot;
 
 use crate::chunk::Slice;
 use crate::filter::Selection;

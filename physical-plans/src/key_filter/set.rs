@@ -143,7 +143,13 @@ impl KeySet {
             count += u64::from(words[word] & bits != bits);
             words[word] |= bits;
         });
-        Self { form: Form::Bloom, low, high, count, words }
+        Self {
+            form: Form::Bloom,
+            low,
+            high,
+            count,
+            words,
+        }
     }
 
     pub(super) fn may_overlap(&self, low: i64, high: i64) -> bool {

@@ -147,10 +147,17 @@ impl Reduction {
     }
 
     /// The reduction that gave `message`.
-    pub(crate) fn from_message(fragment: Arc<Fragment>, message: ReductionMessage) -> datafusion::common::Result<Self> {
+    pub(crate) fn from_message(
+        fragment: Arc<Fragment>,
+        message: ReductionMessage,
+    ) -> datafusion::common::Result<Self> {
         Ok(Self {
             output: Arc::new((&message.output.unwrap_or_default()).try_into()?),
-            steps: message.steps.into_iter().filter_map(|step| step.step).collect(),
+            steps: message
+                .steps
+                .into_iter()
+                .filter_map(|step| step.step)
+                .collect(),
             fragment,
         })
     }

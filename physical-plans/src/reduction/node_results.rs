@@ -26,7 +26,12 @@ pub(crate) struct Bypass {
 
 impl Bypass {
     /// Lets the scan that `start` starts take `sender`.
-    pub(crate) fn offering<T>(&self, partition: usize, sender: Option<Sender<Batches>>, start: impl FnOnce() -> T) -> T {
+    pub(crate) fn offering<T>(
+        &self,
+        partition: usize,
+        sender: Option<Sender<Batches>>,
+        start: impl FnOnce() -> T,
+    ) -> T {
         let _starting = self.starting.lock();
         *self.offered.lock() = sender.map(|sender| (partition, sender));
         let started = start();
@@ -68,7 +73,9 @@ impl Stage for NodeResults {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         let (sender, receiver) = channel(1);
-        let local = self.bypass.offering(partition, Some(sender), || input.execute(partition, context));
+        let local = self.bypass.offering(partition, Some(sender), || {
+            input.execute(partition, context)
+        });
         let mut merge = Merge {
             local: Some(local?),
             held: None,

@@ -136,7 +136,9 @@ impl PlannedScan {
     /// Whether another process could open its store, given the URL.
     pub fn has_named_store(&self) -> bool {
         let url: &str = self.snapshot.store.url.as_str();
-        ["file:", "s3:", "s3a:", "ndp:"].iter().any(|scheme| url.starts_with(scheme))
+        ["file:", "s3:", "s3a:", "ndp:"]
+            .iter()
+            .any(|scheme| url.starts_with(scheme))
     }
 
     /// Whether a storage node holds any of the table's files.
@@ -154,12 +156,22 @@ impl PlannedScan {
         session: &dyn Session,
         limit: Option<usize>,
     ) -> Arc<dyn ExecutionPlan> {
-        let count = session.config().target_partitions().min(self.groups.len());
-        self.plan_of(ScanSource::new(self.clone()), count.max(1), limit)
+        let (config, groups) = (session.config(), self.groups.len().max(1));
+        // A scan in one partition could not be divided, and would hold its whole stage to one worker.
+        let count = match config.options().extensions.get::<crate::TaskCount>() {
+            Some(_) => config.target_partitions(),
+            None => config.target_partitions().min(groups),
+        };
+        self.plan_of(ScanSource::new(self.clone()), count, limit)
     }
 
     /// `source`, which is of this scan, in `count` partitions.
-    pub(super) fn plan_of(&self, source: ScanSource, count: usize, limit: Option<usize>) -> Arc<dyn ExecutionPlan> {
+    pub(super) fn plan_of(
+        &self,
+        source: ScanSource,
+        count: usize,
+        limit: Option<usize>,
+    ) -> Arc<dyn ExecutionPlan> {
         let enough = limit
             .filter(|_| self.fragment.filters.is_empty())
             .unwrap_or(usize::MAX);

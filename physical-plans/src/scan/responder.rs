@@ -26,8 +26,10 @@ impl Responder {
     /// For a fragment that an engine has sent. The node's cache lists its chunks under `table`.
     pub fn new(context: Arc<ScanContext>, table: &str, encoded: &EncodedFragment) -> Result<Self> {
         let decoded = encoded.decode()?;
-        let pipeline = decoded.reduction.map(|steps| Pipeline::new(&steps, &decoded.fragment));
- let program = Program::new(context, table, Arc::new(decoded.fragment), decoded.keys);
+        let pipeline = decoded
+            .reduction
+            .map(|steps| Pipeline::new(&steps, &decoded.fragment));
+        let program = Program::new(context, table, Arc::new(decoded.fragment), decoded.keys);
         Ok(Self {
             program: program.with_byte_matcher(decoded.byte_matcher),
             pipeline: pipeline.transpose()?,

@@ -118,7 +118,8 @@ impl Shipment {
     ) -> Result<Self> {
         let (scan, options) = (source.planned(), source.options());
         let reduction = source.reduction.as_ref().and_then(Reduction::message);
-        let fragment = EncodedFragment::encode(&scan.fragment, &[], reduction, options.byte_matcher)?;
+        let fragment =
+            EncodedFragment::encode(&scan.fragment, &[], reduction, options.byte_matcher)?;
         let files = groups.chunk_by(|a, b| Arc::ptr_eq(&a.file, &b.file));
         let key_filters = source.slots.iter().map(|(column, slot)| AwaitedKeys {
             column: *column as u32,
@@ -152,7 +153,10 @@ impl Shipment {
 
     /// The columns that it yields.
     pub(super) fn output(&self) -> Result<SchemaRef> {
-        let output = EncodedFragment::new(self.fragment.clone()).decode()?.fragment.output;
+        let output = EncodedFragment::new(self.fragment.clone())
+            .decode()?
+            .fragment
+            .output;
         let width = output.fields().len();
         let is_output = |keys: &AwaitedKeys| (keys.column as usize) < width;
         if self.partitions == 0
@@ -174,7 +178,10 @@ impl Shipment {
         let opening: Vec<_> = (self.files.iter())
             .map(|file| file.open(host, &store, &self.table))
             .collect();
-        let files: Vec<_> = stream::iter(opening).buffered(FOOTERS_AT_ONCE).try_collect().await?;
+        let files: Vec<_> = stream::iter(opening)
+            .buffered(FOOTERS_AT_ONCE)
+            .try_collect()
+            .await?;
         let mut groups = vec![];
         for (file, named) in files.iter().zip(&self.files) {
             for &index in &named.row_groups {
@@ -182,8 +189,14 @@ impl Shipment {
             }
         }
 
-        let (decoded, decisions) = (EncodedFragment::new(self.fragment.clone()).decode()?, &self.decisions);
-        let (fragment, snapshot) = (Arc::new(decoded.fragment), Arc::new(Snapshot { store, files }));
+        let (decoded, decisions) = (
+            EncodedFragment::new(self.fragment.clone()).decode()?,
+            &self.decisions,
+        );
+        let (fragment, snapshot) = (
+            Arc::new(decoded.fragment),
+            Arc::new(Snapshot { store, files }),
+        );
         let files = Arc::new(NamedFiles(self.table.clone(), snapshot.clone()));
         let mut source = ScanSource::new(PlannedScan {
             table: ParquetTable::new(fragment.schema.clone(), files, host.context()),
@@ -194,7 +207,9 @@ impl Shipment {
             push: match decisions.is_pushed {
                 Some(false) => Push::Never,
                 Some(true) => Push::Always,
-                None => Push::IfCheaper { ratio: decisions.ratio },
+                None => Push::IfCheaper {
+                    ratio: decisions.ratio,
+                },
             },
             options: ScanOptions {
                 max_reply_share: decisions.max_reply_share,
@@ -212,7 +227,9 @@ impl Shipment {
         });
         let columns = self.key_filters.iter().map(|keys| keys.column as usize);
         source.slots = columns.zip(slots.iter().cloned()).collect();
-        let reduction = decoded.reduction.map(|steps| Reduction::from_message(fragment, steps));
+        let reduction = decoded
+            .reduction
+            .map(|steps| Reduction::from_message(fragment, steps));
         source.reduction = reduction.transpose()?;
         Ok(source)
     }
@@ -227,13 +244,20 @@ impl File {
             path: meta.location.to_string(),
             size: meta.size,
             e_tag: meta.e_tag.clone(),
-            partition: folders.map(|(name, value)| Folder { name, value }).collect(),
+            partition: folders
+                .map(|(name, value)| Folder { name, value })
+                .collect(),
             node: file.node.as_ref().map(|node| node.place()),
             row_groups: groups.iter().map(|group| group.index as u32).collect(),
         }
     }
 
-    async fn open(&self, host: &dyn ScanHost, store: &Arc<Store>, table: &str) -> Result<Arc<TableFile>> {
+    async fn open(
+        &self,
+        host: &dyn ScanHost,
+        store: &Arc<Store>,
+        table: &str,
+    ) -> Result<Arc<TableFile>> {
         let meta = ObjectMeta {
             location: Path::parse(&self.path)?,
             last_modified: Default::default(),
@@ -245,7 +269,11 @@ impl File {
         Ok(Arc::new(TableFile {
             data: host.context().open(store, meta, table).await?,
             partition: folders.map(|folder| (folder.name, folder.value)).collect(),
-            node: self.node.as_ref().map(|place| host.node(place)).transpose()?,
+            node: self
+                .node
+                .as_ref()
+                .map(|place| host.node(place))
+                .transpose()?,
         }))
     }
 }

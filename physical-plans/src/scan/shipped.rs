@@ -42,9 +42,21 @@ impl ShippedScan {
         let shipment = Shipment::new(source, groups, partitions, config.limit)?;
         let slots: Vec<_> = source.slots.iter().map(|(_, slot)| slot.clone()).collect();
         let mut description = format!(", row_groups={}", groups.len());
-        let filters: Vec<_> = source.planned().fragment.filters.iter().map(ToString::to_string).collect();
-        let numbers: Vec<_> = slots.iter().map(|slot| format!("#{}", slot.number())).collect();
-        for (name, list) in [("filter", filters.join(" AND ")), ("key_filters", numbers.join(", "))] {
+        let filters: Vec<_> = source
+            .planned()
+            .fragment
+            .filters
+            .iter()
+            .map(ToString::to_string)
+            .collect();
+        let numbers: Vec<_> = slots
+            .iter()
+            .map(|slot| format!("#{}", slot.number()))
+            .collect();
+        for (name, list) in [
+            ("filter", filters.join(" AND ")),
+            ("key_filters", numbers.join(", ")),
+        ] {
             if !list.is_empty() {
                 description += &format!(", {name}=[{list}]");
             }
@@ -66,7 +78,11 @@ impl ShippedScan {
         Ok(Self::with_properties(shipment, slots, Arc::new(properties)))
     }
 
-    fn with_properties(shipment: Shipment, slots: Vec<Arc<KeySlot>>, properties: Arc<PlanProperties>) -> Self {
+    fn with_properties(
+        shipment: Shipment,
+        slots: Vec<Arc<KeySlot>>,
+        properties: Arc<PlanProperties>,
+    ) -> Self {
         Self {
             shipment: Arc::new(shipment),
             slots,
@@ -78,18 +94,32 @@ impl ShippedScan {
     }
 
     async fn open(&self, context: &TaskContext) -> Result<Arc<dyn ExecutionPlan>> {
-        let host = context.session_config().get_extension::<Arc<dyn ScanHost>>();
+        let host = context
+            .session_config()
+            .get_extension::<Arc<dyn ScanHost>>();
         let host = host.ok_or_else(|| internal_datafusion_err!("only a worker runs this scan"))?;
-        let mut source = self.shipment.open(host.as_ref().as_ref(), &self.slots).await?;
+        let mut source = self
+            .shipment
+            .open(host.as_ref().as_ref(), &self.slots)
+            .await?;
         source.bypass = self.bypass.clone();
         let limit = self.shipment.limit.map(|rows| rows as usize);
-        Ok(source.scan.clone().plan_of(source, self.shipment.partitions as usize, limit))
+        Ok(source
+            .scan
+            .clone()
+            .plan_of(source, self.shipment.partitions as usize, limit))
     }
 }
 
 impl DisplayAs for ShippedScan {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: table={}{}", self.name(), self.shipment.table, self.description)
+        write!(
+            f,
+            "{}: table={}{}",
+            self.name(),
+            self.shipment.table,
+            self.description
+        )
     }
 }
 
@@ -113,7 +143,10 @@ impl ExecutionPlan for ShippedScan {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(self)
     }
 
@@ -121,13 +154,21 @@ impl ExecutionPlan for ShippedScan {
         self.opened.get()?.metrics()
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         // It is on offer only now, and the real scan starts once the footers are read.
         let (scan, bypass) = (self.clone(), self.bypass.take(partition));
         let batches = stream::once(async move {
             let plan = scan.opened.get_or_try_init(|| scan.open(&context)).await?;
-            scan.bypass.offering(partition, bypass, || plan.execute(partition, context))
+            scan.bypass
+                .offering(partition, bypass, || plan.execute(partition, context))
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.try_flatten())))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches.try_flatten(),
+        )))
     }
 }

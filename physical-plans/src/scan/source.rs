@@ -82,7 +82,10 @@ impl ScanSource {
         Self::changed(plan, |source| source.slots.push((column, slot.clone())))
     }
 
-    fn changed(plan: &dyn ExecutionPlan, change: impl FnOnce(&mut Self)) -> Option<Arc<dyn ExecutionPlan>> {
+    fn changed(
+        plan: &dyn ExecutionPlan,
+        change: impl FnOnce(&mut Self),
+    ) -> Option<Arc<dyn ExecutionPlan>> {
         let (config, source) = Self::with_config(plan)?;
         let (mut config, mut source) = (config.clone(), source.clone());
         change(&mut source);
@@ -110,7 +113,8 @@ impl ScanSource {
             bypass: bypass.clone(),
             description: reduction.description(),
         });
-        let offer = |source: &mut Self| (source.bypass, source.reduction) = (bypass, Some(reduction));
+        let offer =
+            |source: &mut Self| (source.bypass, source.reduction) = (bypass, Some(reduction));
         Some((Self::changed(plan, offer)?, stage))
     }
 

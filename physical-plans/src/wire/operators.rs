@@ -85,12 +85,16 @@ impl OperatorCodec {
 
     fn awaited_slot(&self, number: usize) -> Arc<KeySlot> {
         let mut slots = self.awaited.lock();
-        slots.entry(number).or_insert_with(|| KeySlot::new(number)).clone()
+        slots
+            .entry(number)
+            .or_insert_with(|| KeySlot::new(number))
+            .clone()
     }
 }
 
 fn scan_below(plan: &Plan) -> Option<&ShippedScan> {
-    plan.downcast_ref().or_else(|| scan_below(plan.children().first()?))
+    plan.downcast_ref()
+        .or_else(|| scan_below(plan.children().first()?))
 }
 
 impl PhysicalExtensionCodec for OperatorCodec {
@@ -139,14 +143,20 @@ impl PhysicalExtensionCodec for OperatorCodec {
         Ok(match (message.operator, inputs) {
             (Some(Operator::Scan(shipment)), []) => {
                 let slots = shipment.key_filters.iter();
-                let slots = slots.map(|keys| self.awaited_slot(keys.slot as usize)).collect();
+                let slots = slots
+                    .map(|keys| self.awaited_slot(keys.slot as usize))
+                    .collect();
                 Arc::new(ShippedScan::received(*shipment, slots)?)
             }
             (Some(Operator::KeyCollector(Keys { keys })), [input]) => {
                 let context = PhysicalPlanDecodeContext::new(context, self);
                 let sources = keys.iter().map(|key| {
                     Ok(KeySource {
-                        key: converter.proto_to_physical_expr(&key.expr, &input.schema(), &context)?,
+                        key: converter.proto_to_physical_expr(
+                            &key.expr,
+                            &input.schema(),
+                            &context,
+                        )?,
                         null_matches: key.null_matches,
                         slot: KeySlot::new(key.slot as usize),
                     })
@@ -155,11 +165,21 @@ impl PhysicalExtensionCodec for OperatorCodec {
                 collector.outlet = self.outlet.clone();
                 PassThrough::over(input.clone(), collector)
             }
-            (Some(Operator::NodeResults(description)), [input]) if let Some(scan) = scan_below(input) => {
+            (Some(Operator::NodeResults(description)), [input])
+                if let Some(scan) = scan_below(input) =>
+            {
                 let bypass = scan.bypass.clone();
-                PassThrough::over(input.clone(), NodeResults { bypass, description })
+                PassThrough::over(
+                    input.clone(),
+                    NodeResults {
+                        bypass,
+                        description,
+                    },
+                )
             }
-            (Some(Operator::CompactStrings(())), [input]) => PassThrough::over(input.clone(), CompactStrings),
+            (Some(Operator::CompactStrings(())), [input]) => {
+                PassThrough::over(input.clone(), CompactStrings)
+            }
             _ => return exec_err!("an operator is malformed"),
         })
     }

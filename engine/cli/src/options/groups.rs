@@ -62,7 +62,11 @@ pub(crate) struct ClusterOptions {
 
 impl ClusterOptions {
     pub(crate) fn apply(&self, builder: Builder) -> Builder {
-        let workers = self.workers.iter().map(|address| address.trim()).filter(|address| !address.is_empty());
+        let workers = self
+            .workers
+            .iter()
+            .map(|address| address.trim())
+            .filter(|address| !address.is_empty());
         self.transport.apply(builder.with_workers(workers))
     }
 }
@@ -77,7 +81,9 @@ pub(crate) struct TransportOptions {
 
 impl TransportOptions {
     pub(crate) fn apply(&self, builder: Builder) -> Builder {
-        builder.with_transport(self.transport).with_rdma(nearside_rdma::open)
+        builder
+            .with_transport(self.transport)
+            .with_rdma(nearside_rdma::open)
     }
 }
 

@@ -23,9 +23,12 @@ impl Backend {
             let client = Client::connect(url, security, variable("NEARSIDE_PASSWORD")?).await?;
             return Ok(Self::Remote(Box::new(client)));
         }
-        let builder = options
-            .resources
-            .apply(Nearside::builder().with_security(security));
+        let builder = options.resources.apply(
+            options
+                .cluster
+                .apply(Nearside::builder())
+                .with_security(security),
+        );
         Ok(Self::Local(
             options
                 .tables

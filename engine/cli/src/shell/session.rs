@@ -16,7 +16,7 @@ use super::statistics::{Cost, StatisticsFile};
 use crate::failure::{Context, Failure, Result};
 use crate::messages::note;
 use crate::output::{Format, Printer};
-use crate::workers;
+use crate::threads;
 
 const INTERRUPT_POLL: Duration = Duration::from_millis(50);
 /// How long the table format may hold rows back to measure them.

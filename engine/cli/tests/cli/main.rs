@@ -2,6 +2,7 @@
 
 mod cache;
 mod catalog;
+mod cluster;
 mod demo;
 mod errors;
 mod formats;
