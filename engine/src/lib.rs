@@ -37,6 +37,7 @@ mod cluster;
 mod diagnosis;
 mod error;
 mod lake;
+mod memory;
 mod session;
 mod statement;
 mod statistics;

@@ -193,7 +193,7 @@ impl Builder {
             .with_object_list_cache_limit(0);
         runtime.cache_manager.list_files_cache = None;
         if let Some(bytes) = self.memory_limit {
-            runtime = runtime.with_memory_limit(usize::try_from(bytes).unwrap_or(usize::MAX), 1.0);
+            runtime = runtime.with_memory_pool(crate::memory::pool_of(bytes));
         }
         if let Some(dir) = &self.temp_dir {
             runtime.disk_manager = None;

@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from . import flight_sql, planning, variants
+from .cluster import Cluster
 from .processes import environment, progress, run
 from .results import CaseResult, Series
 from .runner import Runner, fastest_of_passes, median_of_later_passes
@@ -39,6 +40,8 @@ ENGINES = [
     "nearside-1-thread",
     "nearside-2-threads",
     *(f"nearside-{share}" for share in POOL_SHARES),
+    "nearside-2-workers",
+    "nearside-2-spools",
     "nearside-no-cache",
     "nearside-unpushed",
     "nearside-loopback",
@@ -251,6 +254,22 @@ class Cases:
         with flight_sql.server(command, self.testbed.logs / "streaming-server.log") as server:
             case.figures |= flight_sql.huge_result(server, largest.stem)
 
+    def exchange(self, case: CaseResult) -> None:
+        """batches over loopback TCP, by our exchange and by datafusion-distributed's"""
+        Cluster(self.runner, self.scratch).exchange(case)
+
+    def cluster(self, case: CaseResult) -> None:
+        """warm, on two workers of one thread and in one process of two; then a fourth worker"""
+        if not self.runner.wants("nearside-2-workers"):
+            return
+        cluster = Cluster(self.runner, self.scratch)
+        cluster.against_one_process(case, self.queries, self.warm_passes)
+        cluster.fourth_worker(case)
+
+    def sort(self, case: CaseResult) -> None:
+        """on two workers, four times their memory limits, without a spool and with one"""
+        Cluster(self.runner, self.scratch).sort(case)
+
     def _uncached(self, case: CaseResult, queries: list[Query], delay: float = 0) -> None:
         engines = {
             "nearside": partial(self.testbed.nearside_on_node, "--no-cache", delay=delay),
@@ -306,6 +325,9 @@ CASES: dict[str, Callable[[Cases, CaseResult], None]] = {
         Cases.ablation,
         Cases.pressure,
         Cases.server,
+        Cases.exchange,
+        Cases.cluster,
+        Cases.sort,
     )
 }
 

@@ -8,6 +8,7 @@ use arrow_flight::FlightData;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
+use futures::future::{BoxFuture, Shared};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -76,21 +77,29 @@ impl Exchange {
         };
         let call = receiver.call(fetch, senders).boxed().shared();
         let lane = |(number, deliveries)| {
+            let closing = Closing { number, call: call.clone() };
             let lane = call.clone().map(move |call| {
                 let (requests, decoder) = call?;
-                let lane = Lane {
-                    number,
-                    deliveries,
-                    requests,
-                    decoder,
-                    window,
-                    credit: 0,
-                };
+                let lane = Lane { number, deliveries, requests, decoder, window, credit: 0, _closing: closing };
                 Result::<_>::Ok(stream::try_unfold(lane, Lane::next))
             });
             stream::once(lane).try_flatten().boxed()
         };
         (0..).zip(receivers).map(lane).collect()
+    }
+}
+
+/// Tells the producer when a lane is dropped, which may be before it was ever polled.
+struct Closing {
+    number: u32,
+    call: Shared<BoxFuture<'static, Result<(Requests, Decoder), Fault>>>,
+}
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        if let Some(Ok((requests, _))) = self.call.peek() {
+            requests.send(&Feedback { lane: self.number, is_closed: true, ..Feedback::default() });
+        }
     }
 }
 
@@ -102,6 +111,7 @@ struct Lane {
     window: Window,
     /// Earned, and not yet returned.
     credit: u32,
+    _closing: Closing,
 }
 
 impl Lane {

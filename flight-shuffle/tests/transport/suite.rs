@@ -60,7 +60,7 @@ async fn every_type_arrives_as_it_was(transport: Transport) {
         arrow_cast(md5(value::text), 'Utf8View') AS view, [value, NULL] AS list, \
         arrow_cast((value / 5000)::text, 'Dictionary(Int32, Utf8)') AS coded, \
         named_struct('at', arrow_cast(value, 'Timestamp(Second, Some(\"+02:00\"))')) AS nested, \
-        repeat('x', CASE value WHEN 19999 THEN 20000000 ELSE 1 END) AS huge FROM range(20000) WHERE value % 7 > 0 OR value > 19000";
+        repeat('x', CASE WHEN value = 19999 THEN 20000000 ELSE 1 END) AS huge FROM range(20000) WHERE value % 7 > 0 OR value > 19000";
     let frame = one_partition().sql(sql).await.unwrap();
     let expected = frame.clone().collect().await.unwrap();
     let pair = Pair::new(transport, transport, None).await;
