@@ -1,10 +1,11 @@
-//! Bytes in and out: object stores, compression engines, and the Parquet page
-//! reader over them.
+//! Bytes in and out: object stores, compression engines, and the object and
+//! Parquet readers and writers over them.
 
 mod chunk_bytes;
 mod counted;
 mod engine;
 mod local;
+mod member;
 mod page_reader;
 mod runtime;
 mod s3;
@@ -13,7 +14,10 @@ mod traffic;
 
 pub use chunk_bytes::ChunkBytes;
 pub use counted::counted;
-pub use engine::{Engine, software_engine};
+pub use engine::{
+    Codec, Device, DeviceSession, Engine, Progress, Usage, device_engine, open_engine,
+    software_engine,
+};
 pub use local::LocalStore;
 pub use page_reader::page_reader;
 pub use runtime::io_runtime;

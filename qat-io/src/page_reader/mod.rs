@@ -1,0 +1,115 @@
+//! Parquet pages, with gzip inflated by an [`Engine`].
+
+mod header_watch;
+mod raw;
+mod read_ahead;
+
+use std::sync::Arc;
+
+use parquet::basic::Compression;
+use parquet::column::page::{Page, PageMetadata, PageReader};
+use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::page_index::offset_index::PageLocation;
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use self::raw::RawPages;
+use self::read_ahead::ReadAhead;
+use crate::{ChunkBytes, Engine};
+
+/// Reads the pages of a column chunk of `rows` rows. With `locations`, from
+/// the offset index, pages that are skipped need not be in `bytes`.
+///
+/// Gzip goes through `engine`, and other codecs through parquet's own.
+pub fn page_reader(
+    bytes: ChunkBytes,
+    column: &ColumnChunkMetaData,
+    rows: usize,
+    locations: Option<Vec<PageLocation>>,
+    engine: &Arc<dyn Engine>,
+) -> Result<Box<dyn PageReader>> {
+    let locations = locations.filter(|locations| !locations.is_empty());
+    check_layout(column, rows, locations.as_deref().unwrap_or_default())?;
+    if !matches!(column.compression(), Compression::GZIP(_)) {
+        let pages = SerializedPageReader::new(Arc::new(bytes), column, rows, locations)?;
+        return Ok(Box::new(pages));
+    }
+    let depth = engine.calls_in_flight();
+    let read_ahead = if depth > 1 {
+        let scout = RawPages::new(bytes.clone(), column, rows, locations.clone())?;
+        Some(ReadAhead::new(scout, depth))
+    } else {
+        None
+    };
+    Ok(Box::new(GzipPages {
+        raw: RawPages::new(bytes, column, rows, locations)?,
+        read_ahead,
+        engine: Arc::clone(engine),
+    }))
+}
+
+/// Refuses the damaged metadata on which parquet would panic.
+fn check_layout(column: &ColumnChunkMetaData, rows: usize, pages: &[PageLocation]) -> Result<()> {
+    let start = column
+        .dictionary_page_offset()
+        .unwrap_or(column.data_page_offset());
+    let is_inside = |page: &PageLocation| {
+        page.offset >= start && usize::try_from(page.first_row_index).is_ok_and(|row| row <= rows)
+    };
+    if start >= 0
+        && column.compressed_size() >= 0
+        && pages.iter().all(is_inside)
+        && pages.is_sorted_by_key(|page| page.first_row_index)
+    {
+        return Ok(());
+    }
+    Err(ParquetError::General(format!(
+        "the page offsets of column {} are corrupt",
+        column.column_path()
+    )))
+}
+
+struct GzipPages {
+    raw: RawPages,
+    read_ahead: Option<ReadAhead>,
+    engine: Arc<dyn Engine>,
+}
+
+impl PageReader for GzipPages {
+    fn get_next_page(&mut self) -> Result<Option<Page>> {
+        let Some(mut page) = self.raw.pages.get_next_page()? else {
+            return Ok(None);
+        };
+        if let Some(deflated) = self.raw.deflated(&page)? {
+            let inflated = match &mut self.read_ahead {
+                Some(read_ahead) => read_ahead.inflate(&deflated, &self.engine),
+                None => deflated.inflate(self.engine.as_ref()),
+            };
+            let (Page::DataPage { buf, .. }
+            | Page::DataPageV2 { buf, .. }
+            | Page::DictionaryPage { buf, .. }) = &mut page;
+            *buf = inflated.map_err(ParquetError::General)?;
+        }
+        Ok(Some(page))
+    }
+
+    fn peek_next_page(&mut self) -> Result<Option<PageMetadata>> {
+        self.raw.pages.peek_next_page()
+    }
+
+    fn skip_next_page(&mut self) -> Result<()> {
+        self.raw.pages.skip_next_page()
+    }
+
+    fn at_record_boundary(&mut self) -> Result<bool> {
+        self.raw.pages.at_record_boundary()
+    }
+}
+
+impl Iterator for GzipPages {
+    type Item = Result<Page>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.get_next_page().transpose()
+    }
+}
