@@ -11,6 +11,8 @@ mod runtime;
 mod s3;
 mod store;
 mod traffic;
+mod upload;
+mod whole_object;
 
 pub use chunk_bytes::ChunkBytes;
 pub use counted::counted;
@@ -23,3 +25,4 @@ pub use page_reader::page_reader;
 pub use runtime::io_runtime;
 pub use store::{OpenedStore, StoreOptions, open_store};
 pub use traffic::Traffic;
+pub use whole_object::{gunzip_stream, gunzipping};

@@ -26,3 +26,13 @@ pub fn io_runtime() -> io::Result<&'static Handle> {
         .build()?;
     Ok(RUNTIME.get_or_init(|| runtime).handle())
 }
+
+/// Starts `work` at once, on a thread that may block.
+pub(crate) fn start_blocking<T, W>(work: W) -> impl Future<Output = io::Result<T>> + use<T, W>
+where
+    T: Send + 'static,
+    W: FnOnce() -> io::Result<T> + Send + 'static,
+{
+    let started = io_runtime().map(|runtime| runtime.spawn_blocking(work));
+    async { started?.await? }
+}
