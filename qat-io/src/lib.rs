@@ -7,6 +7,7 @@ mod engine;
 mod local;
 mod member;
 mod page_reader;
+mod parquet_writer;
 mod runtime;
 mod s3;
 mod store;
@@ -22,6 +23,7 @@ pub use engine::{
 };
 pub use local::LocalStore;
 pub use page_reader::page_reader;
+pub use parquet_writer::ParquetWriter;
 pub use runtime::io_runtime;
 pub use store::{OpenedStore, StoreOptions, open_store};
 pub use traffic::Traffic;
