@@ -14,6 +14,7 @@ mod store;
 mod traffic;
 mod upload;
 mod whole_object;
+mod write_scope;
 
 pub use chunk_bytes::ChunkBytes;
 pub use counted::counted;
@@ -28,3 +29,4 @@ pub use runtime::io_runtime;
 pub use store::{OpenedStore, StoreOptions, open_store};
 pub use traffic::Traffic;
 pub use whole_object::{gunzip_stream, gunzipping};
+pub use write_scope::{WriteScope, finish_aborts};

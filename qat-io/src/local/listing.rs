@@ -122,7 +122,7 @@ fn status(root: &Root, entry: &DirEntry, location: &Path) -> io::Result<Option<M
         .ok())
 }
 
-/// object_store writes `name#1`, and renames it when it is complete.
+/// object_store and our own uploads write `name#1`, and rename it when it is complete.
 fn is_upload(location: &Path) -> bool {
     let suffix = location.filename().and_then(|name| name.rsplit_once('#'));
     suffix.is_some_and(|(_, digits)| {

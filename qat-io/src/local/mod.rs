@@ -1,8 +1,10 @@
 //! Local files as an object store with trustworthy versions.
 
 mod file;
+mod folders;
 mod listing;
 mod root;
+mod upload;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,11 +19,12 @@ use object_store::path::Path;
 use object_store::{
     Attributes, CopyOptions, GetOptions, GetRange, GetResult, GetResultPayload, ListResult,
     MultipartUpload, ObjectMeta, ObjectStore, PutMultipartOptions, PutOptions, PutPayload,
-    PutResult, RenameOptions, Result, UploadPart,
+    PutResult, RenameOptions, Result,
 };
 
 use self::file::OpenFile;
 use self::root::Root;
+use self::upload::Upload;
 use crate::store::failure;
 
 /// A read up to this size is done at once. A longer one streams.
@@ -34,6 +37,9 @@ const STREAMED_PIECE_BYTES: u64 = 4 << 20;
 /// descriptor that is read, before and after each read, so a file that changes
 /// gives [`object_store::Error::Precondition`] and never a mix of versions.
 /// Writes return no ETag: ask for it with `head`.
+///
+/// A multipart upload fills a hidden file, which takes its name on completion.
+/// Aborting or dropping the upload removes that file, and the folders made for it.
 ///
 /// A listing leaves out a dangling link with a warning. It fails, naming the
 /// folder, rather than leave out a folder of data that it may not read.
@@ -170,8 +176,14 @@ impl ObjectStore for LocalStore {
         location: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        let upload = self.writer()?.put_multipart_opts(location, options).await?;
-        Ok(Box::new(Upload(upload)))
+        let path = self.writer()?.path_to_filesystem(location)?;
+        if !options.attributes.is_empty() {
+            return Err(failure(
+                io::ErrorKind::Unsupported,
+                "a local file has no attributes",
+            ));
+        }
+        Ok(Box::new(blocking(move || Upload::start(path)).await?))
     }
 
     fn delete_stream(
@@ -198,22 +210,3 @@ const UNVERSIONED: PutResult = PutResult {
     e_tag: None,
     version: None,
 };
-
-#[derive(Debug)]
-struct Upload(Box<dyn MultipartUpload>);
-
-#[async_trait]
-impl MultipartUpload for Upload {
-    fn put_part(&mut self, data: PutPayload) -> UploadPart {
-        self.0.put_part(data)
-    }
-
-    async fn complete(&mut self) -> Result<PutResult> {
-        self.0.complete().await?;
-        Ok(UNVERSIONED)
-    }
-
-    async fn abort(&mut self) -> Result<()> {
-        self.0.abort().await
-    }
-}

@@ -5,6 +5,7 @@ mod explain;
 mod profile;
 mod settings;
 mod transport;
+mod upload;
 
 use std::fmt;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use object_store::{
 use self::explain::Bucket;
 use self::settings::Settings;
 use self::transport::Connector;
+use self::upload::ExplainedUpload;
 use crate::store::{failure, invalid};
 use crate::{OpenedStore, StoreOptions, Traffic, io_runtime};
 
@@ -175,10 +177,12 @@ impl ObjectStore for S3Store {
         location: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        self.client
-            .put_multipart_opts(location, options)
-            .await
-            .map_err(self.explainer(Some(location)))
+        let upload = self.client.put_multipart_opts(location, options).await;
+        Ok(Box::new(ExplainedUpload {
+            upload: upload.map_err(self.explainer(Some(location)))?,
+            bucket: Arc::clone(&self.bucket),
+            location: location.clone(),
+        }))
     }
 
     fn delete_stream(
