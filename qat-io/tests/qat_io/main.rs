@@ -1,6 +1,13 @@
-//! The stores, the engine and the page reader, through their public interface.
+//! The stores, the engines, the readers and the writers, through their public interface.
 
+mod device;
 mod engine;
 mod local;
+mod minio;
 mod pages;
+mod parquet_writer;
 mod s3;
+mod samples;
+mod whole_object;
+mod write_scope;
+mod write_scope_local;

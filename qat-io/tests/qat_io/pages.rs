@@ -1,6 +1,7 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, Int64Array, ListArray, RecordBatch, StringArray};
 use arrow::datatypes::Int32Type;
@@ -21,7 +22,8 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::SchemaDescriptor;
 
-use crate::engine::gzip;
+use crate::device::{Fault, fake_engine};
+use crate::samples::gzip;
 
 const ROWS: usize = 2000;
 const VERSIONS: [WriterVersion; 2] = [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0];
@@ -190,19 +192,27 @@ fn only_the_wanted_pages_need_to_be_fetched() {
         dictionary,
     ]);
     let locations = Some(chunk.locations.clone());
-    let mut pages = page_reader(bytes, &chunk.column, ROWS, locations, &software_engine()).unwrap();
-
     let expected = chunk.expected();
-    assert_eq!(
-        pages.get_next_page().unwrap().unwrap().buffer(),
-        &expected[0]
-    );
-    pages.skip_next_page().unwrap();
-    assert_eq!(
-        pages.get_next_page().unwrap().unwrap().buffer(),
-        &expected[2]
-    );
-    assert!(pages.get_next_page().is_err());
+    for engine in [software_engine(), fake_engine(Fault::None).0] {
+        let mut pages = page_reader(
+            bytes.clone(),
+            &chunk.column,
+            ROWS,
+            locations.clone(),
+            &engine,
+        )
+        .unwrap();
+        assert_eq!(
+            pages.get_next_page().unwrap().unwrap().buffer(),
+            &expected[0]
+        );
+        pages.skip_next_page().unwrap();
+        assert_eq!(
+            pages.get_next_page().unwrap().unwrap().buffer(),
+            &expected[2]
+        );
+        assert!(pages.get_next_page().is_err());
+    }
 }
 
 #[test]
@@ -296,4 +306,67 @@ fn impossible_offsets_are_an_error() {
         .build()
         .unwrap();
     assert!(chunk.read(chunk.file.clone(), false).is_err());
+}
+
+/// Holds each call until another has begun.
+#[derive(Debug, Default)]
+struct MeetingEngine(AtomicUsize);
+
+impl Engine for MeetingEngine {
+    fn name(&self) -> &'static str {
+        "meeting"
+    }
+
+    fn gunzip(&self, input: &[u8], output: &mut [u8]) -> io::Result<()> {
+        self.0.fetch_add(1, Ordering::SeqCst);
+        let start = Instant::now();
+        while self.0.load(Ordering::SeqCst) < 2 {
+            if start.elapsed() > Duration::from_secs(30) {
+                return Err(io::Error::other("only one page is in flight"));
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        software_engine().gunzip(input, output)
+    }
+
+    fn calls_in_flight(&self) -> usize {
+        3
+    }
+}
+
+#[test]
+fn a_device_gets_several_pages_at_once_and_each_only_once() {
+    let chunk = &write(gzip_codec(), WriterVersion::PARQUET_1_0)[0];
+    for indexed in [false, true] {
+        let engine = Arc::new(MeetingEngine::default());
+        let pages = chunk.ours(chunk.file.clone(), indexed, engine.clone());
+        assert_eq!(buffers(pages.unwrap()).unwrap(), chunk.expected());
+        assert_eq!(engine.0.load(Ordering::SeqCst), chunk.expected().len());
+    }
+}
+
+#[test]
+fn reading_ahead_survives_skips_and_truncation() {
+    let (engine, _) = fake_engine(Fault::None);
+    for (version, indexed) in VERSIONS.into_iter().flat_map(|v| [(v, false), (v, true)]) {
+        let chunk = &write(gzip_codec(), version)[1];
+        for skipped in 0..16 {
+            let mut pages = chunk
+                .ours(chunk.file.clone(), indexed, engine.clone())
+                .unwrap();
+            for (number, expected) in chunk.expected().iter().enumerate() {
+                assert!(pages.peek_next_page().unwrap().is_some());
+                if skipped >> number & 1 == 1 {
+                    pages.skip_next_page().unwrap();
+                } else {
+                    assert_eq!(pages.get_next_page().unwrap().unwrap().buffer(), expected);
+                }
+            }
+            assert!(pages.get_next_page().unwrap().is_none());
+        }
+        let cut = chunk.file.slice(..chunk.locations[2].offset as usize + 30);
+        let pages = chunk.ours(cut, indexed, engine.clone()).unwrap();
+        let read: Vec<_> = pages.take(3).map(|page| page.is_ok()).collect();
+        assert_eq!(read, [true, true, false]);
+    }
 }

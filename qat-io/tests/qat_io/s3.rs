@@ -128,6 +128,21 @@ async fn a_failure_names_its_cause_and_echoes_nothing() {
 }
 
 #[tokio::test]
+async fn a_refused_part_echoes_nothing() {
+    let started =
+        "<InitiateMultipartUploadResult><UploadId>1</UploadId></InitiateMultipartUploadResult>";
+    let refused = "<Error><Code>ExpiredToken</Code><Token>the-key</Token></Error>";
+    let (opened, _) = mock(vec![
+        response("200 OK", started),
+        response("400 Bad Request", refused),
+    ]);
+    let mut upload = opened.store.put_multipart(&"a".into()).await.unwrap();
+    let error = upload.put_part("".into()).await.unwrap_err();
+    assert!(error.to_string().contains("have expired"), "{error}");
+    assert!(!format!("{error:?} {upload:?}").contains("the-key"));
+}
+
+#[tokio::test]
 async fn a_replaced_object_is_a_failed_precondition() {
     let (opened, _) = mock(vec![response("412 Precondition Failed", "")]);
     let result = opened.store.get(&"a".into()).await;
