@@ -7,7 +7,7 @@ use nearside_qat_io::StoreOptions;
 
 use nearside_flight_shuffle::OpenFabric;
 
-use crate::{Pushdown, Security, Transport};
+use crate::{Codec, Pushdown, Security, Transport};
 
 /// Settings for a session, a worker or a storage node. Start from [`Nearside::builder`](crate::Nearside::builder).
 #[derive(Debug, Clone, Default)]
@@ -31,6 +31,7 @@ pub struct Builder {
     /// With these, the session reaches nothing but them and `data`.
     pub(crate) allowed: Option<Vec<String>>,
     pub(crate) hidden: Vec<PathBuf>,
+    pub(crate) codec: Codec,
     pub(crate) workers: Vec<String>,
     pub(crate) transport: Transport,
     pub(crate) rdma: Option<OpenFabric>,
@@ -40,7 +41,7 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// Makes each Parquet file or folder directly under `url` a table, named by its stem.
+    /// Makes each data file or folder directly under `url` a table, named by its stem.
     ///
     /// `url` is a local path, `s3://bucket/prefix` or `ndp://host:port/prefix`.
     pub fn with_data(mut self, url: impl Into<String>) -> Self {
@@ -130,6 +131,12 @@ impl Builder {
     /// Keeps a local file or folder, such as a key, from a [confined](Self::confined_to) session wherever it lies.
     pub fn hiding(mut self, path: impl Into<PathBuf>) -> Self {
         self.hidden.push(path.into());
+        self
+    }
+
+    /// Which engine does gzip.
+    pub fn with_codec(mut self, codec: Codec) -> Self {
+        self.codec = codec;
         self
     }
 

@@ -1,6 +1,6 @@
 //! What Nearside would use on this machine, and why.
 
-use nearside_qat_io::software_engine;
+use nearside_qat_io::{Codec, open_engine};
 
 use crate::Builder;
 
@@ -31,6 +31,21 @@ impl Builder {
             }
             Err(error) => finding("cache", "none", &error.to_string()),
         };
+        let decompressor = match (open_engine(self.codec), self.codec) {
+            (Err(error), _) => finding("decompressor", "none", &error.to_string()),
+            (Ok(engine), Codec::Auto) => {
+                let reason = open_engine(Codec::Qat).map_or_else(
+                    |error| error.to_string(),
+                    |_| "there is a QAT device".to_owned(),
+                );
+                finding("decompressor", engine.name(), &reason)
+            }
+            (Ok(engine), codec) => finding(
+                "decompressor",
+                engine.name(),
+                &format!("the codec is set to {codec}"),
+            ),
+        };
         let transport = match self.transport.fabric(self.rdma) {
             Ok(fabric) => finding("transport", "rdma", &fabric.describe()),
             Err(reason) if self.transport == crate::Transport::Rdma => {
@@ -38,14 +53,6 @@ impl Builder {
             }
             Err(reason) => finding("transport", "tcp", &reason),
         };
-        vec![
-            cache,
-            finding(
-                "decompressor",
-                software_engine().name(),
-                "this build has no QAT support",
-            ),
-            transport,
-        ]
+        vec![cache, decompressor, transport]
     }
 }

@@ -43,11 +43,13 @@ impl MemoryPool for Headroom {
     }
 
     fn register(&self, consumer: &MemoryConsumer) {
-        self.spillers.fetch_add(consumer.can_spill().into(), Relaxed);
+        self.spillers
+            .fetch_add(consumer.can_spill().into(), Relaxed);
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
-        self.spillers.fetch_sub(consumer.can_spill().into(), Relaxed);
+        self.spillers
+            .fetch_sub(consumer.can_spill().into(), Relaxed);
     }
 
     fn grow(&self, reservation: &MemoryReservation, additional: usize) {

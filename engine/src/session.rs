@@ -9,13 +9,15 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use futures::future::try_join_all;
-use nearside_flight_shuffle::{Cluster, Exchange, Host};
+use nearside_flight_shuffle::{Cluster, Host};
 use nearside_physical_plans::ScanContext;
+use nearside_qat_io::open_engine;
 
 use crate::caching::CacheTable;
 use crate::catalog::{Catalog, StoredCatalog, StoredSchema, with_temporary_views};
-use crate::lake::{Confinement, DataSchema, Lake, Location, ParquetFactory, Stores};
-use crate::{Access, Builder, Error, Result, Statistics, cluster};
+use crate::codec_table::CodecTable;
+use crate::lake::{Confinement, DataSchema, Lake, Location, Stores};
+use crate::{Access, Builder, Error, Result, Statistics, cluster, formats};
 
 /// A DataFusion session with Nearside in it. Clones share the session.
 #[derive(Clone)]
@@ -97,6 +99,18 @@ impl Nearside {
         }
     }
 
+    /// Waits until the writes that were cancelled have removed their files, and flushes the cache.
+    /// Call it before the process exits.
+    pub async fn close(&self) {
+        nearside_qat_io::finish_aborts().await;
+        self.flush_cache().await;
+    }
+
+    /// How many bytes each gzip engine has handled, as a metric's name, its help and its value.
+    pub fn codec_counters(&self) -> Vec<(String, &'static str, u64)> {
+        self.shared.lake.scans.engine().counters()
+    }
+
     /// Waits until what queries have read is in the cache pool, where other processes see it.
     pub async fn flush_cache(&self) {
         self.shared.lake.scans.flush().await;
@@ -138,7 +152,7 @@ impl Builder {
             .map(Arc::new);
         let confinement = self.confinement(catalog.as_deref())?;
         let (lake, runtime) = self.lake_and_runtime(&runtime, confinement)?;
-        let cluster = self.cluster()?;
+        let cluster = self.cluster(&lake)?;
         if let Some(threads) = self.threads {
             session
                 .config()
@@ -147,11 +161,13 @@ impl Builder {
                 .execution
                 .target_partitions = threads.max(1);
         }
-        let session = cluster::install(session, self.pushdown, cluster.clone())
-            .with_runtime_env(runtime)
-            .with_table_factory("PARQUET".to_owned(), Arc::new(ParquetFactory(lake.clone())));
+        let session =
+            cluster::install(session, self.pushdown, cluster.clone()).with_runtime_env(runtime);
+        let mut state = session.build();
+        formats::register(&mut state, &lake)?;
 
-        let context = SessionContext::new_with_state(session.build());
+        let context = SessionContext::new_with_state(state);
+        lake.session.get_or_init(|| context.state_weak_ref());
         let data_schemas = self
             .register_schemas(&context, &lake, catalog.as_ref())
             .await?;
@@ -176,16 +192,15 @@ impl Builder {
         base: &RuntimeEnv,
         confinement: Option<Confinement>,
     ) -> Result<(Arc<Lake>, Arc<RuntimeEnv>)> {
+        let scans = self.scan_context()?;
+        let registered = base.object_store_registry.clone();
         let stores = Arc::new(Stores::new(
             self,
-            base.object_store_registry.clone(),
+            registered,
             confinement,
+            scans.engine().clone(),
         )?);
-        let lake = Lake::new(
-            stores.clone(),
-            ScanContext::new(self.pool_or_warning()),
-            self.max_staleness,
-        );
+        let lake = Lake::new(stores.clone(), scans, self.max_staleness);
 
         // DataFusion's own listings would otherwise never expire.
         let mut runtime = RuntimeEnvBuilder::from_runtime_env(base)
@@ -202,11 +217,17 @@ impl Builder {
         Ok((Arc::new(lake), runtime.build_arc()?))
     }
 
-    fn cluster(&self) -> Result<Option<Arc<Cluster>>> {
+    pub(crate) fn scan_context(&self) -> Result<ScanContext> {
+        let engine =
+            open_engine(self.codec).map_err(|error| Error::configuration(error.to_string()))?;
+        Ok(ScanContext::new(self.pool_or_warning()).with_engine(engine))
+    }
+
+    fn cluster(&self, lake: &Lake) -> Result<Option<Arc<Cluster>>> {
         if self.workers.is_empty() {
             return Ok(None);
         }
-        let exchange = Exchange::new(self.security.clone(), self.transport, self.rdma, None)?;
+        let exchange = self.exchange(lake, None)?;
         Ok(Some(Cluster::new(self.workers.clone(), exchange)?))
     }
 
@@ -273,6 +294,10 @@ impl Builder {
             system.register_table(
                 "cache".to_owned(),
                 Arc::new(CacheTable::new(lake.scans.cache().cloned())),
+            )?;
+            system.register_table(
+                "codec".to_owned(),
+                Arc::new(CodecTable(lake.scans.engine().clone())),
             )?;
             catalog.register_schema("system", Arc::new(system))?;
         }

@@ -64,8 +64,9 @@ impl Builder {
             }
         };
 
-        let scans = Arc::new(ScanContext::new(self.pool_or_warning()));
-        let store = Store::new(root.store.clone(), identity, objects);
+        let scans = Arc::new(self.scan_context()?);
+        let store =
+            Store::new(root.store.clone(), identity, objects).with_local_root(root.local_path());
         let node = Node::new(
             store,
             root.to_string(),

@@ -106,7 +106,16 @@ async fn main() {
         return eprintln!("usage: cargo bench --workspace --bench exchange -- FILE.parquet");
     };
     let (plan, bytes) = repeating(&file).await;
-    let end = || Exchange::new(security(), Transport::Tcp, None, None).unwrap();
+    let end = || {
+        Exchange::new(
+            security(),
+            Transport::Tcp,
+            None,
+            None,
+            nearside_qat_io::software_engine(),
+        )
+        .unwrap()
+    };
     let (_ours, our_url) = start_worker("127.0.0.1", end()).await;
     let ours = Cluster::new(vec![], end()).unwrap().channels();
     let routes =

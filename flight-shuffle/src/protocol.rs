@@ -109,6 +109,9 @@ pub(crate) struct Assignment {
     pub(crate) worker: String,
     #[prost(bool, tag = "6")]
     pub(crate) wants_metrics: bool,
+    /// The task asks for its inputs in gzip.
+    #[prost(bool, tag = "7")]
+    pub(crate) gzip: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -229,6 +232,8 @@ pub(crate) struct Fetch {
     pub(crate) partitions: u32,
     #[prost(uint64, optional, tag = "4")]
     pub(crate) link: Option<u64>,
+    #[prost(bool, tag = "5")]
+    pub(crate) gzip: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -242,6 +247,9 @@ pub(crate) struct Envelope {
     /// In place of `data_body`.
     #[prost(message, optional, tag = "3")]
     pub(crate) body: Option<BodyAddress>,
+    /// The body is gzip, of the length that the IPC header gives.
+    #[prost(bool, tag = "4")]
+    pub(crate) is_gzip: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

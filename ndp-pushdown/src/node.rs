@@ -112,6 +112,7 @@ impl Node {
             "Bytes that the cache served",
             self.context.cache_bytes(),
         );
+        metrics.counters(self.context.engine().counters());
     }
 
     pub(crate) async fn answer(self: &Arc<Self>, ticket: Bytes) -> Result<Reply, Status> {

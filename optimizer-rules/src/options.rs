@@ -88,6 +88,8 @@ extensions_options! {
         pub key_filters: bool, default = true
         /// Compute a repeated subplan once
         pub common_subplans: bool, default = true
+        /// Compress what storage nodes and workers send, with the gzip engine
+        pub gzip_links: bool, default = false
         /// A query that scans fewer Parquet bytes does not go to the workers
         pub min_distributed_bytes: u64, default = 64 << 20
     }
@@ -102,6 +104,7 @@ impl Options {
             byte_matcher: self.byte_matcher,
             exact_node_filter: self.exact_node_filter,
             match_hints: self.match_hints,
+            gzip_links: self.gzip_links,
         }
     }
 

@@ -60,6 +60,7 @@ fn report(shared: &Shared, metrics: &mut Metrics) {
         "Memory that operators have reserved",
         reserved,
     );
+    metrics.counters(shared.root.codec_counters());
     let read = shared.root.statistics();
     metrics.counter(
         "cache_bytes",

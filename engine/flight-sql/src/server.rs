@@ -98,6 +98,6 @@ impl Server {
     /// Takes no more calls, and finishes those in progress and the cache's fills.
     pub async fn shutdown(self) {
         self.server.shutdown().await;
-        self.root.flush_cache().await;
+        self.root.close().await;
     }
 }

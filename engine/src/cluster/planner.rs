@@ -56,6 +56,7 @@ impl QueryPlanner for ClusterPlanner {
             local: self.local.clone(),
             unshared: self.unshared.clone(),
             least_bytes: options.min_distributed_bytes,
+            gzip: options.gzip_links,
         };
         let plan = plan_scans(plan, session, &options).await?;
         self.cluster.plan(&plan, state, &planners).await

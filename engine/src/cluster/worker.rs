@@ -49,6 +49,17 @@ impl Worker {
 }
 
 impl Builder {
+    pub(crate) fn exchange(&self, lake: &Lake, spool: Option<Spool>) -> Result<Arc<Exchange>> {
+        let engine = lake.scans.engine().clone();
+        Ok(Exchange::new(
+            self.security.clone(),
+            self.transport,
+            self.rdma,
+            spool,
+            engine,
+        )?)
+    }
+
     /// Runs the tasks of any coordinator that has the token, on the current runtime. It reads
     /// the files that they name with this process's credentials.
     ///
@@ -62,8 +73,8 @@ impl Builder {
         let spool = spool
             .transpose()
             .map_err(|error| Error::configuration(error.to_string()))?;
-        let exchange = Exchange::new(self.security.clone(), self.transport, self.rdma, spool)?;
         let (lake, runtime) = self.lake_and_runtime(&RuntimeEnv::default(), None)?;
+        let exchange = self.exchange(&lake, spool)?;
         let threads = self
             .threads
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));

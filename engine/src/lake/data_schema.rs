@@ -1,5 +1,6 @@
 //! A schema whose tables need no definition.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -10,9 +11,11 @@ use futures::future::try_join_all;
 use object_store::ObjectStoreExt;
 use parking_lot::RwLock;
 
+use super::file_table::FileTable;
 use super::listing::{Listing, is_hidden, is_other_format};
 use super::{Lake, Location};
 use crate::caching::CachedResult;
+use crate::formats::Kind;
 
 /// Looks a name up among the tables that SQL has defined, then the files and
 /// folders under its roots, then cached results, and last as a path or URL.
@@ -50,6 +53,13 @@ impl DataSchema {
         let mut entries = entries.concat();
         entries.sort_by_cached_key(|(name, location)| (name.clone(), location.to_string()));
         entries.dedup();
+        // A CSV file beside the Parquet that was made from it does not take that table's name away.
+        let scanned: HashSet<String> = entries
+            .iter()
+            .filter(|(_, location)| !is_unscanned(location))
+            .map(|(name, _)| name.clone())
+            .collect();
+        entries.retain(|(name, location)| !is_unscanned(location) || !scanned.contains(name));
         *self.entries.write() = entries;
         Ok(())
     }
@@ -80,9 +90,9 @@ impl DataSchema {
         }
 
         let entry = |path: object_store::path::Path| {
-            let name = path
-                .filename()
-                .filter(|name| !is_hidden(name) && !is_other_format(name))?;
+            let name = path.filename().filter(|name| {
+                !is_hidden(name) && (!is_other_format(name) || Kind::of(name).is_some())
+            })?;
             root.segments_below(&path)?;
             Some((stem(name).to_owned(), root.at(path.clone())))
         };
@@ -108,9 +118,24 @@ impl DataSchema {
     }
 
     async fn table_at(&self, location: Location) -> Result<Option<Arc<dyn TableProvider>>> {
-        let listing = Listing::new(self.lake.clone(), vec![location], vec![])?;
-        Ok(Some(Arc::new(listing.into_inferred_table().await?)))
+        let listing = Listing::new(self.lake.clone(), vec![location.clone()], vec![])?;
+        if !is_unscanned(&location)
+            && let Some(table) = listing.into_table_if_any().await?
+        {
+            return Ok(Some(Arc::new(table)));
+        }
+        match FileTable::infer(&self.lake, location.clone()).await? {
+            Some(table) => Ok(Some(Arc::new(table))),
+            None => {
+                plan_err!("{location} does not exist, or has no Parquet files or other data files")
+            }
+        }
     }
+}
+
+/// Whether its name is that of a format that Nearside's scan does not read.
+fn is_unscanned(location: &Location) -> bool {
+    Kind::of(&location.to_string()).is_some_and(|(kind, _)| !kind.is_scanned())
 }
 
 /// `orders.snappy.parquet` is `orders`, and `sales.2024.parquet` is `sales.2024`.
@@ -118,6 +143,11 @@ pub(crate) fn stem(name: &str) -> &str {
     const ENDINGS: [&str; 8] = [
         "parquet", "parq", "pq", "snappy", "zstd", "gzip", "gz", "lz4",
     ];
+    if let Some((kind, rest)) = Kind::of(name)
+        && kind != Kind::Parquet
+    {
+        return stem(rest);
+    }
     match name.rsplit_once('.') {
         Some((rest, ending)) if ENDINGS.contains(&ending.to_ascii_lowercase().as_str()) => {
             stem(rest)
@@ -167,9 +197,9 @@ impl SchemaProvider for DataSchema {
                 "the table {name} could be {first} or {second}; use its location in quotes"
             ),
             [] if !self.is_default || !name.contains(['/', '.', '*']) => Ok(None),
-            [] if is_other_format(name) => {
+            [] if is_other_format(name) && Kind::of(name).is_none() => {
                 plan_err!(
-                    "{name} is not Parquet; define it with CREATE EXTERNAL TABLE ... STORED AS CSV, JSON or ARROW"
+                    "the name {name} does not tell its format; define it with CREATE EXTERNAL TABLE ... STORED AS"
                 )
             }
             [] => self.table_at(Location::parse(name)?).await,

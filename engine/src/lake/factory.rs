@@ -13,7 +13,7 @@ use super::listing::Listing;
 use super::{Lake, Location};
 
 #[derive(Debug)]
-pub(crate) struct ParquetFactory(pub(crate) Arc<Lake>);
+pub(crate) struct ParquetFactory(pub(crate) Arc<Lake>, pub(crate) crate::formats::Kind);
 
 #[async_trait]
 impl TableProviderFactory for ParquetFactory {
@@ -24,7 +24,7 @@ impl TableProviderFactory for ParquetFactory {
     ) -> Result<Arc<dyn TableProvider>> {
         if let Some(option) = command.options.keys().min() {
             return not_impl_err!(
-                "the option {option} on a Parquet table; stores take the AWS_* variables"
+                "the option {option} on a Parquet or flat table; stores take the AWS_* variables"
             );
         }
         let locations = command
@@ -32,12 +32,13 @@ impl TableProviderFactory for ParquetFactory {
             .iter()
             .map(|location| Location::parse(location));
         let partitions = command.table_partition_cols.clone();
-        let listing = Listing::new(
+        let mut listing = Listing::new(
             self.0.clone(),
             locations.collect::<Result<_>>()?,
             partitions,
         )?;
 
+        listing.kind = self.1;
         let declared = command.schema.as_arrow();
         let table = if declared.fields().is_empty() {
             listing.into_inferred_table().await?

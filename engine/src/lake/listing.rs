@@ -4,32 +4,33 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
-use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Result, not_impl_err, plan_err};
-use datafusion::datasource::file_format::parquet::ParquetFormat;
-use datafusion::datasource::listing::{
-    ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl,
-};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::Session;
+use datafusion::common::{Result, not_impl_err, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use nearside_physical_plans::{
-    ParquetTable, PartitionValues, Snapshot, Store, TableFile, TableFiles,
+    FLAT_EXTENSION, ParquetTable, PartitionValues, Snapshot, Store, TableFile, TableFiles,
 };
 use object_store::{ObjectMeta, ObjectStoreExt};
 use parking_lot::Mutex;
 
+use super::insert::Target;
 use super::merge::table_schema;
 use super::partitions::partition_values;
 use super::{Lake, Location};
+use crate::formats::Kind;
+
+/// A file, and the columns that its folders give it.
+pub(super) type Listed = (ObjectMeta, PartitionValues);
 
 const FOOTERS_AT_ONCE: usize = 32;
 /// What lies beside data files. Any other file in a table's folder must be
 /// Parquet, so that none is left out silently.
-const OTHER_FORMATS: [&str; 16] = [
-    "avro", "crc", "csv", "gz", "json", "jsonl", "log", "md", "ndjson", "orc", "sql", "tmp", "tsv",
-    "txt", "yaml", "yml",
+const OTHER_FORMATS: [&str; 18] = [
+    "arrow", "feather", "avro", "crc", "csv", "gz", "json", "jsonl", "log", "md", "ndjson", "orc",
+    "sql", "tmp", "tsv", "txt", "yaml", "yml",
 ];
 
 pub(super) fn is_other_format(name: &str) -> bool {
@@ -55,6 +56,8 @@ pub(super) struct Listing {
     name: String,
     /// Those that `CREATE EXTERNAL TABLE` declared.
     partition_columns: Vec<String>,
+    /// Of the files that are added to it, unless it has flat ones.
+    pub(super) kind: Kind,
     /// The listing that the schema came from and when it began, until a query takes it.
     unused: Mutex<Option<(SystemTime, Arc<Snapshot>)>>,
 }
@@ -82,20 +85,28 @@ impl Listing {
             locations,
             name,
             partition_columns,
+            kind: Kind::Parquet,
             unused: Mutex::new(None),
         })
     }
 
     /// The table with the columns that its files have now.
     pub(super) async fn into_inferred_table(self) -> Result<ParquetTable> {
+        let name = self.name.clone();
+        let table = self.into_table_if_any().await?;
+        table.ok_or_else(|| plan_datafusion_err!("{name} does not exist, or has no Parquet files"))
+    }
+
+    /// `None` if there are no Parquet or flat files.
+    pub(super) async fn into_table_if_any(self) -> Result<Option<ParquetTable>> {
         let began = SystemTime::now();
         let snapshot = self.list().await?;
         if snapshot.files.is_empty() {
-            return plan_err!("{} does not exist, or has no Parquet files", self.name);
+            return Ok(None);
         }
         let schema = table_schema(&snapshot)?;
         *self.unused.lock() = Some((began, snapshot));
-        Ok(self.into_table(schema))
+        Ok(Some(self.into_table(schema)))
     }
 
     pub(super) fn into_table(self, schema: SchemaRef) -> ParquetTable {
@@ -117,7 +128,7 @@ impl Listing {
         let store = lake.stores.store(url)?;
         let mut objects = vec![];
         for location in &self.locations {
-            objects.extend(objects_at(&store, location).await?);
+            objects.extend(objects_at(&store, location, |name| !is_other_format(name)).await?);
         }
         objects.sort_by(|a, b| a.0.location.cmp(&b.0.location));
         objects.dedup_by(|a, b| a.0.location == b.0.location);
@@ -149,10 +160,11 @@ impl Listing {
 }
 
 /// A name with an extension is tried as a file first, and any other as a folder.
-async fn objects_at(
+pub(super) async fn objects_at(
     store: &Store,
     location: &Location,
-) -> Result<Vec<(ObjectMeta, PartitionValues)>> {
+    is_wanted: impl Fn(&str) -> bool,
+) -> Result<Vec<Listed>> {
     let may_be_file = location.glob.is_none() && location.path.filename().is_some();
     let as_file = async || match store.objects().head(&location.path).await {
         Ok(meta) => Ok(vec![(meta, vec![])]),
@@ -180,7 +192,7 @@ async fn objects_at(
         }
         let is_folder_marker = meta.size == 0 && !name.contains('.');
         if !is_folder_marker
-            && !is_other_format(name)
+            && is_wanted(name)
             && !segments.iter().any(|segment| is_hidden(segment))
         {
             found.push((meta, partition_values(folders)));
@@ -228,52 +240,27 @@ impl TableFiles for Listing {
         input: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let files = self.list().await?.files.clone();
-        let in_folders = |name: &String| {
-            self.partition_columns.contains(name)
-                || files
-                    .iter()
-                    .any(|file| file.partition.iter().any(|(column, _)| column == name))
-        };
-        let [location @ Location { glob: None, .. }] = self.locations.as_slice() else {
+        let snapshot = self.list().await?;
+        let files: Vec<Listed> = snapshot
+            .files
+            .iter()
+            .map(|file| (file.data.meta().clone(), file.partition.clone()))
+            .collect();
+        let [location] = self.locations.as_slice() else {
             return not_impl_err!("INSERT into {}, which is not one folder", self.name);
         };
-        if files
-            .iter()
-            .any(|file| file.data.meta().location == location.path)
-        {
-            return plan_err!("cannot insert into {location}, which is one file and not a folder");
-        }
-        let stored = schema
-            .fields()
-            .iter()
-            .take_while(|field| !in_folders(field.name()))
-            .count();
-        let (stored, partitions) = schema.fields().split_at(stored);
-        if !partitions.iter().all(|field| in_folders(field.name())) {
-            return not_impl_err!(
-                "INSERT into {location}, whose partition columns are not its last"
-            );
-        }
-
-        let mut url: url::Url = AsRef::<url::Url>::as_ref(&location.store).clone();
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments
-                .pop_if_empty()
-                .extend(location.path.parts())
-                .push("");
-        }
-        let partitions = partitions
-            .iter()
-            .map(|field| (field.name().clone(), field.data_type().clone()));
-        let format = ParquetFormat::default().with_options(session.default_table_options().parquet);
-        let options =
-            ListingOptions::new(Arc::new(format)).with_table_partition_cols(partitions.collect());
-        let config = ListingTableConfig::new(ListingTableUrl::try_new(url, None)?)
-            .with_listing_options(options)
-            .with_schema(Arc::new(Schema::new(stored.to_vec())));
-        ListingTable::try_new(config)?
-            .insert_into(session, input, operation)
-            .await
+        let is_flat = |(file, _): &Listed| file.location.extension() == Some(FLAT_EXTENSION);
+        let kind = if files.iter().any(is_flat) {
+            Kind::Flat
+        } else {
+            self.kind
+        };
+        let target = Target {
+            location,
+            files: &files,
+            partition_columns: &self.partition_columns,
+            format: kind.format(session, &Default::default(), self.lake.scans.engine())?,
+        };
+        target.insert(session, schema, input, operation).await
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::logical_expr::type_coercion::binary::binary_numeric_coercion;
-use nearside_physical_plans::Snapshot;
+use nearside_physical_plans::{PartitionValues, Snapshot};
+use object_store::path::Path;
 
 use super::partitions::partition_type;
 
@@ -18,17 +19,32 @@ pub(super) fn table_schema(snapshot: &Snapshot) -> Result<SchemaRef> {
         .map(|file| file.schema().fields().clone())
         .unwrap_or_default();
     for file in files {
-        fields = merged(&fields, file.schema().fields()).map_err(|(name, earlier, found)| {
-            let path = &file.meta().location;
-            plan_datafusion_err!(
-                "column {name} is {found} in {path} and {earlier} in other files of the table; \
-                 give it a type with CREATE EXTERNAL TABLE"
-            )
-        })?;
+        fields = merged_columns(&fields, file.schema().fields(), &file.meta().location)?;
     }
+    let folders = snapshot.files.iter().map(|file| &file.partition);
+    let partitions = partition_columns(folders, &fields);
+    Ok(Arc::new(Schema::new(
+        [fields.to_vec(), partitions].concat(),
+    )))
+}
 
+/// The columns of a table that had `earlier`, once it has the file at `path` too.
+pub(crate) fn merged_columns(earlier: &Fields, found: &Fields, path: &Path) -> Result<Fields> {
+    merged(earlier, found).map_err(|(name, earlier, found)| {
+        plan_datafusion_err!(
+            "column {name} is {found} in {path} and {earlier} in other files of the table; \
+             give it a type with CREATE EXTERNAL TABLE"
+        )
+    })
+}
+
+/// The columns that only the files' folders give.
+pub(super) fn partition_columns<'a>(
+    folders: impl Iterator<Item = &'a PartitionValues>,
+    stored: &Fields,
+) -> Vec<FieldRef> {
     let mut partitions: Vec<(&str, Vec<&str>)> = vec![];
-    for (name, value) in snapshot.files.iter().flat_map(|file| &file.partition) {
+    for (name, value) in folders.flatten() {
         let known = partitions
             .iter()
             .position(|(other, _)| other == name)
@@ -38,13 +54,11 @@ pub(super) fn table_schema(snapshot: &Snapshot) -> Result<SchemaRef> {
             });
         partitions[known].1.extend(value.as_deref());
     }
-    partitions.retain(|(name, _)| fields.find(name).is_none());
-    let partitions = partitions
-        .iter()
-        .map(|(name, values)| Arc::new(Field::new(*name, partition_type(values), true)));
-    Ok(Arc::new(Schema::new(
-        fields.iter().cloned().chain(partitions).collect::<Fields>(),
-    )))
+    partitions.retain(|(name, _)| stored.find(name).is_none());
+    let column = |(name, values): &(&str, Vec<&str>)| {
+        Arc::new(Field::new(*name, partition_type(values), true))
+    };
+    partitions.iter().map(column).collect()
 }
 
 /// The error is a column's name and its two types.

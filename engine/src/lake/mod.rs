@@ -3,6 +3,8 @@
 mod confined;
 mod data_schema;
 mod factory;
+mod file_table;
+mod insert;
 mod listing;
 mod location;
 mod merge;
@@ -18,6 +20,8 @@ pub(crate) use confined::Confinement;
 pub(crate) use data_schema::{DataSchema, stem};
 pub(crate) use factory::ParquetFactory;
 pub(crate) use location::Location;
+pub(crate) use merge::merged_columns;
+pub(crate) use partitions::NULL_FOLDER_VALUE;
 pub(crate) use stores::Stores;
 
 /// What every table of a session shares.
@@ -25,6 +29,10 @@ pub(crate) use stores::Stores;
 pub(crate) struct Lake {
     pub(crate) stores: Arc<Stores>,
     pub(crate) scans: Arc<ScanContext>,
+    /// The session whose settings say how text is read when a table's columns are inferred.
+    pub(crate) session: std::sync::OnceLock<
+        std::sync::Weak<parking_lot::RwLock<datafusion::execution::SessionState>>,
+    >,
     max_staleness: Duration,
     /// By location, with when the listing began. Used only with a staleness.
     snapshots: Memo<String, (Instant, Arc<Snapshot>)>,
@@ -36,6 +44,7 @@ impl Lake {
         Self {
             stores,
             scans: Arc::new(scans),
+            session: Default::default(),
             max_staleness,
             snapshots: Memo::new(REMEMBERED_FILES),
         }

@@ -5,7 +5,7 @@ use datafusion::arrow::datatypes::{DataType, Date32Type};
 use nearside_physical_plans::PartitionValues;
 use percent_encoding::percent_decode_str;
 
-const NULL_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
+pub(crate) const NULL_FOLDER_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
 
 pub(super) fn partition_values(folders: &[String]) -> PartitionValues {
     let unescaped = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
@@ -17,7 +17,7 @@ pub(super) fn partition_values(folders: &[String]) -> PartitionValues {
         .map(|(name, value)| {
             (
                 unescaped(name),
-                (value != NULL_VALUE).then(|| unescaped(value)),
+                (value != NULL_FOLDER_VALUE).then(|| unescaped(value)),
             )
         })
         .collect()

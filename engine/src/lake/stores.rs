@@ -8,7 +8,7 @@ use datafusion::common::Result;
 use datafusion::execution::object_store::{ObjectStoreRegistry, ObjectStoreUrl};
 use nearside_ndp_pushdown::{Client, NodeStore, PrefixNode};
 use nearside_physical_plans::{NearData, NodePlace, Store};
-use nearside_qat_io::{StoreOptions, Traffic, counted, open_store};
+use nearside_qat_io::{Engine, StoreOptions, Traffic, counted, gunzipping, open_store};
 use object_store::ObjectStore;
 use object_store::path::Path;
 use parking_lot::Mutex;
@@ -17,6 +17,7 @@ use url::{Position, Url};
 use super::{Confinement, Location};
 use crate::{Builder, Security};
 
+const GUNZIPPING: &str = "gunzip+";
 /// Stores whose ETags tell versions apart in any process, by how they display themselves.
 const CLOUD_STORES: [&str; 3] = ["AmazonS3(", "GoogleCloudStorage(", "MicrosoftAzure"];
 
@@ -27,6 +28,7 @@ pub(crate) struct Stores {
     options: StoreOptions,
     security: Security,
     confinement: Option<Arc<Confinement>>,
+    engine: Arc<dyn Engine>,
     traffic: Arc<Traffic>,
     opened: Mutex<HashMap<ObjectStoreUrl, Opened>>,
     /// From `--ndp`, longest prefix first.
@@ -48,6 +50,7 @@ impl Stores {
         settings: &Builder,
         registered: Arc<dyn ObjectStoreRegistry>,
         confinement: Option<Confinement>,
+        engine: Arc<dyn Engine>,
     ) -> Result<Self> {
         let traffic = Arc::<Traffic>::default();
         let mut nodes: Vec<(Location, Arc<dyn NearData>)> = vec![];
@@ -65,11 +68,17 @@ impl Stores {
             options: settings.store_options.clone(),
             security: settings.security.clone(),
             confinement: confinement.map(Arc::new),
+            engine,
             traffic,
             opened: Mutex::default(),
             named_nodes: Mutex::default(),
             nodes,
         })
+    }
+
+    /// Names the store at `url`, but with its `.gz` objects inflated.
+    pub(crate) fn gunzipping_url(url: &ObjectStoreUrl) -> Result<ObjectStoreUrl> {
+        ObjectStoreUrl::parse(format!("{GUNZIPPING}{url}"))
     }
 
     pub(crate) fn traffic(&self) -> &Traffic {
@@ -150,8 +159,12 @@ impl Stores {
             Some(confinement) => confinement.around(url, objects),
             None => objects,
         };
+        let is_local = registered.is_none() && parsed.scheme() == "file";
         let new = Opened {
-            store: Arc::new(Store::new(url.clone(), identity, objects)),
+            store: Arc::new(
+                Store::new(url.clone(), identity, objects)
+                    .with_local_root(is_local.then(|| "/".into())),
+            ),
             registered,
             node,
         };
@@ -189,9 +202,12 @@ impl ObjectStoreRegistry for Stores {
     }
 
     fn get_store(&self, url: &Url) -> Result<Arc<dyn ObjectStore>> {
-        Ok(self
-            .store(&ObjectStoreUrl::parse(&url[..Position::BeforePath])?)?
-            .objects()
-            .clone())
+        let url = &url[..Position::BeforePath];
+        let objects =
+            |url| Result::<_>::Ok(self.store(&ObjectStoreUrl::parse(url)?)?.objects().clone());
+        match url.strip_prefix(GUNZIPPING) {
+            Some(url) => Ok(gunzipping(objects(url)?, self.engine.clone())),
+            None => objects(url),
+        }
     }
 }

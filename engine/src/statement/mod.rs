@@ -37,8 +37,9 @@ impl Nearside {
         let work = match CacheStatement::parse(&sql)? {
             Some(statement) => Work::Cache(statement),
             None => {
-                let statement =
+                let mut statement =
                     state.sql_to_statement(&sql, &state.config_options().sql_parser.dialect)?;
+                crate::formats::name_target_format(&mut statement);
                 let names = state.resolve_table_references(&statement)?;
                 if names
                     .iter()

@@ -67,15 +67,9 @@ async fn the_caches_add_up_whatever_a_query_prunes() {
     for worker in &workers.0 {
         worker.flush_cache().await;
     }
-    let held = caches.each_ref().map(|cache| {
-        cache
-            .pool()
-            .open_cache()
-            .unwrap()
-            .status()
-            .unwrap()
-            .used
-    });
+    let held = caches
+        .each_ref()
+        .map(|cache| cache.pool().open_cache().unwrap().status().unwrap().used);
     assert!(
         held.iter().all(|&bytes| bytes > MIB && bytes < 5 * MIB),
         "{held:?}"
@@ -266,8 +260,8 @@ async fn a_sort_larger_than_memory_completes_with_and_without_a_spool() {
         let workers = Workers::start(2, settings).await;
         let session = workers.session(lake.uncached()).await;
         for setting in ["batch_size = 512", "sort_spill_reservation_bytes = 2000000"] {
-rows(&session, &format!("SET datafusion.execution.{setting}")).await;
-}
+            rows(&session, &format!("SET datafusion.execution.{setting}")).await;
+        }
         let sorted = "SELECT id, lag(id) OVER (ORDER BY id DESC) - id AS step, length(wide) AS bytes \
             FROM (SELECT id, repeat(noise, 20) AS wide FROM events)";
         let sql = format!("SELECT min(step), max(step), sum(bytes) FROM ({sorted})");

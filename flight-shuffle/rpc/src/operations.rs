@@ -18,6 +18,13 @@ impl Metrics {
         self.add(&format!("{name}_total"), "counter", help, value);
     }
 
+    /// Adds a counter for each name, help and value.
+    pub fn counters(&mut self, counters: impl IntoIterator<Item = (String, &'static str, u64)>) {
+        for (name, help, value) in counters {
+            self.counter(&name, help, value);
+        }
+    }
+
     /// Adds `nearside_NAME`.
     pub fn gauge(&mut self, name: &str, help: &str, value: impl fmt::Display) {
         self.add(name, "gauge", help, value);

@@ -31,6 +31,7 @@ pub(super) struct Attempt {
     cluster: Arc<Cluster>,
     settings: Vec<Setting>,
     wants_metrics: bool,
+    gzip: bool,
     failure: watch::Sender<Option<Fault>>,
 }
 
@@ -39,11 +40,13 @@ impl Attempt {
         cluster: Arc<Cluster>,
         options: &ConfigOptions,
         wants_metrics: bool,
+        gzip: bool,
     ) -> Arc<Self> {
         Arc::new(Self {
             cluster,
             settings: settings::changed(options),
             wants_metrics,
+            gzip,
             failure: watch::Sender::new(None),
         })
     }
@@ -77,6 +80,7 @@ impl Attempt {
             settings: self.settings.clone(),
             worker: task.target_worker_url.to_string(),
             wants_metrics: self.wants_metrics,
+            gzip: self.gzip,
         };
         let mut query_end = std::pin::pin!(query);
         let calling = self
@@ -135,7 +139,7 @@ impl Ends for Attempt {
     ) -> Vec<BoxStream<'static, Result<RecordBatch>>> {
         self.cluster
             .exchange
-            .receive(producer.clone(), task, partitions, metrics)
+            .receive(producer.clone(), task, partitions, self.gzip, metrics)
     }
 
     fn assign(

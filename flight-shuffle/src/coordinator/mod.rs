@@ -53,6 +53,7 @@ impl Cluster {
             self.clone(),
             &ConfigOptions::new(),
             false,
+            false,
         )))
     }
 }

@@ -34,6 +34,8 @@ pub struct Planners {
     pub unshared: Arc<dyn QueryPlanner + Send + Sync>,
     /// A query that scans fewer Parquet bytes stays in this process.
     pub least_bytes: u64,
+    /// Workers compress what they send.
+    pub gzip: bool,
 }
 
 impl Planners {
@@ -141,8 +143,12 @@ impl Cluster {
             Some(obstacle) => Err(obstacle),
             None => {
                 let members = self.members.live(&[]).await?;
-                let channels =
-                    Channels(Attempt::new(self.clone(), session.config_options(), false));
+                let channels = Channels(Attempt::new(
+                    self.clone(),
+                    session.config_options(),
+                    false,
+                    planners.gzip,
+                ));
                 stages::cut(
                     query,
                     session,

@@ -151,7 +151,7 @@ fn stays_here(plan: &Plan) -> Option<&'static str> {
     if source.is_some_and(|source| source.is::<FileScanConfig>())
         && ScanSource::of(plan.as_ref()).is_none()
     {
-        return Some("workers read no files but Nearside's Parquet tables");
+        return Some("workers read no files but Nearside's Parquet and flat tables");
     }
     if plan
         .downcast_ref::<RepartitionExec>()

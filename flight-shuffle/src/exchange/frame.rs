@@ -17,7 +17,10 @@ use datafusion::arrow::ipc::writer::{
 };
 use datafusion::common::Result;
 
+use nearside_qat_io::Engine;
+
 use crate::Fault;
+use crate::protocol::MOST_MESSAGE_BYTES;
 
 /// Enough for every Arrow type.
 const ALIGNMENT: usize = 16;
@@ -27,9 +30,24 @@ const ALIGNMENT: usize = 16;
 pub(super) struct Frame {
     pub(super) header: Bytes,
     pub(super) body: Bytes,
+    pub(super) is_gzip: bool,
 }
 
 impl Frame {
+    /// The same with its body in gzip, unless that is no smaller.
+    pub(super) fn deflated(self, engine: &(dyn Engine + 'static)) -> Result<Self> {
+        let mut packed = vec![];
+        engine.gzip_message(&self.body, &mut packed)?;
+        Ok(match packed.len() < self.body.len() {
+            true => Self {
+                body: packed.into(),
+                is_gzip: true,
+                ..self
+            },
+            false => self,
+        })
+    }
+
     pub(super) fn bytes(&self) -> usize {
         self.header.len() + self.body.len()
     }
@@ -40,6 +58,7 @@ impl From<EncodedData> for Frame {
         Self {
             header: encoded.ipc_message.into(),
             body: encoded.arrow_data.into(),
+            is_gzip: false,
         }
     }
 }
@@ -111,20 +130,31 @@ fn without_unused_bytes(array: &ArrayRef) -> ArrayRef {
 pub(super) struct Decoder {
     schema: SchemaRef,
     dictionaries: HashMap<i64, ArrayRef>,
+    engine: Arc<dyn Engine>,
 }
 
 impl Decoder {
-    pub(super) fn new(schema_header: &[u8]) -> Result<Self> {
+    pub(super) fn new(schema_header: &[u8], engine: Arc<dyn Engine>) -> Result<Self> {
         Ok(Self {
             schema: Arc::new(try_schema_from_flatbuffer_bytes(schema_header)?),
             dictionaries: HashMap::new(),
+            engine,
         })
     }
 
     /// `None` for a dictionary.
-    pub(super) fn decode(&mut self, frame: Frame) -> Result<Option<RecordBatch>> {
+    pub(super) fn decode(&mut self, mut frame: Frame) -> Result<Option<RecordBatch>> {
         let malformed = || Fault::malformed("a batch from a worker");
         let message = root_as_message(&frame.header).map_err(|_| malformed())?;
+        if frame.is_gzip {
+            let length = usize::try_from(message.bodyLength())
+                .ok()
+                .filter(|&length| length <= MOST_MESSAGE_BYTES);
+            let mut body = vec![];
+            self.engine
+                .gunzip_append(&frame.body, length.ok_or_else(malformed)?, &mut body)?;
+            frame.body = body.into();
+        }
         if message.bodyLength() != frame.body.len() as i64 {
             return Err(malformed().into());
         }

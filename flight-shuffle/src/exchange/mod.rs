@@ -17,6 +17,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use datafusion::common::{DataFusionError, Result, config_err};
 use nearside_pmem_cache::{Medium, Spool};
+use nearside_qat_io::Engine;
 use nearside_rpc::{Metrics, Security};
 
 use self::links::Links;
@@ -55,6 +56,7 @@ pub struct Exchange {
     pub(crate) peers: Peers,
     links: Links,
     spool: Option<Spool>,
+    engine: Arc<dyn Engine>,
     tcp_bytes: AtomicU64,
     rdma_bytes: AtomicU64,
     spooled_bytes: AtomicU64,
@@ -72,11 +74,13 @@ impl Exchange {
         transport: Transport,
         fabric: Option<OpenFabric>,
         spool: Option<Spool>,
+        engine: Arc<dyn Engine>,
     ) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             peers: Peers::new(security, nearside_qat_io::io_runtime()?.clone()),
             links: Links::new(transport, fabric)?,
             spool,
+            engine,
             tcp_bytes: AtomicU64::new(0),
             rdma_bytes: AtomicU64::new(0),
             spooled_bytes: AtomicU64::new(0),
@@ -116,6 +120,7 @@ impl Exchange {
         ] {
             metrics.counter(name, help, bytes.load(Relaxed));
         }
+        metrics.counters(self.engine.counters());
         let calls = Arc::strong_count(&self.calls) - 1;
         metrics.gauge(
             "shuffle_calls",

@@ -56,6 +56,7 @@ impl Exchange {
         worker: Url,
         task: TaskId,
         partitions: Range<usize>,
+        gzip: bool,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Vec<BoxStream<'static, Result<RecordBatch>>> {
         let (senders, receivers): (Vec<_>, Vec<_>) =
@@ -65,6 +66,7 @@ impl Exchange {
             task,
             first_partition: partitions.start as u32,
             partitions: partitions.len() as u32,
+            gzip,
             link: None,
         };
         let counter = |name| MetricBuilder::new(metrics).global_counter(name);
@@ -77,10 +79,21 @@ impl Exchange {
         };
         let call = receiver.call(fetch, senders).boxed().shared();
         let lane = |(number, deliveries)| {
-            let closing = Closing { number, call: call.clone() };
+            let closing = Closing {
+                number,
+                call: call.clone(),
+            };
             let lane = call.clone().map(move |call| {
                 let (requests, decoder) = call?;
-                let lane = Lane { number, deliveries, requests, decoder, window, credit: 0, _closing: closing };
+                let lane = Lane {
+                    number,
+                    deliveries,
+                    requests,
+                    decoder,
+                    window,
+                    credit: 0,
+                    _closing: closing,
+                };
                 Result::<_>::Ok(stream::try_unfold(lane, Lane::next))
             });
             stream::once(lane).try_flatten().boxed()
@@ -98,7 +111,11 @@ struct Closing {
 impl Drop for Closing {
     fn drop(&mut self) {
         if let Some(Ok((requests, _))) = self.call.peek() {
-            requests.send(&Feedback { lane: self.number, is_closed: true, ..Feedback::default() });
+            requests.send(&Feedback {
+                lane: self.number,
+                is_closed: true,
+                ..Feedback::default()
+            });
         }
     }
 }
@@ -161,7 +178,7 @@ impl Receiver {
             .peers
             .call(&self.worker, Purpose::Fetch(fetch))
             .await?;
-        let decoder = Decoder::new(&replies.next().await?.data_header)
+        let decoder = Decoder::new(&replies.next().await?.data_header, exchange.engine.clone())
             .map_err(|_| Fault::malformed("a worker's schema"))?;
         // It ends with the call, which the worker ends once every lane is dropped.
         exchange
@@ -212,6 +229,7 @@ impl Receiver {
         let mut frame = Frame {
             header: message.data_header,
             body: message.data_body,
+            is_gzip: envelope.is_gzip,
         };
         self.tcp_bytes.add(frame.bytes());
         self.exchange

@@ -22,7 +22,7 @@ use super::frame::{self, Frame};
 use super::spooling::Parcel;
 use super::{Exchange, Window};
 use crate::Fault;
-use crate::protocol::{BodyAddress, Envelope, Feedback, Metadata};
+use crate::protocol::{BodyAddress, Envelope, Feedback, Fetch, Metadata};
 
 /// A smaller body costs less in the message that would announce it.
 const LEAST_RDMA_BYTES: usize = 16 << 10;
@@ -54,6 +54,7 @@ struct Sender {
     exchange: Arc<Exchange>,
     answers: Answers,
     window: Window,
+    gzip: bool,
     link: Option<Arc<dyn Link>>,
     /// The bodies that the consumer has yet to read, by address, and whether each lies in the spool.
     exposed: Mutex<HashMap<u64, (Exposed, bool)>>,
@@ -78,7 +79,7 @@ impl Exchange {
     pub(crate) async fn send(
         self: &Arc<Self>,
         partitions: Vec<SendableRecordBatchStream>,
-        link: Option<u64>,
+        fetch: &Fetch,
         mut inbound: Inbound,
         answers: Answers,
     ) -> Result<()> {
@@ -95,7 +96,8 @@ impl Exchange {
             exchange: self.clone(),
             answers,
             window: Window::of(partitions.len()),
-            link: link.and_then(|id| self.links.served(id)),
+            gzip: fetch.gzip,
+            link: fetch.link.and_then(|id| self.links.served(id)),
             exposed: Mutex::default(),
         });
         let (mut pumps, mut lanes) = (JoinSet::new(), vec![]);
@@ -146,7 +148,10 @@ impl Sender {
                 Parcel::Batch(batch) => (frame::encode(&batch)?, false),
                 Parcel::Spooled(frames) => (frames, true),
             };
-            for frame in frames {
+            for mut frame in frames {
+                if self.gzip {
+                    frame = frame.deflated(self.exchange.engine.as_ref())?;
+                }
                 if let Ok(permits) = credit.acquire_many(self.window.cost(&frame)).await {
                     permits.forget();
                 }
@@ -156,18 +161,19 @@ impl Sender {
         let end = Envelope {
             lane,
             is_end: true,
-            body: None,
+            ..Envelope::default()
         };
         self.answers.send(end.to_flight());
         Ok(())
     }
 
     fn send(&self, lane: u32, frame: Frame, is_spooled: bool) {
-        let body = self.expose(&frame.body, is_spooled);
+        let body = self.expose(&frame.body, is_spooled && !frame.is_gzip);
         let envelope = Envelope {
             lane,
             is_end: false,
             body,
+            is_gzip: frame.is_gzip,
         };
         self.answers.send(FlightData {
             data_header: frame.header,

@@ -69,7 +69,11 @@ impl Exchange {
             let spool = self.spool.as_ref()?;
             let (header, body) = (spool.put(&frame.header)?, spool.put(&frame.body)?);
             self.spooled_bytes.fetch_add(frame.bytes() as u64, Relaxed);
-            Some(Frame { header, body })
+            Some(Frame {
+                header,
+                body,
+                is_gzip: false,
+            })
         };
         Ok(frame::encode(batch)?.iter().map(put).collect())
     }
@@ -82,7 +86,10 @@ impl Exchange {
         if self.spool.is_none() {
             return Ok(batches.boxed());
         }
-        let mut decoder = Decoder::new(&frame::schema_header(&batches.schema()))?;
+        let mut decoder = Decoder::new(
+            &frame::schema_header(&batches.schema()),
+            self.engine.clone(),
+        )?;
         let mut unpack = move |parcel| match parcel {
             Parcel::Batch(batch) => Ok(Some(batch)),
             Parcel::Spooled(frames) => frames

@@ -99,6 +99,7 @@ impl Worker {
     ) -> Result<()> {
         let ends = WorkerEnds {
             worker: self.clone(),
+            gzip: assignment.gzip,
             url: assignment
                 .worker
                 .parse()
@@ -189,7 +190,7 @@ impl Worker {
             .map(|partition| task.execute(partition))
             .collect::<Result<_>>()?;
         tokio::select! {
-            sent = self.exchange.send(partitions, fetch.link, inbound, answers.clone()) => sent?,
+            sent = self.exchange.send(partitions, &fetch, inbound, answers.clone()) => sent?,
             () = task.ended.cancelled() => unavailable(&answers, "its coordinator is gone"),
         }
         Ok(())
@@ -200,6 +201,7 @@ impl Worker {
 struct WorkerEnds {
     worker: Arc<Worker>,
     url: Url,
+    gzip: bool,
 }
 
 impl Ends for WorkerEnds {
@@ -211,10 +213,13 @@ impl Ends for WorkerEnds {
         metrics: &ExecutionPlanMetricsSet,
     ) -> Vec<BoxStream<'static, Result<RecordBatch>>> {
         if *producer != self.url {
-            return self
-                .worker
-                .exchange
-                .receive(producer.clone(), task, partitions, metrics);
+            return self.worker.exchange.receive(
+                producer.clone(),
+                task,
+                partitions,
+                self.gzip,
+                metrics,
+            );
         }
         let local = |partition| {
             let (worker, task) = (self.worker.clone(), task.clone());

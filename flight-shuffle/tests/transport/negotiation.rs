@@ -15,14 +15,28 @@ use crate::task::security;
 #[test]
 fn a_missing_device_is_an_error_only_if_it_was_asked_for() {
     let none = || Err(std::io::Error::other("there is no device"));
-    let error = Exchange::new(security(), Transport::Rdma, Some(none), None).unwrap_err();
+    let error = Exchange::new(
+        security(),
+        Transport::Rdma,
+        Some(none),
+        None,
+        nearside_qat_io::software_engine(),
+    )
+    .unwrap_err();
     assert!(
         error
             .to_string()
             .contains("rdma cannot be used: there is no device"),
         "{error}"
     );
-    Exchange::new(security(), Transport::Auto, Some(none), None).unwrap();
+    Exchange::new(
+        security(),
+        Transport::Auto,
+        Some(none),
+        None,
+        nearside_qat_io::software_engine(),
+    )
+    .unwrap();
 }
 
 #[tokio::test]

@@ -33,7 +33,14 @@ impl Pair {
             _ => std::env::var("TEST_RDMA_ADDRESS").expect("run this in .ci/guest"),
         };
         let end = |transport, spool| {
-            Exchange::new(security(), transport, Some(nearside_rdma::open), spool).unwrap()
+            Exchange::new(
+                security(),
+                transport,
+                Some(nearside_rdma::open),
+                spool,
+                nearside_qat_io::software_engine(),
+            )
+            .unwrap()
         };
         let (producer, consumer) = (end(producer, spool), end(consumer, None));
         let (server, url) = start_worker(&host, producer.clone()).await;

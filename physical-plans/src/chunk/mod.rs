@@ -12,7 +12,9 @@ mod narrow;
 
 use arrow::array::{Array, ArrayRef};
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
+use datafusion::common::format::DEFAULT_CAST_OPTIONS;
+use datafusion::common::nested_struct::cast_column;
 use datafusion::common::{Result, ScalarValue};
 
 pub use batch::ChunkBatch;
@@ -86,6 +88,22 @@ impl Chunk {
         Ok(Self {
             data_type: value.data_type(),
             slices,
+        })
+    }
+
+    /// A whole column as `field` has it. It is copied only to be cast, or narrowed for a filter.
+    pub(crate) fn of_array(array: &ArrayRef, field: &Field, is_filtered: bool) -> Result<Self> {
+        let array = match array.data_type() == field.data_type() {
+            true => array.clone(),
+            false => cast_column(array, field.data_type(), &DEFAULT_CAST_OPTIONS)?,
+        };
+        let slice = |(number, rows)| match array.slice(number * SLICE_ROWS, rows) {
+            values if is_filtered => Slice::wrap(values),
+            values => Slice::Plain(values),
+        };
+        Ok(Self {
+            data_type: field.data_type().clone(),
+            slices: slice_lengths(array.len()).enumerate().map(slice).collect(),
         })
     }
 

@@ -23,7 +23,7 @@ pub(crate) struct Bounds {
 }
 
 impl Bounds {
-    fn new(lows: ArrayRef, highs: ArrayRef, null_counts: UInt64Array) -> Option<Self> {
+    pub(crate) fn new(lows: ArrayRef, highs: ArrayRef, null_counts: UInt64Array) -> Option<Self> {
         let (lows, highs) = (without_nan(lows)?, without_nan(highs)?);
         Some(Self {
             integers: Narrow::from_array(lows.as_ref()).zip(Narrow::from_array(highs.as_ref())),
@@ -88,6 +88,9 @@ impl DataFile {
 
     pub(crate) fn row_group_bounds(&self, column: usize) -> Option<&Bounds> {
         let read = || {
+            if let Some(flat) = &self.flat {
+                return flat.bounds(column);
+            }
             let converter = self.converter(column)?;
             let groups = self.metadata.row_groups();
             let leaf = self.leaves(column).start;

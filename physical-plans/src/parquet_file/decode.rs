@@ -28,7 +28,7 @@ use crate::filter::Matcher;
 const RUN_LENGTH_THAT_SKIPS: usize = 64;
 
 /// Runs the `parquet` crate on a file's bytes. It panics on some damaged input.
-pub(super) fn guarded<T, E: Display>(
+pub(crate) fn guarded<T, E: Display>(
     object: &Object,
     run: impl FnOnce() -> Result<T, E>,
 ) -> Result<T> {

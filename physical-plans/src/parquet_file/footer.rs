@@ -17,12 +17,22 @@ use parquet::file::metadata::{
 
 use super::decode::guarded;
 use super::{DataFile, FileColumn, Object};
+use crate::flat::FlatIndex;
 
 /// Most footers are smaller, and so take one request.
 const FIRST_READ: u64 = 32 << 10;
 
 impl DataFile {
     pub(crate) async fn open(object: Object, cache: Option<&Cache>, label: &Label) -> Result<Self> {
+        if object.is_flat() {
+            let whole = object.read(0..object.meta.size);
+            let flat = FlatIndex::parse(
+                &object,
+                object.cached(cache, label, &[b"index"], whole).await?,
+            )?;
+            let sizes = guarded(&object, || flat.sizes())?;
+            return Self::new(object, sizes, flat.fields(), Some(flat));
+        }
         let footer = object
             .cached(cache, label, &[b"footer"], read_footer(&object))
             .await?;
@@ -41,6 +51,15 @@ impl DataFile {
             .iter()
             .map(|f| Field::new(f.name(), scanned_type(f.data_type()), f.is_nullable()))
             .collect();
+        Self::new(object, metadata, fields, None)
+    }
+
+    fn new(
+        object: Object,
+        metadata: ParquetMetaData,
+        fields: Vec<Field>,
+        flat: Option<FlatIndex>,
+    ) -> Result<Self> {
         let names = fields.iter().map(|field| field.name().clone());
         let by_name: HashMap<String, usize> = names.zip(0..).collect();
         if by_name.len() < fields.len() {
@@ -62,6 +81,7 @@ impl DataFile {
             object,
             metadata: Arc::new(metadata),
             schema: Arc::new(Schema::new(fields)),
+            flat,
             columns,
             by_name,
             indexed: Default::default(),
@@ -199,7 +219,7 @@ fn page_index_is_sound(metadata: &ParquetMetaData) -> bool {
 }
 
 /// The scan keeps dictionaries in its own encoding and hands out views, as DataFusion prefers.
-fn scanned_type(data_type: &DataType) -> DataType {
+pub(crate) fn scanned_type(data_type: &DataType) -> DataType {
     match data_type {
         DataType::Dictionary(_, values) => scanned_type(values),
         DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,

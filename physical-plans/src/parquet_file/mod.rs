@@ -17,7 +17,8 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use tokio::sync::OnceCell;
 
 pub(crate) use bounds::Bounds;
-pub(crate) use decode::{ColumnReader, Pages};
+pub(crate) use decode::{ColumnReader, Pages, guarded};
+pub(crate) use footer::scanned_type;
 pub(crate) use object::Object;
 pub use object::Store;
 
@@ -26,6 +27,8 @@ pub use object::Store;
 pub struct DataFile {
     pub(crate) object: Object,
     pub(crate) metadata: Arc<ParquetMetaData>,
+    /// Set if this is the index of a flat table, of which `metadata` has only the sizes.
+    pub(crate) flat: Option<crate::flat::FlatIndex>,
     schema: SchemaRef,
     columns: Vec<FileColumn>,
     by_name: HashMap<String, usize>,

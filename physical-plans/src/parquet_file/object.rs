@@ -23,6 +23,7 @@ pub struct Store {
     pub(crate) url: ObjectStoreUrl,
     identity: String,
     objects: Arc<dyn ObjectStore>,
+    pub(crate) local_root: Option<std::path::PathBuf>,
 }
 
 impl Store {
@@ -32,6 +33,15 @@ impl Store {
             url,
             identity,
             objects,
+            local_root: None,
+        }
+    }
+
+    /// Says that its objects are the files under `root`, so that they can be mapped.
+    pub fn with_local_root(self, root: Option<std::path::PathBuf>) -> Self {
+        Self {
+            local_root: root,
+            ..self
         }
     }
 
@@ -73,9 +83,18 @@ impl Object {
         let cause = cause.trim_start_matches("Parquet argument error: ");
         let cause = cause.trim_start_matches("Parquet error: ");
         exec_datafusion_err!(
-            "cannot read {store}{} as Parquet: {cause}",
-            self.meta.location
+            "cannot read {store}{} as {}: {cause}",
+            self.meta.location,
+            if self.is_flat() {
+                "a flat table"
+            } else {
+                "Parquet"
+            }
         )
+    }
+
+    pub(crate) fn is_flat(&self) -> bool {
+        self.meta.location.extension() == Some(crate::FLAT_EXTENSION)
     }
 
     /// Fails, rather than mix versions, if the object has been replaced.

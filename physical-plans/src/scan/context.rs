@@ -24,6 +24,8 @@ pub struct ScanContext {
     pub(super) summaries: Memo<Key, Summary>,
     /// Held while a row group's chunks are fetched, so that concurrent misses fetch them once.
     pub(super) fills: Memo<Key, Arc<tokio::sync::Mutex<()>>>,
+    /// The data files of local flat tables.
+    pub(super) mapped: Memo<std::path::PathBuf, arrow::array::RecordBatch>,
     pub(super) pushed_row_groups: AtomicU64,
     pub(super) cache_bytes: AtomicU64,
 }
@@ -37,9 +39,21 @@ impl ScanContext {
             footers: Memo::new(FOOTER_MEMO_BYTES),
             summaries: Memo::new(MEMO_ENTRIES),
             fills: Memo::new(MEMO_ENTRIES),
+            // Well below Linux's 65,530 mappings.
+            mapped: Memo::new(MEMO_ENTRIES),
             pushed_row_groups: AtomicU64::new(0),
             cache_bytes: AtomicU64::new(0),
         }
+    }
+
+    /// The same with another engine for gzip.
+    pub fn with_engine(self, engine: Arc<dyn Engine>) -> Self {
+        Self { engine, ..self }
+    }
+
+    /// What does gzip.
+    pub fn engine(&self) -> &Arc<dyn Engine> {
+        &self.engine
     }
 
     /// The chunk cache.

@@ -68,6 +68,8 @@ pub struct ScanOptions {
     pub exact_node_filter: bool,
     /// A node may answer with positions.
     pub match_hints: bool,
+    /// A node always compresses its answers, with its gzip engine.
+    pub gzip_links: bool,
 }
 
 impl Default for ScanOptions {
@@ -80,6 +82,7 @@ impl Default for ScanOptions {
             byte_matcher: true,
             exact_node_filter: true,
             match_hints: true,
+            gzip_links: false,
         }
     }
 }

@@ -101,6 +101,8 @@ impl Program {
     }
 
     pub(super) fn chunk_key(&self, group: &RowGroup, column: usize) -> Option<Key> {
+        // A flat table's columns are no dearer to read than the cache's.
+        group.data().flat.is_none().then_some(())?;
         group.data().object.key(&[
             b"chunk",
             &(group.index as u64).to_le_bytes(),

@@ -224,7 +224,10 @@ impl Pushing {
         let fragment = self.encoded.get_or_init(encode).as_ref()?;
         let link_seconds = self.seen.lock().received_bytes as f64 / rate;
         let is_link_busy = link_seconds > self.started.elapsed().as_secs_f64() * BUSY_SHARE;
-        let question = Question::new(wanted, is_link_busy && rate < COMPRESSION_RATE);
+        let question = match self.options.gzip_links {
+            true => Question::gzipped(wanted),
+            false => Question::new(wanted, is_link_busy && rate < COMPRESSION_RATE),
+        };
 
         let frames = node.ask(fragment, group, question).await;
         let error = match frames.and_then(|frames| self.read(&frames, group, wanted)) {
@@ -251,7 +254,8 @@ impl Pushing {
         let received = frames.iter().map(Bytes::len).sum();
         counters.node_bytes.add(received);
         self.seen.lock().received_bytes += received;
-        let Answer { matched_rows, body } = Answer::read(frames)?;
+        let Answer { matched_rows, body } =
+            Answer::read(frames, self.program.context.engine.as_ref())?;
         if wanted != Wanted::Candidates {
             self.note_matches(matched_rows, group);
         }

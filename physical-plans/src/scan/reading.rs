@@ -1,11 +1,13 @@
 //! Runs a fragment on one row group in this process, from the cache and the store.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::new_empty_array;
 use bytes::Bytes;
 use datafusion::common::Result;
+use futures::future::try_join_all;
 use nearside_pmem_cache::Key;
 use nearside_qat_io::ChunkBytes;
 use parquet::file::metadata::ParquetMetaData;
@@ -141,6 +143,8 @@ impl<'a> Reading<'a> {
             }
             counters.read.add(1);
             self.fill_cache(|_| true).await?;
+            self.load_flat(|column| program.filter.reads(column))
+                .await?;
         }
 
         let pass = program.filter.next_pass();
@@ -156,6 +160,9 @@ impl<'a> Reading<'a> {
     /// Narrows the selection as far as is possible without decoding.
     pub(super) async fn match_bytes(&mut self) -> Result<()> {
         self.prune().await?;
+        if self.group.data().flat.is_some() {
+            return Ok(());
+        }
         let matchers = &self.program.matchers;
         let searched =
             self.take_missing(|m| matchers.iter().any(|matcher| matcher.column == m.column));
@@ -164,7 +171,7 @@ impl<'a> Reading<'a> {
 
     /// Reads the output's columns whole, unless so few rows should match that pages can be left out.
     pub(super) async fn prefetch_output(&mut self, expected_rows: usize) -> Result<()> {
-        if self.is_sparse(expected_rows) {
+        if self.is_sparse(expected_rows) || self.group.data().flat.is_some() {
             return Ok(());
         }
         let projection = &self.program.fragment.projection;
@@ -185,6 +192,8 @@ impl<'a> Reading<'a> {
         if self.selected_rows() == 0 {
             return Ok(Box::new(std::iter::empty()));
         }
+        self.load_flat(|column| program.fragment.projection.contains(&column))
+            .await?;
         let late =
             self.take_missing(|missing| program.fragment.projection.contains(&missing.column));
         if !late.is_empty() && self.prefetched.is_none() && self.is_sparse(self.selected_rows()) {
@@ -289,6 +298,40 @@ impl<'a> Reading<'a> {
                     slices: arrays.into_iter().map(Slice::wrap).collect(),
                 },
             });
+        }
+        Ok(())
+    }
+
+    /// Takes a flat table's `wanted` columns, and any that share their files.
+    async fn load_flat(&mut self, wanted: impl Fn(usize) -> bool) -> Result<()> {
+        let (program, group) = (self.program, self.group);
+        let Some(flat) = &group.data().flat else {
+            return Ok(());
+        };
+        let wanted = self.missing.iter().filter(|missing| wanted(missing.column));
+        let files: BTreeSet<usize> = wanted
+            .map(|missing| flat.group_of(missing.stored))
+            .collect();
+        let read = |&file: &usize| {
+            flat.read(
+                &group.data().object,
+                group.index,
+                file,
+                &program.context.mapped,
+            )
+        };
+        let batches = try_join_all(files.iter().map(read).collect::<Vec<_>>()).await?;
+        for (file, (batch, fetched)) in files.into_iter().zip(batches) {
+            program.counters.store_bytes.add(fetched);
+            for Missing { column, .. } in
+                self.take_missing(|missing| flat.group_of(missing.stored) == file)
+            {
+                let field = program.fragment.schema.field(column);
+                let array = batch.column(batch.schema_ref().index_of(field.name())?);
+                let chunk = Chunk::of_array(array, field, program.filter.reads(column));
+                self.chunks[column] =
+                    Some(chunk.map_err(|error| group.data().object.unreadable(error.message()))?);
+            }
         }
         Ok(())
     }

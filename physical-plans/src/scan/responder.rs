@@ -57,15 +57,20 @@ impl Responder {
             Wanted::Candidates => reading.match_bytes().await?,
             _ => reading.filter().await?,
         }
-        let (matched, compress) = (reading.selected_rows(), question.compress);
+        let (matched, engine) = (
+            reading.selected_rows(),
+            self.program.context.engine.as_ref(),
+        );
         let batch = match (wanted, &self.pipeline) {
             (Wanted::Positions | Wanted::Candidates, _) => {
                 let write = |out: &mut _| write_positions(reading.selections(), group.rows(), out);
-                return Answer::write(matched, compress, write);
+                return Answer::write(matched, question, engine, write);
             }
             (Wanted::Summary, _) => {
                 let summary = Summary::of(reading.output().await?)?;
-                return Answer::write(matched, false, |out| out.extend(summary.encode_to_vec()));
+                return Answer::write(matched, question, engine, |out| {
+                    out.extend(summary.encode_to_vec())
+                });
             }
             (Wanted::Rows, _) => {
                 let batches: Vec<_> = reading.output().await?.collect::<Result<_>>()?;
@@ -77,6 +82,6 @@ impl Responder {
             }
             (Wanted::Reduced, None) => return exec_err!("the fragment has no reduction"),
         };
-        Answer::write(matched, compress, |out| batch.write(out))
+        Answer::write(matched, question, engine, |out| batch.write(out))
     }
 }

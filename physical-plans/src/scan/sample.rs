@@ -130,7 +130,10 @@ impl Program {
                 return Summary::of(self.run(group).await?);
             };
             let question = Question::new(Wanted::Summary, false);
-            let answer = Answer::read(&node.ask(fragment, group, question).await?)?;
+            let answer = Answer::read(
+                &node.ask(fragment, group, question).await?,
+                self.context.engine.as_ref(),
+            )?;
             Summary::decode(answer.body).map_err(|error| group.data().object.unreadable(error))
         };
         let Some(fragment) = encoded else {

@@ -107,6 +107,8 @@ struct Decisions {
     exact_node_filter: bool,
     #[prost(bool, tag = "8")]
     match_hints: bool,
+    #[prost(bool, tag = "9")]
+    gzip_links: bool,
 }
 
 impl Shipment {
@@ -147,6 +149,7 @@ impl Shipment {
                 prefetch_row_groups: options.prefetch_row_groups as u64,
                 exact_node_filter: options.exact_node_filter,
                 match_hints: options.match_hints,
+                gzip_links: options.gzip_links,
             },
         })
     }
@@ -218,6 +221,7 @@ impl Shipment {
                 byte_matcher: decoded.byte_matcher,
                 exact_node_filter: decisions.exact_node_filter,
                 match_hints: decisions.match_hints,
+                gzip_links: decisions.gzip_links,
             },
             estimate: ScanEstimate {
                 distinct: decisions.distinct.clone(),

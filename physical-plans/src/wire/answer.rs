@@ -6,6 +6,7 @@
 use arrow::buffer::MutableBuffer;
 use bytes::{Buf, Bytes};
 use datafusion::common::{Result, exec_datafusion_err};
+use nearside_qat_io::Engine;
 use prost::{Enumeration, Message};
 
 use crate::chunk::aligned_bytes;
@@ -14,6 +15,7 @@ const HEADER_BYTES: usize = 16;
 /// A body that claims more is not inflated, and a larger one is sent as it is.
 const MOST_INFLATED_BYTES: usize = 1 << 30;
 const ZSTD_LEVEL: i32 = 1;
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// The form in which the engine wants a row group.
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -22,6 +24,9 @@ pub struct Question {
     pub(crate) wanted: i32,
     #[prost(bool, tag = "2")]
     pub(crate) compress: bool,
+    /// With gzip, and not zstd. A node that does not know this field uses zstd, which is read as well.
+    #[prost(bool, tag = "3")]
+    pub(crate) gzip: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Enumeration)]
@@ -41,7 +46,18 @@ pub(crate) enum Wanted {
 impl Question {
     pub(crate) fn new(wanted: Wanted, compress: bool) -> Self {
         let wanted = wanted.into();
-        Self { wanted, compress }
+        Self {
+            wanted,
+            compress,
+            gzip: false,
+        }
+    }
+
+    pub(crate) fn gzipped(wanted: Wanted) -> Self {
+        Self {
+            gzip: true,
+            ..Self::new(wanted, true)
+        }
     }
 }
 
@@ -55,7 +71,8 @@ pub(crate) struct Answer {
 impl Answer {
     pub(crate) fn write(
         matched_rows: usize,
-        compress: bool,
+        Question { compress, gzip, .. }: Question,
+        engine: &(dyn Engine + 'static),
         write_body: impl FnOnce(&mut Vec<u8>),
     ) -> Result<Bytes> {
         let mut out = vec![0; HEADER_BYTES];
@@ -63,7 +80,11 @@ impl Answer {
         write_body(&mut out);
         let body_bytes = out.len() - HEADER_BYTES;
         if compress && body_bytes <= MOST_INFLATED_BYTES {
-            let packed = zstd::bulk::compress(&out[HEADER_BYTES..], ZSTD_LEVEL)?;
+            let mut packed = vec![];
+            match gzip {
+                true => engine.gzip_message(&out[HEADER_BYTES..], &mut packed)?,
+                false => packed = zstd::bulk::compress(&out[HEADER_BYTES..], ZSTD_LEVEL)?,
+            }
             if packed.len() < body_bytes {
                 let length = (body_bytes as u64).to_le_bytes();
                 return Ok([&out[..8], &length, &packed].concat().into());
@@ -73,12 +94,12 @@ impl Answer {
     }
 
     /// From the output of [`Self::write`], however it was cut into `frames`.
-    pub(crate) fn read(frames: &[Bytes]) -> Result<Self> {
-        Self::parse(frames)
+    pub(crate) fn read(frames: &[Bytes], engine: &dyn Engine) -> Result<Self> {
+        Self::parse(frames, engine)
             .ok_or_else(|| exec_datafusion_err!("the storage node's answer is malformed"))
     }
 
-    fn parse(frames: &[Bytes]) -> Option<Self> {
+    fn parse(frames: &[Bytes], engine: &dyn Engine) -> Option<Self> {
         let mut joined = MutableBuffer::new(frames.iter().map(Bytes::len).sum());
         for frame in frames {
             joined.extend_from_slice(frame);
@@ -89,8 +110,12 @@ impl Answer {
         if inflated_bytes > 0 {
             (inflated_bytes <= MOST_INFLATED_BYTES).then_some(())?;
             let mut inflated = MutableBuffer::from_len_zeroed(inflated_bytes);
-            let written = zstd::bulk::decompress_to_buffer(&body, &mut inflated).ok()?;
-            (written == inflated_bytes).then_some(())?;
+            if body.starts_with(&GZIP_MAGIC) {
+                engine.gunzip(&body, &mut inflated).ok()?;
+            } else {
+                let written = zstd::bulk::decompress_to_buffer(&body, &mut inflated).ok()?;
+                (written == inflated_bytes).then_some(())?;
+            }
             body = aligned_bytes(inflated);
         }
         Some(Self { matched_rows, body })
@@ -104,13 +129,16 @@ mod tests {
     #[test]
     fn an_answer_survives_framing_and_compression_and_a_cut_one_is_refused() {
         let body = b"nearside ".repeat(1000);
-        for compress in [false, true] {
-            let bytes = Answer::write(7, compress, |out| out.extend(&body)).unwrap();
+        let engine = nearside_qat_io::software_engine();
+        let [plain, zstd] = [false, true].map(|compress| Question::new(Wanted::Rows, compress));
+        for question in [plain, zstd, Question::gzipped(Wanted::Rows)] {
+            let compress = question.compress;
+            let bytes = Answer::write(7, question, &*engine, |out| out.extend(&body)).unwrap();
             assert_eq!(bytes.len() < body.len(), compress);
-            let answer = Answer::read(&[bytes.slice(..3), bytes.slice(3..)]).unwrap();
+            let answer = Answer::read(&[bytes.slice(..3), bytes.slice(3..)], &*engine).unwrap();
             assert_eq!((answer.matched_rows, &answer.body[..]), (7, &body[..]));
             let cut = if compress { bytes.len() - 1 } else { 15 };
-            assert!(Answer::read(&[bytes.slice(..cut)]).is_err());
+            assert!(Answer::read(&[bytes.slice(..cut)], &*engine).is_err());
         }
     }
 }

@@ -82,3 +82,37 @@ fn append_zeroed<T>(
     output.resize(start + size, 0);
     fill(&mut output[start..]).inspect_err(|_| output.truncate(start))
 }
+
+impl dyn Engine {
+    /// Appends `input` as members that hardware can inflate, with [`Engine::gunzip`].
+    pub fn gzip_message(&self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+        input
+            .chunks(MAX_HARDWARE_BYTES / 2)
+            .try_for_each(|member| self.gzip(member, output))
+    }
+
+    /// Its usage as metrics: a name, what it counts, and the count.
+    pub fn counters(&self) -> Vec<(String, &'static str, u64)> {
+        let of = |usage: Usage| {
+            let name = |what| format!("gzip_{}_{what}", usage.name.replace('-', "_"));
+            [
+                (
+                    name("inflated_bytes"),
+                    "Bytes that it inflated",
+                    usage.inflated_bytes,
+                ),
+                (
+                    name("deflated_bytes"),
+                    "Bytes that it deflated",
+                    usage.deflated_bytes,
+                ),
+                (
+                    name("fallbacks"),
+                    "Calls that software did in its place",
+                    usage.fallbacks,
+                ),
+            ]
+        };
+        self.usage().into_iter().flat_map(of).collect()
+    }
+}

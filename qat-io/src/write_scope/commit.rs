@@ -77,7 +77,18 @@ impl Commit<'_> {
                 if may_exist? { &mut replacing } else { &mut new }.push(Arc::clone(write));
             }
         }
-        let mut batches = new.chunks(REQUESTS_AT_ONCE);
+        // What listings hide comes first, since a file that they show may refer to it.
+        let is_hidden = |write: &Arc<Write>| {
+            write
+                .upload
+                .location
+                .parts()
+                .any(|part| part.as_ref().starts_with('_'))
+        };
+        let (hidden, shown): (Vec<_>, Vec<_>) = new.into_iter().partition(is_hidden);
+        let mut batches = hidden
+            .chunks(REQUESTS_AT_ONCE)
+            .chain(shown.chunks(REQUESTS_AT_ONCE));
         loop {
             if is_cancelled() {
                 return Err(failure(ErrorKind::Interrupted, "the write was cancelled"));

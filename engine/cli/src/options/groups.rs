@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use nearside::{Builder, Pushdown, Security, Transport};
+use nearside::{Builder, Codec, Pushdown, Security, Transport};
 
 use super::sources::{TOKEN_VARIABLE, variable};
 use super::values::{self, Data, Node};
@@ -135,6 +135,19 @@ pub(crate) struct ResourceOptions {
     /// Where queries spill [default: the system's temporary folder]
     #[arg(long, value_name = "DIR")]
     pub(crate) temp_dir: Option<PathBuf>,
+    #[command(flatten)]
+    codec: CodecOptions,
+}
+
+#[derive(Args)]
+pub(crate) struct CodecOptions {
+    /// What does gzip: a QAT device, the QAT library without one, or libdeflate
+    #[arg(
+        long,
+        value_name = "auto|qat|qat-software|software",
+        default_value = "auto"
+    )]
+    pub(crate) codec: Codec,
 }
 
 impl ResourceOptions {
@@ -150,7 +163,9 @@ impl ResourceOptions {
         if let Some(folder) = &self.temp_dir {
             builder = builder.with_temp_dir(folder);
         }
-        builder.with_threads(self.threads())
+        builder
+            .with_threads(self.threads())
+            .with_codec(self.codec.codec)
     }
 }
 

@@ -11,7 +11,9 @@ use std::time::Duration;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 pub(crate) use self::groups::ResourceOptions;
-use self::groups::{CacheOptions, ClusterOptions, SecurityOptions, TableOptions, TransportOptions};
+use self::groups::{
+    CacheOptions, ClusterOptions, CodecOptions, SecurityOptions, TableOptions, TransportOptions,
+};
 pub(crate) use self::sources::variable;
 use crate::failure::{Failure, Result};
 use crate::output::Format;
@@ -194,6 +196,8 @@ pub(crate) struct DoctorOptions {
     /// How the report is written
     #[arg(long, default_value = "table")]
     pub(crate) format: Format,
+    #[command(flatten)]
+    pub(crate) codec: CodecOptions,
     #[command(flatten)]
     pub(crate) transport: TransportOptions,
     #[command(flatten)]

@@ -64,7 +64,7 @@ impl Backend {
 
     pub(super) async fn close(self) {
         match self {
-            Self::Local(nearside) => nearside.flush_cache().await,
+            Self::Local(nearside) => nearside.close().await,
             Self::Remote(client) => client.close().await,
         }
     }

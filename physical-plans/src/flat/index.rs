@@ -1,0 +1,209 @@
+//! Reads a flat table's index, and the data files that it names.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
+use arrow::datatypes::{DataType, Field, UInt64Type};
+use bytes::Bytes;
+use datafusion::common::Result;
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use parquet::basic::Type as PhysicalType;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, RowGroupMetaData,
+};
+use parquet::schema::types::{SchemaDescriptor, Type};
+
+use super::{FOLDER_KEY, GROUP_KEY, VERSION, VERSION_KEY, data_file_name, ipc};
+use crate::Memo;
+use crate::parquet_file::{Bounds, Object, guarded};
+
+#[derive(Debug)]
+pub(crate) struct FlatIndex {
+    folder: Path,
+    rows: UInt64Array,
+    columns: Vec<IndexedColumn>,
+}
+
+#[derive(Debug)]
+struct IndexedColumn {
+    field: Field,
+    group: usize,
+    lows: ArrayRef,
+    highs: ArrayRef,
+    nulls: UInt64Array,
+    bytes: UInt64Array,
+}
+
+impl FlatIndex {
+    pub(crate) fn parse(object: &Object, file: Bytes) -> Result<Self> {
+        let index = guarded(object, || ipc::read(file))?;
+        match index.schema_ref().metadata().get(VERSION_KEY) {
+            Some(version) if version != VERSION => Err(object.unreadable(format!(
+                "it has format {version}, and this release reads {VERSION}"
+            ))),
+            _ => Self::of(&object.meta.location, &index)
+                .ok_or_else(|| object.unreadable("it is not a flat table's index")),
+        }
+    }
+
+    fn of(location: &Path, index: &RecordBatch) -> Option<Self> {
+        let counts = |array: &ArrayRef| array.as_primitive_opt::<UInt64Type>().cloned();
+        let rows = counts(index.columns().first()?)?;
+        rows.values()
+            .iter()
+            .all(|&rows| rows <= i32::MAX as u64)
+            .then_some(())?;
+        let described = index
+            .schema_ref()
+            .fields()
+            .iter()
+            .zip(index.columns())
+            .skip(1);
+        let columns = described.map(|(field, statistics)| {
+            let [lows, highs, nulls, bytes] = statistics.as_struct_opt()?.columns() else {
+                return None;
+            };
+            (lows.data_type() == highs.data_type()).then_some(())?;
+            Some(IndexedColumn {
+                field: Field::new(field.name(), lows.data_type().clone(), true),
+                group: field.metadata().get(GROUP_KEY)?.parse().ok()?,
+                lows: lows.clone(),
+                highs: highs.clone(),
+                nulls: counts(nulls)?,
+                bytes: counts(bytes)?,
+            })
+        });
+        // One segment, so that an index cannot name files elsewhere.
+        let folder =
+            object_store::path::PathPart::parse(index.schema_ref().metadata().get(FOLDER_KEY)?)
+                .ok()?;
+        let parents = location
+            .parts()
+            .take(location.parts().count().checked_sub(1)?);
+        Some(Self {
+            folder: parents.chain([folder]).collect(),
+            rows,
+            columns: columns.collect::<Option<_>>()?,
+        })
+    }
+
+    pub(crate) fn fields(&self) -> Vec<Field> {
+        self.columns
+            .iter()
+            .map(|column| column.field.clone())
+            .collect()
+    }
+
+    /// Rows and bytes in the form in which the scan knows Parquet's, with one leaf for each column.
+    pub(crate) fn sizes(&self) -> parquet::errors::Result<ParquetMetaData> {
+        let leaf = |column: &IndexedColumn| {
+            Type::primitive_type_builder(column.field.name(), PhysicalType::INT32)
+                .build()
+                .map(Arc::new)
+        };
+        let leaves = self.columns.iter().map(leaf).collect::<Result<_, _>>()?;
+        let schema = Arc::new(SchemaDescriptor::new(Arc::new(
+            Type::group_type_builder("flat")
+                .with_fields(leaves)
+                .build()?,
+        )));
+        let row_group = |(index, &rows): (usize, &u64)| {
+            let chunks = self
+                .columns
+                .iter()
+                .zip(schema.columns())
+                .map(|(column, leaf)| {
+                    let bytes = column.bytes.value(index).min(u32::MAX.into()) as i64;
+                    let chunk = ColumnChunkMetaData::builder(leaf.clone());
+                    chunk
+                        .set_total_compressed_size(bytes)
+                        .set_total_uncompressed_size(bytes)
+                        .build()
+                });
+            let group = RowGroupMetaData::builder(schema.clone()).set_num_rows(rows as i64);
+            group
+                .set_column_metadata(chunks.collect::<Result<_, _>>()?)
+                .build()
+        };
+        let groups = self
+            .rows
+            .values()
+            .iter()
+            .enumerate()
+            .map(row_group)
+            .collect::<Result<_, _>>()?;
+        let rows = self.rows.values().iter().sum::<u64>() as i64;
+        Ok(ParquetMetaData::new(
+            FileMetaData::new(1, rows, None, None, schema, None),
+            groups,
+        ))
+    }
+
+    pub(crate) fn bounds(&self, column: usize) -> Option<Bounds> {
+        let column = &self.columns[column];
+        let is_flat =
+            !column.field.data_type().is_nested() && *column.field.data_type() != DataType::Null;
+        is_flat.then(|| {
+            Bounds::new(
+                column.lows.clone(),
+                column.highs.clone(),
+                column.nulls.clone(),
+            )
+        })?
+    }
+
+    /// Columns with the same number are in the same files.
+    pub(crate) fn group_of(&self, column: usize) -> usize {
+        self.columns[column].group
+    }
+
+    /// The columns of a column group, which keep the table's names, and how many bytes were fetched for them.
+    /// A local file is mapped, and stays so in `mapped`: a data file is never written twice.
+    pub(crate) async fn read(
+        &self,
+        index: &Object,
+        row_group: usize,
+        column_group: usize,
+        mapped: &Memo<std::path::PathBuf, RecordBatch>,
+    ) -> Result<(RecordBatch, usize)> {
+        let (name, store) = (data_file_name(row_group, column_group), &index.store);
+        let path = self.folder.clone().join(name.as_str());
+        let local = store
+            .local_root
+            .as_ref()
+            .map(|root| root.join(path.as_ref()));
+        if let Some(batch) = local.as_ref().and_then(|file| mapped.get(file)) {
+            return Ok((batch, 0));
+        }
+        let file = match &local {
+            Some(file) => {
+                // The store says whether this process may read it.
+                store.objects().head(&path).await?;
+                // SAFETY: nothing writes to a data file once it has its name.
+                Bytes::from_owner(unsafe { memmap2::Mmap::map(&std::fs::File::open(file)?)? })
+            }
+            None => store.objects().get(&path).await?.bytes().await?,
+        };
+        let fetched = file.len();
+        let batch = guarded(index, || {
+            ipc::read(file).map_err(|error| format!("{path}: {error}"))
+        })?;
+        let expected = self
+            .columns
+            .iter()
+            .filter(|column| column.group == column_group);
+        let found = batch.schema_ref().fields().iter().map(Arc::as_ref);
+        if batch.num_rows() as u64 != self.rows.value(row_group)
+            || !expected.map(|column| &column.field).eq(found)
+        {
+            return Err(index.unreadable(format!(
+                "{path} does not hold the rows and columns that it lists"
+            )));
+        }
+        if let Some(file) = local {
+            mapped.insert(file, batch.clone(), 1);
+        }
+        Ok((batch, fetched))
+    }
+}

@@ -1,0 +1,21 @@
+//! The flat table format, after Albis (Trivedi et al., USENIX ATC 2018): no
+//! compression and no encoding. `docs/formats.md` describes its files.
+
+mod index;
+mod ipc;
+mod writer;
+
+pub(crate) use index::FlatIndex;
+pub use writer::{FlatOptions, FlatWriter};
+
+/// What an index file's name ends with.
+pub const FLAT_EXTENSION: &str = "flat";
+
+const VERSION: &str = "1";
+const VERSION_KEY: &str = "nearside.flat.version";
+const FOLDER_KEY: &str = "nearside.flat.folder";
+const GROUP_KEY: &str = "nearside.flat.column_group";
+
+fn data_file_name(row_group: usize, column_group: usize) -> String {
+    format!("rows-{row_group}-columns-{column_group}.arrow")
+}
