@@ -12,6 +12,7 @@ from statistics import median
 
 from . import flight_sql, planning, variants
 from .cluster import Cluster
+from .formats import Formats
 from .processes import environment, progress, run
 from .results import CaseResult, Series
 from .runner import Runner, fastest_of_passes, median_of_later_passes
@@ -250,9 +251,8 @@ class Cases:
             case.figures |= flight_sql.many_clients(
                 server, self.queries, expected, self.load_seconds
             )
-        largest = max(self.testbed.workload.files, key=lambda file: file.stat().st_size)
         with flight_sql.server(command, self.testbed.logs / "streaming-server.log") as server:
-            case.figures |= flight_sql.huge_result(server, largest.stem)
+            case.figures |= flight_sql.huge_result(server, self.testbed.workload.largest.stem)
 
     def exchange(self, case: CaseResult) -> None:
         """batches over loopback TCP, by our exchange and by datafusion-distributed's"""
@@ -269,6 +269,17 @@ class Cases:
     def sort(self, case: CaseResult) -> None:
         """on two workers, four times their memory limits, without a spool and with one"""
         Cluster(self.runner, self.scratch).sort(case)
+
+    def formats(self, case: CaseResult) -> None:
+        """the sum of every column of store_sales in six formats, locally and across the link"""
+        if self.testbed.workload.largest.stem != "store_sales":
+            progress("skipping the formats case: it needs --suite tpcds")
+            return
+        Formats(self.runner, self.scratch).formats(case)
+
+    def codecs(self, case: CaseResult) -> None:
+        """the tables written with Snappy, gzip and zstd, and a scan of the largest"""
+        Formats(self.runner, self.scratch).codecs(case)
 
     def _uncached(self, case: CaseResult, queries: list[Query], delay: float = 0) -> None:
         engines = {
@@ -328,6 +339,8 @@ CASES: dict[str, Callable[[Cases, CaseResult], None]] = {
         Cases.exchange,
         Cases.cluster,
         Cases.sort,
+        Cases.formats,
+        Cases.codecs,
     )
 }
 

@@ -33,7 +33,7 @@ class Cluster:
     scratch: Path
 
     def exchange(self, case: CaseResult) -> None:
-        largest = max(self.runner.testbed.workload.files, key=lambda file: file.stat().st_size)
+        largest = self.runner.testbed.workload.largest
         bench = ["cargo", "bench", "--quiet", "--workspace", "--bench", "exchange", "--"]
         rates: dict[str, float] = json.loads(run([*bench, largest], cwd=REPOSITORY))
         case.figures |= {f"Gbit/s, {name}": rate for name, rate in rates.items()}

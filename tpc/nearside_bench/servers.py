@@ -18,6 +18,7 @@ from .workloads import Workload
 MINIO_ADDRESS = f"{STORAGE_HOST}:9000"
 DISK_NODE_ADDRESS = f"{STORAGE_HOST}:9001"
 MINIO_NODE_ADDRESS = f"{STORAGE_HOST}:9002"
+OTHER_NODE_ADDRESS = f"{STORAGE_HOST}:9003"
 
 BUCKET, USER, REGION = "bench", "bench", "us-east-1"
 PASSWORD = secrets.token_hex(16)

@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -23,6 +23,15 @@ class Testbed:
     rate: str
     logs: Path
     cleanup: ExitStack
+    shared: "Testbed | None" = None
+    """The testbed whose link this one uses."""
+
+    def on(self, workload: Workload, cleanup: ExitStack) -> "Testbed":
+        """The same link with other files. Its servers end with `cleanup`."""
+        return replace(self, workload=workload, cleanup=cleanup, shared=self)
+
+    def local_nearside(self) -> Engine:
+        return Engine(self._shell("--no-cache", "--data", str(self.workload.folder)))
 
     def local_peer(self, name: str, *options: str) -> Engine:
         command = self._peer(Path(sys.executable), name, str(self.workload.folder), *options)
@@ -77,6 +86,8 @@ class Testbed:
 
     @cached_property
     def _link(self) -> Link:
+        if self.shared:
+            return self.shared._link
         return self.cleanup.enter_context(shaped_link(self.rate))
 
     @cached_property
@@ -86,7 +97,8 @@ class Testbed:
 
     @cached_property
     def _disk_node(self) -> str:
-        return self._node(str(self.workload.folder), servers.DISK_NODE_ADDRESS, "disk-node.log")
+        address = servers.OTHER_NODE_ADDRESS if self.shared else servers.DISK_NODE_ADDRESS
+        return self._node(str(self.workload.folder), address, f"node-{self.workload.name}.log")
 
     @cached_property
     def _minio_node(self) -> str:

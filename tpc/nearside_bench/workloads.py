@@ -52,6 +52,10 @@ class Workload:
     def files(self) -> list[Path]:
         return sorted(self.folder.glob("*.parquet"))
 
+    @property
+    def largest(self) -> Path:
+        return max(self.files, key=lambda file: file.stat().st_size)
+
     def select(self, names: Iterable[str]) -> list[Query]:
         """The queries with these names, such as `q6`, `6` or `14a`. `14` is both its parts."""
         chosen = []

@@ -4,9 +4,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{fs, io};
 
+use arrow_avro::compression::CompressionCodec;
+use arrow_avro::writer::WriterBuilder;
+use arrow_avro::writer::format::AvroOcfFormat;
 use clap::Parser;
 use nearside_tpc::{WrongAnswer, check_answer, tpcds};
 use nearside_tpch_data::{QUERY_NUMBERS, generate, query_at_scale};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 /// TPC-H data, queries and answers, and TPC-DS data
 #[derive(Parser)]
@@ -22,6 +26,13 @@ enum Command {
     },
     /// Write the TPC-H queries as DIR/q1.sql to DIR/q22.sql
     Queries(Output),
+    /// Copy a Parquet file to Avro with Snappy, which Nearside reads and does not write
+    Avro {
+        /// The file to read
+        parquet: PathBuf,
+        /// The file to write
+        avro: PathBuf,
+    },
     /// Compare a TPC-H result at scale 1 with the official answer
     Check {
         /// The query's number
@@ -56,6 +67,8 @@ enum Error {
     WriteQueries(PathBuf, io::Error),
     #[error("cannot read {}: {}", .0.display(), .1)]
     ReadResult(PathBuf, csv::Error),
+    #[error("cannot copy {} to Avro: {}", .0.display(), .1)]
+    Avro(PathBuf, Box<dyn std::error::Error>),
     #[error(transparent)]
     WrongAnswer(#[from] WrongAnswer),
 }
@@ -79,6 +92,9 @@ fn run(command: Command) -> Result<(), Error> {
         Command::Queries(Output { scale, dir }) => {
             write_queries(&dir, scale).map_err(|error| Error::WriteQueries(dir, error))
         }
+        Command::Avro { parquet, avro } => {
+            copy_to_avro(&parquet, &avro).map_err(|error| Error::Avro(parquet, error))
+        }
         Command::Check { query, file } => {
             let rows = read_rows(&file).map_err(|error| Error::ReadResult(file, error))?;
             Ok(check_answer(query, &rows)?)
@@ -99,6 +115,17 @@ fn write_queries(dir: &Path, scale: f64) -> io::Result<()> {
     QUERY_NUMBERS
         .filter_map(|number| Some((number, query_at_scale(number, scale)?)))
         .try_for_each(|(number, sql)| fs::write(dir.join(format!("q{number}.sql")), sql + ";\n"))
+}
+
+fn copy_to_avro(parquet: &Path, avro: &Path) -> Result<(), Box<dyn std::error::Error>> {
+    let reader = ParquetRecordBatchReaderBuilder::try_new(fs::File::open(parquet)?)?;
+    let mut writer = WriterBuilder::new(reader.schema().as_ref().clone())
+        .with_compression(Some(CompressionCodec::Snappy))
+        .build::<_, AvroOcfFormat>(fs::File::create(avro)?)?;
+    for batch in reader.build()? {
+        writer.write(&batch?)?;
+    }
+    Ok(writer.finish()?)
 }
 
 fn read_rows(file: &Path) -> csv::Result<Vec<Vec<String>>> {

@@ -74,6 +74,25 @@ impl Lake {
         self.create(&format!("{table}.parquet"), &query).await;
     }
 
+    /// `COPY` of `query` to `name`, with `how` after it.
+    pub(crate) fn copy(&self, query: &str, name: &str, how: &str) -> String {
+        format!("COPY ({query}) TO '{}/{name}' {how}", self.root())
+    }
+
+    /// Every file under the root, hidden or not, by its path from there.
+    pub(crate) fn files(&self) -> Vec<String> {
+        let found = glob::glob(&format!("{}/**/*", self.root()))
+            .unwrap()
+            .map(Result::unwrap);
+        let relative = |file: PathBuf| {
+            file.strip_prefix(self.root())
+                .unwrap()
+                .display()
+                .to_string()
+        };
+        found.filter(|path| path.is_file()).map(relative).collect()
+    }
+
     pub(crate) fn uncached(&self) -> Builder {
         without_cache().with_data(self.root())
     }

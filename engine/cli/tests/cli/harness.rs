@@ -39,7 +39,8 @@ impl Home {
     }
 
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_nearside"));
+        let binary = std::env::var_os("NEARSIDE_TEST_BINARY");
+        let mut command = Command::new(binary.unwrap_or(env!("CARGO_BIN_EXE_nearside").into()));
         command
             .args(arguments)
             .current_dir(self.0.path())
