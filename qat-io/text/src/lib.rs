@@ -1,0 +1,1 @@
+//! CSV and JSON as people save them, read into Arrow.
