@@ -91,6 +91,12 @@ impl Builder {
         self
     }
 
+    /// As [`with_store_option`](Self::with_store_option), for the one bucket at `url`, such as `s3://sales`.
+    pub fn with_bucket_option(mut self, url: &str, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.store_options = self.store_options.with_for(url, key, value);
+        self
+    }
+
     /// The token and TLS settings for reaching storage nodes and workers, or for being one.
     pub fn with_security(mut self, security: Security) -> Self {
         self.security = security;
@@ -109,7 +115,8 @@ impl Builder {
         self
     }
 
-    /// Bounds the memory of sorts, joins and aggregates, or of a storage node's work.
+    /// Bounds the memory of queries and of Nearside's buffers, or of a storage node's work. By default
+    /// it is that of your own memory pool, or 70% of what the machine or its control group has.
     pub fn with_memory_limit(mut self, bytes: u64) -> Self {
         self.memory_limit = Some(bytes);
         self

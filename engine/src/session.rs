@@ -17,6 +17,7 @@ use crate::caching::CacheTable;
 use crate::catalog::{Catalog, StoredCatalog, StoredSchema, with_temporary_views};
 use crate::codec_table::CodecTable;
 use crate::lake::{Confinement, DataSchema, Lake, Location, Stores};
+use crate::memory::{Budget, limit_of, replanning};
 use crate::{Access, Builder, Error, Result, Statistics, cluster, formats};
 
 /// A DataFusion session with Nearside in it. Clones share the session.
@@ -90,7 +91,10 @@ impl Nearside {
             .lake
             .usage()
             .combine(workers.unwrap_or_default(), u64::saturating_add);
+        let (rows_to_scan, rows_scanned) = self.shared.lake.scans.progress();
         Statistics {
+            rows_to_scan,
+            rows_scanned,
             storage_bytes: usage.storage_bytes,
             storage_requests: usage.storage_requests,
             pushed_row_groups: usage.pushed_row_groups,
@@ -152,7 +156,7 @@ impl Builder {
             .map(Arc::new);
         let confinement = self.confinement(catalog.as_deref())?;
         let (lake, runtime) = self.lake_and_runtime(&runtime, confinement)?;
-        let cluster = self.cluster(&lake)?;
+        let cluster = self.cluster(&lake, &runtime)?;
         if let Some(threads) = self.threads {
             session
                 .config()
@@ -161,9 +165,10 @@ impl Builder {
                 .execution
                 .target_partitions = threads.max(1);
         }
-        let session =
-            cluster::install(session, self.pushdown, cluster.clone()).with_runtime_env(runtime);
-        let mut state = session.build();
+        let session = cluster::install(session, self.pushdown, cluster.clone());
+        let session = replanning(session, limit_of(runtime.memory_pool.as_ref()));
+        let mut state = session.with_runtime_env(runtime).build();
+        state.config_mut().options_mut().sql_parser.collect_spans = true;
         formats::register(&mut state, &lake)?;
 
         let context = SessionContext::new_with_state(state);
@@ -192,24 +197,22 @@ impl Builder {
         base: &RuntimeEnv,
         confinement: Option<Confinement>,
     ) -> Result<(Arc<Lake>, Arc<RuntimeEnv>)> {
-        let scans = self.scan_context()?;
+        let budget = Budget::of(self.memory_limit, &base.memory_pool);
+        let scans = self.scan_context(&budget)?;
         let registered = base.object_store_registry.clone();
         let stores = Arc::new(Stores::new(
             self,
             registered,
             confinement,
-            scans.engine().clone(),
         )?);
         let lake = Lake::new(stores.clone(), scans, self.max_staleness);
 
         // DataFusion's own listings would otherwise never expire.
         let mut runtime = RuntimeEnvBuilder::from_runtime_env(base)
             .with_object_store_registry(stores)
+            .with_memory_pool(budget.pool)
             .with_object_list_cache_limit(0);
         runtime.cache_manager.list_files_cache = None;
-        if let Some(bytes) = self.memory_limit {
-            runtime = runtime.with_memory_pool(crate::memory::pool_of(bytes));
-        }
         if let Some(dir) = &self.temp_dir {
             runtime.disk_manager = None;
             runtime = runtime.with_temp_file_path(dir);
@@ -217,17 +220,18 @@ impl Builder {
         Ok((Arc::new(lake), runtime.build_arc()?))
     }
 
-    pub(crate) fn scan_context(&self) -> Result<ScanContext> {
+    pub(crate) fn scan_context(&self, budget: &Budget) -> Result<ScanContext> {
         let engine =
             open_engine(self.codec).map_err(|error| Error::configuration(error.to_string()))?;
-        Ok(ScanContext::new(self.pool_or_warning()).with_engine(engine))
+        let scans = ScanContext::new(self.pool_or_warning(budget.queue_bytes)).with_engine(engine);
+        Ok(scans.with_memory(&budget.pool, budget.footer_bytes as usize))
     }
 
-    fn cluster(&self, lake: &Lake) -> Result<Option<Arc<Cluster>>> {
+    fn cluster(&self, lake: &Lake, runtime: &RuntimeEnv) -> Result<Option<Arc<Cluster>>> {
         if self.workers.is_empty() {
             return Ok(None);
         }
-        let exchange = self.exchange(lake, None)?;
+        let exchange = self.exchange(lake, runtime, None)?;
         Ok(Some(Cluster::new(self.workers.clone(), exchange)?))
     }
 

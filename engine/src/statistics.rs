@@ -15,6 +15,10 @@ pub struct Statistics {
     pub cache_bytes: u64,
     /// Bytes that workers sent to each other and to this process. Zero for a session that runs in one process.
     pub shuffle_bytes: u64,
+    /// Rows of Parquet and flat tables that this process's scans have been given.
+    pub rows_to_scan: u64,
+    /// Those of them that the scans have reached. A query with a limit may end before the rest.
+    pub rows_scanned: u64,
 }
 
 impl Statistics {
@@ -31,6 +35,8 @@ impl Statistics {
                 .saturating_sub(earlier.pushed_row_groups),
             cache_bytes: self.cache_bytes.saturating_sub(earlier.cache_bytes),
             shuffle_bytes: self.shuffle_bytes.saturating_sub(earlier.shuffle_bytes),
+            rows_to_scan: self.rows_to_scan.saturating_sub(earlier.rows_to_scan),
+            rows_scanned: self.rows_scanned.saturating_sub(earlier.rows_scanned),
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use datafusion::execution::runtime_env::RuntimeEnv;
 use nearside_ndp_pushdown::Node;
 use nearside_physical_plans::{ScanContext, Store};
 use nearside_qat_io::{LocalStore, io_runtime, open_store};
@@ -11,6 +12,7 @@ use object_store::ObjectStore;
 use object_store::prefix::PrefixStore;
 
 use crate::lake::Location;
+use crate::memory::{Budget, limit_of};
 use crate::{Builder, Error, Result};
 
 const DEFAULT_MEMORY_BYTES: u64 = 2 << 30;
@@ -64,7 +66,8 @@ impl Builder {
             }
         };
 
-        let scans = Arc::new(self.scan_context()?);
+        let budget = Budget::of(self.memory_limit, &RuntimeEnv::default().memory_pool);
+        let scans = Arc::new(self.scan_context(&budget)?);
         let store =
             Store::new(root.store.clone(), identity, objects).with_local_root(root.local_path());
         let node = Node::new(
@@ -72,7 +75,7 @@ impl Builder {
             root.to_string(),
             scans.clone(),
             tokio::runtime::Handle::current(),
-            self.memory_limit.unwrap_or(DEFAULT_MEMORY_BYTES),
+            self.memory_limit.unwrap_or(limit_of(budget.pool.as_ref()).unwrap_or(u64::MAX).min(DEFAULT_MEMORY_BYTES)),
         );
         let server = self.serve(address, node.into_routes()).await?;
         Ok(StorageNode { server, scans })

@@ -28,13 +28,8 @@ pub async fn plan_scans(
         return Ok(plan.clone());
     }
 
-    let tables: HashMap<&str, &ParquetTable> = survey
-        .scans
-        .iter()
-        .map(|(_, table)| (table.files().location(), table))
-        .collect();
-    let listings = tables.into_iter().map(|(location, table)| async move {
-        Result::<_>::Ok((location, table.files().snapshot(session).await?))
+    let listings = survey.by_location().into_iter().map(|(location, (table, scans))| async move {
+        Result::<_>::Ok((location, table.files().snapshot_for(session, &scans).await?))
     });
     let snapshots: HashMap<_, _> = try_join_all(listings).await?.into_iter().collect();
 
@@ -77,6 +72,15 @@ pub async fn plan_scans(
         Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
     });
     Ok(replaced?.data)
+}
+
+/// For each location that `plan` reads, the filters of each of its scans.
+pub fn filters_by_location(plan: &LogicalPlan) -> Result<HashMap<String, Vec<Vec<Expr>>>> {
+    let mut filters: HashMap<_, Vec<_>> = HashMap::new();
+    for (scan, table) in Survey::of(plan)?.scans {
+        filters.entry(table.files().location().to_owned()).or_default().push(scan.filters);
+    }
+    Ok(filters)
 }
 
 /// A sample is advice: one that fails leaves a guess in its place.
@@ -164,6 +168,18 @@ impl Survey {
             Ok(TreeNodeRecursion::Continue)
         })?;
         Ok(survey)
+    }
+
+    /// One table of each location, and the filters of all its scans.
+    fn by_location(&self) -> HashMap<&str, (&ParquetTable, Vec<&[Expr]>)> {
+        let mut tables = HashMap::new();
+        for (scan, table) in &self.scans {
+            let (first, scans) = tables.entry(table.files().location()).or_insert((table, vec![]));
+            // Under other types a filter may mean something else.
+            let filters: &[Expr] = if first.schema() == table.schema() { &scan.filters } else { &[] };
+            scans.push(filters);
+        }
+        tables
     }
 
     fn note_keys<'a>(&mut self, exprs: impl IntoIterator<Item = &'a Expr>) {

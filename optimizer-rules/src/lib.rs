@@ -22,13 +22,15 @@ mod options;
 mod planner;
 mod reduce_at_node;
 mod show_estimates;
+mod spilling_joins;
 
 use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
 
-pub use gather::plan_scans;
+pub use gather::{filters_by_location, plan_scans};
 pub use options::{Options, Pushdown};
+pub use spilling_joins::most_input_bytes;
 
 /// Adds the planner, the physical rules and the `nearside.*` options to a session.
 pub fn install(mut session: SessionStateBuilder, pushdown: Pushdown) -> SessionStateBuilder {
@@ -52,6 +54,7 @@ pub fn install(mut session: SessionStateBuilder, pushdown: Pushdown) -> SessionS
     let requirements = rules
         .iter()
         .position(|rule| rule.name() == "EnsureRequirements");
+    rules.insert(requirements.unwrap_or(0), Arc::new(spilling_joins::SpillingJoins));
     rules.insert(requirements.unwrap_or(0), Arc::new(join_order::JoinOrder));
     rules.push(Arc::new(build_strings::BuildStrings));
     rules.push(Arc::new(key_filters::KeyFilters));

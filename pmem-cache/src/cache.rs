@@ -21,6 +21,7 @@ const SETTLE_INTERVAL: Duration = Duration::from_millis(500);
 pub struct Options {
     dir: PathBuf,
     size: Option<u64>,
+    queue_bytes: u64,
 }
 
 impl Options {
@@ -29,6 +30,7 @@ impl Options {
         Options {
             dir: dir.into(),
             size: None,
+            queue_bytes: 512 << 20,
         }
     }
 
@@ -40,6 +42,13 @@ impl Options {
     #[must_use]
     pub fn with_size(mut self, bytes: u64) -> Options {
         self.size = Some(bytes);
+        self
+    }
+
+    /// Bounds the offers that wait on the heap, which are otherwise 512 MiB at most.
+    #[must_use]
+    pub fn with_queue_size(mut self, bytes: u64) -> Options {
+        self.queue_bytes = bytes;
         self
     }
 }
@@ -58,7 +67,7 @@ pub struct Cache {
 impl Cache {
     /// Opens the pool, or creates it. A file that is not a pool is an error, and is left alone.
     pub fn open(options: Options) -> Result<Cache> {
-        let store = Arc::new(Store::new(folder::open(&options.dir, options.size)?));
+        let store = Arc::new(Store::new(folder::open(&options.dir, options.size)?, options.queue_bytes));
         let filler = Arc::new(Filler::start(Arc::clone(&store)).context("start", &options.dir)?);
         Ok(Cache { store, filler })
     }
@@ -89,7 +98,7 @@ impl Cache {
 
     /// Queues a value for the background thread, without waiting for I/O.
     ///
-    /// The value is dropped if 512 MiB are queued, if its key is present, or if
+    /// The value is dropped if the queue is full, if its key is present, or if
     /// the pool is full of entries in similar or greater demand.
     pub fn offer(&self, key: Key, label: &Label, parts: Vec<Bytes>) {
         self.store.offer(key, label, parts);

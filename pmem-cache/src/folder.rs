@@ -135,7 +135,7 @@ fn open_device(path: &Path, wanted: Layout, size_was_given: bool) -> Result<Sess
 fn resize(session: Session, layout: &Layout) -> Result<Session> {
     let path = session.pool().path().to_owned();
     let draft = Draft::create(&path, layout)?;
-    match Store::new(session).copy_pinned_to(&Store::new(open_file(&draft.temporary)?)) {
+    match Store::new(session, 0).copy_pinned_to(&Store::new(open_file(&draft.temporary)?, 0)) {
         Err(Error::NoRoom { .. } | Error::NoRoomForLabel { .. }) => {
             return Err(Error::PinnedDoNotFit {
                 path,

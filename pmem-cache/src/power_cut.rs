@@ -151,7 +151,7 @@ impl Simulation {
             Layout::new(SIZE as u64).unwrap(),
             Box::new(mapping),
         );
-        let store = Store::new(Session::begin(pool.unwrap()).unwrap());
+        let store = Store::new(Session::begin(pool.unwrap()).unwrap(), u64::MAX);
         Simulation {
             medium,
             store,
@@ -199,7 +199,7 @@ impl Simulation {
     /// The image must show each key as it was `before` the step, or as it is now.
     fn check(&self, image: &[u8], before: &Versions, dir: &Path) {
         fs::write(dir.join(POOL_NAME), image).unwrap();
-        let store = Store::new(folder::open(dir, None).unwrap());
+        let store = Store::new(folder::open(dir, None).unwrap(), u64::MAX);
         let check_values = || {
             for number in CACHED_KEYS.chain(PINNED_KEYS) {
                 let is_pinned = PINNED_KEYS.contains(&number);

@@ -19,7 +19,6 @@ use crate::usage::Usage;
 use crate::writer::{Transaction, Writer};
 use crate::{Error, Key, Label, Result, Status, Verification, policy};
 
-const QUEUE_BYTES: u64 = 512 << 20;
 /// How much one turn at the write lock may fill, so that other processes get theirs.
 const BATCH_BYTES: u64 = 32 << 20;
 /// How long offers are refused after filling failed, as on a full disk.
@@ -37,11 +36,11 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub(crate) fn new(session: Session) -> Store {
+    pub(crate) fn new(session: Session, queue_bytes: u64) -> Store {
         let session = Arc::new(session);
         Store {
             index: Index::load(Arc::clone(&session)),
-            queue: Queue::new(QUEUE_BYTES),
+            queue: Queue::new(queue_bytes),
             usage: Usage::new(),
             writer: Mutex::new(Writer::new(Arc::clone(&session))),
             failed_at: Mutex::new(None),

@@ -43,11 +43,15 @@ fn pool_error(error: nearside_pmem_cache::Error) -> Error {
 impl Builder {
     /// The pool that a session with these settings would use.
     pub fn open_cache(&self) -> Result<Cache> {
-        let mut options = Options::new(self.pool_dir()?);
-        if let Some(bytes) = self.cache_size {
-            options = options.with_size(bytes);
-        }
-        Pool::open(options).map(Cache).map_err(pool_error)
+        Pool::open(self.pool_options()?).map(Cache).map_err(pool_error)
+    }
+
+    fn pool_options(&self) -> Result<Options> {
+        let options = Options::new(self.pool_dir()?);
+        Ok(match self.cache_size {
+            Some(bytes) => options.with_size(bytes),
+            None => options,
+        })
     }
 
     pub(crate) fn pool_dir(&self) -> Result<PathBuf> {
@@ -62,11 +66,11 @@ impl Builder {
     }
 
     /// Queries are right without a cache, so one that cannot be opened stops nothing.
-    pub(crate) fn pool_or_warning(&self) -> Option<Pool> {
-        let opened = (!self.no_cache).then(|| self.open_cache())?;
+    pub(crate) fn pool_or_warning(&self, queue_bytes: u64) -> Option<Pool> {
+        let open = || Pool::open(self.pool_options()?.with_queue_size(queue_bytes)).map_err(pool_error);
+        let opened = (!self.no_cache).then(open)?;
         opened
             .inspect_err(|error| log::warn!("running without the cache: {error}"))
             .ok()
-            .map(|cache| cache.0)
     }
 }

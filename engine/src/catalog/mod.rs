@@ -95,7 +95,9 @@ impl Catalog {
         }
         let statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
         let planning = Box::pin(state.statement_to_plan(nameless(statement)));
-        match NESTED_VIEWS.scope(depth, planning).await? {
+        // A position in the definition would point into the statement that uses it.
+        let unplaced = |error| crate::Error::from(error).at(None);
+        match NESTED_VIEWS.scope(depth, planning).await.map_err(unplaced)? {
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
                 view_table(&view.input, sql, &state)
             }

@@ -49,7 +49,7 @@ impl Worker {
 }
 
 impl Builder {
-    pub(crate) fn exchange(&self, lake: &Lake, spool: Option<Spool>) -> Result<Arc<Exchange>> {
+    pub(crate) fn exchange(&self, lake: &Lake, runtime: &RuntimeEnv, spool: Option<Spool>) -> Result<Arc<Exchange>> {
         let engine = lake.scans.engine().clone();
         Ok(Exchange::new(
             self.security.clone(),
@@ -57,6 +57,7 @@ impl Builder {
             self.rdma,
             spool,
             engine,
+            &runtime.memory_pool,
         )?)
     }
 
@@ -74,7 +75,7 @@ impl Builder {
             .transpose()
             .map_err(|error| Error::configuration(error.to_string()))?;
         let (lake, runtime) = self.lake_and_runtime(&RuntimeEnv::default(), None)?;
-        let exchange = self.exchange(&lake, spool)?;
+        let exchange = self.exchange(&lake, &runtime, spool)?;
         let threads = self
             .threads
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));

@@ -33,6 +33,11 @@ pub(super) struct Committed {
     gzip: Option<Arc<dyn Engine>>,
 }
 
+/// Whether a failure of `plan` leaves no file.
+pub(crate) fn is_committed_whole(plan: &DataSinkExec) -> bool {
+    plan.sink().is::<Committed>()
+}
+
 impl Committed {
     pub(super) fn around(
         plan: Arc<dyn ExecutionPlan>,

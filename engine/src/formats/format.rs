@@ -1,54 +1,46 @@
-//! DataFusion's formats, with gzip done by the engine and writes that commit as a whole.
+//! DataFusion's formats, with our reader of text, gzip done by the engine and writes that commit as a whole.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
-use datafusion::common::{Result, Statistics};
+use datafusion::common::{Result, Statistics, config_err};
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
-use datafusion::datasource::physical_plan::{
-    FileGroup, FileScanConfig, FileSinkConfig, FileSource,
-};
+use datafusion::datasource::physical_plan::{FileScanConfig, FileSinkConfig, FileSource};
 use datafusion::datasource::sink::DataSinkExec;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::physical_expr::LexRequirement;
-use datafusion::physical_plan::{ExecutionPlan, Partitioning};
+use datafusion::physical_plan::ExecutionPlan;
 use nearside_physical_plans::FlatOptions;
-use nearside_qat_io::{Engine, gunzipping};
+use nearside_qat_io::Engine;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore};
 
 use super::Kind;
 use super::columnar_sink::ColumnarSink;
 use super::committed::Committed;
-use crate::lake::Stores;
+use super::opened::{self, File};
+use super::text::Text;
 
 #[derive(Debug)]
 pub(super) struct Format {
     pub(super) kind: Kind,
     /// With the options as they were given.
     pub(super) declared: Arc<dyn FileFormat>,
-    /// The same without compression, for text that the store inflates or deflates.
+    /// The same without compression, for text that the store deflates.
     pub(super) plain: Arc<dyn FileFormat>,
+    pub(super) text: Option<Arc<Text>>,
+    /// Why the options are only for reading.
+    pub(super) unwritable: Option<String>,
     pub(super) flat: FlatOptions,
     pub(super) engine: Arc<dyn Engine>,
 }
 
 fn is_gzip(path: &Path) -> bool {
     path.as_ref().ends_with(".gz")
-}
-
-impl Format {
-    /// Whether the engine handles these files: some are `.gz`, and the others are plain.
-    fn is_for_engine<'a>(&self, paths: impl Iterator<Item = &'a Path>) -> bool {
-        let gzip: Vec<bool> = paths.map(is_gzip).collect();
-        let is_declared_plain = self
-            .compression_type()
-            .is_none_or(|codec| !codec.is_compressed());
-        self.kind.is_text() && gzip.contains(&true) && (is_declared_plain || !gzip.contains(&false))
-    }
 }
 
 #[async_trait]
@@ -74,11 +66,11 @@ impl FileFormat for Format {
         store: &Arc<dyn ObjectStore>,
         objects: &[ObjectMeta],
     ) -> Result<SchemaRef> {
-        if !self.is_for_engine(objects.iter().map(|object| &object.location)) {
+        let Some(text) = &self.text else {
             return self.declared.infer_schema(session, store, objects).await;
-        }
-        let store = gunzipping(store.clone(), self.engine.clone());
-        self.plain.infer_schema(session, &store, objects).await
+        };
+        let file = |meta: &ObjectMeta| File { store: store.clone(), meta: meta.clone() };
+        text.infer(objects.iter().map(file).collect()).await
     }
 
     async fn infer_stats(
@@ -96,17 +88,12 @@ impl FileFormat for Format {
     async fn create_physical_plan(
         &self,
         session: &dyn Session,
-        mut config: FileScanConfig,
+        config: FileScanConfig,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let files = config.file_groups.iter().flat_map(FileGroup::iter);
-        if !self.is_for_engine(files.map(|file| &file.object_meta.location)) {
-            return self.declared.create_physical_plan(session, config).await;
+        match self.text {
+            Some(_) => Ok(DataSourceExec::from_data_source(config)),
+            None => self.declared.create_physical_plan(session, config).await,
         }
-        config.object_store_url = Stores::gunzipping_url(&config.object_store_url)?;
-        // Stating it keeps DataFusion from cutting the files into ranges.
-        let whole_files = Partitioning::UnknownPartitioning(config.file_groups.len());
-        config.output_partitioning.get_or_insert(whole_files);
-        self.plain.create_physical_plan(session, config).await
     }
 
     async fn create_writer_physical_plan(
@@ -116,6 +103,9 @@ impl FileFormat for Format {
         config: FileSinkConfig,
         order: Option<LexRequirement>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        if let Some(reason) = &self.unwritable {
+            return config_err!("{reason}");
+        }
         let is_one_file = |url| {
             config.table_partition_cols.is_empty()
                 && config.file_output_mode.single_file_output(url)
@@ -143,6 +133,9 @@ impl FileFormat for Format {
     }
 
     fn file_source(&self, schema: TableSchema) -> Arc<dyn FileSource> {
-        self.declared.file_source(schema)
+        match &self.text {
+            Some(text) => opened::source(text.kind, Some(text.clone()), schema),
+            None => self.declared.file_source(schema),
+        }
     }
 }

@@ -6,25 +6,28 @@ mod committed;
 mod format;
 mod opened;
 mod orc;
+mod text;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::catalog::Session;
+use datafusion::catalog::{Session, TableProviderFactory};
 use datafusion::common::{GetExt, Result};
 use datafusion::datasource::file_format::arrow::ArrowFormatFactory;
 use datafusion::datasource::file_format::csv::CsvFormatFactory;
+use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use datafusion::datasource::file_format::json::JsonFormatFactory;
 use datafusion::datasource::file_format::parquet::ParquetFormatFactory;
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
-use datafusion::datasource::provider::DefaultTableFactory;
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement;
 use nearside_physical_plans::FlatOptions;
 use nearside_qat_io::Engine;
 
+pub(crate) use self::committed::is_committed_whole;
 use self::format::Format;
-use crate::lake::{Lake, ParquetFactory};
+use self::text::Text;
+use crate::lake::{Lake, TableFactory};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -38,10 +41,11 @@ pub(crate) enum Kind {
 }
 
 /// The first of each kind is what its new files end with, and its name in `STORED AS`.
-const EXTENSIONS: [(&str, Kind); 10] = [
+const EXTENSIONS: [(&str, Kind); 11] = [
     ("parquet", Kind::Parquet),
     (nearside_physical_plans::FLAT_EXTENSION, Kind::Flat),
     ("csv", Kind::Csv),
+    ("tsv", Kind::Csv),
     ("json", Kind::Json),
     ("jsonl", Kind::Json),
     ("ndjson", Kind::Json),
@@ -67,7 +71,7 @@ impl Kind {
         matches!(self, Self::Parquet | Self::Flat)
     }
 
-    fn is_text(self) -> bool {
+    pub(crate) fn is_text(self) -> bool {
         matches!(self, Self::Csv | Self::Json)
     }
 
@@ -84,7 +88,6 @@ impl Kind {
         engine: &Arc<dyn Engine>,
     ) -> Result<Arc<dyn FileFormat>> {
         let mut flat = FlatOptions::default();
-        let mut plain = options.clone();
         let stock: &dyn FileFormatFactory = match self {
             Self::Parquet => &ParquetFormatFactory::new(),
             Self::Csv => &CsvFormatFactory::new(),
@@ -96,13 +99,33 @@ impl Kind {
             }
             Self::Avro | Self::Orc => return opened::format(self, options),
         };
+        let (mut written, mut unwritable) = (options.clone(), None);
         if self.is_text() {
-            plain.insert("format.compression".to_owned(), "uncompressed".to_owned());
+            written.retain(|key, value| {
+                let is_stock = key == "format.compression" || stock.create(session, &[(key.clone(), value.clone())].into()).is_ok();
+                if !is_stock {
+                    unwritable = Some(format!("files cannot be written with the option {} '{value}'", key.trim_start_matches("format.")));
+                }
+                is_stock
+            });
+        }
+        let declared = stock.create(session, &written)?;
+        let mut text = None;
+        if self.is_text() {
+            let mut options = options.clone();
+            if self == Self::Csv && !session.config_options().catalog.has_header {
+                options.entry("format.has_header".to_owned()).or_insert_with(|| "false".to_owned());
+            }
+            let compression = declared.compression_type().unwrap_or(FileCompressionType::UNCOMPRESSED);
+            text = Some(Arc::new(Text::new(self, &options, compression, engine.clone())?));
+            written.insert("format.compression".to_owned(), "uncompressed".to_owned());
         }
         Ok(Arc::new(Format {
             kind: self,
-            declared: stock.create(session, options)?,
-            plain: stock.create(session, &plain)?,
+            declared,
+            plain: stock.create(session, &written)?,
+            text,
+            unwritable,
             flat,
             engine: engine.clone(),
         }))
@@ -122,12 +145,10 @@ pub(crate) fn register(session: &mut SessionState, lake: &Arc<Lake>) -> Result<(
             true,
         )?;
         let (tables, name) = (session.table_factories_mut(), ending.to_uppercase());
-        if kind.is_scanned() {
-            tables.insert(name, Arc::new(ParquetFactory(lake.clone(), kind)));
-        } else {
-            tables
-                .entry(name)
-                .or_insert_with(|| Arc::new(DefaultTableFactory::new()));
+        // An embedder's own factory stays, but Parquet is ours.
+        let is_stock = |factory: &Arc<dyn TableProviderFactory>| format!("{factory:?}").starts_with("DefaultTableFactory");
+        if kind.is_scanned() || tables.get(&name).is_none_or(is_stock) {
+            tables.insert(name, Arc::new(TableFactory(lake.clone(), kind)));
         }
     }
     Ok(())
@@ -137,9 +158,10 @@ pub(crate) fn register(session: &mut SessionState, lake: &Arc<Lake>) -> Result<(
 pub(crate) fn name_target_format(statement: &mut Statement) {
     if let Statement::CopyTo(copy) = statement
         && copy.stored_as.is_none()
-        && let Some((kind, _)) = Kind::of(&copy.target)
+        && let Some((kind, stem)) = Kind::of(&copy.target)
     {
-        copy.stored_as = Some(kind.extension().to_uppercase());
+        let has_tabs = copy.target[stem.len()..].to_ascii_lowercase().starts_with(".tsv");
+        copy.stored_as = Some(if has_tabs { "tsv" } else { kind.extension() }.to_uppercase());
     }
 }
 
@@ -162,7 +184,11 @@ impl FileFormatFactory for Factory {
         session: &dyn Session,
         options: &HashMap<String, String>,
     ) -> Result<Arc<dyn FileFormat>> {
-        self.kind.format(session, options, &self.engine)
+        let mut options = options.clone();
+        if self.ending == "tsv" {
+            options.entry("format.delimiter".to_owned()).or_insert_with(|| "\t".to_owned());
+        }
+        self.kind.format(session, &options, &self.engine)
     }
 
     fn default(&self) -> Arc<dyn FileFormat> {

@@ -1,6 +1,7 @@
-//! Makes a table format of a crate that opens one file: Avro and ORC.
+//! Makes a table format of a crate that opens one file: Avro, ORC and text.
 
 use std::collections::HashMap;
+use std::error::Error;
 use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -33,16 +34,17 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use object_store::{GetOptions, ObjectMeta, ObjectStore};
 
+use super::text::Text;
 use super::{Kind, avro, orc};
 use crate::lake::merged_columns;
 
-pub(super) type Failure = Box<dyn std::error::Error + Send + Sync>;
+pub(super) type Failure = Box<dyn Error + Send + Sync>;
 pub(super) type Batches = BoxStream<'static, Result<RecordBatch, Failure>>;
 
 /// One version of one file.
 #[derive(Clone)]
 pub(super) struct File {
-    store: Arc<dyn ObjectStore>,
+    pub(super) store: Arc<dyn ObjectStore>,
     pub(super) meta: ObjectMeta,
 }
 
@@ -53,7 +55,7 @@ impl File {
         }
         let options = GetOptions {
             range: Some(range.into()),
-            if_match: self.meta.e_tag.clone(),
+            if_match: self.version(),
             ..GetOptions::default()
         };
         self.store
@@ -63,12 +65,18 @@ impl File {
             .await
     }
 
-    fn unreadable(&self, kind: Kind, cause: impl std::fmt::Display) -> DataFusionError {
-        exec_datafusion_err!(
-            "cannot read {} as {}: {cause}",
-            self.meta.location,
-            kind.extension().to_uppercase()
-        )
+    /// A weak ETag never meets a condition.
+    pub(super) fn version(&self) -> Option<String> {
+        self.meta.e_tag.clone().filter(|tag| !tag.starts_with("W/"))
+    }
+
+    /// A failure of the store stays what it is, so that its kind is known.
+    pub(super) fn unreadable(&self, kind: Kind, cause: Failure) -> DataFusionError {
+        let mut causes = std::iter::successors(Some(&*cause as &(dyn Error + 'static)), |cause| (*cause).source());
+        match causes.find_map(|cause| cause.downcast_ref::<object_store::Error>()) {
+            Some(failure) => crate::error::from_store(failure).into(),
+            None => exec_datafusion_err!("cannot read {} as {}: {cause}", self.meta.location, kind.extension().to_uppercase()),
+        }
     }
 
     /// The blocks or stripes that start in `part`, with the columns that `wanted` names, or all.
@@ -179,19 +187,25 @@ impl FileFormat for OpenedFormat {
     }
 
     fn file_source(&self, schema: TableSchema) -> Arc<dyn FileSource> {
-        Arc::new(Source {
-            kind: self.0,
-            projection: SplitProjection::unprojected(&schema),
-            schema,
-            batch_rows: 8192,
-            metrics: ExecutionPlanMetricsSet::new(),
-        })
+        source(self.0, None, schema)
     }
+}
+
+pub(super) fn source(kind: Kind, text: Option<Arc<Text>>, schema: TableSchema) -> Arc<dyn FileSource> {
+    Arc::new(Source {
+        kind,
+        text,
+        projection: SplitProjection::unprojected(&schema),
+        schema,
+        batch_rows: 8192,
+        metrics: ExecutionPlanMetricsSet::new(),
+    })
 }
 
 #[derive(Clone)]
 struct Source {
     kind: Kind,
+    text: Option<Arc<Text>>,
     schema: TableSchema,
     projection: SplitProjection,
     batch_rows: usize,
@@ -209,6 +223,8 @@ impl FileSource for Source {
         let wanted = Arc::new(stored.project(&self.projection.file_indices)?);
         let opener = Opener {
             kind: self.kind,
+            text: self.text.clone(),
+            columns: stored.clone(),
             store,
             wanted,
             batch_rows: self.batch_rows,
@@ -263,6 +279,9 @@ impl FileSource for Source {
 
 struct Opener {
     kind: Kind,
+    text: Option<Arc<Text>>,
+    /// All that the table has in its files.
+    columns: SchemaRef,
     store: Arc<dyn ObjectStore>,
     wanted: SchemaRef,
     batch_rows: usize,
@@ -281,10 +300,16 @@ impl FileOpener for Opener {
             meta: file.object_meta,
         };
         let (kind, wanted, batch_rows) = (self.kind, self.wanted.clone(), self.batch_rows);
+        let (text, columns) = (self.text.clone(), self.columns.clone());
         Ok(Box::pin(async move {
+            if let Some(text) = text {
+                let batches = text.open(&file, part, &columns, wanted, batch_rows).await;
+                let batches = batches.map_err(|cause| file.unreadable(kind, cause))?;
+                return Ok(batches.map(move |batch| batch.map_err(|cause| file.unreadable(kind, cause))).boxed());
+            }
             let (_, batches) = file.open(kind, part, Some(&wanted), batch_rows).await?;
             let fitted = batches.map(move |batch| {
-                fit(&batch?, &wanted).map_err(|error| file.unreadable(kind, error.message()))
+                fit(&batch?, &wanted).map_err(|error| file.unreadable(kind, error.message().into()))
             });
             Ok(fitted.boxed())
         }))

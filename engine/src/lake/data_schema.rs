@@ -12,8 +12,9 @@ use object_store::ObjectStoreExt;
 use parking_lot::RwLock;
 
 use super::file_table::FileTable;
-use super::listing::{Listing, is_hidden, is_other_format};
-use super::{Lake, Location};
+use super::listing::Listing;
+use super::objects::{Search, is_hidden, is_other_format};
+use super::{Lake, Location, Lookups};
 use crate::caching::CachedResult;
 use crate::formats::Kind;
 
@@ -25,6 +26,8 @@ pub(crate) struct DataSchema {
     roots: Vec<Location>,
     /// Names and locations, as last listed.
     entries: RwLock<Vec<(String, Location)>>,
+    /// Names that are left out of `table_names`, so that the columns of the others can be listed.
+    unreadable: RwLock<HashSet<String>>,
     lake: Arc<Lake>,
     /// Only the default schema has cached results and paths.
     is_default: bool,
@@ -41,6 +44,7 @@ impl DataSchema {
             defined,
             roots,
             entries: RwLock::default(),
+            unreadable: RwLock::default(),
             lake,
             is_default,
         };
@@ -64,12 +68,29 @@ impl DataSchema {
         Ok(())
     }
 
+    /// DataFusion's listing of columns and views fails as a whole if one table cannot be opened.
+    pub(crate) async fn hide_unreadable(&self, hide: bool) {
+        let entries = if hide { self.entries.read().clone() } else { vec![] };
+        let mut unreadable = HashSet::new();
+        for (name, _) in entries {
+            if let Err(error) = self.table(&name).await {
+                log::warn!("{name} is not listed: {}", crate::Error::from(error));
+                unreadable.insert(name);
+            }
+        }
+        *self.unreadable.write() = unreadable;
+    }
+
     async fn entries_under(&self, root: &Location) -> Result<Vec<(String, Location)>> {
         let store = self.lake.stores.store(&root.store)?;
         let listed = store
             .objects()
             .list_with_delimiter(Some(&root.path))
             .await?;
+        let search = Search { store: &store, location: root, is_wanted: &|_| true };
+        for folder in &listed.common_prefixes {
+            search.refuse_table_format(folder.filename().unwrap_or_default(), "")?;
+        }
         let mut paths: Vec<_> = listed
             .objects
             .into_iter()
@@ -118,14 +139,18 @@ impl DataSchema {
     }
 
     async fn table_at(&self, location: Location) -> Result<Option<Arc<dyn TableProvider>>> {
+        Lookups::current().table(location.to_string(), self.open_table(location)).await.map(Some)
+    }
+
+    async fn open_table(&self, location: Location) -> Result<Arc<dyn TableProvider>> {
         let listing = Listing::new(self.lake.clone(), vec![location.clone()], vec![])?;
         if !is_unscanned(&location)
             && let Some(table) = listing.into_table_if_any().await?
         {
-            return Ok(Some(Arc::new(table)));
+            return Ok(Arc::new(table));
         }
         match FileTable::infer(&self.lake, location.clone()).await? {
-            Some(table) => Ok(Some(Arc::new(table))),
+            Some(table) => Ok(Arc::new(table)),
             None => {
                 plan_err!("{location} does not exist, or has no Parquet files or other data files")
             }
@@ -161,6 +186,7 @@ impl SchemaProvider for DataSchema {
     fn table_names(&self) -> Vec<String> {
         let mut names = self.defined.table_names();
         names.extend(self.entries.read().iter().map(|(name, _)| name.clone()));
+        names.retain(|name| !self.unreadable.read().contains(name));
         names.extend(self.cache().map(CachedResult::names).unwrap_or_default());
         names.sort();
         names.dedup();

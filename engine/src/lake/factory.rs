@@ -1,4 +1,4 @@
-//! `CREATE EXTERNAL TABLE ... STORED AS PARQUET`.
+//! `CREATE EXTERNAL TABLE`.
 
 use std::sync::Arc;
 
@@ -6,22 +6,28 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
 use datafusion::common::{Result, not_impl_err, plan_err};
+use datafusion::datasource::provider::DefaultTableFactory;
 use datafusion::logical_expr::CreateExternalTable;
 use nearside_physical_plans::Snapshot;
 
+use super::file_table::FileTable;
 use super::listing::Listing;
 use super::{Lake, Location};
+use crate::formats::Kind;
 
 #[derive(Debug)]
-pub(crate) struct ParquetFactory(pub(crate) Arc<Lake>, pub(crate) crate::formats::Kind);
+pub(crate) struct TableFactory(pub(crate) Arc<Lake>, pub(crate) Kind);
 
 #[async_trait]
-impl TableProviderFactory for ParquetFactory {
+impl TableProviderFactory for TableFactory {
     async fn create(
         &self,
-        _: &dyn Session,
+        session: &dyn Session,
         command: &CreateExternalTable,
     ) -> Result<Arc<dyn TableProvider>> {
+        if !self.1.is_scanned() {
+            return self.unscanned(session, command).await;
+        }
         if let Some(option) = command.options.keys().min() {
             return not_impl_err!(
                 "the option {option} on a Parquet or flat table; stores take the AWS_* variables"
@@ -43,7 +49,8 @@ impl TableProviderFactory for ParquetFactory {
         let table = if declared.fields().is_empty() {
             listing.into_inferred_table().await?
         } else {
-            check_spelling(declared, listing.list().await?.as_ref())?;
+            let glance = listing.glance(true).await?;
+            check_spelling(declared, &glance.snapshot)?;
             // Partition columns go last, as in DataFusion's own tables.
             let mut fields = declared.fields().to_vec();
             fields.sort_by_key(|field| {
@@ -52,9 +59,26 @@ impl TableProviderFactory for ParquetFactory {
                     .iter()
                     .position(|name| name == field.name())
             });
-            listing.into_table(Arc::new(Schema::new(fields)))
+            Arc::new(listing).into_table(Arc::new(Schema::new(fields)), &glance)
         };
         Ok(Arc::new(table.with_definition(command.definition.clone())))
+    }
+}
+
+impl TableFactory {
+    /// What only DataFusion's own table does, such as `WITH ORDER` or a pipe, is left to it.
+    async fn unscanned(&self, session: &dyn Session, command: &CreateExternalTable) -> Result<Arc<dyn TableProvider>> {
+        let is_plain = !command.unbounded
+            && command.order_exprs.is_empty()
+            && command.constraints.is_empty()
+            && command.column_defaults.is_empty();
+        match command.locations.as_slice() {
+            [location] if is_plain => {
+                let table = FileTable::defined(&self.0, Location::parse(location)?, self.1, session, command);
+                Ok(Arc::new(table.await?))
+            }
+            _ => DefaultTableFactory::new().create(session, command).await,
+        }
     }
 }
 

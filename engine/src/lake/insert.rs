@@ -13,7 +13,7 @@ use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::Location;
-use super::listing::Listed;
+use super::objects::Listed;
 
 pub(super) struct Target<'a> {
     pub(super) location: &'a Location,

@@ -1,52 +1,29 @@
 //! Lists a table's files for each query.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Instant, SystemTime};
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::{Result, not_impl_err, plan_datafusion_err, plan_err};
+use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
-use nearside_physical_plans::{
-    FLAT_EXTENSION, ParquetTable, PartitionValues, Snapshot, Store, TableFile, TableFiles,
-};
-use object_store::{ObjectMeta, ObjectStoreExt};
+use nearside_physical_plans::{FLAT_EXTENSION, ParquetTable, PartitionValues, Snapshot, Store, TableFile, TableFiles};
 use parking_lot::Mutex;
 
+use super::folder_filter::FolderFilter;
 use super::insert::Target;
 use super::merge::table_schema;
-use super::partitions::partition_values;
-use super::{Lake, Location};
+use super::objects::{Listed, Search, is_other_format};
+use super::{Lake, Location, Lookups};
 use crate::formats::Kind;
 
-/// A file, and the columns that its folders give it.
-pub(super) type Listed = (ObjectMeta, PartitionValues);
-
 const FOOTERS_AT_ONCE: usize = 32;
-/// What lies beside data files. Any other file in a table's folder must be
-/// Parquet, so that none is left out silently.
-const OTHER_FORMATS: [&str; 18] = [
-    "arrow", "feather", "avro", "crc", "csv", "gz", "json", "jsonl", "log", "md", "ndjson", "orc",
-    "sql", "tmp", "tsv", "txt", "yaml", "yml",
-];
-
-pub(super) fn is_other_format(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    !name.contains(".parquet.gz")
-        && name
-            .rsplit_once('.')
-            .is_some_and(|(_, end)| OTHER_FORMATS.contains(&end))
-}
-
-/// Writers keep markers and unfinished work under such names.
-pub(super) fn is_hidden(name: &str) -> bool {
-    name.starts_with('.')
-        || (name.starts_with('_') && !name.contains('='))
-        || name.ends_with("_$folder$")
-}
+/// A partitioned table with more files is listed only where a query's filters lead.
+const MOST_FILES_LISTED_BLINDLY: usize = 256;
 
 #[derive(Debug)]
 pub(super) struct Listing {
@@ -58,36 +35,56 @@ pub(super) struct Listing {
     partition_columns: Vec<String>,
     /// Of the files that are added to it, unless it has flat ones.
     pub(super) kind: Kind,
-    /// The listing that the schema came from and when it began, until a query takes it.
-    unused: Mutex<Option<(SystemTime, Arc<Snapshot>)>>,
+    /// The columns by which a large table's listing skips folders.
+    folder_columns: OnceLock<Vec<FieldRef>>,
+    /// What the table's columns came from, if not from all its files.
+    sample: OnceLock<Glance>,
+    /// The listing that the schema came from or was checked against, until a query takes it.
+    unused: Mutex<Option<Unused>>,
+}
+
+#[derive(Debug)]
+struct Unused {
+    began: SystemTime,
+    /// The key of its filter.
+    filter: Option<String>,
+    snapshot: Arc<Snapshot>,
+}
+
+/// All of a table's files, or a sample.
+#[derive(Debug)]
+pub(super) struct Glance {
+    pub(super) snapshot: Arc<Snapshot>,
+    /// The folders that were seen on the way to a sample.
+    folders: Vec<PartitionValues>,
+}
+
+impl Glance {
+    fn schema_with(&self, more: &[Arc<TableFile>]) -> Result<SchemaRef> {
+        table_schema(&[&self.snapshot.files, more].concat(), &self.folders)
+    }
 }
 
 impl Listing {
-    pub(super) fn new(
-        lake: Arc<Lake>,
-        locations: Vec<Location>,
-        partition_columns: Vec<String>,
-    ) -> Result<Self> {
-        if locations.is_empty()
-            || locations
-                .iter()
-                .any(|location| location.store != locations[0].store)
-        {
+    pub(super) fn new(lake: Arc<Lake>, locations: Vec<Location>, partition_columns: Vec<String>) -> Result<Self> {
+        if locations.is_empty() || locations.iter().any(|location| location.store != locations[0].store) {
             return plan_err!("a table's locations must all be in one store");
         }
-        let name = locations
-            .iter()
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join(", ");
+        let name = locations.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         Ok(Self {
             lake,
             locations,
             name,
             partition_columns,
             kind: Kind::Parquet,
+            folder_columns: OnceLock::new(),
+            sample: OnceLock::new(),
             unused: Mutex::new(None),
         })
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
     }
 
     /// The table with the columns that its files have now.
@@ -99,119 +96,120 @@ impl Listing {
 
     /// `None` if there are no Parquet or flat files.
     pub(super) async fn into_table_if_any(self) -> Result<Option<ParquetTable>> {
-        let began = SystemTime::now();
-        let snapshot = self.list().await?;
-        if snapshot.files.is_empty() {
+        let lookups = Lookups::current();
+        let glance = self.glance(lookups.may_sample()).await?;
+        if glance.snapshot.files.is_empty() {
             return Ok(None);
         }
-        let schema = table_schema(&snapshot)?;
-        *self.unused.lock() = Some((began, snapshot));
-        Ok(Some(self.into_table(schema)))
+        let (listing, schema) = (Arc::new(self), glance.schema_with(&[])?);
+        let table = listing.clone().into_table(schema, &glance);
+        if !glance.folders.is_empty() {
+            listing.sample.get_or_init(|| glance);
+            lookups.note_sampled(listing);
+        }
+        Ok(Some(table))
     }
 
-    pub(super) fn into_table(self, schema: SchemaRef) -> ParquetTable {
+    pub(super) fn into_table(self: Arc<Self>, schema: SchemaRef, glance: &Glance) -> ParquetTable {
+        let files = &glance.snapshot.files;
+        if self.may_skip_folders() && (!glance.folders.is_empty() || files.len() > MOST_FILES_LISTED_BLINDLY) {
+            let is_of_folders = |field: &&FieldRef| {
+                let is_stored = |file: &Arc<TableFile>| !file.leaves_to_folder(field);
+                files.iter().any(|file| file.partition.iter().any(|(name, _)| name == field.name())) && !files.iter().any(is_stored)
+            };
+            self.folder_columns.get_or_init(|| schema.fields().iter().filter(is_of_folders).cloned().collect());
+        }
         let scans = self.lake.scans.clone();
-        ParquetTable::new(schema, Arc::new(self), scans)
+        ParquetTable::new(schema, self, scans)
     }
 
-    pub(super) async fn list(&self) -> Result<Arc<Snapshot>> {
+    /// With a staleness, one whole listing serves many queries.
+    fn may_skip_folders(&self) -> bool {
+        self.lake.max_staleness.is_zero() && matches!(self.locations.as_slice(), [only] if only.glob.is_none())
+    }
+
+    pub(super) async fn glance(&self, may_sample: bool) -> Result<Glance> {
+        let began = SystemTime::now();
+        let mut whole = None;
+        if may_sample && self.may_skip_folders() {
+            let store = self.store()?;
+            let search = search(&store, &self.locations[0]);
+            if let Some(objects) = search.unless_partitioned_beyond(MOST_FILES_LISTED_BLINDLY).await? {
+                whole = Some(self.open(objects).await?);
+            } else if let sample = search.sample().await?
+                && !sample.files.is_empty()
+            {
+                let (snapshot, folders) = (self.open(sample.files).await?, sample.folders);
+                return Ok(Glance { snapshot, folders });
+            }
+        }
+        let snapshot = match whole {
+            Some(snapshot) => snapshot,
+            None => self.list(None).await?,
+        };
+        *self.unused.lock() = Some(Unused { began, filter: None, snapshot: snapshot.clone() });
+        Ok(Glance { snapshot, folders: vec![] })
+    }
+
+    /// Whether the files that `scans` will read leave the table's columns as the sample gave them.
+    pub(super) async fn sample_holds(&self, session: &dyn Session, scans: &[&[Expr]]) -> Result<bool> {
+        let Some(sample) = self.sample.get() else {
+            return Ok(true);
+        };
+        let (began, filter) = (SystemTime::now(), self.filter(session, scans));
+        let snapshot = self.list(filter.as_ref()).await?;
+        let schema = match filter {
+            Some(_) => sample.schema_with(&snapshot.files)?,
+            None => table_schema(&snapshot.files, &[])?,
+        };
+        *self.unused.lock() = Some(Unused { began, filter: filter.map(|filter| filter.key), snapshot });
+        Ok(schema == sample.schema_with(&[])?)
+    }
+
+    fn filter(&self, session: &dyn Session, scans: &[&[Expr]]) -> Option<FolderFilter> {
+        FolderFilter::new(session, self.folder_columns.get()?, scans)
+    }
+
+    fn store(&self) -> Result<Arc<Store>> {
+        self.lake.stores.store(&self.locations[0].store)
+    }
+
+    async fn list(&self, filter: Option<&FolderFilter>) -> Result<Arc<Snapshot>> {
         let lake = &self.lake;
-        if let Some((_, snapshot)) = lake
-            .snapshots
-            .get(&self.name)
-            .filter(|(at, _)| at.elapsed() < lake.max_staleness)
-        {
+        if let Some((_, snapshot)) = lake.snapshots.get(&self.name).filter(|(at, _)| at.elapsed() < lake.max_staleness) {
             return Ok(snapshot);
         }
-
-        let (began, url) = (Instant::now(), &self.locations[0].store);
-        let store = lake.stores.store(url)?;
+        let (began, store) = (Instant::now(), self.store()?);
         let mut objects = vec![];
         for location in &self.locations {
-            objects.extend(objects_at(&store, location, |name| !is_other_format(name)).await?);
+            objects.extend(match filter {
+                Some(filter) => search(&store, location).matching(filter).await?,
+                None => search(&store, location).all().await?,
+            });
         }
-        objects.sort_by(|a, b| a.0.location.cmp(&b.0.location));
-        objects.dedup_by(|a, b| a.0.location == b.0.location);
-
-        let files = stream::iter(objects).map(|(meta, partition)| async {
-            let node = lake.stores.node_of(url, &meta.location);
-            let data = lake.scans.open(&store, meta, &self.name).await?;
-            Result::<_>::Ok(Arc::new(TableFile {
-                data,
-                partition,
-                node,
-            }))
-        });
-        let files: Vec<_> = files
-            .buffered(FOOTERS_AT_ONCE)
-            .boxed()
-            .try_collect()
-            .await?;
-        let snapshot = Arc::new(Snapshot { store, files });
+        let snapshot = self.open(objects).await?;
         if !lake.max_staleness.is_zero() {
-            lake.snapshots.insert(
-                self.name.clone(),
-                (began, snapshot.clone()),
-                snapshot.files.len() + 1,
-            );
+            lake.snapshots.insert(self.name.clone(), (began, snapshot.clone()), snapshot.files.len() + 1);
         }
         Ok(snapshot)
     }
-}
 
-/// A name with an extension is tried as a file first, and any other as a folder.
-pub(super) async fn objects_at(
-    store: &Store,
-    location: &Location,
-    is_wanted: impl Fn(&str) -> bool,
-) -> Result<Vec<Listed>> {
-    let may_be_file = location.glob.is_none() && location.path.filename().is_some();
-    let as_file = async || match store.objects().head(&location.path).await {
-        Ok(meta) => Ok(vec![(meta, vec![])]),
-        Err(object_store::Error::NotFound { .. }) => Ok(vec![]),
-        Err(error) => Result::<_>::Err(error.into()),
-    };
-    let file_first = may_be_file && location.path.extension().is_some();
-    if file_first && let found @ [_] = as_file().await?.as_slice() {
-        return Ok(found.to_vec());
-    }
-
-    let mut found = vec![];
-    let mut listing = store.objects().list(Some(&location.path));
-    while let Some(meta) = listing.try_next().await? {
-        let Some(segments) = location.segments_below(&meta.location) else {
-            continue;
-        };
-        let Some((name, folders)) = segments.split_last() else {
-            continue;
-        };
-        if let Some(format) = table_format(name, folders) {
-            return plan_err!(
-                "{location} is {format} table, whose files include deleted rows; only plain Parquet folders can be read"
-            );
-        }
-        let is_folder_marker = meta.size == 0 && !name.contains('.');
-        if !is_folder_marker
-            && is_wanted(name)
-            && !segments.iter().any(|segment| is_hidden(segment))
-        {
-            found.push((meta, partition_values(folders)));
-        }
-    }
-    if found.is_empty() && may_be_file && !file_first {
-        as_file().await
-    } else {
-        Ok(found)
+    async fn open(&self, mut objects: Vec<Listed>) -> Result<Arc<Snapshot>> {
+        let (lake, store) = (&self.lake, self.store()?);
+        objects.sort_by(|a, b| a.0.location.cmp(&b.0.location));
+        objects.dedup_by(|a, b| a.0.location == b.0.location);
+        let files = stream::iter(objects).map(|(meta, partition)| async {
+            let node = lake.stores.node_of(&self.locations[0].store, &meta.location);
+            let data = lake.scans.open(&store, meta, &self.name).await?;
+            Result::<_>::Ok(Arc::new(TableFile { data, partition, node }))
+        });
+        let files = files.buffered(FOOTERS_AT_ONCE).boxed().try_collect().await?;
+        Ok(Arc::new(Snapshot { store, files }))
     }
 }
 
-fn table_format(name: &str, folders: &[String]) -> Option<&'static str> {
-    match folders.last()?.as_str() {
-        "_delta_log" => Some("a Delta"),
-        ".hoodie" => Some("a Hudi"),
-        "metadata" if name.ends_with(".metadata.json") => Some("an Iceberg"),
-        _ => None,
-    }
+fn search<'a>(store: &'a Store, location: &'a Location) -> Search<'a> {
+    Search { store, location, is_wanted: &|name| !is_other_format(name) }
 }
 
 #[async_trait]
@@ -221,14 +219,20 @@ impl TableFiles for Listing {
     }
 
     async fn snapshot(&self, session: &dyn Session) -> Result<Arc<Snapshot>> {
-        let query_began = session
-            .execution_props()
-            .query_execution_start_time
-            .map(SystemTime::from);
+        self.snapshot_for(session, &[]).await
+    }
+
+    async fn snapshot_for(&self, session: &dyn Session, scans: &[&[Expr]]) -> Result<Arc<Snapshot>> {
+        let query_began = session.execution_props().query_execution_start_time.map(SystemTime::from);
+        let filter = self.filter(session, scans);
+        let serves = |unused: &Unused| {
+            query_began.is_some_and(|began| began <= unused.began)
+                && (unused.filter.is_none() || unused.filter.as_ref() == filter.as_ref().map(|filter| &filter.key))
+        };
         let unused = self.unused.lock().take();
-        match unused.filter(|(listed, _)| query_began.is_some_and(|began| began <= *listed)) {
-            Some((_, snapshot)) => Ok(snapshot),
-            None => self.list().await,
+        match unused.filter(serves) {
+            Some(unused) => Ok(unused.snapshot),
+            None => self.list(filter.as_ref()).await,
         }
     }
 
@@ -240,7 +244,7 @@ impl TableFiles for Listing {
         input: Arc<dyn ExecutionPlan>,
         operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let snapshot = self.list().await?;
+        let snapshot = self.list(None).await?;
         let files: Vec<Listed> = snapshot
             .files
             .iter()

@@ -31,7 +31,7 @@ impl Location {
                 let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
                 if authority.contains('@') {
                     return Err(plan_datafusion_err!(
-                        "a location must not hold credentials; use the AWS_* variables"
+                        "a location must not hold credentials; use the store's variables or the configuration file"
                     ));
                 }
                 let store = ObjectStoreUrl::parse(format!("{scheme}://{authority}"));

@@ -6,26 +6,21 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::logical_expr::type_coercion::binary::binary_numeric_coercion;
-use nearside_physical_plans::{PartitionValues, Snapshot};
+use nearside_physical_plans::{PartitionValues, TableFile};
 use object_store::path::Path;
 
 use super::partitions::partition_type;
 
 /// Every column of any file, in the order first met, and then the partition columns.
-pub(super) fn table_schema(snapshot: &Snapshot) -> Result<SchemaRef> {
-    let mut files = snapshot.files.iter().map(|file| &file.data);
-    let mut fields = files
-        .next()
-        .map(|file| file.schema().fields().clone())
-        .unwrap_or_default();
-    for file in files {
+/// Those have types that hold the values of `more_folders` too.
+pub(super) fn table_schema(files: &[Arc<TableFile>], more_folders: &[PartitionValues]) -> Result<SchemaRef> {
+    let mut fields = files.first().map(|file| file.data.schema().fields().clone()).unwrap_or_default();
+    for file in files.iter().skip(1).map(|file| &file.data) {
         fields = merged_columns(&fields, file.schema().fields(), &file.meta().location)?;
     }
-    let folders = snapshot.files.iter().map(|file| &file.partition);
+    let folders = files.iter().map(|file| &file.partition).chain(more_folders);
     let partitions = partition_columns(folders, &fields);
-    Ok(Arc::new(Schema::new(
-        [fields.to_vec(), partitions].concat(),
-    )))
+    Ok(Arc::new(Schema::new([fields.to_vec(), partitions].concat())))
 }
 
 /// The columns of a table that had `earlier`, once it has the file at `path` too.

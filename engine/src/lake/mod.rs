@@ -4,11 +4,15 @@ mod confined;
 mod data_schema;
 mod factory;
 mod file_table;
+mod folder_filter;
 mod insert;
 mod listing;
 mod location;
+mod lookups;
 mod merge;
+mod objects;
 mod partitions;
+mod sample;
 mod stores;
 
 use std::sync::Arc;
@@ -18,8 +22,9 @@ use nearside_physical_plans::{Memo, ScanContext, Snapshot};
 
 pub(crate) use confined::Confinement;
 pub(crate) use data_schema::{DataSchema, stem};
-pub(crate) use factory::ParquetFactory;
+pub(crate) use factory::TableFactory;
 pub(crate) use location::Location;
+pub(crate) use lookups::Lookups;
 pub(crate) use merge::merged_columns;
 pub(crate) use partitions::NULL_FOLDER_VALUE;
 pub(crate) use stores::Stores;

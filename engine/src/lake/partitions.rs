@@ -1,7 +1,8 @@
 //! Hive partitions: columns that a file gets from `name=value` folders.
 
 use datafusion::arrow::compute::kernels::cast_utils::Parser;
-use datafusion::arrow::datatypes::{DataType, Date32Type};
+use datafusion::arrow::datatypes::{DataType, Date32Type, Field};
+use datafusion::common::{Result, ScalarValue};
 use nearside_physical_plans::PartitionValues;
 use percent_encoding::percent_decode_str;
 
@@ -21,6 +22,14 @@ pub(super) fn partition_values(folders: &[String]) -> PartitionValues {
             )
         })
         .collect()
+}
+
+/// NULL if no folder gives the column.
+pub(super) fn partition_value(folders: &PartitionValues, column: &Field) -> Result<ScalarValue> {
+    match folders.iter().find(|(name, _)| name == column.name()) {
+        Some((_, Some(text))) => ScalarValue::try_from_string(text.clone(), column.data_type()),
+        _ => ScalarValue::try_from(column.data_type()),
+    }
 }
 
 /// A type only where it loses nothing: `007` stays text.

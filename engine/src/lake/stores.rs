@@ -8,7 +8,7 @@ use datafusion::common::Result;
 use datafusion::execution::object_store::{ObjectStoreRegistry, ObjectStoreUrl};
 use nearside_ndp_pushdown::{Client, NodeStore, PrefixNode};
 use nearside_physical_plans::{NearData, NodePlace, Store};
-use nearside_qat_io::{Engine, StoreOptions, Traffic, counted, gunzipping, open_store};
+use nearside_qat_io::{StoreOptions, Traffic, counted, open_store};
 use object_store::ObjectStore;
 use object_store::path::Path;
 use parking_lot::Mutex;
@@ -17,7 +17,6 @@ use url::{Position, Url};
 use super::{Confinement, Location};
 use crate::{Builder, Security};
 
-const GUNZIPPING: &str = "gunzip+";
 /// Stores whose ETags tell versions apart in any process, by how they display themselves.
 const CLOUD_STORES: [&str; 3] = ["AmazonS3(", "GoogleCloudStorage(", "MicrosoftAzure"];
 
@@ -28,7 +27,6 @@ pub(crate) struct Stores {
     options: StoreOptions,
     security: Security,
     confinement: Option<Arc<Confinement>>,
-    engine: Arc<dyn Engine>,
     traffic: Arc<Traffic>,
     opened: Mutex<HashMap<ObjectStoreUrl, Opened>>,
     /// From `--ndp`, longest prefix first.
@@ -50,7 +48,6 @@ impl Stores {
         settings: &Builder,
         registered: Arc<dyn ObjectStoreRegistry>,
         confinement: Option<Confinement>,
-        engine: Arc<dyn Engine>,
     ) -> Result<Self> {
         let traffic = Arc::<Traffic>::default();
         let mut nodes: Vec<(Location, Arc<dyn NearData>)> = vec![];
@@ -68,17 +65,11 @@ impl Stores {
             options: settings.store_options.clone(),
             security: settings.security.clone(),
             confinement: confinement.map(Arc::new),
-            engine,
             traffic,
             opened: Mutex::default(),
             named_nodes: Mutex::default(),
             nodes,
         })
-    }
-
-    /// Names the store at `url`, but with its `.gz` objects inflated.
-    pub(crate) fn gunzipping_url(url: &ObjectStoreUrl) -> Result<ObjectStoreUrl> {
-        ObjectStoreUrl::parse(format!("{GUNZIPPING}{url}"))
     }
 
     pub(crate) fn traffic(&self) -> &Traffic {
@@ -203,11 +194,6 @@ impl ObjectStoreRegistry for Stores {
 
     fn get_store(&self, url: &Url) -> Result<Arc<dyn ObjectStore>> {
         let url = &url[..Position::BeforePath];
-        let objects =
-            |url| Result::<_>::Ok(self.store(&ObjectStoreUrl::parse(url)?)?.objects().clone());
-        match url.strip_prefix(GUNZIPPING) {
-            Some(url) => Ok(gunzipping(objects(url)?, self.engine.clone())),
-            None => objects(url),
-        }
+        Ok(self.store(&ObjectStoreUrl::parse(url)?)?.objects().clone())
     }
 }

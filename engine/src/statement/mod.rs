@@ -2,6 +2,8 @@
 
 mod access;
 mod parameters;
+mod planning;
+mod spelling;
 mod text;
 
 use std::sync::Arc;
@@ -33,21 +35,13 @@ enum Work {
 impl Nearside {
     /// Plans one statement without running it. Its parameters are `?`, or `$1`, `$2` and so on.
     pub async fn plan(&self, sql: &str) -> Result<Statement> {
-        let (state, sql) = (self.context.state(), text::prepared(sql)?.into_owned());
+        let (state, mut sql) = (self.context.state(), text::prepared(sql)?.into_owned());
         let work = match CacheStatement::parse(&sql)? {
             Some(statement) => Work::Cache(statement),
             None => {
-                let mut statement =
-                    state.sql_to_statement(&sql, &state.config_options().sql_parser.dialect)?;
-                crate::formats::name_target_format(&mut statement);
-                let names = state.resolve_table_references(&statement)?;
-                if names
-                    .iter()
-                    .any(|name| name.schema() == Some("information_schema"))
-                {
-                    self.refresh_tables().await?;
-                }
-                Work::Plan(Box::new(state.statement_to_plan(statement).await?))
+                let plan;
+                (plan, sql) = Box::pin(self.logical_plan(&sql, &state)).await?;
+                Work::Plan(Box::new(plan))
             }
         };
         match (self.access, &work) {

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
+const MOST_BYTES: usize = 16 << 20;
 /// Planning recurses along a chain such as `a + b + ...`, and must not overflow the stack.
 const MOST_CHAINED_TOKENS: usize = 4000;
 /// A plan's operator takes more stack than an expression's.
@@ -14,6 +15,9 @@ const TOKENS_PER_RELATION: usize = 8;
 
 /// `sql` with each `?` numbered as `$1`, `$2` and so on. Fails if it is too deep to plan.
 pub(super) fn prepared(sql: &str) -> Result<Cow<'_, str>> {
+    if sql.len() > MOST_BYTES {
+        return plan_err!("the statement is longer than {} MiB; put its values in a file and join that", MOST_BYTES >> 20);
+    }
     // The parser has the better message for text that is not SQL.
     let Ok(tokens) = Tokenizer::new(&GenericDialect, sql).tokenize_with_location() else {
         return Ok(sql.into());
@@ -27,24 +31,31 @@ pub(super) fn prepared(sql: &str) -> Result<Cow<'_, str>> {
     }
 
     let placeholders = tokens.iter().filter_map(|token| match &token.token {
-        Token::Placeholder(name) => Some((name == "?", token.span.start)),
+        Token::Placeholder(name) => Some((name == "?", token.span)),
         _ => None,
     });
     let (marks, named): (Vec<_>, Vec<_>) = placeholders.partition(|(is_mark, _)| *is_mark);
     match (marks.is_empty(), named.is_empty()) {
         (true, _) => Ok(sql.into()),
-        (false, true) => Ok(numbered(sql, marks.into_iter().map(|(_, at)| at)).into()),
+        (false, true) => {
+            let numbers = marks.into_iter().zip(1..).map(|((_, mark), number)| (mark, format!(" ${number} ")));
+            Ok(replaced(sql, numbers).into())
+        }
         (false, false) => plan_err!("a statement's parameters are all ? or all $1, $2 and so on"),
     }
 }
 
-fn numbered(sql: &str, marks: impl Iterator<Item = Location>) -> String {
-    let mut marks = marks.zip(1..).peekable();
-    let (mut text, mut at) = (String::new(), Location::new(1, 1));
+/// `sql` with other texts in place of some of its tokens, which come in order.
+pub(super) fn replaced(sql: &str, tokens: impl Iterator<Item = (Span, String)>) -> String {
+    let mut tokens = tokens.peekable();
+    let (mut text, mut at, mut kept_from) = (String::new(), Location::new(1, 1), Location::new(1, 1));
     for character in sql.chars() {
-        match marks.next_if(|(mark, _)| *mark == at) {
-            Some((_, number)) => text += &format!(" ${number} "),
-            None => text.push(character),
+        if let Some((span, new)) = tokens.next_if(|(span, _)| span.start == at) {
+            text += &new;
+            kept_from = span.end;
+        }
+        if at >= kept_from {
+            text.push(character);
         }
         at = match character {
             '\n' => Location::new(at.line + 1, 1),

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use datafusion::common::{DataFusionError, Result, config_err};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use nearside_pmem_cache::{Medium, Spool};
 use nearside_qat_io::Engine;
 use nearside_rpc::{Metrics, Security};
@@ -64,7 +65,7 @@ pub struct Exchange {
     /// Its clones count the calls that are sending or receiving.
     calls: Arc<()>,
     /// Received, and not yet taken by a consumer.
-    waiting_bytes: AtomicU64,
+    waiting: MemoryReservation,
 }
 
 impl Exchange {
@@ -75,6 +76,7 @@ impl Exchange {
         fabric: Option<OpenFabric>,
         spool: Option<Spool>,
         engine: Arc<dyn Engine>,
+        memory: &Arc<dyn MemoryPool>,
     ) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             peers: Peers::new(security, nearside_qat_io::io_runtime()?.clone()),
@@ -86,7 +88,7 @@ impl Exchange {
             spooled_bytes: AtomicU64::new(0),
             in_place_bytes: AtomicU64::new(0),
             calls: Arc::default(),
-            waiting_bytes: AtomicU64::new(0),
+            waiting: MemoryConsumer::new("batches from workers").register(memory),
         }))
     }
 
@@ -127,7 +129,7 @@ impl Exchange {
             "Calls that are sending or receiving batches",
             calls,
         );
-        let waiting = self.waiting_bytes.load(Relaxed);
+        let waiting = self.waiting.size();
         metrics.gauge(
             "shuffle_waiting_bytes",
             "Bytes received and not yet consumed",

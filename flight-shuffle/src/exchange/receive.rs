@@ -34,18 +34,14 @@ struct Waiting {
 
 impl Waiting {
     fn new(frame: Frame, exchange: Arc<Exchange>) -> Self {
-        exchange
-            .waiting_bytes
-            .fetch_add(frame.bytes() as u64, Relaxed);
+        exchange.waiting.grow(frame.bytes());
         Self { frame, exchange }
     }
 }
 
 impl Drop for Waiting {
     fn drop(&mut self) {
-        self.exchange
-            .waiting_bytes
-            .fetch_sub(self.frame.bytes() as u64, Relaxed);
+        self.exchange.waiting.shrink(self.frame.bytes());
     }
 }
 

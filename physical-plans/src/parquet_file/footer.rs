@@ -4,18 +4,20 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use bytes::Bytes;
 use datafusion::common::Result;
+use datafusion::datasource::physical_plan::parquet::Int96Coercer;
 use nearside_pmem_cache::{Cache, Label};
 use parquet::DecodeResult;
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{
-    FooterTail, PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder, ParquetMetaDataReader,
+    FooterTail, PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder,
 };
 
 use super::decode::guarded;
+use super::limits::{MOST_FOOTER_BYTES, decode_footer};
 use super::{DataFile, FileColumn, Object};
 use crate::flat::FlatIndex;
 
@@ -37,10 +39,12 @@ impl DataFile {
             .cached(cache, label, &[b"footer"], read_footer(&object))
             .await?;
         let (metadata, schema) = guarded(&object, || {
-            let metadata = ParquetMetaDataReader::decode_metadata(&footer)?;
+            let metadata = decode_footer(&footer)?;
             let file = metadata.file_metadata();
             let schema = parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())?;
-            Ok::<_, parquet::errors::ParquetError>((metadata, schema))
+            // Nanoseconds would wrap for the years 1 and 9999, which warehouses are full of.
+            let micros = Int96Coercer::new(file.schema_descr(), &schema, &TimeUnit::Microsecond).coerce();
+            Ok::<_, parquet::errors::ParquetError>((metadata, micros.unwrap_or(schema)))
         })?;
         if !chunks_lie_within(&metadata, object.meta.size) {
             return Err(object.unreadable("its footer describes data that the file does not hold"));
@@ -172,6 +176,10 @@ async fn read_footer(object: &Object) -> Result<Bytes> {
             object.unreadable("its footer is longer than the file, so it is truncated or damaged")
         );
     };
+    if length > MOST_FOOTER_BYTES {
+        let most = MOST_FOOTER_BYTES >> 20;
+        return Err(object.unreadable(format!("its footer is larger than {most} MiB, which is the limit")));
+    }
     Ok([object.read(start..tail_start).await?, tail]
         .concat()
         .into())

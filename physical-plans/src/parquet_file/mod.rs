@@ -3,6 +3,7 @@
 mod bounds;
 mod decode;
 mod footer;
+mod limits;
 mod object;
 
 use std::collections::HashMap;

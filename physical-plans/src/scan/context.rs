@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use datafusion::common::Result;
+use datafusion::execution::memory_pool::{MemoryPool, UnboundedMemoryPool};
 use nearside_pmem_cache::{Cache, Key};
 use nearside_qat_io::{Engine, software_engine};
 use object_store::ObjectMeta;
 
 use super::Summary;
+use super::ahead::AheadMemory;
 use crate::Memo;
 use crate::parquet_file::{DataFile, Object, Store, metadata_label};
 
@@ -26,6 +28,9 @@ pub struct ScanContext {
     pub(super) fills: Memo<Key, Arc<tokio::sync::Mutex<()>>>,
     /// The data files of local flat tables.
     pub(super) mapped: Memo<std::path::PathBuf, arrow::array::RecordBatch>,
+    pub(super) ahead: Arc<AheadMemory>,
+    pub(super) rows_to_scan: AtomicU64,
+    pub(super) rows_scanned: AtomicU64,
     pub(super) pushed_row_groups: AtomicU64,
     pub(super) cache_bytes: AtomicU64,
 }
@@ -41,6 +46,9 @@ impl ScanContext {
             fills: Memo::new(MEMO_ENTRIES),
             // Well below Linux's 65,530 mappings.
             mapped: Memo::new(MEMO_ENTRIES),
+            ahead: AheadMemory::of(&(Arc::new(UnboundedMemoryPool::default()) as Arc<dyn MemoryPool>)),
+            rows_to_scan: AtomicU64::new(0),
+            rows_scanned: AtomicU64::new(0),
             pushed_row_groups: AtomicU64::new(0),
             cache_bytes: AtomicU64::new(0),
         }
@@ -49,6 +57,20 @@ impl ScanContext {
     /// The same with another engine for gzip.
     pub fn with_engine(self, engine: Arc<dyn Engine>) -> Self {
         Self { engine, ..self }
+    }
+
+    /// The same, counting what it fetches ahead in `pool` and remembering `footer_bytes` of footers.
+    pub fn with_memory(self, pool: &Arc<dyn MemoryPool>, footer_bytes: usize) -> Self {
+        Self {
+            ahead: AheadMemory::of(pool),
+            footers: Memo::new(footer_bytes / 2),
+            ..self
+        }
+    }
+
+    /// The rows that scans have been given, and those of them that they have reached.
+    pub fn progress(&self) -> (u64, u64) {
+        (self.rows_to_scan.load(Relaxed), self.rows_scanned.load(Relaxed))
     }
 
     /// What does gzip.

@@ -4,6 +4,7 @@
 //! [`PlannedScan`] prunes them and becomes a [`ScanSource`], whose partitions
 //! each run a [`Program`] on their row groups.
 
+mod ahead;
 mod context;
 mod fragment;
 mod near_data;

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err, internal_err};
@@ -12,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::sync::mpsc::Sender;
 
+use super::ahead::{AheadMemory, Share};
 use super::pushing::{Pushing, Yield};
 use super::{Batches, RowGroup, ScanSource};
 
@@ -32,6 +34,7 @@ struct Lookahead {
     upcoming: VecDeque<RowGroup>,
     depth: usize,
     most_depth: usize,
+    memory: Arc<AheadMemory>,
 }
 
 struct Started {
@@ -40,21 +43,24 @@ struct Started {
     /// `None` if the row group needs no I/O. It then runs when its turn comes,
     /// so that what the filter touched is still in the processor's cache.
     task: Option<SpawnedTask<Result<Yield>>>,
+    _memory: Option<Share>,
 }
 
 impl Started {
-    fn new(group: RowGroup, scan: &Arc<Pushing>) -> Self {
+    fn new(group: RowGroup, scan: &Arc<Pushing>, memory: Option<Share>) -> Self {
         if scan.is_at_hand(&group) {
             return Self {
                 group,
                 bytes: 0,
                 task: None,
+                _memory: None,
             };
         }
         let (owned, scan) = (group.clone(), scan.clone());
         Self {
             bytes: group.stored_bytes(&scan.program.fragment),
             task: Some(SpawnedTask::spawn(async move { scan.run(&owned).await })),
+            _memory: memory,
             group,
         }
     }
@@ -67,7 +73,7 @@ impl Lookahead {
             .pop_front_if(|started| started.group.is(&group));
         let current = current.unwrap_or_else(|| {
             self.upcoming.pop_front_if(|next| next.is(&group));
-            Started::new(group, scan)
+            Started::new(group, scan, None)
         });
         while self.started.len() < self.depth
             && self
@@ -76,9 +82,11 @@ impl Lookahead {
                 .map(|started| started.bytes)
                 .sum::<u64>()
                 < MOST_BYTES_AHEAD
+            && let Some(next) = self.upcoming.front()
+            && let Some(memory) = self.memory.take(next.stored_bytes(&scan.program.fragment))
             && let Some(next) = self.upcoming.pop_front()
         {
-            self.started.push_back(Started::new(next, scan));
+            self.started.push_back(Started::new(next, scan, Some(memory)));
         }
         self.depth = (self.depth + 1).min(self.most_depth);
         current
@@ -93,7 +101,9 @@ impl Opener {
             .into_iter()
             .flat_map(|files| files.iter());
         let most_depth = source.options().prefetch_row_groups;
+        let context = &source.scan.table.context;
         let lookahead = Lookahead {
+            memory: context.ahead.clone(),
             started: VecDeque::new(),
             upcoming: files.filter_map(|file| file.extension().cloned()).collect(),
             // Under a limit the first row group may be enough.
@@ -104,6 +114,8 @@ impl Opener {
             },
             most_depth,
         };
+        let rows = lookahead.upcoming.iter().map(|group| group.rows() as u64);
+        context.rows_to_scan.fetch_add(rows.sum(), Relaxed);
         Self(Arc::new(Partition {
             bypass: source.bypass.take(number),
             source,
@@ -127,6 +139,8 @@ impl FileOpener for Opener {
             let start =
                 || async { Arc::new(partition.source.start(partition.number, has_bypass).await) };
             let scan = partition.scan.get_or_init(start).await;
+            let context = &partition.source.scan.table.context;
+            context.rows_scanned.fetch_add(group.rows() as u64, Relaxed);
             let started = partition.lookahead.lock().take(group, scan);
             let yielded = match started.task {
                 Some(task) => task

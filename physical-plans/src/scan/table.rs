@@ -45,6 +45,11 @@ pub trait TableFiles: Debug + Send + Sync {
     /// The files as they are for the query that `session` is planning.
     async fn snapshot(&self, session: &dyn Session) -> Result<Arc<Snapshot>>;
 
+    /// The same, but it may leave out files that none of `scans` can match. Each is one scan's filters.
+    async fn snapshot_for(&self, session: &dyn Session, _scans: &[&[Expr]]) -> Result<Arc<Snapshot>> {
+        self.snapshot(session).await
+    }
+
     /// A plan that adds the rows of `input` to the table.
     async fn insert(
         &self,
@@ -130,7 +135,7 @@ impl TableProvider for ParquetTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let snapshot = self.files.snapshot(session).await?;
+        let snapshot = self.files.snapshot_for(session, &[filters]).await?;
         let scan = PlannedScan::new(self, snapshot, projection, filters, session)?;
         Ok(scan.execution_plan(session, limit))
     }

@@ -1,8 +1,10 @@
 //! Lists folders, following links.
 
+use std::cmp::Reverse;
 use std::fs::{self, DirEntry, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
 
 use log::warn;
 use object_store::path::{Path, PathPart};
@@ -27,45 +29,57 @@ pub(super) fn shallow(root: &Root, prefix: &Path) -> Result<ListResult> {
     Ok(result)
 }
 
-/// All files under `prefix`, sorted.
-pub(super) fn recursive(root: &Root, prefix: &Path) -> Result<Vec<ObjectMeta>> {
-    let status = root.resolve(prefix).and_then(fs::metadata);
-    let mut ancestors = status.iter().map(folder_id).collect();
-    let mut objects = Vec::new();
-    walk(root, prefix, &mut ancestors, &mut objects)?;
-    objects.sort_unstable_by(|a, b| a.location.cmp(&b.location));
-    Ok(objects)
+/// All files under a folder, sorted. It reads no folder before its turn.
+pub(super) struct Walk {
+    root: Arc<Root>,
+    /// The open folders, innermost last, each with its entries that are still to come, last first.
+    open: Vec<(FolderId, Vec<(Path, Metadata)>)>,
 }
 
-fn walk(
-    root: &Root,
-    folder: &Path,
-    ancestors: &mut Vec<(u64, u64)>,
-    objects: &mut Vec<ObjectMeta>,
-) -> Result<()> {
-    for (location, status) in entries(root, folder)? {
-        if !status.is_dir() {
-            objects.push(object_meta(location, &status));
-        } else if ancestors.contains(&folder_id(&status)) {
-            warn!(
-                "skipping {}: it links to a folder that holds it",
-                root.name(&location)
-            );
-        } else {
-            ancestors.push(folder_id(&status));
-            match walk(root, &location, ancestors, objects) {
-                Err(Error::PermissionDenied { path, source }) if holds_no_data(&location) => {
-                    warn!("skipping {path}: {source}");
-                }
-                walked => walked?,
-            }
-            ancestors.pop();
-        }
+type FolderId = (u64, u64);
+
+impl Walk {
+    pub(super) fn start(root: Arc<Root>, prefix: &Path) -> Result<Self> {
+        let status = root.resolve(prefix).and_then(fs::metadata);
+        let mut walk = Self { root, open: vec![] };
+        walk.enter(prefix, status.as_ref().map(folder_id).unwrap_or_default())?;
+        Ok(walk)
     }
-    Ok(())
+
+    /// The next `most` files, or fewer at the end.
+    pub(super) fn next_page(&mut self, most: usize) -> Result<Vec<ObjectMeta>> {
+        let mut objects = vec![];
+        while objects.len() < most
+            && let Some((_, entries)) = self.open.last_mut()
+        {
+            match entries.pop() {
+                None => drop(self.open.pop()),
+                Some((location, status)) if !status.is_dir() => objects.push(object_meta(location, &status)),
+                Some((location, status)) => match self.enter(&location, folder_id(&status)) {
+                    Err(Error::PermissionDenied { path, source }) if holds_no_data(&location) => {
+                        warn!("skipping {path}: {source}");
+                    }
+                    entered => entered?,
+                },
+            }
+        }
+        Ok(objects)
+    }
+
+    fn enter(&mut self, folder: &Path, id: FolderId) -> Result<()> {
+        if self.open.iter().any(|(ancestor, _)| *ancestor == id) {
+            warn!("skipping {}: it links to a folder that holds it", self.root.name(folder));
+            return Ok(());
+        }
+        let mut entries = entries(&self.root, folder)?;
+        // A folder sorts as the paths of its files do.
+        entries.sort_by_cached_key(|(location, status)| Reverse(format!("{location}{}", if status.is_dir() { "/" } else { "" })));
+        self.open.push((id, entries));
+        Ok(())
+    }
 }
 
-fn folder_id(status: &Metadata) -> (u64, u64) {
+fn folder_id(status: &Metadata) -> FolderId {
     (status.dev(), status.ino())
 }
 

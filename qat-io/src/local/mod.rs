@@ -150,7 +150,16 @@ impl ObjectStore for LocalStore {
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
         let (root, prefix) = (Arc::clone(&self.root), prefix.cloned().unwrap_or_default());
-        stream::once(blocking(move || listing::recursive(&root, &prefix)))
+        const PAGE: usize = 1000;
+        let next_page = move |walk: Option<listing::Walk>| {
+            let (root, prefix) = (Arc::clone(&root), prefix.clone());
+            blocking(move || {
+                let mut walk = walk.map_or_else(|| listing::Walk::start(root, &prefix), Ok)?;
+                let page = walk.next_page(PAGE)?;
+                Ok((!page.is_empty()).then_some((page, Some(walk))))
+            })
+        };
+        stream::try_unfold(None, next_page)
             .map_ok(|objects| stream::iter(objects).map(Ok))
             .try_flatten()
             .boxed()

@@ -7,12 +7,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 use bytes::buf::Reader;
 use parking_lot::Mutex;
-use parquet::errors::Result;
+use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::{ChunkReader, Length};
 
 use crate::ChunkBytes;
 
-/// A chunk that remembers the offset of the last page header that was read.
+/// parquet allocates what a header declares, before it knows that the page holds as much.
+const MOST_PAGE_BYTES: usize = 1 << 30;
+
+/// A chunk that remembers the offset of the last page header that was read, and refuses a huge page.
 pub(super) struct HeaderWatch {
     bytes: ChunkBytes,
     /// With an offset index parquet takes header and body in one `get_bytes`.
@@ -80,6 +83,9 @@ impl ChunkReader for HeaderWatch {
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes> {
         if self.reads_whole_pages {
             *self.latest_header.lock() = start;
+        }
+        if self.declared_size().is_some_and(|size| size > MOST_PAGE_BYTES) {
+            return Err(ParquetError::General("a page is larger than 1 GiB, which is the limit".to_owned()));
         }
         self.bytes.get_bytes(start, length)
     }

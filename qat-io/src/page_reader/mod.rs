@@ -13,6 +13,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use self::header_watch::HeaderWatch;
 use self::raw::RawPages;
 use self::read_ahead::ReadAhead;
 use crate::{ChunkBytes, Engine};
@@ -31,6 +32,7 @@ pub fn page_reader(
     let locations = locations.filter(|locations| !locations.is_empty());
     check_layout(column, rows, locations.as_deref().unwrap_or_default())?;
     if !matches!(column.compression(), Compression::GZIP(_)) {
+        let bytes = HeaderWatch::new(bytes, locations.is_some());
         let pages = SerializedPageReader::new(Arc::new(bytes), column, rows, locations)?;
         return Ok(Box::new(pages));
     }

@@ -1,6 +1,8 @@
 //! The library's error: one plain message, taken from under the wrappers that
 //! DataFusion, Arrow, parquet and object_store put around a cause.
 
+mod wording;
+
 use std::error::Error as StdError;
 use std::sync::Arc;
 use std::{fmt, io};
@@ -19,6 +21,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    position: Option<(u64, u64)>,
 }
 
 /// What a caller might do about an [`Error`].
@@ -51,6 +54,15 @@ impl Error {
         self.kind
     }
 
+    /// The line and the column, both from 1, of the part of the statement that is at fault.
+    pub fn position(&self) -> Option<(u64, u64)> {
+        self.position
+    }
+
+    pub(crate) fn at(self, position: Option<(u64, u64)>) -> Self {
+        Self { position, ..self }
+    }
+
     pub(crate) fn configuration(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Configuration, message)
     }
@@ -62,7 +74,8 @@ impl Error {
     fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self {
             kind,
-            message: plain(&message.into()),
+            message: wording::plain(&message.into()),
+            position: None,
         }
     }
 }
@@ -151,7 +164,12 @@ fn from_datafusion(error: &DataFusionError) -> Error {
         E::IoError(error) => from_io(error),
         E::External(error) => from_any(error.as_ref()),
         E::Shared(error) => from_datafusion(error),
-        E::Diagnostic(_, error) => from_datafusion(error),
+        E::Diagnostic(diagnostic, error) => {
+            let error = from_datafusion(error);
+            let start = diagnostic.span.map(|span| (span.start.line, span.start.column));
+            let position = error.position.or(start.filter(|(line, _)| *line > 0));
+            error.at(position)
+        }
         E::Collection(errors) => match errors.first() {
             Some(first) => from_datafusion(first),
             None => Error::new(ErrorKind::Other, "the statement failed"),
@@ -160,32 +178,24 @@ fn from_datafusion(error: &DataFusionError) -> Error {
         E::SQL(error, _) => {
             let detail = match error.as_ref() {
                 ParserError::ParserError(detail) | ParserError::TokenizerError(detail) => detail,
-                ParserError::RecursionLimitExceeded => "the statement is nested too deeply",
+                ParserError::RecursionLimitExceeded => "the statement is nested too deeply; name its parts with WITH",
             };
-            Error::new(ErrorKind::Sql, format!("syntax error: {detail}"))
+            Error::new(ErrorKind::Sql, format!("syntax error: {detail}")).at(wording::position_in(detail))
         }
         E::Plan(message) => Error::new(ErrorKind::Sql, message),
-        E::SchemaError(error, _) => Error::new(ErrorKind::Sql, error.to_string()),
+        E::SchemaError(error, _) => Error::new(ErrorKind::Sql, wording::of_schema(error)),
         E::NotImplemented(what) => Error::new(ErrorKind::Sql, format!("not supported: {what}")),
         E::Configuration(message) => Error::configuration(message),
-        E::ResourcesExhausted(message) => exhausted(message),
+        E::ResourcesExhausted(message) => Error::new(ErrorKind::ResourcesExhausted, wording::of_exhaustion(message)),
         E::Internal(message) => Error::new(ErrorKind::Other, format!("internal error: {message}")),
         other => Error::new(ErrorKind::Other, other.message()),
     }
 }
 
-/// DataFusion lists every consumer of memory; the one that failed is enough.
-fn exhausted(message: &str) -> Error {
-    let operator = message
-        .split_once("Additional allocation failed for ")
-        .and_then(|(_, rest)| rest.split_once(" with top memory consumers"));
-    let message = match operator {
-        Some((operator, _)) => {
-            format!("the query needs more than the memory limit, for {operator}")
-        }
-        None => message.to_owned(),
-    };
-    Error::new(ErrorKind::ResourcesExhausted, message)
+/// Whether a plan that needs less memory might succeed, here or on a worker.
+pub(crate) fn is_for_memory(error: &DataFusionError) -> bool {
+    let error = from_datafusion(error);
+    error.kind == ErrorKind::ResourcesExhausted && error.message.contains(wording::NEEDS_MEMORY)
 }
 
 /// Most contexts name an optimizer rule, which is of no use to a user. One that
@@ -231,7 +241,7 @@ fn from_parquet(error: &ParquetError) -> Error {
     }
 }
 
-fn from_store(error: &object_store::Error) -> Error {
+pub(crate) fn from_store(error: &object_store::Error) -> Error {
     use object_store::Error as E;
     match error {
         E::NotFound { path, .. } => {
@@ -253,6 +263,13 @@ fn from_store(error: &object_store::Error) -> Error {
 
 fn from_io(error: &io::Error) -> Error {
     use io::ErrorKind as K;
+    // Our stores name the file. Only a spill passes on the system's error as it is.
+    let is_full = matches!(error.kind(), K::StorageFull | K::QuotaExceeded | K::FileTooLarge) && error.raw_os_error().is_some();
+    if is_full || error.to_string().contains("max_temp_directory_size") {
+        let setting = if is_full { "name a larger one with --temp-dir" } else { "raise datafusion.runtime.max_temp_directory_size" };
+        let message = format!("the folder that queries spill to is full; {setting}, or raise --memory-limit");
+        return Error::new(ErrorKind::ResourcesExhausted, message);
+    }
     let kind = match error.kind() {
         K::InvalidInput => ErrorKind::Configuration,
         K::NotFound => ErrorKind::NotFound,
@@ -268,56 +285,6 @@ fn from_io(error: &io::Error) -> Error {
         Some(inner) if inner.kind != ErrorKind::Other => inner,
         _ => Error::new(kind, error.to_string()),
     }
-}
-
-/// What wrappers leave behind in an error that was turned into text on its way.
-const WRAPPERS: [&str; 12] = [
-    "Arrow error: ",
-    "Arrow: ",
-    "Error during planning: ",
-    "Execution error: ",
-    "External error: ",
-    "External: ",
-    "Generic S3 error: ",
-    "Generic storage error: ",
-    "IO error: ",
-    "Object Store error: ",
-    "Parquet argument error: ",
-    "Parquet error: ",
-];
-
-/// One line, without wrappers or the XML body of a response.
-fn plain(message: &str) -> String {
-    let message = without_xml(message).replace(
-        "Invalid Parquet file. Corrupt footer",
-        "the file is truncated or is not Parquet (it has no footer)",
-    );
-    let lines: Vec<_> = message
-        .lines()
-        .map(str::trim)
-        .filter(|line| !line.is_empty())
-        .collect();
-    let line = lines.join(" ");
-    line.split_inclusive(": ")
-        .filter(|part| !WRAPPERS.contains(part))
-        .collect()
-}
-
-/// An embedder's own S3 store passes on whole responses, which can echo credentials.
-fn without_xml(message: &str) -> String {
-    let Some((before, body)) = message.split_once("<Error>") else {
-        return message.to_owned();
-    };
-    let Some((code, _)) = body
-        .split_once("<Code>")
-        .and_then(|(_, rest)| rest.split_once("</Code>"))
-    else {
-        return message.to_owned();
-    };
-    let before = before
-        .split_once("<?xml")
-        .map_or(before, |(before, _)| before);
-    format!("{before}{code}")
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use datafusion::execution::memory_pool::{
     TrackConsumersPool,
 };
 
-pub(crate) fn pool_of(bytes: u64) -> Arc<dyn MemoryPool> {
+pub(super) fn pool_of(bytes: u64) -> Arc<dyn MemoryPool> {
     let limit = usize::try_from(bytes).unwrap_or(usize::MAX);
     let pool = Headroom {
         pool: GreedyMemoryPool::new(limit),

@@ -1,0 +1,123 @@
+//! Sorts and merges where a hash table would not fit: a sort can spill, and a hash join cannot.
+//!
+//! ```text
+//! before                    after, with the sorts that DataFusion then adds
+//!   HashJoin                  SortMergeJoin
+//!     orders, 3 GB              Sort: orders
+//!     lineitem                  Sort: lineitem
+//! ```
+
+use std::sync::Arc;
+
+use datafusion::arrow::compute::SortOptions;
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::joins::{HashJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use nearside_physical_plans::{ScanSource, SharedExec};
+
+use crate::Options;
+use crate::estimate::Estimate;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// A slot of the hash table, and a link in its chain.
+const TABLE_BYTES_PER_ROW: usize = 24;
+const VARIABLE_WIDTH: usize = 48;
+/// What is sure to be small takes this part of the limit at most.
+const SMALL_PARTS: f64 = 32.0;
+
+#[derive(Debug)]
+pub(crate) struct SpillingJoins;
+
+impl PhysicalOptimizerRule for SpillingJoins {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let options = Options::of(config);
+        let limit = options.max_hash_join_bytes as f64;
+        let fits = |build: &Plan| match options.trust_join_estimates {
+            true => Estimate::of(build).rows * row_bytes(build) <= limit,
+            false => most_rows(build).is_some_and(|rows| rows * row_bytes(build) <= limit / SMALL_PARTS),
+        };
+        let transformed = plan.transform_up(|node| match node.downcast_ref::<HashJoinExec>() {
+            Some(join) if can_merge(join) && !fits(join.left()) => merging(join).map(Transformed::yes),
+            _ => Ok(Transformed::no(node)),
+        });
+        Ok(transformed?.data)
+    }
+
+    fn name(&self) -> &str {
+        "nearside_spilling_joins"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// NOT IN has no merging form, and an endless input cannot be sorted.
+fn can_merge(join: &HashJoinExec) -> bool {
+    !join.null_aware && join.fetch().is_none() && !join.right().boundedness().is_unbounded()
+}
+
+fn merging(join: &HashJoinExec) -> Result<Plan> {
+    let merged: Plan = Arc::new(SortMergeJoinExec::try_new(
+        join.left().clone(),
+        join.right().clone(),
+        join.on().to_vec(),
+        join.filter().cloned(),
+        join.join_type,
+        vec![SortOptions::default(); join.on().len()],
+        join.null_equality,
+    )?);
+    let Some(projection) = &join.projection else {
+        return Ok(merged);
+    };
+    let schema = merged.schema();
+    let column = |&index: &usize| {
+        let name = schema.field(index).name();
+        (Arc::new(Column::new(name, index)) as Arc<dyn PhysicalExpr>, name.clone())
+    };
+    let columns: Vec<_> = projection.iter().map(column).collect();
+    Ok(Arc::new(ProjectionExec::try_new(columns, merged)?))
+}
+
+fn row_bytes(plan: &Plan) -> f64 {
+    let schema = plan.schema();
+    let widths = schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(VARIABLE_WIDTH));
+    (widths.sum::<usize>() + TABLE_BYTES_PER_ROW) as f64
+}
+
+/// What `plan` yields if no filter removes a row. `None` for a join, which can multiply rows.
+fn most_rows(plan: &Plan) -> Option<f64> {
+    if let Some(scan) = ScanSource::of(plan.as_ref()) {
+        return Some(scan.planned().rows() as f64);
+    }
+    if let Some(shared) = plan.downcast_ref::<SharedExec>() {
+        return most_rows(shared.subplan());
+    }
+    match plan.children().as_slice() {
+        [] => {
+            let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new()).ok()?;
+            statistics.num_rows.get_value().map(|&rows| rows as f64)
+        }
+        [input] if plan.name() != "UnnestExec" => most_rows(input),
+        _ => None,
+    }
+}
+
+/// About how large all the inputs of `plan` are before any filter. `None` if one does not say.
+pub fn most_input_bytes(plan: &Plan) -> Option<f64> {
+    if let Some(shared) = plan.downcast_ref::<SharedExec>() {
+        return most_input_bytes(shared.subplan());
+    }
+    match plan.children().as_slice() {
+        [] => Some(most_rows(plan)? * row_bytes(plan)),
+        inputs => inputs.iter().map(|input| most_input_bytes(input)).sum(),
+    }
+}
