@@ -13,6 +13,7 @@ from statistics import median
 from . import flight_sql, planning, variants
 from .cluster import Cluster
 from .formats import Formats
+from .growth import Growth
 from .processes import environment, progress, run
 from .results import CaseResult, Series
 from .runner import Runner, fastest_of_passes, median_of_later_passes
@@ -281,6 +282,22 @@ class Cases:
         """the tables written with Snappy, gzip and zstd, and a scan of the largest"""
         Formats(self.runner, self.scratch).codecs(case)
 
+    def memory(self, case: CaseResult) -> None:
+        """three passes on local files under a memory limit of 2 GiB, from an empty cache"""
+        Growth(self.runner, self.scratch).limited(case, self.queries)
+
+    def growth(self, case: CaseResult) -> None:
+        """on local files with no cache, beside a tenth of the scale"""
+        Growth(self.runner, self.scratch).rows(case)
+
+    def files(self, case: CaseResult) -> None:
+        """a table of 1,000 files and one of 10,000, and a part of that in MinIO"""
+        Growth(self.runner, self.scratch).files(case)
+
+    def wide(self, case: CaseResult) -> None:
+        """a local file of 2,000 columns, with no cache"""
+        Growth(self.runner, self.scratch).columns(case)
+
     def _uncached(self, case: CaseResult, queries: list[Query], delay: float = 0) -> None:
         engines = {
             "nearside": partial(self.testbed.nearside_on_node, "--no-cache", delay=delay),
@@ -341,6 +358,10 @@ CASES: dict[str, Callable[[Cases, CaseResult], None]] = {
         Cases.sort,
         Cases.formats,
         Cases.codecs,
+        Cases.memory,
+        Cases.growth,
+        Cases.files,
+        Cases.wide,
     )
 }
 

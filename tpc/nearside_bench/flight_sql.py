@@ -14,13 +14,13 @@ import adbc_driver_flightsql.dbapi as adbc
 import pyarrow.csv
 
 from . import answers
+from .heap import heap_mb, heap_samples
 from .processes import BenchError, Command, announced_address, environment, progress, running
 from .workloads import Query
 
 CLIENTS = 9
 SINGLE_PASSES = 2
 TINY_QUERIES = 200
-SAMPLE_SECONDS = 0.05
 # The allocator returns freed memory after a delay.
 SETTLE_SECONDS = 3
 
@@ -30,30 +30,10 @@ class Server:
     url: str
     pid: int
 
-    def heap_mb(self) -> float:
-        """Resident memory that no file backs, which leaves out the cache's pool."""
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.split("RssAnon:")[1].split()[0]) * 1024 / 1e6
-
     @contextmanager
     def cursor(self) -> Iterator[adbc.Cursor]:
         with adbc.connect(self.url, autocommit=True) as connection, connection.cursor() as cursor:
             yield cursor
-
-    @contextmanager
-    def heap_samples(self) -> Iterator[list[float]]:
-        samples, done = [self.heap_mb()], threading.Event()
-
-        def sample() -> None:
-            while not done.wait(SAMPLE_SECONDS):
-                samples.append(self.heap_mb())
-
-        with ThreadPoolExecutor() as pool:
-            pool.submit(sample)
-            try:
-                yield samples
-            finally:
-                done.set()
 
 
 @contextmanager
@@ -86,7 +66,7 @@ def tiny_query(server: Server) -> dict[str, float]:
 
 def huge_result(server: Server, table: str) -> dict[str, float]:
     start, rows, size = time.perf_counter(), 0, 0
-    with server.cursor() as cursor, server.heap_samples() as heap:
+    with server.cursor() as cursor, heap_samples(server.pid) as heap:
         cursor.execute(f"SELECT * FROM {table}")
         for batch in cursor.fetch_record_batch():
             rows, size = rows + batch.num_rows, size + batch.nbytes
@@ -116,14 +96,14 @@ def many_clients(
     def idle_heap() -> float:
         time.sleep(SETTLE_SECONDS)
         tiny_query(server)
-        return server.heap_mb()
+        return heap_mb(server.pid)
 
     alone = client(0, SINGLE_PASSES * len(queries), float("inf"))
     worth = {number: taken for number, taken, _ in alone}
     before = idle_heap()
     progress(f"  {CLIENTS} clients for {seconds:g} s")
     start = time.perf_counter()
-    with server.heap_samples() as heap, ThreadPoolExecutor(CLIENTS) as pool:
+    with heap_samples(server.pid) as heap, ThreadPoolExecutor(CLIENTS) as pool:
         firsts = (number * len(queries) // CLIENTS for number in range(CLIENTS))
         clients = [pool.submit(client, first, 1 << 30, start + seconds) for first in firsts]
         together = [result for each in clients for result in each.result()]

@@ -22,6 +22,8 @@ class Series:
     """The engine's own line for each query."""
     unfinished: dict[str, str] = field(default_factory=dict)
     """For each query that ended in an error or a time-out, the message."""
+    heap_mb: dict[str, float] = field(default_factory=dict)
+    """The peak during each query, if the engine's heap is watched."""
     start_and_exit: Cost = field(default_factory=dict)
     total: Cost = field(default_factory=dict)
     """Empty unless every query was answered correctly."""

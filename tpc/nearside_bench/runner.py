@@ -5,11 +5,13 @@ import re
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 from . import answers, report, servers
+from .heap import heap_samples
 from .processes import BenchError, progress
 from .results import CaseResult, Cost, Series
 from .session import Engine, Meters, Reply, Session, StatementError, session
@@ -193,7 +195,11 @@ def fastest_of_passes(passes: list[Series]) -> list[Series]:
 def _timed(
     process: Session, stopwatch: Stopwatch, case: CaseResult, series: Series, query: Query
 ) -> Reply:
-    reply = process.execute(query.sql)
+    watching = process.engine.watches_heap
+    with heap_samples(process.process.pid) if watching else nullcontext([]) as heap:
+        reply = process.execute(query.sql)
+    if heap:
+        series.heap_mb[query.name] = max(heap)
     cost = stopwatch.lap() | {"seconds": reply.seconds}
     series.queries[query.name], series.statistics[query.name] = cost, reply.statistics
     progress(f"  {case.name}, {series.engine}, {query.name}: {report.cost_text(cost)}")

@@ -84,18 +84,23 @@ def _minio_is_ready() -> bool:
         return False
 
 
-def _upload(workload: Workload) -> None:
+def s3() -> pyarrow.fs.S3FileSystem:
+    """A client of the running MinIO."""
     # Or the AWS SDK, as it starts, asks the cloud's metadata service for a region.
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-    s3 = pyarrow.fs.S3FileSystem(
+    return pyarrow.fs.S3FileSystem(
         access_key=USER,
         secret_key=PASSWORD,
         region=REGION,
         endpoint_override=f"http://{MINIO_ADDRESS}",
     )
+
+
+def _upload(workload: Workload) -> None:
+    store = s3()
     for file in workload.files:
         key = f"{BUCKET}/{workload.name}/{file.name}"
-        local, stored = file.stat(), s3.get_file_info(key)
+        local, stored = file.stat(), store.get_file_info(key)
         if stored.size != local.st_size or stored.mtime.timestamp() + 1 < local.st_mtime:
             progress(f"uploading {key}")
-            pyarrow.fs.copy_files(str(file), key, destination_filesystem=s3)
+            pyarrow.fs.copy_files(str(file), key, destination_filesystem=store)

@@ -26,6 +26,7 @@ class Engine:
     meters: Meters = field(default_factory=dict)
     setup: Sequence[str] = ()
     """Statements that run before the first query."""
+    watches_heap: bool = False
     is_peer: bool = False
     """A peer times itself, so that turning its results into text in Python is not charged."""
 

@@ -64,6 +64,10 @@ class Testbed:
         command = self._shell("--data", url, "--ndp", f"{url}={self._minio_node}", *options)
         return Engine(command, servers.s3_variables(address), meters)
 
+    def nearside_on_bucket(self, url: str) -> Engine:
+        """Nearside on MinIO, with no node and no cache."""
+        return Engine(self._shell("--no-cache", "--data", url), servers.s3_variables(self._minio))
+
     def flight_sql_server(self, *options: str) -> Command:
         """A server on loopback, whose tables are the node's."""
         listen = ["--listen", "127.0.0.1:0", "--data", f"ndp://{self._disk_node}/", "--insecure"]

@@ -11,6 +11,8 @@ pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 pub(crate) enum Failure {
     /// One message for the user.
     Message(String),
+    /// A statement's failure, with the line and the column of its cause.
+    Placed(String, (u64, u64)),
     /// The user pressed Ctrl-C.
     Cancelled,
     /// The reader of standard output has gone, as `head` does. Not an error.
@@ -26,7 +28,7 @@ impl Failure {
 impl Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Message(message) => message,
+            Self::Message(message) | Self::Placed(message, _) => message,
             Self::Cancelled => "cancelled",
             Self::OutputClosed => "the output was closed",
         })
@@ -35,7 +37,10 @@ impl Display for Failure {
 
 impl From<nearside::Error> for Failure {
     fn from(error: nearside::Error) -> Self {
-        Self::new(error)
+        match error.position() {
+            Some(position) => Self::Placed(error.to_string(), position),
+            None => Self::new(error),
+        }
     }
 }
 

@@ -60,6 +60,7 @@ fn run(invocation: Invocation) -> Result<()> {
         Some(Role::Worker(options)) => with_runtime(&options.resources, |runtime| {
             runtime.block_on(servers::worker(options))
         }),
+        Some(Role::Completions { shell }) => output::print(options::completions(*shell)),
         Some(Role::HashPassword) => password::run(),
         Some(Role::Demo(options)) => with_runtime(&options.resources, |runtime| {
             runtime.block_on(demo::run(options))

@@ -65,6 +65,7 @@ pub(crate) async fn serve(options: &ServeOptions) -> Result<()> {
         .security
         .secret_files()
         .chain(&options.users)
+        .chain(&options.resources.stores.file)
         .chain(&aws)
     {
         builder = builder.hiding(secret);

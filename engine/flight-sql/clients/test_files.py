@@ -7,6 +7,7 @@ import unittest
 from pathlib import Path
 
 import duckdb
+import polars
 import pyarrow
 import pyarrow.csv
 import pyarrow.dataset
@@ -95,3 +96,25 @@ class Files(unittest.TestCase):
         for name in ("t.orc", "t.feather"):
             with self.subTest(name):
                 self.assert_same(pyarrow.parquet.read_table(self.copy(name, "t.parquet")), RICH)
+
+    def test_we_read_the_lakes_that_they_write(self):
+        regions = ["north east", "a/b=c", "é%20", None]
+        moment = datetime.datetime(2024, 3, 31, 1, 30, tzinfo=datetime.UTC)
+        zoned = pyarrow.array([moment] * 400, pyarrow.timestamp("us", "Europe/Berlin"))
+        table = (
+            RICH.slice(0, 400)
+            .append_column("Seen At", zoned)
+            .append_column("Nested", [[{"a": n, "b": [str(n)]} for n in range(400)]])
+            .append_column("region", [regions * 100])
+        )
+        keys = ["region", "part"]
+        pyarrow.parquet.write_to_dataset(table, self.folder / "pyarrow", partition_cols=keys)
+        polars.from_arrow(table).write_parquet(self.folder / "polars", partition_by=keys)
+        duckdb.from_arrow(table).write_parquet(str(self.folder / "duckdb"), partition_by=keys)
+        for writer in ("pyarrow", "polars", "duckdb"):
+            with self.subTest(writer):
+                found = pyarrow.parquet.read_table(self.copy(writer, f"{writer}.parquet"))
+                columns = table.column_names
+                rows = sorted(found.select(columns).to_pylist(), key=lambda row: row["id"])
+                self.assertEqual(rows[:8], table.to_pylist()[:8])
+                self.assertTrue(rows == table.to_pylist())

@@ -21,7 +21,7 @@ pub(crate) struct Location {
 }
 
 impl Location {
-    /// Keys are taken as written, as the AWS tools take them: only a `file://` URL has escapes.
+    /// Keys are taken as written, as the AWS tools take them: only `file://` and web URLs have escapes.
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let invalid = |cause: &dyn fmt::Display| {
             plan_datafusion_err!("'{text}' is not a valid location: {cause}")
@@ -29,16 +29,25 @@ impl Location {
         let (store, path, literal) = match text.split_once("://") {
             Some((scheme, rest)) if !(scheme == "file" && rest.starts_with('/')) => {
                 let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
-                if authority.contains('@') {
+                // In `abfss://container@account...` it is no credential.
+                if authority.contains('@') && (!scheme.starts_with("abfs") || authority.contains(':')) {
                     return Err(plan_datafusion_err!(
                         "a location must not hold credentials; use the store's variables or the configuration file"
                     ));
                 }
+                let is_web = scheme.starts_with("http");
+                if is_web && rest.contains('?') {
+                    return Err(plan_datafusion_err!("a web address cannot have a query, as a presigned one has; use the store's own URL"));
+                }
+                let path = match is_web {
+                    true => percent_decode_str(path).decode_utf8_lossy(),
+                    false => path.into(),
+                };
                 let store = ObjectStoreUrl::parse(format!("{scheme}://{authority}"));
                 (
                     store.map_err(|_| invalid(&"its host or bucket is malformed"))?,
-                    path.to_owned(),
-                    false,
+                    path.into_owned(),
+                    is_web,
                 )
             }
             file_url => {

@@ -8,7 +8,7 @@ use clap::Args;
 use clap::builder::BoolishValueParser;
 use nearside::{Builder, Codec, Pushdown, Security, Transport};
 
-use super::sources::{TOKEN_VARIABLE, variable};
+use super::sources::{Stores, TOKEN_VARIABLE, variable};
 use super::values::{self, Data, Node};
 use crate::failure::{Context, Failure, Result};
 
@@ -129,7 +129,7 @@ pub(crate) struct ResourceOptions {
     /// Threads that run queries [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
     threads: Option<u16>,
-    /// The memory that queries may use, such as 2GiB
+    /// The memory that queries may use, such as 2GiB [default: 70% of that of the machine or its control group]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     memory_limit: Option<u64>,
     /// Where queries spill [default: the system's temporary folder]
@@ -137,6 +137,8 @@ pub(crate) struct ResourceOptions {
     pub(crate) temp_dir: Option<PathBuf>,
     #[command(flatten)]
     codec: CodecOptions,
+    #[arg(skip)]
+    pub(crate) stores: Stores,
 }
 
 #[derive(Args)]
@@ -157,6 +159,9 @@ impl ResourceOptions {
     }
 
     pub(crate) fn apply(&self, mut builder: Builder) -> Builder {
+        for (url, key, value) in &self.stores.settings {
+            builder = builder.with_bucket_option(url, key, value);
+        }
         if let Some(limit) = self.memory_limit {
             builder = builder.with_memory_limit(limit);
         }

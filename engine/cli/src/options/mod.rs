@@ -18,7 +18,14 @@ pub(crate) use self::sources::variable;
 use crate::failure::{Failure, Result};
 use crate::output::Format;
 
-const AFTER_HELP: &str = "An option such as --cache-dir is also the variable NEARSIDE_CACHE_DIR and the key \
+const AFTER_HELP: &str = "Examples:
+  nearside --data s3://sales/lake/                       a shell on every table there
+  nearside -c \"SELECT count(*) FROM 'logs/*.parquet'\"    one query on local files
+  nearside --format csv -f report.sql > report.csv       a script's results as CSV
+  nearside serve --data s3://sales/lake/                 a server for JDBC and ADBC
+  nearside demo                                          a tour on generated data
+
+An option such as --cache-dir is also the variable NEARSIDE_CACHE_DIR and the key \
 cache-dir of the configuration file. NEARSIDE_TOKEN holds the token of servers, workers and nodes, NEARSIDE_PASSWORD the password for --connect, and S3 takes the \
 usual AWS_* variables and profiles.";
 
@@ -61,19 +68,26 @@ pub(crate) enum Script {
 #[derive(Subcommand)]
 pub(crate) enum Role {
     /// Run a Flight SQL server, for BI tools and notebooks
+    #[command(after_help = "Example:\n  nearside serve --data s3://sales/lake/ --users users.toml")]
     Serve(Box<ServeOptions>),
     /// Read a password, and print its hash for the users file of a server
     HashPassword,
     /// Run a storage node, whose files are ndp://HOST:PORT/...
+    #[command(after_help = "Example:\n  nearside storage --root /srv/lake")]
     Storage(StorageOptions),
     /// Run a worker, for shells and servers that name it in --workers
+    #[command(after_help = "Example:\n  nearside worker --memory-limit 32GiB --spool-dir /mnt/pmem/spool")]
     Worker(WorkerOptions),
     /// Show, verify or clear the cache
+    #[command(after_help = "Example:\n  nearside cache status --format json")]
     Cache(CacheCommandOptions),
     /// Say which cache medium, decompressor and transport would be used, and why
     Doctor(DoctorOptions),
     /// Generate a small TPC-H, and run a few queries plain, pushed and cached
     Demo(DemoOptions),
+    /// Print the script with which a shell completes this command's options
+    #[command(after_help = "Example:\n  nearside completions bash > ~/.local/share/bash-completion/completions/nearside")]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -215,6 +229,12 @@ pub(crate) struct DemoOptions {
     pub(crate) resources: ResourceOptions,
 }
 
+pub(crate) fn completions(shell: clap_complete::Shell) -> Vec<u8> {
+    let mut script = vec![];
+    clap_complete::generate(shell, &mut Invocation::command(), "nearside", &mut script);
+    script
+}
+
 /// Exits on a wrong flag, and after `--help` or `--version`.
 pub(crate) fn parse() -> Result<Invocation> {
     let mut command = Invocation::command();
@@ -226,13 +246,18 @@ pub(crate) fn parse() -> Result<Invocation> {
     let position = arguments
         .len()
         .min(1 + usize::from(given.subcommand().is_some()));
-    arguments.splice(
-        position..position,
-        sources::missing_flags(&command, &given)?,
-    );
+    let (flags, stores) = sources::unflagged(&command, &given)?;
+    arguments.splice(position..position, flags);
     let matches = command.get_matches_from(arguments);
     let mut invocation = Invocation::from_arg_matches(&matches).map_err(Failure::new)?;
     invocation.scripts = scripts_in_order(&invocation, &matches);
+    match &mut invocation.role {
+        None => invocation.shell.resources.stores = stores,
+        Some(Role::Serve(options)) => options.resources.stores = stores,
+        Some(Role::Storage(options)) => options.resources.stores = stores,
+        Some(Role::Worker(options)) => options.resources.stores = stores,
+        Some(_) => {}
+    }
     Ok(invocation)
 }
 

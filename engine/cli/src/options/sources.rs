@@ -19,8 +19,19 @@ pub(super) const TOKEN_VARIABLE: &str = "NEARSIDE_TOKEN";
 /// These say what to do in one run, and are not settings.
 const FLAGS_ONLY: [&str; 5] = ["command", "config", "file", "help", "version"];
 
-/// The flags that stand for the options which are set, but not in `given`.
-pub(super) fn missing_flags(root: &Command, given: &ArgMatches) -> Result<Vec<OsString>> {
+/// A bucket's URL, and one of its keys with its value.
+type StoreSetting = (String, String, String);
+
+/// The settings of single buckets. These may be secrets, so they have no flag.
+#[derive(Clone, Default)]
+pub(crate) struct Stores {
+    pub(super) settings: Vec<StoreSetting>,
+    /// Where they are written, if there are any.
+    pub(crate) file: Option<PathBuf>,
+}
+
+/// The flags that stand for the options which are set, but not in `given`, and the buckets' settings.
+pub(super) fn unflagged(root: &Command, given: &ArgMatches) -> Result<(Vec<OsString>, Stores)> {
     let subcommand = given
         .subcommand()
         .and_then(|(name, given)| Some((root.find_subcommand(name)?, given)));
@@ -55,7 +66,8 @@ pub(super) fn missing_flags(root: &Command, given: &ArgMatches) -> Result<Vec<Os
             flags.push(flag.into());
         }
     }
-    Ok(flags)
+    let stores = Stores { file: (!file.stores.is_empty()).then_some(file.path), settings: file.stores };
+    Ok((flags, stores))
 }
 
 /// The value of a variable. An empty one counts as unset.
@@ -114,6 +126,21 @@ fn texts(value: Value, is_list: bool) -> Result<Vec<String>, String> {
 struct ConfigFile {
     path: PathBuf,
     values: HashMap<String, Value>,
+    stores: Vec<StoreSetting>,
+}
+
+fn store_settings(stores: Value) -> Result<Vec<StoreSetting>, String> {
+    let table = |value| match value {
+        Value::Table(table) => Ok(table),
+        _ => Err("expected tables such as [stores.\"s3://sales\"]".to_owned()),
+    };
+    let mut settings = vec![];
+    for (url, keys) in table(stores)? {
+        for (key, value) in table(keys)? {
+            settings.push((url.clone(), key, texts(value, false)?.concat()));
+        }
+    }
+    Ok(settings)
 }
 
 impl ConfigFile {
@@ -135,7 +162,7 @@ impl ConfigFile {
             }
             text => text.context(format_args!("cannot read {}", path.display()))?,
         };
-        let table: Table = text.parse().map_err(|error: toml::de::Error| {
+        let mut table: Table = text.parse().map_err(|error: toml::de::Error| {
             let offset = error.span().map_or(0, |span| span.start);
             let line = 1 + text
                 .bytes()
@@ -149,6 +176,8 @@ impl ConfigFile {
             ))
         })?;
 
+        let stores = table.remove("stores").map_or(Ok(vec![]), store_settings);
+        let stores = stores.context(format_args!("stores in {}", path.display()))?;
         let mut values = HashMap::new();
         for (key, value) in table {
             let name = key.replace('_', "-");
@@ -166,6 +195,6 @@ impl ConfigFile {
                 )));
             }
         }
-        Ok(Self { path, values })
+        Ok(Self { path, values, stores })
     }
 }

@@ -3,6 +3,7 @@
 mod cells;
 mod csv;
 mod json;
+mod screen;
 mod table;
 
 use std::io::{self, Write};
@@ -13,6 +14,7 @@ use nearside::datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use nearside::datafusion::arrow::datatypes::Schema;
 use nearside::datafusion::arrow::error::ArrowError;
 
+pub(crate) use self::screen::Screen;
 use crate::failure::{Context, Failure, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -44,7 +46,7 @@ impl Format {
     }
 
     pub(crate) fn print(self, batch: &RecordBatch) -> Result<()> {
-        let mut printer = Printer::new(self, &batch.schema());
+        let mut printer = Printer::new(self, &batch.schema(), Screen::of_output(usize::MAX));
         printer.batch(batch)?;
         printer.finish()
     }
@@ -57,9 +59,12 @@ pub(crate) struct Printer {
 }
 
 impl Printer {
-    pub(crate) fn new(format: Format, schema: &Schema) -> Self {
+    pub(crate) fn new(format: Format, schema: &Schema, screen: Option<Screen>) -> Self {
         Self {
-            renderer: format.renderer(schema),
+            renderer: match screen {
+                Some(screen) if format == Format::Table => Box::new(table::Table::new(schema).on(screen)),
+                _ => format.renderer(schema),
+            },
             text: Vec::new(),
         }
     }

@@ -1,5 +1,6 @@
 //! An aligned table that streams. Its first rows set the widths; a wider value
 //! that comes later widens its column from there on, and is never cut.
+//! On a terminal it is fitted to the screen.
 
 use std::iter::repeat_n;
 
@@ -10,17 +11,23 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Renderer;
 use super::cells::Cells;
+use super::screen::{Screen, wrapped};
 
 const ROWS_THAT_SET_WIDTHS: usize = 1000;
 
 type Row = Vec<String>;
 
 pub(super) struct Table {
-    /// `None` once written.
-    header: Option<Row>,
+    header: Row,
+    has_begun: bool,
     held: Vec<Row>,
     widths: Vec<usize>,
     is_numeric: Vec<bool>,
+    screen: Option<Screen>,
+    /// Whether each row is written downwards, a column on a line.
+    is_upright: bool,
+    rows: usize,
+    written_rows: usize,
 }
 
 impl Table {
@@ -29,7 +36,12 @@ impl Table {
         let header: Row = fields.iter().map(|field| printable(field.name())).collect();
         Self {
             widths: header.iter().map(|name| width(name)).collect(),
-            header: Some(header),
+            header,
+            has_begun: false,
+            screen: None,
+            is_upright: false,
+            rows: 0,
+            written_rows: 0,
             held: Vec::new(),
             is_numeric: fields
                 .iter()
@@ -38,14 +50,47 @@ impl Table {
         }
     }
 
+    pub(super) fn on(self, screen: Screen) -> Self {
+        Self { screen: Some(screen), ..self }
+    }
+
+    fn most_rows(&self) -> usize {
+        self.screen.map_or(usize::MAX, |screen| screen.rows)
+    }
+
     fn release(&mut self, out: &mut Vec<u8>) {
-        if let Some(header) = self.header.take() {
+        if let Some(screen) = self.screen {
+            match screen.fit(&self.widths, &self.is_numeric) {
+                Some(widths) => self.widths = widths,
+                None => self.is_upright |= !self.has_begun,
+            }
+        }
+        if !std::mem::replace(&mut self.has_begun, true) && !self.is_upright {
             self.write_rule(out);
-            self.write_row(&header, false, out);
+            self.write_row(&self.header, false, out);
             self.write_rule(out);
         }
         for row in std::mem::take(&mut self.held) {
-            self.write_row(&row, true, out);
+            self.written_rows += 1;
+            match self.screen.filter(|_| self.is_upright) {
+                Some(screen) => self.write_upright(&row, screen, out),
+                None => self.write_row(&row, true, out),
+            }
+        }
+    }
+
+    fn write_upright(&self, row: &Row, screen: Screen, out: &mut Vec<u8>) {
+        let names = self.header.iter().map(|name| width(name)).max().unwrap_or(0).min(screen.width / 3).max(1);
+        out.extend(format!("-[ row {} ]-\n", self.written_rows).bytes());
+        for (name, cell) in self.header.iter().zip(row) {
+            let (name, cell) = (wrapped(name, names), wrapped(cell, screen.width.saturating_sub(names + 3)));
+            let height = name.lines().count().max(cell.lines().count());
+            let (mut name, mut cell) = (name.lines(), cell.lines());
+            for _ in 0..height {
+                let (name, cell) = (name.next().unwrap_or_default(), cell.next().unwrap_or_default());
+                let padding = " ".repeat(names.saturating_sub(name.width()));
+                out.extend(format!("{name}{padding} | {cell}\n").bytes());
+            }
         }
     }
 
@@ -59,6 +104,9 @@ impl Table {
 
     /// A cell with line breaks, such as a plan, takes several lines.
     fn write_row(&self, row: &Row, aligns_numbers: bool, out: &mut Vec<u8>) {
+        let fitted = |_| row.iter().zip(&self.widths).map(|(cell, &width)| wrapped(cell, width)).collect();
+        let fitted: Option<Row> = self.screen.map(fitted);
+        let row = fitted.as_ref().unwrap_or(row);
         let height = row
             .iter()
             .map(|cell| cell.lines().count())
@@ -67,7 +115,7 @@ impl Table {
         for _ in 0..height {
             for (column, lines) in cells.iter_mut().enumerate() {
                 let line = lines.next().unwrap_or_default();
-                let padding = self.widths[column] - line.width();
+                let padding = self.widths[column].saturating_sub(line.width());
                 let before = if aligns_numbers && self.is_numeric[column] {
                     padding
                 } else {
@@ -87,7 +135,9 @@ impl Renderer for Table {
     fn batch(&mut self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<(), ArrowError> {
         let columns = Cells::of_columns(batch)?;
         let mut buffer = String::new();
-        for row in 0..batch.num_rows() {
+        let shown = batch.num_rows().min(self.most_rows().saturating_sub(self.rows));
+        self.rows += batch.num_rows();
+        for row in 0..shown {
             let mut cells = Row::with_capacity(columns.len());
             for (column, widest) in columns.iter().zip(&mut self.widths) {
                 let cell = printable(column.get(row, &mut buffer)?.unwrap_or("NULL"));
@@ -96,7 +146,7 @@ impl Renderer for Table {
             }
             self.held.push(cells);
         }
-        if self.header.is_none() || self.held.len() >= ROWS_THAT_SET_WIDTHS {
+        if self.has_begun || self.rows >= ROWS_THAT_SET_WIDTHS.min(self.most_rows()) {
             self.release(out);
         }
         Ok(())
@@ -109,10 +159,15 @@ impl Renderer for Table {
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) {
-        let has_rows = self.header.is_none() || !self.held.is_empty();
         self.release(out);
-        if has_rows {
+        if self.rows > 0 && !self.is_upright {
             self.write_rule(out);
+        }
+        if self.rows > self.written_rows {
+            let (shown, all) = (self.written_rows, self.rows);
+            out.extend(format!("the first {shown} of {all} rows; \\rows all shows them all\n").bytes());
+        } else if self.rows == 0 && self.is_upright {
+            out.extend_from_slice(b"no rows\n");
         }
     }
 }

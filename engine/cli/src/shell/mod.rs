@@ -1,9 +1,12 @@
 //! The SQL shell: statements from flags, files, a pipe or a terminal.
 
 mod backend;
+mod completion;
 mod execution;
 mod interrupt;
 mod meta;
+mod pointer;
+mod progress;
 mod session;
 mod splitter;
 mod statistics;
@@ -20,7 +23,7 @@ use self::backend::Backend;
 use self::session::Session;
 use self::splitter::Splitter;
 use self::statistics::StatisticsFile;
-use crate::failure::{Context, Result};
+use crate::failure::{Context, Failure, Result};
 use crate::options::{Script, ShellOptions};
 
 pub(crate) fn run(runtime: &Runtime, options: &ShellOptions, scripts: &[Script]) -> Result<()> {
@@ -49,12 +52,12 @@ pub(crate) fn run(runtime: &Runtime, options: &ShellOptions, scripts: &[Script])
 fn run_scripts(session: &mut Session, scripts: &[Script]) -> Result<()> {
     for script in scripts {
         let flow = match script {
-            Script::Text(text) => run_lines(session, text.as_bytes(), "the command")?,
+            Script::Text(text) => run_lines(session, text.as_bytes(), "the command", false)?,
             Script::File(path) if path == Path::new("-") => run_standard_input(session)?,
             Script::File(path) => {
                 let name = path.display().to_string();
                 let file = File::open(path).context(format_args!("cannot read {name}"))?;
-                run_lines(session, BufReader::new(file), &name)?
+                run_encoded(session, BufReader::new(file), &name, true)?
             }
         };
         if flow.is_break() {
@@ -65,26 +68,48 @@ fn run_scripts(session: &mut Session, scripts: &[Script]) -> Result<()> {
 }
 
 fn run_standard_input(session: &mut Session) -> Result<ControlFlow<()>> {
-    run_lines(session, io::stdin().lock(), "standard input")
+    run_encoded(session, io::stdin().lock(), "standard input", false)
+}
+
+/// Windows tools save scripts as UTF-16, which is read whole.
+fn run_encoded(session: &mut Session, mut input: impl BufRead, name: &str, is_file: bool) -> Result<ControlFlow<()>> {
+    let unreadable = format!("cannot read {name}");
+    let start = input.fill_buf().context(&unreadable)?;
+    if !matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, ..] | [_, 0, ..]) {
+        return run_lines(session, input, name, is_file);
+    }
+    let mut bytes = vec![];
+    input.read_to_end(&mut bytes).context(&unreadable)?;
+    let text = nearside_text::decode_script(&bytes).context(&unreadable)?;
+    run_lines(session, text.as_bytes(), name, is_file)
 }
 
 /// Runs each statement as soon as its line has arrived, up to the first failure.
-fn run_lines(
-    session: &mut Session,
-    mut input: impl BufRead,
-    name: &str,
-) -> Result<ControlFlow<()>> {
-    let mut splitter = Splitter::default();
-    let mut line = String::new();
-    while input
-        .read_line(&mut line)
-        .context(format_args!("cannot read {name}"))?
-        > 0
-    {
-        if session.run_all(splitter.push_line(&line))?.is_break() {
-            return Ok(ControlFlow::Break(()));
+fn run_lines(session: &mut Session, mut input: impl BufRead, name: &str, is_file: bool) -> Result<ControlFlow<()>> {
+    let mut run = |inputs: Vec<_>, first_line: u64| {
+        let placed = |message, line| Failure::new(format_args!("{name}, line {line}: {message}"));
+        session.run_all(inputs).map_err(|failure| match failure {
+            Failure::Placed(message, (line, _)) if is_file => placed(message, first_line + line - 1),
+            Failure::Message(message) if is_file => placed(message, first_line),
+            failure => failure,
+        })
+    };
+    let (mut splitter, mut bytes, mut first_line) = (Splitter::default(), vec![], 1);
+    for number in 1.. {
+        bytes.clear();
+        if input.read_until(b'\n', &mut bytes).context(format_args!("cannot read {name}"))? == 0 {
+            break;
         }
-        line.clear();
+        let line = str::from_utf8(&bytes).map_err(|_| Failure::new(format_args!("{name}, line {number}: it is not UTF-8; save it as that")))?;
+        if splitter.is_between_statements() {
+            first_line = number;
+        }
+        for complete in splitter.push_line(line) {
+            if run(vec![complete], first_line)?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+            first_line = number;
+        }
     }
-    session.run_all(splitter.finish())
+    run(splitter.finish().into_iter().collect(), first_line)
 }

@@ -1,5 +1,6 @@
 //! Runs statements and backslash commands, and prints what they give.
 
+use std::io::{self, IsTerminal};
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
@@ -8,19 +9,23 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::time::timeout;
 
 use super::backend::Backend;
+use super::completion::Completion;
 use super::execution::{Event, Execution};
 use super::interrupt;
 use super::meta::{HELP, Meta};
+use super::pointer::pointer;
+use super::progress::Progress;
 use super::splitter::Input;
 use super::statistics::{Cost, StatisticsFile};
 use crate::failure::{Context, Failure, Result};
 use crate::messages::note;
-use crate::output::{Format, Printer};
+use crate::output::{Format, Printer, Screen};
 use crate::threads;
 
 const INTERRUPT_POLL: Duration = Duration::from_millis(50);
 /// How long the table format may hold rows back to measure them.
 const HOLD_LIMIT: Duration = Duration::from_secs(1);
+const ROWS_ON_SCREEN: usize = 100;
 
 pub(super) struct Session {
     backend: Backend,
@@ -30,6 +35,7 @@ pub(super) struct Session {
     format: Format,
     statistics: Option<StatisticsFile>,
     timing: bool,
+    rows_on_screen: usize,
 }
 
 impl Session {
@@ -49,6 +55,7 @@ impl Session {
             format,
             statistics,
             timing: false,
+            rows_on_screen: ROWS_ON_SCREEN,
         })
     }
 
@@ -70,12 +77,18 @@ impl Session {
                             "timing is off"
                         });
                     }
+                    Meta::Rows(count) => self.rows_on_screen = count,
                     Meta::Help => note(HELP),
                     Meta::Quit => return Ok(ControlFlow::Break(())),
                 },
             }
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    /// For the line after `earlier`.
+    pub(super) fn completion(&self, earlier: &str) -> Completion {
+        Completion::new(self.backend.clone(), self.workers.clone(), earlier)
     }
 
     /// Makes sure that a cancelled statement does not hold up the next one.
@@ -87,7 +100,7 @@ impl Session {
     fn run_statement(&mut self, sql: String) -> Result<()> {
         let (before, start) = (self.backend.statistics(), Instant::now());
         let mut rows = 0;
-        let outcome = self.print_result(sql, &mut rows);
+        let outcome = self.print_result(sql.clone(), &mut rows);
         let elapsed = start.elapsed();
         let used = self.backend.statistics().since(&before);
         let cost = Cost {
@@ -113,11 +126,21 @@ impl Session {
             .statistics
             .as_mut()
             .map_or(Ok(()), |file| file.append(&cost));
-        outcome.and(recorded)
+        // A program that reads standard error gets one line for each failure.
+        let pointed = |failure| match &failure {
+            Failure::Placed(message, position) if io::stderr().is_terminal() => {
+                let pointer = pointer(&sql, *position).map(|pointer| format!("\n{pointer}"));
+                Failure::Placed(format!("{message}{}", pointer.unwrap_or_default()), *position)
+            }
+            _ => failure,
+        };
+        outcome.map_err(pointed).and(recorded)
     }
 
     /// Counts in `rows`, which stays meaningful after a failure.
     fn print_result(&self, sql: String, rows: &mut u64) -> Result<()> {
+        let mut progress = Progress::start(self.backend.statistics());
+        let screen = Screen::of_output(self.rows_on_screen);
         let mut execution = Execution::start(self.backend.clone(), sql, &self.workers);
         // A statement without columns, such as SET, prints nothing.
         let mut printer = None;
@@ -129,9 +152,17 @@ impl Session {
             if interrupt::take() {
                 return Err(Failure::Cancelled);
             }
+            // Rows and the bar share a terminal, until no more rows are shown.
+            let is_printing = |rows| screen.is_some() && (self.format != Format::Table || rows < self.rows_on_screen as u64);
+            let has_rows = matches!(&event, Ok(Ok(Event::Batch(batch))) if batch.num_rows() > 0);
+            if matches!(event, Ok(Ok(Event::End))) || ((has_rows || *rows > 0) && is_printing(*rows)) {
+                progress.hide();
+            } else {
+                progress.show(|| self.backend.statistics(), *rows);
+            }
             match (event.ok().transpose()?, &mut printer) {
                 (Some(Event::Schema(schema)), _) if !schema.fields().is_empty() => {
-                    printer = Some(Printer::new(self.format, &schema));
+                    printer = Some(Printer::new(self.format, &schema, screen));
                 }
                 (Some(Event::Batch(batch)), Some(printer)) if batch.num_rows() > 0 => {
                     first_row_at.get_or_insert_with(Instant::now);

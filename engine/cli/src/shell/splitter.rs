@@ -35,6 +35,11 @@ impl Splitter {
         self.pending.is_empty() && matches!(self.state, State::Code)
     }
 
+    /// Whether no statement has begun, though a comment may have.
+    pub(super) fn is_between_statements(&self) -> bool {
+        self.pending.is_empty()
+    }
+
     /// Takes one line with its line break, and gives what it completes.
     pub(super) fn push_line(&mut self, mut line: &str) -> Vec<Input> {
         if matches!(self.state, State::Code) {

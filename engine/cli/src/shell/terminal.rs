@@ -4,10 +4,11 @@ use std::fs;
 use std::path::PathBuf;
 
 use log::warn;
-use rustyline::DefaultEditor;
-use rustyline::config::{Behavior, Config};
+use rustyline::config::{Behavior, CompletionType, Config};
+use rustyline::history::FileHistory;
 use rustyline::error::ReadlineError;
 
+use super::completion::Completion;
 use super::interrupt;
 use super::session::Session;
 use super::splitter::Splitter;
@@ -36,6 +37,7 @@ pub(super) fn run(session: &mut Session) -> Result<()> {
         } else {
             CONTINUATION
         };
+        editor.lines.set_helper(Some(session.completion(&entry)));
         let text = match editor.lines.readline(prompt) {
             Ok(text) => text + "\n",
             Err(ReadlineError::Interrupted) => {
@@ -73,7 +75,7 @@ pub(super) fn run(session: &mut Session) -> Result<()> {
 }
 
 struct Editor {
-    lines: DefaultEditor,
+    lines: rustyline::Editor<Completion, FileHistory>,
     /// `None` if the history cannot be kept.
     history: Option<PathBuf>,
 }
@@ -83,8 +85,9 @@ impl Editor {
         // Prompts go to the terminal even if results are redirected.
         let config = Config::builder()
             .behavior(Behavior::PreferTerm)
+            .completion_type(CompletionType::List)
             .max_history_size(HISTORY_ENTRIES)?;
-        let mut lines = DefaultEditor::with_config(config.build())?;
+        let mut lines = rustyline::Editor::with_config(config.build())?;
         let folder = dirs::state_dir().or_else(dirs::data_local_dir);
         let history = folder.map(|folder| folder.join("nearside").join("history"));
         if let Some(path) = history.as_ref().filter(|path| path.exists())

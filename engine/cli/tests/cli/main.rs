@@ -11,4 +11,5 @@ mod options;
 mod s3;
 mod scripts;
 mod serve;
+mod spilling;
 mod storage;

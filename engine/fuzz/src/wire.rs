@@ -1,0 +1,140 @@
+//! What processes send each other: chunks, key filters, and a storage node's tickets.
+
+#[allow(dead_code)]
+#[path = "../../../ndp-pushdown/src/protocol.rs"]
+mod protocol;
+
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use nearside::datafusion::arrow::array::RecordBatch;
+use nearside::datafusion::arrow::buffer::Buffer;
+use nearside::datafusion::arrow::datatypes::SchemaRef;
+use nearside::datafusion::catalog::Session;
+use nearside::datafusion::common::{Result, exec_err, not_impl_err};
+use nearside::datafusion::execution::SessionStateBuilder;
+use nearside::datafusion::execution::object_store::ObjectStoreUrl;
+use nearside::datafusion::logical_expr::dml::InsertOp;
+use nearside::datafusion::physical_plan::ExecutionPlan;
+use nearside::datafusion::prelude::{SessionConfig, SessionContext};
+use nearside_optimizer_rules::{Pushdown, install};
+use nearside_physical_plans::{
+    ChunkBatch, EncodedFragment, KeySlot, NearData, NodePlace, ParquetTable, Question, Responder, RowGroup, ScanContext,
+    Snapshot, Store, TableFile, TableFiles, Trust,
+};
+use object_store::ObjectStoreExt;
+use prost::Message;
+
+use self::protocol::{Operation, Request, Run};
+use crate::files::Example;
+use crate::sample::{ROWS, run, session};
+use crate::{RUNTIME, edited};
+
+/// The last byte chooses the part that is edited. What is accepted must be sound Arrow.
+pub(crate) fn chunk(input: &[u8]) -> bool {
+    static ROWS_HELD: LazyLock<Vec<RecordBatch>> = LazyLock::new(|| RUNTIME.block_on(async { run(&session().await.0, ROWS).await.unwrap() }));
+    let schema = ROWS_HELD[0].schema();
+    let mut parts = ChunkBatch::encode(&schema, &ROWS_HELD).unwrap().into_parts();
+    let chosen = usize::from(input.last().copied().unwrap_or(0)) % parts.len();
+    let aligned = Buffer::from(edited(&parts[chosen], input).as_slice());
+    parts[chosen] = Bytes::from_owner(Aligned(aligned));
+    let columns: Vec<usize> = (0..schema.fields().len()).collect();
+    let decoded = ChunkBatch::from_parts(parts).decode(&schema, &columns, Trust::Foreign);
+    let batches: Result<Vec<_>> = decoded.and_then(Iterator::collect);
+    for column in batches.iter().flatten().flat_map(RecordBatch::columns) {
+        column.to_data().validate_full().unwrap();
+    }
+    batches.is_ok_and(|batches| !input.is_empty() || batches == *ROWS_HELD)
+}
+
+struct Aligned(Buffer);
+
+impl AsRef<[u8]> for Aligned {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// Both as a whole filter, dense and sparse, and as one task's part.
+pub(crate) fn key_filter(edits: &[u8]) -> bool {
+    let accepted = [3, 1 << 40].map(|step| {
+        let part: Vec<u8> = [0].into_iter().chain((0..20i64).flat_map(|key| (key * step).to_le_bytes())).collect();
+        let sound = KeySlot::new(1);
+        sound.add_part(Some(&part), 1).unwrap();
+        let filter = RUNTIME.block_on(sound.encoded()).unwrap();
+        KeySlot::new(1).add_part(Some(&edited(&part, edits)), 1).is_ok() & KeySlot::new(1).receive(Some(&edited(&filter, edits))).is_ok()
+    });
+    accepted == [true; 2]
+}
+
+/// A ticket with filters and an aggregate, answered from a sound file.
+pub(crate) fn ticket(edits: &[u8]) -> bool {
+    static EXAMPLE: LazyLock<(Vec<u8>, RowGroup)> = LazyLock::new(record_ticket);
+    let (example, group) = &*EXAMPLE;
+    let Ok(Request { operation: Some(Operation::Run(run)), .. }) = Request::decode(edited(example, edits).as_slice()) else {
+        return false;
+    };
+    let responder = Responder::new(Arc::new(ScanContext::new(None)), "t", &EncodedFragment::new(run.fragment));
+    responder.is_ok_and(|responder| RUNTIME.block_on(responder.answer(group, run.question)).is_ok())
+}
+
+fn record_ticket() -> (Vec<u8>, RowGroup) {
+    let objects = Example::new(ROWS, "t.parquet", "").store;
+    RUNTIME.block_on(async {
+        let (url, meta) = (ObjectStoreUrl::local_filesystem(), objects.head(&"t.parquet".into()).await.unwrap());
+        let (store, scans) = (Arc::new(Store::new(url, "m".to_owned(), objects)), Arc::new(ScanContext::new(None)));
+        let (data, recorder) = (scans.open(&store, meta, "t").await.unwrap(), Arc::new(Recorder::default()));
+        let (schema, node) = (data.schema().clone(), Some(recorder.clone() as Arc<dyn NearData>));
+        let files = vec![Arc::new(TableFile { data, partition: vec![], node })];
+        let table = ParquetTable::new(schema, Arc::new(OneFile(Arc::new(Snapshot { store, files }))), scans);
+
+        let state = SessionStateBuilder::new_with_default_features().with_config(SessionConfig::new().with_target_partitions(1));
+        let context = SessionContext::new_with_state(install(state, Pushdown::Always).build());
+        context.sql("SET nearside.sample_row_groups = 0").await.unwrap();
+        context.register_table("t", Arc::new(table)).unwrap();
+        let sql = "SELECT word, sum(money), max(real) FROM t WHERE few IN (1, 2, 3, 4) AND noise LIKE '%a%' AND abs(id) > 1 GROUP BY 1";
+        // It fails or not, as the scan takes the node's refusal.
+        let _ = context.sql(sql).await.unwrap().collect().await;
+        recorder.0.get().unwrap().clone()
+    })
+}
+
+#[derive(Debug, Default)]
+struct Recorder(OnceLock<(Vec<u8>, RowGroup)>);
+
+#[async_trait]
+impl NearData for Recorder {
+    async fn ask(&self, fragment: &EncodedFragment, group: &RowGroup, question: Question) -> Result<Vec<Bytes>> {
+        let run = Run { fragment: fragment.bytes().clone(), question, ..Run::default() };
+        let request = Request { operation: Some(Operation::Run(run)), ..Request::default() };
+        self.0.get_or_init(|| (request.encode_to_vec(), group.clone()));
+        exec_err!("this node only listens")
+    }
+
+    fn link_rate(&self) -> Option<f64> {
+        None
+    }
+
+    fn place(&self) -> NodePlace {
+        NodePlace::default()
+    }
+}
+
+#[derive(Debug)]
+struct OneFile(Arc<Snapshot>);
+
+#[async_trait]
+impl TableFiles for OneFile {
+    fn location(&self) -> &str {
+        "t"
+    }
+
+    async fn snapshot(&self, _: &dyn Session) -> Result<Arc<Snapshot>> {
+        Ok(self.0.clone())
+    }
+
+    async fn insert(&self, _: &dyn Session, _: SchemaRef, _: Arc<dyn ExecutionPlan>, _: InsertOp) -> Result<Arc<dyn ExecutionPlan>> {
+        not_impl_err!("INSERT")
+    }
+}
