@@ -1,29 +1,47 @@
 //! CSV and JSON as people save them, read into Arrow.
-#![allow(unused, missing_docs)]
-use std::{ops::Range, sync::Arc};
-use arrow::{array::RecordBatch, datatypes::{DataType, Schema, SchemaRef}};
+//!
+//! [`Layout::survey`] finds out from a sample how a file is written, and [`Layout::read`] reads
+//! it, whole or in parts. What is ambiguous, or contradicts the sample, is an [`Error`] that
+//! names the option that settles it.
+
+mod csv;
+mod encoding;
+mod error;
+mod json;
+mod layout;
+mod options;
+mod types;
+mod values;
+mod window;
+
+use bytes::Bytes;
 use futures::stream::BoxStream;
 
+pub use encoding::decode_script;
+pub use error::Error;
+pub use layout::Layout;
+pub use options::Options;
+pub use types::common_type;
+
+const MAX_RECORD_BYTES: usize = 64 << 20;
+/// Counts a JSON file's nested fields too.
+const MAX_COLUMNS: usize = 20_000;
+
+/// A text format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format { Csv, Json }
-#[derive(Debug)]
-pub struct Error;
-impl std::fmt::Display for Error { fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result { unimplemented!() } }
-impl std::error::Error for Error {}
-pub type ByteStream = BoxStream<'static, Result<bytes::Bytes, Box<dyn std::error::Error + Send + Sync>>>;
-pub trait Source: Send + Sync { fn bytes_from(&self, offset: u64) -> ByteStream; }
-#[derive(Clone, Debug, Default)]
-pub struct Options {}
-impl Options {
-    pub fn parse<'a>(format: Format, options: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self, Error> { unimplemented!() }
+pub enum Format {
+    /// Rows of separated values, whatever the separator.
+    Csv,
+    /// Objects, one after another or in an array.
+    Json,
 }
-#[derive(Clone, Debug)]
-pub struct Layout {}
-impl Layout {
-    pub async fn survey(source: &dyn Source, format: Format, options: &Options, declared: Option<&Schema>) -> Result<Self, Error> { unimplemented!() }
-    pub fn schema(&self) -> SchemaRef { unimplemented!() }
-    pub fn can_split(&self) -> bool { unimplemented!() }
-    pub fn read(&self, source: Arc<dyn Source>, part: Range<u64>, wanted: SchemaRef, batch_rows: usize) -> BoxStream<'static, Result<RecordBatch, Error>> { unimplemented!() }
+
+/// A file's bytes, in chunks of any size.
+pub type ByteStream = BoxStream<'static, Result<Bytes, Box<dyn std::error::Error + Send + Sync>>>;
+
+/// One file, already decompressed.
+pub trait Source: Send + Sync {
+    /// The bytes from `offset` to the end. The stream is dropped early when enough is read.
+    /// Only a part that does not start at 0 asks for another offset than 0.
+    fn bytes_from(&self, offset: u64) -> ByteStream;
 }
-pub fn common_type(a: &DataType, b: &DataType) -> DataType { unimplemented!() }
-pub fn decode_script(bytes: &[u8]) -> Result<String, Error> { unimplemented!() }

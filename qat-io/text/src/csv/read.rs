@@ -1,0 +1,73 @@
+//! CSV rows into Arrow columns.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::Schema;
+
+use super::Table;
+use super::fields::Record;
+use super::records::Records;
+use crate::error::{Error, shown};
+use crate::layout::BatchSize;
+use crate::types::positions_by_name;
+use crate::values::{Column, DateStyle, NumberStyle, Spelling};
+use crate::window::Window;
+
+pub(crate) struct Reader {
+    table: Arc<Table>,
+    records: Records,
+    /// Each with its position in the file, if the file has it.
+    columns: Vec<(Option<usize>, Column)>,
+    is_split: bool,
+}
+
+impl Reader {
+    pub(crate) fn new(
+        table: &Arc<Table>,
+        window: Window,
+        part: Range<u64>,
+        wanted: &Schema,
+    ) -> Result<Self, Error> {
+        let positions = positions_by_name(&table.fields);
+        let unused = Spelling { numbers: NumberStyle::POINT, dates: DateStyle::Iso };
+        let columns = wanted.fields().iter().map(|field| {
+            let at = positions.get(field.name()).copied();
+            let spelling = at.map_or(&unused, |at| &table.spellings[at]).clone();
+            Ok((at, Column::new(field, spelling, table.is_inferred)?))
+        });
+        Ok(Self {
+            table: Arc::clone(table),
+            records: Records::new(window, part.end, table.rows.delimiter, &table.rows.options),
+            columns: columns.collect::<Result<_, Error>>()?,
+            is_split: part != (0..u64::MAX),
+        })
+    }
+
+    pub(crate) async fn next_columns(&mut self, size: &mut BatchSize) -> Result<Vec<ArrayRef>, Error> {
+        let rows = &self.table.rows;
+        let push = |record: &Record, _| {
+            // The next part may have started inside this record.
+            if record.spans_lines && self.is_split {
+                return Err(format!(
+                    "a quoted value in {} has a line break, which the sample had not; set OPTIONS \
+                     (newlines_in_values 'true')",
+                    shown(record.raw.trim_end())
+                ));
+            }
+            if !rows.admit(record)? {
+                return Ok(true);
+            }
+            for (at, column) in &mut self.columns {
+                match at.and_then(|at| rows.value(record, at)) {
+                    Some(text) => column.push(&text)?,
+                    None => column.push_null()?,
+                }
+            }
+            Ok(size.add(record.raw.len()))
+        };
+        self.records.each(push).await?;
+        self.columns.iter_mut().map(|(_, column)| column.finish()).collect()
+    }
+}

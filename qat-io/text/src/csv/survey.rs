@@ -1,0 +1,213 @@
+//! The columns of a CSV file, from its header and a sample of its rows.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use arrow::datatypes::{Field, Fields, Schema};
+
+use super::detect::Start;
+use super::fields::{Record, unpadded};
+use super::line_ends;
+use super::records::Records;
+use crate::Options;
+use crate::error::{Error, Place, Problem, shown};
+use crate::values::{Evidence, FileMarks, Spelling, trimmed};
+use crate::window::Window;
+
+#[derive(Debug)]
+pub(crate) struct Table {
+    pub(crate) fields: Fields,
+    pub(crate) has_one_record_a_line: bool,
+    /// Where the header ends, in decoded bytes.
+    pub(crate) data_start: u64,
+    pub(super) spellings: Vec<Spelling>,
+    pub(super) is_inferred: bool,
+    pub(super) rows: Rows,
+}
+
+/// What every row of a file has to look like.
+#[derive(Debug)]
+pub(super) struct Rows {
+    pub(super) options: Options,
+    pub(super) delimiter: u8,
+    columns: usize,
+    /// More than `columns` if rows end with a separator.
+    len: usize,
+    trims: bool,
+}
+
+impl Table {
+    pub(crate) fn line_ends(&self) -> [u8; 2] {
+        line_ends(&self.rows.options)
+    }
+}
+
+impl Rows {
+    /// Whether the record is a row, and not a blank line written with separators.
+    #[inline]
+    pub(super) fn admit(&self, record: &Record) -> Result<bool, Problem> {
+        let len = record.len();
+        if len == self.len && len == self.columns && !self.options.skip_empty_rows {
+            return Ok(true);
+        }
+        let has_len = len == self.len || (len < self.len && self.options.truncated_rows);
+        match record.extent() {
+            0 => Ok(has_len && !self.options.skip_empty_rows),
+            extent if has_len && extent <= self.columns => Ok(true),
+            _ => Err(self.misfit(record)),
+        }
+    }
+
+    #[cold]
+    fn misfit(&self, record: &Record) -> Problem {
+        let fix = if record.raw.starts_with('#') {
+            "set OPTIONS (comment '#') if it is a comment"
+        } else if record.len() < self.len {
+            "unless the file is cut off, set OPTIONS (truncated_rows 'true') to fill it with NULL"
+        } else {
+            "quote values that hold the separator, or set option delimiter or skip_rows"
+        };
+        let expected = if record.len() == self.len { self.columns } else { self.len };
+        let (row, len) = (shown(record.raw.trim_end()), record.len());
+        let fields = if len == 1 { "field" } else { "fields" };
+        format!("the row {row} has {len} {fields} instead of {expected}; {fix}")
+    }
+
+    /// A field's text, unless it is NULL.
+    #[inline]
+    pub(super) fn value<'a>(&self, record: &Record<'a>, at: usize) -> Option<Cow<'a, str>> {
+        let field = record.field(at);
+        let text = if self.trims { unpadded(field, self.options.quote()) } else { field.into() };
+        (at < record.len() && !self.options.is_null(&text)).then_some(text)
+    }
+
+    /// The first row shows whether rows end with a separator and have a space after each.
+    fn learn(&mut self, first: &Record, named: usize, is_header_padded: bool) {
+        let has_all_columns = first.len() >= named && first.extent() <= self.columns;
+        if has_all_columns && (first.len() > self.len || !self.options.truncated_rows) {
+            self.len = first.len();
+        }
+        self.trims = self.options.trim.unwrap_or(is_header_padded && first.is_padded());
+    }
+}
+
+pub(crate) async fn survey(
+    mut window: Window,
+    start: Start,
+    options: &Options,
+    declared: Option<&Schema>,
+) -> Result<Table, Error> {
+    window.skip_to(start.offset).await?;
+    let mut records = Records::new(window, u64::MAX, start.delimiter, options);
+    let header = if options.headerless { None } else { read_header(&mut records, options).await? };
+    let data_start = records.window.offset();
+    let mut names = match (declared, &header) {
+        (Some(schema), _) => schema.fields().iter().map(|field| field.name().clone()).collect(),
+        (None, Some(header)) => header.names.clone(),
+        (None, None) => Vec::new(),
+    };
+    let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+    let evidence_for = |at: usize| Evidence::new(options, declared.map(|schema| schema.field(at).data_type()));
+    let mut evidence: Vec<_> = (0..names.len()).map(evidence_for).collect();
+    let (columns, len) = (names.len(), names.len());
+    let trims = options.trim.unwrap_or(false);
+    let mut rows = Rows { options: options.clone(), delimiter: start.delimiter, columns, len, trims };
+    let mut spans_lines = options.multiline_records;
+    let (mut bytes, mut count, mut has_learnt) = (0, 0, false);
+    let sample = |record: &Record, place: Place| {
+        if names.is_empty() && declared.is_none() {
+            names.resize(record.len(), String::new());
+            evidence.extend((0..record.len()).map(evidence_for));
+            (rows.columns, rows.len, has_learnt) = (record.len(), record.len(), true);
+        }
+        if !has_learnt && record.extent() > 0 {
+            has_learnt = true;
+            rows.learn(record, named, header.as_ref().is_some_and(|header| header.is_padded));
+            if declared.is_some() && record.len() > rows.len {
+                return Err(format!(
+                    "the row {} has {} fields but the table declares {columns}; declare every \
+                     column, or set option delimiter",
+                    shown(record.raw.trim_end()),
+                    record.len()
+                ));
+            }
+        }
+        spans_lines |= record.spans_lines;
+        if rows.admit(record)? {
+            for (at, column) in evidence.iter_mut().enumerate() {
+                match rows.value(record, at).as_deref().map(trimmed) {
+                    None | Some("") => {}
+                    Some(text) => column.add(text, place),
+                }
+            }
+        }
+        (bytes, count) = (bytes + record.raw.len() as u64, count + 1);
+        Ok(!options.sample_is_full(bytes, count))
+    };
+    records.each(sample).await?;
+
+    // A separator at the end of each line makes no column.
+    while header.is_some() && names.len() > named && evidence.last().is_some_and(|last| !last.has_values()) {
+        names.pop();
+        evidence.pop();
+    }
+    rows.columns = names.len();
+    let marks = FileMarks::new(&evidence, start.delimiter, options);
+    let (mut fields, mut spellings) = (Vec::new(), Vec::new());
+    for (name, column) in unique(names).into_iter().zip(&evidence) {
+        let (data_type, spelling) = column.conclude(&name, marks, options)?;
+        fields.push(Field::new(name, data_type, true));
+        spellings.push(spelling);
+    }
+    Ok(Table {
+        fields: declared.map_or_else(|| fields.into(), |schema| schema.fields().clone()),
+        has_one_record_a_line: !spans_lines,
+        data_start,
+        spellings,
+        is_inferred: declared.is_none(),
+        rows,
+    })
+}
+
+struct Header {
+    names: Vec<String>,
+    is_padded: bool,
+}
+
+async fn read_header(records: &mut Records, options: &Options) -> Result<Option<Header>, Error> {
+    let mut header = None;
+    let take = |record: &Record, _| {
+        // A lone "" is the header of a column without a name.
+        if record.extent() > 0 || record.len() == 1 {
+            let names = record.fields().map(|name| unpadded(name, options.quote()).into_owned());
+            header = Some(Header { names: names.collect(), is_padded: record.is_padded() });
+        }
+        Ok(header.is_none())
+    };
+    records.each(take).await?;
+    Ok(header)
+}
+
+/// Numbers the names that are missing or repeated.
+fn unique(names: Vec<String>) -> Vec<String> {
+    let mut taken: HashSet<String> = names.iter().cloned().collect();
+    let mut uses: HashMap<String, usize> = HashMap::new();
+    let name_of = |(at, name): (usize, String)| {
+        let is_missing = name.is_empty();
+        let base = if is_missing { format!("column_{}", at + 1) } else { name };
+        if is_missing && taken.insert(base.clone()) {
+            return base;
+        }
+        let uses = uses.entry(base.clone()).or_insert(usize::from(is_missing));
+        loop {
+            *uses += 1;
+            let numbered = format!("{base}_{uses}");
+            if *uses == 1 {
+                return base;
+            } else if taken.insert(numbered.clone()) {
+                return numbered;
+            }
+        }
+    };
+    names.into_iter().enumerate().map(name_of).collect()
+}

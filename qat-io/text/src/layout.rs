@@ -1,0 +1,188 @@
+//! The survey of one file, and the stream of batches read by it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Schema, SchemaRef};
+use encoding_rs::UTF_8;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+
+use crate::error::Error;
+use crate::window::{Script, Window};
+use crate::{ByteStream, Format, MAX_RECORD_BYTES, Options, Source, csv, encoding, json};
+
+/// Keeps a batch of a very wide table small.
+const MAX_BATCH_CELLS: usize = 8 << 20;
+
+/// How one file is written: its encoding, separator, header, columns and their spelling.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    script: Script,
+    schema: SchemaRef,
+    body: Body,
+}
+
+#[derive(Clone, Debug)]
+enum Body {
+    Csv(Arc<csv::Table>),
+    Json(Arc<json::Table>),
+}
+
+impl Layout {
+    /// Reads a sample of the file. `declared` are the table's columns if the user gave them,
+    /// which CSV matches by position and JSON by name.
+    pub async fn survey(
+        source: &dyn Source,
+        format: Format,
+        options: &Options,
+        declared: Option<&Schema>,
+    ) -> Result<Self, Error> {
+        let (head, stream) = peek(source.bytes_from(0), options.head_bytes()).await?;
+        let is_whole_file = head.len() < options.head_bytes();
+        let encoding = encoding::detect(&head, is_whole_file, options.encoding)?;
+        let (head, _) = encoding.decode_without_bom_handling(&head);
+        let usual_break = if head.contains('\n') || !head.contains('\r') { b'\n' } else { b'\r' };
+        let script = Script { encoding, line_break: options.terminator.unwrap_or(usual_break) };
+        let window = Window::new(stream, 0, script);
+        let (schema, body) = match format {
+            Format::Csv => {
+                let start = csv::detect(&head, is_whole_file, options, declared)?;
+                let table = csv::survey(window, start, options, declared).await?;
+                (Schema::new(table.fields.clone()), Body::Csv(Arc::new(table)))
+            }
+            Format::Json => {
+                let table = json::survey(window, options, declared).await?;
+                (Schema::new(table.fields.clone()), Body::Json(Arc::new(table)))
+            }
+        };
+        Ok(Self { script, schema: Arc::new(schema), body })
+    }
+
+    /// The declared columns, or else the file's: none for an empty file, and of type `Null`
+    /// where the sample has only empty values.
+    pub fn schema(&self) -> SchemaRef {
+        Arc::clone(&self.schema)
+    }
+
+    /// Whether parts can be read in parallel. If not, the part that starts at 0 has every record.
+    pub fn can_split(&self) -> bool {
+        self.script.encoding == UTF_8
+            && match &self.body {
+                Body::Csv(table) => table.has_one_record_a_line,
+                Body::Json(table) => table.has_one_record_a_line,
+            }
+    }
+
+    /// The records that start in the byte range `part` (`0..u64::MAX` for all), with exactly the
+    /// columns of `wanted`. They are matched by name, their text is parsed straight into the
+    /// wanted type, and one that the file lacks is NULL.
+    pub fn read(
+        &self,
+        source: Arc<dyn Source>,
+        part: Range<u64>,
+        wanted: SchemaRef,
+        batch_rows: usize,
+    ) -> BoxStream<'static, Result<RecordBatch, Error>> {
+        if part.is_empty() || (part.start > 0 && !self.can_split()) {
+            return stream::empty().boxed();
+        }
+        let part = if self.can_split() { part } else { 0..u64::MAX };
+        let most_rows = batch_rows.min(MAX_BATCH_CELLS / wanted.fields().len().max(1)).max(1);
+        let layout = self.clone();
+        stream::once(async move {
+            let reader = layout.open(source.as_ref(), part, &wanted).await?;
+            Ok(stream::try_unfold(reader, move |mut reader| {
+                let wanted = Arc::clone(&wanted);
+                async move {
+                    let batch = reader.next_batch(wanted, most_rows).await?;
+                    Ok(batch.map(|batch| (batch, reader)))
+                }
+            }))
+        })
+        .try_flatten()
+        .boxed()
+    }
+
+    async fn open(
+        &self,
+        source: &dyn Source,
+        part: Range<u64>,
+        wanted: &Schema,
+    ) -> Result<Reader, Error> {
+        let (data_start, line_ends) = match &self.body {
+            Body::Csv(table) => (table.data_start, table.line_ends()),
+            Body::Json(_) => (0, [b'\n'; 2]),
+        };
+        // The byte before the part tells whether the part starts with a whole line.
+        let from = if part.start > data_start { part.start - 1 } else { 0 };
+        let mut window = Window::new(source.bytes_from(from), from, self.script);
+        if part.start > data_start {
+            window.skip_partial_line(line_ends).await?;
+        } else {
+            window.skip_to(data_start).await?;
+        }
+        Ok(match &self.body {
+            Body::Csv(table) => Reader::Csv(Box::new(csv::Reader::new(table, window, part, wanted)?)),
+            Body::Json(table) => {
+                Reader::Json(Box::new(json::Reader::new(table, window, part, wanted)?))
+            }
+        })
+    }
+}
+
+enum Reader {
+    Csv(Box<csv::Reader>),
+    Json(Box<json::Reader>),
+}
+
+impl Reader {
+    async fn next_batch(
+        &mut self,
+        wanted: SchemaRef,
+        most_rows: usize,
+    ) -> Result<Option<RecordBatch>, Error> {
+        let mut size = BatchSize { rows: 0, bytes: 0, most_rows };
+        let columns = match self {
+            Self::Csv(reader) => reader.next_columns(&mut size).await?,
+            Self::Json(reader) => reader.next_columns(&mut size).await?,
+        };
+        if size.rows == 0 {
+            return Ok(None);
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(size.rows));
+        let batch = RecordBatch::try_new_with_options(wanted, columns, &options);
+        batch.map(Some).map_err(Error::caused_by)
+    }
+}
+
+/// How much the batch that is being built holds.
+pub(crate) struct BatchSize {
+    rows: usize,
+    bytes: usize,
+    most_rows: usize,
+}
+
+impl BatchSize {
+    /// Counts a record, and returns whether another one fits.
+    pub(crate) fn add(&mut self, bytes: usize) -> bool {
+        self.rows += 1;
+        self.bytes += bytes;
+        self.rows < self.most_rows && self.bytes < MAX_RECORD_BYTES
+    }
+}
+
+/// A stream's first bytes, and the whole stream again.
+async fn peek(stream: ByteStream, bytes: usize) -> Result<(Vec<u8>, ByteStream), Error> {
+    let mut stream = stream.fuse();
+    let (mut head, mut chunks) = (Vec::new(), Vec::new());
+    while head.len() < bytes
+        && let Some(chunk) = stream.next().await
+    {
+        let chunk = chunk.map_err(Error::caused_by)?;
+        head.extend_from_slice(&chunk[..chunk.len().min(bytes - head.len())]);
+        chunks.push(chunk);
+    }
+    Ok((head, stream::iter(chunks).map(Ok).chain(stream).boxed()))
+}

@@ -1,0 +1,278 @@
+//! What the sampled values of a CSV column say about its type and spelling.
+
+use arrow::datatypes::{DataType, TimeUnit};
+use chrono::Timelike;
+
+use super::numbers::thousands_mark;
+use super::{DateStyle, NumberStyle, Spelling, boolean};
+use crate::Options;
+use crate::error::{Error, Place, shown};
+
+/// Every reading of a column that its values have not ruled out.
+pub(crate) struct Evidence {
+    /// A declared column keeps its type, so a stray text must not hide its spelling.
+    declared: Option<DataType>,
+    has_values: bool,
+    is_boolean: bool,
+    numbers: Vec<NumberReading>,
+    /// The first value that the two decimal marks read differently.
+    marked_number: Option<(Place, String)>,
+    dates: Vec<DateStyle>,
+    /// The first value that is not ISO 8601.
+    unclear_date: Option<(Place, String)>,
+    times: Times,
+    width: Option<usize>,
+    widths_differ: bool,
+}
+
+#[derive(Clone, Copy)]
+struct NumberReading {
+    style: NumberStyle,
+    has_fractions: bool,
+    has_codes: bool,
+    overflows_float: bool,
+}
+
+#[derive(Default)]
+struct Times {
+    has_time: bool,
+    has_nanoseconds: bool,
+    with_offset: bool,
+    without_offset: bool,
+}
+
+impl Evidence {
+    pub(crate) fn new(options: &Options, declared: Option<&DataType>) -> Self {
+        let declared = declared.cloned().or(options.all_text.then_some(DataType::Utf8View));
+        let may_be = |kind: fn(&DataType) -> bool| declared.as_ref().is_none_or(kind);
+        let numbers = ['.', ',']
+            .into_iter()
+            .filter(|&mark| may_be(DataType::is_numeric) && options.decimal.unwrap_or(mark) == mark)
+            .map(|decimal| NumberReading {
+                style: NumberStyle { decimal, thousands: options.thousands, is_assumed: false },
+                has_fractions: false,
+                has_codes: false,
+                overflows_float: false,
+            })
+            .collect();
+        let mut dates = DateStyle::candidates(options.date_format.as_deref());
+        dates.retain(|_| may_be(DataType::is_temporal));
+        Self {
+            declared,
+            has_values: false,
+            is_boolean: true,
+            numbers,
+            marked_number: None,
+            dates,
+            unclear_date: None,
+            times: Times::default(),
+            width: None,
+            widths_differ: false,
+        }
+    }
+
+    /// Whether a trimmed value is a boolean, a number or a date, and so hardly a column's name.
+    pub(crate) fn is_typed(text: &str) -> bool {
+        let mut evidence = Self::new(&Options::default(), None);
+        evidence.add(text, Place::Line(1));
+        evidence.is_boolean || !evidence.numbers.is_empty() || !evidence.dates.is_empty()
+    }
+
+    pub(crate) fn has_values(&self) -> bool {
+        self.has_values
+    }
+
+    /// Takes a trimmed value that is not NULL.
+    pub(crate) fn add(&mut self, text: &str, place: Place) {
+        self.has_values = true;
+        self.is_boolean = self.is_boolean && boolean(text).is_some();
+        if !self.numbers.is_empty() {
+            self.add_number(text, place);
+        }
+        if !self.dates.is_empty() {
+            self.add_date(text, place);
+        }
+    }
+
+    fn add_number(&mut self, text: &str, place: Place) {
+        if self.declared.is_some() && !self.numbers.iter().any(|&(mut trial)| trial.accept(text)) {
+            return;
+        }
+        self.numbers.retain_mut(|reading| reading.accept(text));
+        self.widths_differ |= *self.width.get_or_insert(text.len()) != text.len();
+        if self.marked_number.is_none() && text.contains(['.', ',']) {
+            self.marked_number = Some((place, text.to_owned()));
+        }
+    }
+
+    fn add_date(&mut self, text: &str, place: Place) {
+        // ISO text rules out no pattern, and trying them all on it would be slow.
+        let mut first = match self.dates[0] {
+            DateStyle::Iso => DateStyle::Iso.read(text),
+            _ => None,
+        };
+        if first.is_none() {
+            if self.declared.is_some() && self.dates.iter().all(|style| style.read(text).is_none()) {
+                return;
+            }
+            self.dates.retain(|style| {
+                let Some(moment) = style.read(text) else { return false };
+                first.get_or_insert(moment);
+                true
+            });
+            self.unclear_date.get_or_insert_with(|| (place, text.to_owned()));
+        }
+        if let Some(moment) = first {
+            self.times.has_time |= moment.has_time;
+            self.times.has_nanoseconds |= moment.time.nanosecond() % 1000 != 0;
+            self.times.with_offset |= moment.has_offset;
+            self.times.without_offset |= !moment.has_offset;
+        }
+    }
+
+    /// The column's type and spelling.
+    pub(crate) fn conclude(
+        &self,
+        name: &str,
+        marks: FileMarks,
+        options: &Options,
+    ) -> Result<(DataType, Spelling), Error> {
+        let number = self.number_reading(name, marks)?;
+        let dates = self.date_style(name)?;
+        let data_type = match (&self.declared, number) {
+            (Some(declared), _) => declared.clone(),
+            _ if !self.has_values => DataType::Null,
+            _ if self.is_boolean => DataType::Boolean,
+            _ if dates.is_some() => self.times.data_type(),
+            (None, Some(number)) => self.number_type(number, marks, options),
+            (None, None) => DataType::Utf8View,
+        };
+        let numbers = match number {
+            Some(number) if self.marked_number.is_some() => number.style,
+            Some(number) => NumberStyle { thousands: number.style.thousands, ..marks.style },
+            None => marks.style,
+        };
+        let dates = dates.unwrap_or_else(|| DateStyle::given(options.date_format.as_deref()));
+        Ok((data_type, Spelling { numbers, dates }))
+    }
+
+    fn number_reading(
+        &self,
+        name: &str,
+        marks: FileMarks,
+    ) -> Result<Option<NumberReading>, Error> {
+        match (self.numbers.as_slice(), &self.marked_number) {
+            ([point, _], Some((place, text)))
+                if (self.declared.is_some() || !point.has_codes) && !marks.settle(point.style) =>
+            {
+                let problem = format!(
+                    "{} in column {} may have a decimal mark or a thousands separator; set \
+                     OPTIONS (decimal '.') or OPTIONS (decimal ',')",
+                    shown(text),
+                    shown(name)
+                );
+                Err(Error::at(*place, problem))
+            }
+            ([point, comma], _) => Ok(Some(if marks.style.decimal == '.' { *point } else { *comma })),
+            (readings, _) => Ok(readings.first().copied()),
+        }
+    }
+
+    fn date_style(&self, name: &str) -> Result<Option<DateStyle>, Error> {
+        let (first, second) = match self.dates.as_slice() {
+            [first @ DateStyle::Usual(_), second, ..] => (first.pattern(), second.pattern()),
+            styles => return Ok(styles.first().cloned()),
+        };
+        let Some((place, text)) = &self.unclear_date else {
+            return Ok(None);
+        };
+        let problem = format!(
+            "{} in column {} may have the day or the month first; set OPTIONS (date_format \
+             '{first}') or OPTIONS (date_format '{second}')",
+            shown(text),
+            shown(name)
+        );
+        Err(Error::at(*place, problem))
+    }
+
+    fn number_type(&self, reading: NumberReading, marks: FileMarks, options: &Options) -> DataType {
+        // Telephone numbers and IP addresses are grouped too, but all to one width.
+        let is_grouped_code = options.thousands.is_none()
+            && !self.widths_differ
+            && match reading.style.thousands {
+                Some(' ') => true,
+                Some('.') => !marks.is_proven,
+                _ => false,
+            };
+        match reading {
+            NumberReading { has_codes: true, .. } => DataType::Utf8View,
+            NumberReading { has_fractions: false, .. } if is_grouped_code => DataType::Utf8View,
+            NumberReading { has_fractions: false, .. } => DataType::Int64,
+            NumberReading { overflows_float: false, .. } => DataType::Float64,
+            _ => DataType::Utf8View,
+        }
+    }
+
+    /// The decimal mark, if this column has numbers that only one mark can read.
+    fn proven_decimal(&self) -> Option<char> {
+        match self.numbers.as_slice() {
+            [only] if self.marked_number.is_some() && only.has_fractions && !only.has_codes => {
+                Some(only.style.decimal)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The number style of the columns whose own values do not show one.
+#[derive(Clone, Copy)]
+pub(crate) struct FileMarks {
+    style: NumberStyle,
+    is_proven: bool,
+}
+
+impl FileMarks {
+    pub(crate) fn new(columns: &[Evidence], delimiter: u8, options: &Options) -> Self {
+        let shows = |mark| columns.iter().any(|column| column.proven_decimal() == Some(mark));
+        let (point, comma) = (shows('.'), shows(','));
+        let proven = options.decimal.or((point != comma).then_some(if point { '.' } else { ',' }));
+        let style = NumberStyle {
+            decimal: proven.unwrap_or('.'),
+            thousands: options.thousands,
+            is_assumed: proven.is_none() && (delimiter != b',' || comma),
+        };
+        Self { style, is_proven: proven.is_some() }
+    }
+
+    /// Commas between fields make 1.234 a fraction, but say nothing about "1,234".
+    fn settle(&self, with_point: NumberStyle) -> bool {
+        self.is_proven || (!self.style.is_assumed && with_point.thousands.is_none())
+    }
+}
+
+impl NumberReading {
+    fn accept(&mut self, text: &str) -> bool {
+        let mut number = self.style.read(text);
+        if number.is_none() && self.style.thousands.is_none() {
+            self.style.thousands = thousands_mark(text, self.style.decimal);
+            number = self.style.read(text);
+        }
+        let Some(number) = number else { return false };
+        self.has_fractions |= !number.is_whole;
+        self.has_codes |= number.is_code() || number.overflows_integer();
+        self.overflows_float |= number.overflows_float();
+        true
+    }
+}
+
+impl Times {
+    fn data_type(&self) -> DataType {
+        let unit = if self.has_nanoseconds { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+        match (self.has_time, self.with_offset, self.without_offset) {
+            (_, true, true) => DataType::Utf8View,
+            (_, true, false) => DataType::Timestamp(unit, Some("+00:00".into())),
+            (true, false, _) => DataType::Timestamp(unit, None),
+            (false, false, _) => DataType::Date32,
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Single values: how they are spelled, what type they suggest, and their Arrow columns.
+
+mod cells;
+mod column;
+mod dates;
+mod evidence;
+mod numbers;
+
+pub(crate) use column::Column;
+pub(crate) use dates::DateStyle;
+pub(crate) use evidence::{Evidence, FileMarks};
+pub(crate) use numbers::{Number, NumberStyle};
+
+/// How one column writes its numbers and dates.
+#[derive(Clone, Debug)]
+pub(crate) struct Spelling {
+    pub(crate) numbers: NumberStyle,
+    pub(crate) dates: DateStyle,
+}
+
+fn boolean(text: &str) -> Option<bool> {
+    let is_true = text.eq_ignore_ascii_case("true");
+    (is_true || text.eq_ignore_ascii_case("false")).then_some(is_true)
+}
+
+/// `str::trim`, but quick where there is nothing to trim.
+#[inline]
+pub(crate) fn trimmed(text: &str) -> &str {
+    match text.as_bytes() {
+        [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() => text,
+        _ => text.trim(),
+    }
+}

@@ -1,0 +1,161 @@
+//! Encodings, separators, titles, quotes and rows.
+
+use arrow::datatypes::DataType::{Float64, Int64, Utf8};
+
+use crate::file::{WHOLE, csv, schema, utf16};
+
+const CLEAN: &str = "id,name,price\n1,Zoë €,1.5\n2,Bob,20.25\n";
+
+#[test]
+fn saved_forms_give_the_clean_result() {
+    let texts = [
+        CLEAN.to_owned(),
+        format!("\u{feff}{CLEAN}"),
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace('\n', "\r\r\n"),
+        CLEAN.trim_end().to_owned(),
+        CLEAN.replace('\n', "\n\n  \n"),
+        CLEAN.replace('\n', ",\n"),
+        CLEAN.replace("5\n", "5,\n"),
+        CLEAN.replace("price", "price,"),
+        CLEAN.replace(',', ", "),
+        CLEAN.replace(',', ", ").replace("Bob", "\"Bob\""),
+        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', "|"),
+        CLEAN.replace(',', ";").replace('.', ","),
+        CLEAN.replace("1.5", "\"1,5\"").replace("20.25", "\"20,25\""),
+        format!("\u{feff}sep=:\r\n{}", CLEAN.replace(',', ":")),
+        format!("Sales\n{CLEAN}"),
+        format!("\n# exported\nSales, March\n\n{CLEAN}"),
+        format!("Sales,,\nBy,Ann,\n,,\n{CLEAN}"),
+        format!("Sales, March\n{}", CLEAN.replace(',', ";").replace('.', ",")),
+    ];
+    let encoded = [
+        utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes),
+        utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes),
+        utf16(CLEAN, u16::to_le_bytes),
+        b"id,name,price\n1,Zo\xeb \x80,1.5\n2,Bob,20.25\n".to_vec(),
+    ];
+    for bytes in texts.map(String::into_bytes).into_iter().chain(encoded) {
+        let text = String::from_utf8_lossy(&bytes);
+        println!("{text:?}");
+        assert_eq!(csv(&bytes).columns(), "id Int64, name Utf8View, price Float64");
+        assert_eq!(csv(&bytes).rows(), ["1|Zoë €|1.5", "2|Bob|20.25"]);
+    }
+}
+
+#[test]
+fn an_unclear_layout_names_the_option() {
+    let two_separators = csv("a,b;c\n1,2;3\n");
+    two_separators.fails_with(&["line 1", "(delimiter ';')"]);
+    assert_eq!(two_separators.with("delimiter", ",").rows(), ["1|2;3"]);
+
+    let title = csv("People\nfirst,last\nAnn,Lee\n");
+    title.fails_with(&["line 1", "'People'", "(skip_rows '1')"]);
+    assert_eq!(title.with("skip_rows", "1").rows(), ["Ann|Lee"]);
+
+    csv("Sales, March\n\nname,count\nAnn,1\n").fails_with(&["(skip_rows '2')"]);
+}
+
+#[test]
+fn one_column_is_not_split_at_its_decimal_commas() {
+    assert_eq!(csv("price\n1,5\n2,25\n").rows(), ["1.5", "2.25"]);
+    assert_eq!(csv("name\nAnn\n\"\"\nBob\n").rows(), ["Ann", "NULL", "Bob"]);
+}
+
+#[test]
+fn other_encodings_are_asked_for() {
+    let cyrillic = csv(b"name\n\xcf\xf0\xe8\xe2\xe5\xf2\n");
+    cyrillic.fails_with(&["line 2", "0xCF", "encoding"]);
+    assert_eq!(cyrillic.with("encoding", "windows-1251").rows(), ["Привет"]);
+    csv(b"name\nZo\xc3\xab\nZo\xeb\n").fails_with(&["line 3", "encoding"]);
+    csv(b"PK\x03\x04....").fails_with(&["workbook"]);
+
+    let late = csv([b"name\n", "Annabelle\n".repeat(7000).as_bytes(), b"Zo\xeb\n"].concat());
+    late.barely_sampled().fails_with(&["line 7002", "0xEB", "encoding"]);
+}
+
+#[test]
+fn damaged_rows_are_errors_in_and_past_the_sample() {
+    let cases: [(&str, &[&str]); 5] = [
+        ("3\n", &["line 4", "1 field instead of 2", "truncated_rows"]),
+        ("3,x,y\n4,z\n5,z\n", &["line 4", "3 fields instead of 2"]),
+        ("3,\"x\n4,y\n", &["line 4", "ends inside a quote"]),
+        ("3,\"x\n4,\"y\"\n", &["line 4", "quote is not closed"]),
+        ("# note\n", &["line 4", "(comment '#')"]),
+    ];
+    for (rest, parts) in cases {
+        let file = csv(format!("a,b\n1,x\n2,y\n{rest}"));
+        file.fails_with(parts);
+        file.barely_sampled().fails_with(parts);
+    }
+    csv("id,name,note\n1,Ann,\n2,Lee, Bob,\n3,Eve,\n").fails_with(&["line 3"]);
+}
+
+#[test]
+fn datafusions_options_keep_their_meaning() {
+    let headerless = csv("1,x\n2,y\n").with("has_header", "false");
+    assert_eq!(headerless.columns(), "column_1 Int64, column_2 Utf8View");
+    assert_eq!(headerless.rows(), ["1|x", "2|y"]);
+    assert_eq!(csv("a:b\n1:2\n").with("delimiter", "58").rows(), ["1|2"]);
+    assert_eq!(csv("a,b\n'x,y',2\n").with("quote", "'").rows(), ["x,y|2"]);
+    assert_eq!(csv("a,b\n\"x\" y,2\n").with("quote", "none").rows(), ["\"x\" y|2"]);
+    assert_eq!(csv("a,b\n\"x\"\"\",2\n").rows(), ["x\"|2"]);
+    let escaped = csv("a,b\n\"x\\\"y\",2\n").with("escape", "\\").with("double_quote", "false");
+    assert_eq!(escaped.rows(), ["x\"y|2"]);
+    assert_eq!(csv("a,b~1,x\ny~").with("terminator", "~").rows(), ["1|x\ny"]);
+    assert_eq!(csv("#\"\na,b\n#x\n1,2\n#").with("comment", "#").rows(), ["1|2"]);
+    assert_eq!(csv("a,b\nNA,2\n1,\n").with("null_value", "NA").rows(), ["NULL|2", "1|NULL"]);
+    assert_eq!(csv("a,b\n-,x\n1,\n").with("null_regex", "^-$").rows(), ["NULL|x", "1|"]);
+    assert_eq!(csv("a,b\n1\n2,3\n").with("truncated_rows", "true").rows(), ["1|NULL", "2|3"]);
+    assert_eq!(csv("a\n1\n").with("schema_infer_max_rec", "0").columns(), "a Utf8View");
+    assert_eq!(csv("a\n1\nx\n").with("schema_infer_max_rec", "1").columns(), "a Int64");
+    assert_eq!(csv("a\n1\n").with("quote_style", "Always").rows(), ["1"]);
+}
+
+#[test]
+fn a_row_of_separators_is_a_row_of_nulls_unless_skipped() {
+    let file = csv("a,b\n1,2\n,\n");
+    assert_eq!(file.rows(), ["1|2", "NULL|NULL"]);
+    assert_eq!(file.with("skip_empty_rows", "true").rows(), ["1|2"]);
+}
+
+#[test]
+fn names_are_made_unique_and_empty_files_are_read() {
+    assert_eq!(csv(",a,a,a_2\n1,2,3,\n").columns(), "column_1 Int64, a Int64, a_3 Int64, a_2 Null");
+    assert_eq!(csv("").columns(), "");
+    assert!(csv("\u{feff}\r\n").rows().is_empty());
+    assert_eq!(csv("a;b").columns(), "a Null, b Null");
+}
+
+#[test]
+fn wanted_columns_are_matched_by_name_and_widened() {
+    let file = csv("a,b,c\n1,1.50,x\n");
+    let layout = file.survey().unwrap();
+    let wanted = schema(&[("b", Utf8), ("other", Int64), ("a", Float64)]);
+    assert_eq!(file.read(&layout, WHOLE, wanted).unwrap(), ["1.50|NULL|1.0"]);
+    assert_eq!(file.read(&layout, WHOLE, schema(&[])).unwrap().len(), 1);
+    file.declaring(&[("x", Utf8)]).fails_with(&["3 fields", "declares 1"]);
+}
+
+#[test]
+fn a_quoted_line_break_is_never_split() {
+    let file = csv("a,b\n1,x\n2,\"y\n3,z\"\n");
+    assert_eq!(file.rows(), ["1|x", "2|y\n3,z"]);
+    assert!(!file.survey().unwrap().can_split());
+
+    let late = file.barely_sampled();
+    let layout = late.survey().unwrap();
+    assert_eq!(late.rows(), file.rows());
+    let error = late.read(&layout, 0..12, layout.schema()).unwrap_err();
+    assert!(error.to_string().contains("newlines_in_values"));
+    assert!(!late.with("newlines_in_values", "true").survey().unwrap().can_split());
+}
+
+#[test]
+fn a_record_has_limits() {
+    let file = csv(["a\n1\n\"", &"x".repeat(65 << 20)].concat());
+    file.with("delimiter", ",").barely_sampled().fails_with(&["line 3", "64 MiB"]);
+    csv("a,".repeat(30_000)).with("delimiter", ",").fails_with(&["20000 fields"]);
+}

@@ -1,0 +1,8 @@
+//! The readers, through their public API.
+
+mod api;
+mod csv_layouts;
+mod csv_values;
+mod file;
+mod json;
+mod properties;
