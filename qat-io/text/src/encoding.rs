@@ -7,9 +7,18 @@ use crate::error::{Error, Place};
 pub(crate) const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 const OTHER_FORMATS: [(&[u8], &str); 7] = [
-    (b"\x1f\x8b", "compressed with gzip; set OPTIONS (compression 'gzip')"),
-    (b"\x28\xb5\x2f\xfd", "compressed with zstd; set OPTIONS (compression 'zstd')"),
-    (b"PK\x03\x04", "a zip archive or a workbook; unpack it, or save it as CSV"),
+    (
+        b"\x1f\x8b",
+        "compressed with gzip; set OPTIONS (compression 'gzip')",
+    ),
+    (
+        b"\x28\xb5\x2f\xfd",
+        "compressed with zstd; set OPTIONS (compression 'zstd')",
+    ),
+    (
+        b"PK\x03\x04",
+        "a zip archive or a workbook; unpack it, or save it as CSV",
+    ),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook; save it as CSV"),
     (b"PAR1\x15", "Parquet; read it with STORED AS PARQUET"),
     (b"\xff\xfe\0\0", "UTF-32; save it as UTF-8"),
@@ -56,7 +65,10 @@ pub fn decode_script(bytes: &[u8]) -> Result<String, Error> {
     if encoding == UTF_8 {
         return str::from_utf8(bytes).map(str::to_owned).map_err(|invalid| {
             let (valid, rest) = bytes.split_at(invalid.valid_up_to());
-            let problem = format!("byte 0x{:02X} is not UTF-8; save the script as UTF-8", rest[0]);
+            let problem = format!(
+                "byte 0x{:02X} is not UTF-8; save the script as UTF-8",
+                rest[0]
+            );
             Error::at(line_after(valid), problem)
         });
     }
@@ -66,7 +78,10 @@ pub fn decode_script(bytes: &[u8]) -> Result<String, Error> {
 }
 
 fn refuse_other_formats(head: &[u8]) -> Result<(), Error> {
-    match OTHER_FORMATS.iter().find(|(magic, _)| head.starts_with(magic)) {
+    match OTHER_FORMATS
+        .iter()
+        .find(|(magic, _)| head.starts_with(magic))
+    {
         Some((_, advice)) => Err(Error::new(format!("the file is {advice}"))),
         None => Ok(()),
     }
@@ -98,8 +113,16 @@ fn looks_western(head: &[u8]) -> bool {
     }
     let in_utf8: usize = head
         .utf8_chunks()
-        .map(|chunk| chunk.valid().bytes().filter(|byte| !byte.is_ascii()).count())
+        .map(|chunk| {
+            chunk
+                .valid()
+                .bytes()
+                .filter(|byte| !byte.is_ascii())
+                .count()
+        })
         .sum();
-    let has_unassigned = head.iter().any(|byte| matches!(byte, 0x81 | 0x8d | 0x8f | 0x90 | 0x9d));
+    let has_unassigned = head
+        .iter()
+        .any(|byte| matches!(byte, 0x81 | 0x8d | 0x8f | 0x90 | 0x9d));
     in_long_runs * 4 <= high && in_utf8 * 100 <= high && !has_unassigned
 }

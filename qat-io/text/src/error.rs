@@ -23,7 +23,10 @@ pub(crate) enum Place {
 
 impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), cause: None }
+        Self {
+            message: message.into(),
+            cause: None,
+        }
     }
 
     pub(crate) fn at(place: Place, problem: impl fmt::Display) -> Self {
@@ -35,7 +38,10 @@ impl Error {
 
     pub(crate) fn caused_by(cause: impl Into<Cause>) -> Self {
         let cause = cause.into();
-        Self { message: cause.to_string(), cause: Some(cause) }
+        Self {
+            message: cause.to_string(),
+            cause: Some(cause),
+        }
     }
 }
 
@@ -63,5 +69,10 @@ pub(crate) fn shown(value: &str) -> String {
             shown.push(character);
         }
     }
-    shown + if characters.next().is_some() { "...'" } else { "'" }
+    shown
+        + if characters.next().is_some() {
+            "...'"
+        } else {
+            "'"
+        }
 }

@@ -43,21 +43,38 @@ impl Layout {
         let is_whole_file = head.len() < options.head_bytes();
         let encoding = encoding::detect(&head, is_whole_file, options.encoding)?;
         let (head, _) = encoding.decode_without_bom_handling(&head);
-        let usual_break = if head.contains('\n') || !head.contains('\r') { b'\n' } else { b'\r' };
-        let script = Script { encoding, line_break: options.terminator.unwrap_or(usual_break) };
+        let usual_break = if head.contains('\n') || !head.contains('\r') {
+            b'\n'
+        } else {
+            b'\r'
+        };
+        let script = Script {
+            encoding,
+            line_break: options.terminator.unwrap_or(usual_break),
+        };
         let window = Window::new(stream, 0, script);
         let (schema, body) = match format {
             Format::Csv => {
                 let start = csv::detect(&head, is_whole_file, options, declared)?;
                 let table = csv::survey(window, start, options, declared).await?;
-                (Schema::new(table.fields.clone()), Body::Csv(Arc::new(table)))
+                (
+                    Schema::new(table.fields.clone()),
+                    Body::Csv(Arc::new(table)),
+                )
             }
             Format::Json => {
                 let table = json::survey(window, options, declared).await?;
-                (Schema::new(table.fields.clone()), Body::Json(Arc::new(table)))
+                (
+                    Schema::new(table.fields.clone()),
+                    Body::Json(Arc::new(table)),
+                )
             }
         };
-        Ok(Self { script, schema: Arc::new(schema), body })
+        Ok(Self {
+            script,
+            schema: Arc::new(schema),
+            body,
+        })
     }
 
     /// The declared columns, or else the file's: none for an empty file, and of type `Null`
@@ -89,7 +106,9 @@ impl Layout {
             return stream::empty().boxed();
         }
         let part = if self.can_split() { part } else { 0..u64::MAX };
-        let most_rows = batch_rows.min(MAX_BATCH_CELLS / wanted.fields().len().max(1)).max(1);
+        let most_rows = batch_rows
+            .min(MAX_BATCH_CELLS / wanted.fields().len().max(1))
+            .max(1);
         let layout = self.clone();
         stream::once(async move {
             let reader = layout.open(source.as_ref(), part, &wanted).await?;
@@ -116,7 +135,11 @@ impl Layout {
             Body::Json(_) => (0, [b'\n'; 2]),
         };
         // The byte before the part tells whether the part starts with a whole line.
-        let from = if part.start > data_start { part.start - 1 } else { 0 };
+        let from = if part.start > data_start {
+            part.start - 1
+        } else {
+            0
+        };
         let mut window = Window::new(source.bytes_from(from), from, self.script);
         if part.start > data_start {
             window.skip_partial_line(line_ends).await?;
@@ -124,7 +147,9 @@ impl Layout {
             window.skip_to(data_start).await?;
         }
         Ok(match &self.body {
-            Body::Csv(table) => Reader::Csv(Box::new(csv::Reader::new(table, window, part, wanted)?)),
+            Body::Csv(table) => {
+                Reader::Csv(Box::new(csv::Reader::new(table, window, part, wanted)?))
+            }
             Body::Json(table) => {
                 Reader::Json(Box::new(json::Reader::new(table, window, part, wanted)?))
             }
@@ -143,7 +168,11 @@ impl Reader {
         wanted: SchemaRef,
         most_rows: usize,
     ) -> Result<Option<RecordBatch>, Error> {
-        let mut size = BatchSize { rows: 0, bytes: 0, most_rows };
+        let mut size = BatchSize {
+            rows: 0,
+            bytes: 0,
+            most_rows,
+        };
         let columns = match self {
             Self::Csv(reader) => reader.next_columns(&mut size).await?,
             Self::Json(reader) => reader.next_columns(&mut size).await?,

@@ -11,7 +11,8 @@ const DEFAULT_SAMPLE_BYTES: u64 = 4 << 20;
 
 const CSV_OPTIONS: &str = "all_text, comment, date_format, decimal, delimiter, double_quote, \
     encoding, escape, has_header, newlines_in_values, null_regex, null_value, quote, sample_size, \
-    schema_infer_max_rec, skip_empty_rows, skip_rows, terminator, thousands, trim, truncated_rows";
+    schema_infer_max_rec, skip_empty_rows, skip_rows, skip_totals, terminator, thousands, trim, \
+    truncated_rows";
 const JSON_OPTIONS: &str =
     "all_text, date_format, encoding, newline_delimited, sample_size, schema_infer_max_rec";
 const CSV_WRITER_OPTIONS: &str = "compression_level, datetime_format, ignore_leading_whitespace, \
@@ -41,6 +42,7 @@ pub struct Options {
     pub(crate) truncated_rows: bool,
     pub(crate) skip_rows: Option<u64>,
     pub(crate) skip_empty_rows: bool,
+    pub(crate) skip_totals: Option<bool>,
     pub(crate) trim: Option<bool>,
     pub(crate) decimal: Option<char>,
     pub(crate) thousands: Option<char>,
@@ -61,11 +63,16 @@ impl Options {
             let is_in = |list: &str| list.split(", ").any(|entry| entry == name);
             if is_in(known) {
                 parsed.set(name, value).map_err(|expected| {
-                    Error::new(format!("option {name} takes {expected}, not {}", shown(value)))
+                    Error::new(format!(
+                        "option {name} takes {expected}, not {}",
+                        shown(value)
+                    ))
                 })?;
             } else if !is_in(ignored) {
                 let name = shown(name);
-                return Err(Error::new(format!("unknown option {name}; the options are {known}")));
+                return Err(Error::new(format!(
+                    "unknown option {name}; the options are {known}"
+                )));
             }
         }
         match (parsed.decimal, parsed.thousands) {
@@ -106,6 +113,7 @@ impl Options {
             "schema_infer_max_rec" => self.sample_records = Some(count(value)?),
             "skip_empty_rows" => self.skip_empty_rows = flag(value)?,
             "skip_rows" => self.skip_rows = Some(count(value)?),
+            "skip_totals" => self.skip_totals = Some(flag(value)?),
             "terminator" => self.terminator = Some(character(value)?),
             "thousands" => {
                 let expected = "a comma, a point, a space or an apostrophe";
@@ -149,7 +157,10 @@ impl Options {
 }
 
 fn flag(value: &str) -> Result<bool, &'static str> {
-    value.to_ascii_lowercase().parse().map_err(|_| "'true' or 'false'")
+    value
+        .to_ascii_lowercase()
+        .parse()
+        .map_err(|_| "'true' or 'false'")
 }
 
 fn count(value: &str) -> Result<u64, &'static str> {

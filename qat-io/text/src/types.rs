@@ -39,5 +39,9 @@ fn common_fields(a: &Fields, b: &Fields) -> Fields {
 }
 
 pub(crate) fn positions_by_name(fields: &Fields) -> HashMap<String, usize> {
-    fields.iter().enumerate().map(|(at, field)| (field.name().clone(), at)).collect()
+    fields
+        .iter()
+        .enumerate()
+        .map(|(at, field)| (field.name().clone(), at))
+        .collect()
 }

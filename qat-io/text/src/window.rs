@@ -151,10 +151,13 @@ impl Window {
 
     fn decode_piece(&mut self, is_last: bool) {
         let piece = &self.undecoded[..self.undecoded.len().min(PIECE_BYTES)];
-        let room = self.decoder.max_utf8_buffer_length_without_replacement(piece.len());
+        let room = self
+            .decoder
+            .max_utf8_buffer_length_without_replacement(piece.len());
         self.text.reserve(room.unwrap_or(PIECE_BYTES));
         let (result, read) =
-            self.decoder.decode_to_string_without_replacement(piece, &mut self.text, is_last);
+            self.decoder
+                .decode_to_string_without_replacement(piece, &mut self.text, is_last);
         match result {
             DecoderResult::Malformed(length, read_after) => {
                 let at = read.checked_sub(usize::from(length + read_after));
@@ -167,7 +170,9 @@ impl Window {
     }
 
     fn undecodable(&self, byte: Option<u8>) -> Error {
-        let what = byte.map_or("a character".to_owned(), |byte| format!("byte 0x{byte:02X}"));
+        let what = byte.map_or("a character".to_owned(), |byte| {
+            format!("byte 0x{byte:02X}")
+        });
         let problem = format!(
             "{what} is not {}; unless the file is damaged, name its encoding, as in OPTIONS \
              (encoding 'windows-1252')",

@@ -52,9 +52,12 @@ pub(crate) fn detect(
         ended = format!("{head}{}", char::from(line_ends(options)[0]));
         head = &ended;
     }
-    let mut offset = skip_lines(head, options.skip_rows.unwrap_or(0), options).ok_or_else(|| {
-        Error::new("option skip_rows skips more lines than the sample has; give a smaller number")
-    })?;
+    let mut offset =
+        skip_lines(head, options.skip_rows.unwrap_or(0), options).ok_or_else(|| {
+            Error::new(
+                "option skip_rows skips more lines than the sample has; give a smaller number",
+            )
+        })?;
     let mut given = options.delimiter;
     // Excel's way to name the separator.
     let content = head[offset..].trim_start_matches(BYTE_ORDER_MARK);
@@ -62,7 +65,8 @@ pub(crate) fn detect(
         given = given.or(Some(*named));
         offset = head.len() - content.len() + "sep=;\n".len();
     }
-    let may_have_title = options.skip_rows.is_none() && !options.headerless && !options.truncated_rows;
+    let may_have_title =
+        options.skip_rows.is_none() && !options.headerless && !options.truncated_rows;
     let probe = match given {
         Some(delimiter) => Probe::new(head, offset, delimiter, options),
         None => best_probe(head, offset, may_have_title, options, declared)?,
@@ -70,7 +74,10 @@ pub(crate) fn detect(
     if may_have_title && let Some(header) = probe.header(head)? {
         offset = header.offset;
     }
-    Ok(Start { delimiter: probe.delimiter, offset: offset as u64 })
+    Ok(Start {
+        delimiter: probe.delimiter,
+        offset: offset as u64,
+    })
 }
 
 fn skip_lines(head: &str, lines: u64, options: &Options) -> Option<usize> {
@@ -106,7 +113,11 @@ fn best_probe(
     let rank = |probe: &Probe| {
         let splits_first = probe.rows.first().is_some_and(|row| row.len > 1);
         let splits_rows = probe.usual_len > 1 && (may_have_title || splits_first);
-        (splits_rows.then(|| probe.regularity()), splits_first, declared_len == Some(probe.usual_len))
+        (
+            splits_rows.then(|| probe.regularity()),
+            splits_first,
+            declared_len == Some(probe.usual_len),
+        )
     };
     probes.sort_by_key(|probe| Reverse(rank(probe)));
     let [best, second, ..] = probes;
@@ -142,23 +153,49 @@ impl Probe {
                     continue;
                 }
                 Line::Record(record) => {
-                    let fields = record.fields().take(PROBED_FIELDS).map(|field| field.trim().to_owned());
-                    (record.raw.len(), record.len(), record.extent(), fields.collect())
+                    let fields = record
+                        .fields()
+                        .take(PROBED_FIELDS)
+                        .map(|field| field.trim().to_owned());
+                    (
+                        record.raw.len(),
+                        record.len(),
+                        record.extent(),
+                        fields.collect(),
+                    )
                 }
-                Line::Malformed(_) => (splitter.line_length(text).unwrap_or(text.len()), 0, 0, Vec::new()),
+                Line::Malformed(_) => (
+                    splitter.line_length(text).unwrap_or(text.len()),
+                    0,
+                    0,
+                    Vec::new(),
+                ),
             };
             // The line feed of a CRLF is the one thing between rows that touch.
             let follows_blank = !rows.is_empty()
                 && !matches!(&head.as_bytes()[content_end - 1..offset], [_] | b"\r\n");
-            rows.push(Row { offset, follows_blank, len, extent, fields });
+            rows.push(Row {
+                offset,
+                follows_blank,
+                len,
+                extent,
+                fields,
+            });
             offset += length;
             content_end = offset;
         }
         // Titles are at the top, so the lower half shows the table.
         let lower = &rows[rows.len() / 2..];
         let count = |len: usize| lower.iter().filter(|row| row.len == len).count();
-        let usual_len = lower.iter().map(|row| row.len).max_by_key(|&len| (count(len), len));
-        Self { delimiter, usual_len: usual_len.unwrap_or(0), rows }
+        let usual_len = lower
+            .iter()
+            .map(|row| row.len)
+            .max_by_key(|&len| (count(len), len));
+        Self {
+            delimiter,
+            usual_len: usual_len.unwrap_or(0),
+            rows,
+        }
     }
 
     /// The thousandths of rows with the usual length: from the first of them on, and of all.
@@ -170,11 +207,19 @@ impl Probe {
     }
 
     fn is_one_column_of_decimal_commas(&self) -> bool {
-        let style = NumberStyle { decimal: ',', thousands: Some('.'), is_assumed: false };
-        let [header, rows @ ..] = self.rows.as_slice() else { return false };
+        let style = NumberStyle {
+            decimal: ',',
+            thousands: Some('.'),
+            is_assumed: false,
+        };
+        let [header, rows @ ..] = self.rows.as_slice() else {
+            return false;
+        };
         header.len == 1
             && rows.iter().any(|row| row.len == 2)
-            && rows.iter().all(|row| style.read(&row.fields.join(",")).is_some())
+            && rows
+                .iter()
+                .all(|row| style.read(&row.fields.join(",")).is_some())
     }
 
     /// The header, if a title stands above it.
@@ -182,19 +227,39 @@ impl Probe {
         let regular = self.rows.iter().filter(|row| row.len == self.usual_len);
         let widest = regular.map(|row| row.extent).max().unwrap_or(0);
         // Spreadsheets fill a title's row up with separators.
-        let is_title = |row: &Row| row.extent < widest && (row.len < self.usual_len || row.extent <= 2);
-        let Some(at) = self.rows.iter().position(|row| !is_title(row)).filter(|_| widest > 1) else {
+        let is_title =
+            |row: &Row| row.extent < widest && (row.len < self.usual_len || row.extent <= 2);
+        let Some(at) = self
+            .rows
+            .iter()
+            .position(|row| !is_title(row))
+            .filter(|_| widest > 1)
+        else {
             return Ok(None);
         };
         let row = &self.rows[at];
-        let starts_with_name = row.fields.first().is_some_and(|field| !Evidence::is_typed(field));
-        let is_header = at > 0 && (self.heads_typed_column(at) || (row.follows_blank && starts_with_name));
+        let starts_with_name = row
+            .fields
+            .first()
+            .is_some_and(|field| !Evidence::is_typed(field));
+        let is_header =
+            at > 0 && (self.heads_typed_column(at) || (row.follows_blank && starts_with_name));
         let chosen = if is_header { at } else { 0 };
         let mut later = chosen + 1..self.rows.len().min(LONGEST_TITLE);
         let rival = if at > 0 && !is_header && self.rows[0].extent == 1 {
             Some(at)
         } else {
-            later.find(|&at| self.rows[at].follows_blank && self.rows[at].extent == widest && self.heads_typed_column(at))
+            // Merged cells above a header leave gaps in their row.
+            let has_gaps = self.rows[chosen]
+                .fields
+                .iter()
+                .take(widest)
+                .skip(1)
+                .any(String::is_empty);
+            later.find(|&at| {
+                let stands_apart = self.rows[at].follows_blank || (has_gaps && at == chosen + 1);
+                stands_apart && self.rows[at].extent == widest && self.heads_typed_column(at)
+            })
         };
         let Some(rival) = rival else {
             return Ok(is_header.then_some(row));
@@ -215,7 +280,9 @@ impl Probe {
     fn heads_typed_column(&self, at: usize) -> bool {
         let names = &self.rows[at].fields;
         let is_typed_below = |column: usize| {
-            let below = self.rows[at + 1..].iter().filter_map(|row| row.fields.get(column));
+            let below = self.rows[at + 1..]
+                .iter()
+                .filter_map(|row| row.fields.get(column));
             let mut values = below.filter(|field| !field.is_empty()).peekable();
             values.peek().is_some() && values.all(|field| Evidence::is_typed(field))
         };

@@ -46,7 +46,9 @@ impl<'a> Record<'a> {
     /// Empty beyond the last field.
     #[inline]
     pub(super) fn field(&self, at: usize) -> &'a str {
-        let Some(&end) = self.ends.get(at) else { return "" };
+        let Some(&end) = self.ends.get(at) else {
+            return "";
+        };
         let start = at.checked_sub(1).map_or(0, |before| self.ends[before]);
         self.unquoted.get(start..end).unwrap_or_default()
     }
@@ -57,12 +59,18 @@ impl<'a> Record<'a> {
 
     /// The count of fields up to the last one with a value.
     pub(super) fn extent(&self) -> usize {
-        (0..self.len()).rfind(|&at| !trimmed(self.field(at)).is_empty()).map_or(0, |at| at + 1)
+        (0..self.len())
+            .rfind(|&at| !trimmed(self.field(at)).is_empty())
+            .map_or(0, |at| at + 1)
     }
 
     /// Whether a space follows every separator.
     pub(super) fn is_padded(&self) -> bool {
-        self.extent() > 1 && self.fields().skip(1).all(|field| field.is_empty() || field.starts_with(' '))
+        self.extent() > 1
+            && self
+                .fields()
+                .skip(1)
+                .all(|field| field.is_empty() || field.starts_with(' '))
     }
 }
 
@@ -98,12 +106,18 @@ impl Splitter {
         // Files that were joined have a mark in the middle too.
         let content = text.trim_start_matches(BYTE_ORDER_MARK);
         let is_space = |byte: &u8| {
-            matches!(byte, b' ' | b'\t' | 0x1a) && *byte != self.delimiter && !self.line_ends.contains(byte)
+            matches!(byte, b' ' | b'\t' | 0x1a)
+                && *byte != self.delimiter
+                && !self.line_ends.contains(byte)
         };
         match content.bytes().find(|byte| !is_space(byte)) {
             None => return Line::Incomplete,
-            Some(first) if self.line_ends.contains(&first) || content.bytes().next() == self.comment => {
-                return self.line_length(text).map_or(Line::Incomplete, Line::Ignored);
+            Some(first)
+                if self.line_ends.contains(&first) || content.bytes().next() == self.comment =>
+            {
+                return self
+                    .line_length(text)
+                    .map_or(Line::Incomplete, Line::Ignored);
             }
             Some(_) => {}
         }
@@ -114,9 +128,16 @@ impl Splitter {
             if input.is_empty() {
                 return Line::Incomplete;
             }
-            let (result, more_read, more_written, more_fields) =
-                self.reader.read_record(input, &mut self.unquoted[written..], &mut self.ends[fields..]);
-            (read, written, fields) = (read + more_read, written + more_written, fields + more_fields);
+            let (result, more_read, more_written, more_fields) = self.reader.read_record(
+                input,
+                &mut self.unquoted[written..],
+                &mut self.ends[fields..],
+            );
+            (read, written, fields) = (
+                read + more_read,
+                written + more_written,
+                fields + more_fields,
+            );
             match result {
                 _ if fields > MAX_COLUMNS => {
                     return Line::Malformed(format!(
@@ -128,7 +149,10 @@ impl Splitter {
                 _ => return Line::Incomplete,
             }
         }
-        let (Some(line), Ok(unquoted)) = (content.get(..read), str::from_utf8(&self.unquoted[..written])) else {
+        let (Some(line), Ok(unquoted)) = (
+            content.get(..read),
+            str::from_utf8(&self.unquoted[..written]),
+        ) else {
             return Line::Malformed("the row is not text".to_owned());
         };
         let has_quotes = read != written + fields;
@@ -157,10 +181,14 @@ impl Splitter {
             if line.first() == Some(&quote) {
                 line = &line[1..];
                 loop {
-                    let Some(at) = memchr::memchr2(quote, escape, line) else { return false };
-                    let escapes_next =
-                        line[at] != quote || (self.double_quote && line.get(at + 1) == Some(&quote));
-                    line = line.get(at + 1 + usize::from(escapes_next)..).unwrap_or_default();
+                    let Some(at) = memchr::memchr2(quote, escape, line) else {
+                        return false;
+                    };
+                    let escapes_next = line[at] != quote
+                        || (self.double_quote && line.get(at + 1) == Some(&quote));
+                    line = line
+                        .get(at + 1 + usize::from(escapes_next)..)
+                        .unwrap_or_default();
                     if !escapes_next {
                         break;
                     }
@@ -184,8 +212,13 @@ pub(super) fn unpadded(field: &str, quote: Option<u8>) -> std::borrow::Cow<'_, s
     let Some(quote) = quote.map(char::from).filter(|_| field.starts_with(' ')) else {
         return text.into();
     };
-    match text.strip_prefix(quote).and_then(|text| text.strip_suffix(quote)) {
-        Some(inner) => inner.replace(&String::from_iter([quote; 2]), &quote.to_string()).into(),
+    match text
+        .strip_prefix(quote)
+        .and_then(|text| text.strip_suffix(quote))
+    {
+        Some(inner) => inner
+            .replace(&String::from_iter([quote; 2]), &quote.to_string())
+            .into(),
         None => text.into(),
     }
 }

@@ -14,5 +14,7 @@ use crate::Options;
 
 /// The bytes that end a record.
 fn line_ends(options: &Options) -> [u8; 2] {
-    options.terminator.map_or([b'\n', b'\r'], |terminator| [terminator; 2])
+    options
+        .terminator
+        .map_or([b'\n', b'\r'], |terminator| [terminator; 2])
 }

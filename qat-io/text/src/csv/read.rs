@@ -31,7 +31,10 @@ impl Reader {
         wanted: &Schema,
     ) -> Result<Self, Error> {
         let positions = positions_by_name(&table.fields);
-        let unused = Spelling { numbers: NumberStyle::POINT, dates: DateStyle::Iso };
+        let unused = Spelling {
+            numbers: NumberStyle::POINT,
+            dates: DateStyle::Iso,
+        };
         let columns = wanted.fields().iter().map(|field| {
             let at = positions.get(field.name()).copied();
             let spelling = at.map_or(&unused, |at| &table.spellings[at]).clone();
@@ -45,7 +48,10 @@ impl Reader {
         })
     }
 
-    pub(crate) async fn next_columns(&mut self, size: &mut BatchSize) -> Result<Vec<ArrayRef>, Error> {
+    pub(crate) async fn next_columns(
+        &mut self,
+        size: &mut BatchSize,
+    ) -> Result<Vec<ArrayRef>, Error> {
         let rows = &self.table.rows;
         let push = |record: &Record, _| {
             // The next part may have started inside this record.
@@ -68,6 +74,9 @@ impl Reader {
             Ok(size.add(record.raw.len()))
         };
         self.records.each(push).await?;
-        self.columns.iter_mut().map(|(_, column)| column.finish()).collect()
+        self.columns
+            .iter_mut()
+            .map(|(_, column)| column.finish())
+            .collect()
     }
 }

@@ -18,7 +18,12 @@ pub(super) struct Records {
 impl Records {
     pub(super) fn new(window: Window, end: u64, delimiter: u8, options: &Options) -> Self {
         let splitter = Splitter::new(delimiter, options);
-        Self { window, splitter, end, terminator: Some(line_ends(options)[0]) }
+        Self {
+            window,
+            splitter,
+            end,
+            terminator: Some(line_ends(options)[0]),
+        }
     }
 
     /// Visits records until `visit` returns false or they end.
@@ -30,7 +35,8 @@ impl Records {
             let place = self.window.place();
             match self.splitter.first_line(self.window.text()) {
                 Line::Record(record) => {
-                    let wants_more = visit(&record, place).map_err(|problem| located(place, problem))?;
+                    let wants_more =
+                        visit(&record, place).map_err(|problem| located(place, problem))?;
                     let length = record.raw.len();
                     self.window.advance(length);
                     if !wants_more {

@@ -14,6 +14,8 @@ use crate::error::{Error, Place, Problem, shown};
 use crate::values::{Evidence, FileMarks, Spelling, trimmed};
 use crate::window::Window;
 
+const TOTAL_LABELS: [&str; 4] = ["total", "totals", "subtotal", "grand total"];
+
 #[derive(Debug)]
 pub(crate) struct Table {
     pub(crate) fields: Fields,
@@ -43,9 +45,12 @@ impl Table {
 }
 
 impl Rows {
-    /// Whether the record is a row, and not a blank line written with separators.
+    /// Whether the record is a row, and not a total or an empty row to skip.
     #[inline]
     pub(super) fn admit(&self, record: &Record) -> Result<bool, Problem> {
+        if self.options.skip_totals == Some(true) && is_total(record) {
+            return Ok(false);
+        }
         let len = record.len();
         if len == self.len && len == self.columns && !self.options.skip_empty_rows {
             return Ok(true);
@@ -67,7 +72,11 @@ impl Rows {
         } else {
             "quote values that hold the separator, or set option delimiter or skip_rows"
         };
-        let expected = if record.len() == self.len { self.columns } else { self.len };
+        let expected = if record.len() == self.len {
+            self.columns
+        } else {
+            self.len
+        };
         let (row, len) = (shown(record.raw.trim_end()), record.len());
         let fields = if len == 1 { "field" } else { "fields" };
         format!("the row {row} has {len} {fields} instead of {expected}; {fix}")
@@ -77,7 +86,11 @@ impl Rows {
     #[inline]
     pub(super) fn value<'a>(&self, record: &Record<'a>, at: usize) -> Option<Cow<'a, str>> {
         let field = record.field(at);
-        let text = if self.trims { unpadded(field, self.options.quote()) } else { field.into() };
+        let text = if self.trims {
+            unpadded(field, self.options.quote())
+        } else {
+            field.into()
+        };
         (at < record.len() && !self.options.is_null(&text)).then_some(text)
     }
 
@@ -87,7 +100,8 @@ impl Rows {
         if has_all_columns && (first.len() > self.len || !self.options.truncated_rows) {
             self.len = first.len();
         }
-        self.trims = self.options.trim.unwrap_or(is_header_padded && first.is_padded());
+        let has_space = first.fields().any(|field| field.starts_with(' '));
+        self.trims = self.options.trim.unwrap_or(is_header_padded && has_space);
     }
 }
 
@@ -99,21 +113,40 @@ pub(crate) async fn survey(
 ) -> Result<Table, Error> {
     window.skip_to(start.offset).await?;
     let mut records = Records::new(window, u64::MAX, start.delimiter, options);
-    let header = if options.headerless { None } else { read_header(&mut records, options).await? };
+    let header = if options.headerless {
+        None
+    } else {
+        read_header(&mut records, options).await?
+    };
     let data_start = records.window.offset();
     let mut names = match (declared, &header) {
-        (Some(schema), _) => schema.fields().iter().map(|field| field.name().clone()).collect(),
+        (Some(schema), _) => schema
+            .fields()
+            .iter()
+            .map(|field| field.name().clone())
+            .collect(),
         (None, Some(header)) => header.names.clone(),
         (None, None) => Vec::new(),
     };
-    let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-    let evidence_for = |at: usize| Evidence::new(options, declared.map(|schema| schema.field(at).data_type()));
+    let named = names
+        .iter()
+        .rposition(|name| !name.is_empty())
+        .map_or(0, |last| last + 1);
+    let evidence_for =
+        |at: usize| Evidence::new(options, declared.map(|schema| schema.field(at).data_type()));
     let mut evidence: Vec<_> = (0..names.len()).map(evidence_for).collect();
     let (columns, len) = (names.len(), names.len());
     let trims = options.trim.unwrap_or(false);
-    let mut rows = Rows { options: options.clone(), delimiter: start.delimiter, columns, len, trims };
+    let mut rows = Rows {
+        options: options.clone(),
+        delimiter: start.delimiter,
+        columns,
+        len,
+        trims,
+    };
     let mut spans_lines = options.multiline_records;
     let (mut bytes, mut count, mut has_learnt) = (0, 0, false);
+    let mut final_total = None;
     let sample = |record: &Record, place: Place| {
         if names.is_empty() && declared.is_none() {
             names.resize(record.len(), String::new());
@@ -122,7 +155,11 @@ pub(crate) async fn survey(
         }
         if !has_learnt && record.extent() > 0 {
             has_learnt = true;
-            rows.learn(record, named, header.as_ref().is_some_and(|header| header.is_padded));
+            rows.learn(
+                record,
+                named,
+                header.as_ref().is_some_and(|header| header.is_padded),
+            );
             if declared.is_some() && record.len() > rows.len {
                 return Err(format!(
                     "the row {} has {} fields but the table declares {columns}; declare every \
@@ -142,12 +179,27 @@ pub(crate) async fn survey(
             }
         }
         (bytes, count) = (bytes + record.raw.len() as u64, count + 1);
-        Ok(!options.sample_is_full(bytes, count))
+        let wants_more = !options.sample_is_full(bytes, count);
+        if record.extent() > 0 {
+            final_total = (wants_more && count > 1 && is_total(record))
+                .then(|| (place, shown(record.raw.trim_end())));
+        }
+        Ok(wants_more)
     };
     records.each(sample).await?;
+    if let (Some((place, row)), None) = (final_total, options.skip_totals) {
+        let problem = format!(
+            "the last row {row} may be a total, which sums would count twice; set OPTIONS \
+             (skip_totals 'true') or OPTIONS (skip_totals 'false')"
+        );
+        return Err(Error::at(place, problem));
+    }
 
     // A separator at the end of each line makes no column.
-    while header.is_some() && names.len() > named && evidence.last().is_some_and(|last| !last.has_values()) {
+    while header.is_some()
+        && names.len() > named
+        && evidence.last().is_some_and(|last| !last.has_values())
+    {
         names.pop();
         evidence.pop();
     }
@@ -169,6 +221,14 @@ pub(crate) async fn survey(
     })
 }
 
+fn is_total(record: &Record) -> bool {
+    let label = trimmed(record.field(0)).trim_end_matches(':');
+    record.len() > 1
+        && TOTAL_LABELS
+            .iter()
+            .any(|total| label.eq_ignore_ascii_case(total))
+}
+
 struct Header {
     names: Vec<String>,
     is_padded: bool,
@@ -179,8 +239,13 @@ async fn read_header(records: &mut Records, options: &Options) -> Result<Option<
     let take = |record: &Record, _| {
         // A lone "" is the header of a column without a name.
         if record.extent() > 0 || record.len() == 1 {
-            let names = record.fields().map(|name| unpadded(name, options.quote()).into_owned());
-            header = Some(Header { names: names.collect(), is_padded: record.is_padded() });
+            let names = record
+                .fields()
+                .map(|name| unpadded(name, options.quote()).into_owned());
+            header = Some(Header {
+                names: names.collect(),
+                is_padded: record.is_padded(),
+            });
         }
         Ok(header.is_none())
     };
@@ -194,7 +259,11 @@ fn unique(names: Vec<String>) -> Vec<String> {
     let mut uses: HashMap<String, usize> = HashMap::new();
     let name_of = |(at, name): (usize, String)| {
         let is_missing = name.is_empty();
-        let base = if is_missing { format!("column_{}", at + 1) } else { name };
+        let base = if is_missing {
+            format!("column_{}", at + 1)
+        } else {
+            name
+        };
         if is_missing && taken.insert(base.clone()) {
             return base;
         }

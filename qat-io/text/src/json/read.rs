@@ -20,15 +20,26 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    pub(crate) fn new(table: &Table, window: Window, part: Range<u64>, wanted: &Schema) -> Result<Self, Error> {
+    pub(crate) fn new(
+        table: &Table,
+        window: Window,
+        part: Range<u64>,
+        wanted: &Schema,
+    ) -> Result<Self, Error> {
         let mut columns = Members::new(wanted.fields(), table)?;
         for field in &table.fields {
             columns.add_key(field.name(), None);
         }
-        Ok(Self { records: Records::new(window, part.end, part != (0..u64::MAX)), columns })
+        Ok(Self {
+            records: Records::new(window, part.end, part != (0..u64::MAX)),
+            columns,
+        })
     }
 
-    pub(crate) async fn next_columns(&mut self, size: &mut BatchSize) -> Result<Vec<ArrayRef>, Error> {
+    pub(crate) async fn next_columns(
+        &mut self,
+        size: &mut BatchSize,
+    ) -> Result<Vec<ArrayRef>, Error> {
         let push = |object: Value| {
             self.columns.push(object)?;
             Ok(size.add(object.raw().len()))
@@ -61,7 +72,10 @@ struct Key {
 impl Members {
     pub(super) fn new(fields: &Fields, table: &Table) -> Result<Self, Error> {
         let mut members = Self {
-            nodes: fields.iter().map(|field| Node::new(field, table)).collect::<Result<_, _>>()?,
+            nodes: fields
+                .iter()
+                .map(|field| Node::new(field, table))
+                .collect::<Result<_, _>>()?,
             filled_by: vec![0; fields.len()],
             objects: 0,
             keys: Vec::new(),
@@ -78,7 +92,11 @@ impl Members {
     fn add_key(&mut self, name: &str, node: Option<usize>) {
         if !self.positions.contains_key(name) {
             self.positions.insert(name.to_owned(), self.keys.len());
-            self.keys.push(Key { name: name.to_owned(), node, next: 0 });
+            self.keys.push(Key {
+                name: name.to_owned(),
+                node,
+                next: 0,
+            });
         }
     }
 
@@ -89,7 +107,9 @@ impl Members {
             return Some(expected);
         }
         let found = *self.positions.get(name)?;
-        *previous.map_or(&mut self.first_key, |previous| &mut self.keys[previous].next) = found;
+        *previous.map_or(&mut self.first_key, |previous| {
+            &mut self.keys[previous].next
+        }) = found;
         Some(found)
     }
 
@@ -109,14 +129,21 @@ impl Members {
                 continue;
             };
             previous = Some(key);
-            let Some(node) = self.keys[key].node else { continue };
+            let Some(node) = self.keys[key].node else {
+                continue;
+            };
             if std::mem::replace(&mut self.filled_by[node], self.objects) == self.objects {
-                return Err(format!("the object has the key {} twice; remove one", shown(&name)));
+                return Err(format!(
+                    "the object has the key {} twice; remove one",
+                    shown(&name)
+                ));
             }
             self.nodes[node].push(value)?;
         }
         let nodes = self.nodes.iter_mut().zip(&self.filled_by);
-        nodes.filter(|(_, by)| **by != self.objects).try_for_each(|(node, _)| node.push_null())
+        nodes
+            .filter(|(_, by)| **by != self.objects)
+            .try_for_each(|(node, _)| node.push_null())
     }
 
     pub(super) fn pad(&mut self) {
@@ -127,4 +154,3 @@ impl Members {
         self.nodes.iter_mut().map(Node::finish).collect()
     }
 }
-

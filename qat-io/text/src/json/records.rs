@@ -52,7 +52,10 @@ impl Records {
                 } else if self.after == After::NoArray {
                     break;
                 }
-                return Err(self.error(0, "the file ends before its array's ']'; it may be cut off".into()));
+                return Err(self.error(
+                    0,
+                    "the file ends before its array's ']'; it may be cut off".into(),
+                ));
             };
             self.is_at_line_start = first == b'\n';
             if first != b'{' || self.after == After::Item {
@@ -68,7 +71,8 @@ impl Records {
                             return Err(self.not_line_delimited());
                         }
                     }
-                    let wants_more = visit(object).map_err(|problem| Error::at(self.window.place(), problem))?;
+                    let wants_more =
+                        visit(object).map_err(|problem| Error::at(self.window.place(), problem))?;
                     self.window.advance(length);
                     if self.after != After::NoArray {
                         self.after = After::Item;
@@ -83,7 +87,8 @@ impl Records {
                         continue;
                     }
                     let object = shown(self.window.text().trim_end());
-                    let problem = format!("the file ends inside the object {object}; it may be cut off");
+                    let problem =
+                        format!("the file ends inside the object {object}; it may be cut off");
                     return Err(self.error(0, problem));
                 }
             }

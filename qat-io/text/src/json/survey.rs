@@ -26,7 +26,10 @@ pub(crate) async fn survey(
 ) -> Result<Table, Error> {
     let mut records = Records::new(window, u64::MAX, false);
     let mut columns = Members::default();
-    let mut survey = Survey { keys: 0, all_text: options.all_text };
+    let mut survey = Survey {
+        keys: 0,
+        all_text: options.all_text,
+    };
     let (mut bytes, mut count) = (0, 0);
     let sample = |object: Value| {
         if declared.is_none() {
@@ -48,7 +51,10 @@ pub(crate) async fn survey(
 enum Shape {
     Null,
     Boolean,
-    Number { has_fractions: bool, overflows_float: bool },
+    Number {
+        has_fractions: bool,
+        overflows_float: bool,
+    },
     Text,
     List(Box<Shape>),
     Object(Members),
@@ -88,8 +94,17 @@ impl Survey {
                 shown(key)
             ));
         }
-        members.positions.insert(key.to_owned(), members.shapes.len());
-        members.shapes.push((key.to_owned(), if self.all_text { Shape::Text } else { Shape::Null }));
+        members
+            .positions
+            .insert(key.to_owned(), members.shapes.len());
+        members.shapes.push((
+            key.to_owned(),
+            if self.all_text {
+                Shape::Text
+            } else {
+                Shape::Null
+            },
+        ));
         Ok(members.shapes.len() - 1)
     }
 
@@ -98,7 +113,10 @@ impl Survey {
             *shape = match value.kind() {
                 Kind::Null => Shape::Null,
                 Kind::Boolean => Shape::Boolean,
-                Kind::Number => Shape::Number { has_fractions: false, overflows_float: false },
+                Kind::Number => Shape::Number {
+                    has_fractions: false,
+                    overflows_float: false,
+                },
                 Kind::String => Shape::Text,
                 Kind::Array => Shape::List(Box::new(Shape::Null)),
                 Kind::Object => Shape::Object(Members::default()),
@@ -106,15 +124,19 @@ impl Survey {
         }
         match (&mut *shape, value.kind()) {
             (_, Kind::Null) | (Shape::Boolean, Kind::Boolean) => {}
-            (Shape::Number { has_fractions, overflows_float }, Kind::Number) => {
-                match NumberStyle::POINT.read(value.raw()) {
-                    Some(number) if !number.overflows_integer() => {
-                        *has_fractions |= !number.is_whole;
-                        *overflows_float |= number.overflows_float();
-                    }
-                    _ => *shape = Shape::Text,
+            (
+                Shape::Number {
+                    has_fractions,
+                    overflows_float,
+                },
+                Kind::Number,
+            ) => match NumberStyle::POINT.read(value.raw()) {
+                Some(number) if !number.overflows_integer() => {
+                    *has_fractions |= !number.is_whole;
+                    *overflows_float |= number.overflows_float();
                 }
-            }
+                _ => *shape = Shape::Text,
+            },
             (Shape::List(items), Kind::Array) => {
                 value.items().try_for_each(|item| self.add(items, item))?;
             }
@@ -127,7 +149,10 @@ impl Survey {
 
 impl Members {
     fn fields(&self) -> Fields {
-        self.shapes.iter().map(|(name, shape)| Field::new(name, shape.data_type(), true)).collect()
+        self.shapes
+            .iter()
+            .map(|(name, shape)| Field::new(name, shape.data_type(), true))
+            .collect()
     }
 }
 
@@ -136,8 +161,14 @@ impl Shape {
         match self {
             Self::Null => DataType::Null,
             Self::Boolean => DataType::Boolean,
-            Self::Number { has_fractions: false, .. } => DataType::Int64,
-            Self::Number { overflows_float: false, .. } => DataType::Float64,
+            Self::Number {
+                has_fractions: false,
+                ..
+            } => DataType::Int64,
+            Self::Number {
+                overflows_float: false,
+                ..
+            } => DataType::Float64,
             Self::Number { .. } | Self::Text => DataType::Utf8View,
             Self::List(items) => DataType::new_list(items.data_type(), true),
             Self::Object(members) => DataType::Struct(members.fields()),

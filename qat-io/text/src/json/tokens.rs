@@ -43,7 +43,12 @@ pub(super) enum Fault {
 /// Fills `tokens` from the value that `text` starts with.
 pub(super) fn tokenize<'a>(text: &'a str, tokens: &'a mut Vec<Token>) -> Result<Value<'a>, Fault> {
     tokens.clear();
-    Tokenizer { text, at: 0, tokens }.value(0)?;
+    Tokenizer {
+        text,
+        at: 0,
+        tokens,
+    }
+    .value(0)?;
     Ok(Value { text, tokens })
 }
 
@@ -76,14 +81,24 @@ impl Tokenizer<'_> {
             _ => Kind::Number,
         };
         let (index, start) = (self.tokens.len(), self.at as u32);
-        self.tokens.push(Token { kind, start, end: start, size: 1 });
+        self.tokens.push(Token {
+            kind,
+            start,
+            end: start,
+            size: 1,
+        });
         match kind {
             Kind::Object => self.members(b'}', depth + 1)?,
             Kind::Array => self.members(b']', depth + 1)?,
             _ => self.scalar()?,
         }
         let size = (self.tokens.len() - index) as u32;
-        self.tokens[index] = Token { kind, start, end: self.at as u32, size };
+        self.tokens[index] = Token {
+            kind,
+            start,
+            end: self.at as u32,
+            size,
+        };
         Ok(())
     }
 
@@ -104,7 +119,14 @@ impl Tokenizer<'_> {
             self.value(depth)?;
             has_more = self.peek()? != close;
             if has_more {
-                self.expect(b',', if close == b'}' { "',' or '}'" } else { "',' or ']'" })?;
+                self.expect(
+                    b',',
+                    if close == b'}' {
+                        "',' or '}'"
+                    } else {
+                        "',' or ']'"
+                    },
+                )?;
                 self.at += 1;
             }
         }
@@ -114,7 +136,11 @@ impl Tokenizer<'_> {
 
     #[inline]
     fn expect(&mut self, byte: u8, name: &str) -> Result<(), Fault> {
-        if self.peek()? == byte { Ok(()) } else { Err(self.unexpected(name)) }
+        if self.peek()? == byte {
+            Ok(())
+        } else {
+            Err(self.unexpected(name))
+        }
     }
 
     #[inline]
@@ -186,7 +212,8 @@ impl<'a> Value<'a> {
             Ok(raw[1..raw.len() - 1].into())
         } else {
             let text = serde_json::from_str::<String>(raw);
-            text.map(Cow::Owned).map_err(|_| unexpected("both halves of a \\u surrogate pair", raw))
+            text.map(Cow::Owned)
+                .map_err(|_| unexpected("both halves of a \\u surrogate pair", raw))
         }
     }
 
@@ -196,7 +223,10 @@ impl<'a> Value<'a> {
         std::iter::from_fn(move || {
             let tokens;
             (tokens, rest) = rest.split_at(rest.first()?.size as usize);
-            Some(Value { text: self.text, tokens })
+            Some(Value {
+                text: self.text,
+                tokens,
+            })
         })
     }
 

@@ -20,9 +20,17 @@ pub(super) trait Cells: Send {
 
 /// `strict` refuses a value that would lose something. A type with no parser here is built as
 /// text, for Arrow to cast.
-pub(super) fn cells(data_type: &DataType, spelling: &Spelling, strict: bool) -> Option<Box<dyn Cells>> {
+pub(super) fn cells(
+    data_type: &DataType,
+    spelling: &Spelling,
+    strict: bool,
+) -> Option<Box<dyn Cells>> {
     use TimeUnit::{Microsecond, Millisecond, Nanosecond, Second};
-    let parsers = Parsers { data_type, spelling, strict };
+    let parsers = Parsers {
+        data_type,
+        spelling,
+        strict,
+    };
     Some(match data_type {
         DataType::Null => Box::new(NullBuilder::new()),
         DataType::Boolean => Box::new(BooleanBuilder::with_capacity(0)),
@@ -73,7 +81,8 @@ impl Parsers<'_> {
         &self,
         parse: impl Fn(&str) -> Option<T::Native> + Send + 'static,
     ) -> Box<dyn Cells> {
-        let builder = PrimitiveBuilder::<T>::with_capacity(0).with_data_type(self.data_type.clone());
+        let builder =
+            PrimitiveBuilder::<T>::with_capacity(0).with_data_type(self.data_type.clone());
         Box::new(Parsed { builder, parse })
     }
 
@@ -88,7 +97,11 @@ impl Parsers<'_> {
         let (style, strict) = (self.spelling.numbers, self.strict);
         self.parsed::<T>(move |text| {
             let number = style.read(text)?;
-            if strict && number.is_code() { None } else { convert(&number) }
+            if strict && number.is_code() {
+                None
+            } else {
+                convert(&number)
+            }
         })
     }
 
@@ -99,14 +112,21 @@ impl Parsers<'_> {
     fn floats<T: Parser>(&self) -> Box<dyn Cells> {
         let strict = self.strict;
         self.numbers::<T>(move |number| {
-            if strict && number.overflows_float() { None } else { T::parse(&number.plain) }
+            if strict && number.overflows_float() {
+                None
+            } else {
+                T::parse(&number.plain)
+            }
         })
     }
 
     fn decimals<T: types::DecimalType>(&self, precision: u8, scale: i8) -> Box<dyn Cells> {
         self.numbers::<T>(move |number| {
             // Arrow counts digits and exponents in small integers, which overflow.
-            let exponent = number.plain.split_once(['e', 'E']).map_or(Ok(0), |(_, e)| e.parse::<i8>());
+            let exponent = number
+                .plain
+                .split_once(['e', 'E'])
+                .map_or(Ok(0), |(_, e)| e.parse::<i8>());
             if number.plain.len() > 120 || !exponent.is_ok_and(|e| e.unsigned_abs() <= 76) {
                 return None;
             }
@@ -123,7 +143,8 @@ impl Parsers<'_> {
             }
             match style.read(text) {
                 Some(moment) => {
-                    let is_day = moment.time.time() == NaiveTime::MIN && !(strict && moment.has_offset);
+                    let is_day =
+                        moment.time.time() == NaiveTime::MIN && !(strict && moment.has_offset);
                     is_day.then(|| convert(moment.time.date()))
                 }
                 // Arrow also reads 20240131 and 2024-1-31.
@@ -137,7 +158,8 @@ impl Parsers<'_> {
         let (style, strict) = (self.spelling.dates.clone(), self.strict);
         self.parsed::<T>(move |text| {
             let moment = style.read(text)?;
-            let loses_digits = T::UNIT != TimeUnit::Nanosecond && moment.time.nanosecond() % 1000 != 0;
+            let loses_digits =
+                T::UNIT != TimeUnit::Nanosecond && moment.time.nanosecond() % 1000 != 0;
             if strict && (loses_digits || moment.has_offset != zone.is_some()) {
                 return None;
             }
@@ -164,7 +186,9 @@ struct Parsed<T: types::ArrowPrimitiveType, F> {
 
 impl<T: types::ArrowPrimitiveType, F: Fn(&str) -> Option<T::Native> + Send> Cells for Parsed<T, F> {
     fn push(&mut self, text: &str) -> bool {
-        (self.parse)(trimmed(text)).map(|value| self.builder.append_value(value)).is_some()
+        (self.parse)(trimmed(text))
+            .map(|value| self.builder.append_value(value))
+            .is_some()
     }
 
     fn push_null(&mut self) {
@@ -188,13 +212,18 @@ impl Cells for StringViewBuilder {
 
     fn finish(&mut self) -> ArrayRef {
         // A used builder would start the next batch with its largest block size.
-        Arc::new(Self::finish(&mut std::mem::replace(self, Self::with_capacity(0))))
+        Arc::new(Self::finish(&mut std::mem::replace(
+            self,
+            Self::with_capacity(0),
+        )))
     }
 }
 
 impl Cells for BooleanBuilder {
     fn push(&mut self, text: &str) -> bool {
-        boolean(trimmed(text)).map(|value| self.append_value(value)).is_some()
+        boolean(trimmed(text))
+            .map(|value| self.append_value(value))
+            .is_some()
     }
 
     fn push_null(&mut self) {

@@ -20,14 +20,25 @@ impl Column {
     pub(crate) fn new(field: &Field, spelling: Spelling, is_inferred: bool) -> Result<Self, Error> {
         let cells = cells(field.data_type(), &spelling, is_inferred).ok_or_else(|| {
             let (name, data_type) = (shown(field.name()), field.data_type());
-            Error::new(format!("column {name} cannot be read as {data_type}; declare it as VARCHAR"))
+            Error::new(format!(
+                "column {name} cannot be read as {data_type}; declare it as VARCHAR"
+            ))
         })?;
-        Ok(Self { field: field.clone(), spelling, is_inferred, cells })
+        Ok(Self {
+            field: field.clone(),
+            spelling,
+            is_inferred,
+            cells,
+        })
     }
 
     #[inline]
     pub(crate) fn push(&mut self, text: &str) -> Result<(), Problem> {
-        if self.cells.push(text) { Ok(()) } else { self.push_unparsed(text) }
+        if self.cells.push(text) {
+            Ok(())
+        } else {
+            self.push_unparsed(text)
+        }
     }
 
     #[cold]
@@ -42,7 +53,9 @@ impl Column {
     pub(crate) fn push_null(&mut self) -> Result<(), Problem> {
         if !self.field.is_nullable() {
             let name = shown(self.field.name());
-            return Err(format!("column {name} has no value; declare it without NOT NULL"));
+            return Err(format!(
+                "column {name} has no value; declare it without NOT NULL"
+            ));
         }
         self.pad();
         Ok(())
@@ -58,7 +71,10 @@ impl Column {
         if array.data_type() == self.field.data_type() {
             return Ok(array);
         }
-        let options = CastOptions { safe: false, ..CastOptions::default() };
+        let options = CastOptions {
+            safe: false,
+            ..CastOptions::default()
+        };
         cast_with_options(&array, self.field.data_type(), &options).map_err(|error| {
             let name = shown(self.field.name());
             Error::new(format!("column {name}: {error}; declare it as VARCHAR"))
@@ -66,7 +82,11 @@ impl Column {
     }
 
     pub(crate) fn mismatch(&self, text: &str) -> Problem {
-        let (value, name, data_type) = (shown(text), shown(self.field.name()), self.field.data_type());
+        let (value, name, data_type) = (
+            shown(text),
+            shown(self.field.name()),
+            self.field.data_type(),
+        );
         let style = self.spelling.numbers;
         let has_marks = text.contains(['.', ',']) && text.chars().all(|c| !c.is_alphabetic());
         let spelling_fix = if data_type.is_temporal() {
@@ -89,4 +109,3 @@ impl Column {
         }
     }
 }
-

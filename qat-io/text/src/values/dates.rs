@@ -8,11 +8,27 @@ use chrono::{Datelike, NaiveDateTime, NaiveTime, Utc};
 
 /// Tried on every column. Nobody writes the month first with points.
 const USUAL_PATTERNS: [&str; 12] = [
-    "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%Y/%m/%d", "%Y.%m.%d",
-    "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%d %B, %Y",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d-%m-%Y",
+    "%m-%d-%Y",
+    "%d.%m.%Y",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d %B %Y",
+    "%d-%B-%Y",
+    "%B %d, %Y",
+    "%B %d %Y",
+    "%d %B, %Y",
 ];
-const TIME_PATTERNS: [&str; 6] =
-    ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f %#z", "%H:%M %#z"];
+const TIME_PATTERNS: [&str; 6] = [
+    "%H:%M:%S%.f",
+    "%H:%M",
+    "%I:%M:%S%.f %p",
+    "%I:%M %p",
+    "%H:%M:%S%.f %#z",
+    "%H:%M %#z",
+];
 
 /// How a column writes dates. ISO 8601 is understood beside any pattern.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,7 +52,10 @@ impl DateStyle {
     }
 
     pub(super) fn candidates(given: Option<&str>) -> Vec<Self> {
-        let usual = USUAL_PATTERNS.into_iter().filter(|_| given.is_none()).map(Self::Usual);
+        let usual = USUAL_PATTERNS
+            .into_iter()
+            .filter(|_| given.is_none())
+            .map(Self::Usual);
         [Self::given(given)].into_iter().chain(usual).collect()
     }
 
@@ -88,7 +107,9 @@ fn by_pattern(text: &str, pattern: &str) -> Option<Moment> {
         let time = rest.strip_prefix([' ', 'T', ','])?.trim_start();
         parsed = TIME_PATTERNS.into_iter().find_map(|pattern| {
             let mut parsed = parsed.clone();
-            parse(&mut parsed, time, StrftimeItems::new(pattern)).ok().map(|()| parsed)
+            parse(&mut parsed, time, StrftimeItems::new(pattern))
+                .ok()
+                .map(|()| parsed)
         })?;
     }
     let has_time = parsed.hour_mod_12().is_some() || parsed.timestamp().is_some();
@@ -98,5 +119,9 @@ fn by_pattern(text: &str, pattern: &str) -> Option<Moment> {
         (true, false) => parsed.to_naive_datetime_with_offset(0).ok()?,
         (false, false) => parsed.to_naive_date().ok()?.and_time(NaiveTime::MIN),
     };
-    Some(Moment { time, has_time, has_offset })
+    Some(Moment {
+        time,
+        has_time,
+        has_offset,
+    })
 }

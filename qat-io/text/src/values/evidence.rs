@@ -43,13 +43,19 @@ struct Times {
 
 impl Evidence {
     pub(crate) fn new(options: &Options, declared: Option<&DataType>) -> Self {
-        let declared = declared.cloned().or(options.all_text.then_some(DataType::Utf8View));
+        let declared = declared
+            .cloned()
+            .or(options.all_text.then_some(DataType::Utf8View));
         let may_be = |kind: fn(&DataType) -> bool| declared.as_ref().is_none_or(kind);
         let numbers = ['.', ',']
             .into_iter()
             .filter(|&mark| may_be(DataType::is_numeric) && options.decimal.unwrap_or(mark) == mark)
             .map(|decimal| NumberReading {
-                style: NumberStyle { decimal, thousands: options.thousands, is_assumed: false },
+                style: NumberStyle {
+                    decimal,
+                    thousands: options.thousands,
+                    is_assumed: false,
+                },
                 has_fractions: false,
                 has_codes: false,
                 overflows_float: false,
@@ -112,15 +118,19 @@ impl Evidence {
             _ => None,
         };
         if first.is_none() {
-            if self.declared.is_some() && self.dates.iter().all(|style| style.read(text).is_none()) {
+            if self.declared.is_some() && self.dates.iter().all(|style| style.read(text).is_none())
+            {
                 return;
             }
             self.dates.retain(|style| {
-                let Some(moment) = style.read(text) else { return false };
+                let Some(moment) = style.read(text) else {
+                    return false;
+                };
                 first.get_or_insert(moment);
                 true
             });
-            self.unclear_date.get_or_insert_with(|| (place, text.to_owned()));
+            self.unclear_date
+                .get_or_insert_with(|| (place, text.to_owned()));
         }
         if let Some(moment) = first {
             self.times.has_time |= moment.has_time;
@@ -149,18 +159,17 @@ impl Evidence {
         };
         let numbers = match number {
             Some(number) if self.marked_number.is_some() => number.style,
-            Some(number) => NumberStyle { thousands: number.style.thousands, ..marks.style },
+            Some(number) => NumberStyle {
+                thousands: number.style.thousands,
+                ..marks.style
+            },
             None => marks.style,
         };
         let dates = dates.unwrap_or_else(|| DateStyle::given(options.date_format.as_deref()));
         Ok((data_type, Spelling { numbers, dates }))
     }
 
-    fn number_reading(
-        &self,
-        name: &str,
-        marks: FileMarks,
-    ) -> Result<Option<NumberReading>, Error> {
+    fn number_reading(&self, name: &str, marks: FileMarks) -> Result<Option<NumberReading>, Error> {
         match (self.numbers.as_slice(), &self.marked_number) {
             ([point, _], Some((place, text)))
                 if (self.declared.is_some() || !point.has_codes) && !marks.settle(point.style) =>
@@ -173,7 +182,11 @@ impl Evidence {
                 );
                 Err(Error::at(*place, problem))
             }
-            ([point, comma], _) => Ok(Some(if marks.style.decimal == '.' { *point } else { *comma })),
+            ([point, comma], _) => Ok(Some(if marks.style.decimal == '.' {
+                *point
+            } else {
+                *comma
+            })),
             (readings, _) => Ok(readings.first().copied()),
         }
     }
@@ -205,10 +218,21 @@ impl Evidence {
                 _ => false,
             };
         match reading {
-            NumberReading { has_codes: true, .. } => DataType::Utf8View,
-            NumberReading { has_fractions: false, .. } if is_grouped_code => DataType::Utf8View,
-            NumberReading { has_fractions: false, .. } => DataType::Int64,
-            NumberReading { overflows_float: false, .. } => DataType::Float64,
+            NumberReading {
+                has_codes: true, ..
+            } => DataType::Utf8View,
+            NumberReading {
+                has_fractions: false,
+                ..
+            } if is_grouped_code => DataType::Utf8View,
+            NumberReading {
+                has_fractions: false,
+                ..
+            } => DataType::Int64,
+            NumberReading {
+                overflows_float: false,
+                ..
+            } => DataType::Float64,
             _ => DataType::Utf8View,
         }
     }
@@ -233,15 +257,24 @@ pub(crate) struct FileMarks {
 
 impl FileMarks {
     pub(crate) fn new(columns: &[Evidence], delimiter: u8, options: &Options) -> Self {
-        let shows = |mark| columns.iter().any(|column| column.proven_decimal() == Some(mark));
+        let shows = |mark| {
+            columns
+                .iter()
+                .any(|column| column.proven_decimal() == Some(mark))
+        };
         let (point, comma) = (shows('.'), shows(','));
-        let proven = options.decimal.or((point != comma).then_some(if point { '.' } else { ',' }));
+        let proven = options
+            .decimal
+            .or((point != comma).then_some(if point { '.' } else { ',' }));
         let style = NumberStyle {
             decimal: proven.unwrap_or('.'),
             thousands: options.thousands,
             is_assumed: proven.is_none() && (delimiter != b',' || comma),
         };
-        Self { style, is_proven: proven.is_some() }
+        Self {
+            style,
+            is_proven: proven.is_some(),
+        }
     }
 
     /// Commas between fields make 1.234 a fraction, but say nothing about "1,234".
@@ -267,7 +300,11 @@ impl NumberReading {
 
 impl Times {
     fn data_type(&self) -> DataType {
-        let unit = if self.has_nanoseconds { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+        let unit = if self.has_nanoseconds {
+            TimeUnit::Nanosecond
+        } else {
+            TimeUnit::Microsecond
+        };
         match (self.has_time, self.with_offset, self.without_offset) {
             (_, true, true) => DataType::Utf8View,
             (_, true, false) => DataType::Timestamp(unit, Some("+00:00".into())),

@@ -23,23 +23,47 @@ pub(crate) struct Number<'a> {
 }
 
 impl NumberStyle {
-    pub(crate) const POINT: Self = Self { decimal: '.', thousands: None, is_assumed: false };
+    pub(crate) const POINT: Self = Self {
+        decimal: '.',
+        thousands: None,
+        is_assumed: false,
+    };
 
     #[inline]
     pub(crate) fn read<'a>(&self, text: &'a str) -> Option<Number<'a>> {
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         let (whole, rest) = split_digits(unsigned);
         if rest.is_empty() {
-            return (!whole.is_empty()).then(|| Number { plain: text.into(), is_whole: true });
+            return (!whole.is_empty()).then(|| Number {
+                plain: text.into(),
+                is_whole: true,
+            });
         }
         if self.decimal == '.' && is_tail(rest, '.', !whole.is_empty()) {
             let is_unclear = self.is_assumed && could_be_grouped(whole, rest);
-            return (!is_unclear).then(|| Number { plain: text.into(), is_whole: false });
+            return (!is_unclear).then(|| Number {
+                plain: text.into(),
+                is_whole: false,
+            });
         }
         if ["NaN", "nan", "inf", "Inf", "Infinity"].contains(&unsigned) {
-            return Some(Number { plain: text.into(), is_whole: false });
+            return Some(Number {
+                plain: text.into(),
+                is_whole: false,
+            });
         }
         self.rewrite(text)
+            .or_else(|| self.accountants_negative(text))
+    }
+
+    /// (20.25) and 20.25-. Without a fraction they are more often a footnote or a range.
+    fn accountants_negative(&self, text: &str) -> Option<Number<'static>> {
+        let in_brackets = text
+            .strip_prefix('(')
+            .and_then(|text| text.strip_suffix(')'));
+        let amount = in_brackets.or_else(|| text.strip_suffix('-'))?;
+        self.rewrite(&format!("-{amount}"))
+            .filter(|number| !number.is_whole)
     }
 
     fn rewrite(&self, text: &str) -> Option<Number<'static>> {
@@ -65,8 +89,14 @@ impl NumberStyle {
         {
             return None;
         }
-        plain.extend(rest.chars().map(|mark| if mark == self.decimal { '.' } else { mark }));
-        Some(Number { plain: plain.into(), is_whole: rest.is_empty() })
+        plain.extend(
+            rest.chars()
+                .map(|mark| if mark == self.decimal { '.' } else { mark }),
+        );
+        Some(Number {
+            plain: plain.into(),
+            is_whole: rest.is_empty(),
+        })
     }
 }
 
@@ -89,7 +119,8 @@ impl Number<'_> {
             let is_exact = |whole: i64| whole.unsigned_abs() <= LARGEST_EXACT_FLOAT;
             return self.plain.len() > 15 && !self.plain.parse().is_ok_and(is_exact);
         }
-        let may_be_huge = self.plain.len() > 300 || self.plain.bytes().any(|byte| byte | 0x20 == b'e');
+        let may_be_huge =
+            self.plain.len() > 300 || self.plain.bytes().any(|byte| byte | 0x20 == b'e');
         may_be_huge && self.plain.parse().is_ok_and(f64::is_infinite)
     }
 
@@ -106,7 +137,7 @@ impl Number<'_> {
 
 /// The mark after a number's first digits, if it can group thousands beside this decimal mark.
 pub(super) fn thousands_mark(text: &str, decimal: char) -> Option<char> {
-    let (_, rest) = split_digits(text.trim_start_matches(['-', '−', '+']));
+    let (_, rest) = split_digits(text.trim_start_matches(['-', '−', '+', '(']));
     let mark = usual_mark(rest.chars().next()?);
     (mark != decimal && matches!(mark, ',' | '.' | ' ' | '\'')).then_some(mark)
 }
@@ -142,5 +173,8 @@ fn starts_groups(digits: &str) -> bool {
 
 fn could_be_grouped(whole: &str, tail: &str) -> bool {
     starts_groups(whole)
-        && matches!(tail.as_bytes(), [b'.' | b',', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9'])
+        && matches!(
+            tail.as_bytes(),
+            [b'.' | b',', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9']
+        )
 }

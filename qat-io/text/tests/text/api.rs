@@ -3,7 +3,9 @@
 use std::error::Error as _;
 use std::io;
 
-use arrow::datatypes::DataType::{self, Boolean, Date32, Float64, Int64, Null, Struct, Timestamp, Utf8View};
+use arrow::datatypes::DataType::{
+    self, Boolean, Date32, Float64, Int64, Null, Struct, Timestamp, Utf8View,
+};
 use arrow::datatypes::TimeUnit::Microsecond;
 use futures::executor::block_on;
 use futures::{StreamExt, stream};
@@ -13,10 +15,16 @@ use crate::file::{csv, json, schema, utf16};
 
 #[test]
 fn a_wrong_option_says_what_is_right() {
-    csv("").with("seperator", ";").fails_with(&["'seperator'", "delimiter", "has_header"]);
-    json("").with("delimiter", ";").fails_with(&["newline_delimited"]);
+    csv("")
+        .with("seperator", ";")
+        .fails_with(&["'seperator'", "delimiter", "has_header"]);
+    json("")
+        .with("delimiter", ";")
+        .fails_with(&["newline_delimited"]);
     csv("").with("decimal", "x").fails_with(&["'.' or ','"]);
-    csv("").with("date_format", "DD/MM/YYYY").fails_with(&["%d/%m/%Y"]);
+    csv("")
+        .with("date_format", "DD/MM/YYYY")
+        .fails_with(&["%d/%m/%Y"]);
     csv("").with("sample_size", "lots").fails_with(&["'all'"]);
 }
 
@@ -28,9 +36,15 @@ fn common_types_hold_both() {
     assert_eq!(common_type(&Null, &Int64), Int64);
     assert_eq!(common_type(&Boolean, &Int64), Utf8View);
     assert_eq!(common_type(&Date32, &local), local);
-    assert_eq!(common_type(&Timestamp(Microsecond, Some("+00:00".into())), &local), Utf8View);
     assert_eq!(
-        common_type(&record(&[("a", list(Int64))]), &record(&[("b", Null), ("a", list(Float64))])),
+        common_type(&Timestamp(Microsecond, Some("+00:00".into())), &local),
+        Utf8View
+    );
+    assert_eq!(
+        common_type(
+            &record(&[("a", list(Int64))]),
+            &record(&[("b", Null), ("a", list(Float64))])
+        ),
         record(&[("a", list(Float64)), ("b", Null)])
     );
 }
@@ -38,11 +52,18 @@ fn common_types_hold_both() {
 #[test]
 fn scripts_are_unicode() {
     let (script, marked) = ("SELECT 'é';", "\u{feff}SELECT 'é';");
-    for bytes in [marked.into(), utf16(marked, u16::to_be_bytes), utf16(script, u16::to_le_bytes)] {
+    for bytes in [
+        marked.into(),
+        utf16(marked, u16::to_be_bytes),
+        utf16(script, u16::to_le_bytes),
+    ] {
         assert_eq!(decode_script(&bytes).unwrap(), script);
     }
     let error = decode_script(b"SELECT\n'\xe9';").unwrap_err();
-    assert_eq!(error.to_string(), "line 2: byte 0xE9 is not UTF-8; save the script as UTF-8");
+    assert_eq!(
+        error.to_string(),
+        "line 2: byte 0xE9 is not UTF-8; save the script as UTF-8"
+    );
 }
 
 #[test]
@@ -53,12 +74,23 @@ fn a_sources_error_is_kept() {
             stream::iter([Err(io::Error::other("gone").into())]).boxed()
         }
     }
-    let error = block_on(Layout::survey(&Broken, Format::Csv, &Options::default(), None)).unwrap_err();
+    let error = block_on(Layout::survey(
+        &Broken,
+        Format::Csv,
+        &Options::default(),
+        None,
+    ))
+    .unwrap_err();
     assert!(error.source().unwrap().is::<io::Error>());
 }
 
 #[test]
 fn a_survey_can_run_on_any_thread() {
     fn assert_send(_: impl Send) {}
-    assert_send(Layout::survey(&csv(""), Format::Csv, &Options::default(), None));
+    assert_send(Layout::survey(
+        &csv(""),
+        Format::Csv,
+        &Options::default(),
+        None,
+    ));
 }

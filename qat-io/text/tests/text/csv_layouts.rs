@@ -21,15 +21,21 @@ fn saved_forms_give_the_clean_result() {
         CLEAN.replace("price", "price,"),
         CLEAN.replace(',', ", "),
         CLEAN.replace(',', ", ").replace("Bob", "\"Bob\""),
+        CLEAN.replace(',', ", ").replace(" 1.5", "\"1.5\""),
         CLEAN.replace(',', "\t"),
         CLEAN.replace(',', "|"),
         CLEAN.replace(',', ";").replace('.', ","),
-        CLEAN.replace("1.5", "\"1,5\"").replace("20.25", "\"20,25\""),
+        CLEAN
+            .replace("1.5", "\"1,5\"")
+            .replace("20.25", "\"20,25\""),
         format!("\u{feff}sep=:\r\n{}", CLEAN.replace(',', ":")),
         format!("Sales\n{CLEAN}"),
         format!("\n# exported\nSales, March\n\n{CLEAN}"),
         format!("Sales,,\nBy,Ann,\n,,\n{CLEAN}"),
-        format!("Sales, March\n{}", CLEAN.replace(',', ";").replace('.', ",")),
+        format!(
+            "Sales, March\n{}",
+            CLEAN.replace(',', ";").replace('.', ",")
+        ),
     ];
     let encoded = [
         utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes),
@@ -40,7 +46,10 @@ fn saved_forms_give_the_clean_result() {
     for bytes in texts.map(String::into_bytes).into_iter().chain(encoded) {
         let text = String::from_utf8_lossy(&bytes);
         println!("{text:?}");
-        assert_eq!(csv(&bytes).columns(), "id Int64, name Utf8View, price Float64");
+        assert_eq!(
+            csv(&bytes).columns(),
+            "id Int64, name Utf8View, price Float64"
+        );
         assert_eq!(csv(&bytes).rows(), ["1|Zoë €|1.5", "2|Bob|20.25"]);
     }
 }
@@ -55,6 +64,7 @@ fn an_unclear_layout_names_the_option() {
     title.fails_with(&["line 1", "'People'", "(skip_rows '1')"]);
     assert_eq!(title.with("skip_rows", "1").rows(), ["Ann|Lee"]);
 
+    csv("Who,,Sales\nfirst,last,count\nAnn,Lee,1\n").fails_with(&["(skip_rows '1')"]);
     csv("Sales, March\n\nname,count\nAnn,1\n").fails_with(&["(skip_rows '2')"]);
 }
 
@@ -72,8 +82,14 @@ fn other_encodings_are_asked_for() {
     csv(b"name\nZo\xc3\xab\nZo\xeb\n").fails_with(&["line 3", "encoding"]);
     csv(b"PK\x03\x04....").fails_with(&["workbook"]);
 
-    let late = csv([b"name\n", "Annabelle\n".repeat(7000).as_bytes(), b"Zo\xeb\n"].concat());
-    late.barely_sampled().fails_with(&["line 7002", "0xEB", "encoding"]);
+    let late = csv([
+        b"name\n",
+        "Annabelle\n".repeat(7000).as_bytes(),
+        b"Zo\xeb\n",
+    ]
+    .concat());
+    late.barely_sampled()
+        .fails_with(&["line 7002", "0xEB", "encoding"]);
 }
 
 #[test]
@@ -100,17 +116,43 @@ fn datafusions_options_keep_their_meaning() {
     assert_eq!(headerless.rows(), ["1|x", "2|y"]);
     assert_eq!(csv("a:b\n1:2\n").with("delimiter", "58").rows(), ["1|2"]);
     assert_eq!(csv("a,b\n'x,y',2\n").with("quote", "'").rows(), ["x,y|2"]);
-    assert_eq!(csv("a,b\n\"x\" y,2\n").with("quote", "none").rows(), ["\"x\" y|2"]);
+    assert_eq!(
+        csv("a,b\n\"x\" y,2\n").with("quote", "none").rows(),
+        ["\"x\" y|2"]
+    );
     assert_eq!(csv("a,b\n\"x\"\"\",2\n").rows(), ["x\"|2"]);
-    let escaped = csv("a,b\n\"x\\\"y\",2\n").with("escape", "\\").with("double_quote", "false");
+    let escaped = csv("a,b\n\"x\\\"y\",2\n")
+        .with("escape", "\\")
+        .with("double_quote", "false");
     assert_eq!(escaped.rows(), ["x\"y|2"]);
-    assert_eq!(csv("a,b~1,x\ny~").with("terminator", "~").rows(), ["1|x\ny"]);
-    assert_eq!(csv("#\"\na,b\n#x\n1,2\n#").with("comment", "#").rows(), ["1|2"]);
-    assert_eq!(csv("a,b\nNA,2\n1,\n").with("null_value", "NA").rows(), ["NULL|2", "1|NULL"]);
-    assert_eq!(csv("a,b\n-,x\n1,\n").with("null_regex", "^-$").rows(), ["NULL|x", "1|"]);
-    assert_eq!(csv("a,b\n1\n2,3\n").with("truncated_rows", "true").rows(), ["1|NULL", "2|3"]);
-    assert_eq!(csv("a\n1\n").with("schema_infer_max_rec", "0").columns(), "a Utf8View");
-    assert_eq!(csv("a\n1\nx\n").with("schema_infer_max_rec", "1").columns(), "a Int64");
+    assert_eq!(
+        csv("a,b~1,x\ny~").with("terminator", "~").rows(),
+        ["1|x\ny"]
+    );
+    assert_eq!(
+        csv("#\"\na,b\n#x\n1,2\n#").with("comment", "#").rows(),
+        ["1|2"]
+    );
+    assert_eq!(
+        csv("a,b\nNA,2\n1,\n").with("null_value", "NA").rows(),
+        ["NULL|2", "1|NULL"]
+    );
+    assert_eq!(
+        csv("a,b\n-,x\n1,\n").with("null_regex", "^-$").rows(),
+        ["NULL|x", "1|"]
+    );
+    assert_eq!(
+        csv("a,b\n1\n2,3\n").with("truncated_rows", "true").rows(),
+        ["1|NULL", "2|3"]
+    );
+    assert_eq!(
+        csv("a\n1\n").with("schema_infer_max_rec", "0").columns(),
+        "a Utf8View"
+    );
+    assert_eq!(
+        csv("a\n1\nx\n").with("schema_infer_max_rec", "1").columns(),
+        "a Int64"
+    );
     assert_eq!(csv("a\n1\n").with("quote_style", "Always").rows(), ["1"]);
 }
 
@@ -122,8 +164,23 @@ fn a_row_of_separators_is_a_row_of_nulls_unless_skipped() {
 }
 
 #[test]
+fn a_final_total_is_asked_about() {
+    let file = csv("id,n\n1,2\n2,3\nTotal,5\n");
+    file.fails_with(&["line 4", "'Total,5'", "skip_totals"]);
+    assert_eq!(
+        file.with("skip_totals", "true").columns(),
+        "id Int64, n Int64"
+    );
+    assert_eq!(file.with("skip_totals", "true").rows(), ["1|2", "2|3"]);
+    assert_eq!(file.with("skip_totals", "false").rows().len(), 3);
+}
+
+#[test]
 fn names_are_made_unique_and_empty_files_are_read() {
-    assert_eq!(csv(",a,a,a_2\n1,2,3,\n").columns(), "column_1 Int64, a Int64, a_3 Int64, a_2 Null");
+    assert_eq!(
+        csv(",a,a,a_2\n1,2,3,\n").columns(),
+        "column_1 Int64, a Int64, a_3 Int64, a_2 Null"
+    );
     assert_eq!(csv("").columns(), "");
     assert!(csv("\u{feff}\r\n").rows().is_empty());
     assert_eq!(csv("a;b").columns(), "a Null, b Null");
@@ -134,9 +191,13 @@ fn wanted_columns_are_matched_by_name_and_widened() {
     let file = csv("a,b,c\n1,1.50,x\n");
     let layout = file.survey().unwrap();
     let wanted = schema(&[("b", Utf8), ("other", Int64), ("a", Float64)]);
-    assert_eq!(file.read(&layout, WHOLE, wanted).unwrap(), ["1.50|NULL|1.0"]);
+    assert_eq!(
+        file.read(&layout, WHOLE, wanted).unwrap(),
+        ["1.50|NULL|1.0"]
+    );
     assert_eq!(file.read(&layout, WHOLE, schema(&[])).unwrap().len(), 1);
-    file.declaring(&[("x", Utf8)]).fails_with(&["3 fields", "declares 1"]);
+    file.declaring(&[("x", Utf8)])
+        .fails_with(&["3 fields", "declares 1"]);
 }
 
 #[test]
@@ -150,12 +211,22 @@ fn a_quoted_line_break_is_never_split() {
     assert_eq!(late.rows(), file.rows());
     let error = late.read(&layout, 0..12, layout.schema()).unwrap_err();
     assert!(error.to_string().contains("newlines_in_values"));
-    assert!(!late.with("newlines_in_values", "true").survey().unwrap().can_split());
+    assert!(
+        !late
+            .with("newlines_in_values", "true")
+            .survey()
+            .unwrap()
+            .can_split()
+    );
 }
 
 #[test]
 fn a_record_has_limits() {
     let file = csv(["a\n1\n\"", &"x".repeat(65 << 20)].concat());
-    file.with("delimiter", ",").barely_sampled().fails_with(&["line 3", "64 MiB"]);
-    csv("a,".repeat(30_000)).with("delimiter", ",").fails_with(&["20000 fields"]);
+    file.with("delimiter", ",")
+        .barely_sampled()
+        .fails_with(&["line 3", "64 MiB"]);
+    csv("a,".repeat(30_000))
+        .with("delimiter", ",")
+        .fails_with(&["20000 fields"]);
 }

@@ -15,25 +15,66 @@ fn values_get_their_type() {
     let cases: &[(&[&str], &str, &[&str])] = &[
         (&["TRUE", "false"], "Boolean", &["true", "false"]),
         (&["0", "-5", " 7 ", "−3"], "Int64", &["0", "-5", "7", "-3"]),
-        (&["1", ".5", "1e3", "NaN", "-inf"], "Float64", &["1.0", "0.5", "1000.0", "NaN", "-inf"]),
+        (
+            &["1", ".5", "1e3", "NaN", "-inf"],
+            "Float64",
+            &["1.0", "0.5", "1000.0", "NaN", "-inf"],
+        ),
         (&["1,234", "0,5"], "Float64", &["1.234", "0.5"]),
         (&["1.234", "1.234,5"], "Float64", &["1234.0", "1234.5"]),
-        (&["1,234", "12,34,567.5"], "Float64", &["1234.0", "1234567.5"]),
+        (
+            &["1,234", "12,34,567.5"],
+            "Float64",
+            &["1234.0", "1234567.5"],
+        ),
         (&["1,234", "1,234,567"], "Int64", &["1234", "1234567"]),
         (&["1\u{a0}234,5", "1 000"], "Float64", &["1234.5", "1000.0"]),
+        (&["(1,020.25)", "3.5-"], "Float64", &["-1020.25", "-3.5"]),
         (&["1'234.5"], "Float64", &["1234.5"]),
         (&["2024-01-31"], "Date32", &["2024-01-31"]),
-        (&["01/02/2024", "13/02/2024"], "Date32", &["2024-02-01", "2024-02-13"]),
-        (&["1/2/2024", "2/13/2024"], "Date32", &["2024-01-02", "2024-02-13"]),
+        (
+            &["01/02/2024", "13/02/2024"],
+            "Date32",
+            &["2024-02-01", "2024-02-13"],
+        ),
+        (
+            &["1/2/2024", "2/13/2024"],
+            "Date32",
+            &["2024-01-02", "2024-02-13"],
+        ),
         (&["01.02.2024"], "Date32", &["2024-02-01"]),
-        (&["Feb 1, 2024", "March 2, 2024"], "Date32", &["2024-02-01", "2024-03-02"]),
-        (&["2/13/2024 1:05 PM"], "Timestamp(µs)", &["2024-02-13T13:05:00"]),
-        (&["2024-01-31", "2024-01-31 10:30"], "Timestamp(µs)", &["2024-01-31T00:00:00", "2024-01-31T10:30:00"]),
-        (&["2024-01-31T10:30:00+02:00"], "Timestamp(µs, \"+00:00\")", &["2024-01-31T08:30:00Z"]),
-        (&["2024-01-31T10:30:00.123456789"], "Timestamp(ns)", &["2024-01-31T10:30:00.123456789"]),
+        (
+            &["Feb 1, 2024", "March 2, 2024"],
+            "Date32",
+            &["2024-02-01", "2024-03-02"],
+        ),
+        (
+            &["2/13/2024 1:05 PM"],
+            "Timestamp(µs)",
+            &["2024-02-13T13:05:00"],
+        ),
+        (
+            &["2024-01-31", "2024-01-31 10:30"],
+            "Timestamp(µs)",
+            &["2024-01-31T00:00:00", "2024-01-31T10:30:00"],
+        ),
+        (
+            &["2024-01-31T10:30:00+02:00"],
+            "Timestamp(µs, \"+00:00\")",
+            &["2024-01-31T08:30:00Z"],
+        ),
+        (
+            &["2024-01-31T10:30:00.123456789"],
+            "Timestamp(ns)",
+            &["2024-01-31T10:30:00.123456789"],
+        ),
     ];
     for (values, data_type, rows) in cases {
-        assert_eq!(column(values).columns(), format!("v {data_type}"), "{values:?}");
+        assert_eq!(
+            column(values).columns(),
+            format!("v {data_type}"),
+            "{values:?}"
+        );
         assert_eq!(column(values).rows(), *rows);
     }
 }
@@ -72,7 +113,10 @@ fn ambiguous_values_are_not_guessed() {
     let date = column(&["01/02/2024"]);
     date.fails_with(&["line 2", "'01/02/2024'", "(date_format '%m/%d/%Y')"]);
     assert_eq!(date.with("date_format", "%m/%d/%Y").rows(), ["2024-01-02"]);
-    assert_eq!(column(&["20240131"]).with("date_format", "%Y%m%d").rows(), ["2024-01-31"]);
+    assert_eq!(
+        column(&["20240131"]).with("date_format", "%Y%m%d").rows(),
+        ["2024-01-31"]
+    );
 }
 
 #[test]
@@ -98,11 +142,17 @@ fn a_late_change_names_the_option_that_reads_it() {
         ["2024-01-31 10:30:00", "2024-01-31 10:30:00Z"],
     ];
     for values in cases {
-        column(&values).barely_sampled().fails_with(&["line 3", values[1], "sample_size 'all'"]);
+        column(&values)
+            .barely_sampled()
+            .fails_with(&["line 3", values[1], "sample_size 'all'"]);
         assert_eq!(column(&values).with("sample_size", "all").rows().len(), 2);
     }
-    column(&["1", "1.000"]).barely_sampled().fails_with(&["decimal"]);
-    csv("a,b\n1,\n2,x\n").barely_sampled().fails_with(&["line 3", "sample_size"]);
+    column(&["1", "1.000"])
+        .barely_sampled()
+        .fails_with(&["decimal"]);
+    csv("a,b\n1,\n2,x\n")
+        .barely_sampled()
+        .fails_with(&["line 3", "sample_size"]);
 }
 
 #[test]
@@ -116,9 +166,18 @@ fn declared_columns_are_read_by_position_in_the_files_spelling() {
         ("at", Time64(Nanosecond)),
         ("local", Timestamp(Second, Some("+02:00".into()))),
     ]);
-    assert_eq!(declared.rows(), ["7|1234.50|2024-01-31|1.234|10:30:00|2024-01-31T10:30:00+02:00"]);
+    assert_eq!(
+        declared.rows(),
+        ["7|1234.50|2024-01-31|1.234|10:30:00|2024-01-31T10:30:00+02:00"]
+    );
     let price = [("v", Decimal128(10, 2))];
-    column(&["1,5", "n/a"]).declaring(&price).fails_with(&["line 3", "'n/a'", "declare"]);
-    column(&["1e99999"]).declaring(&price).fails_with(&["line 2"]);
-    column(&["01/02/2024"]).declaring(&[("v", Date32)]).fails_with(&["date_format"]);
+    column(&["1,5", "n/a"])
+        .declaring(&price)
+        .fails_with(&["line 3", "'n/a'", "declare"]);
+    column(&["1e99999"])
+        .declaring(&price)
+        .fails_with(&["line 2"]);
+    column(&["01/02/2024"])
+        .declaring(&[("v", Date32)])
+        .fails_with(&["date_format"]);
 }

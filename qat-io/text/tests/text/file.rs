@@ -24,15 +24,26 @@ pub(crate) struct File {
 
 pub(crate) fn csv(bytes: impl AsRef<[u8]>) -> File {
     let bytes = Bytes::copy_from_slice(bytes.as_ref());
-    File { bytes, format: Format::Csv, chunk: 1 << 20, options: Vec::new(), declared: None }
+    File {
+        bytes,
+        format: Format::Csv,
+        chunk: 1 << 20,
+        options: Vec::new(),
+        declared: None,
+    }
 }
 
 pub(crate) fn json(bytes: impl AsRef<[u8]>) -> File {
-    File { format: Format::Json, ..csv(bytes) }
+    File {
+        format: Format::Json,
+        ..csv(bytes)
+    }
 }
 
 pub(crate) fn schema(columns: &[(&str, DataType)]) -> SchemaRef {
-    let fields = columns.iter().map(|(name, data_type)| Field::new(*name, data_type.clone(), true));
+    let fields = columns
+        .iter()
+        .map(|(name, data_type)| Field::new(*name, data_type.clone(), true));
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
@@ -62,22 +73,42 @@ impl File {
     }
 
     pub(crate) fn declaring(&self, columns: &[(&str, DataType)]) -> Self {
-        Self { declared: Some(schema(columns)), ..self.clone() }
+        Self {
+            declared: Some(schema(columns)),
+            ..self.clone()
+        }
     }
 
     pub(crate) fn in_chunks_of(&self, chunk: usize) -> Self {
-        Self { chunk, ..self.clone() }
+        Self {
+            chunk,
+            ..self.clone()
+        }
     }
 
     pub(crate) fn survey(&self) -> Result<Layout, Error> {
         let options = Options::parse(self.format, self.options.iter().copied())?;
-        block_on(Layout::survey(self, self.format, &options, self.declared.as_deref()))
+        block_on(Layout::survey(
+            self,
+            self.format,
+            &options,
+            self.declared.as_deref(),
+        ))
     }
 
-    pub(crate) fn read(&self, layout: &Layout, part: Range<u64>, wanted: SchemaRef) -> Result<Vec<String>, Error> {
+    pub(crate) fn read(
+        &self,
+        layout: &Layout,
+        part: Range<u64>,
+        wanted: SchemaRef,
+    ) -> Result<Vec<String>, Error> {
         let batches = layout.read(Arc::new(self.clone()), part, Arc::clone(&wanted), 3);
         let batches: Vec<RecordBatch> = block_on(batches.try_collect())?;
-        assert!(batches.iter().all(|batch| batch.schema() == wanted && batch.num_rows() <= 3));
+        assert!(
+            batches
+                .iter()
+                .all(|batch| batch.schema() == wanted && batch.num_rows() <= 3)
+        );
         Ok(batches.iter().flat_map(rows_of).collect())
     }
 
@@ -94,7 +125,10 @@ impl File {
     #[track_caller]
     pub(crate) fn columns(&self) -> String {
         let schema = self.survey().unwrap().schema();
-        let columns = schema.fields().iter().map(|field| format!("{} {}", field.name(), field.data_type()));
+        let columns = schema
+            .fields()
+            .iter()
+            .map(|field| format!("{} {}", field.name(), field.data_type()));
         columns.collect::<Vec<_>>().join(", ")
     }
 
@@ -107,8 +141,17 @@ impl File {
 
 fn rows_of(batch: &RecordBatch) -> Vec<String> {
     let options = FormatOptions::new().with_null("NULL");
-    let columns: Vec<_> =
-        batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options).unwrap()).collect();
-    let row = |row| columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join("|");
+    let columns: Vec<_> = batch
+        .columns()
+        .iter()
+        .map(|column| ArrayFormatter::try_new(column, &options).unwrap())
+        .collect();
+    let row = |row| {
+        columns
+            .iter()
+            .map(|column| column.value(row).to_string())
+            .collect::<Vec<_>>()
+            .join("|")
+    };
     (0..batch.num_rows()).map(row).collect()
 }
