@@ -1,18 +1,22 @@
 //! Bytes in and out: object stores, compression engines, and the object and
 //! Parquet readers and writers over them.
 
+mod azure;
 mod chunk_bytes;
 mod counted;
 mod engine;
+mod gcs;
 mod local;
 mod member;
 mod page_reader;
 mod parquet_writer;
+mod remote;
 mod runtime;
 mod s3;
 mod store;
 mod traffic;
 mod upload;
+mod web;
 mod whole_object;
 mod write_scope;
 

@@ -6,21 +6,59 @@ use std::{fmt, io};
 use object_store::{Error, ObjectStore, Result};
 use url::Url;
 
-use crate::{LocalStore, Traffic, counted, s3};
+use crate::remote::{Address, Service};
+use crate::{LocalStore, Traffic, azure, counted, gcs, s3, web};
 
-/// Settings of an S3 store. They take precedence over the `AWS_*` variables,
-/// which take precedence over the AWS profile files.
+/// The name in every error that [`failure`] makes.
+pub(crate) const STORE: &str = "storage";
+
+/// Settings of remote stores. They take precedence over the environment's
+/// variables, which take precedence over the AWS profile files.
 #[derive(Clone, Default)]
 pub struct StoreOptions {
-    pub(crate) entries: Vec<(String, String)>,
+    pub(crate) entries: Vec<Entry>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    /// The URL of the one store that this is for.
+    pub(crate) store: Option<String>,
+    pub(crate) key: String,
+    pub(crate) value: String,
 }
 
 impl StoreOptions {
-    /// Sets any key of [`object_store::aws::AmazonS3ConfigKey`]. An unknown key
-    /// is an error when an S3 store is opened.
+    /// Sets a key for all stores that it concerns:
+    ///
+    /// - every remote store: `ca_bundle`, `max_retries`, `retry_timeout`,
+    ///   `max_backoff`, `silence_timeout` and any [`object_store::ClientConfigKey`];
+    /// - Google Cloud Storage and Azure: `object_store`'s keys that start with
+    ///   `google_` and `azure_`;
+    /// - S3: `profile` and any [`object_store::aws::AmazonS3ConfigKey`].
+    ///
+    /// An unknown key is an error when such a store is opened.
     #[must_use]
-    pub fn with(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
-        self.entries.push((key.into(), value.into()));
+    pub fn with(self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.push(None, key.into(), value.into())
+    }
+
+    /// Sets a key for the one store at `store_url`, such as `s3://sales`, over
+    /// what [`with`](Self::with) sets. The key needs no `aws_`, `google_` or
+    /// `azure_` in front.
+    ///
+    /// A `store_url` that names no store is an error when any remote store is opened.
+    #[must_use]
+    pub fn with_for(
+        self,
+        store_url: impl Into<String>,
+        key: impl Into<String>,
+        value: impl Into<String>,
+    ) -> Self {
+        self.push(Some(store_url.into()), key.into(), value.into())
+    }
+
+    fn push(mut self, store: Option<String>, key: String, value: String) -> Self {
+        self.entries.push(Entry { store, key, value });
         self
     }
 }
@@ -28,7 +66,7 @@ impl StoreOptions {
 /// Shows only the keys, since a value may be a secret.
 impl fmt::Debug for StoreOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let keys: Vec<_> = self.entries.iter().map(|(key, _)| key).collect();
+        let keys: Vec<_> = self.entries.iter().map(|entry| &entry.key).collect();
         f.debug_struct("StoreOptions").field("keys", &keys).finish()
     }
 }
@@ -42,20 +80,27 @@ pub struct OpenedStore {
     pub identity: String,
 }
 
-/// Opens the store of a `file://` or `s3://` URL, whose path is ignored. Its
-/// requests and the bytes that it reads are added to `traffic`.
+/// Opens the store of a `file://`, `s3://`, `gs://`, `az://`, `abfs(s)://` or
+/// `http(s)://` URL, whose path is ignored. Its requests and the bytes that it
+/// reads are added to `traffic`.
 pub fn open_store(url: &Url, options: &StoreOptions, traffic: Arc<Traffic>) -> Result<OpenedStore> {
-    match (url.scheme(), url.host_str()) {
-        ("file", None) => Ok(OpenedStore {
-            store: counted(Arc::new(LocalStore::new()), traffic),
-            identity: "file://".to_owned(),
-        }),
-        ("file", Some(host)) => Err(invalid(format!(
-            "file://{host} names a host; a local path is file:///{host}"
-        ))),
-        ("s3" | "s3a", Some(bucket)) => s3::open(bucket, options, traffic),
-        ("s3" | "s3a", None) => Err(invalid("an s3:// URL needs a bucket name")),
-        (scheme, _) => Err(invalid(format!("{scheme}:// is not a supported store"))),
+    if url.scheme() == "file" {
+        return match url.host_str() {
+            None => Ok(OpenedStore {
+                store: counted(Arc::new(LocalStore::new()), traffic),
+                identity: "file://".to_owned(),
+            }),
+            Some(host) => Err(invalid(format!(
+                "file://{host} names a host; a local path is file:///{host}"
+            ))),
+        };
+    }
+    let address = Address::parse(url)?;
+    match address.service {
+        Service::S3 => s3::open(&address, options, traffic),
+        Service::Gcs => gcs::open(&address, options, traffic),
+        Service::Azure => azure::open(&address, options, traffic),
+        Service::Web => web::open(&address, options, traffic),
     }
 }
 
@@ -63,7 +108,7 @@ pub fn open_store(url: &Url, options: &StoreOptions, traffic: Arc<Traffic>) -> R
 /// find among its sources.
 pub(crate) fn failure(kind: io::ErrorKind, message: impl Into<String>) -> Error {
     Error::Generic {
-        store: "storage",
+        store: STORE,
         source: Box::new(io::Error::new(kind, message.into())),
     }
 }

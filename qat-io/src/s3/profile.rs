@@ -1,114 +1,90 @@
-//! The static keys, region and endpoint of an AWS profile.
+//! An AWS profile, read as the AWS tools read it.
 
-use std::collections::HashMap;
-use std::io::ErrorKind;
-use std::path::PathBuf;
-
-use ini::{Ini, ParseOption};
+use aws_config::profile::ProfileSet;
+use aws_runtime::env_config::file::EnvConfigFiles;
+use aws_runtime::env_config::property::PropertiesKey;
+use aws_types::os_shim_internal::{Env, Fs};
+use futures::FutureExt;
 use object_store::Result;
-use object_store::aws::AmazonS3ConfigKey as Key;
+use object_store::aws::AmazonS3ConfigKey as S3;
 
-use crate::store::{failure, invalid};
+use crate::remote::{CA_BUNDLE, Key, Layer, between, causes};
+use crate::store::invalid;
 
-/// Ways of getting credentials that need the AWS SDK.
-const INDIRECT_CREDENTIALS: [&str; 4] = [
-    "role_arn",
-    "sso_session",
-    "sso_start_url",
+const SSO_KEYS: [&str; 2] = ["sso_session", "sso_start_url"];
+const OTHER_CREDENTIAL_KEYS: [&str; 5] = [
+    "aws_access_key_id",
+    "aws_secret_access_key",
     "credential_process",
+    "login_session",
+    "role_arn",
 ];
 
-pub(super) struct Profile {
-    /// The value of `AWS_PROFILE`.
-    chosen: Option<String>,
-    /// `None` if neither file has the profile.
-    values: Option<HashMap<String, String>>,
-}
+/// All profiles, with one selected. Holds secrets, so it has no `Debug`.
+pub(super) struct Profile(ProfileSet);
 
 impl Profile {
-    pub(super) fn load() -> Result<Self> {
-        let chosen = std::env::var("AWS_PROFILE")
-            .ok()
-            .filter(|name| !name.is_empty());
-        let name = chosen.as_deref().unwrap_or("default");
-        let config = read("AWS_CONFIG_FILE", "config")?;
-        let credentials = read("AWS_SHARED_CREDENTIALS_FILE", "credentials")?;
-        // A later section overrides an earlier one.
-        let sections = [
-            config
-                .section(Some("default"))
-                .filter(|_| name == "default"),
-            config.section(Some(format!("profile {name}"))),
-            credentials.section(Some(name)),
+    /// `None` if the profile does not exist.
+    pub(super) fn load(name: Option<&str>) -> Result<Option<Self>> {
+        let name = name.unwrap_or("default");
+        let (fs, env, files) = (Fs::real(), Env::real(), EnvConfigFiles::default());
+        // It is async in name only: it reads the files with blocking calls.
+        let loaded = aws_config::profile::load(&fs, &env, &files, Some(name.to_owned().into()))
+            .now_or_never()
+            .ok_or_else(|| invalid("the AWS profile files could not be read"))?;
+        let profiles = loaded.map_err(|error| {
+            // Only the place is passed on, since the line may hold a key.
+            let text = causes(&error).last().map(ToString::to_string);
+            let place = between(text.as_deref().unwrap_or_default(), "error parsing ", ":\n");
+            let place = place.unwrap_or("an AWS profile file");
+            invalid(format!("there is a syntax error in {place}"))
+        })?;
+        let exists = profiles.get_profile(name).is_some();
+        Ok(exists.then_some(Self(profiles)))
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.0.selected_profile()
+    }
+
+    /// What it sets apart from credentials.
+    pub(super) fn settings(&self) -> Layer<S3> {
+        let endpoint = self.s3_endpoint().or(self.0.get("endpoint_url"));
+        let values = [
+            (Key::Store(S3::Region), self.0.get("region")),
+            (Key::Store(S3::Endpoint), endpoint),
+            (Key::Own(CA_BUNDLE), self.0.get(CA_BUNDLE)),
         ];
-        let mut values: Option<HashMap<_, _>> = None;
-        for section in sections.into_iter().flatten() {
-            let entries = section
-                .iter()
-                .map(|(key, value)| (key.to_lowercase(), value.to_owned()));
-            values.get_or_insert_default().extend(entries);
-        }
-        Ok(Self { chosen, values })
-    }
-
-    /// It is an error if credentials are needed and the profile cannot give the
-    /// ones that it stands for: falling back would act as somebody else.
-    pub(super) fn settings(self, needs_credentials: bool) -> Result<HashMap<Key, String>> {
-        let name = self.chosen.as_deref().unwrap_or("default");
-        if needs_credentials && self.chosen.is_some() && self.values.is_none() {
-            return Err(invalid(format!("the AWS profile {name:?} does not exist")));
-        }
-        let mut values = self.values.unwrap_or_default();
-        let mut wanted = vec![("region", Key::Region), ("endpoint_url", Key::Endpoint)];
-        if needs_credentials {
-            if let Some(setting) = INDIRECT_CREDENTIALS
-                .iter()
-                .find(|key| values.contains_key(**key))
-            {
-                return Err(invalid(format!(
-                    "the AWS profile {name:?} uses {setting}, and only static keys are read from \
-                     a profile; run: eval \"$(aws configure export-credentials --format env)\""
-                )));
-            }
-            wanted.extend([
-                ("aws_access_key_id", Key::AccessKeyId),
-                ("aws_secret_access_key", Key::SecretAccessKey),
-                ("aws_session_token", Key::Token),
-            ]);
-        }
-        Ok(wanted
+        values
             .into_iter()
-            .filter_map(|(name, key)| Some((key, values.remove(name)?)))
-            .collect())
+            .filter_map(|(key, value)| Some((key, value?.to_owned())))
+            .filter(|(_, value)| !value.is_empty())
+            .collect()
     }
-}
 
-/// The file that `variable` names, or else `~/.aws/{name}`. A missing one is empty.
-fn read(variable: &str, name: &str) -> Result<Ini> {
-    let path = std::env::var_os(variable).map(PathBuf::from);
-    let Some(path) = path.or_else(|| Some(dirs::home_dir()?.join(".aws").join(name))) else {
-        return Ok(Ini::new());
-    };
-    let verbatim = ParseOption {
-        enabled_quote: false,
-        enabled_escape: false,
-        ..ParseOption::default()
-    };
-    match Ini::load_from_file_opt(&path, verbatim) {
-        Ok(file) => Ok(file),
-        Err(ini::Error::Io(error))
-            if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
-        {
-            Ok(Ini::new())
-        }
-        Err(ini::Error::Io(error)) => Err(failure(
-            error.kind(),
-            format!("cannot read {}: {error}", path.display()),
-        )),
-        Err(ini::Error::Parse(error)) => Err(invalid(format!(
-            "{} has a syntax error on line {}",
-            path.display(),
-            error.line
-        ))),
+    fn s3_endpoint(&self) -> Option<&str> {
+        let key = PropertiesKey::builder()
+            .section_key("services")
+            .section_name(self.0.get("services")?)
+            .property_name("s3")
+            .sub_property_name("endpoint_url");
+        let endpoint = self.0.other_sections().get(&key.build().ok()?);
+        endpoint.map(String::as_str)
+    }
+
+    pub(super) fn has_credentials(&self) -> bool {
+        let mut keys = SSO_KEYS.iter().chain(&OTHER_CREDENTIAL_KEYS);
+        keys.any(|key| self.0.get(key).is_some())
+    }
+
+    /// The profile to log in to: this one, or one that its role is assumed from.
+    pub(super) fn sso_profile(&self) -> Option<&str> {
+        let chain = std::iter::successors(self.0.get_profile(self.name()), |profile| {
+            self.0.get_profile(profile.get("source_profile")?)
+        });
+        // The chain may be a loop.
+        let mut chain = chain.take(self.0.profiles().count());
+        let found = chain.find(|profile| SSO_KEYS.iter().any(|key| profile.get(key).is_some()));
+        found.map(|profile| profile.name())
     }
 }

@@ -1,131 +1,83 @@
 //! Merges the user's options, the `AWS_*` variables and the profile files.
 
-use std::collections::HashMap;
-
 use object_store::Result;
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
-use url::Url;
+use object_store::aws::AmazonS3ConfigKey as S3;
 
+use super::is_of_region;
 use super::profile::Profile;
 use crate::StoreOptions;
+use crate::remote::{Address, Dialect, Key, Layer, PROFILE, Settings};
 use crate::store::invalid;
 
-/// These come from one source or not at all: one key's session token spoils another key.
-const STATIC_CREDENTIALS: [Key; 3] = [Key::AccessKeyId, Key::SecretAccessKey, Key::Token];
+pub(super) const METADATA_DISABLED: &str = "ec2_metadata_disabled";
 
-/// Holds secrets, so it has no `Debug`.
-#[derive(Default)]
-pub(super) struct Settings(HashMap<Key, String>);
+impl Dialect for S3 {
+    const OPTION: &str = "an S3 option";
+    const PREFIX: Option<&str> = Some("aws_");
+    const OWN: &[&str] = &[PROFILE, METADATA_DISABLED];
+    const VARIABLES: &[(&str, Key<Self>)] = &[(
+        "AWS_EC2_METADATA_SERVICE_ENDPOINT",
+        Key::Store(Self::MetadataEndpoint),
+    )];
+    const UNSIGNED: Option<Self> = Some(Self::SkipSignature);
+    const CREDENTIALS: &[Key<Self>] = &[
+        Key::Store(Self::AccessKeyId),
+        Key::Store(Self::SecretAccessKey),
+        Key::Store(Self::Token),
+        Key::Store(Self::WebIdentityTokenFile),
+        Key::Own(PROFILE),
+    ];
 
-impl Settings {
-    pub(super) fn gather(options: &StoreOptions) -> Result<Self> {
-        let mut given = HashMap::new();
-        for (key, value) in &options.entries {
-            let parsed = key.to_ascii_lowercase().parse();
-            let key = parsed.map_err(|_| invalid(format!("{key:?} is not an S3 option")))?;
-            given.insert(key, value.clone());
+    fn normalize(layer: &mut Layer<Self>) -> Result<()> {
+        if let Some(endpoint) = layer.remove(&Key::Store(Self::S3Endpoint)) {
+            layer.insert(Key::Store(Self::Endpoint), endpoint);
         }
-        let mut settings = Self::default();
-        settings.fill_from(given);
-        settings.fill_from(environment());
-
-        let needs_credentials = !settings.has_credentials();
-        if needs_credentials || !settings.has(Key::Region) || !settings.has(Key::Endpoint) {
-            settings.fill_from(Profile::load()?.settings(needs_credentials)?);
+        if let Some(region) = layer.remove(&Key::Store(Self::DefaultRegion)) {
+            layer.entry(Key::Store(Self::Region)).or_insert(region);
         }
-        settings.check_header_values()?;
-        Ok(settings)
-    }
-
-    /// Takes from `source` what no earlier source has set.
-    fn fill_from(&mut self, mut source: HashMap<Key, String>) {
-        source.retain(|_, value| !value.is_empty());
-        if let Some(endpoint) = source.remove(&Key::S3Endpoint) {
-            source.insert(Key::Endpoint, endpoint);
-        }
-        if let Some(region) = source.remove(&Key::DefaultRegion) {
-            source.entry(Key::Region).or_insert(region);
-        }
-        if self.has(Key::AccessKeyId) && self.has(Key::SecretAccessKey) {
-            source.retain(|key, _| !STATIC_CREDENTIALS.contains(key));
-        }
-        for (key, value) in source {
-            self.0.entry(key).or_insert(value);
-        }
-    }
-
-    fn has(&self, key: Key) -> bool {
-        self.0.contains_key(&key)
-    }
-
-    fn has_credentials(&self) -> bool {
-        let is_true = |value: &String| {
-            ["1", "true", "on", "yes", "y"].contains(&value.to_lowercase().as_str())
-        };
-        self.has(Key::AccessKeyId)
-            || self.has(Key::SecretAccessKey)
-            || self.has(Key::WebIdentityTokenFile)
-            || self.0.get(&Key::SkipSignature).is_some_and(is_true)
-    }
-
-    /// object_store panics on a value that cannot stand in a header or a host name.
-    fn check_header_values(&self) -> Result<()> {
-        let check = |key: Key, is_allowed: fn(char) -> bool| match self.0.get(&key) {
-            Some(value) if !value.chars().all(is_allowed) => Err(invalid(format!(
-                "{} has a space or another character that it may not have",
-                key.as_ref().to_uppercase()
-            ))),
-            _ => Ok(()),
-        };
-        check(Key::AccessKeyId, |c| c.is_ascii_graphic())?;
-        check(Key::Token, |c| c.is_ascii_graphic())?;
-        check(Key::Region, |c| {
-            c.is_ascii_alphanumeric() || "-_.".contains(c)
-        })
-    }
-
-    /// The endpoint in its normal form, or `None` for Amazon's own.
-    pub(super) fn endpoint(&self) -> Result<Option<String>> {
-        let Some(endpoint) = self.0.get(&Key::Endpoint) else {
-            return Ok(None);
-        };
-        // These messages leave out the value, which may hold a password.
-        let url = Url::parse(endpoint)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| {
-            invalid("the S3 endpoint must be a URL such as https://HOST or http://HOST:PORT")
-        })?;
-        if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
-            return Err(invalid(
-                "the S3 endpoint may not have a user name, password or query",
-            ));
-        }
-        Ok(Some(url.as_str().trim_end_matches('/').to_owned()))
-    }
-
-    pub(super) fn apply(mut self, builder: AmazonS3Builder) -> AmazonS3Builder {
-        if let Ok(Some(endpoint)) = self.endpoint() {
-            self.0.insert(Key::Endpoint, endpoint);
-        }
-        self.0.into_iter().fold(builder, |builder, (key, value)| {
-            builder.with_config(key, value)
-        })
+        Ok(())
     }
 }
 
-fn environment() -> HashMap<Key, String> {
-    // Sorted, so that the same one of two synonyms always wins.
-    let mut variables: Vec<_> = std::env::vars_os().collect();
-    variables.sort();
-    variables
-        .into_iter()
-        .filter_map(|(name, value)| {
-            let name = name.to_str().filter(|name| name.starts_with("AWS_"))?;
-            Some((
-                name.to_ascii_lowercase().parse().ok()?,
-                value.into_string().ok()?,
-            ))
-        })
-        .collect()
+/// The settings, and the profile if that is to give the credentials.
+pub(super) fn gather(
+    address: &Address,
+    options: &StoreOptions,
+) -> Result<(Settings<S3>, Option<Profile>)> {
+    let mut settings = Settings::<S3>::gather(address, options)?;
+    let has = |key| settings.value(key).is_some();
+    if settings.is_option(S3::RoleArn) && !has(S3::WebIdentityTokenFile) {
+        return Err(invalid(
+            "the option role_arn needs web_identity_token_file; to assume a role with other \
+             credentials, put it in a profile",
+        ));
+    }
+    let direct = [
+        S3::AccessKeyId,
+        S3::SecretAccessKey,
+        S3::Token,
+        S3::WebIdentityTokenFile,
+    ];
+    let has_credentials = settings.is_unsigned() || direct.into_iter().any(has);
+    let is_complete = has_credentials && has(S3::Endpoint) && has(S3::Region);
+    let chosen = settings.any(Key::Own(PROFILE));
+    let profile = match Profile::load(chosen) {
+        Err(_) if is_complete => None,
+        loaded => loaded?,
+    };
+    // Falling back to other credentials would act as somebody else.
+    if let (Some(name), None, false) = (chosen, &profile, has_credentials) {
+        return Err(invalid(format!(
+            "the AWS profile {name:?} does not exist; `aws configure list-profiles` shows those \
+             that do"
+        )));
+    }
+    if let Some(profile) = &profile {
+        settings.add_under(Key::Own(PROFILE), profile.settings());
+    }
+    settings.check(S3::AccessKeyId, |c| c.is_ascii_graphic())?;
+    settings.check(S3::Token, |c| c.is_ascii_graphic())?;
+    settings.check(S3::Region, is_of_region)?;
+    let profile = profile.filter(|profile| !has_credentials && profile.has_credentials());
+    Ok((settings, profile))
 }

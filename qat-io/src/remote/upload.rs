@@ -8,11 +8,11 @@ use futures::{FutureExt, TryFutureExt};
 use object_store::path::Path;
 use object_store::{MultipartUpload, PutPayload, PutResult, Result, UploadPart};
 
-use super::explain::Bucket;
+use super::explain::Place;
 
 pub(super) struct ExplainedUpload {
     pub(super) upload: Box<dyn MultipartUpload>,
-    pub(super) bucket: Arc<Bucket>,
+    pub(super) place: Arc<Place>,
     pub(super) location: Path,
 }
 
@@ -28,19 +28,19 @@ impl fmt::Debug for ExplainedUpload {
 #[async_trait]
 impl MultipartUpload for ExplainedUpload {
     fn put_part(&mut self, data: PutPayload) -> UploadPart {
-        let (bucket, location) = (Arc::clone(&self.bucket), self.location.clone());
+        let (place, location) = (Arc::clone(&self.place), self.location.clone());
         let part = self.upload.put_part(data);
-        part.map_err(move |error| bucket.explain(&location, error))
+        part.map_err(move |error| place.explain(&location, error))
             .boxed()
     }
 
     async fn complete(&mut self) -> Result<PutResult> {
         let result = self.upload.complete().await;
-        result.map_err(|error| self.bucket.explain(&self.location, error))
+        result.map_err(|error| self.place.explain(&self.location, error))
     }
 
     async fn abort(&mut self) -> Result<()> {
         let result = self.upload.abort().await;
-        result.map_err(|error| self.bucket.explain(&self.location, error))
+        result.map_err(|error| self.place.explain(&self.location, error))
     }
 }
