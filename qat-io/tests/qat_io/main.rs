@@ -8,6 +8,7 @@ mod pages;
 mod parquet_writer;
 mod s3;
 mod samples;
+mod stores;
 mod whole_object;
 mod write_scope;
 mod write_scope_local;
