@@ -43,7 +43,7 @@ pub struct Builder {
 impl Builder {
     /// Makes each data file or folder directly under `url` a table, named by its stem.
     ///
-    /// `url` is a local path, `s3://bucket/prefix` or `ndp://host:port/prefix`.
+    /// `url` is a local path, a store's URL such as `s3://bucket/prefix`, or `ndp://host:port/prefix`.
     pub fn with_data(mut self, url: impl Into<String>) -> Self {
         self.data.push((None, url.into()));
         self
@@ -92,7 +92,12 @@ impl Builder {
     }
 
     /// As [`with_store_option`](Self::with_store_option), for the one bucket at `url`, such as `s3://sales`.
-    pub fn with_bucket_option(mut self, url: &str, key: impl Into<String>, value: impl Into<String>) -> Self {
+    pub fn with_bucket_option(
+        mut self,
+        url: &str,
+        key: impl Into<String>,
+        value: impl Into<String>,
+    ) -> Self {
         self.store_options = self.store_options.with_for(url, key, value);
         self
     }

@@ -200,11 +200,7 @@ impl Builder {
         let budget = Budget::of(self.memory_limit, &base.memory_pool);
         let scans = self.scan_context(&budget)?;
         let registered = base.object_store_registry.clone();
-        let stores = Arc::new(Stores::new(
-            self,
-            registered,
-            confinement,
-        )?);
+        let stores = Arc::new(Stores::new(self, registered, confinement)?);
         let lake = Lake::new(stores.clone(), scans, self.max_staleness);
 
         // DataFusion's own listings would otherwise never expire.

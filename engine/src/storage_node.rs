@@ -75,7 +75,11 @@ impl Builder {
             root.to_string(),
             scans.clone(),
             tokio::runtime::Handle::current(),
-            self.memory_limit.unwrap_or(limit_of(budget.pool.as_ref()).unwrap_or(u64::MAX).min(DEFAULT_MEMORY_BYTES)),
+            self.memory_limit.unwrap_or(
+                limit_of(budget.pool.as_ref())
+                    .unwrap_or(u64::MAX)
+                    .min(DEFAULT_MEMORY_BYTES),
+            ),
         );
         let server = self.serve(address, node.into_routes()).await?;
         Ok(StorageNode { server, scans })

@@ -113,7 +113,7 @@ async fn main() {
             None,
             None,
             nearside_qat_io::software_engine(),
-&datafusion::execution::runtime_env::RuntimeEnv::default().memory_pool,
+            &datafusion::execution::runtime_env::RuntimeEnv::default().memory_pool,
         )
         .unwrap()
     };

@@ -28,9 +28,12 @@ pub async fn plan_scans(
         return Ok(plan.clone());
     }
 
-    let listings = survey.by_location().into_iter().map(|(location, (table, scans))| async move {
-        Result::<_>::Ok((location, table.files().snapshot_for(session, &scans).await?))
-    });
+    let listings = survey
+        .by_location()
+        .into_iter()
+        .map(|(location, (table, scans))| async move {
+            Result::<_>::Ok((location, table.files().snapshot_for(session, &scans).await?))
+        });
     let snapshots: HashMap<_, _> = try_join_all(listings).await?.into_iter().collect();
 
     let mut candidates = vec![];
@@ -78,7 +81,10 @@ pub async fn plan_scans(
 pub fn filters_by_location(plan: &LogicalPlan) -> Result<HashMap<String, Vec<Vec<Expr>>>> {
     let mut filters: HashMap<_, Vec<_>> = HashMap::new();
     for (scan, table) in Survey::of(plan)?.scans {
-        filters.entry(table.files().location().to_owned()).or_default().push(scan.filters);
+        filters
+            .entry(table.files().location().to_owned())
+            .or_default()
+            .push(scan.filters);
     }
     Ok(filters)
 }
@@ -174,9 +180,15 @@ impl Survey {
     fn by_location(&self) -> HashMap<&str, (&ParquetTable, Vec<&[Expr]>)> {
         let mut tables = HashMap::new();
         for (scan, table) in &self.scans {
-            let (first, scans) = tables.entry(table.files().location()).or_insert((table, vec![]));
+            let (first, scans) = tables
+                .entry(table.files().location())
+                .or_insert((table, vec![]));
             // Under other types a filter may mean something else.
-            let filters: &[Expr] = if first.schema() == table.schema() { &scan.filters } else { &[] };
+            let filters: &[Expr] = if first.schema() == table.schema() {
+                &scan.filters
+            } else {
+                &[]
+            };
             scans.push(filters);
         }
         tables

@@ -54,7 +54,10 @@ pub fn install(mut session: SessionStateBuilder, pushdown: Pushdown) -> SessionS
     let requirements = rules
         .iter()
         .position(|rule| rule.name() == "EnsureRequirements");
-    rules.insert(requirements.unwrap_or(0), Arc::new(spilling_joins::SpillingJoins));
+    rules.insert(
+        requirements.unwrap_or(0),
+        Arc::new(spilling_joins::SpillingJoins),
+    );
     rules.insert(requirements.unwrap_or(0), Arc::new(join_order::JoinOrder));
     rules.push(Arc::new(build_strings::BuildStrings));
     rules.push(Arc::new(key_filters::KeyFilters));

@@ -42,10 +42,14 @@ impl PhysicalOptimizerRule for SpillingJoins {
         let limit = options.max_hash_join_bytes as f64;
         let fits = |build: &Plan| match options.trust_join_estimates {
             true => Estimate::of(build).rows * row_bytes(build) <= limit,
-            false => most_rows(build).is_some_and(|rows| rows * row_bytes(build) <= limit / SMALL_PARTS),
+            false => {
+                most_rows(build).is_some_and(|rows| rows * row_bytes(build) <= limit / SMALL_PARTS)
+            }
         };
         let transformed = plan.transform_up(|node| match node.downcast_ref::<HashJoinExec>() {
-            Some(join) if can_merge(join) && !fits(join.left()) => merging(join).map(Transformed::yes),
+            Some(join) if can_merge(join) && !fits(join.left()) => {
+                merging(join).map(Transformed::yes)
+            }
             _ => Ok(Transformed::no(node)),
         });
         Ok(transformed?.data)
@@ -81,7 +85,10 @@ fn merging(join: &HashJoinExec) -> Result<Plan> {
     let schema = merged.schema();
     let column = |&index: &usize| {
         let name = schema.field(index).name();
-        (Arc::new(Column::new(name, index)) as Arc<dyn PhysicalExpr>, name.clone())
+        (
+            Arc::new(Column::new(name, index)) as Arc<dyn PhysicalExpr>,
+            name.clone(),
+        )
     };
     let columns: Vec<_> = projection.iter().map(column).collect();
     Ok(Arc::new(ProjectionExec::try_new(columns, merged)?))
@@ -89,7 +96,12 @@ fn merging(join: &HashJoinExec) -> Result<Plan> {
 
 fn row_bytes(plan: &Plan) -> f64 {
     let schema = plan.schema();
-    let widths = schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(VARIABLE_WIDTH));
+    let widths = schema.fields().iter().map(|field| {
+        field
+            .data_type()
+            .primitive_width()
+            .unwrap_or(VARIABLE_WIDTH)
+    });
     (widths.sum::<usize>() + TABLE_BYTES_PER_ROW) as f64
 }
 
@@ -103,7 +115,9 @@ fn most_rows(plan: &Plan) -> Option<f64> {
     }
     match plan.children().as_slice() {
         [] => {
-            let statistics = StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new()).ok()?;
+            let statistics = StatisticsContext::new()
+                .compute(plan.as_ref(), &StatisticsArgs::new())
+                .ok()?;
             statistics.num_rows.get_value().map(|&rows| rows as f64)
         }
         [input] if plan.name() != "UnnestExec" => most_rows(input),

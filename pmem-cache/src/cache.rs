@@ -67,7 +67,10 @@ pub struct Cache {
 impl Cache {
     /// Opens the pool, or creates it. A file that is not a pool is an error, and is left alone.
     pub fn open(options: Options) -> Result<Cache> {
-        let store = Arc::new(Store::new(folder::open(&options.dir, options.size)?, options.queue_bytes));
+        let store = Arc::new(Store::new(
+            folder::open(&options.dir, options.size)?,
+            options.queue_bytes,
+        ));
         let filler = Arc::new(Filler::start(Arc::clone(&store)).context("start", &options.dir)?);
         Ok(Cache { store, filler })
     }

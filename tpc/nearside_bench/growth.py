@@ -63,10 +63,14 @@ class Growth:
         lake, costs = self.scratch / "lake", []
         for count in FILE_COUNTS:
             _write_partitions(lake / f"t{count}", count)
-            local = Engine([self.runner.testbed.nearside, "--format=csv", "--no-cache", "--data", lake])
+            local = Engine(
+                [self.runner.testbed.nearside, "--format=csv", "--no-cache", "--data", lake]
+            )
             runs = [self._sum(local, f"t{count}", count) for _ in range(REPEATS)]
             costs.append((median(reply.seconds for reply, _ in runs), median(mb for _, mb in runs)))
-            case.figures[f"seconds, {count} files"], case.figures[f"MB of heap, {count} files"] = costs[-1]
+            case.figures[f"seconds, {count} files"], case.figures[f"MB of heap, {count} files"] = (
+                costs[-1]
+            )
         (few_seconds, few_mb), (many_seconds, many_mb) = costs
         case.figures["seconds, ten times the files"] = many_seconds / few_seconds
         case.figures["heap, ten times the files"] = many_mb / few_mb
@@ -77,7 +81,9 @@ class Growth:
         stored = pyarrow.fs.FileSelector(f"{prefix}/{table}", allow_not_found=True, recursive=True)
         if sum(entry.is_file for entry in servers.s3().get_file_info(stored)) != most:
             progress(f"uploading {most} files")
-            pyarrow.fs.copy_files(str(lake / table), f"{prefix}/{table}", destination_filesystem=servers.s3())
+            pyarrow.fs.copy_files(
+                str(lake / table), f"{prefix}/{table}", destination_filesystem=servers.s3()
+            )
         for condition, needed in (
             ("day = 42 AND part = 7", 1),
             ("day = 42 AND part < 10", 10),
@@ -86,7 +92,9 @@ class Growth:
             ("day >= 0", most),
         ):
             reply, _ = self._sum(remote, f"{table} WHERE {condition}", needed)
-            case.figures[f"requests to MinIO for {needed} of {most} files"] = reply.statistics["storage_requests"]
+            case.figures[f"requests to MinIO for {needed} of {most} files"] = reply.statistics[
+                "storage_requests"
+            ]
             case.figures[f"seconds in MinIO for {needed} of {most} files"] = reply.seconds
         shutil.rmtree(lake)
 
@@ -95,17 +103,28 @@ class Growth:
         folder.mkdir()
         names = [f"c{number}" for number in range(WIDE_COLUMNS)]
         values = pyarrow.array(range(WIDE_ROWS + WIDE_COLUMNS), pyarrow.int64())
-        table = pyarrow.table([values.slice(start, WIDE_ROWS) for start in range(WIDE_COLUMNS)], names)
-        pyarrow.parquet.write_table(table, folder / "wide.parquet", row_group_size=WIDE_ROWS // WIDE_GROUPS)
+        table = pyarrow.table(
+            [values.slice(start, WIDE_ROWS) for start in range(WIDE_COLUMNS)], names
+        )
+        pyarrow.parquet.write_table(
+            table, folder / "wide.parquet", row_group_size=WIDE_ROWS // WIDE_GROUPS
+        )
         queries = [
             Query("three-columns", "SELECT sum(c7), sum(c1999) FROM wide WHERE c1000 % 3 = 0"),
             Query("one-row", "SELECT * FROM wide WHERE c5 = 31415"),
-            Query("every-column", f"SELECT {', '.join(f'sum({name})' for name in names)} FROM wide"),
+            Query(
+                "every-column", f"SELECT {', '.join(f'sum({name})' for name in names)} FROM wide"
+            ),
         ]
         with ExitStack() as cleanup:
-            testbed = self.runner.testbed.on(replace(self.runner.testbed.workload, folder=folder), cleanup)
+            testbed = self.runner.testbed.on(
+                replace(self.runner.testbed.workload, folder=folder), cleanup
+            )
             runner = replace(self.runner, testbed=testbed)
-            engines = {"nearside": testbed.local_nearside(), "datafusion": testbed.local_peer("datafusion")}
+            engines = {
+                "nearside": testbed.local_nearside(),
+                "datafusion": testbed.local_peer("datafusion"),
+            }
             for query in queries:
                 for name, engine in engines.items():
                     passes = runner.run(case, f"{name}-{query.name}", engine, [query], REPEATS + 1)
@@ -115,7 +134,9 @@ class Growth:
 
     def _sum(self, engine: Engine, source: str, files: int) -> tuple[Reply, float]:
         """With the peak of the heap."""
-        with session(engine, self.runner.testbed.logs / "files.log", self.runner.timeout) as process:
+        with session(
+            engine, self.runner.testbed.logs / "files.log", self.runner.timeout
+        ) as process:
             process.execute("SELECT 1")
             with heap_samples(process.process.pid) as heap:
                 reply = process.execute(f"SELECT sum(amount) AS total FROM {source}")

@@ -23,39 +23,69 @@ impl Example {
     pub(crate) fn new(rows: &str, name: &'static str, how: &str) -> Self {
         RUNTIME.block_on(async {
             let (session, store) = session().await;
-            run(&session, &format!("COPY ({rows}) TO 'memory://m/{name}' {how}")).await.unwrap();
-            let bytes = store.get(&name.into()).await.unwrap().bytes().await.unwrap();
-            Self { session, store, name, bytes }
+            run(
+                &session,
+                &format!("COPY ({rows}) TO 'memory://m/{name}' {how}"),
+            )
+            .await
+            .unwrap();
+            let bytes = store
+                .get(&name.into())
+                .await
+                .unwrap()
+                .bytes()
+                .await
+                .unwrap();
+            Self {
+                session,
+                store,
+                name,
+                bytes,
+            }
         })
     }
 
     fn scan(&self, edits: &[u8]) -> bool {
         RUNTIME.block_on(async {
-            self.store.put(&self.name.into(), edited(&self.bytes, edits).into()).await.unwrap();
-            let sql = format!("SELECT * FROM 'memory://m/{}' WHERE id > 2 AND word = 'word 1'", self.name);
+            self.store
+                .put(&self.name.into(), edited(&self.bytes, edits).into())
+                .await
+                .unwrap();
+            let sql = format!(
+                "SELECT * FROM 'memory://m/{}' WHERE id > 2 AND word = 'word 1'",
+                self.name
+            );
             run(&self.session, &sql).await.is_ok()
         })
     }
 }
 
 pub(crate) fn parquet(edits: &[u8]) -> bool {
-    static EXAMPLE: LazyLock<Example> = LazyLock::new(|| Example::new(ROWS, "t.parquet", "OPTIONS (compression gzip)"));
+    static EXAMPLE: LazyLock<Example> =
+        LazyLock::new(|| Example::new(ROWS, "t.parquet", "OPTIONS (compression gzip)"));
     EXAMPLE.scan(edits)
 }
 
 pub(crate) fn flat(edits: &[u8]) -> bool {
-    static EXAMPLE: LazyLock<Example> = LazyLock::new(|| Example::new(ROWS, "t.flat", "OPTIONS (row_group_rows 16)"));
+    static EXAMPLE: LazyLock<Example> =
+        LazyLock::new(|| Example::new(ROWS, "t.flat", "OPTIONS (row_group_rows 16)"));
     EXAMPLE.scan(edits)
 }
 
 /// What is accepted must be whole members of the example.
 pub(crate) fn gzip(edits: &[u8]) -> bool {
-    static EXAMPLE: LazyLock<Example> = LazyLock::new(|| Example::new("SELECT 'the text' AS a", "t.csv.gz", ""));
+    static EXAMPLE: LazyLock<Example> =
+        LazyLock::new(|| Example::new("SELECT 'the text' AS a", "t.csv.gz", ""));
     let damaged = Bytes::from(edited(&EXAMPLE.bytes.repeat(2), edits));
     let inflating = async {
-        let pieces = gunzip_stream(stream::iter([Ok(damaged)]).boxed(), "t".to_owned(), software_engine());
+        let pieces = gunzip_stream(
+            stream::iter([Ok(damaged)]).boxed(),
+            "t".to_owned(),
+            software_engine(),
+        );
         pieces.try_collect::<Vec<_>>().await
     };
     let text = RUNTIME.block_on(inflating).map(|pieces| pieces.concat());
-    text.inspect(|text| assert!(text.chunks(11).all(|member| member == b"a\nthe text\n"))).is_ok()
+    text.inspect(|text| assert!(text.chunks(11).all(|member| member == b"a\nthe text\n")))
+        .is_ok()
 }

@@ -30,7 +30,8 @@ pub const PARSERS: [(&str, Parser); 10] = [
     ("ticket", wire::ticket),
 ];
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Builder::new_current_thread().enable_all().build().unwrap());
+static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_current_thread().enable_all().build().unwrap());
 
 /// Four bytes are one edit: a kind, a position and a value.
 fn edited(example: &[u8], edits: &[u8]) -> Vec<u8> {
@@ -43,7 +44,10 @@ fn edited(example: &[u8], edits: &[u8]) -> Vec<u8> {
             0 => bytes.truncate(at),
             1 => bytes.insert(at, value),
             2 => drop(bytes.remove(at)),
-            3..=5 => bytes[at..].iter_mut().take(4 << (kind % 2)).for_each(|byte| *byte = value),
+            3..=5 => bytes[at..]
+                .iter_mut()
+                .take(4 << (kind % 2))
+                .for_each(|byte| *byte = value),
             6..=9 => bytes[at] ^= 1 << (value % 8),
             _ => bytes[at] = value,
         }
@@ -64,7 +68,9 @@ mod tests {
             assert!(parser(&[]), "{name} refuses its example");
             let mut random = StdRng::seed_from_u64(9);
             let refused = (0..300).filter(|_| {
-                let edits: Vec<u8> = (0..4 * random.random_range(1..4)).map(|_| random.random()).collect();
+                let edits: Vec<u8> = (0..4 * random.random_range(1..4))
+                    .map(|_| random.random())
+                    .collect();
                 let outcome = std::panic::catch_unwind(|| parser(&edits));
                 !outcome.unwrap_or_else(|_| panic!("{name} fails on {edits:?}"))
             });

@@ -12,7 +12,9 @@ static PARSER: LazyLock<Parser> = LazyLock::new(|| {
     std::panic::set_hook(Box::new(|panic| eprintln!("{panic}")));
     let name = std::env::var("PARSER").unwrap_or_default();
     let parser = PARSERS.iter().find(|(known, _)| *known == name);
-    parser.unwrap_or_else(|| panic!("set PARSER to one of {:?}", PARSERS.map(|(name, _)| name))).1
+    parser
+        .unwrap_or_else(|| panic!("set PARSER to one of {:?}", PARSERS.map(|(name, _)| name)))
+        .1
 });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -12,10 +12,19 @@ pub(crate) const ROWS: &str = "SELECT value AS id, nullif(value % 5, 0) AS few, 
 
 /// A session whose only store is `memory://m`.
 pub(crate) async fn session() -> (Nearside, Arc<InMemory>) {
-    let settings = Nearside::builder().without_cache().with_threads(1).with_memory_limit(256 << 20);
-    let session = settings.confined_to(["memory://m".to_owned()]).build().await.unwrap();
+    let settings = Nearside::builder()
+        .without_cache()
+        .with_threads(1)
+        .with_memory_limit(256 << 20);
+    let session = settings
+        .confined_to(["memory://m".to_owned()])
+        .build()
+        .await
+        .unwrap();
     let store = Arc::new(InMemory::new());
-    session.context().register_object_store(&"memory://m".parse().unwrap(), store.clone());
+    session
+        .context()
+        .register_object_store(&"memory://m".parse().unwrap(), store.clone());
     (session, store)
 }
 

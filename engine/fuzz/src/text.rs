@@ -27,7 +27,10 @@ fn read(format: Format, example: &str, edits: &[u8]) -> bool {
     let source = Arc::new(Whole(edited(example.as_bytes(), edits).into()));
     let reading = async {
         let layout = Layout::survey(source.as_ref(), format, &Options::default(), None).await?;
-        layout.read(source, 0..u64::MAX, layout.schema(), 2).try_collect::<Vec<_>>().await
+        layout
+            .read(source, 0..u64::MAX, layout.schema(), 2)
+            .try_collect::<Vec<_>>()
+            .await
     };
     RUNTIME.block_on(reading).is_ok()
 }
@@ -38,7 +41,8 @@ pub(crate) fn csv(edits: &[u8]) -> bool {
 }
 
 pub(crate) fn json(edits: &[u8]) -> bool {
-    let example = r#"[{"a": 1, "b": {"c": [1.5, null]}, "d": "\u00e9\"}"}, {"a": 2, "b": null, "e": true}]"#;
+    let example =
+        r#"[{"a": 1, "b": {"c": [1.5, null]}, "d": "\u00e9\"}"}, {"a": 2, "b": null, "e": true}]"#;
     read(Format::Json, example, edits)
 }
 
@@ -47,7 +51,12 @@ pub(crate) fn sql(edits: &[u8]) -> bool {
     static SESSION: LazyLock<Nearside> = LazyLock::new(|| {
         RUNTIME.block_on(async {
             let (session, _) = session().await;
-            run(&session, &format!("CREATE VIEW t AS SELECT *, id AS \"Price\" FROM ({ROWS})")).await.unwrap();
+            run(
+                &session,
+                &format!("CREATE VIEW t AS SELECT *, id AS \"Price\" FROM ({ROWS})"),
+            )
+            .await
+            .unwrap();
             session
         })
     });
@@ -56,7 +65,10 @@ pub(crate) fn sql(edits: &[u8]) -> bool {
         return false;
     };
     let mut splitter = Splitter::default();
-    let mut inputs: Vec<_> = script.split_inclusive('\n').flat_map(|line| splitter.push_line(line)).collect();
+    let mut inputs: Vec<_> = script
+        .split_inclusive('\n')
+        .flat_map(|line| splitter.push_line(line))
+        .collect();
     inputs.extend(splitter.finish());
     let session = &*SESSION;
     let planned = inputs.iter().filter(|input| matches!(input, Input::Statement(sql) if RUNTIME.block_on(session.plan(sql)).is_ok()));

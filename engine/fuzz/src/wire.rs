@@ -20,8 +20,8 @@ use nearside::datafusion::physical_plan::ExecutionPlan;
 use nearside::datafusion::prelude::{SessionConfig, SessionContext};
 use nearside_optimizer_rules::{Pushdown, install};
 use nearside_physical_plans::{
-    ChunkBatch, EncodedFragment, KeySlot, NearData, NodePlace, ParquetTable, Question, Responder, RowGroup, ScanContext,
-    Snapshot, Store, TableFile, TableFiles, Trust,
+    ChunkBatch, EncodedFragment, KeySlot, NearData, NodePlace, ParquetTable, Question, Responder,
+    RowGroup, ScanContext, Snapshot, Store, TableFile, TableFiles, Trust,
 };
 use object_store::ObjectStoreExt;
 use prost::Message;
@@ -33,9 +33,12 @@ use crate::{RUNTIME, edited};
 
 /// The last byte chooses the part that is edited. What is accepted must be sound Arrow.
 pub(crate) fn chunk(input: &[u8]) -> bool {
-    static ROWS_HELD: LazyLock<Vec<RecordBatch>> = LazyLock::new(|| RUNTIME.block_on(async { run(&session().await.0, ROWS).await.unwrap() }));
+    static ROWS_HELD: LazyLock<Vec<RecordBatch>> =
+        LazyLock::new(|| RUNTIME.block_on(async { run(&session().await.0, ROWS).await.unwrap() }));
     let schema = ROWS_HELD[0].schema();
-    let mut parts = ChunkBatch::encode(&schema, &ROWS_HELD).unwrap().into_parts();
+    let mut parts = ChunkBatch::encode(&schema, &ROWS_HELD)
+        .unwrap()
+        .into_parts();
     let chosen = usize::from(input.last().copied().unwrap_or(0)) % parts.len();
     let aligned = Buffer::from(edited(&parts[chosen], input).as_slice());
     parts[chosen] = Bytes::from_owner(Aligned(aligned));
@@ -59,11 +62,19 @@ impl AsRef<[u8]> for Aligned {
 /// Both as a whole filter, dense and sparse, and as one task's part.
 pub(crate) fn key_filter(edits: &[u8]) -> bool {
     let accepted = [3, 1 << 40].map(|step| {
-        let part: Vec<u8> = [0].into_iter().chain((0..20i64).flat_map(|key| (key * step).to_le_bytes())).collect();
+        let part: Vec<u8> = [0]
+            .into_iter()
+            .chain((0..20i64).flat_map(|key| (key * step).to_le_bytes()))
+            .collect();
         let sound = KeySlot::new(1);
         sound.add_part(Some(&part), 1).unwrap();
         let filter = RUNTIME.block_on(sound.encoded()).unwrap();
-        KeySlot::new(1).add_part(Some(&edited(&part, edits)), 1).is_ok() & KeySlot::new(1).receive(Some(&edited(&filter, edits))).is_ok()
+        KeySlot::new(1)
+            .add_part(Some(&edited(&part, edits)), 1)
+            .is_ok()
+            & KeySlot::new(1)
+                .receive(Some(&edited(&filter, edits)))
+                .is_ok()
     });
     accepted == [true; 2]
 }
@@ -72,11 +83,23 @@ pub(crate) fn key_filter(edits: &[u8]) -> bool {
 pub(crate) fn ticket(edits: &[u8]) -> bool {
     static EXAMPLE: LazyLock<(Vec<u8>, RowGroup)> = LazyLock::new(record_ticket);
     let (example, group) = &*EXAMPLE;
-    let Ok(Request { operation: Some(Operation::Run(run)), .. }) = Request::decode(edited(example, edits).as_slice()) else {
+    let Ok(Request {
+        operation: Some(Operation::Run(run)),
+        ..
+    }) = Request::decode(edited(example, edits).as_slice())
+    else {
         return false;
     };
-    let responder = Responder::new(Arc::new(ScanContext::new(None)), "t", &EncodedFragment::new(run.fragment));
-    responder.is_ok_and(|responder| RUNTIME.block_on(responder.answer(group, run.question)).is_ok())
+    let responder = Responder::new(
+        Arc::new(ScanContext::new(None)),
+        "t",
+        &EncodedFragment::new(run.fragment),
+    );
+    responder.is_ok_and(|responder| {
+        RUNTIME
+            .block_on(responder.answer(group, run.question))
+            .is_ok()
+    })
 }
 
 fn record_ticket() -> (Vec<u8>, RowGroup) {
@@ -105,10 +128,23 @@ struct Recorder(OnceLock<(Vec<u8>, RowGroup)>);
 
 #[async_trait]
 impl NearData for Recorder {
-    async fn ask(&self, fragment: &EncodedFragment, group: &RowGroup, question: Question) -> Result<Vec<Bytes>> {
-        let run = Run { fragment: fragment.bytes().clone(), question, ..Run::default() };
-        let request = Request { operation: Some(Operation::Run(run)), ..Request::default() };
-        self.0.get_or_init(|| (request.encode_to_vec(), group.clone()));
+    async fn ask(
+        &self,
+        fragment: &EncodedFragment,
+        group: &RowGroup,
+        question: Question,
+    ) -> Result<Vec<Bytes>> {
+        let run = Run {
+            fragment: fragment.bytes().clone(),
+            question,
+            ..Run::default()
+        };
+        let request = Request {
+            operation: Some(Operation::Run(run)),
+            ..Request::default()
+        };
+        self.0
+            .get_or_init(|| (request.encode_to_vec(), group.clone()));
         exec_err!("this node only listens")
     }
 
@@ -134,7 +170,13 @@ impl TableFiles for OneFile {
         Ok(self.0.clone())
     }
 
-    async fn insert(&self, _: &dyn Session, _: SchemaRef, _: Arc<dyn ExecutionPlan>, _: InsertOp) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn insert(
+        &self,
+        _: &dyn Session,
+        _: SchemaRef,
+        _: Arc<dyn ExecutionPlan>,
+        _: InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         not_impl_err!("INSERT")
     }
 }

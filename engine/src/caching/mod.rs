@@ -43,7 +43,9 @@ fn pool_error(error: nearside_pmem_cache::Error) -> Error {
 impl Builder {
     /// The pool that a session with these settings would use.
     pub fn open_cache(&self) -> Result<Cache> {
-        Pool::open(self.pool_options()?).map(Cache).map_err(pool_error)
+        Pool::open(self.pool_options()?)
+            .map(Cache)
+            .map_err(pool_error)
     }
 
     fn pool_options(&self) -> Result<Options> {
@@ -67,7 +69,8 @@ impl Builder {
 
     /// Queries are right without a cache, so one that cannot be opened stops nothing.
     pub(crate) fn pool_or_warning(&self, queue_bytes: u64) -> Option<Pool> {
-        let open = || Pool::open(self.pool_options()?.with_queue_size(queue_bytes)).map_err(pool_error);
+        let open =
+            || Pool::open(self.pool_options()?.with_queue_size(queue_bytes)).map_err(pool_error);
         let opened = (!self.no_cache).then(open)?;
         opened
             .inspect_err(|error| log::warn!("running without the cache: {error}"))

@@ -97,7 +97,11 @@ impl Catalog {
         let planning = Box::pin(state.statement_to_plan(nameless(statement)));
         // A position in the definition would point into the statement that uses it.
         let unplaced = |error| crate::Error::from(error).at(None);
-        match NESTED_VIEWS.scope(depth, planning).await.map_err(unplaced)? {
+        match NESTED_VIEWS
+            .scope(depth, planning)
+            .await
+            .map_err(unplaced)?
+        {
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
                 view_table(&view.input, sql, &state)
             }

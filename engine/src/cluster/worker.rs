@@ -49,7 +49,12 @@ impl Worker {
 }
 
 impl Builder {
-    pub(crate) fn exchange(&self, lake: &Lake, runtime: &RuntimeEnv, spool: Option<Spool>) -> Result<Arc<Exchange>> {
+    pub(crate) fn exchange(
+        &self,
+        lake: &Lake,
+        runtime: &RuntimeEnv,
+        spool: Option<Spool>,
+    ) -> Result<Arc<Exchange>> {
         let engine = lake.scans.engine().clone();
         Ok(Exchange::new(
             self.security.clone(),

@@ -166,7 +166,9 @@ fn from_datafusion(error: &DataFusionError) -> Error {
         E::Shared(error) => from_datafusion(error),
         E::Diagnostic(diagnostic, error) => {
             let error = from_datafusion(error);
-            let start = diagnostic.span.map(|span| (span.start.line, span.start.column));
+            let start = diagnostic
+                .span
+                .map(|span| (span.start.line, span.start.column));
             let position = error.position.or(start.filter(|(line, _)| *line > 0));
             error.at(position)
         }
@@ -178,15 +180,21 @@ fn from_datafusion(error: &DataFusionError) -> Error {
         E::SQL(error, _) => {
             let detail = match error.as_ref() {
                 ParserError::ParserError(detail) | ParserError::TokenizerError(detail) => detail,
-                ParserError::RecursionLimitExceeded => "the statement is nested too deeply; name its parts with WITH",
+                ParserError::RecursionLimitExceeded => {
+                    "the statement is nested too deeply; name its parts with WITH"
+                }
             };
-            Error::new(ErrorKind::Sql, format!("syntax error: {detail}")).at(wording::position_in(detail))
+            Error::new(ErrorKind::Sql, format!("syntax error: {detail}"))
+                .at(wording::position_in(detail))
         }
         E::Plan(message) => Error::new(ErrorKind::Sql, message),
         E::SchemaError(error, _) => Error::new(ErrorKind::Sql, wording::of_schema(error)),
         E::NotImplemented(what) => Error::new(ErrorKind::Sql, format!("not supported: {what}")),
         E::Configuration(message) => Error::configuration(message),
-        E::ResourcesExhausted(message) => Error::new(ErrorKind::ResourcesExhausted, wording::of_exhaustion(message)),
+        E::ResourcesExhausted(message) => Error::new(
+            ErrorKind::ResourcesExhausted,
+            wording::of_exhaustion(message),
+        ),
         E::Internal(message) => Error::new(ErrorKind::Other, format!("internal error: {message}")),
         other => Error::new(ErrorKind::Other, other.message()),
     }
@@ -264,10 +272,18 @@ pub(crate) fn from_store(error: &object_store::Error) -> Error {
 fn from_io(error: &io::Error) -> Error {
     use io::ErrorKind as K;
     // Our stores name the file. Only a spill passes on the system's error as it is.
-    let is_full = matches!(error.kind(), K::StorageFull | K::QuotaExceeded | K::FileTooLarge) && error.raw_os_error().is_some();
+    let is_full = matches!(
+        error.kind(),
+        K::StorageFull | K::QuotaExceeded | K::FileTooLarge
+    ) && error.raw_os_error().is_some();
     if is_full || error.to_string().contains("max_temp_directory_size") {
-        let setting = if is_full { "name a larger one with --temp-dir" } else { "raise datafusion.runtime.max_temp_directory_size" };
-        let message = format!("the folder that queries spill to is full; {setting}, or raise --memory-limit");
+        let setting = if is_full {
+            "name a larger one with --temp-dir"
+        } else {
+            "raise datafusion.runtime.max_temp_directory_size"
+        };
+        let message =
+            format!("the folder that queries spill to is full; {setting}, or raise --memory-limit");
         return Error::new(ErrorKind::ResourcesExhausted, message);
     }
     let kind = match error.kind() {

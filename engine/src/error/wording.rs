@@ -10,11 +10,19 @@ pub(super) fn of_schema(error: &SchemaError) -> String {
     let SchemaError::FieldNotFound { valid_fields, .. } = error else {
         return text;
     };
-    let first = text.lines().next().unwrap_or_default().trim_end_matches('.');
+    let first = text
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .trim_end_matches('.');
     if first.ends_with('?') || valid_fields.is_empty() {
         return first.replace(". Did you mean", "; did you mean");
     }
-    let names: Vec<_> = valid_fields.iter().take(MOST_NAMES_SHOWN).map(|field| field.name()).collect();
+    let names: Vec<_> = valid_fields
+        .iter()
+        .take(MOST_NAMES_SHOWN)
+        .map(|field| field.name())
+        .collect();
     let more = match valid_fields.len() - names.len() {
         0 => String::new(),
         count => format!(" and {count} more"),
@@ -28,7 +36,9 @@ pub(super) fn of_exhaustion(message: &str) -> String {
         .split_once("Additional allocation failed for ")
         .and_then(|(_, rest)| rest.split_once(" with top memory consumers"));
     match operator {
-        Some((operator, _)) => format!("{NEEDS_MEMORY}, for {operator}; raise --memory-limit, or select fewer rows"),
+        Some((operator, _)) => {
+            format!("{NEEDS_MEMORY}, for {operator}; raise --memory-limit, or select fewer rows")
+        }
         None if message.contains("memory") || message.contains("Failed to allocate") => {
             format!("{NEEDS_MEMORY}; raise --memory-limit, or lower --threads")
         }
@@ -41,7 +51,9 @@ pub(super) const NEEDS_MEMORY: &str = "the query needs more than the memory limi
 /// The line and column with which the parser ends a message.
 pub(super) fn position_in(message: &str) -> Option<(u64, u64)> {
     let (line, column) = message.rsplit_once("Line: ")?.1.split_once(", Column: ")?;
-    let digits = column.split(|character: char| !character.is_ascii_digit()).next()?;
+    let digits = column
+        .split(|character: char| !character.is_ascii_digit())
+        .next()?;
     Some((line.parse().ok()?, digits.parse().ok()?))
 }
 
@@ -94,4 +106,3 @@ fn without_xml(message: &str) -> String {
         .map_or(before, |(before, _)| before);
     format!("{before}{code}")
 }
-

@@ -69,7 +69,10 @@ impl FileFormat for Format {
         let Some(text) = &self.text else {
             return self.declared.infer_schema(session, store, objects).await;
         };
-        let file = |meta: &ObjectMeta| File { store: store.clone(), meta: meta.clone() };
+        let file = |meta: &ObjectMeta| File {
+            store: store.clone(),
+            meta: meta.clone(),
+        };
         text.infer(objects.iter().map(file).collect()).await
     }
 

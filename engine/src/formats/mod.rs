@@ -102,9 +102,15 @@ impl Kind {
         let (mut written, mut unwritable) = (options.clone(), None);
         if self.is_text() {
             written.retain(|key, value| {
-                let is_stock = key == "format.compression" || stock.create(session, &[(key.clone(), value.clone())].into()).is_ok();
+                let is_stock = key == "format.compression"
+                    || stock
+                        .create(session, &[(key.clone(), value.clone())].into())
+                        .is_ok();
                 if !is_stock {
-                    unwritable = Some(format!("files cannot be written with the option {} '{value}'", key.trim_start_matches("format.")));
+                    unwritable = Some(format!(
+                        "files cannot be written with the option {} '{value}'",
+                        key.trim_start_matches("format.")
+                    ));
                 }
                 is_stock
             });
@@ -114,10 +120,19 @@ impl Kind {
         if self.is_text() {
             let mut options = options.clone();
             if self == Self::Csv && !session.config_options().catalog.has_header {
-                options.entry("format.has_header".to_owned()).or_insert_with(|| "false".to_owned());
+                options
+                    .entry("format.has_header".to_owned())
+                    .or_insert_with(|| "false".to_owned());
             }
-            let compression = declared.compression_type().unwrap_or(FileCompressionType::UNCOMPRESSED);
-            text = Some(Arc::new(Text::new(self, &options, compression, engine.clone())?));
+            let compression = declared
+                .compression_type()
+                .unwrap_or(FileCompressionType::UNCOMPRESSED);
+            text = Some(Arc::new(Text::new(
+                self,
+                &options,
+                compression,
+                engine.clone(),
+            )?));
             written.insert("format.compression".to_owned(), "uncompressed".to_owned());
         }
         Ok(Arc::new(Format {
@@ -146,7 +161,9 @@ pub(crate) fn register(session: &mut SessionState, lake: &Arc<Lake>) -> Result<(
         )?;
         let (tables, name) = (session.table_factories_mut(), ending.to_uppercase());
         // An embedder's own factory stays, but Parquet is ours.
-        let is_stock = |factory: &Arc<dyn TableProviderFactory>| format!("{factory:?}").starts_with("DefaultTableFactory");
+        let is_stock = |factory: &Arc<dyn TableProviderFactory>| {
+            format!("{factory:?}").starts_with("DefaultTableFactory")
+        };
         if kind.is_scanned() || tables.get(&name).is_none_or(is_stock) {
             tables.insert(name, Arc::new(TableFactory(lake.clone(), kind)));
         }
@@ -160,7 +177,9 @@ pub(crate) fn name_target_format(statement: &mut Statement) {
         && copy.stored_as.is_none()
         && let Some((kind, stem)) = Kind::of(&copy.target)
     {
-        let has_tabs = copy.target[stem.len()..].to_ascii_lowercase().starts_with(".tsv");
+        let has_tabs = copy.target[stem.len()..]
+            .to_ascii_lowercase()
+            .starts_with(".tsv");
         copy.stored_as = Some(if has_tabs { "tsv" } else { kind.extension() }.to_uppercase());
     }
 }
@@ -186,7 +205,9 @@ impl FileFormatFactory for Factory {
     ) -> Result<Arc<dyn FileFormat>> {
         let mut options = options.clone();
         if self.ending == "tsv" {
-            options.entry("format.delimiter".to_owned()).or_insert_with(|| "\t".to_owned());
+            options
+                .entry("format.delimiter".to_owned())
+                .or_insert_with(|| "\t".to_owned());
         }
         self.kind.format(session, &options, &self.engine)
     }

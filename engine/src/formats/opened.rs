@@ -72,10 +72,16 @@ impl File {
 
     /// A failure of the store stays what it is, so that its kind is known.
     pub(super) fn unreadable(&self, kind: Kind, cause: Failure) -> DataFusionError {
-        let mut causes = std::iter::successors(Some(&*cause as &(dyn Error + 'static)), |cause| (*cause).source());
+        let mut causes = std::iter::successors(Some(&*cause as &(dyn Error + 'static)), |cause| {
+            (*cause).source()
+        });
         match causes.find_map(|cause| cause.downcast_ref::<object_store::Error>()) {
             Some(failure) => crate::error::from_store(failure).into(),
-            None => exec_datafusion_err!("cannot read {} as {}: {cause}", self.meta.location, kind.extension().to_uppercase()),
+            None => exec_datafusion_err!(
+                "cannot read {} as {}: {cause}",
+                self.meta.location,
+                kind.extension().to_uppercase()
+            ),
         }
     }
 
@@ -191,7 +197,11 @@ impl FileFormat for OpenedFormat {
     }
 }
 
-pub(super) fn source(kind: Kind, text: Option<Arc<Text>>, schema: TableSchema) -> Arc<dyn FileSource> {
+pub(super) fn source(
+    kind: Kind,
+    text: Option<Arc<Text>>,
+    schema: TableSchema,
+) -> Arc<dyn FileSource> {
     Arc::new(Source {
         kind,
         text,
@@ -305,7 +315,9 @@ impl FileOpener for Opener {
             if let Some(text) = text {
                 let batches = text.open(&file, part, &columns, wanted, batch_rows).await;
                 let batches = batches.map_err(|cause| file.unreadable(kind, cause))?;
-                return Ok(batches.map(move |batch| batch.map_err(|cause| file.unreadable(kind, cause))).boxed());
+                return Ok(batches
+                    .map(move |batch| batch.map_err(|cause| file.unreadable(kind, cause)))
+                    .boxed());
             }
             let (_, batches) = file.open(kind, part, Some(&wanted), batch_rows).await?;
             let fitted = batches.map(move |batch| {

@@ -42,7 +42,9 @@ impl Text {
         compression: FileCompressionType,
         engine: Arc<dyn Engine>,
     ) -> Result<Self> {
-        let unprefixed = options.iter().map(|(key, value)| (key.trim_start_matches("format.").to_owned(), value.clone()));
+        let unprefixed = options
+            .iter()
+            .map(|(key, value)| (key.trim_start_matches("format.").to_owned(), value.clone()));
         let text = Self {
             kind,
             options: unprefixed.filter(|(key, _)| key != "compression").collect(),
@@ -63,11 +65,20 @@ impl Text {
     }
 
     fn options(&self, files: usize) -> Result<Options> {
-        let share = (TABLE_SAMPLE_BYTES / files.max(1)).clamp(*FILE_SAMPLE_BYTES.start(), *FILE_SAMPLE_BYTES.end()).to_string();
-        let is_chosen = self.options.iter().any(|(key, _)| key == "sample_size" || key == "schema_infer_max_rec");
+        let share = (TABLE_SAMPLE_BYTES / files.max(1))
+            .clamp(*FILE_SAMPLE_BYTES.start(), *FILE_SAMPLE_BYTES.end())
+            .to_string();
+        let is_chosen = self
+            .options
+            .iter()
+            .any(|(key, _)| key == "sample_size" || key == "schema_infer_max_rec");
         let share = (!is_chosen).then_some(("sample_size", share.as_str()));
-        let given = self.options.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        Options::parse(self.format(), given.chain(share)).map_err(|error| config_datafusion_err!("{error}"))
+        let given = self
+            .options
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()));
+        Options::parse(self.format(), given.chain(share))
+            .map_err(|error| config_datafusion_err!("{error}"))
     }
 
     /// Every column of any of `files`, in a type that holds all its values.
@@ -75,15 +86,21 @@ impl Text {
         self.is_inferred.store(true, Relaxed);
         let options = &self.options(files.len())?;
         let surveys = stream::iter(files).map(|file| async move {
-            self.layout(&file, options, None).await.map_err(|cause| file.unreadable(self.kind, cause))
+            self.layout(&file, options, None)
+                .await
+                .map_err(|cause| file.unreadable(self.kind, cause))
         });
         let mut surveys = surveys.buffered(SURVEYS_AT_ONCE).boxed();
         let (mut fields, mut positions) = (Vec::<Field>::new(), HashMap::new());
         while let Some(layout) = surveys.try_next().await? {
             for field in layout.schema().fields() {
-                let position = *positions.entry(field.name().clone()).or_insert(fields.len());
+                let position = *positions
+                    .entry(field.name().clone())
+                    .or_insert(fields.len());
                 match fields.get_mut(position) {
-                    Some(known) => known.set_data_type(common_type(known.data_type(), field.data_type())),
+                    Some(known) => {
+                        known.set_data_type(common_type(known.data_type(), field.data_type()))
+                    }
                     None => fields.push(field.as_ref().clone()),
                 }
             }
@@ -91,7 +108,12 @@ impl Text {
         Ok(Arc::new(Schema::new(fields)))
     }
 
-    async fn layout(&self, file: &File, options: &Options, declared: Option<&Schema>) -> Result<Layout, Failure> {
+    async fn layout(
+        &self,
+        file: &File,
+        options: &Options,
+        declared: Option<&Schema>,
+    ) -> Result<Layout, Failure> {
         let key = format!("{:?}", file.meta);
         if let Some(layout) = self.layouts.get(&key) {
             return Ok(layout);
@@ -111,18 +133,27 @@ impl Text {
         batch_rows: usize,
     ) -> Result<Batches, Failure> {
         let declared = (!self.is_inferred.load(Relaxed)).then_some(columns);
-        let (source, layout) = (self.source(file), self.layout(file, &self.options(1)?, declared).await?);
+        let (source, layout) = (
+            self.source(file),
+            self.layout(file, &self.options(1)?, declared).await?,
+        );
         let part = match layout.can_split() && !source.is_compressed() {
             true if part.end < file.meta.size => part,
             true => part.start..u64::MAX,
             false if part.start == 0 => 0..u64::MAX,
             false => return Ok(stream::empty().boxed()),
         };
-        Ok(layout.read(Arc::new(source), part, wanted, batch_rows).map_err(Failure::from).boxed())
+        Ok(layout
+            .read(Arc::new(source), part, wanted, batch_rows)
+            .map_err(Failure::from)
+            .boxed())
     }
 
     fn source(&self, file: &File) -> Stored {
-        let mut stored = Stored { file: file.clone(), compression: self.compression };
+        let mut stored = Stored {
+            file: file.clone(),
+            compression: self.compression,
+        };
         if stored.is_for_engine() {
             stored.file.store = gunzipping(file.store.clone(), self.engine.clone());
             stored.compression = FileCompressionType::UNCOMPRESSED;
@@ -147,7 +178,10 @@ impl Stored {
         self.is_for_engine() || self.compression.is_compressed()
     }
 
-    async fn open(self, offset: u64) -> Result<futures::stream::BoxStream<'static, Result<bytes::Bytes>>> {
+    async fn open(
+        self,
+        offset: u64,
+    ) -> Result<futures::stream::BoxStream<'static, Result<bytes::Bytes>>> {
         let File { store, meta } = &self.file;
         if offset >= meta.size {
             return Ok(stream::empty().boxed());
@@ -158,12 +192,16 @@ impl Stored {
             ..GetOptions::default()
         };
         let bytes = store.get_opts(&meta.location, options).await?.into_stream();
-        self.compression.convert_stream(bytes.map_err(DataFusionError::from).boxed())
+        self.compression
+            .convert_stream(bytes.map_err(DataFusionError::from).boxed())
     }
 }
 
 impl Source for Stored {
     fn bytes_from(&self, offset: u64) -> ByteStream {
-        stream::once(self.clone().open(offset)).try_flatten().map_err(Failure::from).boxed()
+        stream::once(self.clone().open(offset))
+            .try_flatten()
+            .map_err(Failure::from)
+            .boxed()
     }
 }

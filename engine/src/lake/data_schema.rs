@@ -70,7 +70,11 @@ impl DataSchema {
 
     /// DataFusion's listing of columns and views fails as a whole if one table cannot be opened.
     pub(crate) async fn hide_unreadable(&self, hide: bool) {
-        let entries = if hide { self.entries.read().clone() } else { vec![] };
+        let entries = if hide {
+            self.entries.read().clone()
+        } else {
+            vec![]
+        };
         let mut unreadable = HashSet::new();
         for (name, _) in entries {
             if let Err(error) = self.table(&name).await {
@@ -87,7 +91,11 @@ impl DataSchema {
             .objects()
             .list_with_delimiter(Some(&root.path))
             .await?;
-        let search = Search { store: &store, location: root, is_wanted: &|_| true };
+        let search = Search {
+            store: &store,
+            location: root,
+            is_wanted: &|_| true,
+        };
         for folder in &listed.common_prefixes {
             search.refuse_table_format(folder.filename().unwrap_or_default(), "")?;
         }
@@ -139,7 +147,10 @@ impl DataSchema {
     }
 
     async fn table_at(&self, location: Location) -> Result<Option<Arc<dyn TableProvider>>> {
-        Lookups::current().table(location.to_string(), self.open_table(location)).await.map(Some)
+        Lookups::current()
+            .table(location.to_string(), self.open_table(location))
+            .await
+            .map(Some)
     }
 
     async fn open_table(&self, location: Location) -> Result<Arc<dyn TableProvider>> {

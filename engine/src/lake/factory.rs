@@ -67,14 +67,24 @@ impl TableProviderFactory for TableFactory {
 
 impl TableFactory {
     /// What only DataFusion's own table does, such as `WITH ORDER` or a pipe, is left to it.
-    async fn unscanned(&self, session: &dyn Session, command: &CreateExternalTable) -> Result<Arc<dyn TableProvider>> {
+    async fn unscanned(
+        &self,
+        session: &dyn Session,
+        command: &CreateExternalTable,
+    ) -> Result<Arc<dyn TableProvider>> {
         let is_plain = !command.unbounded
             && command.order_exprs.is_empty()
             && command.constraints.is_empty()
             && command.column_defaults.is_empty();
         match command.locations.as_slice() {
             [location] if is_plain => {
-                let table = FileTable::defined(&self.0, Location::parse(location)?, self.1, session, command);
+                let table = FileTable::defined(
+                    &self.0,
+                    Location::parse(location)?,
+                    self.1,
+                    session,
+                    command,
+                );
                 Ok(Arc::new(table.await?))
             }
             _ => DefaultTableFactory::new().create(session, command).await,

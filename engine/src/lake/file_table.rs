@@ -40,19 +40,28 @@ struct Files {
 }
 
 fn kind_of(name: &str) -> Option<Kind> {
-    Kind::of(name).map(|(kind, _)| kind).filter(|kind| !kind.is_scanned())
+    Kind::of(name)
+        .map(|(kind, _)| kind)
+        .filter(|kind| !kind.is_scanned())
 }
 
 impl Files {
     /// In the order of their paths.
     async fn list(&self, filter: Option<&FolderFilter>) -> Result<Vec<Listed>> {
-        let (store, location) = (self.lake.stores.store(&self.location.store)?, &self.location);
+        let (store, location) = (
+            self.lake.stores.store(&self.location.store)?,
+            &self.location,
+        );
         let is_wanted = |name: &str| match Kind::of(name) {
             Some((kind, _)) if self.is_declared => kind == self.kind || location.glob.is_some(),
             Some((kind, _)) => !kind.is_scanned(),
             None => self.is_declared && !name.ends_with(".crc") && !name.ends_with(".md"),
         };
-        let search = Search { store: &store, location, is_wanted: &is_wanted };
+        let search = Search {
+            store: &store,
+            location,
+            is_wanted: &is_wanted,
+        };
         let mut files = match filter {
             Some(filter) if location.glob.is_none() => search.matching(filter).await?,
             _ => search.all().await?,
@@ -62,7 +71,9 @@ impl Files {
     }
 
     fn check_kind(&self, files: &[Listed]) -> Result<()> {
-        let mut kinds = files.iter().filter_map(|(file, _)| kind_of(file.location.as_ref()));
+        let mut kinds = files
+            .iter()
+            .filter_map(|(file, _)| kind_of(file.location.as_ref()));
         match kinds.find(|other| *other != self.kind && !self.is_declared) {
             Some(other) => plan_err!(
                 "{} has both .{} and .{} files; name one kind with a pattern",
@@ -74,29 +85,57 @@ impl Files {
         }
     }
 
-    async fn stored_columns(&self, session: &dyn Session, format: &dyn FileFormat, files: &[Listed]) -> Result<SchemaRef> {
+    async fn stored_columns(
+        &self,
+        session: &dyn Session,
+        format: &dyn FileFormat,
+        files: &[Listed],
+    ) -> Result<SchemaRef> {
         let objects: Vec<_> = files.iter().map(|(file, _)| file.clone()).collect();
         let store = self.lake.stores.store(&self.location.store)?;
-        format.infer_schema(session, store.objects(), &objects).await
+        format
+            .infer_schema(session, store.objects(), &objects)
+            .await
     }
 }
 
 impl FileTable {
     pub(super) async fn infer(lake: &Arc<Lake>, location: Location) -> Result<Option<Self>> {
-        let mut files = Files { lake: lake.clone(), location, kind: Kind::Csv, is_declared: false };
+        let mut files = Files {
+            lake: lake.clone(),
+            location,
+            kind: Kind::Csv,
+            is_declared: false,
+        };
         let found = files.list(None).await?;
-        let Some(kind) = found.first().and_then(|(file, _)| kind_of(file.location.as_ref())) else {
+        let Some(kind) = found
+            .first()
+            .and_then(|(file, _)| kind_of(file.location.as_ref()))
+        else {
             return Ok(None);
         };
         files.kind = kind;
         files.check_kind(&found)?;
         let session = lake.session.get().and_then(Weak::upgrade);
-        let session = session.ok_or_else(|| internal_datafusion_err!("the session has ended"))?.read().clone();
+        let session = session
+            .ok_or_else(|| internal_datafusion_err!("the session has ended"))?
+            .read()
+            .clone();
         let format = kind.format(&session, &Default::default(), lake.scans.engine())?;
-        let stored = files.stored_columns(&session, format.as_ref(), &found).await?;
-        let partitions = partition_columns(found.iter().map(|(_, folders)| folders), stored.fields());
-        let schema = TableSchema::builder(stored).with_table_partition_cols(partitions).build();
-        Ok(Some(Self { files, format, schema, definition: None }))
+        let stored = files
+            .stored_columns(&session, format.as_ref(), &found)
+            .await?;
+        let partitions =
+            partition_columns(found.iter().map(|(_, folders)| folders), stored.fields());
+        let schema = TableSchema::builder(stored)
+            .with_table_partition_cols(partitions)
+            .build();
+        Ok(Some(Self {
+            files,
+            format,
+            schema,
+            definition: None,
+        }))
     }
 
     /// Columns that are not declared have the string types that DataFusion's own table gives them.
@@ -107,26 +146,49 @@ impl FileTable {
         session: &dyn Session,
         command: &CreateExternalTable,
     ) -> Result<Self> {
-        let files = Files { lake: lake.clone(), location, kind, is_declared: true };
+        let files = Files {
+            lake: lake.clone(),
+            location,
+            kind,
+            is_declared: true,
+        };
         let format = kind.format(session, &command.options, lake.scans.engine())?;
-        let (declared, mut names) = (command.schema.as_arrow(), command.table_partition_cols.clone());
+        let (declared, mut names) = (
+            command.schema.as_arrow(),
+            command.table_partition_cols.clone(),
+        );
         let (mut stored, partitions): (Vec<FieldRef>, Vec<FieldRef>);
         if declared.fields().is_empty() {
             let found = files.list(None).await?;
             if found.is_empty() {
-                return plan_err!("{} does not exist, or has no files to take the columns from", files.location);
+                return plan_err!(
+                    "{} does not exist, or has no files to take the columns from",
+                    files.location
+                );
             }
-            let inferred = files.stored_columns(session, format.as_ref(), &found).await?;
+            let inferred = files
+                .stored_columns(session, format.as_ref(), &found)
+                .await?;
             if names.is_empty() {
-                let columns = partition_columns(found.iter().map(|(_, folders)| folders), inferred.fields());
+                let columns =
+                    partition_columns(found.iter().map(|(_, folders)| folders), inferred.fields());
                 names = columns.iter().map(|field| field.name().clone()).collect();
             }
             let without_views = |field: &FieldRef| match field.data_type() {
-                DataType::Utf8View if kind.is_text() => Arc::new(field.as_ref().clone().with_data_type(DataType::Utf8)),
+                DataType::Utf8View if kind.is_text() => {
+                    Arc::new(field.as_ref().clone().with_data_type(DataType::Utf8))
+                }
                 _ => field.clone(),
             };
             stored = inferred.fields().iter().map(without_views).collect();
-            let text = |name| Arc::new(Field::new_dictionary(name, DataType::UInt16, DataType::Utf8, true));
+            let text = |name| {
+                Arc::new(Field::new_dictionary(
+                    name,
+                    DataType::UInt16,
+                    DataType::Utf8,
+                    true,
+                ))
+            };
             partitions = names.iter().map(text).collect();
         } else {
             stored = declared.fields().to_vec();
@@ -134,8 +196,15 @@ impl FileTable {
             partitions = names.iter().map(column).collect::<Result<_>>()?;
         }
         stored.retain(|field| !names.contains(field.name()));
-        let schema = TableSchema::builder(Arc::new(Schema::new(stored))).with_table_partition_cols(partitions).build();
-        Ok(Self { files, format, schema, definition: command.definition.clone() })
+        let schema = TableSchema::builder(Arc::new(Schema::new(stored)))
+            .with_table_partition_cols(partitions)
+            .build();
+        Ok(Self {
+            files,
+            format,
+            schema,
+            definition: command.definition.clone(),
+        })
     }
 
     async fn list(&self, filter: Option<&FolderFilter>) -> Result<Vec<Listed>> {
@@ -146,7 +215,11 @@ impl FileTable {
 
     fn partitioned(&self, (meta, folders): Listed) -> Result<PartitionedFile> {
         let mut file = PartitionedFile::new_from_meta(meta);
-        let values = self.schema.table_partition_cols().iter().map(|field| partition_value(&folders, field));
+        let values = self
+            .schema
+            .table_partition_cols()
+            .iter()
+            .map(|field| partition_value(&folders, field));
         file.partition_values = values.collect::<Result<_>>()?;
         Ok(file)
     }
@@ -166,11 +239,15 @@ impl TableProvider for FileTable {
         self.definition.as_deref()
     }
 
-    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
-        let verdict = |filter: &&Expr| match is_on_folders(self.schema.table_partition_cols(), filter) {
-            true => TableProviderFilterPushDown::Inexact,
-            false => TableProviderFilterPushDown::Unsupported,
-        };
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        let verdict =
+            |filter: &&Expr| match is_on_folders(self.schema.table_partition_cols(), filter) {
+                true => TableProviderFilterPushDown::Inexact,
+                false => TableProviderFilterPushDown::Unsupported,
+            };
         Ok(filters.iter().map(verdict).collect())
     }
 
@@ -209,7 +286,12 @@ impl TableProvider for FileTable {
         operation: InsertOp,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let files = self.list(None).await?;
-        let partitions: Vec<_> = self.schema.table_partition_cols().iter().map(|field| field.name().clone()).collect();
+        let partitions: Vec<_> = self
+            .schema
+            .table_partition_cols()
+            .iter()
+            .map(|field| field.name().clone())
+            .collect();
         let target = Target {
             location: &self.files.location,
             files: &files,

@@ -28,25 +28,43 @@ struct Condition {
 
 impl FolderFilter {
     /// `None` if one of `scans` has no filter on `columns` alone.
-    pub(super) fn new(session: &dyn Session, columns: &[FieldRef], scans: &[&[Expr]]) -> Option<Self> {
+    pub(super) fn new(
+        session: &dyn Session,
+        columns: &[FieldRef],
+        scans: &[&[Expr]],
+    ) -> Option<Self> {
         let conditions = |filters: &&[Expr]| {
-            let conditions = filters.iter().filter_map(|filter| Condition::new(session, columns, filter));
+            let conditions = filters
+                .iter()
+                .filter_map(|filter| Condition::new(session, columns, filter));
             Some(conditions.collect::<Vec<_>>()).filter(|conditions| !conditions.is_empty())
         };
         let scans: Vec<_> = scans.iter().map(conditions).collect::<Option<_>>()?;
-        let text = |conditions: &Vec<Condition>| conditions.iter().map(|each| format!("{:?}", each.test)).collect::<Vec<_>>();
+        let text = |conditions: &Vec<Condition>| {
+            conditions
+                .iter()
+                .map(|each| format!("{:?}", each.test))
+                .collect::<Vec<_>>()
+        };
         let key = format!("{:?}", scans.iter().map(text).collect::<BTreeSet<_>>());
         (!scans.is_empty()).then_some(Self { scans, key })
     }
 
     pub(super) fn keeps(&self, folders: &PartitionValues) -> bool {
-        let passes = |condition: &Condition| !condition.is_bound_by(folders) || condition.holds(folders).unwrap_or(true);
-        self.scans.iter().any(|conditions| conditions.iter().all(passes))
+        let passes = |condition: &Condition| {
+            !condition.is_bound_by(folders) || condition.holds(folders).unwrap_or(true)
+        };
+        self.scans
+            .iter()
+            .any(|conditions| conditions.iter().all(passes))
     }
 
     /// Whether no folder further down could be ruled out.
     pub(super) fn is_settled_by(&self, folders: &PartitionValues) -> bool {
-        self.scans.iter().flatten().all(|condition| condition.is_bound_by(folders))
+        self.scans
+            .iter()
+            .flatten()
+            .all(|condition| condition.is_bound_by(folders))
     }
 }
 
@@ -61,21 +79,38 @@ impl Condition {
     fn new(session: &dyn Session, columns: &[FieldRef], filter: &Expr) -> Option<Self> {
         is_on_folders(columns, filter).then_some(())?;
         let named = filter.column_refs();
-        let fields = columns.iter().filter(|field| named.iter().any(|column| &column.name == field.name()));
+        let fields = columns
+            .iter()
+            .filter(|field| named.iter().any(|column| &column.name == field.name()));
         let columns = Arc::new(Schema::new(fields.cloned().collect::<Vec<_>>()));
         let schema = DFSchema::try_from(columns.clone()).ok()?;
-        let test = session.create_physical_expr(unnormalize_col(filter.clone()), &schema).ok()?;
+        let test = session
+            .create_physical_expr(unnormalize_col(filter.clone()), &schema)
+            .ok()?;
         Some(Self { columns, test })
     }
 
     fn is_bound_by(&self, folders: &PartitionValues) -> bool {
-        self.columns.fields().iter().all(|field| folders.iter().any(|(name, _)| name == field.name()))
+        self.columns
+            .fields()
+            .iter()
+            .all(|field| folders.iter().any(|(name, _)| name == field.name()))
     }
 
     fn holds(&self, folders: &PartitionValues) -> Result<bool> {
         let column = |field: &FieldRef| partition_value(folders, field)?.to_array();
-        let row = self.columns.fields().iter().map(column).collect::<Result<_>>()?;
-        let verdict = self.test.evaluate(&RecordBatch::try_new(self.columns.clone(), row)?)?.into_array(1)?;
-        Ok(verdict.as_boolean_opt().is_none_or(|verdict| verdict.true_count() > 0))
+        let row = self
+            .columns
+            .fields()
+            .iter()
+            .map(column)
+            .collect::<Result<_>>()?;
+        let verdict = self
+            .test
+            .evaluate(&RecordBatch::try_new(self.columns.clone(), row)?)?
+            .into_array(1)?;
+        Ok(verdict
+            .as_boolean_opt()
+            .is_none_or(|verdict| verdict.true_count() > 0))
     }
 }

@@ -11,7 +11,9 @@ use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
-use nearside_physical_plans::{FLAT_EXTENSION, ParquetTable, PartitionValues, Snapshot, Store, TableFile, TableFiles};
+use nearside_physical_plans::{
+    FLAT_EXTENSION, ParquetTable, PartitionValues, Snapshot, Store, TableFile, TableFiles,
+};
 use parking_lot::Mutex;
 
 use super::folder_filter::FolderFilter;
@@ -66,11 +68,23 @@ impl Glance {
 }
 
 impl Listing {
-    pub(super) fn new(lake: Arc<Lake>, locations: Vec<Location>, partition_columns: Vec<String>) -> Result<Self> {
-        if locations.is_empty() || locations.iter().any(|location| location.store != locations[0].store) {
+    pub(super) fn new(
+        lake: Arc<Lake>,
+        locations: Vec<Location>,
+        partition_columns: Vec<String>,
+    ) -> Result<Self> {
+        if locations.is_empty()
+            || locations
+                .iter()
+                .any(|location| location.store != locations[0].store)
+        {
             return plan_err!("a table's locations must all be in one store");
         }
-        let name = locations.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let name = locations
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(", ");
         Ok(Self {
             lake,
             locations,
@@ -112,12 +126,24 @@ impl Listing {
 
     pub(super) fn into_table(self: Arc<Self>, schema: SchemaRef, glance: &Glance) -> ParquetTable {
         let files = &glance.snapshot.files;
-        if self.may_skip_folders() && (!glance.folders.is_empty() || files.len() > MOST_FILES_LISTED_BLINDLY) {
+        if self.may_skip_folders()
+            && (!glance.folders.is_empty() || files.len() > MOST_FILES_LISTED_BLINDLY)
+        {
             let is_of_folders = |field: &&FieldRef| {
                 let is_stored = |file: &Arc<TableFile>| !file.leaves_to_folder(field);
-                files.iter().any(|file| file.partition.iter().any(|(name, _)| name == field.name())) && !files.iter().any(is_stored)
+                files
+                    .iter()
+                    .any(|file| file.partition.iter().any(|(name, _)| name == field.name()))
+                    && !files.iter().any(is_stored)
             };
-            self.folder_columns.get_or_init(|| schema.fields().iter().filter(is_of_folders).cloned().collect());
+            self.folder_columns.get_or_init(|| {
+                schema
+                    .fields()
+                    .iter()
+                    .filter(is_of_folders)
+                    .cloned()
+                    .collect()
+            });
         }
         let scans = self.lake.scans.clone();
         ParquetTable::new(schema, self, scans)
@@ -125,7 +151,8 @@ impl Listing {
 
     /// With a staleness, one whole listing serves many queries.
     fn may_skip_folders(&self) -> bool {
-        self.lake.max_staleness.is_zero() && matches!(self.locations.as_slice(), [only] if only.glob.is_none())
+        self.lake.max_staleness.is_zero()
+            && matches!(self.locations.as_slice(), [only] if only.glob.is_none())
     }
 
     pub(super) async fn glance(&self, may_sample: bool) -> Result<Glance> {
@@ -134,7 +161,10 @@ impl Listing {
         if may_sample && self.may_skip_folders() {
             let store = self.store()?;
             let search = search(&store, &self.locations[0]);
-            if let Some(objects) = search.unless_partitioned_beyond(MOST_FILES_LISTED_BLINDLY).await? {
+            if let Some(objects) = search
+                .unless_partitioned_beyond(MOST_FILES_LISTED_BLINDLY)
+                .await?
+            {
                 whole = Some(self.open(objects).await?);
             } else if let sample = search.sample().await?
                 && !sample.files.is_empty()
@@ -147,12 +177,23 @@ impl Listing {
             Some(snapshot) => snapshot,
             None => self.list(None).await?,
         };
-        *self.unused.lock() = Some(Unused { began, filter: None, snapshot: snapshot.clone() });
-        Ok(Glance { snapshot, folders: vec![] })
+        *self.unused.lock() = Some(Unused {
+            began,
+            filter: None,
+            snapshot: snapshot.clone(),
+        });
+        Ok(Glance {
+            snapshot,
+            folders: vec![],
+        })
     }
 
     /// Whether the files that `scans` will read leave the table's columns as the sample gave them.
-    pub(super) async fn sample_holds(&self, session: &dyn Session, scans: &[&[Expr]]) -> Result<bool> {
+    pub(super) async fn sample_holds(
+        &self,
+        session: &dyn Session,
+        scans: &[&[Expr]],
+    ) -> Result<bool> {
         let Some(sample) = self.sample.get() else {
             return Ok(true);
         };
@@ -162,7 +203,11 @@ impl Listing {
             Some(_) => sample.schema_with(&snapshot.files)?,
             None => table_schema(&snapshot.files, &[])?,
         };
-        *self.unused.lock() = Some(Unused { began, filter: filter.map(|filter| filter.key), snapshot });
+        *self.unused.lock() = Some(Unused {
+            began,
+            filter: filter.map(|filter| filter.key),
+            snapshot,
+        });
         Ok(schema == sample.schema_with(&[])?)
     }
 
@@ -176,7 +221,11 @@ impl Listing {
 
     async fn list(&self, filter: Option<&FolderFilter>) -> Result<Arc<Snapshot>> {
         let lake = &self.lake;
-        if let Some((_, snapshot)) = lake.snapshots.get(&self.name).filter(|(at, _)| at.elapsed() < lake.max_staleness) {
+        if let Some((_, snapshot)) = lake
+            .snapshots
+            .get(&self.name)
+            .filter(|(at, _)| at.elapsed() < lake.max_staleness)
+        {
             return Ok(snapshot);
         }
         let (began, store) = (Instant::now(), self.store()?);
@@ -189,7 +238,11 @@ impl Listing {
         }
         let snapshot = self.open(objects).await?;
         if !lake.max_staleness.is_zero() {
-            lake.snapshots.insert(self.name.clone(), (began, snapshot.clone()), snapshot.files.len() + 1);
+            lake.snapshots.insert(
+                self.name.clone(),
+                (began, snapshot.clone()),
+                snapshot.files.len() + 1,
+            );
         }
         Ok(snapshot)
     }
@@ -199,17 +252,31 @@ impl Listing {
         objects.sort_by(|a, b| a.0.location.cmp(&b.0.location));
         objects.dedup_by(|a, b| a.0.location == b.0.location);
         let files = stream::iter(objects).map(|(meta, partition)| async {
-            let node = lake.stores.node_of(&self.locations[0].store, &meta.location);
+            let node = lake
+                .stores
+                .node_of(&self.locations[0].store, &meta.location);
             let data = lake.scans.open(&store, meta, &self.name).await?;
-            Result::<_>::Ok(Arc::new(TableFile { data, partition, node }))
+            Result::<_>::Ok(Arc::new(TableFile {
+                data,
+                partition,
+                node,
+            }))
         });
-        let files = files.buffered(FOOTERS_AT_ONCE).boxed().try_collect().await?;
+        let files = files
+            .buffered(FOOTERS_AT_ONCE)
+            .boxed()
+            .try_collect()
+            .await?;
         Ok(Arc::new(Snapshot { store, files }))
     }
 }
 
 fn search<'a>(store: &'a Store, location: &'a Location) -> Search<'a> {
-    Search { store, location, is_wanted: &|name| !is_other_format(name) }
+    Search {
+        store,
+        location,
+        is_wanted: &|name| !is_other_format(name),
+    }
 }
 
 #[async_trait]
@@ -222,12 +289,20 @@ impl TableFiles for Listing {
         self.snapshot_for(session, &[]).await
     }
 
-    async fn snapshot_for(&self, session: &dyn Session, scans: &[&[Expr]]) -> Result<Arc<Snapshot>> {
-        let query_began = session.execution_props().query_execution_start_time.map(SystemTime::from);
+    async fn snapshot_for(
+        &self,
+        session: &dyn Session,
+        scans: &[&[Expr]],
+    ) -> Result<Arc<Snapshot>> {
+        let query_began = session
+            .execution_props()
+            .query_execution_start_time
+            .map(SystemTime::from);
         let filter = self.filter(session, scans);
         let serves = |unused: &Unused| {
             query_began.is_some_and(|began| began <= unused.began)
-                && (unused.filter.is_none() || unused.filter.as_ref() == filter.as_ref().map(|filter| &filter.key))
+                && (unused.filter.is_none()
+                    || unused.filter.as_ref() == filter.as_ref().map(|filter| &filter.key))
         };
         let unused = self.unused.lock().take();
         match unused.filter(serves) {

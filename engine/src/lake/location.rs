@@ -30,14 +30,18 @@ impl Location {
             Some((scheme, rest)) if !(scheme == "file" && rest.starts_with('/')) => {
                 let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
                 // In `abfss://container@account...` it is no credential.
-                if authority.contains('@') && (!scheme.starts_with("abfs") || authority.contains(':')) {
+                if authority.contains('@')
+                    && (!scheme.starts_with("abfs") || authority.contains(':'))
+                {
                     return Err(plan_datafusion_err!(
                         "a location must not hold credentials; use the store's variables or the configuration file"
                     ));
                 }
                 let is_web = scheme.starts_with("http");
                 if is_web && rest.contains('?') {
-                    return Err(plan_datafusion_err!("a web address cannot have a query, as a presigned one has; use the store's own URL"));
+                    return Err(plan_datafusion_err!(
+                        "a web address cannot have a query, as a presigned one has; use the store's own URL"
+                    ));
                 }
                 let path = match is_web {
                     true => percent_decode_str(path).decode_utf8_lossy(),

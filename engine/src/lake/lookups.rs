@@ -27,7 +27,10 @@ pub(crate) struct Lookups {
 
 impl Lookups {
     pub(crate) fn new(may_sample: bool) -> Arc<Self> {
-        Arc::new(Self { may_sample, ..Self::default() })
+        Arc::new(Self {
+            may_sample,
+            ..Self::default()
+        })
     }
 
     pub(crate) async fn during<T>(self: &Arc<Self>, planning: impl Future<Output = T>) -> T {
@@ -66,9 +69,16 @@ impl Lookups {
     }
 
     /// Whether the files that `plan` will read have no column or type that their samples lack.
-    pub(crate) async fn samples_hold(&self, plan: &LogicalPlan, state: &SessionState) -> Result<bool> {
+    pub(crate) async fn samples_hold(
+        &self,
+        plan: &LogicalPlan,
+        state: &SessionState,
+    ) -> Result<bool> {
         // Later queries may read any file through these.
-        let outlives = matches!(plan, LogicalPlan::Ddl(DdlStatement::CreateView(_)) | LogicalPlan::Statement(_));
+        let outlives = matches!(
+            plan,
+            LogicalPlan::Ddl(DdlStatement::CreateView(_)) | LogicalPlan::Statement(_)
+        );
         let mut filters = match outlives {
             true => HashMap::new(),
             false => filters_by_location(&state.optimize(plan)?)?,

@@ -13,14 +13,22 @@ use super::partitions::partition_type;
 
 /// Every column of any file, in the order first met, and then the partition columns.
 /// Those have types that hold the values of `more_folders` too.
-pub(super) fn table_schema(files: &[Arc<TableFile>], more_folders: &[PartitionValues]) -> Result<SchemaRef> {
-    let mut fields = files.first().map(|file| file.data.schema().fields().clone()).unwrap_or_default();
+pub(super) fn table_schema(
+    files: &[Arc<TableFile>],
+    more_folders: &[PartitionValues],
+) -> Result<SchemaRef> {
+    let mut fields = files
+        .first()
+        .map(|file| file.data.schema().fields().clone())
+        .unwrap_or_default();
     for file in files.iter().skip(1).map(|file| &file.data) {
         fields = merged_columns(&fields, file.schema().fields(), &file.meta().location)?;
     }
     let folders = files.iter().map(|file| &file.partition).chain(more_folders);
     let partitions = partition_columns(folders, &fields);
-    Ok(Arc::new(Schema::new([fields.to_vec(), partitions].concat())))
+    Ok(Arc::new(Schema::new(
+        [fields.to_vec(), partitions].concat(),
+    )))
 }
 
 /// The columns of a table that had `earlier`, once it has the file at `path` too.

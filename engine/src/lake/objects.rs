@@ -48,12 +48,18 @@ pub(super) struct Search<'a> {
 
 impl Search<'_> {
     pub(super) async fn all(&self) -> Result<Vec<Listed>> {
-        Ok(self.unless_partitioned_beyond(usize::MAX).await?.unwrap_or_default())
+        Ok(self
+            .unless_partitioned_beyond(usize::MAX)
+            .await?
+            .unwrap_or_default())
     }
 
     /// Gives up at `most` files if they are in partition folders.
     /// A name with an extension is tried as a file first, and any other as a folder.
-    pub(super) async fn unless_partitioned_beyond(&self, most: usize) -> Result<Option<Vec<Listed>>> {
+    pub(super) async fn unless_partitioned_beyond(
+        &self,
+        most: usize,
+    ) -> Result<Option<Vec<Listed>>> {
         let (store, location) = (self.store.objects(), self.location);
         let may_be_file = location.glob.is_none() && location.path.filename().is_some();
         let as_file = async || match store.head(&location.path).await {
@@ -88,7 +94,8 @@ impl Search<'_> {
     pub(super) async fn matching(&self, filter: &FolderFilter) -> Result<Vec<Listed>> {
         let (mut found, mut folders) = (vec![], vec![self.location.path.clone()]);
         while !folders.is_empty() {
-            let steps = stream::iter(std::mem::take(&mut folders)).map(|folder| self.step(folder, filter));
+            let steps =
+                stream::iter(std::mem::take(&mut folders)).map(|folder| self.step(folder, filter));
             let mut steps = steps.buffer_unordered(LISTINGS_AT_ONCE).boxed();
             while let Some(step) = steps.try_next().await? {
                 for meta in step.objects {
@@ -104,24 +111,37 @@ impl Search<'_> {
         if !filter.is_settled_by(&self.values_of(&folder)) {
             let mut inside = self.inside(&folder).await?;
             let all = inside.common_prefixes.len();
-            inside.common_prefixes.retain(|folder| filter.keeps(&self.values_of(folder)));
+            inside
+                .common_prefixes
+                .retain(|folder| filter.keeps(&self.values_of(folder)));
             if inside.common_prefixes.len() <= FEW_FOLDERS.max(all / FEW_FOLDERS) {
                 return Ok(inside);
             }
         }
         Ok(ListResult {
-            objects: self.store.objects().list(Some(&folder)).try_collect().await?,
+            objects: self
+                .store
+                .objects()
+                .list(Some(&folder))
+                .try_collect()
+                .await?,
             common_prefixes: vec![],
         })
     }
 
     /// What lies directly in `folder`, without hidden folders.
     pub(super) async fn inside(&self, folder: &Path) -> Result<ListResult> {
-        let mut inside = self.store.objects().list_with_delimiter(Some(folder)).await?;
+        let mut inside = self
+            .store
+            .objects()
+            .list_with_delimiter(Some(folder))
+            .await?;
         for folder in &inside.common_prefixes {
             self.refuse_table_format(folder.filename().unwrap_or_default(), "")?;
         }
-        inside.common_prefixes.retain(|inner| inner != folder && !inner.filename().is_some_and(is_hidden));
+        inside
+            .common_prefixes
+            .retain(|inner| inner != folder && !inner.filename().is_some_and(is_hidden));
         Ok(inside)
     }
 
@@ -130,7 +150,10 @@ impl Search<'_> {
     }
 
     pub(super) fn admit(&self, meta: ObjectMeta) -> Result<Option<Listed>> {
-        let segments = self.location.segments_below(&meta.location).unwrap_or_default();
+        let segments = self
+            .location
+            .segments_below(&meta.location)
+            .unwrap_or_default();
         let Some((name, folders)) = segments.split_last() else {
             return Ok(None);
         };
@@ -138,7 +161,9 @@ impl Search<'_> {
             self.refuse_table_format(folder, name)?;
         }
         // Folder markers, and what Hive and Spark leave for a task without rows.
-        let is_data = meta.size > 0 && (self.is_wanted)(name) && !segments.iter().any(|segment| is_hidden(segment));
+        let is_data = meta.size > 0
+            && (self.is_wanted)(name)
+            && !segments.iter().any(|segment| is_hidden(segment));
         Ok(is_data.then(|| (meta, partition_values(folders))))
     }
 

@@ -6,10 +6,16 @@ use std::path::Path;
 /// The least of the machine's memory and the limits of its control groups.
 pub(super) fn memory_bytes() -> Option<u64> {
     // SAFETY: `sysconf` only reads a number.
-    let [pages, page_bytes] = [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
-    let physical = u64::try_from(pages).ok()?.checked_mul(u64::try_from(page_bytes).ok()?)?;
+    let [pages, page_bytes] =
+        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
+    let physical = u64::try_from(pages)
+        .ok()?
+        .checked_mul(u64::try_from(page_bytes).ok()?)?;
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    Some(group_limit(&groups, Path::new("/sys/fs/cgroup")).map_or(physical, |limit| limit.min(physical)))
+    Some(
+        group_limit(&groups, Path::new("/sys/fs/cgroup"))
+            .map_or(physical, |limit| limit.min(physical)),
+    )
 }
 
 /// A group is bound by those above it too. In a container the mount starts at the container's own.
@@ -18,11 +24,22 @@ fn group_limit(groups: &str, mount: &Path) -> Option<u64> {
         let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
         let (mount, file) = match controllers {
             "" => (mount.to_owned(), "memory.max"),
-            _ if controllers.split(',').any(|name| name == "memory") => (mount.join("memory"), "memory.limit_in_bytes"),
+            _ if controllers.split(',').any(|name| name == "memory") => {
+                (mount.join("memory"), "memory.limit_in_bytes")
+            }
             _ => return None,
         };
-        let limit = |group: &Path| fs::read_to_string(mount.join(group).join(file)).ok()?.trim().parse::<u64>().ok();
-        Path::new(group.trim_start_matches('/')).ancestors().filter_map(limit).min()
+        let limit = |group: &Path| {
+            fs::read_to_string(mount.join(group).join(file))
+                .ok()?
+                .trim()
+                .parse::<u64>()
+                .ok()
+        };
+        Path::new(group.trim_start_matches('/'))
+            .ancestors()
+            .filter_map(limit)
+            .min()
     });
     limits.min()
 }

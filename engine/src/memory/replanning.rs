@@ -10,7 +10,9 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::sink::DataSinkExec;
 use datafusion::execution::context::QueryPlanner;
-use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
+use datafusion::execution::{
+    SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
+};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::Boundedness;
@@ -18,7 +20,8 @@ use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::stream::{RecordBatchReceiverStream, RecordBatchStreamAdapter};
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties, execute_stream,
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    PlanProperties, execute_stream,
 };
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -38,7 +41,10 @@ const PAUSE: Duration = Duration::from_millis(50);
 const MOST_PAUSES: usize = 40;
 
 /// Puts it above the planner of `session`, whose memory is `limit`.
-pub(crate) fn replanning(mut session: SessionStateBuilder, limit: Option<u64>) -> SessionStateBuilder {
+pub(crate) fn replanning(
+    mut session: SessionStateBuilder,
+    limit: Option<u64>,
+) -> SessionStateBuilder {
     let Some((limit, inner)) = limit.zip(session.query_planner().clone()) else {
         return session;
     };
@@ -58,7 +64,11 @@ struct Replanner {
 
 #[async_trait]
 impl QueryPlanner for Replanner {
-    async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Plan> {
         let state = session.as_any().downcast_ref::<SessionState>();
         let Some(state) = state.filter(|_| has_join(plan)) else {
             return self.inner.create_physical_plan(plan, session).await;
@@ -66,7 +76,8 @@ impl QueryPlanner for Replanner {
         // Both runs read the same versions of the same files.
         let logical = plan_scans(plan, session, &Options::of(session.config_options())).await?;
         let first = self.inner.create_physical_plan(&logical, session).await?;
-        let is_harmless = most_input_bytes(&first).is_some_and(|bytes| bytes * HARMLESS_PARTS < self.limit as f64);
+        let is_harmless = most_input_bytes(&first)
+            .is_some_and(|bytes| bytes * HARMLESS_PARTS < self.limit as f64);
         if is_harmless || !can_run_twice(plan, &first) {
             return Ok(first);
         }
@@ -102,9 +113,12 @@ fn has_join(plan: &LogicalPlan) -> bool {
 
 /// Only our own writes are known to leave nothing behind when they fail.
 fn can_run_twice(logical: &LogicalPlan, plan: &Plan) -> bool {
-    let writes = logical.exists(|node| Ok(matches!(node, LogicalPlan::Dml(_) | LogicalPlan::Copy(_))));
+    let writes =
+        logical.exists(|node| Ok(matches!(node, LogicalPlan::Dml(_) | LogicalPlan::Copy(_))));
     let is_endless = plan.exists(|node| Ok(node.boundedness().is_unbounded()));
-    let is_ours = plan.downcast_ref::<DataSinkExec>().is_some_and(formats::is_committed_whole);
+    let is_ours = plan
+        .downcast_ref::<DataSinkExec>()
+        .is_some_and(formats::is_committed_whole);
     matches!(is_endless, Ok(false)) && (is_ours || matches!(writes, Ok(false)))
 }
 
@@ -123,7 +137,11 @@ impl Query {
         let first = self.first.lock().take();
         let first = match first {
             Some(first) => first,
-            None => self.planner.create_physical_plan(&self.logical, &self.session).await?,
+            None => {
+                self.planner
+                    .create_physical_plan(&self.logical, &self.session)
+                    .await?
+            }
         };
         let held_before = context.memory_pool().reserved();
         match self.start(first, &context).await {
@@ -142,7 +160,10 @@ impl Query {
         let mut options = Options::of(session.config_options());
         options.trust_join_estimates = false;
         options.store_in(session.config_mut().options_mut());
-        let second = self.planner.create_physical_plan(&self.logical, &session).await?;
+        let second = self
+            .planner
+            .create_physical_plan(&self.logical, &session)
+            .await?;
         self.start(second, &context).await
     }
 
@@ -158,7 +179,9 @@ impl Query {
             false => vec![execute_stream(plan, context.clone())?],
         };
         let started = parts.into_iter().map(|part| async move {
-            let mut part = part.try_filter(|batch| std::future::ready(batch.num_rows() > 0)).fuse();
+            let mut part = part
+                .try_filter(|batch| std::future::ready(batch.num_rows() > 0))
+                .fuse();
             Result::<_>::Ok(stream::iter(part.try_next().await?.map(Ok)).chain(part))
         });
         Ok(stream::select_all(futures::future::try_join_all(started).await?).boxed())
@@ -178,15 +201,22 @@ fn spawn_partitions(plan: &Plan, context: &Arc<TaskContext>) -> Vec<SendableReco
         });
         output.build()
     };
-    (0..plan.output_partitioning().partition_count()).map(spawn).collect()
+    (0..plan.output_partitioning().partition_count())
+        .map(spawn)
+        .collect()
 }
 
 fn collect_scans(plan: &Plan, scans: &mut Vec<Plan>) {
-    if ScanSource::of(plan.as_ref()).is_some() && !scans.iter().any(|known| Arc::ptr_eq(known, plan)) {
+    if ScanSource::of(plan.as_ref()).is_some()
+        && !scans.iter().any(|known| Arc::ptr_eq(known, plan))
+    {
         scans.push(plan.clone());
     }
     let shared = plan.downcast_ref::<SharedExec>().map(SharedExec::subplan);
-    plan.children().into_iter().chain(shared).for_each(|input| collect_scans(input, scans));
+    plan.children()
+        .into_iter()
+        .chain(shared)
+        .for_each(|input| collect_scans(input, scans));
 }
 
 /// A whole query. It has no children, so that the memory of a plan that fails is freed.
@@ -234,7 +264,13 @@ impl ExecutionPlan for ReplanningExec {
     /// Those of its scans.
     fn metrics(&self) -> Option<MetricsSet> {
         let mut all = MetricsSet::new();
-        for metrics in self.query.scans.lock().iter().filter_map(|scan| scan.metrics()) {
+        for metrics in self
+            .query
+            .scans
+            .lock()
+            .iter()
+            .filter_map(|scan| scan.metrics())
+        {
             metrics.iter().for_each(|metric| all.push(metric.clone()));
         }
         Some(all)
@@ -242,6 +278,9 @@ impl ExecutionPlan for ReplanningExec {
 
     fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let batches = stream::once(self.query.clone().run(context)).try_flatten();
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        )))
     }
 }

@@ -1,7 +1,7 @@
 //! From a statement's text to its logical plan, which can take several tries.
 
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::DataFusionError;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::tokenizer::Location;
@@ -15,7 +15,11 @@ const MOST_RESPELLINGS: usize = 2000;
 
 impl Nearside {
     /// The plan, and the text that gives it with no further try.
-    pub(super) async fn logical_plan(&self, sql: &str, state: &SessionState) -> Result<(LogicalPlan, String)> {
+    pub(super) async fn logical_plan(
+        &self,
+        sql: &str,
+        state: &SessionState,
+    ) -> Result<(LogicalPlan, String)> {
         let lookups = Lookups::new(true);
         let mut outcome = lookups.during(self.plan_respelling(sql, state)).await;
         if lookups.has_sampled() {
@@ -24,7 +28,9 @@ impl Nearside {
                 Err(_) => false,
             };
             if !holds {
-                outcome = Lookups::new(false).during(self.plan_respelling(sql, state)).await;
+                outcome = Lookups::new(false)
+                    .during(self.plan_respelling(sql, state))
+                    .await;
             }
         }
         let (plan, sql) = outcome?;
@@ -36,20 +42,29 @@ impl Nearside {
         Ok((plan, sql))
     }
 
-    async fn plan_respelling(&self, sql: &str, state: &SessionState) -> Result<(LogicalPlan, String)> {
+    async fn plan_respelling(
+        &self,
+        sql: &str,
+        state: &SessionState,
+    ) -> Result<(LogicalPlan, String)> {
         let (mut sql, mut quoted) = (sql.to_owned(), Vec::<Vec<Location>>::new());
         loop {
-            let mut statement = state.sql_to_statement(&sql, &state.config_options().sql_parser.dialect)?;
+            let mut statement =
+                state.sql_to_statement(&sql, &state.config_options().sql_parser.dialect)?;
             formats::name_target_format(&mut statement);
             let names = state.resolve_table_references(&statement)?;
-            if names.iter().any(|name| name.schema() == Some("information_schema")) {
+            if names
+                .iter()
+                .any(|name| name.schema() == Some("information_schema"))
+            {
                 self.refresh_tables().await?;
             }
             let error = match state.statement_to_plan(statement).await {
                 Ok(plan) => return Ok((plan, sql)),
                 Err(error) => error,
             };
-            let statement = state.sql_to_statement(&sql, &state.config_options().sql_parser.dialect)?;
+            let statement =
+                state.sql_to_statement(&sql, &state.config_options().sql_parser.dialect)?;
             match respelled(&sql, &statement, &error, state).await {
                 Some((text, places)) if quoted.len() < MOST_RESPELLINGS => {
                     sql = text;
@@ -84,7 +99,8 @@ fn catalog_use(plan: &LogicalPlan) -> Option<bool> {
         if let LogicalPlan::TableScan(scan) = node
             && scan.table_name.schema() == Some("information_schema")
         {
-            *opens_tables.get_or_insert(false) |= matches!(scan.table_name.table(), "columns" | "views");
+            *opens_tables.get_or_insert(false) |=
+                matches!(scan.table_name.table(), "columns" | "views");
         }
         Ok(TreeNodeRecursion::Continue)
     });

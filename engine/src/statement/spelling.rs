@@ -22,12 +22,23 @@ pub(super) async fn respelled(
     error: &DataFusionError,
     state: &SessionState,
 ) -> Option<(String, Vec<Location>)> {
-    let (missed, exact) = error.iter().find_map(|error| Some((error, only_other_case(error)?)))?;
-    let (name, tokens) = (exact.to_lowercase(), Tokenizer::new(&GenericDialect, sql).tokenize_with_location().ok()?);
+    let (missed, exact) = error
+        .iter()
+        .find_map(|error| Some((error, only_other_case(error)?)))?;
+    let (name, tokens) = (
+        exact.to_lowercase(),
+        Tokenizer::new(&GenericDialect, sql)
+            .tokenize_with_location()
+            .ok()?,
+    );
     let is_name = |token: &&TokenWithSpan| matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.to_lowercase() == name);
     let mut columns = in_using_lists(&tokens);
     in_expressions(statement, &mut columns);
-    let mut spans: Vec<Span> = tokens.iter().filter(is_name).map(|token| token.span).collect();
+    let mut spans: Vec<Span> = tokens
+        .iter()
+        .filter(is_name)
+        .map(|token| token.span)
+        .collect();
     let count = spans.len();
     spans.retain(|span| columns.contains(span));
 
@@ -35,27 +46,42 @@ pub(super) async fn respelled(
     let failed = missed.diagnostic().and_then(|diagnostic| diagnostic.span);
     let is_taken = is_column_somewhere(&name, statement, state).await;
     match failed {
-        Some(failed) if is_taken || spans.len() < count => spans.retain(|span| (span.end.line, span.end.column) == (failed.end.line, failed.end.column)),
+        Some(failed) if is_taken || spans.len() < count => spans.retain(|span| {
+            (span.end.line, span.end.column) == (failed.end.line, failed.end.column)
+        }),
         None if is_taken || is_alias(&tokens, &name) => return None,
         _ => {}
     }
     let quoted = format!("\"{}\"", exact.replace('"', "\"\""));
     let starts = spans.iter().map(|span| span.start).collect();
-    (!spans.is_empty()).then(|| (replaced(sql, spans.into_iter().map(|span| (span, quoted.clone()))), starts))
+    (!spans.is_empty()).then(|| {
+        (
+            replaced(sql, spans.into_iter().map(|span| (span, quoted.clone()))),
+            starts,
+        )
+    })
 }
 
 fn only_other_case(error: &DataFusionError) -> Option<&str> {
     let DataFusionError::SchemaError(error, _) = error.find_root() else {
         return None;
     };
-    let SchemaError::FieldNotFound { field, valid_fields } = error.as_ref() else {
+    let SchemaError::FieldNotFound {
+        field,
+        valid_fields,
+    } = error.as_ref()
+    else {
         return None;
     };
-    let in_table = valid_fields.iter().filter(|valid| match (&field.relation, &valid.relation) {
-        (Some(wanted), Some(table)) => wanted.table() == table.table(),
-        (wanted, _) => wanted.is_none(),
-    });
-    let mut names = in_table.map(|valid| valid.name()).filter(|name| name.to_lowercase() == field.name);
+    let in_table = valid_fields
+        .iter()
+        .filter(|valid| match (&field.relation, &valid.relation) {
+            (Some(wanted), Some(table)) => wanted.table() == table.table(),
+            (wanted, _) => wanted.is_none(),
+        });
+    let mut names = in_table
+        .map(|valid| valid.name())
+        .filter(|name| name.to_lowercase() == field.name);
     let first = names.next().filter(|first| *first != field.name)?;
     names.all(|other| other == first).then_some(first)
 }
@@ -64,15 +90,17 @@ fn in_expressions(statement: &Statement, spans: &mut Vec<Span>) {
     let note = |expr: &Expr| {
         match expr {
             Expr::Identifier(name) => spans.push(name.span),
-            Expr::CompoundIdentifier(parts) => spans.extend(parts.iter().skip(1).map(|name| name.span)),
+            Expr::CompoundIdentifier(parts) => {
+                spans.extend(parts.iter().skip(1).map(|name| name.span))
+            }
             _ => {}
         }
         ControlFlow::<()>::Continue(())
     };
     match statement {
         Statement::Statement(statement) => {
- let _ = visit_expressions(statement, note);
-}
+            let _ = visit_expressions(statement, note);
+        }
         Statement::CopyTo(copy) => {
             if let CopyToSource::Query(query) = &copy.source {
                 let _ = visit_expressions(query, note);
@@ -88,25 +116,44 @@ fn is_keyword(token: &TokenWithSpan, keyword: Keyword) -> bool {
 }
 
 fn in_using_lists(tokens: &[TokenWithSpan]) -> Vec<Span> {
-    let lists = tokens.split(|token| is_keyword(token, Keyword::USING)).skip(1);
-    let listed = lists.flat_map(|after| after.iter().take_while(|token| token.token != Token::RParen));
+    let lists = tokens
+        .split(|token| is_keyword(token, Keyword::USING))
+        .skip(1);
+    let listed = lists.flat_map(|after| {
+        after
+            .iter()
+            .take_while(|token| token.token != Token::RParen)
+    });
     listed.map(|token| token.span).collect()
 }
 
 /// Whether the statement may give that name to something: it follows a word, a value or a bracket, or `AS`.
 fn is_alias(tokens: &[TokenWithSpan], name: &str) -> bool {
-    let tokens: Vec<_> = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_))).collect();
+    let tokens: Vec<_> = tokens
+        .iter()
+        .filter(|token| !matches!(token.token, Token::Whitespace(_)))
+        .collect();
     tokens.windows(2).any(|pair| {
         let ends_expression = match &pair[0].token {
-            Token::Word(word) => matches!(word.keyword, Keyword::AS | Keyword::END | Keyword::NoKeyword),
-            other => matches!(other, Token::RParen | Token::Number(..) | Token::SingleQuotedString(_)),
+            Token::Word(word) => matches!(
+                word.keyword,
+                Keyword::AS | Keyword::END | Keyword::NoKeyword
+            ),
+            other => matches!(
+                other,
+                Token::RParen | Token::Number(..) | Token::SingleQuotedString(_)
+            ),
         };
-        ends_expression && matches!(&pair[1].token, Token::Word(word) if word.value.to_lowercase() == name)
+        ends_expression
+            && matches!(&pair[1].token, Token::Word(word) if word.value.to_lowercase() == name)
     })
 }
 
 async fn is_column_somewhere(name: &str, statement: &Statement, state: &SessionState) -> bool {
-    for reference in state.resolve_table_references(statement).unwrap_or_default() {
+    for reference in state
+        .resolve_table_references(statement)
+        .unwrap_or_default()
+    {
         if let Ok(schema) = state.schema_for_ref(reference.clone())
             && let Ok(Some(table)) = schema.table(reference.table()).await
             && table.schema().index_of(name).is_ok()

@@ -16,7 +16,10 @@ const TOKENS_PER_RELATION: usize = 8;
 /// `sql` with each `?` numbered as `$1`, `$2` and so on. Fails if it is too deep to plan.
 pub(super) fn prepared(sql: &str) -> Result<Cow<'_, str>> {
     if sql.len() > MOST_BYTES {
-        return plan_err!("the statement is longer than {} MiB; put its values in a file and join that", MOST_BYTES >> 20);
+        return plan_err!(
+            "the statement is longer than {} MiB; put its values in a file and join that",
+            MOST_BYTES >> 20
+        );
     }
     // The parser has the better message for text that is not SQL.
     let Ok(tokens) = Tokenizer::new(&GenericDialect, sql).tokenize_with_location() else {
@@ -38,7 +41,10 @@ pub(super) fn prepared(sql: &str) -> Result<Cow<'_, str>> {
     match (marks.is_empty(), named.is_empty()) {
         (true, _) => Ok(sql.into()),
         (false, true) => {
-            let numbers = marks.into_iter().zip(1..).map(|((_, mark), number)| (mark, format!(" ${number} ")));
+            let numbers = marks
+                .into_iter()
+                .zip(1..)
+                .map(|((_, mark), number)| (mark, format!(" ${number} ")));
             Ok(replaced(sql, numbers).into())
         }
         (false, false) => plan_err!("a statement's parameters are all ? or all $1, $2 and so on"),
@@ -48,7 +54,8 @@ pub(super) fn prepared(sql: &str) -> Result<Cow<'_, str>> {
 /// `sql` with other texts in place of some of its tokens, which come in order.
 pub(super) fn replaced(sql: &str, tokens: impl Iterator<Item = (Span, String)>) -> String {
     let mut tokens = tokens.peekable();
-    let (mut text, mut at, mut kept_from) = (String::new(), Location::new(1, 1), Location::new(1, 1));
+    let (mut text, mut at, mut kept_from) =
+        (String::new(), Location::new(1, 1), Location::new(1, 1));
     for character in sql.chars() {
         if let Some((span, new)) = tokens.next_if(|(span, _)| span.start == at) {
             text += &new;

@@ -290,7 +290,10 @@ async fn compare(seed: u64, threads: usize, workers: Option<Workers>) {
         if number % 3 == 0 {
             let merged = run(&merging, &sql).await.map(|batch| sorted_lines(&batch));
             if merged.as_ref().ok() != Some(&expected) {
-                differences.push(format!("with joins that spill: {sql}\n{:.300}", format!("{merged:?}")));
+                differences.push(format!(
+                    "with joins that spill: {sql}\n{:.300}",
+                    format!("{merged:?}")
+                ));
             }
         }
         let session = number % sessions.len();

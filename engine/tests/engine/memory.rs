@@ -13,7 +13,8 @@ const JOIN: &str = "FROM big a JOIN big b ON a.id = b.other";
 async fn big() -> Lake {
     let lake = Lake::new();
     let query = "SELECT value AS id, 999999 - value AS other, md5(CAST(value AS VARCHAR)) AS noise FROM range(1000000)";
-    lake.create_with("big.parquet", query, groups_of(50_000)).await;
+    lake.create_with("big.parquet", query, groups_of(50_000))
+        .await;
     lake
 }
 
@@ -27,7 +28,12 @@ fn reserved(session: &Nearside) -> usize {
 
 #[tokio::test]
 async fn there_is_a_limit_by_default() {
-    let limit = open(without_cache()).await.context().runtime_env().memory_pool.memory_limit();
+    let limit = open(without_cache())
+        .await
+        .context()
+        .runtime_env()
+        .memory_pool
+        .memory_limit();
     assert!(matches!(limit, MemoryLimit::Finite(bytes) if bytes as u64 > LIMIT));
 }
 
@@ -39,8 +45,14 @@ async fn sorts_aggregates_and_joins_spill() {
     assert_mentions(explain(&session, &joined).await, "SortMergeJoin");
     for (sql, answer) in [
         (joined.as_str(), "1000000|500000"),
-        ("SELECT count(*), sum(n) FROM (SELECT noise, count(*) AS n FROM big GROUP BY 1)", "1000000|1000000"),
-        ("SELECT count(*) FROM (SELECT noise, lag(noise) OVER (ORDER BY noise) AS last FROM big) WHERE last < noise", "999999"),
+        (
+            "SELECT count(*), sum(n) FROM (SELECT noise, count(*) AS n FROM big GROUP BY 1)",
+            "1000000|1000000",
+        ),
+        (
+            "SELECT count(*) FROM (SELECT noise, lag(noise) OVER (ORDER BY noise) AS last FROM big) WHERE last < noise",
+            "999999",
+        ),
     ] {
         expect(&session, sql, &[answer]).await;
         assert_eq!(reserved(&session), 0, "{sql}");
@@ -49,18 +61,33 @@ async fn sorts_aggregates_and_joins_spill() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_join_whose_estimate_was_wrong_is_planned_again() {
-    let (lake, workers) = (big().await, Workers::start(2, |_| without_cache().with_memory_limit(LIMIT)).await);
+    let (lake, workers) = (
+        big().await,
+        Workers::start(2, |_| without_cache().with_memory_limit(LIMIT)).await,
+    );
     let sql = format!("SELECT count(*) FILTER (WHERE a.noise < b.noise) {JOIN}");
-    for session in [open(limited(&lake)).await, workers.session(limited(&lake)).await] {
+    for session in [
+        open(limited(&lake)).await,
+        workers.session(limited(&lake)).await,
+    ] {
         // The planner now believes that the table fits.
         rows(&session, "SET nearside.max_hash_join_bytes = 1000000000").await;
         assert!(!explain(&session, &sql).await.contains("SortMergeJoin"));
         expect(&session, &sql, &["500000"]).await;
         let analyzed = rows(&session, &format!("EXPLAIN ANALYZE {sql}")).await;
         assert_mentions(analyzed.concat(), "SortMergeJoin");
-        let copy = lake.copy(&format!("SELECT a.noise, b.noise AS other {JOIN}"), "out.parquet", "");
+        let copy = lake.copy(
+            &format!("SELECT a.noise, b.noise AS other {JOIN}"),
+            "out.parquet",
+            "",
+        );
         expect(&session, &copy, &["1000000"]).await;
-        expect(&session, "SELECT count(DISTINCT substr(noise, 1, 1)), count(*) FROM out", &["16|1000000"]).await;
+        expect(
+            &session,
+            "SELECT count(DISTINCT substr(noise, 1, 1)), count(*) FROM out",
+            &["16|1000000"],
+        )
+        .await;
     }
 }
 
@@ -68,7 +95,11 @@ async fn a_join_whose_estimate_was_wrong_is_planned_again() {
 async fn a_full_spill_folder_is_a_clear_error() {
     let lake = big().await;
     let session = open(limited(&lake)).await;
-    rows(&session, "SET datafusion.runtime.max_temp_directory_size = '1M'").await;
+    rows(
+        &session,
+        "SET datafusion.runtime.max_temp_directory_size = '1M'",
+    )
+    .await;
     let error = failure(&session, "SELECT * FROM big ORDER BY noise").await;
     assert_eq!(error.kind(), ErrorKind::ResourcesExhausted);
     assert_mentions(error, "the folder that queries spill to is full");

@@ -21,7 +21,7 @@ fn a_missing_device_is_an_error_only_if_it_was_asked_for() {
         Some(none),
         None,
         nearside_qat_io::software_engine(),
-&datafusion::execution::runtime_env::RuntimeEnv::default().memory_pool,
+        &datafusion::execution::runtime_env::RuntimeEnv::default().memory_pool,
     )
     .unwrap_err();
     assert!(
@@ -36,7 +36,7 @@ fn a_missing_device_is_an_error_only_if_it_was_asked_for() {
         Some(none),
         None,
         nearside_qat_io::software_engine(),
-&datafusion::execution::runtime_env::RuntimeEnv::default().memory_pool,
+        &datafusion::execution::runtime_env::RuntimeEnv::default().memory_pool,
     )
     .unwrap();
 }

@@ -39,7 +39,7 @@ impl Pair {
                 Some(nearside_rdma::open),
                 spool,
                 nearside_qat_io::software_engine(),
-&datafusion::execution::runtime_env::RuntimeEnv::default().memory_pool,
+                &datafusion::execution::runtime_env::RuntimeEnv::default().memory_pool,
             )
             .unwrap()
         };

@@ -43,7 +43,8 @@ impl DataFile {
             let file = metadata.file_metadata();
             let schema = parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())?;
             // Nanoseconds would wrap for the years 1 and 9999, which warehouses are full of.
-            let micros = Int96Coercer::new(file.schema_descr(), &schema, &TimeUnit::Microsecond).coerce();
+            let micros =
+                Int96Coercer::new(file.schema_descr(), &schema, &TimeUnit::Microsecond).coerce();
             Ok::<_, parquet::errors::ParquetError>((metadata, micros.unwrap_or(schema)))
         })?;
         if !chunks_lie_within(&metadata, object.meta.size) {
@@ -178,7 +179,9 @@ async fn read_footer(object: &Object) -> Result<Bytes> {
     };
     if length > MOST_FOOTER_BYTES {
         let most = MOST_FOOTER_BYTES >> 20;
-        return Err(object.unreadable(format!("its footer is larger than {most} MiB, which is the limit")));
+        return Err(object.unreadable(format!(
+            "its footer is larger than {most} MiB, which is the limit"
+        )));
     }
     Ok([object.read(start..tail_start).await?, tail]
         .concat()

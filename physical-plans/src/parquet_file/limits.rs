@@ -15,15 +15,21 @@ const LEAST_ELEMENT_BYTES: usize = 7;
 
 pub(super) fn decode_footer(footer: &[u8]) -> Result<ParquetMetaData> {
     let refusal = |what: String| Err(ParquetError::General(format!("{what}, which is the limit")));
-    let elements = declared_elements(footer).unwrap_or(usize::MAX).min(footer.len() / LEAST_ELEMENT_BYTES);
+    let elements = declared_elements(footer)
+        .unwrap_or(usize::MAX)
+        .min(footer.len() / LEAST_ELEMENT_BYTES);
     if elements > MOST_SCHEMA_ELEMENTS {
-        return refusal(format!("it has more than {MOST_SCHEMA_ELEMENTS} columns and groups"));
+        return refusal(format!(
+            "it has more than {MOST_SCHEMA_ELEMENTS} columns and groups"
+        ));
     }
     let stack = (elements + MOST_NESTING) * STACK_BYTES_PER_ELEMENT;
     stacker::maybe_grow(stack, stack, || {
         let metadata = ParquetMetaDataReader::decode_metadata(footer)?;
         match is_too_deep(metadata.file_metadata().schema()) {
-            true => refusal(format!("its columns are nested more than {MOST_NESTING} deep")),
+            true => refusal(format!(
+                "its columns are nested more than {MOST_NESTING} deep"
+            )),
             false => Ok(metadata),
         }
     })
@@ -38,14 +44,22 @@ fn declared_elements(footer: &[u8]) -> Option<usize> {
         return Some(usize::from(list >> 4));
     }
     let last = rest.iter().take(4).position(|byte| byte & 0x80 == 0)?;
-    Some(rest[..=last].iter().rev().fold(0, |count, byte| count << 7 | usize::from(byte & 0x7f)))
+    Some(
+        rest[..=last]
+            .iter()
+            .rev()
+            .fold(0, |count, byte| count << 7 | usize::from(byte & 0x7f)),
+    )
 }
 
 fn is_too_deep(root: &Type) -> bool {
     let mut level = vec![root];
     for _ in 0..=MOST_NESTING {
         let groups = level.into_iter().filter(|node| node.is_group());
-        level = groups.flat_map(Type::get_fields).map(AsRef::as_ref).collect();
+        level = groups
+            .flat_map(Type::get_fields)
+            .map(AsRef::as_ref)
+            .collect();
         if level.is_empty() {
             return false;
         }

@@ -46,7 +46,9 @@ impl ScanContext {
             fills: Memo::new(MEMO_ENTRIES),
             // Well below Linux's 65,530 mappings.
             mapped: Memo::new(MEMO_ENTRIES),
-            ahead: AheadMemory::of(&(Arc::new(UnboundedMemoryPool::default()) as Arc<dyn MemoryPool>)),
+            ahead: AheadMemory::of(
+                &(Arc::new(UnboundedMemoryPool::default()) as Arc<dyn MemoryPool>),
+            ),
             rows_to_scan: AtomicU64::new(0),
             rows_scanned: AtomicU64::new(0),
             pushed_row_groups: AtomicU64::new(0),
@@ -70,7 +72,10 @@ impl ScanContext {
 
     /// The rows that scans have been given, and those of them that they have reached.
     pub fn progress(&self) -> (u64, u64) {
-        (self.rows_to_scan.load(Relaxed), self.rows_scanned.load(Relaxed))
+        (
+            self.rows_to_scan.load(Relaxed),
+            self.rows_scanned.load(Relaxed),
+        )
     }
 
     /// What does gzip.

@@ -86,7 +86,8 @@ impl Lookahead {
             && let Some(memory) = self.memory.take(next.stored_bytes(&scan.program.fragment))
             && let Some(next) = self.upcoming.pop_front()
         {
-            self.started.push_back(Started::new(next, scan, Some(memory)));
+            self.started
+                .push_back(Started::new(next, scan, Some(memory)));
         }
         self.depth = (self.depth + 1).min(self.most_depth);
         current

@@ -116,16 +116,22 @@ impl TableFile {
             return true;
         };
         let repeats = || {
-            let (_, text) = self.partition.iter().find(|(name, _)| name == field.name())?;
+            let (_, text) = self
+                .partition
+                .iter()
+                .find(|(name, _)| name == field.name())?;
             let bounds = self.data.row_group_bounds(column)?;
-            let value = ScalarValue::try_from_string(text.clone()?, bounds.lows.data_type()).ok()?;
+            let value =
+                ScalarValue::try_from_string(text.clone()?, bounds.lows.data_type()).ok()?;
             let is_value = |array, group| value.eq_array(array, group).unwrap_or(false);
-            let is_constant = |group| is_value(&bounds.lows, group) && is_value(&bounds.highs, group);
+            let is_constant =
+                |group| is_value(&bounds.lows, group) && is_value(&bounds.highs, group);
             let has_no_null = bounds.null_counts.iter().all(|nulls| nulls == Some(0));
             Some(has_no_null && (0..bounds.lows.len()).all(is_constant))
         };
         let data_type = field.data_type();
-        (data_type.is_integer() || data_type.is_string() || data_type == &DataType::Date32) && repeats() == Some(true)
+        (data_type.is_integer() || data_type.is_string() || data_type == &DataType::Date32)
+            && repeats() == Some(true)
     }
 
     /// The row groups that partition values and statistics do not rule out.

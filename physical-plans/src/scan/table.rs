@@ -46,7 +46,11 @@ pub trait TableFiles: Debug + Send + Sync {
     async fn snapshot(&self, session: &dyn Session) -> Result<Arc<Snapshot>>;
 
     /// The same, but it may leave out files that none of `scans` can match. Each is one scan's filters.
-    async fn snapshot_for(&self, session: &dyn Session, _scans: &[&[Expr]]) -> Result<Arc<Snapshot>> {
+    async fn snapshot_for(
+        &self,
+        session: &dyn Session,
+        _scans: &[&[Expr]],
+    ) -> Result<Arc<Snapshot>> {
         self.snapshot(session).await
     }
 

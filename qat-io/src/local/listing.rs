@@ -54,7 +54,9 @@ impl Walk {
         {
             match entries.pop() {
                 None => drop(self.open.pop()),
-                Some((location, status)) if !status.is_dir() => objects.push(object_meta(location, &status)),
+                Some((location, status)) if !status.is_dir() => {
+                    objects.push(object_meta(location, &status))
+                }
                 Some((location, status)) => match self.enter(&location, folder_id(&status)) {
                     Err(Error::PermissionDenied { path, source }) if holds_no_data(&location) => {
                         warn!("skipping {path}: {source}");
@@ -68,12 +70,20 @@ impl Walk {
 
     fn enter(&mut self, folder: &Path, id: FolderId) -> Result<()> {
         if self.open.iter().any(|(ancestor, _)| *ancestor == id) {
-            warn!("skipping {}: it links to a folder that holds it", self.root.name(folder));
+            warn!(
+                "skipping {}: it links to a folder that holds it",
+                self.root.name(folder)
+            );
             return Ok(());
         }
         let mut entries = entries(&self.root, folder)?;
         // A folder sorts as the paths of its files do.
-        entries.sort_by_cached_key(|(location, status)| Reverse(format!("{location}{}", if status.is_dir() { "/" } else { "" })));
+        entries.sort_by_cached_key(|(location, status)| {
+            Reverse(format!(
+                "{location}{}",
+                if status.is_dir() { "/" } else { "" }
+            ))
+        });
         self.open.push((id, entries));
         Ok(())
     }

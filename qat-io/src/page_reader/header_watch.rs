@@ -84,8 +84,13 @@ impl ChunkReader for HeaderWatch {
         if self.reads_whole_pages {
             *self.latest_header.lock() = start;
         }
-        if self.declared_size().is_some_and(|size| size > MOST_PAGE_BYTES) {
-            return Err(ParquetError::General("a page is larger than 1 GiB, which is the limit".to_owned()));
+        if self
+            .declared_size()
+            .is_some_and(|size| size > MOST_PAGE_BYTES)
+        {
+            return Err(ParquetError::General(
+                "a page is larger than 1 GiB, which is the limit".to_owned(),
+            ));
         }
         self.bytes.get_bytes(start, length)
     }

@@ -76,7 +76,9 @@ pub(crate) enum Role {
     #[command(after_help = "Example:\n  nearside storage --root /srv/lake")]
     Storage(StorageOptions),
     /// Run a worker, for shells and servers that name it in --workers
-    #[command(after_help = "Example:\n  nearside worker --memory-limit 32GiB --spool-dir /mnt/pmem/spool")]
+    #[command(
+        after_help = "Example:\n  nearside worker --memory-limit 32GiB --spool-dir /mnt/pmem/spool"
+    )]
     Worker(WorkerOptions),
     /// Show, verify or clear the cache
     #[command(after_help = "Example:\n  nearside cache status --format json")]
@@ -86,7 +88,9 @@ pub(crate) enum Role {
     /// Generate a small TPC-H, and run a few queries plain, pushed and cached
     Demo(DemoOptions),
     /// Print the script with which a shell completes this command's options
-    #[command(after_help = "Example:\n  nearside completions bash > ~/.local/share/bash-completion/completions/nearside")]
+    #[command(
+        after_help = "Example:\n  nearside completions bash > ~/.local/share/bash-completion/completions/nearside"
+    )]
     Completions { shell: clap_complete::Shell },
 }
 

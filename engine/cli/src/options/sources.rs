@@ -66,7 +66,10 @@ pub(super) fn unflagged(root: &Command, given: &ArgMatches) -> Result<(Vec<OsStr
             flags.push(flag.into());
         }
     }
-    let stores = Stores { file: (!file.stores.is_empty()).then_some(file.path), settings: file.stores };
+    let stores = Stores {
+        file: (!file.stores.is_empty()).then_some(file.path),
+        settings: file.stores,
+    };
     Ok((flags, stores))
 }
 
@@ -195,6 +198,10 @@ impl ConfigFile {
                 )));
             }
         }
-        Ok(Self { path, values, stores })
+        Ok(Self {
+            path,
+            values,
+            stores,
+        })
     }
 }

@@ -62,7 +62,9 @@ impl Printer {
     pub(crate) fn new(format: Format, schema: &Schema, screen: Option<Screen>) -> Self {
         Self {
             renderer: match screen {
-                Some(screen) if format == Format::Table => Box::new(table::Table::new(schema).on(screen)),
+                Some(screen) if format == Format::Table => {
+                    Box::new(table::Table::new(schema).on(screen))
+                }
                 _ => format.renderer(schema),
             },
             text: Vec::new(),

@@ -51,7 +51,10 @@ impl Table {
     }
 
     pub(super) fn on(self, screen: Screen) -> Self {
-        Self { screen: Some(screen), ..self }
+        Self {
+            screen: Some(screen),
+            ..self
+        }
     }
 
     fn most_rows(&self) -> usize {
@@ -80,14 +83,27 @@ impl Table {
     }
 
     fn write_upright(&self, row: &Row, screen: Screen, out: &mut Vec<u8>) {
-        let names = self.header.iter().map(|name| width(name)).max().unwrap_or(0).min(screen.width / 3).max(1);
+        let names = self
+            .header
+            .iter()
+            .map(|name| width(name))
+            .max()
+            .unwrap_or(0)
+            .min(screen.width / 3)
+            .max(1);
         out.extend(format!("-[ row {} ]-\n", self.written_rows).bytes());
         for (name, cell) in self.header.iter().zip(row) {
-            let (name, cell) = (wrapped(name, names), wrapped(cell, screen.width.saturating_sub(names + 3)));
+            let (name, cell) = (
+                wrapped(name, names),
+                wrapped(cell, screen.width.saturating_sub(names + 3)),
+            );
             let height = name.lines().count().max(cell.lines().count());
             let (mut name, mut cell) = (name.lines(), cell.lines());
             for _ in 0..height {
-                let (name, cell) = (name.next().unwrap_or_default(), cell.next().unwrap_or_default());
+                let (name, cell) = (
+                    name.next().unwrap_or_default(),
+                    cell.next().unwrap_or_default(),
+                );
                 let padding = " ".repeat(names.saturating_sub(name.width()));
                 out.extend(format!("{name}{padding} | {cell}\n").bytes());
             }
@@ -104,7 +120,12 @@ impl Table {
 
     /// A cell with line breaks, such as a plan, takes several lines.
     fn write_row(&self, row: &Row, aligns_numbers: bool, out: &mut Vec<u8>) {
-        let fitted = |_| row.iter().zip(&self.widths).map(|(cell, &width)| wrapped(cell, width)).collect();
+        let fitted = |_| {
+            row.iter()
+                .zip(&self.widths)
+                .map(|(cell, &width)| wrapped(cell, width))
+                .collect()
+        };
         let fitted: Option<Row> = self.screen.map(fitted);
         let row = fitted.as_ref().unwrap_or(row);
         let height = row
@@ -135,7 +156,9 @@ impl Renderer for Table {
     fn batch(&mut self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<(), ArrowError> {
         let columns = Cells::of_columns(batch)?;
         let mut buffer = String::new();
-        let shown = batch.num_rows().min(self.most_rows().saturating_sub(self.rows));
+        let shown = batch
+            .num_rows()
+            .min(self.most_rows().saturating_sub(self.rows));
         self.rows += batch.num_rows();
         for row in 0..shown {
             let mut cells = Row::with_capacity(columns.len());
@@ -165,7 +188,9 @@ impl Renderer for Table {
         }
         if self.rows > self.written_rows {
             let (shown, all) = (self.written_rows, self.rows);
-            out.extend(format!("the first {shown} of {all} rows; \\rows all shows them all\n").bytes());
+            out.extend(
+                format!("the first {shown} of {all} rows; \\rows all shows them all\n").bytes(),
+            );
         } else if self.rows == 0 && self.is_upright {
             out.extend_from_slice(b"no rows\n");
         }

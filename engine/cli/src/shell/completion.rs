@@ -48,9 +48,14 @@ impl Completion {
     fn ask(&self, sql: String) -> Vec<Vec<String>> {
         let mut answers = self.answers.borrow_mut();
         let rows = answers.entry(sql).or_insert_with_key(|sql| {
-            let (backend, sql, (sender, answer)) = (self.backend.clone(), sql.clone(), std::sync::mpsc::channel());
+            let (backend, sql, (sender, answer)) = (
+                self.backend.clone(),
+                sql.clone(),
+                std::sync::mpsc::channel(),
+            );
             let task = self.workers.spawn(async move {
-                let batches: Vec<RecordBatch> = backend.query(sql).await.ok()?.1.try_collect().await.ok()?;
+                let batches: Vec<RecordBatch> =
+                    backend.query(sql).await.ok()?.1.try_collect().await.ok()?;
                 sender.send(batches).ok()
             });
             let batches = answer.recv_timeout(PATIENCE).unwrap_or_default();
@@ -62,18 +67,39 @@ impl Completion {
 
     fn names(&self, line: &str, before: &str) -> Vec<String> {
         let tables = self.ask(LIST_TABLES.to_owned());
-        let previous = words(before).last().or_else(|| words(&self.earlier).last()).unwrap_or_default().to_lowercase();
+        let previous = words(before)
+            .last()
+            .or_else(|| words(&self.earlier).last())
+            .unwrap_or_default()
+            .to_lowercase();
         let is_qualified = before.ends_with('.');
-        let in_schema = tables.iter().filter(|row| if is_qualified { row[0] == previous } else { row[0] == "public" });
+        let in_schema = tables.iter().filter(|row| {
+            if is_qualified {
+                row[0] == previous
+            } else {
+                row[0] == "public"
+            }
+        });
         let mut names: Vec<String> = in_schema.map(|row| row[1].clone()).collect();
         if !is_qualified {
-            names.extend(tables.iter().map(|row| row[0].clone()).filter(|schema| schema != "public"));
+            names.extend(
+                tables
+                    .iter()
+                    .map(|row| row[0].clone())
+                    .filter(|schema| schema != "public"),
+            );
         }
         if (is_qualified && !names.is_empty()) || BEFORE_TABLES.contains(&previous.as_str()) {
             return names;
         }
-        let named: BTreeSet<String> = words(&self.earlier).chain(words(line)).map(str::to_lowercase).collect();
-        for row in tables.iter().filter(|row| named.contains(&row[1].to_lowercase())) {
+        let named: BTreeSet<String> = words(&self.earlier)
+            .chain(words(line))
+            .map(str::to_lowercase)
+            .collect();
+        for row in tables
+            .iter()
+            .filter(|row| named.contains(&row[1].to_lowercase()))
+        {
             let columns = self.ask(format!("DESCRIBE {}.{}", quoted(&row[0]), quoted(&row[1])));
             names.extend(columns.into_iter().map(|mut row| row.swap_remove(0)));
         }
@@ -82,8 +108,21 @@ impl Completion {
 }
 
 fn text_rows(batch: &RecordBatch) -> Vec<Vec<String>> {
-    let columns: Option<Vec<_>> = batch.columns().iter().map(|column| column.as_string_opt::<i32>()).collect();
-    let row = |row| Some(columns.as_ref().filter(|columns| columns.len() >= 2)?.iter().map(|column| column.value(row).to_owned()).collect());
+    let columns: Option<Vec<_>> = batch
+        .columns()
+        .iter()
+        .map(|column| column.as_string_opt::<i32>())
+        .collect();
+    let row = |row| {
+        Some(
+            columns
+                .as_ref()
+                .filter(|columns| columns.len() >= 2)?
+                .iter()
+                .map(|column| column.value(row).to_owned())
+                .collect(),
+        )
+    };
     (0..batch.num_rows()).filter_map(row).collect()
 }
 
@@ -92,27 +131,51 @@ fn is_in_word(character: char) -> bool {
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|character| !is_in_word(character)).filter(|word| !word.is_empty())
+    text.split(|character| !is_in_word(character))
+        .filter(|word| !word.is_empty())
 }
 
 impl Completer for Completion {
     type Candidate = String;
 
-    fn complete(&self, line: &str, cursor: usize, _: &Context<'_>) -> rustyline::Result<(usize, Vec<String>)> {
+    fn complete(
+        &self,
+        line: &str,
+        cursor: usize,
+        _: &Context<'_>,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
         let before = line[..cursor].trim_end_matches(is_in_word);
         let typed = &line[before.len()..cursor];
         let start = before.strip_suffix('"').unwrap_or(before);
         let lower = typed.to_lowercase();
         // A name with a control character would drive the terminal.
-        let fits = |name: &String| name.to_lowercase().starts_with(&lower) && !name.contains(char::is_control);
-        let as_sql = |name: String| match start.len() == before.len() && name.chars().all(|c| is_in_word(c) && !c.is_uppercase()) {
+        let fits = |name: &String| {
+            name.to_lowercase().starts_with(&lower) && !name.contains(char::is_control)
+        };
+        let as_sql = |name: String| match start.len() == before.len()
+            && name.chars().all(|c| is_in_word(c) && !c.is_uppercase())
+        {
             true => name,
             false => quoted(&name),
         };
-        let mut found: BTreeSet<String> = self.names(line, start).into_iter().filter(fits).map(as_sql).collect();
-        if !typed.is_empty() && !before.ends_with(['.', '"', '\\']) && (found.is_empty() || typed != lower) {
+        let mut found: BTreeSet<String> = self
+            .names(line, start)
+            .into_iter()
+            .filter(fits)
+            .map(as_sql)
+            .collect();
+        if !typed.is_empty()
+            && !before.ends_with(['.', '"', '\\'])
+            && (found.is_empty() || typed != lower)
+        {
             let keywords = KEYWORDS.split_whitespace().map(str::to_owned).filter(fits);
-            found.extend(keywords.map(|word| if typed == lower { word.to_lowercase() } else { word }));
+            found.extend(keywords.map(|word| {
+                if typed == lower {
+                    word.to_lowercase()
+                } else {
+                    word
+                }
+            }));
         }
         Ok((start.len(), found.into_iter().collect()))
     }

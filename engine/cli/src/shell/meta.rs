@@ -52,7 +52,11 @@ impl Meta {
 /// Reads `table` as SQL would. What is not a name in SQL is taken as one literally.
 fn reference(table: &str) -> String {
     let parts = TableReference::parse_str(table).to_vec();
-    parts.iter().map(|part| quoted(part)).collect::<Vec<_>>().join(".")
+    parts
+        .iter()
+        .map(|part| quoted(part))
+        .collect::<Vec<_>>()
+        .join(".")
 }
 
 pub(super) fn quoted(name: &str) -> String {

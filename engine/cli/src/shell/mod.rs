@@ -72,10 +72,18 @@ fn run_standard_input(session: &mut Session) -> Result<ControlFlow<()>> {
 }
 
 /// Windows tools save scripts as UTF-16, which is read whole.
-fn run_encoded(session: &mut Session, mut input: impl BufRead, name: &str, is_file: bool) -> Result<ControlFlow<()>> {
+fn run_encoded(
+    session: &mut Session,
+    mut input: impl BufRead,
+    name: &str,
+    is_file: bool,
+) -> Result<ControlFlow<()>> {
     let unreadable = format!("cannot read {name}");
     let start = input.fill_buf().context(&unreadable)?;
-    if !matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, ..] | [_, 0, ..]) {
+    if !matches!(
+        start,
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [0, ..] | [_, 0, ..]
+    ) {
         return run_lines(session, input, name, is_file);
     }
     let mut bytes = vec![];
@@ -85,11 +93,18 @@ fn run_encoded(session: &mut Session, mut input: impl BufRead, name: &str, is_fi
 }
 
 /// Runs each statement as soon as its line has arrived, up to the first failure.
-fn run_lines(session: &mut Session, mut input: impl BufRead, name: &str, is_file: bool) -> Result<ControlFlow<()>> {
+fn run_lines(
+    session: &mut Session,
+    mut input: impl BufRead,
+    name: &str,
+    is_file: bool,
+) -> Result<ControlFlow<()>> {
     let mut run = |inputs: Vec<_>, first_line: u64| {
         let placed = |message, line| Failure::new(format_args!("{name}, line {line}: {message}"));
         session.run_all(inputs).map_err(|failure| match failure {
-            Failure::Placed(message, (line, _)) if is_file => placed(message, first_line + line - 1),
+            Failure::Placed(message, (line, _)) if is_file => {
+                placed(message, first_line + line - 1)
+            }
             Failure::Message(message) if is_file => placed(message, first_line),
             failure => failure,
         })
@@ -97,10 +112,18 @@ fn run_lines(session: &mut Session, mut input: impl BufRead, name: &str, is_file
     let (mut splitter, mut bytes, mut first_line) = (Splitter::default(), vec![], 1);
     for number in 1.. {
         bytes.clear();
-        if input.read_until(b'\n', &mut bytes).context(format_args!("cannot read {name}"))? == 0 {
+        if input
+            .read_until(b'\n', &mut bytes)
+            .context(format_args!("cannot read {name}"))?
+            == 0
+        {
             break;
         }
-        let line = str::from_utf8(&bytes).map_err(|_| Failure::new(format_args!("{name}, line {number}: it is not UTF-8; save it as that")))?;
+        let line = str::from_utf8(&bytes).map_err(|_| {
+            Failure::new(format_args!(
+                "{name}, line {number}: it is not UTF-8; save it as that"
+            ))
+        })?;
         if splitter.is_between_statements() {
             first_line = number;
         }

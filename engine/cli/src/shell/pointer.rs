@@ -7,12 +7,33 @@ const CONTEXT: usize = 36;
 
 /// The line at `position`, and under it a mark.
 pub(super) fn pointer(sql: &str, (line, column): (u64, u64)) -> Option<String> {
-    let text = sql.lines().nth(usize::try_from(line).ok()?.checked_sub(1)?)?;
-    let characters: Vec<char> = text.chars().map(|character| if character.is_control() { ' ' } else { character }).collect();
-    let place = usize::try_from(column).ok()?.checked_sub(1)?.min(characters.len());
-    let (start, end) = (place.saturating_sub(CONTEXT), characters.len().min(place + CONTEXT));
+    let text = sql
+        .lines()
+        .nth(usize::try_from(line).ok()?.checked_sub(1)?)?;
+    let characters: Vec<char> = text
+        .chars()
+        .map(|character| {
+            if character.is_control() {
+                ' '
+            } else {
+                character
+            }
+        })
+        .collect();
+    let place = usize::try_from(column)
+        .ok()?
+        .checked_sub(1)?
+        .min(characters.len());
+    let (start, end) = (
+        place.saturating_sub(CONTEXT),
+        characters.len().min(place + CONTEXT),
+    );
     let cut = |is_cut| if is_cut { "…" } else { "" };
-    let before = format!("  {}{}", cut(start > 0), String::from_iter(&characters[start..place]));
+    let before = format!(
+        "  {}{}",
+        cut(start > 0),
+        String::from_iter(&characters[start..place])
+    );
     let after = String::from_iter(&characters[place..end]) + cut(end < characters.len());
     Some(format!("{before}{after}\n{}^", " ".repeat(before.width())))
 }

@@ -35,8 +35,14 @@ impl Progress {
             return;
         }
         let used = now().since(&self.before);
-        let bar = self.bar.get_or_insert_with(|| ProgressBar::no_length().with_elapsed(self.started.elapsed()));
-        let template = if used.rows_to_scan > 0 { WITH_TOTAL } else { WITHOUT_TOTAL };
+        let bar = self
+            .bar
+            .get_or_insert_with(|| ProgressBar::no_length().with_elapsed(self.started.elapsed()));
+        let template = if used.rows_to_scan > 0 {
+            WITH_TOTAL
+        } else {
+            WITHOUT_TOTAL
+        };
         if let Ok(style) = ProgressStyle::with_template(template) {
             bar.set_style(style.progress_chars("=> "));
         }
@@ -45,7 +51,10 @@ impl Progress {
             state.set_pos(used.rows_scanned);
         });
         let read = Some(used.storage_bytes + used.cache_bytes).filter(|&bytes| bytes > 0);
-        let facts = [read.map(|bytes| format!("{} read", ByteSize(bytes))), (rows > 0).then(|| format!("{rows} rows"))];
+        let facts = [
+            read.map(|bytes| format!("{} read", ByteSize(bytes))),
+            (rows > 0).then(|| format!("{rows} rows")),
+        ];
         bar.set_message(facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
     }
 

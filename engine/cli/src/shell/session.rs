@@ -130,7 +130,10 @@ impl Session {
         let pointed = |failure| match &failure {
             Failure::Placed(message, position) if io::stderr().is_terminal() => {
                 let pointer = pointer(&sql, *position).map(|pointer| format!("\n{pointer}"));
-                Failure::Placed(format!("{message}{}", pointer.unwrap_or_default()), *position)
+                Failure::Placed(
+                    format!("{message}{}", pointer.unwrap_or_default()),
+                    *position,
+                )
             }
             _ => failure,
         };
@@ -153,9 +156,14 @@ impl Session {
                 return Err(Failure::Cancelled);
             }
             // Rows and the bar share a terminal, until no more rows are shown.
-            let is_printing = |rows| screen.is_some() && (self.format != Format::Table || rows < self.rows_on_screen as u64);
+            let is_printing = |rows| {
+                screen.is_some()
+                    && (self.format != Format::Table || rows < self.rows_on_screen as u64)
+            };
             let has_rows = matches!(&event, Ok(Ok(Event::Batch(batch))) if batch.num_rows() > 0);
-            if matches!(event, Ok(Ok(Event::End))) || ((has_rows || *rows > 0) && is_printing(*rows)) {
+            if matches!(event, Ok(Ok(Event::End)))
+                || ((has_rows || *rows > 0) && is_printing(*rows))
+            {
                 progress.hide();
             } else {
                 progress.show(|| self.backend.statistics(), *rows);

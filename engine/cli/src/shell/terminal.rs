@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use log::warn;
 use rustyline::config::{Behavior, CompletionType, Config};
-use rustyline::history::FileHistory;
 use rustyline::error::ReadlineError;
+use rustyline::history::FileHistory;
 
 use super::completion::Completion;
 use super::interrupt;

@@ -110,7 +110,17 @@ fn a_subcommand_reads_the_file_too_and_doctor_is_truthful() {
 fn shells_get_completions_and_help_has_examples() {
     let home = Home::new();
     for shell in ["bash", "zsh", "fish"] {
-        assert!(home.command(&["completions", shell]).run().output().contains("memory-limit"));
+        assert!(
+            home.command(&["completions", shell])
+                .run()
+                .output()
+                .contains("memory-limit")
+        );
     }
-    assert!(home.command(&["--help"]).run().output().contains("Examples:"));
+    assert!(
+        home.command(&["--help"])
+            .run()
+            .output()
+            .contains("Examples:")
+    );
 }

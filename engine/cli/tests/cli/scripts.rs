@@ -112,10 +112,18 @@ fn backslash_commands_describe_time_and_quit() {
 fn a_script_may_be_utf16_and_a_failure_names_its_line() {
     let home = Home::new();
     let script = "\u{feff}SELECT 'é;' AS a;\r\n\r\n/* then\r\n*/ SELECT\r\n  missing;";
-    home.write("a.sql", script.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    home.write(
+        "a.sql",
+        script
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>(),
+    );
     let outcome = home.command(&["--format", "csv", "-f", "a.sql"]).run();
     outcome.fails_with(&["a.sql, line 5", "missing"]);
     assert_eq!(outcome.stdout, "a\né;\n");
     home.write("b.sql", b"\nSELECT '\xe9'");
-    home.command(&["-f", "b.sql"]).run().fails_with(&["b.sql, line 2", "UTF-8"]);
+    home.command(&["-f", "b.sql"])
+        .run()
+        .fails_with(&["b.sql, line 2", "UTF-8"]);
 }

@@ -8,14 +8,30 @@ const SORT: &str = "SELECT count(*) AS n FROM (SELECT value, lag(value) OVER (OR
     FROM range(3000000)) WHERE last = value + 1";
 
 fn sort(home: &Home, folder: &str) -> Command {
-    home.sql(&["--no-cache", "--threads", "1", "--memory-limit", "24MiB", "--temp-dir", folder], SORT)
+    home.sql(
+        &[
+            "--no-cache",
+            "--threads",
+            "1",
+            "--memory-limit",
+            "24MiB",
+            "--temp-dir",
+            folder,
+        ],
+        SORT,
+    )
 }
 
 #[test]
 #[ignore = "needs a DAX mount, which .ci/guest has"]
 fn dax_takes_the_spill() {
     let folder = tempfile::tempdir_in(std::env::var("TEST_DAX_DIR").unwrap()).unwrap();
-    assert_eq!(sort(&Home::new(), folder.path().to_str().unwrap()).run().output(), "n\n2999999\n");
+    assert_eq!(
+        sort(&Home::new(), folder.path().to_str().unwrap())
+            .run()
+            .output(),
+        "n\n2999999\n"
+    );
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
 
@@ -24,7 +40,9 @@ fn dax_takes_the_spill() {
 fn root_a_full_disk_is_a_clear_error() {
     let home = Home::new();
     home.write("small/empty", "");
-    let succeeds = |command: &mut Command| assert!(command.arg(home.path("small")).status().unwrap().success());
+    let succeeds = |command: &mut Command| {
+        assert!(command.arg(home.path("small")).status().unwrap().success())
+    };
     succeeds(Command::new("mount").args(["-t", "tmpfs", "-o", "size=1m", "tmpfs"]));
     let outcome = sort(&home, "small").run();
     succeeds(&mut Command::new("umount"));
