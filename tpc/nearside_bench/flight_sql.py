@@ -1,7 +1,6 @@
 """The Flight SQL server under ADBC clients: many at once, a tiny query and a huge result."""
 
 import io
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor

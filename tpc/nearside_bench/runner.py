@@ -5,7 +5,6 @@ import re
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -195,11 +194,12 @@ def fastest_of_passes(passes: list[Series]) -> list[Series]:
 def _timed(
     process: Session, stopwatch: Stopwatch, case: CaseResult, series: Series, query: Query
 ) -> Reply:
-    watching = process.engine.watches_heap
-    with heap_samples(process.process.pid) if watching else nullcontext([]) as heap:
-        reply = process.execute(query.sql)
-    if heap:
+    if process.engine.watches_heap:
+        with heap_samples(process.process.pid) as heap:
+            reply = process.execute(query.sql)
         series.heap_mb[query.name] = max(heap)
+    else:
+        reply = process.execute(query.sql)
     cost = stopwatch.lap() | {"seconds": reply.seconds}
     series.queries[query.name], series.statistics[query.name] = cost, reply.statistics
     progress(f"  {case.name}, {series.engine}, {query.name}: {report.cost_text(cost)}")

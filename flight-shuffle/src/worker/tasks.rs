@@ -159,10 +159,10 @@ impl Worker {
                 u64::saturating_sub,
             )
         };
-        let operators = assignment
-            .wants_metrics
-            .then(|| readings_of(&task.plan))
-            .unwrap_or_default();
+        let operators = match assignment.wants_metrics {
+            true => readings_of(&task.plan),
+            false => Default::default(),
+        };
         let report = Some(Report { usage, operators });
         answers.send(
             Control {

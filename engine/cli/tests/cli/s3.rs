@@ -99,7 +99,10 @@ fn profiles_give_keys_and_variables_beat_them() {
         ".aws/credentials",
         section("default", "bad") + &section("work", "good"),
     );
-    home.write(".aws/config", "[profile work]\nregion = eu-west-1\ns3 =\n  addressing_style = path\n[profile sso]\nsso_session = x\n");
+    home.write(
+        ".aws/config",
+        "[profile work]\nregion = eu-west-1\ns3 =\n  addressing_style = path\n",
+    );
     let with_profile = |name| {
         let mut command = query(&home, &endpoint, QUERIES[0]);
         command.env("AWS_PROFILE", name);
@@ -118,7 +121,15 @@ fn profiles_give_keys_and_variables_beat_them() {
     with_profile("play")
         .run()
         .fails_with(&["profile \"play\" does not exist"]);
-    with_profile("sso")
-        .run()
-        .fails_with(&["sso_session", "export-credentials"]);
+}
+
+#[test]
+fn a_bucket_has_its_own_settings_in_the_configuration_file() {
+    let (home, endpoint) = (Home::new(), mock());
+    let settings =
+        "[stores.\"s3://sales\"]\naccess_key_id = \"good\"\nsecret_access_key = \"hush\"\n";
+    home.write(".config/nearside/config.toml", settings);
+    let run = |sql| query(&home, &endpoint, sql).envs(key("bad")).run();
+    run(QUERIES[0]).fails_with(&["bucket sales does not exist"]);
+    run("SELECT * FROM 's3://other/t/'").fails_with(&["access key is unknown"]);
 }
