@@ -71,6 +71,7 @@ impl Fault {
                 Code::InvalidArgument,
                 format!("{address} is not a Nearside worker"),
             ),
+            _ if message.contains("error") => Self::loss(worker, "its connection broke"),
             _ => Self::loss(worker, message),
         }
     }

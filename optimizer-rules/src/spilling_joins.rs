@@ -10,20 +10,22 @@
 use std::sync::Arc;
 
 use datafusion::arrow::compute::SortOptions;
-use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{JoinSide, Result};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{HashJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use nearside_physical_plans::{ScanSource, SharedExec};
+use nearside_physical_plans::{CompactStrings, PassThrough, ScanSource, SharedExec};
 
 use crate::Options;
 use crate::estimate::Estimate;
+use crate::join_order::map_columns;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -74,11 +76,13 @@ fn merging(join: &HashJoinExec) -> Result<Plan> {
         join.left().clone(),
         join.right().clone(),
         join.on().to_vec(),
-        join.filter().cloned(),
+        join.filter().map(left_columns_first).transpose()?,
         join.join_type,
         vec![SortOptions::default(); join.on().len()],
         join.null_equality,
     )?);
+    // DataFusion would push a projection below the join without renumbering its filter's columns.
+    let merged = PassThrough::over(merged, CompactStrings);
     let Some(projection) = &join.projection else {
         return Ok(merged);
     };
@@ -92,6 +96,23 @@ fn merging(join: &HashJoinExec) -> Result<Plan> {
     };
     let columns: Vec<_> = projection.iter().map(column).collect();
     Ok(Arc::new(ProjectionExec::try_new(columns, merged)?))
+}
+
+/// A merge join takes that order for granted, and a hash join that was turned round has another.
+fn left_columns_first(filter: &JoinFilter) -> Result<JoinFilter> {
+    let columns = filter.column_indices();
+    let mut order: Vec<usize> = (0..columns.len()).collect();
+    order.sort_by_key(|&old| columns[old].side != JoinSide::Left);
+    let renumbered = map_columns(filter.expression(), |column| {
+        let new = order.iter().position(|&old| old == column.index());
+        Ok(Column::new(column.name(), new.unwrap_or(column.index())))
+    })?;
+    let columns = order.iter().map(|&old| columns[old].clone()).collect();
+    Ok(JoinFilter::new(
+        renumbered,
+        columns,
+        Arc::new(filter.schema().project(&order)?),
+    ))
 }
 
 fn row_bytes(plan: &Plan) -> f64 {

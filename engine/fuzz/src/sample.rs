@@ -7,7 +7,7 @@ use nearside::datafusion::arrow::array::RecordBatch;
 use object_store::memory::InMemory;
 
 pub(crate) const ROWS: &str = "SELECT value AS id, nullif(value % 5, 0) AS few, value / 4.0 AS real, value % 2 = 0 AS even, \
-    arrow_cast('word ' || value % 3, 'Utf8View') AS word, arrow_cast(md5(value::text), 'Utf8View') AS noise, \
+    arrow_cast('word ' || (value % 3), 'Utf8View') AS word, arrow_cast(md5(value::text), 'Utf8View') AS noise, \
     CAST(value AS DECIMAL(20, 2)) AS money, [value] AS list FROM range(24)";
 
 /// A session whose only store is `memory://m`.

@@ -4,10 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray};
-use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use datafusion::common::{Result, exec_err};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
 use datafusion::datasource::physical_plan::FileSinkConfig;
 use datafusion::datasource::sink::{DataSink, DataSinkExec};
 use datafusion::execution::object_store::{DefaultObjectStoreRegistry, ObjectStoreRegistry};
@@ -20,15 +18,13 @@ use futures::StreamExt;
 use nearside_qat_io::{Engine, WriteScope, gunzipping};
 use object_store::ObjectStore;
 
-use super::Kind;
-use crate::lake::NULL_FOLDER_VALUE;
+use super::null_folders::NullFolders;
 
 #[derive(Debug)]
 pub(super) struct Committed {
     /// Has the sink that makes the files.
     writer: DataSinkExec,
     config: FileSinkConfig,
-    kind: Kind,
     /// Set if the files are to be deflated on their way.
     gzip: Option<Arc<dyn Engine>>,
 }
@@ -42,7 +38,6 @@ impl Committed {
     pub(super) fn around(
         plan: Arc<dyn ExecutionPlan>,
         config: FileSinkConfig,
-        kind: Kind,
         gzip: Option<Arc<dyn Engine>>,
     ) -> Arc<dyn ExecutionPlan> {
         let Some(writer) = plan.downcast_ref::<DataSinkExec>().cloned() else {
@@ -54,42 +49,10 @@ impl Committed {
             Arc::new(Self {
                 writer,
                 config,
-                kind,
                 gzip,
             }),
             order,
         ))
-    }
-
-    /// DataFusion would file the rows of a NULL under 0 or the empty string.
-    fn with_named_nulls(&self, rows: SendableRecordBatchStream) -> SendableRecordBatchStream {
-        let names: Vec<String> = self
-            .config
-            .table_partition_cols
-            .iter()
-            .map(|(name, _)| name.clone())
-            .collect();
-        let may_name = self.kind.is_scanned() && !self.config.keep_partition_by_columns;
-        let schema = rows.schema();
-        let named = rows.map(move |batch| {
-            let batch = batch?;
-            let (mut fields, mut columns) = (batch.schema().fields().to_vec(), batch.columns().to_vec());
-            for name in &names {
-                let position = batch.schema().index_of(name)?;
-                if columns[position].logical_null_count() == 0 {
-                    continue;
-                } else if !may_name {
-                    return exec_err!("the partition column {name} holds NULL, which only Parquet and flat tables can have as a folder");
-                }
-                let texts = cast(&columns[position], &DataType::Utf8)?;
-                let texts = texts.as_string::<i32>().iter().map(|text| text.unwrap_or(NULL_FOLDER_VALUE));
-                columns[position] = Arc::new(StringArray::from_iter_values(texts)) as ArrayRef;
-                fields[position] = Arc::new(Field::new(name, DataType::Utf8, true));
-            }
-            let schema = Schema::new_with_metadata(fields, batch.schema().metadata().clone());
-            Ok(RecordBatch::try_new(Arc::new(schema), columns)?)
-        });
-        Box::pin(RecordBatchStreamAdapter::new(schema, named))
     }
 
     /// What a sink needs of `context`, with `store` as the only store.
@@ -137,10 +100,10 @@ impl DataSink for Committed {
             Some(engine) => gunzipping(scope.store(), engine.clone()),
             None => scope.store(),
         };
-        let rows = match self.config.table_partition_cols.is_empty() {
-            true => rows,
-            false => self.with_named_nulls(rows),
-        };
+        let (store, schema) = (NullFolders::over(store, &self.config), rows.schema());
+        let folders = store.clone();
+        let rows = rows.map(move |batch| folders.with_stand_ins(batch?));
+        let rows = Box::pin(RecordBatchStreamAdapter::new(schema, rows));
         let written = self
             .writer
             .sink()

@@ -1,4 +1,4 @@
-//! DataFusion's formats, with our reader of text, gzip done by the engine and writes that commit as a whole.
+//! DataFusion's formats, with our readers, gzip done by the engine and writes that commit as a whole.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ use object_store::{ObjectMeta, ObjectStore};
 use super::Kind;
 use super::columnar_sink::ColumnarSink;
 use super::committed::Committed;
-use super::opened::{self, File};
+use super::opened::{self, File, OpenedFormat};
 use super::text::Text;
 
 #[derive(Debug)]
@@ -67,7 +67,14 @@ impl FileFormat for Format {
         objects: &[ObjectMeta],
     ) -> Result<SchemaRef> {
         let Some(text) = &self.text else {
-            return self.declared.infer_schema(session, store, objects).await;
+            return match self.kind {
+                Kind::Arrow => {
+                    OpenedFormat(self.kind)
+                        .infer_schema(session, store, objects)
+                        .await
+                }
+                _ => self.declared.infer_schema(session, store, objects).await,
+            };
         };
         let file = |meta: &ObjectMeta| File {
             store: store.clone(),
@@ -93,9 +100,9 @@ impl FileFormat for Format {
         session: &dyn Session,
         config: FileScanConfig,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        match self.text {
-            Some(_) => Ok(DataSourceExec::from_data_source(config)),
-            None => self.declared.create_physical_plan(session, config).await,
+        match self.kind.is_scanned() {
+            true => self.declared.create_physical_plan(session, config).await,
+            false => Ok(DataSourceExec::from_data_source(config)),
         }
     }
 
@@ -130,15 +137,14 @@ impl FileFormat for Format {
         Ok(Committed::around(
             plan,
             config,
-            self.kind,
             gzip.then(|| self.engine.clone()),
         ))
     }
 
     fn file_source(&self, schema: TableSchema) -> Arc<dyn FileSource> {
-        match &self.text {
-            Some(text) => opened::source(text.kind, Some(text.clone()), schema),
-            None => self.declared.file_source(schema),
+        match self.kind.is_scanned() {
+            true => self.declared.file_source(schema),
+            false => opened::source(self.kind, self.text.clone(), schema),
         }
     }
 }

@@ -4,6 +4,8 @@ mod avro;
 mod columnar_sink;
 mod committed;
 mod format;
+mod ipc;
+mod null_folders;
 mod opened;
 mod orc;
 mod text;

@@ -1,4 +1,4 @@
-//! Makes a table format of a crate that opens one file: Avro, ORC and text.
+//! Makes a table format of a crate that opens one file: Arrow, Avro, ORC and text.
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -35,7 +35,7 @@ use futures::{FutureExt, StreamExt};
 use object_store::{GetOptions, ObjectMeta, ObjectStore};
 
 use super::text::Text;
-use super::{Kind, avro, orc};
+use super::{Kind, avro, ipc, orc};
 use crate::lake::merged_columns;
 
 pub(super) type Failure = Box<dyn Error + Send + Sync>;
@@ -96,6 +96,7 @@ impl File {
     ) -> Result<(SchemaRef, BoxStream<'static, Result<RecordBatch>>)> {
         let opening = match kind {
             Kind::Orc => orc::open(self.clone(), part, wanted, batch_rows).boxed(),
+            Kind::Arrow => ipc::open(self.clone(), part, wanted).boxed(),
             _ => avro::open(self.clone(), part, wanted, batch_rows).boxed(),
         };
         let opened = AssertUnwindSafe(opening)

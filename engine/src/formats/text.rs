@@ -25,7 +25,7 @@ const FILE_SAMPLE_BYTES: std::ops::RangeInclusive<usize> = 128 << 10..=4 << 20;
 
 #[derive(Debug)]
 pub(super) struct Text {
-    pub(super) kind: Kind,
+    kind: Kind,
     options: Vec<(String, String)>,
     compression: FileCompressionType,
     engine: Arc<dyn Engine>,

@@ -61,10 +61,12 @@ impl FolderFilter {
 
     /// Whether no folder further down could be ruled out.
     pub(super) fn is_settled_by(&self, folders: &PartitionValues) -> bool {
+        let passes = |condition: &Condition| {
+            condition.is_bound_by(folders) && condition.holds(folders).unwrap_or(true)
+        };
         self.scans
             .iter()
-            .flatten()
-            .all(|condition| condition.is_bound_by(folders))
+            .any(|conditions| conditions.iter().all(passes))
     }
 }
 

@@ -21,14 +21,25 @@ pub(super) fn pool_of(bytes: u64) -> Arc<dyn MemoryPool> {
     Arc::new(TrackConsumersPool::new(pool, NonZeroUsize::MIN))
 }
 
-/// Spilling takes memory too: a sort merges its runs. In a greedy pool one
-/// partition's sort leaves another's none for that, and the query fails. So
-/// operators that can spill do so when two thirds of the limit are taken.
+/// Spilling takes memory too: a sort merges its runs, as many at once as it can get memory for.
+/// In a greedy pool one partition's sort leaves another's none, and the query fails. So operators
+/// that can spill do so when two thirds of the limit are taken, and merges stop at five sixths.
 #[derive(Debug)]
 struct Headroom {
     pool: GreedyMemoryPool,
     limit: usize,
     spillers: AtomicUsize,
+}
+
+/// The sixths of the limit beyond which `consumer` is refused. `None` if it cannot make do with less.
+fn ceiling(consumer: &MemoryConsumer) -> Option<usize> {
+    match consumer.can_spill() {
+        true => Some(4),
+        false => consumer
+            .name()
+            .starts_with("ExternalSorterMerge")
+            .then_some(5),
+    }
 }
 
 impl fmt::Display for Headroom {
@@ -44,12 +55,12 @@ impl MemoryPool for Headroom {
 
     fn register(&self, consumer: &MemoryConsumer) {
         self.spillers
-            .fetch_add(consumer.can_spill().into(), Relaxed);
+            .fetch_add(ceiling(consumer).is_some().into(), Relaxed);
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
         self.spillers
-            .fetch_sub(consumer.can_spill().into(), Relaxed);
+            .fetch_sub(ceiling(consumer).is_some().into(), Relaxed);
     }
 
     fn grow(&self, reservation: &MemoryReservation, additional: usize) {
@@ -61,11 +72,17 @@ impl MemoryPool for Headroom {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
+        let Some(sixths) = ceiling(reservation.consumer()) else {
+            return self.pool.try_grow(reservation, additional);
+        };
         // Each may have a little whatever the others hold, or it could not make a run to spill.
-        let least = self.limit / 8 / self.spillers.load(Relaxed).max(1);
-        if reservation.consumer().can_spill()
-            && reservation.size() > least
-            && self.reserved().saturating_add(additional) > self.limit / 3 * 2
+        let least = self.limit / 4 / self.spillers.load(Relaxed).max(1);
+        if reservation.size().saturating_add(additional) <= least {
+            self.pool.grow(reservation, additional);
+            return Ok(());
+        }
+        if reservation.size() > 0
+            && self.reserved().saturating_add(additional) > self.limit / 6 * sixths
         {
             return resources_err!("it has its share of the memory limit");
         }

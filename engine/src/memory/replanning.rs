@@ -49,6 +49,9 @@ pub(crate) fn replanning(
         return session;
     };
     let config = session.config().get_or_insert_default().options_mut();
+    // Every sort sets this much aside at once.
+    let aside = &mut config.execution.sort_spill_reservation_bytes;
+    *aside = (*aside).min(limit as usize / 16 / config.execution.target_partitions.max(1));
     let mut options = Options::of(config);
     // A table is built from a copy of its rows, and a query may have several.
     options.max_hash_join_bytes = limit / 2;

@@ -49,7 +49,9 @@ pub(super) async fn respelled(
         Some(failed) if is_taken || spans.len() < count => spans.retain(|span| {
             (span.end.line, span.end.column) == (failed.end.line, failed.end.column)
         }),
-        None if is_taken || is_alias(&tokens, &name) => return None,
+        None if is_taken => return None,
+        // An alias is used after the expression that it names.
+        None if spans.len() < count => spans.truncate(1),
         _ => {}
     }
     let quoted = format!("\"{}\"", exact.replace('"', "\"\""));
@@ -125,28 +127,6 @@ fn in_using_lists(tokens: &[TokenWithSpan]) -> Vec<Span> {
             .take_while(|token| token.token != Token::RParen)
     });
     listed.map(|token| token.span).collect()
-}
-
-/// Whether the statement may give that name to something: it follows a word, a value or a bracket, or `AS`.
-fn is_alias(tokens: &[TokenWithSpan], name: &str) -> bool {
-    let tokens: Vec<_> = tokens
-        .iter()
-        .filter(|token| !matches!(token.token, Token::Whitespace(_)))
-        .collect();
-    tokens.windows(2).any(|pair| {
-        let ends_expression = match &pair[0].token {
-            Token::Word(word) => matches!(
-                word.keyword,
-                Keyword::AS | Keyword::END | Keyword::NoKeyword
-            ),
-            other => matches!(
-                other,
-                Token::RParen | Token::Number(..) | Token::SingleQuotedString(_)
-            ),
-        };
-        ends_expression
-            && matches!(&pair[1].token, Token::Word(word) if word.value.to_lowercase() == name)
-    })
 }
 
 async fn is_column_somewhere(name: &str, statement: &Statement, state: &SessionState) -> bool {

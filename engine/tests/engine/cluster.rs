@@ -150,7 +150,7 @@ async fn scalar_subqueries_limits_and_orders_keep_their_meaning() {
             &["3"],
         ),
         (
-            "SELECT max(kind), (SELECT nullif(id, 0) FROM events WHERE noise = '') FROM events",
+            "SELECT max(kind + 0), (SELECT nullif(id, 0) FROM events WHERE noise = '') FROM events",
             &["999|NULL"],
         ),
         (
@@ -210,7 +210,7 @@ async fn what_workers_lack_keeps_a_query_here() {
     session.context().register_udf(not_abs);
     lake.write_bytes("kinds.csv", b"kind\n1\n");
     let csv = format!(
-        "CREATE EXTERNAL TABLE kinds STORED AS CSV LOCATION '{}'",
+        "CREATE EXTERNAL TABLE listed STORED AS CSV LOCATION '{}'",
         lake.path("kinds.csv").display()
     );
     rows(&session, &csv).await;
@@ -221,7 +221,7 @@ async fn what_workers_lack_keeps_a_query_here() {
             "function abs",
         ),
         (
-            "SELECT count(*) FROM events JOIN kinds USING (kind)",
+            "SELECT count(*) FROM events JOIN listed USING (kind)",
             "200",
             "no files but",
         ),

@@ -10,7 +10,7 @@ use crate::query::{assert_mentions, expect, explain, failure, open, rows, run, s
 
 const MIXED: &str = "SELECT value AS id, nullif(value % 7, 0)::INT AS small, arrow_cast(value * 100000, 'UInt32') AS unsigned, \
     CASE WHEN value = 12345 THEN 'NaN'::DOUBLE WHEN value = 5 THEN -0.0 ELSE value / 4.0 END AS real, (value / 3.0)::DECIMAL(9, 2) AS money, \
-    nullif(repeat(md5(value::text), (value % 3)::INT), '') AS text, arrow_cast('c' || value % 4, 'Dictionary(Int8, Utf8)') AS coded, \
+    nullif(repeat(md5(value::text), (value % 3)::INT), '') AS text, arrow_cast('c' || (value % 4), 'Dictionary(Int8, Utf8)') AS coded, \
     value % 2 = 0 AS flag, arrow_cast(value::INT, 'Date32') AS day, [value, NULL] AS list, named_struct('x', value) AS record FROM range(40000)";
 
 async fn lake() -> Lake {

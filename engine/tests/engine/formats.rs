@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::ipc::writer::{FileWriter, StreamWriter};
 use flate2::write::GzEncoder;
 
 use crate::lake::{Lake, Workers, stock_rows, url_of, without_cache};
@@ -26,6 +27,14 @@ fn encode(ending: &str, batch: &RecordBatch) -> Vec<u8> {
                 .unwrap();
         pieces.for_each(|piece| writer.write(&piece).unwrap());
         writer.finish().unwrap();
+    } else if ending == "arrow" {
+        let mut writer = FileWriter::try_new(&mut file, &batch.schema()).unwrap();
+        pieces.for_each(|piece| writer.write(&piece).unwrap());
+        writer.finish().unwrap();
+    } else if ending == "feather" {
+        let mut writer = StreamWriter::try_new(&mut file, &batch.schema()).unwrap();
+        pieces.for_each(|piece| writer.write(&piece).unwrap());
+        writer.finish().unwrap();
     } else {
         let mut writer = orc_rust::ArrowWriterBuilder::new(&mut file, batch.schema())
             .try_build()
@@ -45,8 +54,8 @@ async fn numbers(ending: &str) -> Vec<u8> {
 }
 
 #[tokio::test]
-async fn avro_and_orc_give_the_columns_that_were_asked_for() {
-    for ending in ["avro", "orc"] {
+async fn avro_orc_and_arrow_give_the_columns_that_were_asked_for() {
+    for ending in ["avro", "orc", "arrow", "feather"] {
         let lake = Lake::new();
         lake.write_bytes(&format!("t/day=1/deep/x.{ending}"), &numbers(ending).await);
         let reordered = stock_rows("SELECT 7::INT AS b, -1 AS a").await;
@@ -100,6 +109,8 @@ async fn a_cut_or_corrupt_file_is_named_and_gives_no_short_answer() {
         ("t.avro", cut(numbers("avro").await)),
         ("t.orc", cut(numbers("orc").await)),
         ("t.orc", vec![]),
+        ("t.arrow", cut(numbers("arrow").await)),
+        ("t.feather", cut(numbers("feather").await)),
     ] {
         let lake = Lake::new();
         lake.write_bytes(name, &file);

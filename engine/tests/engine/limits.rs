@@ -77,12 +77,14 @@ async fn a_page_that_declares_gigabytes() {
     let lake = Lake::new();
     let layout = crate::lake::groups_of(1000)
         .set_dictionary_enabled(false)
+        .set_write_batch_size(100)
+        .set_data_page_row_count_limit(100)
         .set_compression(datafusion::parquet::basic::Compression::SNAPPY);
     let mut file = crate::lake::parquet(
         &crate::lake::stock_rows("SELECT value FROM range(1000)").await,
         layout,
     );
-    // The first header's size takes two bytes. Five take their place and that of the page's end.
+    // The first header's size takes two bytes. Five take their place, and the page loses three.
     assert_eq!(file[4..7], [0x15, 0x00, 0x15]);
     file.splice(7..9, [0xfe, 0xff, 0xff, 0xff, 0x0f]);
     file.drain(100..103);

@@ -253,7 +253,7 @@ async fn each_step_of_a_recursive_cte_has_its_own_keys() {
     for threads in [1, 4] {
         Paths::of(&lake)
             .with_threads(threads)
-            .check(sql, &["32|47"])
+            .check_rows(sql, &["32|47"])
             .await;
     }
 }

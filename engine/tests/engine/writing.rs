@@ -104,11 +104,11 @@ async fn a_name_alone_gives_the_format_and_the_gzip() {
 }
 
 #[tokio::test]
-async fn a_null_partition_reads_back_as_null_or_is_refused() {
+async fn a_null_partition_reads_back_as_null() {
     let lake = Lake::new();
     let session = open(lake.uncached()).await;
     let query = "SELECT value AS id, nullif(value % 3, 1) AS part FROM range(9)";
-    for format in ["parquet", "flat"] {
+    for format in ["parquet", "flat", "csv", "json", "arrow"] {
         rows(
             &session,
             &lake.copy(
@@ -121,11 +121,6 @@ async fn a_null_partition_reads_back_as_null_or_is_refused() {
         let sql = format!("SELECT part, sum(id) FROM in_{format} GROUP BY 1 ORDER BY 1");
         expect(&session, &sql, &["0|9", "2|15", "NULL|12"]).await;
     }
-    let csv = lake.copy(query, "text/", "PARTITIONED BY (part) STORED AS CSV");
-    assert_mentions(
-        failure(&session, &csv).await,
-        "the partition column part holds NULL",
-    );
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -276,7 +276,7 @@ pub(super) fn renumber(expr: &Expr, columns: &[usize]) -> Result<Expr> {
     })
 }
 
-pub(super) fn map_columns(expr: &Expr, map: impl Fn(&Column) -> Result<Column>) -> Result<Expr> {
+pub(crate) fn map_columns(expr: &Expr, map: impl Fn(&Column) -> Result<Column>) -> Result<Expr> {
     let mapped = expr
         .clone()
         .transform(|expr| match expr.downcast_ref::<Column>() {

@@ -35,6 +35,7 @@ use nearside_physical_plans::{ScanSource, SharedExec};
 
 pub(crate) use cost::cost_of_join;
 use graph::Graph;
+pub(crate) use graph::map_columns;
 pub(crate) use view::JoinView;
 
 use crate::Options;

@@ -13,7 +13,8 @@ const SLOW: &str = "SELECT count(*) AS n, sum(copies) AS total FROM \
     (SELECT md5(repeat(name, 200)), count(*) AS copies FROM t GROUP BY 1);";
 const SLOW_ANSWER: &str = "n,total\n100000,200000\n";
 /// About 100 MB, far more than pipes and credit hold.
-const LARGE: &str = "SELECT id, repeat(name, 16) FROM t;";
+const LARGE: &str =
+    "SET datafusion.execution.batch_size = 1000; SELECT id, repeat(name, 16) FROM t;";
 
 /// `t` has 200,000 rows in 20 row groups.
 fn home() -> Home {
