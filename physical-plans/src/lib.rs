@@ -20,6 +20,7 @@ mod reduction;
 mod scan;
 mod shared;
 mod task_count;
+mod vector_sum;
 mod wire;
 
 pub use chunk::{ChunkBatch, Trust};
@@ -38,4 +39,5 @@ pub use scan::{
 };
 pub use shared::{SharedExec, SharedTable};
 pub use task_count::TaskCount;
+pub use vector_sum::VectorSum;
 pub use wire::{EncodedFragment, OperatorCodec, Question};

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
@@ -65,12 +65,12 @@ class Cluster:
         """A row group that has moved is one that no cache has."""
         scan = self.runner.testbed.workload.scan
         with self._workers(4, "growing") as workers:
-            self.runner.run(case, "filling", self._coordinator(workers[:3]), [scan], passes=2)
+            self.runner.run(case, "filling", self._always_on(workers[:3]), [scan], passes=2)
             for count in (3, 4):
-                plan = self._ask(self._coordinator(workers[:count]), f"EXPLAIN ANALYZE {scan.sql}")
+                plan = self._ask(self._always_on(workers[:count]), f"EXPLAIN ANALYZE {scan.sql}")
                 cached, read = (_total(plan, f"row_groups_{way}") for way in ("cached", "read"))
                 name = f"share of row groups not in their worker's cache, with {count} workers"
-                case.figures[name] = read / max(cached + read, 1)
+                case.figures[name] = read / (cached + read)
 
     def sort(self, case: CaseResult) -> None:
         if "orders" not in (file.stem for file in self.runner.testbed.workload.files):
@@ -106,6 +106,9 @@ class Cluster:
         pool = ["--cache-dir", str(self.scratch / "coordinator")]
         return self._shell("--threads", "1", "--workers", ",".join(workers), *pool)
 
+    def _always_on(self, workers: list[str]) -> Engine:
+        return replace(self._coordinator(workers), setup=["SET nearside.min_distributed_bytes = 0"])
+
     def _shell(self, *options: str) -> Engine:
         testbed = self.runner.testbed
         return Engine(
@@ -114,7 +117,7 @@ class Cluster:
 
     def _ask(self, engine: Engine, sql: str) -> str:
         with session(engine, self.runner.testbed.logs / "ask.log", self.runner.timeout) as process:
-            return process.execute(sql).csv
+            return [process.execute(statement) for statement in (*engine.setup, sql)][-1].csv
 
 
 def _total(plan: str, metric: str) -> float:

@@ -88,13 +88,11 @@ class Formats:
         )
 
     def _sum(self) -> Query:
-        """Reads every value of every column."""
+        """Reads every value of every column, and computes as little as it can."""
 
         def total(field: pyarrow.Field) -> str:
-            if pyarrow.types.is_temporal(field.type):
-                return f"max({field.name} + 0)"
             is_number = pyarrow.types.is_integer(field.type) or pyarrow.types.is_decimal(field.type)
-            return f"sum({field.name})" if is_number else f"sum(length({field.name}))"
+            return f"sum({field.name})" if is_number else f"max({field.name})"
 
         totals = ", ".join(map(total, pyarrow.parquet.read_schema(self.table)))
         return Query("sum", f"SELECT {totals} FROM {self.table.stem}")

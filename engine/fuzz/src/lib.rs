@@ -64,17 +64,25 @@ mod tests {
 
     #[test]
     fn every_parser_takes_its_example_and_survives_damage() {
+        let mut faults = vec![];
         for (name, parser) in PARSERS {
-            assert!(parser(&[]), "{name} refuses its example");
-            let mut random = StdRng::seed_from_u64(9);
-            let refused = (0..300).filter(|_| {
-                let edits: Vec<u8> = (0..4 * random.random_range(1..4))
+            let mut accepts = |edits: &[u8]| {
+                std::panic::catch_unwind(|| parser(edits)).unwrap_or_else(|_| {
+                    faults.push(format!("{name} fails on {edits:?}"));
+                    false
+                })
+            };
+            let (takes_example, mut random) = (accepts(&[]), StdRng::seed_from_u64(9));
+            let mut edits = || {
+                (0..4 * random.random_range(1..4))
                     .map(|_| random.random())
-                    .collect();
-                let outcome = std::panic::catch_unwind(|| parser(&edits));
-                !outcome.unwrap_or_else(|_| panic!("{name} fails on {edits:?}"))
-            });
-            assert!(refused.count() > 0, "{name} noticed no damage");
+                    .collect::<Vec<u8>>()
+            };
+            let refused = (0..300).filter(|_| !accepts(&edits())).count();
+            if !takes_example || refused == 0 {
+                faults.push(format!("{name} refuses its example, or nothing"));
+            }
         }
+        assert!(faults.is_empty(), "{faults:#?}");
     }
 }

@@ -72,6 +72,15 @@ impl MemoryPool for Headroom {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
+        // It holds a batch of each input, whose buffers the sorts below have counted already.
+        if reservation
+            .consumer()
+            .name()
+            .starts_with("SortPreservingMerge")
+        {
+            self.pool.grow(reservation, additional);
+            return Ok(());
+        }
         let Some(sixths) = ceiling(reservation.consumer()) else {
             return self.pool.try_grow(reservation, additional);
         };

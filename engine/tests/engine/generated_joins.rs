@@ -330,7 +330,7 @@ async fn compare(seed: u64, threads: usize, workers: Option<Workers>) {
         ("rows", 50),
         ("key filters", 50),
         if workers.is_some() {
-            ("distributed", 80)
+            ("distributed", 70)
         } else {
             ("shared", 3)
         },

@@ -79,7 +79,7 @@ async fn a_join_whose_estimate_was_wrong_is_planned_again() {
         let copy = lake.copy(
             &format!("SELECT a.noise, b.noise AS other {JOIN}"),
             "out.parquet",
-            "",
+            "OPTIONS (max_row_group_size 10000)",
         );
         expect(&session, &copy, &["1000000"]).await;
         expect(

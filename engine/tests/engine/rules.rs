@@ -307,3 +307,21 @@ async fn a_filter_above_a_self_join_keeps_its_columns_apart() {
         AND b.total / a.total > a.total / c.total";
     assert_eq!(rows(&session, sql).await, ["10"]);
 }
+
+#[tokio::test]
+async fn sums_without_groups_are_those_of_datafusion() {
+    let rows = "SELECT nullif(value % 7, 0)::INT * 300000000 AS small, 9223372036854775807 - value AS wrapping, \
+        CASE WHEN value % 5 > 0 THEN -value / 3.0 END::DECIMAL(30, 4) AS money, NULL::INT AS nothing FROM range(20000)";
+    let sums = "sum(small), sum(wrapping), sum(money), sum(nothing), sum(DISTINCT small), \
+        sum(small + 1) FILTER (WHERE money < -9), sum(small::DOUBLE)";
+    let lake = Lake::new();
+    lake.create("t.parquet", rows).await;
+    for filter in ["true", "wrapping % 3 = 0", "wrapping % 3 = 5"] {
+        let stock =
+            crate::lake::stock_rows(&format!("SELECT {sums} FROM ({rows}) WHERE {filter}")).await;
+        let sql = format!("SELECT {sums} FROM t WHERE {filter}");
+        Paths::of(&lake)
+            .check_rows(&sql, &[&crate::query::lines(&stock)[0]])
+            .await;
+    }
+}

@@ -263,7 +263,10 @@ fn parse_slice(
             Ok(Slice::Plain(make_array(data.build()?)))
         }
         ARROW_IPC => {
-            let batch = StreamDecoder::new().decode(&mut part.0)?;
+            // Arrow panics on some lengths that do not fit their buffers.
+            let decoding =
+                std::panic::AssertUnwindSafe(|| StreamDecoder::new().decode(&mut part.0));
+            let batch = std::panic::catch_unwind(decoding).map_err(|_| malformed())??;
             let array = batch.and_then(|batch| batch.columns().first().cloned());
             let array = array.ok_or_else(malformed)?;
             ensure(array.len() == rows && array.data_type() == data_type)?;

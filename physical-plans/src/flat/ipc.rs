@@ -30,15 +30,20 @@ pub(super) fn read(file: Bytes) -> Result<RecordBatch, ArrowError> {
     let mut decoder = FileDecoder::new(Arc::new(schema), footer.version());
     let buffer = Buffer::from(file.clone());
     let bytes_of = |block: &Block| {
-        let length = block.bodyLength() as usize + block.metaDataLength() as usize;
-        buffer.slice_with_length(block.offset() as usize, length)
+        let (offset, length) = (
+            block.offset() as usize,
+            (block.bodyLength() as usize).saturating_add(block.metaDataLength() as usize),
+        );
+        let fits = offset.saturating_add(length) <= buffer.len();
+        fits.then(|| buffer.slice_with_length(offset, length))
+            .ok_or_else(damaged)
     };
     for block in footer.dictionaries().iter().flatten() {
-        decoder.read_dictionary(block, &bytes_of(block))?;
+        decoder.read_dictionary(block, &bytes_of(block)?)?;
     }
     let blocks = footer.recordBatches().filter(|blocks| blocks.len() == 1);
     let block = blocks.ok_or_else(damaged)?.get(0);
     decoder
-        .read_record_batch(block, &bytes_of(block))?
+        .read_record_batch(block, &bytes_of(block)?)?
         .ok_or_else(damaged)
 }
