@@ -4,8 +4,8 @@ use std::process::Command;
 
 use crate::harness::{Home, Run};
 
-const SORT: &str = "SELECT count(*) AS n FROM (SELECT value, lag(value) OVER (ORDER BY -value) AS last \
-    FROM range(3000000)) WHERE last = value + 1";
+const SORT: &str = "SELECT count(*) AS n FROM (SELECT k, lag(k) OVER (ORDER BY k) AS last \
+    FROM (SELECT value * 7919 % 1000000 AS k FROM range(1000000))) WHERE last = k - 1";
 
 fn sort(home: &Home, folder: &str) -> Command {
     home.sql(
@@ -14,7 +14,7 @@ fn sort(home: &Home, folder: &str) -> Command {
             "--threads",
             "1",
             "--memory-limit",
-            "24MiB",
+            "8MiB",
             "--temp-dir",
             folder,
         ],
@@ -30,7 +30,7 @@ fn dax_takes_the_spill() {
         sort(&Home::new(), folder.path().to_str().unwrap())
             .run()
             .output(),
-        "n\n2999999\n"
+        "n\n999999\n"
     );
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
