@@ -11,6 +11,9 @@ use datafusion::execution::memory_pool::{
     TrackConsumersPool,
 };
 
+/// DataFusion sorts runs of this size, each under its own reservation, which may have to grow.
+const SORTED_RUN_BYTES: usize = 1 << 20;
+
 pub(super) fn pool_of(bytes: u64) -> Arc<dyn MemoryPool> {
     let limit = usize::try_from(bytes).unwrap_or(usize::MAX);
     let pool = Headroom {
@@ -42,6 +45,12 @@ fn ceiling(consumer: &MemoryConsumer) -> Option<usize> {
     }
 }
 
+/// A merge of partitions holds a batch of each, whose buffers the sorts below have counted already.
+fn is_counted(reservation: &MemoryReservation) -> bool {
+    let name = reservation.consumer().name();
+    !name.starts_with("SortPreservingMerge")
+}
+
 impl fmt::Display for Headroom {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.pool.fmt(f)
@@ -64,21 +73,19 @@ impl MemoryPool for Headroom {
     }
 
     fn grow(&self, reservation: &MemoryReservation, additional: usize) {
-        self.pool.grow(reservation, additional);
+        if is_counted(reservation) {
+            self.pool.grow(reservation, additional);
+        }
     }
 
     fn shrink(&self, reservation: &MemoryReservation, shrink: usize) {
-        self.pool.shrink(reservation, shrink);
+        if is_counted(reservation) {
+            self.pool.shrink(reservation, shrink);
+        }
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
-        // It holds a batch of each input, whose buffers the sorts below have counted already.
-        if reservation
-            .consumer()
-            .name()
-            .starts_with("SortPreservingMerge")
-        {
-            self.pool.grow(reservation, additional);
+        if !is_counted(reservation) {
             return Ok(());
         }
         let Some(sixths) = ceiling(reservation.consumer()) else {
@@ -86,16 +93,18 @@ impl MemoryPool for Headroom {
         };
         // Each may have a little whatever the others hold, or it could not make a run to spill.
         let least = self.limit / 4 / self.spillers.load(Relaxed).max(1);
-        if reservation.size().saturating_add(additional) <= least {
-            self.pool.grow(reservation, additional);
-            return Ok(());
-        }
-        if reservation.size() > 0
-            && self.reserved().saturating_add(additional) > self.limit / 6 * sixths
+        // One that holds so little has nothing to give back, and a refusal would end its query.
+        let most = match reservation.size() <= least.max(SORTED_RUN_BYTES) {
+            true => self.limit.saturating_add(self.limit / 8),
+            false => self.limit / 6 * sixths,
+        };
+        if reservation.size().saturating_add(additional) > least
+            && self.reserved().saturating_add(additional) > most
         {
             return resources_err!("it has its share of the memory limit");
         }
-        self.pool.try_grow(reservation, additional)
+        self.pool.grow(reservation, additional);
+        Ok(())
     }
 
     fn reserved(&self) -> usize {
@@ -104,5 +113,29 @@ impl MemoryPool for Headroom {
 
     fn memory_limit(&self) -> MemoryLimit {
         self.pool.memory_limit()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    #[test]
+    fn a_sort_gets_its_first_batch_from_a_full_pool_and_no_second() {
+        let pool = pool_of(96 << 20);
+        let join = MemoryConsumer::new("HashJoinInput").register(&pool);
+        let sorts: Vec<_> = (0..8)
+            .map(|_| MemoryConsumer::new("ExternalSorter").with_can_spill(true))
+            .map(|sort| sort.register(&pool))
+            .collect();
+        join.try_grow(96 * MIB).unwrap();
+        sorts[0].try_grow(5 * MIB).unwrap();
+        assert!(sorts[0].try_grow(5 * MIB).is_err());
+        assert!(sorts[1].try_grow(10 * MIB).is_err());
+        assert!(join.try_grow(1).is_err());
+        drop((join, sorts));
+        assert_eq!(pool.reserved(), 0);
     }
 }
