@@ -154,7 +154,8 @@ impl Stores {
         let new = Opened {
             store: Arc::new(
                 Store::new(url.clone(), identity, objects)
-                    .with_local_root(is_local.then(|| "/".into())),
+                    .with_local_root(is_local.then(|| "/".into()))
+                    .with_named(registered.is_none()),
             ),
             registered,
             node,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use nearside::{ErrorKind, Pushdown, Security};
+use object_store::local::LocalFileSystem;
 
 use crate::lake::{Lake, MIB, Workers, groups_of, url_of, without_cache};
 use crate::query::{assert_mentions, expect, explain, failure, figure, open, rows};
@@ -177,6 +178,10 @@ async fn scalar_subqueries_limits_and_orders_keep_their_meaning() {
             "SELECT count(*) FROM events JOIN (VALUES (1), (2)) v(k) ON kind = k",
             &["400"],
         ),
+        (
+            "SELECT count(DISTINCT s.id) FROM (SELECT id FROM events LIMIT 10) s CROSS JOIN events e WHERE e.kind < 50",
+            &["10"],
+        ),
     ] {
         let read = expect(&session, sql, answer).await;
         assert!(
@@ -229,6 +234,62 @@ async fn what_workers_lack_keeps_a_query_here() {
         assert_eq!(expect(&session, sql, &[answer]).await.shuffle_bytes, 0);
         assert_mentions(explain(&session, sql).await, reason);
     }
+}
+
+#[tokio::test]
+async fn a_window_that_workers_would_change_stays_here() {
+    let (lake, workers) = (Lake::with_events().await, plain(2).await);
+    let session = workers.session(lake.uncached()).await;
+    let by_kind = "OVER (PARTITION BY kind ORDER BY id)";
+    for (value, answer, reason) in [
+        (
+            format!("count(*) FILTER (WHERE id < 0) {by_kind}"),
+            "0",
+            "FILTER",
+        ),
+        (
+            format!("CAST(lag(CASE WHEN id < 1000 THEN 1 END) IGNORE NULLS {by_kind} AS INT)"),
+            "199000",
+            "IGNORE NULLS",
+        ),
+        (
+            format!("lag(id) OVER (PARTITION BY kind ORDER BY id DESC) - lag(id) {by_kind}"),
+            "396000000",
+            "backwards",
+        ),
+        (
+            "rank() OVER (PARTITION BY source, kind ORDER BY id)".to_owned(),
+            "20100000",
+            "by a constant",
+        ),
+    ] {
+        let sql = format!(
+            "SELECT sum(x) FROM (SELECT {value} AS x FROM (SELECT 'a' AS source, kind, id FROM events))"
+        );
+        assert_eq!(expect(&session, &sql, &[answer]).await.shuffle_bytes, 0);
+        assert_mentions(explain(&session, &sql).await, reason);
+    }
+}
+
+#[tokio::test]
+async fn a_store_that_a_program_registered_is_read_here_whatever_its_url() {
+    let (lake, workers) = (Lake::with_events().await, plain(2).await);
+    let session = workers.session(lake.uncached()).await;
+    let store = LocalFileSystem::new_with_prefix(lake.path("")).unwrap();
+    // If a worker did open the URL, it would reach only a server of this test.
+    let url = format!("http://{}", workers.0[0].address());
+    let context = session.context();
+    context.register_object_store(&url.parse().unwrap(), Arc::new(store));
+    let table =
+        format!("CREATE EXTERNAL TABLE own STORED AS PARQUET LOCATION '{url}/events.parquet'");
+    rows(&session, &table).await;
+    let sql = BY_KIND.replace("events", "own");
+    let read = expect(&session, &sql, &["1000|200000"]).await;
+    assert_eq!(read.shuffle_bytes, 0);
+    assert_mentions(
+        explain(&session, &sql).await,
+        "a store that a program registered",
+    );
 }
 
 #[tokio::test]

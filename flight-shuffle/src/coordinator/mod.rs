@@ -8,6 +8,7 @@ mod portability;
 mod query;
 mod stages;
 mod subqueries;
+mod windows;
 
 use std::sync::Arc;
 

@@ -18,6 +18,7 @@ use datafusion_proto::bytes::{
 };
 use nearside_physical_plans::{PlannedScan, ScanSource, ShippedScan};
 
+use super::windows;
 use crate::channel::plan_codec;
 use crate::settings::{self, STOCK};
 
@@ -63,6 +64,11 @@ impl Survey {
                         survey.obstacle = Some(format!(
                             "workers do not have this session's function {name}"
                         ));
+                    }
+                    if let Expr::WindowFunction(call) = expr
+                        && let Some(obstacle) = windows::clause_obstacle(call)
+                    {
+                        survey.obstacle = Some(obstacle.to_owned());
                     }
                     Ok(TreeNodeRecursion::Continue)
                 })
@@ -159,7 +165,8 @@ fn stays_here(plan: &Plan) -> Option<&'static str> {
     {
         return Some("a shuffle would lose an order that the plan relies on");
     }
-    plan.children().into_iter().find_map(stays_here)
+    windows::operator_obstacle(plan.as_ref())
+        .or_else(|| plan.children().into_iter().find_map(stays_here))
 }
 
 /// The name of the lowest operator that differs.

@@ -13,6 +13,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::{ChildrenPropertiesMode, ReplaceChildrenOptions};
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion_distributed::{
     BroadcastExec, DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt,
@@ -128,6 +129,18 @@ fn collect_keys_before_merging(plan: Plan) -> Result<Plan> {
     Ok(moved?.data)
 }
 
+/// The distributed planner repeats a build side's merge in every task, and each would keep other rows.
+fn limit_above_merging(plan: Plan) -> Result<Plan> {
+    let limited = plan.transform_up(|node| match node.fetch() {
+        Some(rows) if node.is::<CoalescePartitionsExec>() => Ok(Transformed::yes(Arc::new(
+            GlobalLimitExec::new(node, 0, Some(rows)),
+        )
+            as Plan)),
+        _ => Ok(Transformed::no(node)),
+    });
+    Ok(limited?.data)
+}
+
 /// Gives the distributed planner a plan that is already made.
 #[derive(Debug)]
 struct Made(Plan);
@@ -162,7 +175,8 @@ pub(super) async fn cut(
     tasks.tasks = count;
     options.extensions.insert(tasks);
 
-    let plan = collect_keys_before_merging(planner.create_physical_plan(query, &session).await?)?;
+    let plan = planner.create_physical_plan(query, &session).await?;
+    let plan = limit_above_merging(collect_keys_before_merging(plan)?)?;
     let analyzed = plan.downcast_ref::<AnalyzeExec>().map(AnalyzeExec::input);
     if let Some(obstacle) =
         portability::obstacle(analyzed.unwrap_or(&plan), session.config_options())

@@ -7,10 +7,12 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{
     ExecutionPlanMetricsSet, MetricBuilder, MetricValue, MetricsSet,
 };
+use nearside_physical_plans::PassThrough;
 
+use super::panics::PanicsAsErrors;
 use crate::protocol::{Measure, OperatorMetrics, Reading};
 
-/// For each operator, in pre-order.
+/// For each operator that the coordinator sent, in pre-order.
 pub(super) fn readings_of(plan: &Arc<dyn ExecutionPlan>) -> Vec<OperatorMetrics> {
     let metrics = plan.metrics().unwrap_or_default().aggregate_by_name();
     let readings = metrics
@@ -18,9 +20,9 @@ pub(super) fn readings_of(plan: &Arc<dyn ExecutionPlan>) -> Vec<OperatorMetrics>
         .filter_map(|metric| reading(metric.value()))
         .collect();
     let below = plan.children().into_iter().flat_map(readings_of);
-    std::iter::once(OperatorMetrics { readings })
-        .chain(below)
-        .collect()
+    let was_sent = !plan.is::<PassThrough<PanicsAsErrors>>();
+    let own = was_sent.then_some(OperatorMetrics { readings });
+    own.into_iter().chain(below).collect()
 }
 
 /// `None` for what cannot be added up across tasks.

@@ -1,6 +1,7 @@
 //! The process that runs tasks, as an Arrow Flight service.
 
 mod metrics;
+mod panics;
 mod tasks;
 
 use std::fmt::Debug;

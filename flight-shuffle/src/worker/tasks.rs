@@ -23,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::metrics::readings_of;
+use super::panics::guard_broadcasts;
 use super::{Worker, unavailable};
 use crate::channel::{Channels, Ends, plan_codec};
 use crate::exchange::{Answers, Inbound};
@@ -126,7 +127,7 @@ impl Worker {
         )?;
         let (awaited, ended) = (operators.awaited(), CancellationToken::new());
         let task = Arc::new(Task {
-            plan,
+            plan: guard_broadcasts(plan)?,
             context,
             ended,
         });

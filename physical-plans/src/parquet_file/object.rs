@@ -24,6 +24,7 @@ pub struct Store {
     identity: String,
     objects: Arc<dyn ObjectStore>,
     pub(crate) local_root: Option<std::path::PathBuf>,
+    pub(crate) is_named: bool,
 }
 
 impl Store {
@@ -34,6 +35,7 @@ impl Store {
             identity,
             objects,
             local_root: None,
+            is_named: false,
         }
     }
 
@@ -43,6 +45,11 @@ impl Store {
             local_root: root,
             ..self
         }
+    }
+
+    /// Says whether another process that opens its URL gets the same store.
+    pub fn with_named(self, is_named: bool) -> Self {
+        Self { is_named, ..self }
     }
 
     /// The store itself.

@@ -135,13 +135,7 @@ impl PlannedScan {
 
     /// Whether another process could open its store, given the URL.
     pub fn has_named_store(&self) -> bool {
-        let url: &str = self.snapshot.store.url.as_str();
-        [
-            "file:", "s3:", "s3a:", "gs:", "gcs:", "az:", "azure:", "abfs:", "abfss:", "http:",
-            "https:", "ndp:",
-        ]
-        .iter()
-        .any(|scheme| url.starts_with(scheme))
+        self.snapshot.store.is_named
     }
 
     /// Whether a storage node holds any of the table's files.
