@@ -20,6 +20,7 @@ pub(super) fn pool_of(bytes: u64) -> Arc<dyn MemoryPool> {
         pool: GreedyMemoryPool::new(limit),
         limit,
         spillers: AtomicUsize::new(0),
+        unspillable: AtomicUsize::new(0),
     };
     Arc::new(TrackConsumersPool::new(pool, NonZeroUsize::MIN))
 }
@@ -32,6 +33,20 @@ struct Headroom {
     pool: GreedyMemoryPool,
     limit: usize,
     spillers: AtomicUsize,
+    /// The bytes of the consumers that have no ceiling.
+    unspillable: AtomicUsize,
+}
+
+impl Headroom {
+    /// An eighth of the limit is always theirs, or sorts that are past it would end the query.
+    fn try_grow_unspillable(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
+        match self.unspillable.load(Relaxed).saturating_add(bytes) <= self.limit / 8 {
+            true => self.pool.grow(reservation, bytes),
+            false => self.pool.try_grow(reservation, bytes)?,
+        }
+        self.unspillable.fetch_add(bytes, Relaxed);
+        Ok(())
+    }
 }
 
 /// The sixths of the limit beyond which `consumer` is refused. `None` if it cannot make do with less.
@@ -75,12 +90,18 @@ impl MemoryPool for Headroom {
     fn grow(&self, reservation: &MemoryReservation, additional: usize) {
         if is_counted(reservation) {
             self.pool.grow(reservation, additional);
+            if ceiling(reservation.consumer()).is_none() {
+                self.unspillable.fetch_add(additional, Relaxed);
+            }
         }
     }
 
     fn shrink(&self, reservation: &MemoryReservation, shrink: usize) {
         if is_counted(reservation) {
             self.pool.shrink(reservation, shrink);
+            if ceiling(reservation.consumer()).is_none() {
+                self.unspillable.fetch_sub(shrink, Relaxed);
+            }
         }
     }
 
@@ -89,13 +110,13 @@ impl MemoryPool for Headroom {
             return Ok(());
         }
         let Some(sixths) = ceiling(reservation.consumer()) else {
-            return self.pool.try_grow(reservation, additional);
+            return self.try_grow_unspillable(reservation, additional);
         };
         // Each may have a little whatever the others hold, or it could not make a run to spill.
         let least = self.limit / 4 / self.spillers.load(Relaxed).max(1);
         // One that holds so little has nothing to give back, and a refusal would end its query.
         let most = match reservation.size() <= least.max(SORTED_RUN_BYTES) {
-            true => self.limit.saturating_add(self.limit / 8),
+            true => self.limit.saturating_add(self.limit / 4),
             false => self.limit / 6 * sixths,
         };
         if reservation.size().saturating_add(additional) > least
@@ -133,9 +154,23 @@ mod tests {
         join.try_grow(96 * MIB).unwrap();
         sorts[0].try_grow(5 * MIB).unwrap();
         assert!(sorts[0].try_grow(5 * MIB).is_err());
-        assert!(sorts[1].try_grow(10 * MIB).is_err());
+        assert!(sorts[1].try_grow(20 * MIB).is_err());
         assert!(join.try_grow(1).is_err());
         drop((join, sorts));
         assert_eq!(pool.reserved(), 0);
+    }
+
+    #[test]
+    fn what_cannot_spill_has_its_share_when_sorts_are_past_the_limit() {
+        let pool = pool_of(96 << 20);
+        let sort = MemoryConsumer::new("ExternalSorter").with_can_spill(true);
+        let sort = sort.register(&pool);
+        sort.try_grow(100 * MIB).unwrap();
+        let writer = MemoryConsumer::new("ParquetSink").register(&pool);
+        for _ in 0..2 {
+            writer.try_grow(12 * MIB).unwrap();
+            assert!(writer.try_grow(1).is_err());
+            writer.free();
+        }
     }
 }

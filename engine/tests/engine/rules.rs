@@ -310,10 +310,10 @@ async fn a_filter_above_a_self_join_keeps_its_columns_apart() {
 
 #[tokio::test]
 async fn sums_without_groups_are_those_of_datafusion() {
-    let rows = "SELECT nullif(value % 7, 0)::INT * 300000000 AS small, 9223372036854775807 - value AS wrapping, \
+    let rows = "SELECT (nullif(value % 7, 0) * 300000000)::INT AS small, 9223372036854775807 - value AS wrapping, \
         CASE WHEN value % 5 > 0 THEN -value / 3.0 END::DECIMAL(30, 4) AS money, NULL::INT AS nothing FROM range(20000)";
     let sums = "sum(small), sum(wrapping), sum(money), sum(nothing), sum(DISTINCT small), \
-        sum(small + 1) FILTER (WHERE money < -9), sum(small::DOUBLE) AS inexact";
+        sum(small + 1) FILTER (WHERE money < -9), sum((small + 2)::DOUBLE)";
     let lake = Lake::new();
     lake.create("t.parquet", rows).await;
     for filter in ["true", "wrapping % 3 = 0", "wrapping % 3 = 5"] {

@@ -101,7 +101,9 @@ fn a_stalled_client_fills_the_spool_and_then_gets_every_row() {
 fn a_cancelled_or_dead_client_leaves_nothing_behind() {
     let home = home();
     let workers = Worker::three(&home, &["--spool-dir", "spool"]);
-    let joined = "SELECT a.id, repeat(b.name, 16) FROM t a JOIN t b USING (name);";
+    // Small batches, so that every producer gets far enough ahead to spool.
+    let joined = "SET datafusion.execution.batch_size = 1000; \
+        SELECT a.id, repeat(b.name, 16) FROM t a JOIN t b USING (name);";
     for signal in [libc::SIGINT, libc::SIGKILL] {
         let client = start(&home, &workers, &[], joined);
         wait_until(|| {
