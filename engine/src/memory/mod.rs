@@ -3,6 +3,7 @@
 mod machine;
 mod pool;
 mod replanning;
+mod sorts;
 
 use std::sync::Arc;
 

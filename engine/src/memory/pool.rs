@@ -11,6 +11,8 @@ use datafusion::execution::memory_pool::{
     TrackConsumersPool,
 };
 
+use super::sorts::{Sorts, is_merge};
+
 /// DataFusion sorts runs of this size, each under its own reservation, which may have to grow.
 const SORTED_RUN_BYTES: usize = 1 << 20;
 
@@ -21,6 +23,7 @@ pub(super) fn pool_of(bytes: u64) -> Arc<dyn MemoryPool> {
         limit,
         spillers: AtomicUsize::new(0),
         unspillable: AtomicUsize::new(0),
+        sorts: Sorts::default(),
     };
     Arc::new(TrackConsumersPool::new(pool, NonZeroUsize::MIN))
 }
@@ -35,12 +38,15 @@ struct Headroom {
     spillers: AtomicUsize,
     /// The bytes of the consumers that have no ceiling.
     unspillable: AtomicUsize,
+    sorts: Sorts,
 }
 
 impl Headroom {
-    /// An eighth of the limit is always theirs, or sorts that are past it would end the query.
+    /// A quarter of the limit is always theirs, or sorts that are past it would end the query.
     fn try_grow_unspillable(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
-        match self.unspillable.load(Relaxed).saturating_add(bytes) <= self.limit / 8 {
+        // A writer holds a few row groups however large its file, and sorts make room for them.
+        let is_writer = reservation.consumer().name().starts_with("ParquetSink");
+        match is_writer || self.unspillable.load(Relaxed).saturating_add(bytes) <= self.limit / 4 {
             true => self.pool.grow(reservation, bytes),
             false => self.pool.try_grow(reservation, bytes)?,
         }
@@ -53,10 +59,7 @@ impl Headroom {
 fn ceiling(consumer: &MemoryConsumer) -> Option<usize> {
     match consumer.can_spill() {
         true => Some(4),
-        false => consumer
-            .name()
-            .starts_with("ExternalSorterMerge")
-            .then_some(5),
+        false => is_merge(consumer).then_some(5),
     }
 }
 
@@ -78,11 +81,13 @@ impl MemoryPool for Headroom {
     }
 
     fn register(&self, consumer: &MemoryConsumer) {
+        self.sorts.register(consumer);
         self.spillers
             .fetch_add(ceiling(consumer).is_some().into(), Relaxed);
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
+        self.sorts.unregister(consumer);
         self.spillers
             .fetch_sub(ceiling(consumer).is_some().into(), Relaxed);
     }
@@ -90,6 +95,7 @@ impl MemoryPool for Headroom {
     fn grow(&self, reservation: &MemoryReservation, additional: usize) {
         if is_counted(reservation) {
             self.pool.grow(reservation, additional);
+            self.sorts.grow(reservation.consumer(), additional);
             if ceiling(reservation.consumer()).is_none() {
                 self.unspillable.fetch_add(additional, Relaxed);
             }
@@ -99,6 +105,7 @@ impl MemoryPool for Headroom {
     fn shrink(&self, reservation: &MemoryReservation, shrink: usize) {
         if is_counted(reservation) {
             self.pool.shrink(reservation, shrink);
+            self.sorts.shrink(reservation.consumer(), shrink);
             if ceiling(reservation.consumer()).is_none() {
                 self.unspillable.fetch_sub(shrink, Relaxed);
             }
@@ -114,8 +121,10 @@ impl MemoryPool for Headroom {
         };
         // Each may have a little whatever the others hold, or it could not make a run to spill.
         let least = self.limit / 4 / self.spillers.load(Relaxed).max(1);
-        // One that holds so little has nothing to give back, and a refusal would end its query.
-        let most = match reservation.size() <= least.max(SORTED_RUN_BYTES) {
+        // These have nothing to give back, and a refusal would end their query.
+        let is_needy = reservation.size() <= least.max(SORTED_RUN_BYTES)
+            || self.sorts.merges_rows_in_memory(reservation.consumer());
+        let most = match is_needy {
             true => self.limit.saturating_add(self.limit / 4),
             false => self.limit / 6 * sixths,
         };
@@ -124,7 +133,7 @@ impl MemoryPool for Headroom {
         {
             return resources_err!("it has its share of the memory limit");
         }
-        self.pool.grow(reservation, additional);
+        self.grow(reservation, additional);
         Ok(())
     }
 
@@ -161,16 +170,36 @@ mod tests {
     }
 
     #[test]
+    fn a_merge_is_held_to_its_share_only_once_its_rows_have_been_spilled() {
+        let pool = pool_of(96 << 20);
+        let sorter = MemoryConsumer::new("ExternalSorter[0]").with_can_spill(true);
+        let sorter = sorter.register(&pool);
+        let merge = MemoryConsumer::new("ExternalSorterMerge[0]").register(&pool);
+        let join = MemoryConsumer::new("HashJoinInput").register(&pool);
+        sorter.try_grow(40 * MIB).unwrap();
+        join.try_grow(50 * MIB).unwrap();
+        for _ in 0..2 {
+            sorter.shrink(20 * MIB);
+            merge.try_grow(20 * MIB).unwrap();
+        }
+        merge.free();
+        merge.try_grow(20 * MIB).unwrap();
+        assert!(merge.try_grow(20 * MIB).is_err());
+    }
+
+    #[test]
     fn what_cannot_spill_has_its_share_when_sorts_are_past_the_limit() {
         let pool = pool_of(96 << 20);
         let sort = MemoryConsumer::new("ExternalSorter").with_can_spill(true);
         let sort = sort.register(&pool);
         sort.try_grow(100 * MIB).unwrap();
-        let writer = MemoryConsumer::new("ParquetSink").register(&pool);
+        let join = MemoryConsumer::new("HashJoinInput").register(&pool);
         for _ in 0..2 {
-            writer.try_grow(12 * MIB).unwrap();
-            assert!(writer.try_grow(1).is_err());
-            writer.free();
+            join.try_grow(24 * MIB).unwrap();
+            assert!(join.try_grow(1).is_err());
+            join.free();
         }
+        let writer = MemoryConsumer::new("ParquetSink(ArrowColumnWriter)").register(&pool);
+        writer.try_grow(30 * MIB).unwrap();
     }
 }
