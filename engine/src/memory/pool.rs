@@ -16,6 +16,10 @@ use super::sorts::{Sorts, is_merge};
 /// DataFusion sorts runs of this size, each under its own reservation, which may have to grow.
 const SORTED_RUN_BYTES: usize = 1 << 20;
 
+/// A repartition that spills can deadlock (apache/datafusion#24883). It waits for its consumers
+/// unless one falls far behind the others, so it is refused only past this backlog for one.
+const REPARTITION_BACKLOG_BYTES: usize = 256 << 20;
+
 pub(super) fn pool_of(bytes: u64) -> Arc<dyn MemoryPool> {
     let limit = usize::try_from(bytes).unwrap_or(usize::MAX);
     let pool = Headroom {
@@ -120,7 +124,10 @@ impl MemoryPool for Headroom {
             return self.try_grow_unspillable(reservation, additional);
         };
         // Each may have a little whatever the others hold, or it could not make a run to spill.
-        let least = self.limit / 4 / self.spillers.load(Relaxed).max(1);
+        let least = match reservation.consumer().name().starts_with("RepartitionExec") {
+            true => REPARTITION_BACKLOG_BYTES,
+            false => self.limit / 4 / self.spillers.load(Relaxed).max(1),
+        };
         // These have nothing to give back, and a refusal would end their query.
         let is_needy = reservation.size() <= least.max(SORTED_RUN_BYTES)
             || self.sorts.merges_rows_in_memory(reservation.consumer());
@@ -185,6 +192,15 @@ mod tests {
         merge.free();
         merge.try_grow(20 * MIB).unwrap();
         assert!(merge.try_grow(20 * MIB).is_err());
+    }
+
+    #[test]
+    fn a_repartition_spills_only_a_long_backlog() {
+        let pool = pool_of(96 << 20);
+        let output = MemoryConsumer::new("RepartitionExec[0]").with_can_spill(true);
+        let output = output.register(&pool);
+        output.try_grow(REPARTITION_BACKLOG_BYTES).unwrap();
+        assert!(output.try_grow(1).is_err());
     }
 
     #[test]
