@@ -67,10 +67,15 @@ fn ceiling(consumer: &MemoryConsumer) -> Option<usize> {
     }
 }
 
+fn is_repartition(reservation: &MemoryReservation) -> bool {
+    reservation.consumer().name().starts_with("RepartitionExec")
+}
+
 /// A merge of partitions holds a batch of each, whose buffers the sorts below have counted already.
+/// A repartition counts a buffer once for each batch that shares it, and would starve the sorts above.
 fn is_counted(reservation: &MemoryReservation) -> bool {
     let name = reservation.consumer().name();
-    !name.starts_with("SortPreservingMerge")
+    !name.starts_with("SortPreservingMerge") && !is_repartition(reservation)
 }
 
 impl fmt::Display for Headroom {
@@ -117,6 +122,12 @@ impl MemoryPool for Headroom {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
+        if is_repartition(reservation)
+            && reservation.size().saturating_add(additional)
+                > REPARTITION_BACKLOG_BYTES.max(self.limit / 8)
+        {
+            return resources_err!("its consumer is far behind");
+        }
         if !is_counted(reservation) {
             return Ok(());
         }
@@ -124,15 +135,12 @@ impl MemoryPool for Headroom {
             return self.try_grow_unspillable(reservation, additional);
         };
         // Each may have a little whatever the others hold, or it could not make a run to spill.
-        let least = match reservation.consumer().name().starts_with("RepartitionExec") {
-            true => REPARTITION_BACKLOG_BYTES,
-            false => self.limit / 4 / self.spillers.load(Relaxed).max(1),
-        };
+        let least = self.limit / 4 / self.spillers.load(Relaxed).max(1);
         // These have nothing to give back, and a refusal would end their query.
         let is_needy = reservation.size() <= least.max(SORTED_RUN_BYTES)
             || self.sorts.merges_rows_in_memory(reservation.consumer());
         let most = match is_needy {
-            true => self.limit.saturating_add(self.limit / 4),
+            true => self.limit.saturating_add(self.limit / 2),
             false => self.limit / 6 * sixths,
         };
         if reservation.size().saturating_add(additional) > least
@@ -170,7 +178,7 @@ mod tests {
         join.try_grow(96 * MIB).unwrap();
         sorts[0].try_grow(5 * MIB).unwrap();
         assert!(sorts[0].try_grow(5 * MIB).is_err());
-        assert!(sorts[1].try_grow(20 * MIB).is_err());
+        assert!(sorts[1].try_grow(50 * MIB).is_err());
         assert!(join.try_grow(1).is_err());
         drop((join, sorts));
         assert_eq!(pool.reserved(), 0);
