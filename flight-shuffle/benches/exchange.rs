@@ -9,7 +9,7 @@ mod task;
 use std::sync::Arc;
 use std::time::Instant;
 
-use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::array::{AsArray, NullArray, RecordBatch};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
@@ -48,20 +48,17 @@ async fn repeating(file: &str) -> (Arc<dyn ExecutionPlan>, usize) {
         });
     let batch = RecordBatch::try_new(batch.schema(), columns.collect()).unwrap();
     let bytes = batch.get_array_memory_size() * PARTITIONS * REPEATS;
-    let times = session
-        .sql(&format!("SELECT FROM range({REPEATS})"))
-        .await
-        .unwrap();
+    // A column of no bytes, since a plan with no columns does not survive serialization.
+    let times = [("time", Arc::new(NullArray::new(REPEATS)) as _)];
+    let times = RecordBatch::try_from_iter(times).unwrap();
+    let times = MemorySourceConfig::try_new_exec(&[vec![times.clone()]], times.schema(), None);
     let rows = MemorySourceConfig::try_new_exec(
         &vec![vec![batch.clone()]; PARTITIONS],
         batch.schema(),
         None,
     );
     (
-        Arc::new(CrossJoinExec::new(
-            times.create_physical_plan().await.unwrap(),
-            rows.unwrap(),
-        )),
+        Arc::new(CrossJoinExec::new(times.unwrap(), rows.unwrap())),
         bytes,
     )
 }
