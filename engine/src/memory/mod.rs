@@ -3,6 +3,7 @@
 mod machine;
 mod pool;
 mod replanning;
+mod role;
 mod sorts;
 
 use std::sync::Arc;

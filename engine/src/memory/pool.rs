@@ -11,7 +11,8 @@ use datafusion::execution::memory_pool::{
     TrackConsumersPool,
 };
 
-use super::sorts::{Sorts, is_merge};
+use super::role::Role;
+use super::sorts::Sorts;
 
 /// DataFusion sorts runs of this size, each under its own reservation, which may have to grow.
 const SORTED_RUN_BYTES: usize = 1 << 20;
@@ -19,6 +20,10 @@ const SORTED_RUN_BYTES: usize = 1 << 20;
 /// A repartition that spills can deadlock (apache/datafusion#24883). It waits for its consumers
 /// unless one falls far behind the others, so it is refused only past this backlog for one.
 const REPARTITION_BACKLOG_BYTES: usize = 256 << 20;
+
+/// How far consumers that have nothing to give back may pass the limit. They need a few batches
+/// each, however small the limit is.
+const OVERDRAFT_BYTES: usize = 256 << 20;
 
 pub(super) fn pool_of(bytes: u64) -> Arc<dyn MemoryPool> {
     let limit = usize::try_from(bytes).unwrap_or(usize::MAX);
@@ -40,7 +45,7 @@ struct Headroom {
     pool: GreedyMemoryPool,
     limit: usize,
     spillers: AtomicUsize,
-    /// The bytes of the consumers that have no ceiling.
+    /// The bytes of the consumers that cannot spill.
     unspillable: AtomicUsize,
     sorts: Sorts,
 }
@@ -48,34 +53,21 @@ struct Headroom {
 impl Headroom {
     /// A quarter of the limit is always theirs, or sorts that are past it would end the query.
     fn try_grow_unspillable(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
-        // A writer holds a few row groups however large its file, and sorts make room for them.
-        let is_writer = reservation.consumer().name().starts_with("ParquetSink");
-        match is_writer || self.unspillable.load(Relaxed).saturating_add(bytes) <= self.limit / 4 {
+        match self.unspillable.load(Relaxed).saturating_add(bytes) <= self.limit / 4 {
             true => self.pool.grow(reservation, bytes),
             false => self.pool.try_grow(reservation, bytes)?,
         }
         self.unspillable.fetch_add(bytes, Relaxed);
         Ok(())
     }
-}
 
-/// The sixths of the limit beyond which `consumer` is refused. `None` if it cannot make do with less.
-fn ceiling(consumer: &MemoryConsumer) -> Option<usize> {
-    match consumer.can_spill() {
-        true => Some(4),
-        false => is_merge(consumer).then_some(5),
+    /// Such a consumer cannot make a run to spill, and asks for a batch or for rows that are in
+    /// memory already. A refusal would free nothing and end its query.
+    fn has_nothing_to_give(&self, reservation: &MemoryReservation) -> bool {
+        let least = self.limit / 4 / self.spillers.load(Relaxed).max(1);
+        reservation.size() <= least.max(SORTED_RUN_BYTES)
+            || self.sorts.merges_rows_in_memory(reservation.consumer())
     }
-}
-
-fn is_repartition(reservation: &MemoryReservation) -> bool {
-    reservation.consumer().name().starts_with("RepartitionExec")
-}
-
-/// A merge of partitions holds a batch of each, whose buffers the sorts below have counted already.
-/// A repartition counts a buffer once for each batch that shares it, and would starve the sorts above.
-fn is_counted(reservation: &MemoryReservation) -> bool {
-    let name = reservation.consumer().name();
-    !name.starts_with("SortPreservingMerge") && !is_repartition(reservation)
 }
 
 impl fmt::Display for Headroom {
@@ -92,63 +84,59 @@ impl MemoryPool for Headroom {
     fn register(&self, consumer: &MemoryConsumer) {
         self.sorts.register(consumer);
         self.spillers
-            .fetch_add(ceiling(consumer).is_some().into(), Relaxed);
+            .fetch_add(Role::of(consumer).spills().into(), Relaxed);
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
         self.sorts.unregister(consumer);
         self.spillers
-            .fetch_sub(ceiling(consumer).is_some().into(), Relaxed);
+            .fetch_sub(Role::of(consumer).spills().into(), Relaxed);
     }
 
-    fn grow(&self, reservation: &MemoryReservation, additional: usize) {
-        if is_counted(reservation) {
-            self.pool.grow(reservation, additional);
-            self.sorts.grow(reservation.consumer(), additional);
-            if ceiling(reservation.consumer()).is_none() {
-                self.unspillable.fetch_add(additional, Relaxed);
-            }
+    fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
+        match Role::of(reservation.consumer()) {
+            Role::Repartition | Role::PartitionMerge => return,
+            Role::Sorter | Role::SortMerge => self.sorts.grow(reservation.consumer(), bytes),
+            Role::Writer | Role::Unspillable => _ = self.unspillable.fetch_add(bytes, Relaxed),
+            Role::Spiller => {}
         }
+        self.pool.grow(reservation, bytes);
     }
 
-    fn shrink(&self, reservation: &MemoryReservation, shrink: usize) {
-        if is_counted(reservation) {
-            self.pool.shrink(reservation, shrink);
-            self.sorts.shrink(reservation.consumer(), shrink);
-            if ceiling(reservation.consumer()).is_none() {
-                self.unspillable.fetch_sub(shrink, Relaxed);
-            }
+    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
+        match Role::of(reservation.consumer()) {
+            Role::Repartition | Role::PartitionMerge => return,
+            Role::Sorter | Role::SortMerge => self.sorts.shrink(reservation.consumer(), bytes),
+            Role::Writer | Role::Unspillable => _ = self.unspillable.fetch_sub(bytes, Relaxed),
+            Role::Spiller => {}
         }
+        self.pool.shrink(reservation, bytes);
     }
 
-    fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
-        if is_repartition(reservation)
-            && reservation.size().saturating_add(additional)
-                > REPARTITION_BACKLOG_BYTES.max(self.limit / 8)
-        {
-            return resources_err!("its consumer is far behind");
-        }
-        if !is_counted(reservation) {
-            return Ok(());
-        }
-        let Some(sixths) = ceiling(reservation.consumer()) else {
-            return self.try_grow_unspillable(reservation, additional);
+    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
+        let fits = |sixths| {
+            let most = match self.has_nothing_to_give(reservation) {
+                true => self
+                    .limit
+                    .saturating_add(OVERDRAFT_BYTES.max(self.limit / 8)),
+                false => self.limit / 6 * sixths,
+            };
+            self.reserved().saturating_add(bytes) <= most
         };
-        // Each may have a little whatever the others hold, or it could not make a run to spill.
-        let least = self.limit / 4 / self.spillers.load(Relaxed).max(1);
-        // These have nothing to give back, and a refusal would end their query.
-        let is_needy = reservation.size() <= least.max(SORTED_RUN_BYTES)
-            || self.sorts.merges_rows_in_memory(reservation.consumer());
-        let most = match is_needy {
-            true => self.limit.saturating_add(self.limit / 2),
-            false => self.limit / 6 * sixths,
+        let is_granted = match Role::of(reservation.consumer()) {
+            Role::Unspillable => return self.try_grow_unspillable(reservation, bytes),
+            Role::Writer | Role::PartitionMerge => true,
+            Role::Sorter | Role::Spiller => fits(4),
+            Role::SortMerge => fits(5),
+            Role::Repartition => {
+                let backlog = reservation.size().saturating_add(bytes);
+                backlog <= REPARTITION_BACKLOG_BYTES.max(self.limit / 8)
+            }
         };
-        if reservation.size().saturating_add(additional) > least
-            && self.reserved().saturating_add(additional) > most
-        {
+        if !is_granted {
             return resources_err!("it has its share of the memory limit");
         }
-        self.grow(reservation, additional);
+        self.grow(reservation, bytes);
         Ok(())
     }
 
@@ -178,7 +166,8 @@ mod tests {
         join.try_grow(96 * MIB).unwrap();
         sorts[0].try_grow(5 * MIB).unwrap();
         assert!(sorts[0].try_grow(5 * MIB).is_err());
-        assert!(sorts[1].try_grow(50 * MIB).is_err());
+        sorts[1].try_grow(50 * MIB).unwrap();
+        assert!(sorts[2].try_grow(OVERDRAFT_BYTES).is_err());
         assert!(join.try_grow(1).is_err());
         drop((join, sorts));
         assert_eq!(pool.reserved(), 0);

@@ -8,13 +8,7 @@ use std::thread::{self, ThreadId};
 
 use datafusion::execution::memory_pool::MemoryConsumer;
 
-pub(super) fn is_merge(consumer: &MemoryConsumer) -> bool {
-    consumer.name().starts_with("ExternalSorterMerge")
-}
-
-fn is_part_of_sort(consumer: &MemoryConsumer) -> bool {
-    consumer.name().starts_with("ExternalSorter")
-}
+use super::role::Role;
 
 /// The sorts in progress, one for each partition.
 #[derive(Debug, Default)]
@@ -33,11 +27,12 @@ struct Sort {
 impl Sorts {
     pub(super) fn register(&self, consumer: &MemoryConsumer) {
         let thread = thread::current().id();
-        if is_merge(consumer) {
+        let role = Role::of(consumer);
+        if role == Role::SortMerge {
             if let Some(sort) = self.all().iter_mut().rfind(|sort| sort.thread == thread) {
                 sort.merge.get_or_insert(consumer.id());
             }
-        } else if is_part_of_sort(consumer) {
+        } else if role == Role::Sorter {
             self.all().push(Sort {
                 thread,
                 sorter: consumer.id(),
@@ -50,7 +45,7 @@ impl Sorts {
 
     /// A sorter may end before its merge, which goes on with the last run.
     pub(super) fn unregister(&self, consumer: &MemoryConsumer) {
-        if is_part_of_sort(consumer) {
+        if Role::of(consumer).is_part_of_sort() {
             let is_last = |sort: &Sort| sort.merge.unwrap_or(sort.sorter) == consumer.id();
             self.all().retain(|sort| !is_last(sort));
         }
@@ -71,11 +66,12 @@ impl Sorts {
     }
 
     pub(super) fn merges_rows_in_memory(&self, consumer: &MemoryConsumer) -> bool {
-        is_merge(consumer) && self.with(consumer, |sort| sort.has_rows) == Some(true)
+        Role::of(consumer) == Role::SortMerge
+            && self.with(consumer, |sort| sort.has_rows) == Some(true)
     }
 
     fn with<T>(&self, consumer: &MemoryConsumer, visit: impl FnOnce(&mut Sort) -> T) -> Option<T> {
-        let id = is_part_of_sort(consumer).then(|| consumer.id())?;
+        let id = consumer.id();
         let is_it = |sort: &&mut Sort| sort.sorter == id || sort.merge == Some(id);
         self.all().iter_mut().find(is_it).map(visit)
     }
