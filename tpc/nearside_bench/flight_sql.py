@@ -21,7 +21,8 @@ CLIENTS = 9
 SINGLE_PASSES = 2
 TINY_QUERIES = 200
 # The allocator returns freed memory after a delay.
-SETTLE_SECONDS = 3
+# The allocator returns freed memory every ten seconds.
+SETTLE_SECONDS = 12
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 //! The `nearside` command.
 
+mod allocator;
 mod cache;
 mod demo;
 mod doctor;
@@ -21,13 +22,11 @@ use tokio::runtime::Runtime;
 use crate::failure::{Failure, Result};
 use crate::options::{Invocation, ResourceOptions, Role};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// How long cancelled work may take to remove its temporary files at exit.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 fn main() -> ExitCode {
+    allocator::keep_freed_memory_longer();
     let outcome = options::parse().and_then(run);
     log::logger().flush();
     match outcome {
