@@ -1,6 +1,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -142,6 +143,14 @@ impl Run for Command {
     }
 
     fn start(&mut self) -> Running {
+        // Tests that run in a shell's background would hand down an ignored SIGINT.
+        // SAFETY: the hook makes one system call.
+        unsafe {
+            self.pre_exec(|| {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(())
+            })
+        };
         let piped = self
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
