@@ -13,6 +13,7 @@ mod common_subplans;
 mod distinct;
 mod early_filter;
 mod estimate;
+mod function_scans;
 mod gather;
 mod join_order;
 mod key_filters;
@@ -66,5 +67,7 @@ pub fn install(mut session: SessionStateBuilder, pushdown: Pushdown) -> SessionS
     rules.push(Arc::new(vector_sums::VectorSums));
 
     let inner = session.query_planner().take();
-    session.with_query_planner(Arc::new(planner::Planner { inner }))
+    session
+        .with_analyzer_rule(Arc::new(function_scans::NameFunctionScans))
+        .with_query_planner(Arc::new(planner::Planner { inner }))
 }

@@ -325,3 +325,14 @@ async fn sums_without_groups_are_those_of_datafusion() {
             .await;
     }
 }
+
+#[tokio::test]
+async fn two_calls_of_a_table_function_are_not_taken_for_one() {
+    let session = open(crate::lake::without_cache()).await;
+    let counts =
+        "SELECT (SELECT count(*) FROM range(2)) AS a, (SELECT count(*) FROM range(3)) AS b";
+    expect(&session, counts, &["2|3"]).await;
+    let either = "SELECT count(*) FROM range(20) \
+        WHERE value IN (SELECT value FROM range(2)) OR value IN (SELECT value FROM range(5, 8))";
+    expect(&session, either, &["5"]).await;
+}
