@@ -127,6 +127,11 @@ impl Builder {
         self
     }
 
+    /// The limit that was set, or else the machine's default, if its memory is known.
+    pub fn memory_limit(&self) -> Option<u64> {
+        self.memory_limit.or_else(crate::memory::default_limit)
+    }
+
     /// Keeps the tables, views and schemas that [`Nearside::sql`](crate::Nearside::sql) defines
     /// in this file. Several processes may share it.
     pub fn with_catalog(mut self, file: impl Into<PathBuf>) -> Self {

@@ -17,6 +17,7 @@ mod threads;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use nearside::Nearside;
 use tokio::runtime::Runtime;
 
 use crate::failure::{Failure, Result};
@@ -26,7 +27,6 @@ use crate::options::{Invocation, ResourceOptions, Role};
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 fn main() -> ExitCode {
-    allocator::keep_freed_memory_longer();
     let outcome = options::parse().and_then(run);
     log::logger().flush();
     match outcome {
@@ -73,6 +73,9 @@ fn with_runtime(
     resources: &ResourceOptions,
     role: impl FnOnce(&Runtime) -> Result<()>,
 ) -> Result<()> {
+    if let Some(limit) = resources.apply(Nearside::builder()).memory_limit() {
+        allocator::keep_freed_memory(limit);
+    }
     let runtime = threads::start(resources.threads())?;
     let outcome = {
         let _entered = runtime.enter();

@@ -27,9 +27,7 @@ impl Budget {
     /// A limit that is `given` wins over one that the embedder's pool has, and that over the machine's.
     pub(crate) fn of(given: Option<u64>, embedders: &Arc<dyn MemoryPool>) -> Self {
         let is_unlimited = embedders.name() == "unbounded";
-        // The rest is for what no operator counts, and for other programs.
-        let default = || Some(machine::memory_bytes().filter(|_| is_unlimited)? / 10 * 7);
-        let limit = given.or_else(default);
+        let limit = given.or_else(|| default_limit().filter(|_| is_unlimited));
         let part = |parts, most: u64| limit.map_or(most, |limit| most.min(limit / parts));
         let (queue_bytes, footer_bytes) = (part(16, MOST_QUEUE_BYTES), part(32, MOST_FOOTER_BYTES));
         let pool = limit.map(|limit| pool::pool_of(limit - queue_bytes - footer_bytes));
@@ -39,6 +37,11 @@ impl Budget {
             footer_bytes,
         }
     }
+}
+
+/// The rest of the machine's is for what no operator counts, and for other programs.
+pub(crate) fn default_limit() -> Option<u64> {
+    Some(machine::memory_bytes()? / 10 * 7)
 }
 
 pub(crate) fn limit_of(pool: &dyn MemoryPool) -> Option<u64> {
