@@ -7,7 +7,7 @@ use nearside_qat_io::StoreOptions;
 
 use nearside_flight_shuffle::OpenFabric;
 
-use crate::{Codec, Pushdown, Security, Transport};
+use crate::{Codec, ProgramLimits, Pushdown, Security, Transport};
 
 /// Settings for a session, a worker or a storage node. Start from [`Nearside::builder`](crate::Nearside::builder).
 #[derive(Debug, Clone, Default)]
@@ -38,6 +38,8 @@ pub struct Builder {
     pub(crate) spool_dir: Option<PathBuf>,
     pub(crate) spool_size: Option<u64>,
     pub(crate) worker_name: Option<String>,
+    pub(crate) allows_programs: bool,
+    pub(crate) program_limits: ProgramLimits,
 }
 
 impl Builder {
@@ -191,6 +193,18 @@ impl Builder {
     /// name of its own it keeps them, and the use of its cache, when its address changes.
     pub fn with_worker_name(mut self, name: impl Into<String>) -> Self {
         self.worker_name = Some(name.into());
+        self
+    }
+
+    /// Lets a storage node run the WebAssembly modules that engines send. It needs the feature `programs`.
+    pub fn allowing_programs(mut self) -> Self {
+        self.allows_programs = true;
+        self
+    }
+
+    /// What a function or a task may take when it runs in this session, or at this storage node.
+    pub fn with_program_limits(mut self, limits: ProgramLimits) -> Self {
+        self.program_limits = limits;
         self
     }
 

@@ -18,6 +18,7 @@ use crate::catalog::{Catalog, StoredCatalog, StoredSchema, with_temporary_views}
 use crate::codec_table::CodecTable;
 use crate::lake::{Confinement, DataSchema, Lake, Location, Stores};
 use crate::memory::{Budget, limit_of, replanning};
+use crate::programs::{Programs, RunProgram, forget_functions, sandbox};
 use crate::{Access, Builder, Error, Result, Statistics, cluster, formats};
 
 /// A DataFusion session with Nearside in it. Clones share the session.
@@ -35,6 +36,7 @@ pub(crate) struct Shared {
     pub(crate) lake: Arc<Lake>,
     pub(crate) catalog: Option<Arc<Catalog>>,
     pub(crate) data_schemas: DataSchemas,
+    pub(crate) programs: Arc<Programs>,
     cluster: Option<Arc<Cluster>>,
 }
 
@@ -52,7 +54,8 @@ impl Nearside {
     }
 
     /// Plans one statement, as [`SessionContext::sql`] does, and also understands
-    /// `CACHE TABLE` and `UNCACHE TABLE`. It lists each table once, where that lists twice.
+    /// `CACHE TABLE`, `UNCACHE TABLE` and `CREATE FUNCTION ... LANGUAGE wasm`. It lists each table
+    /// once, where that lists twice.
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
         self.plan(sql).await?.run().await
     }
@@ -63,6 +66,8 @@ impl Nearside {
     pub fn connection(&self, access: Access) -> Self {
         let mut state = self.shared.root.state();
         state.register_catalog_list(with_temporary_views(state.catalog_list().as_ref()));
+        forget_functions(&mut state);
+        RunProgram::register(&mut state, &self.shared.programs, Some(access));
         Self {
             context: SessionContext::new_with_state(state),
             shared: self.shared.clone(),
@@ -166,10 +171,16 @@ impl Builder {
                 .target_partitions = threads.max(1);
         }
         let session = cluster::install(session, self.pushdown, cluster.clone());
-        let session = replanning(session, limit_of(runtime.memory_pool.as_ref()));
+        let memory_limit = limit_of(runtime.memory_pool.as_ref());
+        let session = replanning(session, memory_limit);
         let mut state = session.with_runtime_env(runtime).build();
         state.config_mut().options_mut().sql_parser.collect_spans = true;
         formats::register(&mut state, &lake)?;
+        let programs = Arc::new(Programs {
+            lake: lake.clone(),
+            sandbox: sandbox(self.program_limits, memory_limit),
+        });
+        RunProgram::register(&mut state, &programs, None);
 
         let context = SessionContext::new_with_state(state);
         lake.session.get_or_init(|| context.state_weak_ref());
@@ -182,6 +193,7 @@ impl Builder {
             lake,
             catalog,
             data_schemas,
+            programs,
             cluster,
         });
         Ok(Nearside {

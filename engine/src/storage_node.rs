@@ -13,7 +13,7 @@ use object_store::prefix::PrefixStore;
 
 use crate::lake::Location;
 use crate::memory::{Budget, limit_of};
-use crate::{Builder, Error, Result};
+use crate::{Builder, Error, Result, programs};
 
 const DEFAULT_MEMORY_BYTES: u64 = 2 << 30;
 
@@ -70,17 +70,21 @@ impl Builder {
         let scans = Arc::new(self.scan_context(&budget)?);
         let store =
             Store::new(root.store.clone(), identity, objects).with_local_root(root.local_path());
-        let node = Node::new(
+        let memory_bytes = self.memory_limit.unwrap_or(
+            limit_of(budget.pool.as_ref())
+                .unwrap_or(u64::MAX)
+                .min(DEFAULT_MEMORY_BYTES),
+        );
+        let mut node = Node::new(
             store,
             root.to_string(),
             scans.clone(),
             tokio::runtime::Handle::current(),
-            self.memory_limit.unwrap_or(
-                limit_of(budget.pool.as_ref())
-                    .unwrap_or(u64::MAX)
-                    .min(DEFAULT_MEMORY_BYTES),
-            ),
+            memory_bytes,
         );
+        if self.allows_programs {
+            node = node.with_programs(programs::sandbox(self.program_limits, Some(memory_bytes)));
+        }
         let server = self.serve(address, node.into_routes()).await?;
         Ok(StorageNode { server, scans })
     }

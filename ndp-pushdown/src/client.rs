@@ -14,6 +14,7 @@ use futures::{StreamExt, TryStreamExt};
 use nearside_physical_plans::{EncodedFragment, Memo, NearData, Question, RowGroup};
 use nearside_qat_io::{Traffic, io_runtime};
 use nearside_rpc::{Channel, Security};
+use nearside_sandbox::{Digest, Module};
 use object_store::path::Path;
 use parking_lot::Mutex;
 use prost::Message;
@@ -24,8 +25,8 @@ use tonic::{Code, Status};
 
 use crate::link::Link;
 use crate::protocol::{
-    BUSY, MOST_REQUEST_BYTES, Operation, PREPARE, PartitionValue, Request, Run, UNPREPARED,
-    VERSION, store_error,
+    BUSY, LOAD, MOST_REQUEST_BYTES, Operation, PREPARE, PartitionValue, Request, Run, UNLOADED,
+    UNPREPARED, VERSION, store_error,
 };
 
 /// Received and not yet taken, for each reply.
@@ -42,6 +43,8 @@ pub struct Client {
     flight: FlightServiceClient<Channel>,
     traffic: Arc<Traffic>,
     prepared: Memo<u128, Arc<OnceCell<()>>>,
+    /// When each module was last sent.
+    loaded: Memo<Digest, Arc<tokio::sync::Mutex<Option<Instant>>>>,
     link: Arc<Link>,
     io: Handle,
     failed_at: Mutex<Option<Instant>>,
@@ -58,6 +61,7 @@ impl Client {
             flight: FlightServiceClient::new(channel),
             traffic,
             prepared: Memo::new(1024),
+            loaded: Memo::new(1024),
             link: Arc::default(),
             io,
             failed_at: Mutex::default(),
@@ -133,9 +137,36 @@ impl Client {
         }
     }
 
+    /// Sends `modules` only if `request` finds that the node lacks one, and then asks again.
+    pub(crate) async fn with_modules<T, F: Future<Output = Result<T, Status>>>(
+        &self,
+        modules: &[Arc<Module>],
+        request: impl Fn() -> F,
+    ) -> Result<T, Status> {
+        let asked = Instant::now();
+        match request().await {
+            Err(status) if status.code() == UNLOADED => {}
+            reply => return reply,
+        }
+        for module in modules {
+            // Many requests find it missing at once, and one sends it.
+            let sent = self.loaded.get_or_default(*module.digest());
+            let mut sent = sent.lock().await;
+            if sent.is_none_or(|sent| sent < asked) {
+                self.act(LOAD, module.bytes()).await?;
+                *sent = Some(Instant::now());
+            }
+        }
+        request().await
+    }
+
     async fn prepare(&self, fragment: &EncodedFragment) -> Result<(), Status> {
+        self.act(PREPARE, fragment.bytes()).await
+    }
+
+    async fn act(&self, action: &str, body: &Bytes) -> Result<(), Status> {
         self.traffic.record(1, 0);
-        let action = Action::new(PREPARE, fragment.bytes().clone());
+        let action = Action::new(action, body.clone());
         let reply = self.flight.clone().do_action(action).await?;
         reply.into_inner().try_for_each(|_| async { Ok(()) }).await
     }
@@ -170,7 +201,7 @@ impl Client {
 /// A node whose root is a prefix of the engine's store.
 #[derive(Debug)]
 pub struct PrefixNode {
-    client: Arc<Client>,
+    pub(crate) client: Arc<Client>,
     prefix: Path,
 }
 
@@ -178,6 +209,13 @@ impl PrefixNode {
     /// The engine's `prefix/x` is the node's `x`.
     pub fn new(client: Arc<Client>, prefix: Path) -> Self {
         Self { client, prefix }
+    }
+
+    pub(crate) fn path_there(&self, path: &Path) -> Result<Path> {
+        match path.prefix_match(&self.prefix) {
+            Some(rest) => Ok(Path::from_iter(rest)),
+            None => exec_err!("{path} is not under the storage node's root"),
+        }
     }
 }
 
@@ -193,13 +231,7 @@ impl NearData for PrefixNode {
             return exec_err!("the storage node has just failed");
         }
         let (file, meta) = (group.file(), group.file().data.meta());
-        let Some(path) = meta
-            .location
-            .prefix_match(&self.prefix)
-            .map(Path::from_iter)
-        else {
-            return exec_err!("{} is not under the storage node's root", meta.location);
-        };
+        let path = self.path_there(&meta.location)?;
         if fragment.bytes().len() + MOST_INLINE_BYTES > MOST_REQUEST_BYTES {
             return exec_err!("the scan's key filters are too large to send");
         }
@@ -214,7 +246,8 @@ impl NearData for PrefixNode {
             question,
             ..Run::default()
         };
-        match self.client.run(&path, fragment, run).await {
+        let request = || self.client.run(&path, fragment, run.clone());
+        match self.client.with_modules(fragment.modules(), request).await {
             Ok(reply) => Ok(reply.into_iter().map(|data| data.data_body).collect()),
             Err(status) if status.code() == BUSY => Err(DataFusionError::ResourcesExhausted(
                 status.message().to_owned(),

@@ -13,6 +13,7 @@ use nearside_physical_plans::{
     EncodedFragment, Memo, Responder, RowGroup, ScanContext, Store, TableFile,
 };
 use nearside_rpc::Metrics;
+use nearside_sandbox::Sandbox;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta};
 use prost::Message;
@@ -20,8 +21,9 @@ use tokio::runtime::Handle;
 use tonic::Status;
 
 use crate::admission::Admission;
+use crate::programs::Programs;
 use crate::protocol::{
-    BUSY, FRAME_BYTES, Found, Get, Listing, MOST_REQUEST_BYTES, Operation, Request, Run,
+    BUSY, FRAME_BYTES, Found, Get, Listing, MOST_REQUEST_BYTES, Operation, Request, Run, UNLOADED,
     UNPREPARED, VERSION, store_status,
 };
 
@@ -36,6 +38,7 @@ pub struct Node {
     location: String,
     context: Arc<ScanContext>,
     responders: Memo<Bytes, Arc<Responder>>,
+    programs: Option<Arc<Programs>>,
     admission: Admission,
     compute: Handle,
     counts: Counts,
@@ -65,13 +68,31 @@ impl Node {
             location,
             context,
             responders: Memo::new(2 * MOST_REQUEST_BYTES),
+            programs: None,
             admission: Admission::new(compute.metrics().num_workers(), memory_bytes),
             compute,
             counts: Counts::default(),
         }
     }
 
+    /// The same, running the modules that engines send. Call it on a Tokio runtime.
+    pub fn with_programs(mut self, sandbox: Sandbox) -> Self {
+        self.programs = Some(Programs::start(sandbox));
+        self
+    }
+
+    pub(crate) fn programs(&self) -> Result<&Arc<Programs>, Status> {
+        self.programs.as_ref().ok_or_else(|| {
+            Status::permission_denied(
+                "the node runs no programs; start it with --allow-programs, or SET nearside.pushdown = 'never'",
+            )
+        })
+    }
+
     pub(crate) fn report(&self, metrics: &mut Metrics) {
+        if let Some(programs) = &self.programs {
+            programs.report(metrics);
+        }
         let counts = &self.counts;
         for (name, help, count) in [
             (
@@ -142,7 +163,7 @@ impl Node {
                     Err(status) if status.code() == BUSY => {
                         self.counts.handed_back.fetch_add(1, Relaxed)
                     }
-                    Err(status) if status.code() == UNPREPARED => 0,
+                    Err(status) if [UNPREPARED, UNLOADED].contains(&status.code()) => 0,
                     Err(status) => {
                         log::warn!(
                             "a row group of {} failed: {}",
@@ -153,6 +174,10 @@ impl Node {
                     }
                 };
                 reply
+            }
+            Some(Operation::Tasks(tasks)) => {
+                let objects = self.root.objects().clone();
+                self.programs()?.run(&tasks, objects, &path).await
             }
             None => Err(Status::invalid_argument(
                 "the request has no operation that this node knows",
@@ -247,13 +272,19 @@ impl Node {
         const LEAST_WEIGHT: usize = 64 << 10;
         let fragment = EncodedFragment::new(fragment);
         let digest = Bytes::copy_from_slice(&fragment.digest().to_le_bytes());
-        if let Some(responder) = self.responders.get(&digest) {
+        if let Some(responder) = self.prepared(&digest) {
             return Ok(responder);
         }
+        let (mut modules, mut responders) = (vec![], &self.responders);
+        for digest in fragment.module_digests() {
+            modules.push(self.programs()?.module(&digest)?);
+            responders = &self.programs()?.responders;
+        }
+        let fragment = fragment.with_modules(modules);
         let responder = Responder::new(self.context.clone(), &self.location, &fragment);
         let responder =
             Arc::new(responder.map_err(|error| Status::invalid_argument(error.message()))?);
-        self.responders.insert(
+        responders.insert(
             digest,
             responder.clone(),
             fragment.bytes().len().max(LEAST_WEIGHT),
@@ -261,13 +292,17 @@ impl Node {
         Ok(responder)
     }
 
+    fn prepared(&self, digest: &Bytes) -> Option<Arc<Responder>> {
+        let with_modules = || self.programs.as_ref()?.responders.get(digest);
+        self.responders.get(digest).or_else(with_modules)
+    }
+
     /// The reply is whole before any of it is sent, so the engine never has part of a row group.
     async fn run(&self, location: Path, run: Run) -> Result<Reply, Status> {
         let _place = self.admission.enter()?;
         let responder = match run.fragment.is_empty() {
             true => self
-                .responders
-                .get(&run.digest)
+                .prepared(&run.digest)
                 .ok_or_else(|| Status::new(UNPREPARED, "unknown fragment"))?,
             false => self.prepare(run.fragment)?,
         };
@@ -320,7 +355,7 @@ fn message(message: &impl Message) -> FlightData {
     FlightData::new().with_app_metadata(message.encode_to_vec())
 }
 
-fn frames(bytes: Bytes) -> Reply {
+pub(crate) fn frames(bytes: Bytes) -> Reply {
     let starts = (0..bytes.len()).step_by(FRAME_BYTES);
     let frames = starts.map(move |start| bytes.slice(start..bytes.len().min(start + FRAME_BYTES)));
     stream::iter(frames.map(|frame| Ok(FlightData::new().with_data_body(frame)))).boxed()

@@ -2,7 +2,8 @@
 //!
 //! Every request is a Flight `DoGet` whose ticket is a [`Request`]. Replies
 //! carry messages in `app_metadata` and bytes in `data_body`. A large fragment
-//! is sent once with the action [`PREPARE`], and then named by its digest.
+//! is sent once with the action [`PREPARE`], and then named by its digest. So
+//! is a module, with [`LOAD`].
 
 use bytes::Bytes;
 use chrono::DateTime;
@@ -14,12 +15,17 @@ use tonic::{Code, Status};
 
 pub(crate) const VERSION: u32 = 1;
 pub(crate) const PREPARE: &str = "nearside.prepare";
+pub(crate) const LOAD: &str = "nearside.load";
+/// The metadata of the message that ends each batch of a task.
+pub(crate) const END_OF_BATCH: &[u8] = b"batch";
 /// Well under the 4 MiB that gRPC allows a message by default.
 pub(crate) const FRAME_BYTES: usize = 1 << 20;
 /// A fragment with larger key filters is not pushed.
 pub(crate) const MOST_REQUEST_BYTES: usize = 64 << 20;
 /// The reply to a digest that the node has not seen, or has forgotten.
 pub(crate) const UNPREPARED: Code = Code::Aborted;
+/// The same for a module.
+pub(crate) const UNLOADED: Code = Code::OutOfRange;
 /// The node hands a row group back, for the engine to read.
 pub(crate) const BUSY: Code = Code::ResourceExhausted;
 
@@ -30,7 +36,7 @@ pub(crate) struct Request {
     /// Relative to the node's root.
     #[prost(string, tag = "2")]
     pub(crate) path: String,
-    #[prost(oneof = "Operation", tags = "3, 4, 5")]
+    #[prost(oneof = "Operation", tags = "3, 4, 5, 6")]
     pub(crate) operation: Option<Operation>,
 }
 
@@ -45,6 +51,28 @@ pub(crate) enum Operation {
     /// Answered by the bytes that a `Responder` gives.
     #[prost(message, tag = "5")]
     Run(Run),
+    /// Answered by batches in the column encoding, each followed by [`END_OF_BATCH`].
+    #[prost(message, tag = "6")]
+    Tasks(Tasks),
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Tasks {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) chain: Vec<Task>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Task {
+    /// Its digest.
+    #[prost(bytes = "bytes", tag = "1")]
+    pub(crate) module: Bytes,
+    #[prost(string, tag = "2")]
+    pub(crate) name: String,
+    #[prost(message, repeated, tag = "3")]
+    pub(crate) arguments: Vec<datafusion_proto::protobuf::ScalarValue>,
+    #[prost(uint32, tag = "4")]
+    pub(crate) copies: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]

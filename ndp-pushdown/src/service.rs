@@ -13,7 +13,7 @@ use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::Node;
-use crate::protocol::{MOST_REQUEST_BYTES, PREPARE};
+use crate::protocol::{LOAD, MOST_REQUEST_BYTES, PREPARE};
 
 type Messages<T> = BoxStream<'static, Result<T, Status>>;
 type Answer<T> = Result<Response<T>, Status>;
@@ -56,22 +56,24 @@ impl FlightService for Service {
 
     async fn do_action(&self, request: Request<Action>) -> Answer<Self::DoActionStream> {
         let (action, node) = (request.into_inner(), self.0.clone());
-        if action.r#type != PREPARE {
-            return refuse();
+        match action.r#type.as_str() {
+            PREPARE => {
+                let preparing = async move { node.prepare(action.body).map(drop) };
+                self.0.on_compute(preparing).await?;
+            }
+            LOAD => node.programs()?.clone().load(action.body).await?,
+            _ => return refuse(),
         }
-        self.0
-            .on_compute(async move { node.prepare(action.body) })
-            .await?;
         Ok(Response::new(stream::empty().boxed()))
     }
 
     async fn list_actions(&self, _: Request<Empty>) -> Answer<Self::ListActionsStream> {
-        let prepare = ActionType {
-            r#type: PREPARE.to_owned(),
-            description: "Keeps a scan fragment, so that tickets can name it by its digest"
-                .to_owned(),
-        };
-        Ok(Response::new(stream::iter([Ok(prepare)]).boxed()))
+        let actions = [(PREPARE, "a scan fragment"), (LOAD, "a WebAssembly module")];
+        let actions = actions.map(|(name, what)| ActionType {
+            r#type: name.to_owned(),
+            description: format!("Keeps {what}, so that tickets can name it by its digest"),
+        });
+        Ok(Response::new(stream::iter(actions.map(Ok)).boxed()))
     }
 
     async fn handshake(

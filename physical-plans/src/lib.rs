@@ -21,6 +21,7 @@ mod scan;
 mod shared;
 mod task_count;
 mod vector_sum;
+mod wasm_function;
 mod wire;
 
 pub use chunk::{ChunkBatch, Trust};
@@ -40,4 +41,5 @@ pub use scan::{
 pub use shared::{SharedExec, SharedTable};
 pub use task_count::TaskCount;
 pub use vector_sum::VectorSum;
+pub use wasm_function::{WasmFunction, program_error};
 pub use wire::{EncodedFragment, OperatorCodec, Question};

@@ -58,6 +58,14 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
             .lock()
             .insert(key, value, weight, self.limit);
     }
+
+    /// Forgets every value.
+    pub fn clear(&self) {
+        let mut generations = self.generations.lock();
+        generations.young.clear();
+        generations.old.clear();
+        generations.young_weight = 0;
+    }
 }
 
 impl<K: Eq + Hash, V: Clone> Generations<K, V> {

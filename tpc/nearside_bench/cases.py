@@ -15,6 +15,7 @@ from .cluster import Cluster
 from .formats import Formats
 from .growth import Growth
 from .processes import environment, progress, run
+from .programs import Programs
 from .results import CaseResult, Series
 from .runner import Runner, fastest_of_passes, median_of_later_passes
 from .session import Engine
@@ -298,6 +299,10 @@ class Cases:
         """a local file of 2,000 columns, with no cache"""
         Growth(self.runner, self.scratch).columns(case)
 
+    def programs(self, case: CaseResult) -> None:
+        """the example WebAssembly tasks at the node, and on the host across the link"""
+        Programs(self.runner, self.scratch).measure(case)
+
     def _uncached(self, case: CaseResult, queries: list[Query], delay: float = 0) -> None:
         engines = {
             "nearside": partial(self.testbed.nearside_on_node, "--no-cache", delay=delay),
@@ -362,6 +367,7 @@ CASES: dict[str, Callable[[Cases, CaseResult], None]] = {
         Cases.growth,
         Cases.files,
         Cases.wide,
+        Cases.programs,
     )
 }
 

@@ -59,7 +59,7 @@ def minio(link: Link, workload: Workload, log: Path) -> Iterator[str]:
 @contextmanager
 def storage_node(link: Link, nearside: Path, root: str, address: str, log: Path) -> Iterator[str]:
     """A node with no cache. Yields its address."""
-    options = ["--listen", address, "--root", root, "--no-cache", "--insecure"]
+    options = ["--listen", address, "--root", root, "--no-cache", "--insecure", "--allow-programs"]
     command = link.on_storage_side([nearside, "storage", *options])
     variables = environment(s3_variables(MINIO_ADDRESS))
     with running(command, log, env=variables) as server:

@@ -52,9 +52,13 @@ class Testbed:
         address, meters = self._route(self._disk_node, delay)
         return Engine(self._shell("--data", f"ndp://{address}/", *options), meters=meters)
 
+    def node_url(self) -> str:
+        """The root of that node."""
+        return f"ndp://{self._disk_node}/"
+
     def nearside_on_loopback(self, *options: str) -> Engine:
         """Nearside and that node on one side of the link."""
-        shell = self._shell("--data", f"ndp://{self._disk_node}/", *options)
+        shell = self._shell("--data", self.node_url(), *options)
         return Engine(self._link.on_storage_side(shell))
 
     def nearside_on_minio(self, *options: str) -> Engine:
@@ -70,7 +74,7 @@ class Testbed:
 
     def flight_sql_server(self, *options: str) -> Command:
         """A server on loopback, whose tables are the node's."""
-        listen = ["--listen", "127.0.0.1:0", "--data", f"ndp://{self._disk_node}/", "--insecure"]
+        listen = ["--listen", "127.0.0.1:0", "--data", self.node_url(), "--insecure"]
         return [self.nearside, "serve", *listen, *options]
 
     def _shell(self, *options: str) -> Command:

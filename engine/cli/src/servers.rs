@@ -19,8 +19,13 @@ pub(crate) async fn storage(options: &StorageOptions) -> Result<()> {
         .root
         .as_deref()
         .ok_or_else(|| Failure::new("storage needs --root, the folder or URL to serve"))?;
-    let builder = options.security.apply(Nearside::builder())?;
-    let builder = options.cache.apply(options.resources.apply(builder));
+    let builder = options
+        .security
+        .apply(options.programs.apply(Nearside::builder()))?;
+    let mut builder = options.cache.apply(options.resources.apply(builder));
+    if options.allow_programs == Some(true) {
+        builder = builder.allowing_programs();
+    }
     let stop = Stop::catch()?;
     let node = builder.storage_node(root, &options.listen).await?;
     stop.announce_and_wait(node.address(), node.shutdown())
@@ -50,7 +55,7 @@ pub(crate) async fn serve(options: &ServeOptions) -> Result<()> {
     let security = options.security.settings()?;
     let builder = options
         .cluster
-        .apply(Nearside::builder())
+        .apply(options.programs.apply(Nearside::builder()))
         .with_security(security.clone());
     let mut builder = options.cache.apply(options.resources.apply(builder));
     if let Some(folder) = dirs::data_dir() {

@@ -20,6 +20,8 @@ struct Account {
     password: String,
     #[serde(default)]
     write: bool,
+    #[serde(default)]
+    admin: bool,
 }
 
 /// Someone who has signed in.
@@ -44,7 +46,7 @@ pub fn hash_password(password: &str) -> Result<String, Error> {
 }
 
 impl Users {
-    /// Reads TOML with a table for each user: its `password` hash, and perhaps `write = true`.
+    /// Reads TOML with a table for each user: its `password` hash, and perhaps `write = true` or `admin = true`.
     pub fn load(path: &Path) -> Result<Self, Error> {
         let wrong = |cause: &dyn std::fmt::Display| {
             Error::new(format_args!(
@@ -60,7 +62,7 @@ impl Users {
                 .and_then(|span| text.get(..span.start))
                 .unwrap_or_default();
             wrong(&format_args!(
-                "line {} is not [NAME], password = \"HASH\" or write = true",
+                "line {} is not [NAME], password = \"HASH\", write = true or admin = true",
                 before.matches('\n').count() + 1
             ))
         })?;
@@ -89,10 +91,10 @@ impl Users {
         Argon2::default().verify_password(password, &hash).ok()?;
         Some(User {
             name: name.to_owned(),
-            access: if named?.write {
-                Access::ReadWrite
-            } else {
-                Access::ReadOnly
+            access: match named? {
+                Account { admin: true, .. } => Access::Administrator,
+                Account { write: true, .. } => Access::ReadWrite,
+                _ => Access::ReadOnly,
             },
         })
     }

@@ -110,7 +110,7 @@ impl ScanHost for Lake {
     }
 
     fn node(&self, place: &NodePlace) -> Result<Arc<dyn NearData>, DataFusionError> {
-        self.stores.node_at(place)
+        Ok(self.stores.node_at(place)?)
     }
 }
 

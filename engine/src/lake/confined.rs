@@ -57,6 +57,12 @@ impl Confinement {
         is_known.then_some(()).ok_or_else(|| refusal(url))
     }
 
+    pub(super) fn check_folder(&self, wanted: &Location) -> Result<()> {
+        self.allows(wanted, false)
+            .then_some(())
+            .ok_or_else(|| refusal(wanted))
+    }
+
     pub(super) fn around(
         self: &Arc<Self>,
         url: &ObjectStoreUrl,

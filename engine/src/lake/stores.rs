@@ -31,7 +31,7 @@ pub(crate) struct Stores {
     opened: Mutex<HashMap<ObjectStoreUrl, Opened>>,
     /// From `--ndp`, longest prefix first.
     nodes: Vec<(Location, Arc<dyn NearData>)>,
-    named_nodes: Mutex<HashMap<NodePlace, Arc<dyn NearData>>>,
+    named_nodes: Mutex<HashMap<NodePlace, Arc<PrefixNode>>>,
 }
 
 #[derive(Debug, Clone)]
@@ -81,7 +81,7 @@ impl Stores {
     }
 
     /// The storage node that holds an object of a store that is open.
-    pub(super) fn node_of(&self, url: &ObjectStoreUrl, path: &Path) -> Option<Arc<dyn NearData>> {
+    pub(crate) fn node_of(&self, url: &ObjectStoreUrl, path: &Path) -> Option<Arc<dyn NearData>> {
         let named = self
             .nodes
             .iter()
@@ -91,8 +91,13 @@ impl Stores {
             .or_else(|| self.opened.lock().get(url)?.node.clone())
     }
 
-    /// The node that a coordinator has named.
-    pub(crate) fn node_at(&self, place: &NodePlace) -> Result<Arc<dyn NearData>> {
+    /// For work that a node does on `location`, past this session's store and its checks.
+    pub(crate) fn check_reach(&self, location: &Location) -> Result<()> {
+        let confinement = self.confinement.as_ref();
+        Ok(confinement.map_or(Ok(()), |confinement| confinement.check_folder(location))?)
+    }
+
+    pub(crate) fn node_at(&self, place: &NodePlace) -> Result<Arc<PrefixNode>> {
         let mut known = self.named_nodes.lock();
         if let Some(node) = known.get(place) {
             return Ok(node.clone());

@@ -4,6 +4,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement};
 
+use crate::programs::FunctionChange;
 use crate::{Error, Nearside, Result};
 
 /// The rights of a [connection](Nearside::connection).
@@ -14,6 +15,8 @@ pub enum Access {
     ReadOnly,
     /// Also tables and views that others see, and writing files.
     ReadWrite,
+    /// Also loading WebAssembly modules, as functions or tasks.
+    Administrator,
 }
 
 /// Settings that change what a query means or how it is planned, and not what it may take.
@@ -37,10 +40,19 @@ const CLOSED_SETTINGS: [&str; 3] = [
 impl Access {
     pub(crate) fn check_writing(self, what: &str) -> Result<()> {
         match self {
-            Self::ReadWrite => Ok(()),
+            Self::ReadWrite | Self::Administrator => Ok(()),
             Self::ReadOnly => Err(Error::denied(format!(
                 "{what} needs write access, and this user is read-only"
             ))),
+        }
+    }
+
+    pub(crate) fn check_loading(self) -> Result<()> {
+        match self {
+            Self::Administrator => Ok(()),
+            Self::ReadOnly | Self::ReadWrite => Err(Error::denied(
+                "only an administrator may load a module or drop its function",
+            )),
         }
     }
 
@@ -73,6 +85,9 @@ impl Access {
             LogicalPlan::Ddl(DdlStatement::CreateExternalTable(table)) if table.unbounded => Err(
                 Error::denied("a connection cannot create an unbounded table"),
             ),
+            LogicalPlan::Ddl(ddl) if FunctionChange::of(ddl, &session.shared.root).is_some() => {
+                self.check_loading()
+            }
             LogicalPlan::Ddl(_) => self.check_writing("changing a table, view or schema"),
             LogicalPlan::Dml(_) => self.check_writing("changing rows"),
             LogicalPlan::Copy(_) => self.check_writing("COPY"),

@@ -17,6 +17,7 @@ use datafusion::prelude::DataFrame;
 pub use access::Access;
 
 use crate::caching::CacheStatement;
+use crate::programs::{FunctionChange, share_functions};
 use crate::{Nearside, Result, catalog};
 
 /// A statement that has been planned, and has had no effect yet.
@@ -35,7 +36,10 @@ enum Work {
 impl Nearside {
     /// Plans one statement without running it. Its parameters are `?`, or `$1`, `$2` and so on.
     pub async fn plan(&self, sql: &str) -> Result<Statement> {
-        let (state, mut sql) = (self.context.state(), text::prepared(sql)?.into_owned());
+        let (mut state, mut sql) = (self.context.state(), text::prepared(sql)?.into_owned());
+        if self.access.is_some() {
+            share_functions(&self.shared.root, &mut state)?;
+        }
         let work = match CacheStatement::parse(&sql)? {
             Some(statement) => Work::Cache(statement),
             None => {
@@ -135,7 +139,14 @@ impl Statement {
                 );
             }
             LogicalPlan::Statement(_) => session.context.execute_logical_plan(plan).await?,
-            LogicalPlan::Ddl(ddl) => catalog::apply(ddl, &sql, &session, state).await?,
+            LogicalPlan::Ddl(ddl) => match FunctionChange::of(&ddl, &session.shared.root) {
+                Some(change) => {
+                    session.access.map_or(Ok(()), Access::check_loading)?;
+                    change.apply(&session.shared).await?;
+                    DataFrame::new(state, LogicalPlan::default())
+                }
+                None => catalog::apply(ddl, &sql, &session, state).await?,
+            },
             // The same state, so that the listings made for it are known to be fresh.
             plan => DataFrame::new(state, plan),
         })

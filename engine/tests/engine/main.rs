@@ -20,6 +20,7 @@ mod node;
 mod node_failures;
 mod other_writers;
 mod paths;
+mod programs;
 mod pruning;
 mod query;
 mod rules;

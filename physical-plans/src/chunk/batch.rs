@@ -63,6 +63,18 @@ impl ChunkBatch {
         }
     }
 
+    /// As one run of bytes.
+    pub fn to_bytes(&self) -> Bytes {
+        let mut out = vec![];
+        self.write(&mut out);
+        out.into()
+    }
+
+    /// From what [`Self::to_bytes`] gave, however it was cut.
+    pub fn from_frames(frames: &[Bytes]) -> Result<Self> {
+        Self::read(crate::wire::joined(frames))
+    }
+
     /// From what [`Self::write`] appended.
     pub(crate) fn read(mut rest: Bytes) -> Result<Self> {
         let mut parts = Vec::new();

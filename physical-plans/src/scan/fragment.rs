@@ -13,6 +13,7 @@ use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext
 use datafusion::logical_expr::{Expr, ScalarUDF, Volatility};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
+use crate::WasmFunction;
 use crate::filter::Conjunct;
 use crate::prune::Pruner;
 
@@ -95,10 +96,11 @@ pub(crate) static BUILT_IN_FUNCTIONS: LazyLock<HashMap<String, Arc<ScalarUDF>>> 
     });
 
 /// Whether any process of ours gives `filter` the same answer for a row. That
-/// leaves out users' functions, volatile ones and those bound to a time zone.
+/// leaves out users' native functions, volatile ones and those bound to a time zone.
 pub(crate) fn is_portable(filter: &Expr) -> bool {
     let foreign = filter.exists(|expr| {
         Ok(match expr {
+            Expr::ScalarFunction(call) if WasmFunction::inside(&call.func).is_some() => false,
             Expr::ScalarFunction(call) => {
                 call.func.signature().volatility != Volatility::Immutable
                     || BUILT_IN_FUNCTIONS.get(call.name()) != Some(&call.func)

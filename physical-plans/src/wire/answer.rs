@@ -100,11 +100,7 @@ impl Answer {
     }
 
     fn parse(frames: &[Bytes], engine: &dyn Engine) -> Option<Self> {
-        let mut joined = MutableBuffer::new(frames.iter().map(Bytes::len).sum());
-        for frame in frames {
-            joined.extend_from_slice(frame);
-        }
-        let mut body = aligned_bytes(joined);
+        let mut body = joined(frames);
         let matched_rows = body.try_get_u64_le().ok()? as usize;
         let inflated_bytes = body.try_get_u64_le().ok()? as usize;
         if inflated_bytes > 0 {
@@ -120,6 +116,15 @@ impl Answer {
         }
         Some(Self { matched_rows, body })
     }
+}
+
+/// Aligned for the column encoding.
+pub(crate) fn joined(frames: &[Bytes]) -> Bytes {
+    let mut joined = MutableBuffer::new(frames.iter().map(Bytes::len).sum());
+    for frame in frames {
+        joined.extend_from_slice(frame);
+    }
+    aligned_bytes(joined)
 }
 
 #[cfg(test)]

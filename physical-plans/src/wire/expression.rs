@@ -13,10 +13,12 @@ use datafusion::logical_expr::expr::{Case, Like};
 use datafusion::logical_expr::{Expr, binary_expr, cast, try_cast};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, expressions as physical};
 use datafusion::prelude::SessionConfig;
-use datafusion_proto::bytes::Serializeable;
+use datafusion_proto::logical_plan::{from_proto::parse_expr, to_proto::serialize_expr};
 use datafusion_proto::protobuf::{LogicalExprNode, logical_expr_node::ExprType};
+use nearside_sandbox::Module;
 use prost::Message;
 
+use super::functions::FunctionCodec;
 use crate::scan::{BUILT_IN_FUNCTIONS, is_portable, plan_filters};
 
 /// Evaluation recurses, and a node's stack must not depend on what it is sent.
@@ -35,7 +37,8 @@ static FUNCTIONS: LazyLock<TaskContext> = LazyLock::new(|| {
     )
 });
 
-pub(super) fn encode(expr: &Expr) -> Result<Bytes> {
+/// It may call the functions of `modules`.
+pub(super) fn encode(expr: &Expr, modules: &[Arc<Module>]) -> Result<Bytes> {
     // `datafusion-proto` has no half-precision literal, but single precision holds each one.
     let sendable = expr.clone().transform_up(|expr| {
         let Expr::Literal(half @ ScalarValue::Float16(_), _) = &expr else {
@@ -45,27 +48,28 @@ pub(super) fn encode(expr: &Expr) -> Result<Bytes> {
         Ok(Transformed::yes(cast(single, DataType::Float16)))
     });
     let sendable = sendable?.data;
-    let bytes = sendable.to_bytes()?;
-    if decode(&bytes)? != sendable {
+    let node = serialize_expr(&sendable, &FunctionCodec(vec![]))?;
+    let bytes = Bytes::from(node.encode_to_vec());
+    if decode(&bytes, modules)? != sendable {
         return exec_err!("{expr} does not survive serialization");
     }
     Ok(bytes)
 }
 
-pub(super) fn decode(bytes: &[u8]) -> Result<Expr> {
+pub(super) fn decode(bytes: &[u8], modules: &[Arc<Module>]) -> Result<Expr> {
     let node = LogicalExprNode::decode(bytes)
         .map_err(|error| exec_datafusion_err!("an expression is malformed: {error}"))?;
     if depth(&node)? > MOST_DEPTH {
         return exec_err!("an expression is more than {MOST_DEPTH} operators deep");
     }
-    let expr = Expr::from_bytes_with_ctx(bytes, &FUNCTIONS)?;
+    let expr = parse_expr(&node, &FUNCTIONS, &FunctionCodec(modules.to_vec()))?;
     if !is_portable(&expr) {
         return refuse();
     }
     Ok(expr)
 }
 
-fn refuse<T>() -> Result<T> {
+pub(super) fn refuse<T>() -> Result<T> {
     exec_err!("an expression has a part that a storage node does not run")
 }
 
@@ -119,7 +123,7 @@ pub(crate) fn encode_physical(
     schema: &SchemaRef,
     options: &Arc<ConfigOptions>,
 ) -> Result<Bytes> {
-    let bytes = encode(&logical(expr, MOST_DEPTH)?)?;
+    let bytes = encode(&logical(expr, MOST_DEPTH)?, &[])?;
     if &decode_physical(&bytes, schema, options)? != expr {
         return exec_err!("{expr} would be planned otherwise at a storage node");
     }
@@ -131,7 +135,7 @@ pub(crate) fn decode_physical(
     schema: &SchemaRef,
     options: &Arc<ConfigOptions>,
 ) -> Result<Arc<dyn PhysicalExpr>> {
-    Ok(plan_filters(&[decode(bytes)?], schema, options)?.swap_remove(0))
+    Ok(plan_filters(&[decode(bytes, &[])?], schema, options)?.swap_remove(0))
 }
 
 fn logical(expr: &Arc<dyn PhysicalExpr>, depth_left: usize) -> Result<Expr> {
@@ -199,12 +203,13 @@ fn logical(expr: &Arc<dyn PhysicalExpr>, depth_left: usize) -> Result<Expr> {
 #[cfg(test)]
 mod tests {
     use datafusion::prelude::{col, lit, placeholder, random};
+    use datafusion_proto::bytes::Serializeable;
     use datafusion_proto::protobuf::BinaryExprNode;
 
     use super::*;
 
     fn refusal(bytes: &[u8]) -> String {
-        decode(bytes).unwrap_err().to_string()
+        decode(bytes, &[]).unwrap_err().to_string()
     }
 
     #[test]
@@ -215,7 +220,7 @@ mod tests {
             let expr_type = Some(ExprType::BinaryExpr(BinaryExprNode { operands, op }));
             LogicalExprNode { expr_type }.encode_to_vec()
         };
-        decode(&chain(MOST_DEPTH)).unwrap();
+        decode(&chain(MOST_DEPTH), &[]).unwrap();
         for terms in [MOST_DEPTH + 1, 200_000] {
             assert!(refusal(&chain(terms)).contains("256 operators deep"));
         }

@@ -8,10 +8,12 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion::physical_plan::metrics::Count;
 use datafusion_proto::protobuf;
+use nearside_sandbox::Module;
 use prost::Message;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::expression;
+use super::functions::modules_of;
 use crate::Fragment;
 use crate::chunk::FORMAT_VERSION;
 use crate::filter::AppliedKeys;
@@ -40,6 +42,13 @@ struct FragmentMessage {
     byte_matcher: bool,
 }
 
+/// Follows a [`FragmentMessage`] as more of its fields, so that it can be read alone.
+#[derive(Clone, PartialEq, Message)]
+struct ModulesMessage {
+    #[prost(bytes = "bytes", repeated, tag = "10")]
+    digests: Vec<Bytes>,
+}
+
 #[derive(Clone, PartialEq, Message)]
 struct KeyFilterMessage {
     #[prost(uint32, tag = "1")]
@@ -53,6 +62,7 @@ struct KeyFilterMessage {
 pub struct EncodedFragment {
     bytes: Bytes,
     digest: u128,
+    modules: Vec<Arc<Module>>,
 }
 
 pub(crate) struct Decoded {
@@ -68,7 +78,24 @@ impl EncodedFragment {
         Self {
             digest: xxh3_128(&bytes),
             bytes,
+            modules: vec![],
         }
+    }
+
+    /// The digests of the modules that its filters call.
+    pub fn module_digests(&self) -> Vec<Bytes> {
+        let message = ModulesMessage::decode(self.bytes.clone());
+        message.unwrap_or_default().digests
+    }
+
+    /// The same, with those modules.
+    pub fn with_modules(self, modules: Vec<Arc<Module>>) -> Self {
+        Self { modules, ..self }
+    }
+
+    /// What a node needs to have loaded.
+    pub fn modules(&self) -> &[Arc<Module>] {
+        &self.modules
     }
 
     /// The bytes to send.
@@ -92,7 +119,11 @@ impl EncodedFragment {
             column: keys.column as u32,
             filter: keys.filter.to_bytes(),
         });
-        let filters = fragment.filters.iter().map(expression::encode);
+        let modules = modules_of(&fragment.filters)?;
+        let filters = fragment
+            .filters
+            .iter()
+            .map(|filter| expression::encode(filter, &modules));
         let projection = fragment.projection.iter().map(|&column| column as u32);
         let message = FragmentMessage {
             format_version: FORMAT_VERSION,
@@ -105,7 +136,15 @@ impl EncodedFragment {
             reduction,
             byte_matcher,
         };
-        Ok(Self::new(message.encode_to_vec().into()))
+        let digests = modules.iter().map(|module| module.digest().to_vec().into());
+        let mut bytes = message.encode_to_vec();
+        bytes.extend(
+            ModulesMessage {
+                digests: digests.collect(),
+            }
+            .encode_to_vec(),
+        );
+        Ok(Self::new(bytes.into()).with_modules(modules))
     }
 
     pub(crate) fn decode(&self) -> Result<Decoded> {
@@ -121,7 +160,7 @@ impl EncodedFragment {
         let filters = message
             .filters
             .iter()
-            .map(|bytes| expression::decode(bytes));
+            .map(|bytes| expression::decode(bytes, &self.modules));
         let filters = filters.collect::<Result<_>>()?;
         let mut options = ConfigOptions::new();
         options.execution.time_zone = message.time_zone;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use nearside::{Builder, Codec, Pushdown, Security, Transport};
+use nearside::{Builder, Codec, ProgramLimits, Pushdown, Security, Transport};
 
 use super::sources::{Stores, TOKEN_VARIABLE, variable};
 use super::values::{self, Data, Node};
@@ -171,6 +171,36 @@ impl ResourceOptions {
         builder
             .with_threads(self.threads())
             .with_codec(self.codec.codec)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Programs")]
+pub(crate) struct ProgramOptions {
+    /// The memory of one WebAssembly function or task that runs in this process [default: 256MiB]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    program_memory: Option<u64>,
+    /// How long a task may run; a function has a tenth for each batch [default: 60]
+    #[arg(long, value_name = "SECONDS", value_parser = values::seconds)]
+    program_timeout: Option<Duration>,
+    /// The most that one emits [default: 4GiB]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    program_output: Option<u64>,
+}
+
+impl ProgramOptions {
+    pub(crate) fn apply(&self, builder: Builder) -> Builder {
+        let mut limits = ProgramLimits::default();
+        if let Some(bytes) = self.program_memory {
+            limits = limits.with_memory(bytes);
+        }
+        if let Some(time) = self.program_timeout {
+            limits = limits.with_time(time);
+        }
+        if let Some(bytes) = self.program_output {
+            limits = limits.with_output(bytes);
+        }
+        builder.with_program_limits(limits)
     }
 }
 

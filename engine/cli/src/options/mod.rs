@@ -8,11 +8,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::BoolishValueParser;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 pub(crate) use self::groups::ResourceOptions;
 use self::groups::{
-    CacheOptions, ClusterOptions, CodecOptions, SecurityOptions, TableOptions, TransportOptions,
+    CacheOptions, ClusterOptions, CodecOptions, ProgramOptions, SecurityOptions, TableOptions,
+    TransportOptions,
 };
 pub(crate) use self::sources::variable;
 use crate::failure::{Failure, Result};
@@ -114,6 +116,8 @@ pub(crate) struct ShellOptions {
     #[command(flatten)]
     pub(crate) resources: ResourceOptions,
     #[command(flatten)]
+    pub(crate) programs: ProgramOptions,
+    #[command(flatten)]
     pub(crate) security: SecurityOptions,
 }
 
@@ -146,6 +150,8 @@ pub(crate) struct ServeOptions {
     #[command(flatten)]
     pub(crate) resources: ResourceOptions,
     #[command(flatten)]
+    pub(crate) programs: ProgramOptions,
+    #[command(flatten)]
     pub(crate) security: SecurityOptions,
 }
 
@@ -157,10 +163,16 @@ pub(crate) struct StorageOptions {
     /// The address to listen on; port 0 picks a free one
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7411")]
     pub(crate) listen: String,
+    /// Run the WebAssembly functions and tasks that clients send
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    pub(crate) allow_programs: Option<bool>,
     #[command(flatten)]
     pub(crate) cache: CacheOptions,
     #[command(flatten)]
     pub(crate) resources: ResourceOptions,
+    #[command(flatten)]
+    pub(crate) programs: ProgramOptions,
     #[command(flatten)]
     pub(crate) security: SecurityOptions,
 }

@@ -26,7 +26,7 @@ impl Backend {
         let builder = options.resources.apply(
             options
                 .cluster
-                .apply(Nearside::builder())
+                .apply(options.programs.apply(Nearside::builder()))
                 .with_security(security),
         );
         Ok(Self::Local(

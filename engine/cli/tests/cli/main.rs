@@ -8,6 +8,7 @@ mod errors;
 mod formats;
 mod harness;
 mod options;
+mod programs;
 mod s3;
 mod scripts;
 mod serve;

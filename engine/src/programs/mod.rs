@@ -1,0 +1,65 @@
+//! Users' WebAssembly modules in a session: functions, and tasks that run where their data is.
+
+mod functions;
+mod tasks;
+
+use std::sync::Arc;
+
+use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err, plan_err};
+use nearside_qat_io::io_runtime;
+use nearside_sandbox::{MOST_MODULE_BYTES, Module, ProgramLimits, Sandbox};
+use object_store::ObjectStoreExt;
+
+pub(crate) use functions::{FunctionChange, forget_functions, share_functions};
+pub(crate) use tasks::RunProgram;
+pub use tasks::Task;
+
+use crate::lake::{Lake, Location};
+
+/// All programs together may take half of `memory_limit`, beside it.
+pub(crate) fn sandbox(limits: ProgramLimits, memory_limit: Option<u64>) -> Sandbox {
+    Sandbox::new(limits, memory_limit.unwrap_or(u64::MAX) / 2)
+}
+
+#[derive(Debug)]
+pub(crate) struct Programs {
+    pub(crate) lake: Arc<Lake>,
+    pub(crate) sandbox: Sandbox,
+}
+
+impl Programs {
+    /// The file is read each time, and compiled if it has changed.
+    async fn module(self: Arc<Self>, url: &str) -> Result<Arc<Module>> {
+        let location = exact_location(url)?;
+        let store = self.lake.stores.store(&location.store)?;
+        let file = store.objects().get(&location.path).await?;
+        if file.meta.size > MOST_MODULE_BYTES as u64 {
+            return plan_err!(
+                "cannot load {url}: the module is larger than {} MiB",
+                MOST_MODULE_BYTES >> 20
+            );
+        }
+        let bytes = file.bytes().await?;
+        let module = tokio::task::spawn_blocking(move || self.sandbox.load(bytes)).await;
+        let module = module.map_err(|_| exec_datafusion_err!("{url} could not be compiled"))?;
+        module.map_err(|error| plan_datafusion_err!("cannot load {url}: {error}"))
+    }
+
+    /// For DataFusion's table functions, which cannot await.
+    fn module_now(self: &Arc<Self>, url: &str) -> Result<Arc<Module>> {
+        let (programs, url) = (self.clone(), url.to_owned());
+        let (sender, receiver) = std::sync::mpsc::channel();
+        io_runtime()?.spawn(async move { sender.send(programs.module(&url).await) });
+        receiver
+            .recv()
+            .map_err(|_| exec_datafusion_err!("the module could not be loaded"))?
+    }
+}
+
+fn exact_location(url: &str) -> Result<Location> {
+    let location = Location::parse(url)?;
+    match location.glob {
+        Some(_) => plan_err!("a module or a task's path cannot be a pattern, as {url} is"),
+        None => Ok(location),
+    }
+}

@@ -1,0 +1,27 @@
+//! Runs users' WebAssembly modules, which see nothing but the batches and objects that they are given.
+//!
+//! The engine and the storage node run the same code. `docs/programs.md` has the interface.
+//!
+//! This crate is a part of `nearside`, which is the supported interface.
+
+#![cfg_attr(not(feature = "runtime"), allow(dead_code))]
+
+mod chain;
+mod error;
+mod function;
+mod host;
+mod layout;
+mod limits;
+mod modules;
+mod objects;
+mod ports;
+#[cfg_attr(not(feature = "runtime"), path = "no_runtime.rs")]
+mod runtime;
+mod signature;
+
+pub use chain::{Chain, Stage};
+pub use error::{Error, Result};
+pub use function::Function;
+pub use limits::{MOST_MODULE_BYTES, ProgramLimits};
+pub use modules::{Digest, Module, Sandbox};
+pub use signature::Type;

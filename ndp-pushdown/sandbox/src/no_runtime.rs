@@ -1,0 +1,28 @@
+//! Stands for the runtime in a build without it.
+
+use crate::host::Host;
+use crate::signature::Signature;
+use crate::{Error, Result};
+
+pub(crate) enum Compiler {}
+
+pub(crate) enum Code {}
+
+impl Compiler {
+    pub(crate) fn new() -> Result<Self> {
+        Err(Error::Refused(
+            "this build cannot run WebAssembly; turn on Nearside's cargo feature `programs`"
+                .to_owned(),
+        ))
+    }
+
+    pub(crate) fn compile(&self, _: &[u8]) -> Result<(Code, Vec<Signature>)> {
+        match *self {}
+    }
+}
+
+impl Code {
+    pub(crate) fn run(&self, _: &Signature, _: Host) -> (Host, Result<()>) {
+        match *self {}
+    }
+}
