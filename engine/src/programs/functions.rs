@@ -44,11 +44,8 @@ impl<'a> FunctionChange<'a> {
     pub(crate) fn of(ddl: &'a DdlStatement, root: &SessionContext) -> Option<Self> {
         match ddl {
             DdlStatement::CreateFunction(create) => {
-                let language = create.params.language.as_ref()?;
-                language
-                    .value
-                    .eq_ignore_ascii_case("wasm")
-                    .then_some(Self::Create(create))
+                let has_others = root.state_ref().read().function_factory().is_some();
+                (is_wasm(create) || !has_others).then_some(Self::Create(create))
             }
             DdlStatement::DropFunction(drop) => {
                 let name = drop.name.to_lowercase();
@@ -75,6 +72,11 @@ impl<'a> FunctionChange<'a> {
     }
 }
 
+fn is_wasm(create: &CreateFunction) -> bool {
+    let language = create.params.language.as_ref();
+    language.is_some_and(|language| language.value.eq_ignore_ascii_case("wasm"))
+}
+
 fn is_ours(root: &SessionContext, name: &str) -> bool {
     root.udf(name)
         .is_ok_and(|function| WasmFunction::inside(&function).is_some())
@@ -99,7 +101,8 @@ fn module_url(create: &CreateFunction) -> Result<&str> {
         .as_ref()
         .and_then(Expr::as_literal);
     body.and_then(|body| body.try_as_str().flatten())
-        .ok_or_else(|| plan_datafusion_err!("a wasm function needs AS 'module.wasm'"))
+        .filter(|_| is_wasm(create))
+        .ok_or_else(|| plan_datafusion_err!("a function needs LANGUAGE wasm AS 'module.wasm'"))
 }
 
 fn check_declaration(create: &CreateFunction, function: &Function) -> Result<()> {

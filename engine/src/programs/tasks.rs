@@ -16,7 +16,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use nearside_optimizer_rules::Options;
 use nearside_physical_plans::program_error;
-use nearside_sandbox::{Chain, Module, Stage};
+use nearside_sandbox::{Chain, Error, Module, Stage};
 
 use super::{Programs, exact_location};
 use crate::lake::{Lake, Location};
@@ -162,11 +162,20 @@ impl Run {
                     .await
             }
             None => {
-                let batches = self.chain.run(objects, path).await.map_err(program_error)?;
+                let batches = self.chain.run(objects, path).await;
+                let batches = batches.map_err(|error| program_error(located(error, &self.location)))?;
                 Ok(batches.map_err(program_error).boxed())
             }
         }
     }
+}
+
+/// With the whole location, where the sandbox knows only the path in the store.
+fn located(mut error: Error, location: &Location) -> Error {
+    if let Error::Store(object_store::Error::NotFound { path, .. }) = &mut error {
+        *path = location.to_string();
+    }
+    error
 }
 
 impl PartitionStream for Run {

@@ -111,6 +111,7 @@ async fn arguments_are_cast_and_declarations_checked() {
             "remainder(bigint) RETURNS bigint",
         ),
         (create.replace(" OR REPLACE", ""), "exists"),
+        (create.replace("LANGUAGE wasm", "LANGUAGE c"), "LANGUAGE wasm"),
         (create.replace("remainder", "contains"), "built-in"),
         (create.replace("LANGUAGE", "VOLATILE LANGUAGE"), "IMMUTABLE"),
         (create.replace(".wasm", ".none"), "does not exist"),
@@ -124,7 +125,8 @@ async fn arguments_are_cast_and_declarations_checked() {
 #[tokio::test]
 async fn only_an_administrator_loads_a_module_and_everyone_uses_it() {
     let (lake, elsewhere) = (Lake::with_events().await, Lake::with_events().await);
-    let root = open(lake.uncached().confined_to([])).await;
+    let catalog = lake.cache_dir().join("catalog.json");
+    let root = open(lake.uncached().with_catalog(catalog).confined_to([])).await;
     let [reader, writer, administrator] =
         [Access::ReadOnly, Access::ReadWrite, Access::Administrator]
             .map(|access| root.connection(access));
