@@ -49,8 +49,11 @@ impl Programs {
     fn module_now(self: &Arc<Self>, url: &str) -> Result<Arc<Module>> {
         let (programs, url, io) = (self.clone(), url.to_owned(), io_runtime()?);
         // On a thread of its own, since the caller's may be one of that runtime's.
-        let loading = std::thread::Builder::new().spawn(move || io.block_on(programs.module(&url)))?;
-        loading.join().map_err(|_| exec_datafusion_err!("the module could not be loaded"))?
+        let loading =
+            std::thread::Builder::new().spawn(move || io.block_on(programs.module(&url)))?;
+        loading
+            .join()
+            .map_err(|_| exec_datafusion_err!("the module could not be loaded"))?
     }
 }
 

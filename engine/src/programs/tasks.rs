@@ -163,7 +163,8 @@ impl Run {
             }
             None => {
                 let batches = self.chain.run(objects, path).await;
-                let batches = batches.map_err(|error| program_error(located(error, &self.location)))?;
+                let batches =
+                    batches.map_err(|error| program_error(located(error, &self.location)))?;
                 Ok(batches.map_err(program_error).boxed())
             }
         }

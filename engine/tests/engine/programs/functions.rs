@@ -111,7 +111,10 @@ async fn arguments_are_cast_and_declarations_checked() {
             "remainder(bigint) RETURNS bigint",
         ),
         (create.replace(" OR REPLACE", ""), "exists"),
-        (create.replace("LANGUAGE wasm", "LANGUAGE c"), "LANGUAGE wasm"),
+        (
+            create.replace("LANGUAGE wasm", "LANGUAGE c"),
+            "LANGUAGE wasm",
+        ),
         (create.replace("remainder", "contains"), "built-in"),
         (create.replace("LANGUAGE", "VOLATILE LANGUAGE"), "IMMUTABLE"),
         (create.replace(".wasm", ".none"), "does not exist"),
