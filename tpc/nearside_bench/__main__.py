@@ -8,12 +8,13 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import options, report, setting, tools
+from . import chart, options, report, setting, tools
 from .cases import CASES, Cases
 from .processes import BenchError, progress
 from .results import CaseResult, Results
 from .runner import Runner
 from .testbed import Testbed
+from .tpch_parameters import with_other_parameters
 from .workloads import SUITES
 
 
@@ -22,6 +23,8 @@ def benchmark(chosen: argparse.Namespace, cleanup: ExitStack) -> Results:
     nearside = (chosen.nearside or binaries / "nearside").resolve()
     workload = SUITES[chosen.suite](binaries / "nearside-tpc", chosen.scale)
     queries = workload.select(chosen.queries) if chosen.queries else workload.queries
+    if chosen.other_parameters:
+        queries = list(map(with_other_parameters, queries))
 
     logs = tools.WORK / "runs" / time.strftime("%Y%m%d-%H%M%S")
     logs.mkdir(parents=True, exist_ok=True)
@@ -49,6 +52,8 @@ def benchmark(chosen: argparse.Namespace, cleanup: ExitStack) -> Results:
         finally:
             runner.save()
             print(f"\n{report.case_text(case)}", flush=True)
+    if chosen.chart:
+        chart.draw(results, chosen.chart)
     return results
 
 

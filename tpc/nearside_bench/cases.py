@@ -140,12 +140,20 @@ class Cases:
         _compare(case, ["nearside"], list(peers))
         _compare(case, ["nearside pass 2"], [f"{peer} pass 2" for peer in peers])
         case.add_ratio("seconds", "nearside", "nearside pass 2")
-        case.add_worst_ratio("nearside", "datafusion")
-        case.add_worst_ratio("nearside pass 2", "datafusion pass 2")
+        for peer in ("datafusion", "duckdb"):
+            case.add_worst_ratio("nearside", peer)
+            case.add_worst_ratio("nearside pass 2", f"{peer} pass 2")
         for series in case.series:
             if series.engine == "nearside" and series.total:
                 read = sum(line["storage_bytes"] for line in series.statistics.values())
                 case.figures["bytes that nearside read from storage"] = read
+
+    def local(self, case: CaseResult) -> None:
+        """on local files, with no cache"""
+        duckdb = partial(self.testbed.local_peer, "duckdb")
+        self.runner.measure(case, "nearside", self.testbed.local_nearside, self.queries)
+        self.runner.measure(case, "duckdb", duckdb, self.queries)
+        _compare(case, ["nearside"], ["duckdb"])
 
     def shuffle(self, case: CaseResult) -> None:
         """as warm, with the FROM lists as written and shuffled"""
@@ -348,6 +356,7 @@ CASES: dict[str, Callable[[Cases, CaseResult], None]] = {
         Cases.cold,
         Cases.first,
         Cases.warm,
+        Cases.local,
         Cases.shuffle,
         Cases.planning,
         Cases.scan,

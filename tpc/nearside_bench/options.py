@@ -21,6 +21,7 @@ def parse() -> argparse.Namespace:
     add("--suite", choices=SUITES, default="tpch")
     add("--scale", type=_positive(float), default=10.0, help="the scale factor (10)")
     add("--queries", type=lambda text: text.split(","), help="such as 1,6,18 (all)")
+    add("--other-parameters", action="store_true", help="in TPC-H's queries, not the usual ones")
     add("--passes", type=_positive(int), default=2, help="of each process in the warm case (2)")
     add("--rate", default="1gbit", help="of the link, as tc writes it (1gbit)")
     add("--cache-size", metavar="SIZE", help="of Nearside's pool (Nearside's default)")
@@ -29,6 +30,7 @@ def parse() -> argparse.Namespace:
     add("--nearside", type=Path, metavar="PATH", help="measure this binary, and build nothing")
     add("--no-build", action="store_true", help="use the release binaries as they are")
     add("--json", type=Path, metavar="FILE", help="where to write the results")
+    add("--chart", type=Path, metavar="FILE", help="where to draw the total times, as SVG")
     return parser.parse_args()
 
 
