@@ -13,6 +13,7 @@ mod common_subplans;
 mod distinct;
 mod early_filter;
 mod estimate;
+mod fast_paths;
 mod function_scans;
 mod gather;
 mod join_order;
@@ -65,6 +66,7 @@ pub fn install(mut session: SessionStateBuilder, pushdown: Pushdown) -> SessionS
     rules.push(Arc::new(key_filters::KeyFilters));
     rules.push(Arc::new(reduce_at_node::ReduceAtNode));
     rules.push(Arc::new(vector_sums::VectorSums));
+    rules.push(Arc::new(fast_paths::FastPaths));
 
     let inner = session.query_planner().take();
     session

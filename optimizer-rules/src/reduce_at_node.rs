@@ -12,7 +12,7 @@
 //! ```
 //!
 //! The operators stay for the row groups that the engine reads itself, and the
-//! scan takes up the offer for each row group where it pays. The rule runs last.
+//! scan takes up the offer for each row group where it pays.
 
 use std::sync::Arc;
 

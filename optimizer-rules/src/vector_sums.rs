@@ -18,7 +18,9 @@ use datafusion::physical_expr::expressions::CastExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
-use nearside_physical_plans::{ScanSource, TaskCount, VectorSum};
+use nearside_physical_plans::{VectorSum, with_narrow_decimals};
+
+use crate::fast_paths;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -27,8 +29,7 @@ pub(crate) struct VectorSums;
 
 impl PhysicalOptimizerRule for VectorSums {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        // A worker finds a function by its name, and would find DataFusion's.
-        if config.extensions.get::<TaskCount>().is_some() {
+        if !fast_paths::allowed_in(&plan, config)? {
             return Ok(plan);
         }
         let transformed = plan.transform_up(|node| {
@@ -42,9 +43,6 @@ impl PhysicalOptimizerRule for VectorSums {
             let Some(aggregate) = node.downcast_ref::<AggregateExec>().filter(takes_rows) else {
                 return Ok(Transformed::no(node));
             };
-            if !node.exists(|below| Ok(ScanSource::of(below.as_ref()).is_some()))? {
-                return Ok(Transformed::no(node));
-            }
             let input = aggregate.input().schema();
             let functions = aggregate
                 .aggr_expr()
@@ -79,7 +77,7 @@ fn vectorized(
         argument = cast.expr().clone();
     }
     let sum = VectorSum::of(&argument.data_type(input).ok()?, stock.field().data_type())?;
-    let builder = AggregateExprBuilder::new(sum, vec![argument])
+    let builder = AggregateExprBuilder::new(sum, vec![with_narrow_decimals(&argument, input)])
         .schema(input.clone())
         .alias(stock.name());
     builder.build().ok().map(Arc::new)

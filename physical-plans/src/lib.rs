@@ -9,9 +9,11 @@
 mod chunk;
 mod compact_strings;
 mod expression;
+mod fast_path;
 mod filter;
 mod flat;
 mod key_filter;
+mod leaf;
 mod memo;
 mod parquet_file;
 mod pass_through;
@@ -20,13 +22,13 @@ mod reduction;
 mod scan;
 mod shared;
 mod task_count;
-mod vector_sum;
 mod wasm_function;
 mod wire;
 
 pub use chunk::{ChunkBatch, Trust};
 pub use compact_strings::CompactStrings;
 pub use expression::{can_fail, keeps_key_values};
+pub use fast_path::{FastPathExec, VectorSum, with_narrow_decimals};
 pub use flat::{FLAT_EXTENSION, FlatOptions, FlatWriter};
 pub use key_filter::{KeyCollector, KeyOutlet, KeySlot, KeySource, is_key_type};
 pub use memo::Memo;
@@ -40,6 +42,5 @@ pub use scan::{
 };
 pub use shared::{SharedExec, SharedTable};
 pub use task_count::TaskCount;
-pub use vector_sum::VectorSum;
 pub use wasm_function::{WasmFunction, program_error};
 pub use wire::{EncodedFragment, OperatorCodec, Question};

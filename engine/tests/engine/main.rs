@@ -5,6 +5,7 @@ mod cached_results;
 mod cluster;
 mod damage;
 mod embedding;
+mod fast_paths;
 mod flat;
 mod formats;
 mod freshness;

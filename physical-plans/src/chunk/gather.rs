@@ -17,7 +17,7 @@ use multiversion::multiversion;
 use super::{Lane, Narrow, Slice, Text, with_lanes};
 
 /// Strings up to this long live inside their view.
-const INLINE_BYTES: usize = 12;
+pub(crate) const INLINE_BYTES: usize = 12;
 
 /// Some rows of one slice, in ascending order.
 #[derive(Debug, Clone)]
@@ -31,6 +31,27 @@ impl Rows<'_> {
         match self {
             Self::Run(run) => run.len(),
             Self::Picked(rows) => rows.len(),
+        }
+    }
+
+    pub(crate) fn first(&self) -> Option<usize> {
+        match self {
+            Self::Run(run) => run.clone().next(),
+            Self::Picked(rows) => rows.first().map(|&row| row as usize),
+        }
+    }
+
+    /// The rows before `end`, and the others.
+    pub(crate) fn split_before(self, end: usize) -> (Self, Self) {
+        match self {
+            Self::Run(run) => {
+                let end = end.clamp(run.start, run.end);
+                (Self::Run(run.start..end), Self::Run(end..run.end))
+            }
+            Self::Picked(rows) => {
+                let (before, after) = rows.split_at(rows.partition_point(|&r| (r as usize) < end));
+                (Self::Picked(before), Self::Picked(after))
+            }
         }
     }
 

@@ -21,7 +21,7 @@ pub use batch::ChunkBatch;
 pub(crate) use encode::encode;
 pub use format::Trust;
 pub(crate) use format::{FORMAT_VERSION, aligned_bytes};
-pub(crate) use gather::{Rows, gather};
+pub(crate) use gather::{INLINE_BYTES, Rows, gather};
 pub(crate) use narrow::{Lane, Lanes, Narrow, exact_integer, is_integer, with_lanes};
 
 /// Rows in every slice but the last. Row numbers within a slice fit `u16`.
@@ -119,6 +119,6 @@ pub(crate) fn slice_lengths(rows: usize) -> impl Iterator<Item = usize> {
         .map(move |start| (rows - start).min(SLICE_ROWS))
 }
 
-fn is_view(data_type: &DataType) -> bool {
+pub(crate) fn is_view(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Utf8View | DataType::BinaryView)
 }

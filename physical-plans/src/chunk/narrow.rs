@@ -4,6 +4,7 @@ use arrow::array::Array;
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType};
 use datafusion::common::ScalarValue;
+use multiversion::multiversion;
 
 /// Row `i` holds `base + lanes[i]`. The lane of a NULL row is arbitrary.
 #[derive(Debug, Clone)]
@@ -85,6 +86,16 @@ pub(crate) fn exact_integer(value: &ScalarValue) -> Option<i64> {
     Narrow::from_array(value.to_array().ok()?.as_ref()).map(|narrow| narrow.value(0))
 }
 
+/// The least and the greatest, or the other way round if there are none.
+#[multiversion(targets("x86_64+avx2+avx512f+avx512bw", "x86_64+avx2"))]
+fn extremes<L: Lane>(values: &[L]) -> (i64, i64) {
+    let (mut low, mut high) = (L::truncate(L::HIGHEST), L::truncate(L::LOWEST));
+    for &value in values {
+        (low, high) = (low.min(value), high.max(value));
+    }
+    (low.widen(), high.widen())
+}
+
 impl Narrow {
     /// `None` if the type is not integer-like or a value does not fit 64 signed bits.
     pub(crate) fn from_array(array: &dyn Array) -> Option<Self> {
@@ -141,7 +152,7 @@ impl Narrow {
         let spread = |(low, high): (i64, i64), value: i64| (low.min(value), high.max(value));
         let empty = (i64::MAX, i64::MIN);
         let (low, high) = with_lanes!(&self.lanes, values => match &self.nulls {
-            None => values.iter().map(|v| v.widen()).fold(empty, spread),
+            None => extremes(values),
             Some(nulls) => nulls.valid_indices().map(|row| values[row].widen()).fold(empty, spread),
         });
         (low <= high).then(|| (self.base.wrapping_add(low), self.base.wrapping_add(high)))

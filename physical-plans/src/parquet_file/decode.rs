@@ -20,8 +20,10 @@ use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::page_index::offset_index::PageLocation;
 
+use super::direct::Decoder;
 use super::{DataFile, Object};
-use crate::filter::Matcher;
+use crate::chunk::Chunk;
+use crate::filter::{Matcher, Selection};
 
 /// The `parquet` reader skips between selected runs only when they are long on
 /// average (32 rows); otherwise it decodes everything between the first and the last.
@@ -39,8 +41,8 @@ pub(crate) fn guarded<T, E: Display>(
 }
 
 /// The rows of one row group that are to be decoded.
-pub(crate) struct Pages<'a> {
-    pub(crate) file: &'a Arc<DataFile>,
+pub(crate) struct Pages {
+    pub(crate) file: Arc<DataFile>,
     pub(crate) row_group: usize,
     /// All rows if `None`.
     pub(crate) selection: Option<RowSelection>,
@@ -48,7 +50,7 @@ pub(crate) struct Pages<'a> {
     pub(crate) indexed: Option<Arc<ParquetMetaData>>,
 }
 
-impl Pages<'_> {
+impl Pages {
     fn locations(&self, leaf: usize) -> Option<&Vec<PageLocation>> {
         self.selection.as_ref()?;
         Some(self.indexed.as_ref()?.offset_index()?[self.row_group][leaf].page_locations())
@@ -87,7 +89,7 @@ impl Pages<'_> {
         bytes: &ChunkBytes,
         engine: &Arc<dyn Engine>,
     ) -> Result<Vec<bool>> {
-        let (file, rows) = (self.file, self.file.rows(self.row_group));
+        let (file, rows) = (&self.file, self.file.rows(self.row_group));
         match file.chunks(self.row_group, column) {
             [chunk] if file.field(column).data_type() == data_type && matcher.takes(chunk) => {
                 guarded(&file.object, || {
@@ -99,6 +101,34 @@ impl Pages<'_> {
         }
     }
 
+    /// The selected rows of each slice, without the `parquet` reader. `None` if that has to do it.
+    /// The column's size comes off `room`, which bounds what a row group holds decoded.
+    pub(crate) fn decode(
+        &self,
+        column: usize,
+        data_type: &DataType,
+        bytes: &ChunkBytes,
+        engine: &Arc<dyn Engine>,
+        selections: &[Selection],
+        room: &mut usize,
+    ) -> Option<Chunk> {
+        let (file, rows) = (&self.file, self.file.rows(self.row_group));
+        let [chunk] = file.chunks(self.row_group, column) else {
+            return None;
+        };
+        (file.field(column).data_type() == data_type).then_some(())?;
+        let decoder = Decoder::of(chunk, data_type)?;
+        let row_bytes = (usize::try_from(chunk.uncompressed_size()).ok()? / rows.max(1)).max(8);
+        let selected: usize = selections.iter().map(Selection::len).sum();
+        *room = room.checked_sub(selected.checked_mul(row_bytes)?)?;
+        let locations = self.locations(file.leaves(column).start).cloned();
+        let decoded = guarded(&file.object, || {
+            let mut pages = page_reader(bytes.clone(), chunk, rows, locations, engine)?;
+            ParquetResult::<_>::Ok(decoder.decode(pages.as_mut(), selections))
+        });
+        decoded.ok()?
+    }
+
     pub(crate) fn reader(
         &self,
         column: usize,
@@ -107,7 +137,7 @@ impl Pages<'_> {
         engine: &Arc<dyn Engine>,
         batch_rows: usize,
     ) -> Result<ColumnReader> {
-        let file = self.file;
+        let file = &self.file;
         let reader = guarded(&file.object, || {
             let cached = &file.columns[column].levels;
             let levels = match cached.get() {
@@ -157,7 +187,7 @@ fn visited_rows(selection: &RowSelection) -> RowSelection {
 }
 
 struct Fetched<'a> {
-    pages: &'a Pages<'a>,
+    pages: &'a Pages,
     bytes: &'a ChunkBytes,
     engine: &'a Arc<dyn Engine>,
 }

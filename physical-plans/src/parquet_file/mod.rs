@@ -2,6 +2,7 @@
 
 mod bounds;
 mod decode;
+mod direct;
 mod footer;
 mod limits;
 mod object;
@@ -19,6 +20,7 @@ use tokio::sync::OnceCell;
 
 pub(crate) use bounds::Bounds;
 pub(crate) use decode::{ColumnReader, Pages, guarded};
+pub(crate) use direct::MOST_DECODED_BYTES;
 pub(crate) use footer::scanned_type;
 pub(crate) use object::Object;
 pub use object::Store;

@@ -1,13 +1,12 @@
 //! Runs a reduction on one row group, with DataFusion's own operators.
 
-use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
 use arrow::compute::SortOptions;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
-use datafusion::execution::{SendableRecordBatchStream, SessionStateDefaults, TaskContext};
+use datafusion::execution::{SessionStateDefaults, TaskContext};
 use datafusion::logical_expr::AggregateUDF;
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
@@ -16,16 +15,14 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, Physic
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use datafusion::prelude::SessionConfig;
-use futures::{TryStreamExt, stream};
-use parking_lot::Mutex;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::message::{Named, ReductionMessage, Step};
-use crate::Fragment;
+use crate::leaf::leaf;
 use crate::scan::Batches;
 use crate::wire::decode_physical;
+use crate::{FastPathExec, Fragment};
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Expression = Arc<dyn PhysicalExpr>;
@@ -85,7 +82,7 @@ impl Pipeline {
         if message.steps.len() > MOST_STEPS {
             return exec_err!("a reduction has at most {MOST_STEPS} steps");
         }
-        let mut plan = leaf(fragment.output(), None)?;
+        let mut plan = leaf(fragment.output(), stream::empty().boxed())?;
         let mut operators = vec![];
         for step in &message.steps {
             let operator = Operator::new(step.step.as_ref(), &plan.schema(), fragment)?;
@@ -125,9 +122,10 @@ impl Pipeline {
     }
 
     pub(crate) async fn run(&self, batches: Batches) -> Result<Vec<RecordBatch>> {
-        let mut plan = leaf(&self.input, Some(batches))?;
+        let mut plan = leaf(&self.input, stream::iter(batches).boxed())?;
         for operator in &self.operators {
             plan = operator.over(plan)?;
+            plan = FastPathExec::of(&plan).unwrap_or(plan);
         }
         plan.execute(0, self.context.clone())?.try_collect().await
     }
@@ -197,36 +195,5 @@ impl Operator {
             }
             Self::First(rows, None) => Arc::new(LocalLimitExec::new(input, *rows)),
         })
-    }
-}
-
-fn leaf(schema: &SchemaRef, batches: Option<Batches>) -> Result<Plan> {
-    let partitions: Vec<Arc<dyn PartitionStream>> = vec![Arc::new(RowGroupStream {
-        schema: schema.clone(),
-        batches: Mutex::new(batches),
-    })];
-    let leaf = StreamingTableExec::try_new(schema.clone(), partitions, None, [], false, None)?;
-    Ok(Arc::new(leaf))
-}
-
-struct RowGroupStream {
-    schema: SchemaRef,
-    batches: Mutex<Option<Batches>>,
-}
-
-impl fmt::Debug for RowGroupStream {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RowGroupStream").finish_non_exhaustive()
-    }
-}
-
-impl PartitionStream for RowGroupStream {
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let batches = stream::iter(self.batches.lock().take().into_iter().flatten());
-        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches))
     }
 }

@@ -4,15 +4,28 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
 use datafusion::common::{Result, internal_datafusion_err};
+use nearside_qat_io::{ChunkBytes, Engine};
 use parquet::arrow::arrow_reader::RowSelection;
 
 use super::{Fragment, Program};
 use crate::chunk::{Chunk, Rows, SLICE_ROWS, gather};
 use crate::filter::Selection;
-use crate::parquet_file::ColumnReader;
+use crate::parquet_file::{ColumnReader, MOST_DECODED_BYTES, Pages};
 
-pub(super) enum Column {
+/// Projected columns whose bytes are in memory. They are decoded when the first batch is asked
+/// for, so that a row group that was fetched ahead stays small.
+pub(super) struct Fetched {
+    /// Each one's position in the fragment, and in the file.
+    pub(super) columns: Vec<(usize, usize)>,
+    pub(super) pages: Pages,
+    pub(super) bytes: ChunkBytes,
+    pub(super) engine: Arc<dyn Engine>,
+}
+
+enum Column {
     Loaded(Chunk),
+    /// Its slices hold only their selected rows.
+    Selected(Chunk),
     /// Decodes only the selected rows, a batch at a time.
     Decoding(Box<ColumnReader>),
 }
@@ -22,6 +35,7 @@ pub(super) struct Output {
     batch_rows: usize,
     /// One for each of the fragment's columns that is projected.
     columns: Vec<Option<Column>>,
+    fetched: Option<Fetched>,
     selections: Vec<Selection>,
     /// The next slice, and how many of its selected rows have been yielded.
     slice: usize,
@@ -31,23 +45,51 @@ pub(super) struct Output {
 impl Output {
     pub(super) fn new(
         program: &Program,
-        mut columns: Vec<Option<Column>>,
+        chunks: Vec<Option<Chunk>>,
+        fetched: Fetched,
         selections: Vec<Selection>,
     ) -> Self {
-        for (position, column) in columns.iter_mut().enumerate() {
-            column.take_if(|_| !program.fragment.projection.contains(&position));
-        }
+        let columns = chunks.into_iter().enumerate().map(|(position, chunk)| {
+            let projected = chunk.filter(|_| program.fragment.projection.contains(&position));
+            projected.map(Column::Loaded)
+        });
         Self {
             fragment: program.fragment.clone(),
             batch_rows: program.batch_rows,
-            columns,
+            columns: columns.collect(),
+            fetched: Some(fetched),
             selections,
             slice: 0,
             yielded: 0,
         }
     }
 
+    fn decode(&mut self, mut fetched: Fetched) -> Result<()> {
+        let (pages, bytes, engine) = (&mut fetched.pages, &fetched.bytes, &fetched.engine);
+        let (selections, rows) = (&self.selections, pages.file.rows(pages.row_group));
+        let is_partial = selections.iter().map(Selection::len).sum::<usize>() < rows;
+        let mut room = MOST_DECODED_BYTES;
+        for &(column, stored) in &fetched.columns {
+            let data_type = self.fragment.schema.field(column).data_type();
+            let chunk = pages.decode(stored, data_type, bytes, engine, selections, &mut room);
+            self.columns[column] = Some(match chunk {
+                Some(chunk) => Column::Selected(chunk),
+                None => {
+                    if is_partial && pages.selection.is_none() {
+                        pages.selection = Some(parquet_selection(selections, rows));
+                    }
+                    let reader = pages.reader(stored, data_type, bytes, engine, self.batch_rows)?;
+                    Column::Decoding(Box::new(reader))
+                }
+            });
+        }
+        Ok(())
+    }
+
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        if let Some(fetched) = self.fetched.take() {
+            self.decode(fetched)?;
+        }
         let mut pieces = vec![];
         let mut rows = 0;
         while let Some(selection) = self
@@ -59,10 +101,11 @@ impl Output {
             rows += taken.len();
             self.yielded = taken.end;
             if !taken.is_empty() {
-                pieces.push(match selection {
-                    Selection::All(_) => (self.slice, Rows::Run(taken)),
-                    Selection::Some(picked) => (self.slice, Rows::Picked(&picked[taken])),
-                });
+                let rows = match selection {
+                    Selection::All(_) => Rows::Run(taken.clone()),
+                    Selection::Some(picked) => Rows::Picked(&picked[taken.clone()]),
+                };
+                pieces.push((self.slice, rows, taken));
             }
             if self.yielded == selection.len() {
                 (self.slice, self.yielded) = (self.slice + 1, 0);
@@ -77,7 +120,13 @@ impl Output {
             Column::Loaded(chunk) => {
                 let pieces = pieces
                     .iter()
-                    .map(|(slice, rows)| (&chunk.slices[*slice], rows.clone()));
+                    .map(|(slice, rows, _)| (&chunk.slices[*slice], rows.clone()));
+                gather(&chunk.data_type, &pieces.collect::<Vec<_>>())
+            }
+            Column::Selected(chunk) => {
+                let pieces = pieces
+                    .iter()
+                    .map(|(slice, _, taken)| (&chunk.slices[*slice], Rows::Run(taken.clone())));
                 gather(&chunk.data_type, &pieces.collect::<Vec<_>>())
             }
         };

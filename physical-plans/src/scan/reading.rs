@@ -12,12 +12,12 @@ use nearside_pmem_cache::Key;
 use nearside_qat_io::ChunkBytes;
 use parquet::file::metadata::ParquetMetaData;
 
-use super::output::{Column, Output, parquet_selection};
+use super::output::{Fetched, Output, parquet_selection};
 use super::row_group::Origin;
 use super::{Batches, Program, RowGroup};
 use crate::chunk::{Chunk, SLICE_ROWS, Slice, Trust, encode, slice_lengths};
 use crate::filter::Selection;
-use crate::parquet_file::{ColumnReader, Pages};
+use crate::parquet_file::{ColumnReader, MOST_DECODED_BYTES, Pages};
 
 /// With fewer matching rows than one in this many, whole pages are likely to have none.
 const SPARSE_ROWS: usize = 1000;
@@ -199,21 +199,20 @@ impl<'a> Reading<'a> {
         if !late.is_empty() && self.prefetched.is_none() && self.is_sparse(self.selected_rows()) {
             self.load_page_index().await?;
         }
-        let pages = self.pages(!late.is_empty());
+        // Without the page index, whole chunks are fetched whatever is selected.
+        let pages = self.pages(!late.is_empty() && self.indexed.is_some());
         let bytes = match self.prefetched.take() {
             Some(bytes) => bytes,
             None => self.fetch(&pages, &late).await?,
         };
-        let mut columns: Vec<_> = self
-            .chunks
-            .iter()
-            .map(|chunk| chunk.clone().map(Column::Loaded))
-            .collect();
-        for missing in &late {
-            let reader = self.reader(&pages, missing, &bytes, program.batch_rows)?;
-            columns[missing.column] = Some(Column::Decoding(Box::new(reader)));
-        }
-        Ok(Box::new(Output::new(program, columns, self.selections)))
+        let late = Fetched {
+            columns: late.iter().map(|m| (m.column, m.stored)).collect(),
+            pages,
+            bytes,
+            engine: program.context.engine.clone(),
+        };
+        let output = Output::new(program, self.chunks, late, self.selections);
+        Ok(Box::new(output))
     }
 
     pub(super) fn selected_rows(&self) -> usize {
@@ -281,7 +280,7 @@ impl<'a> Reading<'a> {
         let bytes = self.fetch(&pages, &wanted).await?;
         for missing in &wanted {
             let data_type = program.fragment.schema.field(missing.column).data_type();
-            let mut reader = self.reader(&pages, missing, &bytes, SLICE_ROWS)?;
+            let mut reader = self.reader(&pages, missing, &bytes)?;
             let arrays: Vec<_> = slice_lengths(group.rows())
                 .map(|rows| reader.next(rows))
                 .collect::<Result<_>>()?;
@@ -377,7 +376,15 @@ impl<'a> Reading<'a> {
                 .field(missing.column)
                 .data_type()
                 .clone();
-            let mut reader = self.reader(&pages, missing, bytes, SLICE_ROWS)?;
+            let (engine, mut room) = (&self.program.context.engine, MOST_DECODED_BYTES);
+            let (stored, selections) = (missing.stored, &self.selections);
+            if let Some(chunk) =
+                pages.decode(stored, &data_type, bytes, engine, selections, &mut room)
+            {
+                decoded.push((missing.column, chunk));
+                continue;
+            }
+            let mut reader = self.reader(&pages, missing, bytes)?;
             let slices = self
                 .selections
                 .iter()
@@ -395,31 +402,25 @@ impl<'a> Reading<'a> {
     }
 
     /// The selected rows if `selected`, and otherwise all.
-    fn pages(&self, selected: bool) -> Pages<'a> {
+    fn pages(&self, selected: bool) -> Pages {
         let rows = self.group.rows();
         let partial = selected && self.selected_rows() < rows;
         Pages {
-            file: self.group.data(),
+            file: self.group.data().clone(),
             row_group: self.group.index,
             selection: partial.then(|| parquet_selection(&self.selections, rows)),
             indexed: self.indexed.clone(),
         }
     }
 
-    async fn fetch(&self, pages: &Pages<'_>, columns: &[Missing]) -> Result<ChunkBytes> {
+    async fn fetch(&self, pages: &Pages, columns: &[Missing]) -> Result<ChunkBytes> {
         let ranges = pages.ranges(columns.iter().map(|missing| missing.stored));
         let bytes: u64 = ranges.iter().map(|range| range.end - range.start).sum();
         self.program.counters.store_bytes.add(bytes as usize);
         self.group.data().object.read_ranges(ranges).await
     }
 
-    fn reader(
-        &self,
-        pages: &Pages<'_>,
-        missing: &Missing,
-        bytes: &ChunkBytes,
-        rows: usize,
-    ) -> Result<ColumnReader> {
+    fn reader(&self, pages: &Pages, missing: &Missing, bytes: &ChunkBytes) -> Result<ColumnReader> {
         let data_type = self
             .program
             .fragment
@@ -431,7 +432,7 @@ impl<'a> Reading<'a> {
             data_type,
             bytes,
             &self.program.context.engine,
-            rows,
+            SLICE_ROWS,
         )
     }
 }

@@ -1,0 +1,130 @@
+//! Fast paths give the rows of DataFusion's operators, also when they hand over to them.
+
+use nearside::Nearside;
+
+use crate::lake::{Lake, MIB, groups_of};
+use crate::query::{assert_mentions, explain, failure, open, rows, run, sorted_lines};
+
+/// Keys that suit throughout, never, and only at first.
+const TABLE: &str = "SELECT value / 3 AS ordered, (value * 7919 % 5003 - 2500)::INT AS scattered, \
+    nullif(value % 11, 3) AS holed, NULL::INT AS nothing, value * 1000003 AS sparse, \
+    CASE WHEN value < 30000 THEN value % 50 ELSE value * 1000003 END AS turning, \
+    CASE WHEN value = 40000 THEN 9223372036854775807 WHEN value = 50000 THEN -9223372036854775807 - 1 ELSE value % 9 END AS extreme, \
+    arrow_cast(value % 5, 'UInt64') + CASE WHEN value > 35000 THEN 18446744073709551000 ELSE arrow_cast(0, 'UInt64') END AS unsigned, \
+    arrow_cast((value % 400)::INT, 'Date32') AS day, (value % 7)::TINYINT AS tiny, \
+    CASE value % 4 WHEN 0 THEN 0.0 WHEN 1 THEN -0.0 WHEN 2 THEN 'NaN'::DOUBLE END AS float, \
+    nullif(repeat('ab', value % 9), 'abab') AS word, \
+    'same start, ' || (value / 9000)::VARCHAR AS long, \
+    CASE WHEN value < 30000 THEN 'few' ELSE value::VARCHAR END AS later_many, \
+    (nullif(value % 1000, 7) / 8.0 - 50)::DECIMAL(15, 3) AS price, (value % 13 / 100.0)::DECIMAL(5, 2) AS rate, \
+    (CASE WHEN value % 20000 = 19999 THEN '-9223372036854775809' ELSE value::VARCHAR END)::DECIMAL(25, 0) AS wide \
+    FROM range(60000)";
+
+async fn lake() -> Lake {
+    let lake = Lake::new();
+    lake.create_with("t.parquet", TABLE, groups_of(10_000))
+        .await;
+    lake
+}
+
+async fn check(session: &Nearside, sql: &str) {
+    rows(session, "SET nearside.fast_paths = false").await;
+    assert!(!explain(session, sql).await.contains("fast_path"));
+    let stock = run(session, sql).await.unwrap();
+    rows(session, "SET nearside.fast_paths = true").await;
+    assert_mentions(explain(session, sql).await, "fast_path=");
+    let fast = run(session, sql).await.unwrap();
+    assert_eq!(fast.schema(), stock.schema(), "{sql}");
+    assert!(sorted_lines(&fast) == sorted_lines(&stock), "{sql}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn groups_are_those_of_datafusion() {
+    let lake = lake().await;
+    let calls = "count(*), count(price), sum(price * (1 - rate)), avg(price), min(word), max(day)";
+    for threads in [1, 3] {
+        let session = open(lake.uncached().with_threads(threads)).await;
+        for keys in [
+            "ordered",
+            "scattered",
+            "holed",
+            "nothing",
+            "sparse",
+            "turning",
+            "extreme",
+            "unsigned",
+            "day",
+            "price",
+            "wide",
+            "float",
+            "word",
+            "long",
+            "later_many",
+            "tiny, word",
+            "holed, day, float",
+            "tiny, turning",
+            "tiny % 2, long",
+        ] {
+            let sql = format!("SELECT {keys}, {calls} FROM t GROUP BY {keys}");
+            check(&session, &sql).await;
+        }
+        for sql in [
+            "SELECT DISTINCT turning FROM t",
+            "SELECT tiny, count(DISTINCT scattered) FROM t GROUP BY 1",
+            "SELECT ordered, sum(price) FROM t WHERE sparse % 2 = 5 GROUP BY 1",
+        ] {
+            check(&session, sql).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_analyzed_plan_says_whether_it_handed_over() {
+    let lake = lake().await;
+    let session = open(lake.uncached().with_threads(1)).await;
+    for (key, handed_over) in [
+        ("ordered", 0),
+        ("turning", 1),
+        ("tiny, day", 0),
+        ("later_many", 1),
+    ] {
+        let sql = format!("ANALYZE SELECT {key}, count(*) FROM t GROUP BY {key}");
+        let plan = explain(&session, &sql).await;
+        assert_mentions(plan, &format!("handed_over={handed_over}"));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn dense_groups_that_outgrow_the_memory_limit_spill() {
+    let lake = Lake::new();
+    let table = "SELECT value * 7919 % 1500000 AS key, value AS v FROM range(3000000)";
+    lake.create_with("t.parquet", table, groups_of(100_000))
+        .await;
+    let session = open(lake.uncached().with_memory_limit(32 * MIB)).await;
+    let sql = "SELECT count(*), min(n), max(n), sum(total) FROM \
+        (SELECT key, count(*) AS n, sum(v) AS total FROM t GROUP BY 1)";
+    assert_eq!(rows(&session, sql).await, ["1500000|2|2|4499998500000"]);
+    assert_eq!(session.context().runtime_env().memory_pool.reserved(), 0);
+}
+
+#[tokio::test]
+async fn decimal_arithmetic_is_that_of_datafusion() {
+    let lake = lake().await;
+    let session = open(lake.uncached()).await;
+    for expression in [
+        "price * (1 - rate) * (1 + rate)",
+        "rate - price",
+        "price + wide",
+        "wide * wide::DECIMAL(20, 0) % 7 - 3",
+        "price * ordered - 9223372036854775807",
+        "CASE WHEN tiny > 3 THEN price * rate ELSE price - rate END",
+    ] {
+        check(
+            &session,
+            &format!("SELECT sparse, {expression} AS x FROM t"),
+        )
+        .await;
+    }
+    let overflow = failure(&session, "SELECT wide * wide * wide FROM t").await;
+    assert_mentions(overflow.to_string().to_lowercase(), "overflow");
+}

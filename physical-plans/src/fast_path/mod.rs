@@ -1,0 +1,147 @@
+//! Faster ways to run some of DataFusion's operators. Each gives the stock
+//! operator's rows, and hands over to it when the data does not suit.
+
+mod aggregate;
+mod decimal;
+mod projection;
+mod vector_sum;
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, Statistics};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::execution_plan::{ChildrenPropertiesMode, ReplaceChildrenOptions};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, InputDistributionRequirements, PlanProperties,
+};
+
+pub use decimal::with_narrow_decimals;
+pub use vector_sum::VectorSum;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Stands in for a stock operator in a finished plan: it shows, and downcasts, as that one.
+#[derive(Debug)]
+pub struct FastPathExec {
+    stock: Plan,
+    way: Arc<dyn Way>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+/// How a [`FastPathExec`] runs.
+trait Way: fmt::Debug + Send + Sync {
+    /// What a plan calls it.
+    fn name(&self) -> &'static str;
+
+    fn execute(
+        &self,
+        stock: &Plan,
+        partition: usize,
+        context: Arc<TaskContext>,
+        metrics: &ExecutionPlanMetricsSet,
+    ) -> Result<SendableRecordBatchStream>;
+}
+
+impl FastPathExec {
+    /// `None` if there is no faster way to run `stock`.
+    pub fn of(stock: &Plan) -> Option<Plan> {
+        let way = aggregate::way(stock).or_else(|| projection::way(stock))?;
+        Some(Arc::new(Self {
+            stock: stock.clone(),
+            way,
+            metrics: ExecutionPlanMetricsSet::new(),
+        }))
+    }
+}
+
+impl DisplayAs for FastPathExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.stock.fmt_as(format, f)?;
+        match format {
+            DisplayFormatType::TreeRender => Ok(()),
+            _ => write!(f, ", fast_path={}", self.way.name()),
+        }
+    }
+}
+
+impl ExecutionPlan for FastPathExec {
+    fn name(&self) -> &str {
+        self.stock.name()
+    }
+
+    fn downcast_delegate(&self) -> Option<&dyn ExecutionPlan> {
+        Some(self.stock.as_ref())
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.stock.properties()
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        self.stock.children()
+    }
+
+    fn input_distribution_requirements(&self) -> InputDistributionRequirements {
+        self.stock.input_distribution_requirements()
+    }
+
+    fn maintains_input_order(&self) -> Vec<bool> {
+        self.stock.maintains_input_order()
+    }
+
+    fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
+        self.stock.child_stats_requests(partition)
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        args: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        self.stock.statistics_from_inputs(inputs, args)
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        self.stock.apply_expressions(visit)
+    }
+
+    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
+        let options = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
+        let stock = self.stock.clone().replace_children(children, options)?;
+        Ok(Self::of(&stock).unwrap_or(stock))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        self.way
+            .execute(&self.stock, partition, context, &self.metrics)
+    }
+}
+
+/// Shows the metrics of an operator that was made at run time, and has started, as the plan's own.
+fn adopt_metrics(
+    metrics: &ExecutionPlanMetricsSet,
+    of: &dyn ExecutionPlan,
+    is_wanted: impl Fn(&str) -> bool,
+) {
+    for metric in of.metrics().iter().flat_map(MetricsSet::iter) {
+        if is_wanted(metric.value().name()) {
+            metrics.register(metric.clone());
+        }
+    }
+}
