@@ -1,4 +1,4 @@
-//! Gives aggregates and decimal arithmetic their fast paths. It runs last, on the finished plan.
+//! Gives joins, aggregates and decimal arithmetic their fast paths. It runs last, on the finished plan.
 //!
 //! ```text
 //! before                             after

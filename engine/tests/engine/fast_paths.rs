@@ -78,6 +78,63 @@ async fn groups_are_those_of_datafusion() {
     }
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn joins_are_those_of_datafusion() {
+    let lake = lake().await;
+    // Unique or repeated, dense or sparse, with NULLs, at the ends of the range, and several.
+    let conditions = [
+        "a.sparse = b.sparse",
+        "a.ordered = b.scattered",
+        "a.scattered = b.scattered AND a.price < b.price",
+        "a.turning = b.sparse",
+        "a.holed = b.ordered",
+        "a.nothing = b.scattered",
+        "a.extreme = b.extreme AND a.scattered = b.scattered",
+        "a.unsigned = b.unsigned AND a.day = b.day AND a.holed = b.holed AND a.word <> b.word",
+    ];
+    let few = "(SELECT * FROM t WHERE sparse % 16 = 0)";
+    let none = "(SELECT * FROM t WHERE sparse % 16 = 17)";
+    for threads in [1, 3] {
+        let session = open(lake.uncached().with_threads(threads)).await;
+        // Small batches cut the rows of one key apart.
+        rows(&session, "SET datafusion.execution.batch_size = 1000").await;
+        // Then the first table builds, in partitions if it is large.
+        rows(&session, "SET nearside.join_order = false").await;
+        rows(&session, "SET datafusion.optimizer.join_reordering = false").await;
+        let sides = conditions.map(|on| (few, "t", on));
+        let by_sparse = [("t", few), (none, few), (few, none)].map(|(a, b)| (a, b, conditions[0]));
+        for (a, b, on) in sides.into_iter().chain(by_sparse) {
+            for (kind, columns) in [
+                ("INNER", "count(*)"),
+                ("INNER", "a.word, b.sparse"),
+                ("LEFT", "a.sparse, b.word"),
+                ("RIGHT", "a.word, b.sparse"),
+                ("FULL", "a.sparse, b.sparse AS other"),
+                ("LEFT SEMI", "a.sparse"),
+                ("LEFT ANTI", "a.sparse"),
+                ("RIGHT SEMI", "b.sparse"),
+                ("RIGHT ANTI", "b.sparse"),
+            ] {
+                let sql = format!("SELECT {columns} FROM {a} a {kind} JOIN {b} b ON {on}");
+                check(&session, &sql).await;
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn one_key_may_match_more_rows_than_a_batch_holds() {
+    let lake = lake().await;
+    let session = open(lake.uncached()).await;
+    rows(&session, "SET datafusion.execution.batch_size = 100").await;
+    rows(&session, "SET datafusion.optimizer.join_reordering = false").await;
+    let join = "FROM t a RIGHT JOIN (SELECT * FROM t WHERE ordered < 5) b \
+        ON a.holed = b.holed AND a.ordered > 19000 * b.tiny";
+    check(&session, &format!("SELECT a.sparse, b.ordered {join}")).await;
+    let some = rows(&session, &format!("SELECT a.sparse {join} LIMIT 250")).await;
+    assert_eq!(some.len(), 250);
+}
+
 #[tokio::test]
 async fn an_analyzed_plan_says_whether_it_handed_over() {
     let lake = lake().await;

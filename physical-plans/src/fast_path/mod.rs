@@ -3,6 +3,7 @@
 
 mod aggregate;
 mod decimal;
+mod join;
 mod projection;
 mod vector_sum;
 
@@ -24,6 +25,7 @@ pub use decimal::with_narrow_decimals;
 pub use vector_sum::VectorSum;
 
 type Plan = Arc<dyn ExecutionPlan>;
+type Expression = Arc<dyn PhysicalExpr>;
 
 /// Stands in for a stock operator in a finished plan: it shows, and downcasts, as that one.
 #[derive(Debug)]
@@ -50,7 +52,9 @@ trait Way: fmt::Debug + Send + Sync {
 impl FastPathExec {
     /// `None` if there is no faster way to run `stock`.
     pub fn of(stock: &Plan) -> Option<Plan> {
-        let way = aggregate::way(stock).or_else(|| projection::way(stock))?;
+        let way = [aggregate::way, join::way, projection::way]
+            .iter()
+            .find_map(|way| way(stock))?;
         Some(Arc::new(Self {
             stock: stock.clone(),
             way,

@@ -18,7 +18,7 @@ pub(super) fn key_of_bytes(bytes: &[u8]) -> i64 {
 }
 
 /// One key for each row; that of a NULL row is arbitrary.
-pub(super) fn keys_of(array: &dyn Array) -> Option<Vec<i64>> {
+pub(crate) fn keys_of(array: &dyn Array) -> Option<Vec<i64>> {
     fn hashed<T: AsRef<[u8]>>(values: impl Iterator<Item = Option<T>>) -> Vec<i64> {
         values
             .map(|value| value.map_or(0, |value| key_of_bytes(value.as_ref())))

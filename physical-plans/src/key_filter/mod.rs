@@ -12,7 +12,8 @@ use datafusion::common::{Result, exec_datafusion_err};
 
 pub use collector::{KeyCollector, KeyOutlet, KeySource};
 pub use keys::is_key_type;
-use keys::{key_of_bytes, keys_of};
+use keys::key_of_bytes;
+pub(crate) use keys::keys_of;
 use lists::KeyLists;
 use set::{KeySet, with_membership};
 pub use slot::KeySlot;

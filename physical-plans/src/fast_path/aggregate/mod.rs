@@ -15,7 +15,6 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::aggregates::{
@@ -25,10 +24,8 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 
 use self::dense::DenseKeys;
 use self::recent::RecentKeys;
-use super::{Plan, Way, with_narrow_decimals};
+use super::{Expression, Plan, Way, with_narrow_decimals};
 use crate::chunk::is_integer;
-
-type Expression = Arc<dyn PhysicalExpr>;
 
 /// Numbers the distinct keys from 0.
 trait Groups: Send {

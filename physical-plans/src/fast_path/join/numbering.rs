@@ -1,0 +1,180 @@
+//! Numbers a set of integers from 0, with no gaps.
+
+use std::hash::{BuildHasher, RandomState};
+use std::hint::black_box;
+
+use multiversion::multiversion;
+
+/// A bitmap of this many places is at home in the processor's caches, however few its keys.
+const FREE_PLACES: u64 = 1 << 21;
+/// Up to here the bitmap is within three times a hash table's size. It is still the faster for
+/// keys that come in order.
+const MOST_PLACES_PER_KEY: u64 = 256;
+const EMPTY: u32 = u32::MAX;
+
+pub(super) enum Numbering {
+    /// A key's number is the count of the bits before its own. The last block has none set.
+    Ranked {
+        low: i64,
+        blocks: Vec<Block>,
+    },
+    Hashed(Hashed),
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Block {
+    bits: u32,
+    before: u32,
+}
+
+pub(super) struct Hashed {
+    seed: u64,
+    /// At most half are taken.
+    slots: Vec<Slot>,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+struct Slot {
+    key: i64,
+    number: u32,
+}
+
+/// Those of a list of keys that are in the set.
+#[derive(Default)]
+pub(super) struct Found {
+    /// Where they are in the list, ascending.
+    pub(super) rows: Vec<u32>,
+    pub(super) numbers: Vec<u32>,
+}
+
+pub(super) fn mixed(seed: u64, key: i64) -> u64 {
+    let product = u128::from(seed ^ key as u64) * 0x9e37_79b9_7f4a_7c15;
+    (product as u64 ^ (product >> 64) as u64).wrapping_mul(0xd6e8_feb8_6659_fd93)
+}
+
+#[multiversion(targets("x86_64+avx2+avx512f+avx512vl", "x86_64+avx2"))]
+fn extremes(keys: &[i64]) -> (i64, i64) {
+    let (mut low, mut high) = (i64::MAX, i64::MIN);
+    for &key in keys {
+        (low, high) = (low.min(key), high.max(key));
+    }
+    (low, high)
+}
+
+#[multiversion(targets("x86_64+popcnt"))]
+fn count_bits(blocks: &mut [Block]) -> u32 {
+    let mut count = 0;
+    for block in blocks {
+        block.before = count;
+        count += block.bits.count_ones();
+    }
+    count
+}
+
+#[multiversion(targets("x86_64+popcnt+bmi1+bmi2"))]
+fn rank(low: i64, blocks: &[Block], keys: &[i64], rows: &mut [u32], numbers: &mut [u32]) -> usize {
+    let (last, mut count) = (blocks.len() as u64 - 1, 0);
+    for (row, key) in keys.iter().enumerate() {
+        let place = key.wrapping_sub(low) as u64;
+        let (block, bit) = (blocks[(place / 32).min(last) as usize], place % 32);
+        rows[count] = row as u32;
+        numbers[count] = block.before + (block.bits & ((1 << bit) - 1)).count_ones();
+        count += (block.bits >> bit & 1) as usize;
+    }
+    count
+}
+
+impl Hashed {
+    fn home_of(&self, key: i64) -> usize {
+        ((u128::from(mixed(self.seed, key)) * self.slots.len() as u128) >> 64) as usize
+    }
+
+    /// Where `key` is, or else where it would go.
+    #[inline(always)]
+    fn place_of(&self, key: i64) -> usize {
+        let mut place = self.home_of(key);
+        loop {
+            let slot = self.slots[place];
+            if slot.number == EMPTY || { slot.key } == key {
+                return place;
+            }
+            place = Some(place + 1)
+                .filter(|&next| next < self.slots.len())
+                .unwrap_or(0);
+        }
+    }
+
+    /// Loads that depend on nothing overlap, which those of a search do not.
+    fn touch(&self, keys: &[i64]) {
+        let homes = keys.iter().map(|&key| self.slots[self.home_of(key)].number);
+        black_box(homes.fold(0, u32::wrapping_add));
+    }
+}
+
+const TOUCHED_KEYS: usize = 128;
+
+impl Numbering {
+    /// Also gives how many keys are distinct. `reserve` is asked for the bytes beforehand.
+    pub(super) fn new<E>(
+        keys: &[i64],
+        reserve: impl Fn(usize) -> Result<(), E>,
+    ) -> Result<(Self, usize), E> {
+        let (low, high) = extremes(keys);
+        let span = high.abs_diff(low);
+        let blocks = (span / 32 + 2) as usize;
+        if span <= FREE_PLACES + keys.len() as u64 * MOST_PLACES_PER_KEY
+            && reserve(blocks * size_of::<Block>()).is_ok()
+        {
+            let mut blocks = vec![Block::default(); blocks];
+            for key in keys {
+                let place = key.abs_diff(low) as usize;
+                blocks[place / 32].bits |= 1 << (place % 32);
+            }
+            let count = count_bits(&mut blocks);
+            return Ok((Self::Ranked { low, blocks }, count as usize));
+        }
+
+        let slots = 2 * keys.len() + 1;
+        reserve(slots * size_of::<Slot>())?;
+        let (key, number) = (0, EMPTY);
+        let mut table = Hashed {
+            seed: RandomState::new().hash_one(0),
+            slots: vec![Slot { key, number }; slots],
+        };
+        let mut number = 0;
+        for keys in keys.chunks(TOUCHED_KEYS) {
+            table.touch(keys);
+            for &key in keys {
+                let place = table.place_of(key);
+                if table.slots[place].number == EMPTY {
+                    table.slots[place] = Slot { key, number };
+                    number += 1;
+                }
+            }
+        }
+        Ok((Self::Hashed(table), number as usize))
+    }
+
+    pub(super) fn find(&self, keys: &[i64]) -> Found {
+        let (mut rows, mut numbers) = (vec![0; keys.len()], vec![0; keys.len()]);
+        let count = match self {
+            Self::Ranked { low, blocks } => rank(*low, blocks, keys, &mut rows, &mut numbers),
+            Self::Hashed(table) => {
+                let mut count = 0;
+                for (piece, keys) in keys.chunks(TOUCHED_KEYS).enumerate() {
+                    table.touch(keys);
+                    for (row, &key) in (piece * TOUCHED_KEYS..).zip(keys) {
+                        let number = table.slots[table.place_of(key)].number;
+                        (rows[count], numbers[count]) = (row as u32, number);
+                        count += usize::from(number != EMPTY);
+                    }
+                }
+                count
+            }
+        };
+        rows.truncate(count);
+        numbers.truncate(count);
+        Found { rows, numbers }
+    }
+}
