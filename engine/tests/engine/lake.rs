@@ -81,9 +81,12 @@ impl Lake {
 
     /// Every file under the root, hidden or not, by its path from there.
     pub(crate) fn files(&self) -> Vec<String> {
-        let found = glob::glob(&format!("{}/**/*", self.root()))
-            .unwrap()
-            .map(Result::unwrap);
+        let found = glob::glob(&format!("{}/**/*", self.root())).unwrap();
+        // A cancelled write may be removing its folder.
+        let found = found.filter_map(|path| match path {
+            Err(error) if error.error().kind() == std::io::ErrorKind::NotFound => None,
+            path => Some(path.unwrap()),
+        });
         let relative = |file: PathBuf| {
             file.strip_prefix(self.root())
                 .unwrap()

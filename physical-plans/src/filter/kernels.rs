@@ -82,6 +82,21 @@ fn keep_valid(mask: &mut [u8], nulls: Option<&NullBuffer>) {
     }
 }
 
+/// For each byte, the places of its set bits.
+static SET_BITS: [[u16; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        let (mut bits, mut nth) = (byte, 0);
+        while bits != 0 {
+            table[byte][nth] = bits.trailing_zeros() as u16;
+            (bits, nth) = (bits & (bits - 1), nth + 1);
+        }
+        byte += 1;
+    }
+    table
+};
+
 /// The numbers of the rows that `mask` keeps, or `None` if it keeps all.
 #[multiversion(targets("x86_64+avx2+bmi1+popcnt"))]
 pub(super) fn kept_rows(mask: &[u8]) -> Option<Vec<u16>> {
@@ -92,8 +107,11 @@ pub(super) fn kept_rows(mask: &[u8]) -> Option<Vec<u16>> {
     if kept == mask.len() {
         return None;
     }
-    let mut rows = vec![0; kept];
-    let mut next = rows.iter_mut();
+    if kept == 0 {
+        return Some(vec![]);
+    }
+    // Eight rows are written at a time, and the next eight overwrite those that were not kept.
+    let (mut rows, mut count) = (vec![0; kept + 8], 0);
     let (blocks, tail) = mask.as_chunks::<64>();
     for (block, bytes) in blocks.iter().enumerate() {
         let mut bits = 0;
@@ -102,14 +120,20 @@ pub(super) fn kept_rows(mask: &[u8]) -> Option<Vec<u16>> {
             let packed = u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56;
             bits |= packed << (8 * index);
         }
-        for row in next.by_ref().take(bits.count_ones() as usize) {
-            *row = (block * 64) as u16 + bits.trailing_zeros() as u16;
-            bits &= bits - 1;
+        if bits == 0 {
+            continue;
+        }
+        for (index, byte) in bits.to_le_bytes().into_iter().enumerate() {
+            let first = (block * 64 + index * 8) as u16;
+            let eight = SET_BITS[byte as usize].map(|place| first + place);
+            rows[count..count + 8].copy_from_slice(&eight);
+            count += byte.count_ones() as usize;
         }
     }
-    let in_tail = (0..tail.len()).filter(|&row| tail[row] == 1);
-    for (row, at) in next.zip(in_tail) {
-        *row = (blocks.len() * 64 + at) as u16;
-    }
+    rows.truncate(count);
+    let in_tail = (blocks.len() * 64..)
+        .zip(tail)
+        .filter(|(_, keep)| **keep == 1);
+    rows.extend(in_tail.map(|(row, _)| row as u16));
     Some(rows)
 }

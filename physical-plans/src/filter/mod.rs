@@ -19,7 +19,7 @@ use datafusion::physical_plan::metrics::Count;
 pub(crate) use conjunct::Conjunct;
 use conjunct::{DictionaryVerdicts, loaded};
 pub(crate) use matcher::Matcher;
-pub(crate) use selection::Selection;
+pub(crate) use selection::{Selection, truths};
 
 use crate::chunk::{Chunk, SLICE_ROWS};
 use crate::key_filter::KeyFilter;

@@ -3,6 +3,7 @@
 use arrow::array::BooleanArray;
 use arrow::buffer::NullBuffer;
 
+use super::kernels::kept_rows;
 use crate::chunk::{Lane, Narrow, Rows, with_lanes};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,29 +28,24 @@ impl Selection {
     }
 
     /// Keeps the rows for which `keep` holds, without a branch on its answer.
+    ///
+    /// All answers come before any row is moved, so that no row waits for the one before it.
     #[inline(always)]
     pub(crate) fn retain(&mut self, mut keep: impl FnMut(usize) -> bool) {
-        let mut kept = 0;
-        match self {
-            Self::All(len) => {
-                let mut rows = vec![0; *len];
-                for row in 0..*len {
-                    rows[kept] = row as u16;
-                    kept += usize::from(keep(row));
-                }
-                if kept < *len {
-                    rows.truncate(kept);
-                    *self = Self::Some(rows);
-                }
+        let mask: Vec<u8> = match self {
+            Self::All(len) => (0..*len).map(|row| keep(row).into()).collect(),
+            Self::Some(rows) => rows.iter().map(|&row| keep(row as usize).into()).collect(),
+        };
+        self.retain_masked(&mask);
+    }
+
+    /// `mask` has a byte for each selected row.
+    fn retain_masked(&mut self, mask: &[u8]) {
+        if let Some(mut kept) = kept_rows(mask) {
+            if let Self::Some(rows) = self {
+                kept.iter_mut().for_each(|nth| *nth = rows[*nth as usize]);
             }
-            Self::Some(rows) => {
-                for index in 0..rows.len() {
-                    let row = rows[index];
-                    rows[kept] = row;
-                    kept += usize::from(keep(row as usize));
-                }
-                rows.truncate(kept);
-            }
+            *self = Self::Some(kept);
         }
     }
 
@@ -73,7 +69,7 @@ impl Selection {
         }
     }
 
-    /// Keeps the rows whose value satisfies `keep`.
+    /// Keeps the rows whose value satisfies `keep`, which also sees what lies under a NULL.
     #[inline(always)]
     pub(crate) fn retain_values(
         &mut self,
@@ -82,11 +78,32 @@ impl Selection {
         keep: impl Fn(i64) -> bool,
     ) {
         let base = values.base;
-        with_lanes!(&values.lanes, lanes => {
+        let mut mask: Vec<u8> = with_lanes!(&values.lanes, lanes => {
             let lanes: &[_] = lanes;
-            let keep_row = |row: usize| keep(base.wrapping_add(lanes[row].widen()));
-            self.retain_valid(values.nulls.as_ref(), keep_null, keep_row)
-        })
+            let verdict = |lane| u8::from(keep(base.wrapping_add(Lane::widen(lane))));
+            match self.rows() {
+                Rows::Run(run) => lanes[run].iter().copied().map(verdict).collect(),
+                Rows::Picked(rows) => rows.iter().map(|&row| verdict(lanes[row as usize])).collect(),
+            }
+        });
+        match (&values.nulls, &self) {
+            (None, _) => {}
+            (Some(nulls), Self::All(_)) => {
+                for row in (!nulls.inner()).set_indices() {
+                    mask[row] = keep_null.into();
+                }
+            }
+            (Some(nulls), Self::Some(rows)) => {
+                for (keep, &row) in mask.iter_mut().zip(rows) {
+                    *keep = if nulls.is_valid(row as usize) {
+                        *keep
+                    } else {
+                        keep_null.into()
+                    };
+                }
+            }
+        }
+        self.retain_masked(&mask);
     }
 
     /// Keeps the rows whose verdict, one for each selected row, is true.
@@ -103,7 +120,7 @@ impl Selection {
 }
 
 /// A filter drops a row whose verdict is NULL.
-pub(super) fn truths(verdicts: &BooleanArray) -> arrow::buffer::BooleanBuffer {
+pub(crate) fn truths(verdicts: &BooleanArray) -> arrow::buffer::BooleanBuffer {
     use arrow::array::Array;
     match verdicts.nulls() {
         Some(nulls) => verdicts.values() & nulls.inner(),

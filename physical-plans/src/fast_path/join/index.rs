@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
+use arrow::buffer::BooleanBuffer;
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::Keys;
-use super::numbering::{Found, Numbering, mixed};
+use super::numbering::{ABSENT, Numbering, mixed};
 
 pub(super) struct Index {
     numbering: Numbering,
@@ -16,6 +17,13 @@ pub(super) struct Index {
     starts: Vec<u32>,
     /// Several key columns are mixed into one integer, so they are kept to be compared.
     columns: Vec<Vec<i64>>,
+}
+
+/// The rows of a batch whose key the index has, ascending, and their keys' numbers.
+#[derive(Default)]
+pub(super) struct Found {
+    pub(super) rows: Vec<u32>,
+    pub(super) numbers: Vec<u32>,
 }
 
 /// Rows of both sides whose keys may be equal, in the order of the output.
@@ -66,13 +74,13 @@ impl Index {
         // Each number's entry is first its count, then its next free place, and at last its end.
         let mut starts = vec![0; start_count];
         if start_count > 0 {
-            let numbers = all.chunks(PIECE).flat_map(|k| numbering.find(k).numbers);
+            let numbers = all.chunks(PIECE).flat_map(|k| numbering.numbers(k));
             numbers.for_each(|number| starts[number as usize + 2] += 1);
             (1..start_count).for_each(|number| starts[number] += starts[number - 1]);
         }
         let mut rows = vec![0; all.len()];
         for (piece, keys) in all.chunks(PIECE).enumerate() {
-            for (nth, number) in (piece * PIECE..).zip(numbering.find(keys).numbers) {
+            for (nth, number) in (piece * PIECE..).zip(numbering.numbers(keys)) {
                 let place = match starts.get_mut(number as usize + 1) {
                     Some(next) => std::mem::replace(next, *next + 1),
                     None => number,
@@ -105,12 +113,18 @@ impl Index {
     }
 
     pub(super) fn find(&self, keys: &Keys) -> Found {
-        let mut found = self.numbering.find(&combined(&keys.columns));
+        let mut numbers = self.numbering.numbers(&combined(&keys.columns));
         if let Some(nulls) = &keys.nulls {
-            let Found { rows, numbers } = &mut found;
-            retain_both(rows, numbers, |row, _| nulls.is_valid(row as usize));
+            for row in (!nulls.inner()).set_indices() {
+                numbers[row] = ABSENT;
+            }
         }
-        found
+        let mut rows = (0..numbers.len() as u32).collect();
+        if numbers.contains(&ABSENT) {
+            let found = BooleanBuffer::collect_bool(numbers.len(), |row| numbers[row] != ABSENT);
+            retain_both(&mut rows, &mut numbers, &found);
+        }
+        Found { rows, numbers }
     }
 
     pub(super) fn rows_of(&self, number: u32) -> &[u32] {
@@ -150,26 +164,28 @@ impl Index {
 
     pub(super) fn drop_unequal(&self, keys: &Keys, pairs: &mut Pairs) {
         for (own, other) in self.columns.iter().zip(&keys.columns) {
-            pairs.retain(|build, probe| own[build as usize] == other[probe as usize]);
+            let (build, probe) = (&pairs.build, &pairs.probe);
+            let is_equal = |nth: usize| own[build[nth] as usize] == other[probe[nth] as usize];
+            pairs.retain(&BooleanBuffer::collect_bool(build.len(), is_equal));
         }
     }
 }
 
 impl Pairs {
-    /// Calls `keep` with the build row and the probe row of each pair in turn.
-    pub(super) fn retain(&mut self, keep: impl FnMut(u32, u32) -> bool) {
-        retain_both(&mut self.build, &mut self.probe, keep);
+    pub(super) fn retain(&mut self, kept: &BooleanBuffer) {
+        retain_both(&mut self.build, &mut self.probe, kept);
     }
 }
 
-fn retain_both(a: &mut Vec<u32>, b: &mut Vec<u32>, mut keep: impl FnMut(u32, u32) -> bool) {
-    let mut count = 0;
-    for nth in 0..a.len() {
-        (a[count], b[count]) = (a[nth], b[nth]);
-        count += usize::from(keep(a[nth], b[nth]));
+fn retain_both(a: &mut Vec<u32>, b: &mut Vec<u32>, kept: &BooleanBuffer) {
+    let count = kept.count_set_bits();
+    if count < a.len() {
+        for (to, from) in kept.set_indices().enumerate() {
+            (a[to], b[to]) = (a[from], b[from]);
+        }
+        a.truncate(count);
+        b.truncate(count);
     }
-    a.truncate(count);
-    b.truncate(count);
 }
 
 #[cfg(test)]

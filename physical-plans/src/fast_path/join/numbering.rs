@@ -10,7 +10,8 @@ const FREE_PLACES: u64 = 1 << 21;
 /// Up to here the bitmap is within three times a hash table's size. It is still the faster for
 /// keys that come in order.
 const MOST_PLACES_PER_KEY: u64 = 256;
-const EMPTY: u32 = u32::MAX;
+const TOUCHED_KEYS: usize = 128;
+pub(super) const ABSENT: u32 = u32::MAX;
 
 pub(super) enum Numbering {
     /// A key's number is the count of the bits before its own. The last block has none set.
@@ -40,14 +41,6 @@ struct Slot {
     number: u32,
 }
 
-/// Those of a list of keys that are in the set.
-#[derive(Default)]
-pub(super) struct Found {
-    /// Where they are in the list, ascending.
-    pub(super) rows: Vec<u32>,
-    pub(super) numbers: Vec<u32>,
-}
-
 pub(super) fn mixed(seed: u64, key: i64) -> u64 {
     let product = u128::from(seed ^ key as u64) * 0x9e37_79b9_7f4a_7c15;
     (product as u64 ^ (product >> 64) as u64).wrapping_mul(0xd6e8_feb8_6659_fd93)
@@ -73,16 +66,14 @@ fn count_bits(blocks: &mut [Block]) -> u32 {
 }
 
 #[multiversion(targets("x86_64+popcnt+bmi1+bmi2"))]
-fn rank(low: i64, blocks: &[Block], keys: &[i64], rows: &mut [u32], numbers: &mut [u32]) -> usize {
-    let (last, mut count) = (blocks.len() as u64 - 1, 0);
-    for (row, key) in keys.iter().enumerate() {
+fn rank(low: i64, blocks: &[Block], keys: &[i64], numbers: &mut [u32]) {
+    let last = blocks.len() as u64 - 1;
+    for (number, key) in numbers.iter_mut().zip(keys) {
         let place = key.wrapping_sub(low) as u64;
         let (block, bit) = (blocks[(place / 32).min(last) as usize], place % 32);
-        rows[count] = row as u32;
-        numbers[count] = block.before + (block.bits & ((1 << bit) - 1)).count_ones();
-        count += (block.bits >> bit & 1) as usize;
+        let before = block.before + (block.bits & ((1 << bit) - 1)).count_ones();
+        *number = before | (block.bits >> bit & 1).wrapping_sub(1);
     }
-    count
 }
 
 impl Hashed {
@@ -96,7 +87,7 @@ impl Hashed {
         let mut place = self.home_of(key);
         loop {
             let slot = self.slots[place];
-            if slot.number == EMPTY || { slot.key } == key {
+            if slot.number == ABSENT || { slot.key } == key {
                 return place;
             }
             place = Some(place + 1)
@@ -111,8 +102,6 @@ impl Hashed {
         black_box(homes.fold(0, u32::wrapping_add));
     }
 }
-
-const TOUCHED_KEYS: usize = 128;
 
 impl Numbering {
     /// Also gives how many keys are distinct. `reserve` is asked for the bytes beforehand.
@@ -137,7 +126,7 @@ impl Numbering {
 
         let slots = 2 * keys.len() + 1;
         reserve(slots * size_of::<Slot>())?;
-        let (key, number) = (0, EMPTY);
+        let (key, number) = (0, ABSENT);
         let mut table = Hashed {
             seed: RandomState::new().hash_one(0),
             slots: vec![Slot { key, number }; slots],
@@ -147,7 +136,7 @@ impl Numbering {
             table.touch(keys);
             for &key in keys {
                 let place = table.place_of(key);
-                if table.slots[place].number == EMPTY {
+                if table.slots[place].number == ABSENT {
                     table.slots[place] = Slot { key, number };
                     number += 1;
                 }
@@ -156,25 +145,21 @@ impl Numbering {
         Ok((Self::Hashed(table), number as usize))
     }
 
-    pub(super) fn find(&self, keys: &[i64]) -> Found {
-        let (mut rows, mut numbers) = (vec![0; keys.len()], vec![0; keys.len()]);
-        let count = match self {
-            Self::Ranked { low, blocks } => rank(*low, blocks, keys, &mut rows, &mut numbers),
+    /// Each key's number, or [`ABSENT`].
+    pub(super) fn numbers(&self, keys: &[i64]) -> Vec<u32> {
+        let mut numbers = vec![0; keys.len()];
+        match self {
+            Self::Ranked { low, blocks } => rank(*low, blocks, keys, &mut numbers),
             Self::Hashed(table) => {
-                let mut count = 0;
-                for (piece, keys) in keys.chunks(TOUCHED_KEYS).enumerate() {
+                let pieces = numbers.chunks_mut(TOUCHED_KEYS);
+                for (numbers, keys) in pieces.zip(keys.chunks(TOUCHED_KEYS)) {
                     table.touch(keys);
-                    for (row, &key) in (piece * TOUCHED_KEYS..).zip(keys) {
-                        let number = table.slots[table.place_of(key)].number;
-                        (rows[count], numbers[count]) = (row as u32, number);
-                        count += usize::from(number != EMPTY);
+                    for (number, &key) in numbers.iter_mut().zip(keys) {
+                        *number = table.slots[table.place_of(key)].number;
                     }
                 }
-                count
             }
-        };
-        rows.truncate(count);
-        numbers.truncate(count);
-        Found { rows, numbers }
+        }
+        numbers
     }
 }

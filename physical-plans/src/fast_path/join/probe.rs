@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{
     Array, RecordBatch, RecordBatchOptions, UInt32Array, UInt32Builder, new_null_array,
 };
-use arrow::compute::{prep_null_mask_filter, take};
+use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{JoinSide, JoinType, Result};
@@ -16,10 +16,10 @@ use datafusion::physical_plan::joins::utils::ColumnIndex;
 use datafusion::physical_plan::metrics::Time;
 use futures::{Stream, TryStreamExt, stream};
 
-use super::index::{Cursor, Pairs};
-use super::numbering::Found;
+use super::index::{Cursor, Found, Pairs};
 use super::table::Table;
 use super::{Join, Keys};
+use crate::filter::truths;
 
 pub(super) struct Probe {
     join: Arc<Join>,
@@ -172,12 +172,7 @@ impl Probe {
             let input = self.gather(filter.schema(), filter.column_indices(), &build, probe)?;
             let verdicts = filter.expression().evaluate(&input)?;
             let verdicts = verdicts.into_array(input.num_rows())?;
-            let verdicts = match as_boolean_array(&verdicts)? {
-                verdicts if verdicts.null_count() > 0 => prep_null_mask_filter(verdicts),
-                verdicts => verdicts.clone(),
-            };
-            let mut verdicts = verdicts.values().iter();
-            pairs.retain(|_, _| verdicts.next() == Some(true));
+            pairs.retain(&truths(as_boolean_array(&verdicts)?));
         }
         Ok(pairs)
     }
