@@ -112,6 +112,8 @@ pub(crate) struct Assignment {
     /// The task asks for its inputs in gzip.
     #[prost(bool, tag = "7")]
     pub(crate) gzip: bool,
+    #[prost(bool, tag = "8")]
+    pub(crate) fast_paths: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

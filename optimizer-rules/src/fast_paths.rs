@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use nearside_physical_plans::{FastPathExec, ScanSource, SharedExec, TaskCount};
@@ -24,7 +24,7 @@ type Plan = Arc<dyn ExecutionPlan>;
 pub(crate) struct FastPaths;
 
 /// Whether `plan` may have fast paths. One that reads none of our tables stays DataFusion's own,
-/// and so does one for workers, which find operators and functions by their names.
+/// and so does one for workers, which find operators by their names and add fast paths themselves.
 pub(crate) fn allowed_in(plan: &Plan, config: &ConfigOptions) -> Result<bool> {
     let is_ours = |node: &Plan| ScanSource::of(node.as_ref()).is_some() || node.is::<SharedExec>();
     Ok(Options::of(config).fast_paths
@@ -34,13 +34,10 @@ pub(crate) fn allowed_in(plan: &Plan, config: &ConfigOptions) -> Result<bool> {
 
 impl PhysicalOptimizerRule for FastPaths {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        if !allowed_in(&plan, config)? {
-            return Ok(plan);
+        match allowed_in(&plan, config)? {
+            true => FastPathExec::throughout(plan),
+            false => Ok(plan),
         }
-        let transformed = plan.transform_up(|node| {
-            Ok(FastPathExec::of(&node).map_or(Transformed::no(node), Transformed::yes))
-        });
-        Ok(transformed?.data)
     }
 
     fn name(&self) -> &str {

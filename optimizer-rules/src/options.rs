@@ -92,7 +92,7 @@ extensions_options! {
         pub trust_join_estimates: bool, default = true
         /// Compute a repeated subplan once
         pub common_subplans: bool, default = true
-        /// Run aggregates and decimal arithmetic by their fast paths
+        /// Run joins, aggregates and decimal arithmetic by their fast paths
         pub fast_paths: bool, default = true
         /// Compress what storage nodes and workers send, with the gzip engine
         pub gzip_links: bool, default = false

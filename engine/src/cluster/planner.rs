@@ -57,6 +57,7 @@ impl QueryPlanner for ClusterPlanner {
             unshared: self.unshared.clone(),
             least_bytes: options.min_distributed_bytes,
             gzip: options.gzip_links,
+            fast_paths: options.fast_paths,
         };
         let plan = plan_scans(plan, session, &options).await?;
         self.cluster.plan(&plan, state, &planners).await

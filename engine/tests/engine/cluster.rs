@@ -138,6 +138,17 @@ async fn explain_shows_the_stages_and_what_each_did() {
 }
 
 #[tokio::test]
+async fn workers_take_fast_paths_unless_the_session_turns_them_off() {
+    let (lake, workers) = (Lake::with_events().await, plain(2).await);
+    let session = workers.session(lake.uncached()).await;
+    for is_on in [true, false] {
+        rows(&session, &format!("SET nearside.fast_paths = {is_on}")).await;
+        let analyzed = explain(&session, &format!("ANALYZE {BY_KIND}")).await;
+        assert_eq!(analyzed.contains("handed_over="), is_on, "{analyzed}");
+    }
+}
+
+#[tokio::test]
 async fn scalar_subqueries_limits_and_orders_keep_their_meaning() {
     let (lake, workers) = (Lake::with_events().await, plain(3).await);
     let session = workers.session(lake.uncached()).await;

@@ -93,6 +93,7 @@ async fn joins_are_those_of_datafusion() {
         "a.unsigned = b.unsigned AND a.day = b.day AND a.holed = b.holed AND a.word <> b.word",
     ];
     let few = "(SELECT * FROM t WHERE sparse % 16 = 0)";
+    let some = "(SELECT * FROM t WHERE sparse % 5 = 0)";
     let none = "(SELECT * FROM t WHERE sparse % 16 = 17)";
     for threads in [1, 3] {
         let session = open(lake.uncached().with_threads(threads)).await;
@@ -101,7 +102,7 @@ async fn joins_are_those_of_datafusion() {
         // Then the first table builds, in partitions if it is large.
         rows(&session, "SET nearside.join_order = false").await;
         rows(&session, "SET datafusion.optimizer.join_reordering = false").await;
-        let sides = conditions.map(|on| (few, "t", on));
+        let sides = conditions.map(|on| (few, some, on));
         let by_sparse = [("t", few), (none, few), (few, none)].map(|(a, b)| (a, b, conditions[0]));
         for (a, b, on) in sides.into_iter().chain(by_sparse) {
             for (kind, columns) in [

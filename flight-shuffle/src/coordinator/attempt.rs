@@ -22,7 +22,7 @@ use super::Cluster;
 use crate::channel::{Ends, plan_codec};
 use crate::protocol::{Assignment, Control, Purpose, Report, Setting, TaskId};
 use crate::worker::metrics_of;
-use crate::{Code, Fault, settings};
+use crate::{Code, Fault, Planners, settings};
 
 /// The rows are complete by then, so a worker that takes longer costs only its counters.
 const REPORT_WAIT: Duration = Duration::from_secs(5);
@@ -32,6 +32,7 @@ pub(super) struct Attempt {
     settings: Vec<Setting>,
     wants_metrics: bool,
     gzip: bool,
+    fast_paths: bool,
     failure: watch::Sender<Option<Fault>>,
 }
 
@@ -40,13 +41,14 @@ impl Attempt {
         cluster: Arc<Cluster>,
         options: &ConfigOptions,
         wants_metrics: bool,
-        gzip: bool,
+        planners: Option<&Planners>,
     ) -> Arc<Self> {
         Arc::new(Self {
             cluster,
             settings: settings::changed(options),
             wants_metrics,
-            gzip,
+            gzip: planners.is_some_and(|planners| planners.gzip),
+            fast_paths: planners.is_some_and(|planners| planners.fast_paths),
             failure: watch::Sender::new(None),
         })
     }
@@ -81,6 +83,7 @@ impl Attempt {
             worker: task.target_worker_url.to_string(),
             wants_metrics: self.wants_metrics,
             gzip: self.gzip,
+            fast_paths: self.fast_paths,
         };
         let mut query_end = std::pin::pin!(query);
         let calling = self

@@ -54,7 +54,7 @@ impl Cluster {
             self.clone(),
             &ConfigOptions::new(),
             false,
-            false,
+            None,
         )))
     }
 }

@@ -36,6 +36,8 @@ pub struct Planners {
     pub least_bytes: u64,
     /// Workers compress what they send.
     pub gzip: bool,
+    /// Workers run operators by their fast paths.
+    pub fast_paths: bool,
 }
 
 impl Planners {
@@ -147,7 +149,7 @@ impl Cluster {
                     self.clone(),
                     session.config_options(),
                     false,
-                    planners.gzip,
+                    Some(planners),
                 ));
                 stages::cut(
                     query,

@@ -86,7 +86,7 @@ impl Query {
             self.cluster.clone(),
             self.session.config_options(),
             wants_metrics,
-            self.planners.gzip,
+            Some(&self.planners),
         );
         let (planner, channels) = (self.planners.unshared.as_ref(), Channels(attempt.clone()));
         let (plan, session) =

@@ -16,7 +16,7 @@ use datafusion_distributed::{DistributedExt, DistributedTaskContext};
 use datafusion_proto::bytes::physical_plan_from_bytes_with_extension_codec;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use nearside_physical_plans::{OperatorCodec, ScanHost};
+use nearside_physical_plans::{FastPathExec, OperatorCodec, ScanHost};
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -125,6 +125,10 @@ impl Worker {
             &context,
             &plan_codec(&operators),
         )?;
+        let plan = match assignment.fast_paths {
+            true => FastPathExec::throughout(plan)?,
+            false => plan,
+        };
         let (awaited, ended) = (operators.awaited(), CancellationToken::new());
         let task = Arc::new(Task {
             plan: guard_broadcasts(plan)?,

@@ -10,7 +10,7 @@ mod vector_sum;
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
@@ -50,8 +50,16 @@ trait Way: fmt::Debug + Send + Sync {
 }
 
 impl FastPathExec {
+    /// Gives each operator of `plan` its fast path, if it has one.
+    pub fn throughout(plan: Plan) -> Result<Plan> {
+        let transformed = plan.transform_up(|node| {
+            Ok(Self::of(&node).map_or(Transformed::no(node), Transformed::yes))
+        });
+        Ok(transformed?.data)
+    }
+
     /// `None` if there is no faster way to run `stock`.
-    pub fn of(stock: &Plan) -> Option<Plan> {
+    pub(crate) fn of(stock: &Plan) -> Option<Plan> {
         let way = [aggregate::way, join::way, projection::way]
             .iter()
             .find_map(|way| way(stock))?;
