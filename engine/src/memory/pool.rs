@@ -66,7 +66,7 @@ impl Headroom {
     fn has_nothing_to_give(&self, reservation: &MemoryReservation) -> bool {
         let least = self.limit / 4 / self.spillers.load(Relaxed).max(1);
         reservation.size() <= least.max(SORTED_RUN_BYTES)
-            || self.sorts.merges_rows_in_memory(reservation.consumer())
+            || self.sorts.cannot_do_with_less(reservation.consumer())
     }
 }
 
@@ -96,9 +96,8 @@ impl MemoryPool for Headroom {
     fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
         match Role::of(reservation.consumer()) {
             Role::Repartition | Role::PartitionMerge => return,
-            Role::Sorter | Role::SortMerge => self.sorts.grow(reservation.consumer(), bytes),
             Role::Writer | Role::Unspillable => _ = self.unspillable.fetch_add(bytes, Relaxed),
-            Role::Spiller => {}
+            Role::Sorter | Role::SortMerge | Role::Spiller => {}
         }
         self.pool.grow(reservation, bytes);
     }
@@ -106,9 +105,9 @@ impl MemoryPool for Headroom {
     fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
         match Role::of(reservation.consumer()) {
             Role::Repartition | Role::PartitionMerge => return,
-            Role::Sorter | Role::SortMerge => self.sorts.shrink(reservation.consumer(), bytes),
+            Role::SortMerge => self.sorts.merge_shrank(reservation.consumer()),
             Role::Writer | Role::Unspillable => _ = self.unspillable.fetch_sub(bytes, Relaxed),
-            Role::Spiller => {}
+            Role::Sorter | Role::Spiller => {}
         }
         self.pool.shrink(reservation, bytes);
     }
@@ -123,7 +122,8 @@ impl MemoryPool for Headroom {
             };
             self.reserved().saturating_add(bytes) <= most
         };
-        let is_granted = match Role::of(reservation.consumer()) {
+        let role = Role::of(reservation.consumer());
+        let is_granted = match role {
             Role::Unspillable => return self.try_grow_unspillable(reservation, bytes),
             Role::Writer | Role::PartitionMerge => true,
             Role::Sorter | Role::Spiller => fits(4),
@@ -134,6 +134,9 @@ impl MemoryPool for Headroom {
             }
         };
         if !is_granted {
+            if role == Role::Sorter {
+                self.sorts.sorter_was_refused(reservation.consumer());
+            }
             return resources_err!("it has its share of the memory limit");
         }
         self.grow(reservation, bytes);
@@ -173,22 +176,43 @@ mod tests {
         assert_eq!(pool.reserved(), 0);
     }
 
-    #[test]
-    fn a_merge_is_held_to_its_share_only_once_its_rows_have_been_spilled() {
+    /// A sorter with rows, its merge, and a join that has taken the rest of the pool.
+    fn crowded_sort() -> [MemoryReservation; 3] {
         let pool = pool_of(96 << 20);
         let sorter = MemoryConsumer::new("ExternalSorter[0]").with_can_spill(true);
         let sorter = sorter.register(&pool);
         let merge = MemoryConsumer::new("ExternalSorterMerge[0]").register(&pool);
         let join = MemoryConsumer::new("HashJoinInput").register(&pool);
+        merge.try_grow(MIB).unwrap();
         sorter.try_grow(40 * MIB).unwrap();
         join.try_grow(50 * MIB).unwrap();
+        [sorter, merge, join]
+    }
+
+    #[test]
+    fn a_merge_is_held_to_its_share_only_once_its_rows_have_been_spilled() {
+        let [sorter, merge, _join] = crowded_sort();
+        assert!(sorter.try_grow(MIB).is_err());
+        merge.free();
+        sorter.free();
         for _ in 0..2 {
-            sorter.shrink(20 * MIB);
             merge.try_grow(20 * MIB).unwrap();
         }
         merge.free();
+        drop(sorter);
         merge.try_grow(20 * MIB).unwrap();
         assert!(merge.try_grow(20 * MIB).is_err());
+    }
+
+    #[test]
+    fn a_sort_whose_rows_fitted_returns_them_from_a_full_pool() {
+        let [sorter, merge, _join] = crowded_sort();
+        merge.free();
+        sorter.try_grow(MIB).unwrap();
+        drop(sorter);
+        for _ in 0..2 {
+            merge.try_grow(20 * MIB).unwrap();
+        }
     }
 
     #[test]

@@ -2,6 +2,9 @@
 //!
 //! A merge of spilled runs takes what it can get, and does with less. A merge of the rows in
 //! memory takes over what its sorter has reserved, and a refusal ends the query.
+//!
+//! The bytes that a sorter holds do not tell which is running: other tasks sort its runs, and may
+//! have given all its bytes back before the merge asks for any. The order of its calls does.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
@@ -20,8 +23,18 @@ struct Sort {
     thread: ThreadId,
     sorter: usize,
     merge: Option<usize>,
-    bytes: usize,
-    has_rows: bool,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Phase {
+    Gathering,
+    /// All its rows fitted, so it gave up what it had set aside for merging spilled runs.
+    Returning,
+    /// Its sorter has been refused, and merges the rows in memory into each run that it spills.
+    Spilling,
+    /// Its sorter has spilled its last run and ended.
+    MergingRuns,
 }
 
 impl Sorts {
@@ -37,8 +50,7 @@ impl Sorts {
                 thread,
                 sorter: consumer.id(),
                 merge: None,
-                bytes: 0,
-                has_rows: false,
+                phase: Phase::Gathering,
             });
         }
     }
@@ -46,28 +58,35 @@ impl Sorts {
     /// A sorter may end before its merge, which goes on with the last run.
     pub(super) fn unregister(&self, consumer: &MemoryConsumer) {
         if Role::of(consumer).is_part_of_sort() {
+            self.advance(consumer, Phase::Spilling, Phase::MergingRuns);
             let is_last = |sort: &Sort| sort.merge.unwrap_or(sort.sorter) == consumer.id();
             self.all().retain(|sort| !is_last(sort));
         }
     }
 
-    pub(super) fn grow(&self, consumer: &MemoryConsumer, bytes: usize) {
-        self.with(consumer, |sort| {
-            sort.bytes += bytes;
-            sort.has_rows |= sort.sorter == consumer.id() && bytes > 0;
-        });
+    pub(super) fn sorter_was_refused(&self, consumer: &MemoryConsumer) {
+        self.advance(consumer, Phase::Gathering, Phase::Spilling);
     }
 
-    pub(super) fn shrink(&self, consumer: &MemoryConsumer, bytes: usize) {
-        self.with(consumer, |sort| {
-            sort.bytes = sort.bytes.saturating_sub(bytes);
-            sort.has_rows &= sort.bytes > 0;
-        });
+    pub(super) fn merge_shrank(&self, consumer: &MemoryConsumer) {
+        self.advance(consumer, Phase::Gathering, Phase::Returning);
     }
 
-    pub(super) fn merges_rows_in_memory(&self, consumer: &MemoryConsumer) -> bool {
-        Role::of(consumer) == Role::SortMerge
-            && self.with(consumer, |sort| sort.has_rows) == Some(true)
+    pub(super) fn cannot_do_with_less(&self, consumer: &MemoryConsumer) -> bool {
+        let phase = || self.with(consumer, |sort| sort.phase);
+        match Role::of(consumer) {
+            Role::Sorter => phase() == Some(Phase::Returning),
+            Role::SortMerge => phase().is_some_and(|phase| phase != Phase::MergingRuns),
+            _ => false,
+        }
+    }
+
+    fn advance(&self, consumer: &MemoryConsumer, from: Phase, to: Phase) {
+        self.with(consumer, |sort| {
+            if sort.phase == from {
+                sort.phase = to;
+            }
+        });
     }
 
     fn with<T>(&self, consumer: &MemoryConsumer, visit: impl FnOnce(&mut Sort) -> T) -> Option<T> {
