@@ -157,6 +157,8 @@ mod tests {
     use super::*;
 
     const MIB: usize = 1 << 20;
+    /// More than the quarter of the limit that a lone consumer may always have.
+    const RUN: usize = 25 * MIB;
 
     #[test]
     fn a_sort_gets_its_first_batch_from_a_full_pool_and_no_second() {
@@ -196,12 +198,12 @@ mod tests {
         merge.free();
         sorter.free();
         for _ in 0..2 {
-            merge.try_grow(20 * MIB).unwrap();
+            merge.try_grow(RUN).unwrap();
         }
         merge.free();
         drop(sorter);
-        merge.try_grow(20 * MIB).unwrap();
-        assert!(merge.try_grow(20 * MIB).is_err());
+        merge.try_grow(RUN).unwrap();
+        assert!(merge.try_grow(RUN).is_err());
     }
 
     #[test]
@@ -211,7 +213,7 @@ mod tests {
         sorter.try_grow(MIB).unwrap();
         drop(sorter);
         for _ in 0..2 {
-            merge.try_grow(20 * MIB).unwrap();
+            merge.try_grow(RUN).unwrap();
         }
     }
 
