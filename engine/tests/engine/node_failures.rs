@@ -16,6 +16,8 @@ use crate::query::{assert_mentions, expect, failure, open};
 /// `median` keeps the rows coming over the link: about 7 MB of them.
 const ALL_ROWS: &str = "SELECT count(DISTINCT noise), median(id), count(*) FROM events";
 const ANSWER: &str = "200000|99999.5|200000";
+/// A busy link gets compressed answers, but the hashes in `noise` take 3.2 MB however they are packed.
+const PART_OF_THE_ROWS: usize = 3_000_000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Cut {
@@ -94,13 +96,13 @@ async fn a_link_that_is_cut_mid_query_loses_and_doubles_no_row() {
         (grouped, "200000|200000", Cut::Closed),
         (ALL_ROWS, ANSWER, Cut::Silent),
     ] {
-        let link = Link::to(&node, 5_000_000, cut).await;
+        let link = Link::to(&node, PART_OF_THE_ROWS, cut).await;
         let session = pushing(lake.uncached().with_ndp(lake.root(), &link.address)).await;
         let read = expect(&session, sql, &[answer]).await;
         assert!((1..10).contains(&read.pushed_row_groups), "{read:?}");
     }
 
-    let link = Link::to(&node, 5_000_000, Cut::Closed).await;
+    let link = Link::to(&node, PART_OF_THE_ROWS, Cut::Closed).await;
     let only = pushing(without_cache().with_data(format!("ndp://{}/", link.address))).await;
     let error = failure(&only, ALL_ROWS).await;
     assert_mentions(&error, "storage node");
