@@ -105,8 +105,20 @@ fn add_integers<T: Copy + Into<i64>>(values: &[T]) -> i128 {
         .into()
 }
 
+/// Walks four parts at once: one sequence of loads leaves the core waiting for memory.
 fn add_decimals(values: &[i128]) -> i128 {
-    values.iter().fold(0, |sum, &value| sum.wrapping_add(value))
+    const PARTS: usize = 4;
+    let length = values.len() / PARTS;
+    let parts: [_; PARTS] = std::array::from_fn(|part| &values[part * length..][..length]);
+    let mut sums = [0i128; PARTS];
+    for row in 0..length {
+        for (sum, part) in sums.iter_mut().zip(parts) {
+            *sum = sum.wrapping_add(part[row]);
+        }
+    }
+    sums.iter()
+        .chain(&values[PARTS * length..])
+        .fold(0, |sum, &value| sum.wrapping_add(value))
 }
 
 impl Accumulator for Total {
@@ -142,5 +154,19 @@ impl Accumulator for Total {
 
     fn size(&self) -> usize {
         size_of_val(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_decimal_is_added_once_at_any_length_and_the_sum_wraps() {
+        for length in 0..20 {
+            let bits: Vec<i128> = (0..length).map(|bit| 1 << bit).collect();
+            assert_eq!(add_decimals(&bits), (1 << length) - 1);
+        }
+        assert_eq!(add_decimals(&[i128::MAX; 9]), i128::MAX.wrapping_mul(9));
     }
 }
