@@ -10,7 +10,7 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use futures::future::try_join_all;
 use nearside_flight_shuffle::{Cluster, Host};
-use nearside_physical_plans::ScanContext;
+use nearside_physical_plans::{ScanContext, declare_built_ins};
 use nearside_qat_io::open_engine;
 
 use crate::caching::CacheTable;
@@ -170,6 +170,7 @@ impl Builder {
                 .execution
                 .target_partitions = threads.max(1);
         }
+        let session = nearside_sql::install(session);
         let session = cluster::install(session, self.pushdown, cluster.clone());
         let memory_limit = limit_of(runtime.memory_pool.as_ref());
         let session = replanning(session, memory_limit);
@@ -229,6 +230,7 @@ impl Builder {
     }
 
     pub(crate) fn scan_context(&self, budget: &Budget) -> Result<ScanContext> {
+        declare_built_ins(nearside_sql::built_ins);
         let engine =
             open_engine(self.codec).map_err(|error| Error::configuration(error.to_string()))?;
         let scans = ScanContext::new(self.pool_or_warning(budget.queue_bytes)).with_engine(engine);

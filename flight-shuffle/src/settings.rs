@@ -5,10 +5,11 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
+use datafusion::execution::TaskContext;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::ScalarUDF;
 use datafusion::prelude::SessionConfig;
+use nearside_physical_plans::built_ins;
 
 use crate::protocol::Setting;
 
@@ -19,13 +20,6 @@ const SENT: [&str; 4] = [
     "datafusion.optimizer.",
     "datafusion.spark.",
 ];
-
-/// Has the functions that every worker has.
-pub(crate) static STOCK: LazyLock<Arc<TaskContext>> = LazyLock::new(|| {
-    SessionStateBuilder::new_with_default_features()
-        .build()
-        .task_ctx()
-});
 
 /// Those that differ from the defaults.
 pub(crate) fn changed(options: &ConfigOptions) -> Vec<Setting> {
@@ -46,7 +40,7 @@ pub(crate) fn changed(options: &ConfigOptions) -> Vec<Setting> {
         .collect()
 }
 
-/// A stock function as a session with these options has it: some follow the time zone.
+/// A built-in function as a session with these options has it: some follow the time zone.
 pub(crate) fn configured(function: &Arc<ScalarUDF>, options: &ConfigOptions) -> Arc<ScalarUDF> {
     let updated = function.inner().with_updated_config(options);
     updated.map_or_else(|| function.clone(), Arc::new)
@@ -60,7 +54,7 @@ pub(crate) fn task_context(
     for Setting { key, value } in settings {
         config.options_mut().set(key, value)?;
     }
-    let scalars = STOCK.scalar_functions().iter();
+    let scalars = built_ins().scalar_functions().iter();
     let scalars =
         scalars.map(|(name, function)| (name.clone(), configured(function, config.options())));
     let scalars = scalars.collect();
@@ -69,9 +63,9 @@ pub(crate) fn task_context(
         String::new(),
         config,
         scalars,
-        STOCK.higher_order_functions().clone(),
-        STOCK.aggregate_functions().clone(),
-        STOCK.window_functions().clone(),
+        built_ins().higher_order_functions().clone(),
+        built_ins().aggregate_functions().clone(),
+        built_ins().window_functions().clone(),
         runtime,
     ))
 }

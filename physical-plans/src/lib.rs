@@ -6,6 +6,7 @@
 //!
 //! This crate is a part of `nearside`, which is the supported interface.
 
+mod built_ins;
 mod chunk;
 mod compact_strings;
 mod expression;
@@ -25,6 +26,7 @@ mod task_count;
 mod wasm_function;
 mod wire;
 
+pub use built_ins::{built_ins, declare_built_ins};
 pub use chunk::{ChunkBatch, Trust};
 pub use compact_strings::CompactStrings;
 pub use expression::{can_fail, keeps_key_values};

@@ -16,11 +16,11 @@ use datafusion::prelude::SessionConfig;
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
 };
-use nearside_physical_plans::{PlannedScan, ScanSource, ShippedScan};
+use nearside_physical_plans::{PlannedScan, ScanSource, ShippedScan, built_ins};
 
 use super::windows;
 use crate::channel::plan_codec;
-use crate::settings::{self, STOCK};
+use crate::settings;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -83,12 +83,12 @@ fn foreign_function<'a>(expr: &'a Expr, options: &ConfigOptions) -> Option<&'a s
     let aggregate = |function: &'a Arc<AggregateUDF>| {
         (
             function.name(),
-            STOCK.aggregate_functions().get(function.name()) == Some(function),
+            built_ins().aggregate_functions().get(function.name()) == Some(function),
         )
     };
     let (name, is_stock) = match expr {
         Expr::ScalarFunction(call) => {
-            let stock = STOCK.scalar_functions().get(call.name());
+            let stock = built_ins().scalar_functions().get(call.name());
             (
                 call.name(),
                 stock.is_some_and(|stock| settings::configured(stock, options) == call.func),
@@ -98,7 +98,7 @@ fn foreign_function<'a>(expr: &'a Expr, options: &ConfigOptions) -> Option<&'a s
             let name = call.func.name();
             (
                 name,
-                STOCK.higher_order_functions().get(name) == Some(&call.func),
+                built_ins().higher_order_functions().get(name) == Some(&call.func),
             )
         }
         Expr::AggregateFunction(call) => aggregate(&call.func),
@@ -106,7 +106,7 @@ fn foreign_function<'a>(expr: &'a Expr, options: &ConfigOptions) -> Option<&'a s
             WindowFunctionDefinition::AggregateUDF(function) => aggregate(function),
             WindowFunctionDefinition::WindowUDF(function) => (
                 function.name(),
-                STOCK.window_functions().get(function.name()) == Some(function),
+                built_ins().window_functions().get(function.name()) == Some(function),
             ),
         },
         _ => return None,
@@ -130,7 +130,7 @@ pub(super) fn obstacle(plan: &Plan, options: &ConfigOptions) -> Option<String> {
         let context = settings::task_context(
             SessionConfig::new(),
             &settings::changed(options),
-            STOCK.runtime_env(),
+            built_ins().runtime_env(),
         )?;
         Result::<_>::Ok((
             sent,

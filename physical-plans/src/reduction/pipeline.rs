@@ -1,12 +1,12 @@
 //! Runs a reduction on one row group, with DataFusion's own operators.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::SortOptions;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
-use datafusion::execution::{SessionStateDefaults, TaskContext};
+use datafusion::execution::TaskContext;
 use datafusion::logical_expr::AggregateUDF;
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
@@ -19,6 +19,7 @@ use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::message::{Named, ReductionMessage, Step};
+use crate::built_ins;
 use crate::leaf::leaf;
 use crate::scan::Batches;
 use crate::wire::decode_physical;
@@ -49,12 +50,8 @@ const AGGREGATES: [&str; 16] = [
 ];
 
 pub(super) fn aggregate_function(name: &str) -> Option<&'static Arc<AggregateUDF>> {
-    static FUNCTIONS: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(|| {
-        let mut functions = SessionStateDefaults::default_aggregate_functions();
-        functions.retain(|function| AGGREGATES.contains(&function.name()));
-        functions
-    });
-    FUNCTIONS.iter().find(|function| function.name() == name)
+    let function = built_ins().aggregate_functions().get(name)?;
+    AGGREGATES.contains(&name).then_some(function)
 }
 
 #[derive(Debug)]

@@ -1,21 +1,19 @@
 //! The part of a query that runs on each row group.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result};
-use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion::logical_expr::{Expr, ScalarUDF, Volatility};
+use datafusion::logical_expr::{Expr, Volatility};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
-use crate::WasmFunction;
 use crate::filter::Conjunct;
 use crate::prune::Pruner;
+use crate::{WasmFunction, built_ins};
 
 /// Filters and a projection over some of a table's columns.
 #[derive(Debug)]
@@ -87,14 +85,6 @@ pub(crate) fn plan_filters(
     filters.iter().map(plan).collect()
 }
 
-pub(crate) static BUILT_IN_FUNCTIONS: LazyLock<HashMap<String, Arc<ScalarUDF>>> =
-    LazyLock::new(|| {
-        let functions = SessionStateDefaults::default_scalar_functions().into_iter();
-        functions
-            .map(|function| (function.name().to_owned(), function))
-            .collect()
-    });
-
 /// Whether any process of ours gives `filter` the same answer for a row. That
 /// leaves out users' native functions, volatile ones and those bound to a time zone.
 pub(crate) fn is_portable(filter: &Expr) -> bool {
@@ -103,7 +93,7 @@ pub(crate) fn is_portable(filter: &Expr) -> bool {
             Expr::ScalarFunction(call) if WasmFunction::inside(&call.func).is_some() => false,
             Expr::ScalarFunction(call) => {
                 call.func.signature().volatility != Volatility::Immutable
-                    || BUILT_IN_FUNCTIONS.get(call.name()) != Some(&call.func)
+                    || built_ins().scalar_functions().get(call.name()) != Some(&call.func)
             }
             Expr::Alias(_)
             | Expr::Between(_)

@@ -27,7 +27,7 @@ mod table;
 
 pub use context::ScanContext;
 pub use fragment::Fragment;
-pub(crate) use fragment::{BUILT_IN_FUNCTIONS, is_portable, plan_filters};
+pub(crate) use fragment::{is_portable, plan_filters};
 pub use near_data::{NearData, NodePlace, Push, ScanOptions};
 pub use planned::{PlannedScan, ScanEstimate};
 use program::Program;

@@ -1,41 +1,26 @@
 //! Expressions as bytes. One is sent only if the bytes give the same expression back.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use bytes::Bytes;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result, ScalarValue, exec_datafusion_err, exec_err};
-use datafusion::execution::TaskContext;
 use datafusion::logical_expr::expr::{Case, Like};
 use datafusion::logical_expr::{Expr, binary_expr, cast, try_cast};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, expressions as physical};
-use datafusion::prelude::SessionConfig;
 use datafusion_proto::logical_plan::{from_proto::parse_expr, to_proto::serialize_expr};
 use datafusion_proto::protobuf::{LogicalExprNode, logical_expr_node::ExprType};
 use nearside_sandbox::Module;
 use prost::Message;
 
 use super::functions::FunctionCodec;
-use crate::scan::{BUILT_IN_FUNCTIONS, is_portable, plan_filters};
+use crate::built_ins;
+use crate::scan::{is_portable, plan_filters};
 
 /// Evaluation recurses, and a node's stack must not depend on what it is sent.
 const MOST_DEPTH: usize = 256;
-
-static FUNCTIONS: LazyLock<TaskContext> = LazyLock::new(|| {
-    TaskContext::new(
-        None,
-        String::new(),
-        SessionConfig::new(),
-        BUILT_IN_FUNCTIONS.clone(),
-        HashMap::new(),
-        HashMap::new(),
-        HashMap::new(),
-        Arc::default(),
-    )
-});
 
 /// It may call the functions of `modules`.
 pub(super) fn encode(expr: &Expr, modules: &[Arc<Module>]) -> Result<Bytes> {
@@ -62,7 +47,7 @@ pub(super) fn decode(bytes: &[u8], modules: &[Arc<Module>]) -> Result<Expr> {
     if depth(&node)? > MOST_DEPTH {
         return exec_err!("an expression is more than {MOST_DEPTH} operators deep");
     }
-    let expr = parse_expr(&node, &FUNCTIONS, &FunctionCodec(modules.to_vec()))?;
+    let expr = parse_expr(&node, built_ins(), &FunctionCodec(modules.to_vec()))?;
     if !is_portable(&expr) {
         return refuse();
     }

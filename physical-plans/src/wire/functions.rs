@@ -12,8 +12,7 @@ use datafusion_proto::logical_plan::LogicalExtensionCodec;
 use nearside_sandbox::{Function, Module};
 
 use super::expression::refuse;
-use crate::scan::BUILT_IN_FUNCTIONS;
-use crate::{WasmFunction, program_error};
+use crate::{WasmFunction, built_ins, program_error};
 
 /// The modules whose functions `exprs` call, each once.
 pub(super) fn modules_of(exprs: &[Expr]) -> Result<Vec<Arc<Module>>> {
@@ -53,7 +52,7 @@ impl LogicalExtensionCodec for FunctionCodec {
             Some(Function::new(module.clone(), export))
         });
         // A scan knows what some built-in functions do by their names.
-        match found.filter(|_| !BUILT_IN_FUNCTIONS.contains_key(name)) {
+        match found.filter(|_| !built_ins().scalar_functions().contains_key(name)) {
             Some(function) => Ok(WasmFunction::named(name, function.map_err(program_error)?)),
             None => exec_err!("the function {name} is not known here"),
         }

@@ -1,0 +1,1 @@
+//! Checks Nearside against `.slt` files and PostgreSQL.

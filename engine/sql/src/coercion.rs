@@ -1,0 +1,111 @@
+//! Gives each operator, cast and call its types and its meaning.
+//!
+//! The binder takes the first step as it goes, so that a statement's columns are known before it
+//! runs. The analyzer takes it again for data frames, and once parameters have their values.
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+
+use crate::{functions, numbers, time};
+
+/// Rewrites one node of an expression, whose operands are done. A second call changes nothing.
+type Step = fn(Expr, &DFSchema, &ConfigOptions) -> Result<Transformed<Expr>>;
+
+/// One node with its operands in the types that it takes. This step may change the node's type.
+pub(crate) fn coerced(
+    expr: Expr,
+    schema: &DFSchema,
+    config: &ConfigOptions,
+) -> Result<Transformed<Expr>> {
+    functions::before_coercion(expr, schema, config)?
+        .transform_data(|expr| time::before_coercion(expr, schema, config))?
+        .transform_data(|expr| numbers::before_coercion(expr, schema, config))?
+        .transform_data(|expr| match expr {
+            Expr::Unnest(_) | Expr::ScalarSubquery(_) | Expr::Exists(_) => {
+                Ok(Transformed::no(expr))
+            }
+            expr => TypeCoercionRewriter::new(schema).f_up(expr),
+        })
+}
+
+/// One node as it runs. This step keeps the node's type, and sees the casts that coercion added.
+fn lowered(expr: Expr, schema: &DFSchema, config: &ConfigOptions) -> Result<Transformed<Expr>> {
+    functions::after_coercion(expr, schema, config)?
+        .transform_data(|expr| time::after_coercion(expr, schema, config))?
+        .transform_data(|expr| numbers::after_coercion(expr, schema, config))
+}
+
+/// Runs before DataFusion's own coercion.
+#[derive(Debug)]
+pub(crate) struct Coercion;
+
+impl AnalyzerRule for Coercion {
+    fn name(&self) -> &str {
+        "nearside_coercion"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+        let plan = plan.transform_up_with_subqueries(|node| {
+            let schema = input_schema(&node)?;
+            let node = rewrite_node(node, &schema, config, coerced)?;
+            let node = TypeCoercionRewriter::new(&schema).coerce_plan(node)?;
+            node.recompute_schema().map(Transformed::yes)
+        });
+        Ok(plan?.data)
+    }
+}
+
+/// Runs after DataFusion's own coercion.
+#[derive(Debug)]
+pub(crate) struct AfterCoercion;
+
+impl AnalyzerRule for AfterCoercion {
+    fn name(&self) -> &str {
+        "nearside_after_coercion"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+        let plan = plan.transform_up_with_subqueries(|node| {
+            let schema = input_schema(&node)?;
+            let node = rewrite_node(node, &schema, config, lowered)?;
+            node.recompute_schema().map(Transformed::yes)
+        });
+        Ok(plan?.data)
+    }
+}
+
+/// The columns that the expressions of `node` may name.
+pub(crate) fn input_schema(node: &LogicalPlan) -> Result<DFSchema> {
+    match node {
+        LogicalPlan::TableScan(scan) => {
+            DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())
+        }
+        _ => Ok(merge_schema(&node.inputs())),
+    }
+}
+
+fn rewrite_node(
+    node: LogicalPlan,
+    schema: &DFSchema,
+    config: &ConfigOptions,
+    step: Step,
+) -> Result<LogicalPlan> {
+    let names = NamePreserver::new(&node);
+    let rewrite = |expr: Expr| {
+        let name = names.save(&expr);
+        let expr = expr.transform_up(|expr| step(expr, schema, config))?;
+        Ok(expr.update_data(|expr| name.restore(expr)))
+    };
+    let node = node.map_expressions(|expr| match expr {
+        // A grouping set has no name of its own, but its members do.
+        Expr::GroupingSet(_) => expr.map_children(rewrite),
+        expr => rewrite(expr),
+    });
+    Ok(node?.data)
+}

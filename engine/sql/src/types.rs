@@ -1,0 +1,28 @@
+//! The names of types that mean something else in DataFusion.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::FieldRef;
+use datafusion::common::Result;
+use datafusion::common::datatype::DataTypeExt;
+use datafusion::logical_expr::planner::TypePlanner;
+use datafusion::sql::sqlparser::ast;
+
+use crate::{numbers, time};
+
+#[derive(Debug)]
+pub(crate) struct Types {
+    pub(crate) embedders: Option<Arc<dyn TypePlanner>>,
+}
+
+impl TypePlanner for Types {
+    fn plan_type_field(&self, name: &ast::DataType) -> Result<Option<FieldRef>> {
+        if let Some(planner) = &self.embedders
+            && let Some(field) = planner.plan_type_field(name)?
+        {
+            return Ok(Some(field));
+        }
+        let data_type = numbers::data_type(name)?.or(time::data_type(name)?);
+        Ok(data_type.map(DataTypeExt::into_nullable_field_ref))
+    }
+}
