@@ -1,6 +1,6 @@
 //! Runs a reduction on one row group, with DataFusion's own operators.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
 use arrow::compute::SortOptions;
