@@ -1,35 +1,100 @@
-//! functions
+//! Text, patterns, lists, conditionals, window functions and aggregates that are not arithmetic.
+
+mod aggregates;
+mod buffered;
+mod comparisons;
+mod conditionals;
+mod kernel;
+mod limits;
+mod lists;
+mod offsets;
+mod patterns;
+mod regexp;
+mod simplifier;
+mod text;
+mod windows;
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
-use datafusion::execution::SessionStateBuilder;
-use datafusion::logical_expr::Expr;
+use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
+use datafusion::logical_expr::{Expr, ScalarUDF};
 use datafusion::sql::sqlparser::ast;
 
+use self::kernel::Kernel;
 use crate::registry::Functions;
 
-pub(crate) fn register(_: &mut Functions) {}
+fn kernels() -> impl Iterator<Item = &'static Kernel> {
+    let modules = [
+        comparisons::KERNELS,
+        lists::KERNELS,
+        regexp::KERNELS,
+        text::KERNELS,
+    ];
+    modules.into_iter().flatten().copied()
+}
 
-pub(crate) fn install(_: &mut SessionStateBuilder) {}
+pub(crate) fn register(functions: &mut Functions) {
+    functions.scalar.extend(kernels().map(Kernel::udf));
+    functions.window.extend(offsets::functions());
+    aggregates::register(&mut functions.aggregate);
+}
+
+pub(crate) fn install(session: &mut SessionStateBuilder) {
+    let planners = session.expr_planners().get_or_insert_default();
+    planners.insert(0, Arc::new(lists::ListPlanner));
+    simplifier::guard(&mut session.optimizer().get_or_insert_default().rules);
+    limits::guard(&mut session.physical_optimizers().get_or_insert_default().rules);
+}
 
 /// Rewrites or refuses one node of the syntax tree, before its operands are bound.
-pub(crate) fn syntax(_: &mut ast::Expr, _: &ConfigOptions) -> Result<()> {
-    Ok(())
+pub(crate) fn syntax(expr: &mut ast::Expr, _: &ConfigOptions) -> Result<()> {
+    comparisons::quantified(expr)?;
+    text::cast(expr)
 }
 
 pub(crate) fn before_coercion(
     expr: Expr,
-    _: &DFSchema,
+    schema: &DFSchema,
     _: &ConfigOptions,
 ) -> Result<Transformed<Expr>> {
-    Ok(Transformed::no(expr))
+    replaced(expr)
+        .transform_data(|expr| text::rewrite(expr, schema))?
+        .transform_data(regexp::rewrite)?
+        .transform_data(lists::rewrite)?
+        .transform_data(|expr| comparisons::rewrite(expr, schema))?
+        .transform_data(aggregates::without_idle_clauses)?
+        .transform_data(|expr| windows::rewrite(expr, schema))
 }
 
 pub(crate) fn after_coercion(
     expr: Expr,
-    _: &DFSchema,
+    schema: &DFSchema,
     _: &ConfigOptions,
 ) -> Result<Transformed<Expr>> {
-    Ok(Transformed::no(expr))
+    conditionals::lazy(expr, schema)?
+        .transform_data(aggregates::ordered)?
+        .transform_data(|expr| Ok(offsets::by_row(expr)))
+}
+
+/// A data frame holds DataFusion's function itself, where SQL would have found ours by its name.
+fn replaced(expr: Expr) -> Transformed<Expr> {
+    static OURS: LazyLock<HashMap<Arc<ScalarUDF>, Arc<ScalarUDF>>> = LazyLock::new(|| {
+        let stock = SessionStateDefaults::default_scalar_functions().into_iter();
+        let pairs = stock.filter_map(|stock| {
+            let ours = kernels().find(|kernel| kernel.name == stock.name())?;
+            Some((stock, ours.udf()))
+        });
+        pairs.collect()
+    });
+    match expr {
+        Expr::ScalarFunction(mut call) if OURS.contains_key(&call.func) => {
+            call.func = Arc::clone(&OURS[&call.func]);
+            Transformed::yes(Expr::ScalarFunction(call))
+        }
+        expr => Transformed::no(expr),
+    }
 }

@@ -1,0 +1,231 @@
+//! `ORDER BY` and `DISTINCT` inside an aggregate, and aggregates over a window's frame.
+//!
+//! DataFusion sorts an aggregation's input for its aggregates, so two orders conflict, and some
+//! aggregates ignore these clauses. In a window it may read a frame backwards, and it takes a
+//! running `min` or `max` to be sorted although its NULLs come first.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::execution::SessionStateDefaults;
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, Signature, WindowFunctionDefinition,
+};
+
+use super::buffered::{Recomputed, Sorted};
+use super::kernel::literal;
+
+/// Neither the order of the rows nor their repetition matters to these.
+const OF_SETS: &[&str] = &["min", "max", "bool_and", "bool_or", "bit_and", "bit_or"];
+
+/// The order of the rows does not matter to these.
+const UNORDERED: &[&str] = &[
+    "count",
+    "sum",
+    "avg",
+    "median",
+    "var",
+    "var_pop",
+    "stddev",
+    "stddev_pop",
+    "approx_distinct",
+];
+
+/// Nor to these, whose own `DISTINCT` is ignored or fails.
+const WITHOUT_DISTINCT: &[&str] = &[
+    "bit_xor",
+    "corr",
+    "covar_samp",
+    "covar_pop",
+    "regr_avgx",
+    "regr_avgy",
+    "regr_count",
+    "regr_intercept",
+    "regr_r2",
+    "regr_slope",
+    "regr_sxx",
+    "regr_sxy",
+    "regr_syy",
+];
+
+const ORDERED: &[&str] = &["array_agg", "string_agg", "nth_value", "any_value"];
+
+fn is_wrapped(name: &str) -> bool {
+    [OF_SETS, WITHOUT_DISTINCT, ORDERED]
+        .iter()
+        .any(|names| names.contains(&name))
+}
+
+/// Adds the wrappers to `ours`, around our function of a name if there is one.
+pub(super) fn register(ours: &mut Vec<Arc<AggregateUDF>>) {
+    let stock = SessionStateDefaults::default_aggregate_functions();
+    let current = |stock| {
+        ours.iter()
+            .find(|it| it.name() == AggregateUDF::name(stock))
+    };
+    let wrapped = stock.iter().filter(|stock| is_wrapped(stock.name()));
+    let wrappers: Vec<_> = wrapped.map(|it| wrap(current(it).unwrap_or(it))).collect();
+    ours.extend(wrappers);
+}
+
+/// Drops the clauses that cannot change the result. DataFusion would sort the input for each
+/// `ORDER BY`, and refuse two that differ.
+pub(super) fn without_idle_clauses(expr: Expr) -> Result<Transformed<Expr>> {
+    let Expr::AggregateFunction(mut call) = expr else {
+        return Ok(Transformed::no(expr));
+    };
+    let (name, params) = (call.func.name(), &mut call.params);
+    let before = (params.distinct, params.order_by.len());
+    if [OF_SETS, UNORDERED, WITHOUT_DISTINCT]
+        .iter()
+        .any(|names| names.contains(&name))
+    {
+        params.order_by.clear();
+    }
+    params.distinct &= !OF_SETS.contains(&name);
+    if params.distinct && name == "approx_percentile_cont" {
+        return plan_err!("{name} does not take DISTINCT");
+    }
+    if let ("nth_value", [_, n]) = (name, params.args.as_slice())
+        && literal(n) == Some(ScalarValue::Int64(Some(0)))
+    {
+        return plan_err!("nth_value counts from 1");
+    }
+    let changed = before != (params.distinct, params.order_by.len());
+    Ok(Transformed::new_transformed(
+        Expr::AggregateFunction(call),
+        changed,
+    ))
+}
+
+pub(super) fn ordered(expr: Expr) -> Result<Transformed<Expr>> {
+    Ok(match expr {
+        Expr::AggregateFunction(mut call)
+            if is_wrapped(call.func.name())
+                && (!call.params.order_by.is_empty()
+                    || call.params.distinct && !has_distinct(call.func.name())) =>
+        {
+            let params = &call.params;
+            let is_argument = |key| params.args.iter().any(|arg| uncast(arg) == uncast(key));
+            if params.distinct && !params.order_by.iter().all(|key| is_argument(&key.expr)) {
+                return plan_err!(
+                    "in an aggregate with DISTINCT, ORDER BY expressions must be among the arguments"
+                );
+            }
+            call.func = wrap(&call.func);
+            Transformed::yes(Expr::AggregateFunction(call))
+        }
+        Expr::WindowFunction(mut call) => match &mut call.fun {
+            WindowFunctionDefinition::AggregateUDF(function) if is_wrapped(function.name()) => {
+                *function = wrap(function);
+                Transformed::yes(Expr::WindowFunction(call))
+            }
+            _ => Transformed::no(Expr::WindowFunction(call)),
+        },
+        expr => Transformed::no(expr),
+    })
+}
+
+fn has_distinct(name: &str) -> bool {
+    matches!(name, "array_agg" | "string_agg")
+}
+
+fn uncast(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Cast(cast) => uncast(&cast.expr),
+        Expr::Alias(alias) => uncast(&alias.expr),
+        expr => expr,
+    }
+}
+
+fn wrap(inner: &Arc<AggregateUDF>) -> Arc<AggregateUDF> {
+    Arc::new(AggregateUDF::new_from_impl(InOrder {
+        name: format!("nearside_ordered_{}", inner.name()),
+        inner: Arc::clone(inner),
+    }))
+}
+
+/// Gives `inner` its rows in their order, and promises the optimizer nothing.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct InOrder {
+    name: String,
+    inner: Arc<AggregateUDF>,
+}
+
+impl AggregateUDFImpl for InOrder {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        self.inner.signature()
+    }
+
+    fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
+        self.inner.coerce_types(given)
+    }
+
+    fn return_type(&self, given: &[DataType]) -> Result<DataType> {
+        self.inner.return_type(given)
+    }
+
+    fn return_field(&self, given: &[FieldRef]) -> Result<FieldRef> {
+        self.inner.return_field(given)
+    }
+
+    fn is_nullable(&self) -> bool {
+        self.inner.is_nullable()
+    }
+
+    fn default_value(&self, data_type: &DataType) -> Result<ScalarValue> {
+        self.inner.default_value(data_type)
+    }
+
+    fn supports_null_handling_clause(&self) -> bool {
+        self.inner.inner().supports_null_handling_clause()
+    }
+
+    fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        if args.order_bys.is_empty() && !args.is_distinct {
+            return self.inner.accumulator(args);
+        }
+        Ok(Box::new(Sorted::new(&self.inner, &args)?))
+    }
+
+    fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        if !args.is_distinct
+            && let Ok(own) = self.inner.create_sliding_accumulator(args.clone())
+            && own.supports_retract_batch()
+        {
+            return Ok(own);
+        }
+        Ok(Box::new(Recomputed::new(&self.inner, &args)))
+    }
+
+    fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        if args.ordering_fields.is_empty() && !args.is_distinct {
+            return self.inner.state_fields(args);
+        }
+        let name = format_state_name(args.name, "rows");
+        Ok(vec![Arc::new(Field::new(
+            name,
+            DataType::LargeBinary,
+            true,
+        ))])
+    }
+
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        AggregateOrderSensitivity::Beneficial
+    }
+
+    fn with_beneficial_ordering(
+        self: Arc<Self>,
+        _: bool,
+    ) -> Result<Option<Arc<dyn AggregateUDFImpl>>> {
+        Ok(Some(self))
+    }
+}

@@ -1,0 +1,324 @@
+//! A scalar function given by its name, its types and a function over arrays.
+
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, ListArray, StringViewArray};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{Result, ScalarValue, exec_datafusion_err, plan_err};
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::logical_expr::{
+    ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility,
+};
+use datafusion::sql::sqlparser::ast;
+
+#[derive(Debug)]
+pub(super) struct Kernel {
+    pub(super) name: &'static str,
+    types: Types,
+    invoke: fn(&Call) -> Result<ArrayRef>,
+    simplify: fn(&[Expr], &SimplifyContext) -> Option<Expr>,
+}
+
+#[derive(Debug)]
+pub(super) enum Types {
+    /// Those of the function of DataFusion's that is replaced, and its aliases.
+    Stock(fn() -> Arc<ScalarUDF>),
+    /// The same but for the result.
+    StockArguments(fn() -> Arc<ScalarUDF>, DataType),
+    /// The types that the arguments are cast to and that of the result, if the arguments fit.
+    Own(fn(&[DataType]) -> Option<(Vec<DataType>, DataType)>),
+}
+
+impl Kernel {
+    pub(super) const fn new(
+        name: &'static str,
+        types: Types,
+        invoke: fn(&Call) -> Result<ArrayRef>,
+    ) -> Self {
+        Self {
+            name,
+            types,
+            invoke,
+            simplify: |_, _| None,
+        }
+    }
+
+    pub(super) const fn simplified_by(
+        mut self,
+        simplify: fn(&[Expr], &SimplifyContext) -> Option<Expr>,
+    ) -> Self {
+        self.simplify = simplify;
+        self
+    }
+
+    pub(super) fn udf(&'static self) -> Arc<ScalarUDF> {
+        let stock = match self.types {
+            Types::Stock(stock) | Types::StockArguments(stock, _) => Some(stock()),
+            Types::Own(_) => None,
+        };
+        Arc::new(ScalarUDF::new_from_impl(Function {
+            kernel: self,
+            stock,
+        }))
+    }
+
+    pub(super) fn call(&'static self, args: Vec<Expr>) -> Expr {
+        Expr::ScalarFunction(ScalarFunction::new_udf(self.udf(), args))
+    }
+}
+
+#[derive(Debug)]
+struct Function {
+    kernel: &'static Kernel,
+    stock: Option<Arc<ScalarUDF>>,
+}
+
+impl Function {
+    fn own_types(&self, given: &[DataType]) -> Result<(Vec<DataType>, DataType)> {
+        if let Types::Own(types) = self.kernel.types
+            && let Some(types) = types(given)
+        {
+            return Ok(types);
+        }
+        let given: Vec<String> = given.iter().map(DataType::to_string).collect();
+        plan_err!("{} does not take ({})", self.name(), given.join(", "))
+    }
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name()
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name().hash(state);
+    }
+}
+
+impl ScalarUDFImpl for Function {
+    fn name(&self) -> &str {
+        self.kernel.name
+    }
+
+    fn aliases(&self) -> &[String] {
+        self.stock.as_ref().map_or(&[], |stock| stock.aliases())
+    }
+
+    fn signature(&self) -> &Signature {
+        static OWN: LazyLock<Signature> =
+            LazyLock::new(|| Signature::user_defined(Volatility::Immutable));
+        self.stock.as_ref().map_or(&OWN, |stock| stock.signature())
+    }
+
+    fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
+        match &self.stock {
+            Some(stock) => stock.coerce_types(given),
+            None => Ok(self.own_types(given)?.0),
+        }
+    }
+
+    fn return_type(&self, given: &[DataType]) -> Result<DataType> {
+        match (&self.kernel.types, &self.stock) {
+            (Types::StockArguments(_, result), _) => Ok(result.clone()),
+            (_, Some(stock)) => stock.return_type(given),
+            (_, None) => Ok(self.own_types(given)?.1),
+        }
+    }
+
+    fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
+        let data_type = match self.kernel.types {
+            Types::Stock(stock) => stock().return_field_from_args(args)?.data_type().clone(),
+            _ => {
+                let given = args.arg_fields.iter().map(|arg| arg.data_type().clone());
+                self.return_type(&given.collect::<Vec<_>>())?
+            }
+        };
+        let field = Field::new(self.name(), data_type, true);
+        Ok(Arc::new(field))
+    }
+
+    fn invoke_with_args(&self, mut args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let is_scalar = |arg| matches!(arg, &ColumnarValue::Scalar(_));
+        let constant = args.args.iter().all(is_scalar);
+        if constant {
+            args.number_rows = 1;
+        }
+        let call = Call(args);
+        let result = cast(&(self.kernel.invoke)(&call)?, call.0.return_type())?;
+        Ok(match constant {
+            true => ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?),
+            false => ColumnarValue::Array(result),
+        })
+    }
+
+    fn simplify(&self, args: Vec<Expr>, info: &SimplifyContext) -> Result<ExprSimplifyResult> {
+        Ok(match (self.kernel.simplify)(&args, info) {
+            Some(simpler) => ExprSimplifyResult::Simplified(simpler),
+            None => ExprSimplifyResult::Original(args),
+        })
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.stock.as_ref()?.documentation()
+    }
+}
+
+/// The arguments of one batch. The result is cast to the function's type afterwards.
+pub(super) struct Call(ScalarFunctionArgs);
+
+impl Call {
+    pub(super) fn rows(&self) -> usize {
+        self.0.number_rows
+    }
+
+    pub(super) fn arity(&self) -> usize {
+        self.0.args.len()
+    }
+
+    pub(super) fn value(&self, index: usize) -> Result<&ColumnarValue> {
+        let missing = || exec_datafusion_err!("argument {} is missing", index + 1);
+        self.0.args.get(index).ok_or_else(missing)
+    }
+
+    /// The argument's text, if it is the same for all rows and not NULL.
+    pub(super) fn constant_text(&self, index: usize) -> Option<&str> {
+        match self.0.args.get(index)? {
+            ColumnarValue::Scalar(value) => value.try_as_str()?,
+            ColumnarValue::Array(_) => None,
+        }
+    }
+
+    pub(super) fn array(&self, index: usize) -> Result<ArrayRef> {
+        self.value(index)?.to_array(self.rows())
+    }
+
+    fn array_as(&self, index: usize, data_type: &DataType) -> Result<ArrayRef> {
+        let value = self.value(index)?.cast_to(data_type, None)?;
+        value.into_array(self.rows())
+    }
+
+    pub(super) fn texts(&self, index: usize) -> Result<StringViewArray> {
+        let array = self.array_as(index, &DataType::Utf8View)?;
+        Ok(array.as_string_view().clone())
+    }
+
+    pub(super) fn texts_or(&self, index: usize, default: &str) -> Result<StringViewArray> {
+        if index < self.arity() {
+            return self.texts(index);
+        }
+        let array = ScalarValue::Utf8View(Some(default.into())).to_array_of_size(self.rows())?;
+        Ok(array.as_string_view().clone())
+    }
+
+    pub(super) fn integers_or(&self, index: usize, default: i64) -> Result<Int64Array> {
+        Ok(match index < self.arity() {
+            true => self
+                .array_as(index, &DataType::Int64)?
+                .as_primitive()
+                .clone(),
+            false => Int64Array::from_value(default, self.rows()),
+        })
+    }
+
+    pub(super) fn lists(&self, index: usize) -> Result<ListArray> {
+        as_lists(&self.array(index)?)
+    }
+
+    /// What one of DataFusion's functions makes of the same arguments.
+    pub(super) fn stock(&self, function: &ScalarUDF) -> Result<ArrayRef> {
+        self.stock_with(function, self.0.args.clone())
+    }
+
+    pub(super) fn stock_with(
+        &self,
+        function: &ScalarUDF,
+        args: Vec<ColumnarValue>,
+    ) -> Result<ArrayRef> {
+        let field = |arg: &ColumnarValue| Arc::new(Field::new("", arg.data_type(), true));
+        let arg_fields: Vec<FieldRef> = args.iter().map(field).collect();
+        let return_field = function.return_field_from_args(ReturnFieldArgs {
+            arg_fields: &arg_fields,
+            scalar_arguments: &vec![None; args.len()],
+        })?;
+        let result = function.invoke_with_args(ScalarFunctionArgs {
+            args,
+            arg_fields,
+            return_field,
+            number_rows: self.rows(),
+            config_options: Arc::clone(&self.0.config_options),
+        });
+        result?.into_array(self.rows())
+    }
+}
+
+/// Any kind of list, or an untyped NULL, as the plain kind.
+pub(super) fn as_lists(array: &ArrayRef) -> Result<ListArray> {
+    if let Some(lists) = array.as_list_opt() {
+        return Ok(ListArray::clone(lists));
+    }
+    let element = element_type(array.data_type()).unwrap_or(&DataType::Null);
+    let lists = cast(array, &DataType::new_list(element.clone(), true))?;
+    Ok(lists.as_list().clone())
+}
+
+pub(super) fn element_type(list: &DataType) -> Option<&DataType> {
+    match list {
+        DataType::List(element)
+        | DataType::LargeList(element)
+        | DataType::ListView(element)
+        | DataType::LargeListView(element)
+        | DataType::FixedSizeList(element, _) => Some(element.data_type()),
+        DataType::Null => Some(&DataType::Null),
+        _ => None,
+    }
+}
+
+/// The type in which an argument is passed as text.
+pub(super) fn text_type(given: &DataType) -> Option<DataType> {
+    match given {
+        DataType::Null => Some(DataType::Utf8),
+        DataType::Dictionary(_, values) => text_type(values),
+        given => given.is_string().then(|| given.clone()),
+    }
+}
+
+/// The value of a literal, also under the casts that coercion has put around it.
+pub(super) fn literal(expr: &Expr) -> Option<ScalarValue> {
+    match expr {
+        Expr::Literal(value, _) => Some(value.clone()),
+        Expr::Cast(cast) => literal(&cast.expr)?.cast_to(cast.field.data_type()).ok(),
+        _ => None,
+    }
+}
+
+/// The syntax of a call.
+pub(super) fn sql_call(name: &str, args: Vec<ast::Expr>) -> ast::Expr {
+    let unnamed = |arg| ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(arg));
+    ast::Expr::Function(ast::Function {
+        name: ast::ObjectName::from(vec![ast::Ident::new(name)]),
+        uses_odbc_syntax: false,
+        parameters: ast::FunctionArguments::None,
+        args: ast::FunctionArguments::List(ast::FunctionArgumentList {
+            duplicate_treatment: None,
+            args: args.into_iter().map(unnamed).collect(),
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
+/// Moves a node out of the syntax tree.
+pub(super) fn take_sql(expr: &mut ast::Expr) -> ast::Expr {
+    std::mem::replace(expr, ast::Expr::value(ast::Value::Null))
+}

@@ -1,0 +1,141 @@
+//! Keeps DataFusion from moving a `LIMIT` to where it cuts off rows that are still needed.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::limit_pushdown_past_window::LimitPushPastWindows;
+use datafusion::physical_optimizer::topk_aggregation::TopKAggregation;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::execution_plan::CardinalityEffect;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::windows::BoundedWindowAggExec;
+use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
+
+type Plan = Arc<dyn ExecutionPlan>;
+type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+
+pub(super) fn guard(rules: &mut [Rule]) {
+    for rule in rules {
+        let is_wrong_for = match rule.name() {
+            name if name == TopKAggregation::new().name() => misleads_top_k,
+            name if name == LimitPushPastWindows::new().name() => misleads_window_limit,
+            _ => continue,
+        };
+        let stock = Arc::clone(rule);
+        *rule = Arc::new(Guarded {
+            stock,
+            is_wrong_for,
+        });
+    }
+}
+
+#[derive(Debug)]
+struct Guarded {
+    stock: Rule,
+    is_wrong_for: fn(&Plan) -> Result<bool>,
+}
+
+impl PhysicalOptimizerRule for Guarded {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        match (self.is_wrong_for)(&plan)? {
+            true => Ok(plan),
+            false => self.stock.optimize(plan, config),
+        }
+    }
+
+    fn name(&self) -> &str {
+        self.stock.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.stock.schema_check()
+    }
+}
+
+/// The rule follows a sort's key down to an aggregation by its name alone, also through a
+/// projection that computes another value under that name, and through a window.
+fn misleads_top_k(plan: &Plan) -> Result<bool> {
+    plan.exists(|node| {
+        let Some(sort) = node.downcast_ref::<SortExec>() else {
+            return Ok(false);
+        };
+        match sort.expr().first().expr.downcast_ref::<Column>() {
+            Some(key) if sort.fetch().is_some() && sort.expr().len() == 1 => {
+                loses_key(sort.input(), key.index())
+            }
+            _ => Ok(false),
+        }
+    })
+}
+
+/// Whether the rule may reach an aggregation after column `key` has stopped being the sort's key.
+fn loses_key(mut node: &Plan, mut key: usize) -> Result<bool> {
+    loop {
+        let schema = node.schema();
+        let name = schema.field(key).name();
+        let namesakes = schema.fields().iter().filter(|it| it.name() == name);
+        if namesakes.count() > 1 {
+            return reaches_aggregation(node);
+        }
+        if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
+            let exprs = projection.expr();
+            match exprs[key].expr.downcast_ref::<Column>() {
+                Some(source) if !exprs[key + 1..].iter().any(|it| it.alias == source.name()) => {
+                    key = source.index();
+                }
+                _ => return reaches_aggregation(node),
+            }
+        } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
+            let [(group, _)] = aggregate.group_expr().expr() else {
+                return Ok(false);
+            };
+            match group.downcast_ref::<Column>() {
+                _ if aggregate.aggr_expr().len() > 1 => return Ok(false),
+                Some(source) if aggregate.aggr_expr().is_empty() && source.name() == name => {
+                    key = source.index();
+                }
+                // The partial aggregation below has the same columns.
+                _ if aggregate.mode().input_mode() == AggregateInputMode::Partial => {}
+                _ => return reaches_aggregation(aggregate.input()),
+            }
+        } else if !node.is::<RepartitionExec>() && !node.is::<CoalescePartitionsExec>() {
+            return reaches_aggregation(node);
+        }
+        node = node.children()[0];
+    }
+}
+
+/// Whether only operators that drop no row lie between `plan` and an aggregation.
+fn reaches_aggregation(plan: &Plan) -> Result<bool> {
+    let end = plan.apply(|node| {
+        Ok(match node.cardinality_effect() {
+            _ if node.is::<AggregateExec>() => TreeNodeRecursion::Stop,
+            CardinalityEffect::Equal | CardinalityEffect::GreaterEqual => {
+                TreeNodeRecursion::Continue
+            }
+            _ => TreeNodeRecursion::Jump,
+        })
+    });
+    Ok(end? == TreeNodeRecursion::Stop)
+}
+
+/// The rule keeps as many rows as one window looks ahead. Two windows look further, and so does
+/// one whose partitions are interleaved.
+fn misleads_window_limit(plan: &Plan) -> Result<bool> {
+    let mut windows = 0;
+    plan.exists(|node| {
+        Ok(node
+            .downcast_ref::<BoundedWindowAggExec>()
+            .is_some_and(|window| {
+                windows += 1;
+                windows > 1 || window.input_order_mode != InputOrderMode::Sorted
+            }))
+    })
+}

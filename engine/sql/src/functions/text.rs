@@ -1,0 +1,268 @@
+//! Functions and casts of text and bytes.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, BooleanArray, ListArray, StringViewArray,
+};
+use datafusion::arrow::compute::cast as cast_array;
+use datafusion::arrow::compute::kernels::length::length;
+use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, Result, ScalarValue, exec_datafusion_err, exec_err, plan_err};
+use datafusion::functions::{encoding, string};
+use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, lit};
+use datafusion::sql::sqlparser::ast;
+
+use super::kernel::{Call, Kernel, Types, element_type, sql_call, take_sql, text_type};
+
+pub(super) static KERNELS: &[&Kernel] = &[
+    &Kernel::new("split_part", Types::Stock(string::split_part), split_part),
+    &Kernel::new("encode", Types::Stock(encoding::encode), encode),
+    &Kernel::new("decode", Types::Stock(encoding::decode), decode),
+    &BYTES,
+    &BYTE_COUNT,
+    &LETTERS,
+];
+
+static BYTES: Kernel = Kernel::new(
+    "nearside_bytea",
+    Types::Own(|given| match given {
+        [given] => Some((
+            vec![text_type(given).unwrap_or(given.clone())],
+            DataType::Binary,
+        )),
+        _ => None,
+    }),
+    bytes,
+);
+
+static BYTE_COUNT: Kernel = Kernel::new(
+    "nearside_byte_count",
+    Types::Own(|given| Some((given.to_vec(), DataType::Int32))),
+    |call| Ok(length(&call.array(0)?)?),
+);
+
+/// Booleans, alone or in a list, as `t` and `f`.
+static LETTERS: Kernel = Kernel::new(
+    "nearside_boolean_letters",
+    Types::Own(|given| match given {
+        [DataType::Boolean] => Some((given.to_vec(), DataType::Utf8)),
+        [list] if element_type(list) == Some(&DataType::Boolean) => {
+            Some((given.to_vec(), DataType::new_list(DataType::Utf8, true)))
+        }
+        _ => None,
+    }),
+    letters,
+);
+
+/// A cast to `VARCHAR(n)` or `CHAR(n)` cuts the text, and one to `BYTEA` reads its escapes.
+pub(super) fn cast(expr: &mut ast::Expr) -> Result<()> {
+    use ast::DataType as Sql;
+    let ast::Expr::Cast {
+        expr: operand,
+        data_type,
+        kind,
+        format: None,
+        array: false,
+    } = expr
+    else {
+        return Ok(());
+    };
+    let (length, padded) = match data_type {
+        Sql::Bytea if matches!(kind, ast::CastKind::Cast | ast::CastKind::DoubleColon) => {
+            *expr = sql_call(BYTES.name, vec![take_sql(operand)]);
+            return Ok(());
+        }
+        Sql::Char(length) | Sql::Character(length) => (*length, true),
+        Sql::Varchar(length) | Sql::CharVarying(length) | Sql::CharacterVarying(length) => {
+            (*length, false)
+        }
+        _ => return Ok(()),
+    };
+    let length = match length {
+        Some(ast::CharacterLength::IntegerLength { length, unit }) => {
+            if length == 0 || unit == Some(ast::CharLengthUnits::Octets) {
+                return plan_err!("the length in {data_type} must be one or more characters");
+            }
+            Some(length.min(i32::MAX as u64))
+        }
+        Some(ast::CharacterLength::Max) => None,
+        None => padded.then_some(1),
+    };
+    *data_type = Sql::Text;
+    if let Some(length) = length {
+        let length = ast::Expr::value(ast::Value::Number(length.to_string(), false));
+        *expr = sql_call("left", vec![take_sql(expr), length]);
+    }
+    // The padding of a CHAR does not count in a comparison, a length or a concatenation.
+    if padded {
+        *expr = sql_call("rtrim", vec![take_sql(expr)]);
+    }
+    Ok(())
+}
+
+pub(super) fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let Expr::ScalarFunction(mut call) = expr else {
+        return Ok(Transformed::no(expr));
+    };
+    let mut changed = false;
+    match (call.func.name(), call.args.as_mut_slice()) {
+        ("character_length" | "octet_length", [bytes]) if bytes.get_type(schema)?.is_binary() => {
+            return Ok(Transformed::yes(BYTE_COUNT.call(call.args)));
+        }
+        // A negative INTEGER has eight digits.
+        ("to_hex", [number]) => {
+            if matches!(
+                number.get_type(schema)?,
+                DataType::Int8 | DataType::Int16 | DataType::Int32
+            ) {
+                let wide = std::mem::take(number).cast_to(&DataType::Int64, schema)?;
+                *number = wide & lit(i64::from(u32::MAX));
+                changed = true;
+            }
+        }
+        ("concat" | "concat_ws", args) => {
+            for arg in args {
+                if arg.get_type(schema)? == DataType::Boolean {
+                    *arg = LETTERS.call(vec![std::mem::take(arg)]);
+                    changed = true;
+                }
+            }
+        }
+        ("array_to_string", [list, ..])
+            if element_type(&list.get_type(schema)?) == Some(&DataType::Boolean) =>
+        {
+            *list = LETTERS.call(vec![std::mem::take(list)]);
+            changed = true;
+        }
+        _ => {}
+    }
+    Ok(Transformed::new_transformed(
+        Expr::ScalarFunction(call),
+        changed,
+    ))
+}
+
+fn letters(call: &Call) -> Result<ArrayRef> {
+    let letters = |values: &BooleanArray| -> ArrayRef {
+        let letter = |value| if value { "t" } else { "f" };
+        Arc::new(
+            values
+                .iter()
+                .map(|it| it.map(letter))
+                .collect::<StringViewArray>(),
+        )
+    };
+    if let Some(values) = call.array(0)?.as_boolean_opt() {
+        return Ok(letters(values));
+    }
+    let (_, offsets, values, nulls) = call.lists(0)?.into_parts();
+    let field = Arc::new(Field::new_list_field(DataType::Utf8View, true));
+    let values = letters(values.as_boolean());
+    Ok(Arc::new(ListArray::try_new(field, offsets, values, nulls)?))
+}
+
+/// Fields are found from the left even when they are counted from the right.
+fn split_part(call: &Call) -> Result<ArrayRef> {
+    let numbers = call.integers_or(2, 1)?;
+    let cannot_overlap = call.constant_text(1).is_some_and(|it| it.len() == 1);
+    if cannot_overlap || numbers.iter().flatten().all(|number| number >= 0) {
+        return call.stock(&string::split_part());
+    }
+    let (texts, delimiters) = (call.texts(0)?, call.texts(1)?);
+    let rows = texts.iter().zip(&delimiters).zip(&numbers);
+    let fields = rows.map(|row| {
+        let ((Some(text), Some(delimiter)), Some(number)) = row else {
+            return Ok(None);
+        };
+        let fields = match delimiter {
+            "" => vec![text],
+            _ => text.split(delimiter).collect(),
+        };
+        let index = match number {
+            0 => return exec_err!("field position must not be zero"),
+            1.. => Some(number as usize - 1),
+            _ => fields.len().checked_sub(number.unsigned_abs() as usize),
+        };
+        Ok(Some(
+            index.and_then(|it| fields.get(it).copied()).unwrap_or(""),
+        ))
+    });
+    Ok(Arc::new(fields.collect::<Result<StringViewArray>>()?))
+}
+
+const BASE64_LINE: usize = 76;
+
+/// Base64 is padded and broken into lines.
+fn encode(call: &Call) -> Result<ArrayRef> {
+    if call.constant_text(1) != Some("base64") {
+        return call.stock(&encoding::encode());
+    }
+    let padded = ColumnarValue::Scalar(ScalarValue::from("base64pad"));
+    let encoded = call.stock_with(&encoding::encode(), vec![call.value(0)?.clone(), padded])?;
+    let encoded = cast_array(&encoded, &DataType::Utf8View)?;
+    let in_lines = |mut rest: &str| {
+        let mut lines = String::new();
+        while let Some((line, after)) = rest.split_at_checked(BASE64_LINE)
+            && !line.ends_with('=')
+        {
+            lines.extend([line, "\n"]);
+            rest = after;
+        }
+        lines + rest
+    };
+    let texts = encoded.as_string_view().iter().map(|it| it.map(in_lines));
+    Ok(Arc::new(texts.collect::<StringViewArray>()))
+}
+
+/// White space is skipped.
+fn decode(call: &Call) -> Result<ArrayRef> {
+    let encoded = cast_array(&call.array(0)?, &DataType::Binary)?;
+    let compact = |bytes: &[u8]| -> Vec<u8> {
+        let kept = bytes.iter().filter(|byte| !byte.is_ascii_whitespace());
+        kept.copied().collect()
+    };
+    let encoded = encoded.as_binary::<i32>().iter().map(|it| it.map(compact));
+    let encoded = ColumnarValue::Array(Arc::new(encoded.collect::<BinaryArray>()));
+    call.stock_with(&encoding::decode(), vec![encoded, call.value(1)?.clone()])
+}
+
+fn bytes(call: &Call) -> Result<ArrayRef> {
+    let given = call.array(0)?;
+    if !given.data_type().is_string() {
+        return Ok(given);
+    }
+    let parse = |text: &str| {
+        parse_bytes(text).ok_or_else(|| exec_datafusion_err!("'{text}' is not valid for BYTEA"))
+    };
+    let texts = call.texts(0)?;
+    let parsed = texts.iter().map(|text| text.map(parse).transpose());
+    Ok(Arc::new(parsed.collect::<Result<BinaryArray>>()?))
+}
+
+/// `\x` and hexadecimal digits, or text in which a backslash starts three octal digits.
+fn parse_bytes(text: &str) -> Option<Vec<u8>> {
+    let byte = |digits: &[u8], radix: u32| {
+        let add = |sum: u32, &digit: &u8| Some(sum * radix + char::from(digit).to_digit(radix)?);
+        u8::try_from(digits.iter().try_fold(0, add)?).ok()
+    };
+    if let Some(digits) = text.strip_prefix("\\x") {
+        let pairs = digits
+            .split_ascii_whitespace()
+            .flat_map(|it| it.as_bytes().chunks(2));
+        return pairs.map(|pair| byte(pair.get(..2)?, 16)).collect();
+    }
+    let mut bytes = Vec::new();
+    let mut rest = text.as_bytes();
+    while !rest.is_empty() {
+        let (next, length) = match rest {
+            [b'\\', b'\\', ..] => (b'\\', 2),
+            [b'\\', after @ ..] => (byte(after.get(..3)?, 8)?, 4),
+            _ => (rest[0], 1),
+        };
+        bytes.push(next);
+        rest = &rest[length..];
+    }
+    Some(bytes)
+}
