@@ -1,10 +1,9 @@
-//! Gives joins, aggregates and decimal arithmetic their fast paths. It runs last, on the finished plan.
+//! Gives joins and aggregates their fast paths. It runs last, on the finished plan.
 //!
 //! ```text
 //! before                             after
 //!   Aggregate: gby=[l_orderkey]        Aggregate: gby=[l_orderkey], fast_path=dense_keys
-//!     Projection: price * discount       Projection: price * discount, fast_path=narrow_decimals
-//!       lineitem                           lineitem
+//!     lineitem                           lineitem
 //! ```
 
 use std::sync::Arc;
@@ -25,7 +24,7 @@ pub(crate) struct FastPaths;
 
 /// Whether `plan` may have fast paths. One that reads none of our tables stays DataFusion's own,
 /// and so does one for workers, which find operators by their names and add fast paths themselves.
-pub(crate) fn allowed_in(plan: &Plan, config: &ConfigOptions) -> Result<bool> {
+fn allowed_in(plan: &Plan, config: &ConfigOptions) -> Result<bool> {
     let is_ours = |node: &Plan| ScanSource::of(node.as_ref()).is_some() || node.is::<SharedExec>();
     Ok(Options::of(config).fast_paths
         && config.extensions.get::<TaskCount>().is_none()

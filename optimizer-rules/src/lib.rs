@@ -25,7 +25,6 @@ mod planner;
 mod reduce_at_node;
 mod show_estimates;
 mod spilling_joins;
-mod vector_sums;
 
 use std::sync::Arc;
 
@@ -65,7 +64,6 @@ pub fn install(mut session: SessionStateBuilder, pushdown: Pushdown) -> SessionS
     rules.push(Arc::new(build_strings::BuildStrings));
     rules.push(Arc::new(key_filters::KeyFilters));
     rules.push(Arc::new(reduce_at_node::ReduceAtNode));
-    rules.push(Arc::new(vector_sums::VectorSums));
     rules.push(Arc::new(fast_paths::FastPaths));
 
     let inner = session.query_planner().take();

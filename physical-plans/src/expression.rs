@@ -10,13 +10,18 @@ use datafusion::physical_expr::expressions::{
 };
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
+/// The function that gives all NaNs the same bits, and both zeros. It changes no value.
+pub(crate) const CANONICAL_FLOATS: &str = "nearside_canonical";
+
 /// Built-in functions that give a value for every input.
-const TOTAL_FUNCTIONS: [&str; 8] = [
+const TOTAL_FUNCTIONS: [&str; 10] = [
     "character_length",
     "coalesce",
     "contains",
     "ends_with",
     "lower",
+    CANONICAL_FLOATS,
+    "nearside_try_cast",
     "starts_with",
     "upper",
     "btrim",
@@ -51,6 +56,10 @@ fn is_total(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> bool {
         return like.pattern().is::<Literal>();
     }
     if let Some(function) = expr.downcast_ref::<ScalarFunctionExpr>() {
+        if let ("nearside_cast", [operand, _]) = (function.name(), function.args()) {
+            let from = operand.data_type(schema);
+            return from.is_ok_and(|from| cast_always_succeeds(&from, function.return_type()));
+        }
         return TOTAL_FUNCTIONS.contains(&function.name());
     }
     expr.is::<Column>()
@@ -69,7 +78,8 @@ fn cast_always_succeeds(from: &DataType, to: &DataType) -> bool {
         DataType::Int8 | DataType::UInt8 => Some((3, 0)),
         DataType::Int16 | DataType::UInt16 => Some((5, 0)),
         DataType::Int32 | DataType::UInt32 => Some((10, 0)),
-        DataType::Int64 | DataType::UInt64 => Some((20, 0)),
+        DataType::Int64 => Some((19, 0)),
+        DataType::UInt64 => Some((20, 0)),
         _ => None,
     };
     let wider_decimal = matches!(to, DataType::Decimal128(..))

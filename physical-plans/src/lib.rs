@@ -30,7 +30,7 @@ pub use built_ins::{built_ins, declare_built_ins};
 pub use chunk::{ChunkBatch, Trust};
 pub use compact_strings::CompactStrings;
 pub use expression::{can_fail, keeps_key_values};
-pub use fast_path::{FastPathExec, VectorSum, with_narrow_decimals};
+pub use fast_path::FastPathExec;
 pub use flat::{FLAT_EXTENSION, FlatOptions, FlatWriter};
 pub use key_filter::{KeyCollector, KeyOutlet, KeySlot, KeySource, is_key_type};
 pub use memo::Memo;

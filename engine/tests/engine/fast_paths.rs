@@ -3,7 +3,7 @@
 use nearside::Nearside;
 
 use crate::lake::{Lake, MIB, groups_of};
-use crate::query::{assert_mentions, explain, failure, open, rows, run, sorted_lines};
+use crate::query::{assert_mentions, explain, open, rows, run, sorted_lines};
 
 /// Keys that suit throughout, never, and only at first.
 const TABLE: &str = "SELECT value / 3 AS ordered, (value * 7919 % 5003 - 2500)::INT AS scattered, \
@@ -163,26 +163,4 @@ async fn dense_groups_that_outgrow_the_memory_limit_spill() {
         (SELECT key, count(*) AS n, sum(v) AS total FROM t GROUP BY 1)";
     assert_eq!(rows(&session, sql).await, ["1500000|2|2|4499998500000"]);
     assert_eq!(session.context().runtime_env().memory_pool.reserved(), 0);
-}
-
-#[tokio::test]
-async fn decimal_arithmetic_is_that_of_datafusion() {
-    let lake = lake().await;
-    let session = open(lake.uncached()).await;
-    for expression in [
-        "price * (1 - rate) * (1 + rate)",
-        "rate - price",
-        "price + wide",
-        "wide * wide::DECIMAL(20, 0) % 7 - 3",
-        "price * ordered - 9223372036854775807",
-        "CASE WHEN tiny > 3 THEN price * rate ELSE price - rate END",
-    ] {
-        check(
-            &session,
-            &format!("SELECT sparse, {expression} AS x FROM t"),
-        )
-        .await;
-    }
-    let overflow = failure(&session, "SELECT wide * wide * wide FROM t").await;
-    assert_mentions(overflow.to_string().to_lowercase(), "overflow");
 }

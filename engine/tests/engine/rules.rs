@@ -309,24 +309,6 @@ async fn a_filter_above_a_self_join_keeps_its_columns_apart() {
 }
 
 #[tokio::test]
-async fn sums_without_groups_are_those_of_datafusion() {
-    let rows = "SELECT (nullif(value % 7, 0) * 300000000)::INT AS small, 9223372036854775807 - value AS wrapping, \
-        CASE WHEN value % 5 > 0 THEN -value / 3.0 END::DECIMAL(30, 4) AS money, NULL::INT AS nothing FROM range(20000)";
-    let sums = "sum(small), sum(wrapping), sum(money), sum(nothing), sum(DISTINCT small), \
-        sum(small + 1) FILTER (WHERE money < -9), sum((small + 2)::DOUBLE)";
-    let lake = Lake::new();
-    lake.create("t.parquet", rows).await;
-    for filter in ["true", "wrapping % 3 = 0", "wrapping % 3 = 5"] {
-        let stock =
-            crate::lake::stock_rows(&format!("SELECT {sums} FROM ({rows}) WHERE {filter}")).await;
-        let sql = format!("SELECT {sums} FROM t WHERE {filter}");
-        Paths::of(&lake)
-            .check_rows(&sql, &[&crate::query::lines(&stock)[0]])
-            .await;
-    }
-}
-
-#[tokio::test]
 async fn two_calls_of_a_table_function_are_not_taken_for_one() {
     let session = open(crate::lake::without_cache()).await;
     let counts =

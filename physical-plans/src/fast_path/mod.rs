@@ -2,10 +2,7 @@
 //! operator's rows, and hands over to it when the data does not suit.
 
 mod aggregate;
-mod decimal;
 mod join;
-mod projection;
-mod vector_sum;
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,9 +17,6 @@ use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, InputDistributionRequirements, PlanProperties,
 };
-
-pub use decimal::with_narrow_decimals;
-pub use vector_sum::VectorSum;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Expression = Arc<dyn PhysicalExpr>;
@@ -60,7 +54,7 @@ impl FastPathExec {
 
     /// `None` if there is no faster way to run `stock`.
     pub(crate) fn of(stock: &Plan) -> Option<Plan> {
-        let way = [aggregate::way, join::way, projection::way]
+        let way = [aggregate::way, join::way]
             .iter()
             .find_map(|way| way(stock))?;
         Some(Arc::new(Self {

@@ -12,11 +12,13 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray, UInt64Array};
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::pruning::PruningStatistics;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, Operator};
-use datafusion::physical_expr::{PhysicalExpr, conjunction};
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, conjunction};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 
+use crate::expression::CANONICAL_FLOATS;
 use crate::parquet_file::{Bounds, DataFile};
 
 #[derive(Debug)]
@@ -34,9 +36,17 @@ impl Pruner {
         physical: &[Arc<dyn PhysicalExpr>],
         schema: &SchemaRef,
     ) -> Option<Self> {
+        let filter = conjunction(physical.iter().cloned()).transform_up(|expr| {
+            Ok(match expr.downcast_ref::<ScalarFunctionExpr>() {
+                Some(call) if call.name() == CANONICAL_FLOATS => {
+                    Transformed::yes(call.args()[0].clone())
+                }
+                _ => Transformed::no(expr),
+            })
+        });
         let predicate = PruningPredicateBuilder::new()
             .with_file_schema(schema.clone())
-            .try_build(conjunction(physical.iter().cloned()))
+            .try_build(filter.ok()?.data)
             .ok()
             .filter(|predicate| !predicate.always_true())?;
         let named: HashSet<&str> = filters
@@ -112,7 +122,7 @@ fn excludes_nan(filters: &[Expr], name: &str) -> bool {
     let bounded_by = |operators: [Operator; 3]| {
         filters.iter().any(|filter| match filter {
             Expr::BinaryExpr(binary) if operators.contains(&binary.op) => matches!(
-                (binary.left.as_ref(), binary.right.as_ref()),
+                (compared(&binary.left), binary.right.as_ref()),
                 (Expr::Column(column), Expr::Literal(value, _)) if column.name == name && is_number(value)
             ),
             _ => false,
@@ -120,6 +130,13 @@ fn excludes_nan(filters: &[Expr], name: &str) -> bool {
     };
     bounded_by([Operator::Eq, Operator::Gt, Operator::GtEq])
         && bounded_by([Operator::Eq, Operator::Lt, Operator::LtEq])
+}
+
+fn compared(operand: &Expr) -> &Expr {
+    match operand {
+        Expr::ScalarFunction(call) if call.name() == CANONICAL_FLOATS => &call.args[0],
+        _ => operand,
+    }
 }
 
 /// Row groups or pages, as DataFusion's pruning predicate sees them.

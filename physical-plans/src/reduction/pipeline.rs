@@ -30,7 +30,7 @@ type Expression = Arc<dyn PhysicalExpr>;
 
 const MOST_STEPS: usize = 8;
 /// Those whose state is small, and does not depend on the order of rows.
-const AGGREGATES: [&str; 16] = [
+const AGGREGATES: [&str; 19] = [
     "avg",
     "bit_and",
     "bit_or",
@@ -43,6 +43,9 @@ const AGGREGATES: [&str; 16] = [
     "covar_samp",
     "max",
     "min",
+    "nearside_float_max",
+    "nearside_float_min",
+    "nearside_integer_sum",
     "stddev",
     "stddev_pop",
     "sum",

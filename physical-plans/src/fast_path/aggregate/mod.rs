@@ -1,6 +1,6 @@
 //! An aggregate that finds each row's group without a hash table.
 //!
-//! The accumulators are DataFusion's, and so are the states between the stages. When the keys
+//! The accumulators are the stock operator's, and so are the states between the stages. When the keys
 //! stop suiting, or memory runs out, the states so far and the rest of the input go to the
 //! stock operator, which can spill.
 
@@ -24,7 +24,7 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 
 use self::dense::DenseKeys;
 use self::recent::RecentKeys;
-use super::{Expression, Plan, Way, with_narrow_decimals};
+use super::{Expression, Plan, Way};
 use crate::chunk::is_integer;
 
 /// Numbers the distinct keys from 0.
@@ -75,15 +75,11 @@ pub(super) fn way(stock: &Plan) -> Option<Arc<dyn Way>> {
     let is_dense = matches!(&key_schema.fields()[..], [key] if is_integer(key.data_type()));
     // Few groups make few states, so only the first stage has anything to gain from them.
     (is_dense || takes_rows && RecentKeys::takes(&key_schema)).then_some(())?;
-    let narrow = |exprs: Vec<Expression>| -> Vec<Expression> {
-        let exprs = exprs.iter();
-        exprs.map(|e| with_narrow_decimals(e, &input)).collect()
-    };
     let arguments = aggregate_expressions(calls, aggregate.mode(), key_schema.fields().len());
     Some(Arc::new(Direct {
         keys: group_by.input_exprs(),
         calls: calls.to_vec(),
-        arguments: arguments.ok()?.into_iter().map(narrow).collect(),
+        arguments: arguments.ok()?,
         key_schema,
         takes_rows,
         is_dense,

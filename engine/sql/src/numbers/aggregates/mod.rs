@@ -1,0 +1,218 @@
+//! Aggregates of numbers, and the choice among them.
+
+mod addend;
+mod distinct;
+mod fold;
+mod function;
+mod moments;
+mod percentile;
+mod reduce;
+mod sum;
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::functions_aggregate::average::avg_udaf;
+use datafusion::functions_aggregate::median::median_udaf;
+use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
+use datafusion::functions_aggregate::percentile_cont::percentile_cont_udaf;
+use datafusion::functions_aggregate::sum::sum_udaf;
+use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, WindowFunctionDefinition};
+
+use self::function::Aggregate;
+use self::moments::{STATISTICS, Statistic};
+use self::percentile::Percentile;
+use self::reduce::Bitwise;
+use super::cast::CAST;
+use super::decimal::Digits;
+use super::function::{Types, call, is_call, typed_null};
+use super::nested::plain;
+use super::rounding;
+
+type Shared = LazyLock<Arc<AggregateUDF>>;
+
+static SUM: Shared = LazyLock::new(|| {
+    let sum = Aggregate::new(&["sum"], sum::sum_types, sum::sum);
+    sum.with_temporal(sum_udaf()).udf()
+});
+
+/// The sum of integers of up to 32 bits, which is a bigint. It has a name of its own because
+/// DataFusion may split a `sum` in two, and a `sum` of bigints is a decimal.
+static INTEGER_SUM: Shared = LazyLock::new(|| {
+    Aggregate::new(&["nearside_integer_sum"], sum::integer_sum_types, sum::sum).udf()
+});
+
+static AVERAGE: Shared = LazyLock::new(|| {
+    let average = Aggregate::new(&["avg", "mean"], sum::average_types, sum::average);
+    average.with_temporal(avg_udaf()).udf()
+});
+
+static FLOAT_MIN: Shared = LazyLock::new(|| extreme("nearside_float_min", false));
+static FLOAT_MAX: Shared = LazyLock::new(|| extreme("nearside_float_max", true));
+
+fn extreme(name: &'static str, is_max: bool) -> Arc<AggregateUDF> {
+    let types = |args: &[DataType]| match args {
+        [only] if matches!(plain(only), DataType::Float32 | DataType::Float64) => {
+            Some((vec![plain(only).clone()], plain(only).clone()))
+        }
+        _ => None,
+    };
+    Aggregate::new(&[name], types, move |input, _| {
+        reduce::extreme(is_max, input)
+    })
+    .udf()
+}
+
+fn bitwise(name: &'static str, operation: Bitwise) -> Arc<AggregateUDF> {
+    let types = |args: &[DataType]| match args {
+        [DataType::Null] => Some((vec![DataType::Int64], DataType::Int64)),
+        [only] if plain(only).is_integer() => {
+            Some((vec![plain(only).clone()], plain(only).clone()))
+        }
+        _ => None,
+    };
+    Aggregate::new(&[name], types, move |input, _| {
+        reduce::bitwise(operation, input)
+    })
+    .udf()
+}
+
+fn statistic(names: &[&'static str], count: usize, statistic: Statistic) -> Aggregate {
+    let result = match statistic {
+        Statistic::Count => DataType::Int64,
+        Statistic::Formula(_) => DataType::Float64,
+    };
+    let types = move |args: &[DataType]| -> Types {
+        (args.len() == count
+            && args
+                .iter()
+                .all(|arg| plain(arg).is_numeric() || arg.is_null()))
+        .then(|| (vec![DataType::Float64; count], result.clone()))
+    };
+    Aggregate::new(names, types, move |_, _| Arc::new(statistic.clone()))
+}
+
+pub(super) fn functions() -> Vec<Arc<AggregateUDF>> {
+    let shared = [&SUM, &INTEGER_SUM, &AVERAGE, &FLOAT_MIN, &FLOAT_MAX].map(|f| Arc::clone(f));
+    let statistics = STATISTICS
+        .map(|(names, count, formula)| statistic(names, count, Statistic::Formula(formula)).udf());
+    let stock = percentile_cont_udaf();
+    let others = [
+        statistic(&["regr_count"], 2, Statistic::Count)
+            .counting()
+            .udf(),
+        bitwise("bit_and", Bitwise::And),
+        bitwise("bit_or", Bitwise::Or),
+        bitwise("bit_xor", Bitwise::Xor),
+        Arc::new(Percentile { stock }.into()),
+    ];
+    shared.into_iter().chain(statistics).chain(others).collect()
+}
+
+/// The function and the arguments of an aggregate, with or without a window.
+pub(super) fn parts(expr: &mut Expr) -> Option<(&mut Arc<AggregateUDF>, &mut [Expr])> {
+    match expr {
+        Expr::AggregateFunction(call) => Some((&mut call.func, &mut call.params.args)),
+        Expr::WindowFunction(call) => match &mut call.fun {
+            WindowFunctionDefinition::AggregateUDF(function) => {
+                Some((function, &mut call.params.args))
+            }
+            WindowFunctionDefinition::WindowUDF(_) => None,
+        },
+        _ => None,
+    }
+}
+
+pub(super) fn coerce(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    if let Some(operand) = rounded_operand(&mut expr)
+        && let Some((function, [arg])) = parts(operand)
+        && *function == *AVERAGE
+        && let input = arg.get_type(schema)?
+        && let Some(digits) = Digits::of(&input).filter(|_| input.is_integer())
+    {
+        // An average of integers is a double, which would round its halves to even.
+        *arg = std::mem::take(arg).cast_to(&digits.data_type(), schema)?;
+        return Ok(Transformed::yes(expr));
+    }
+    let Some((function, [arg])) = parts(&mut expr) else {
+        return Ok(Transformed::no(expr));
+    };
+    let input = plain(&arg.get_type(schema)?).clone();
+    // A data frame has already told its user that DataFusion's sum of integers is a bigint.
+    if *function == *SUM && is_small_integer(arg, schema)
+        || *function == sum_udaf() && input.is_signed_integer()
+    {
+        *function = INTEGER_SUM.clone();
+    } else if *function == median_udaf()
+        && !is_call(arg, &CAST)
+        && let Some(digits) = Digits::of(&input).filter(|_| input.is_decimal())
+    {
+        // The mean of the two middle values has one more digit.
+        let to = Digits::new(digits.whole + 1, digits.scale + 1).data_type();
+        *arg = call(&CAST, vec![std::mem::take(arg), typed_null(&to)?]);
+    } else {
+        return Ok(Transformed::no(expr));
+    }
+    Ok(Transformed::yes(expr))
+}
+
+fn rounded_operand(expr: &mut Expr) -> Option<&mut Expr> {
+    match expr {
+        Expr::Cast(cast) if Digits::of(cast.field.data_type()).is_some() => Some(&mut cast.expr),
+        Expr::ScalarFunction(call) if call.func == rounding::FUNCTIONS[0] => call.args.first_mut(),
+        _ => None,
+    }
+}
+
+/// Whether PostgreSQL would give `expr` an integer type of at most 32 bits. Here a literal is a
+/// bigint, and so is whatever it meets, as in `CASE WHEN paid THEN 1 ELSE 0 END`.
+fn is_small_integer(expr: &Expr, schema: &DFSchema) -> bool {
+    use DataType::*;
+    let is_bigint = |expr: &Expr| expr.get_type(schema).is_ok_and(|t| t == Int64);
+    let follows_operands = match expr {
+        Expr::ScalarFunction(call) => matches!(
+            call.name(),
+            "abs" | "coalesce" | "greatest" | "least" | "mod" | "nullif" | "nvl"
+        ),
+        _ => matches!(
+            expr,
+            Expr::BinaryExpr(_) | Expr::Case(_) | Expr::Negative(_)
+        ),
+    };
+    match expr {
+        Expr::Literal(ScalarValue::Int64(value), _) => {
+            value.is_none_or(|value| i32::try_from(value).is_ok())
+        }
+        _ if follows_operands && is_bigint(expr) => {
+            let (mut has_literal, mut has_bigint) = (false, false);
+            let visited = expr.apply_children(|child| {
+                match child {
+                    _ if !is_bigint(child) => {}
+                    Expr::Cast(cast) => has_bigint |= !is_small_integer(&cast.expr, schema),
+                    _ if is_small_integer(child, schema) => has_literal = true,
+                    _ => has_bigint = true,
+                }
+                Ok(TreeNodeRecursion::Continue)
+            });
+            visited.is_ok() && has_literal && !has_bigint
+        }
+        _ => (expr.get_type(schema))
+            .is_ok_and(|t| matches!(plain(&t), Null | Int8 | Int16 | Int32 | UInt8 | UInt16)),
+    }
+}
+
+/// Gives floats their own `min` and `max`, once they are canonical.
+pub(super) fn lower(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    if let Expr::AggregateFunction(call) = &mut expr
+        && let is_max = call.func == max_udaf()
+        && (is_max || call.func == min_udaf())
+        && let [arg] = &call.params.args[..]
+        && matches!(arg.get_type(schema)?, DataType::Float32 | DataType::Float64)
+    {
+        call.func = Arc::clone(if is_max { &FLOAT_MAX } else { &FLOAT_MIN });
+        return Ok(Transformed::yes(expr));
+    }
+    Ok(Transformed::no(expr))
+}

@@ -1,0 +1,168 @@
+//! What the scalar functions on numbers have in common.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray};
+use datafusion::arrow::compute::try_binary;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::error::ArrowError;
+use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
+};
+
+/// The types that the arguments are cast to, and the result's. `None` refuses the arguments.
+pub(super) type Types = Option<(Vec<DataType>, DataType)>;
+type Resolver = Box<dyn Fn(&[DataType]) -> Types + Send + Sync>;
+/// Is given the result's type. A constant argument has one row.
+type Kernel = Box<dyn Fn(&[ArrayRef], &DataType) -> Result<ArrayRef> + Send + Sync>;
+
+/// When a function gives NULL.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Nulls {
+    WithAnyArgument,
+    /// Any later argument is a NULL that only carries a type.
+    WithFirst(usize),
+    Anytime,
+}
+
+pub(super) struct Function {
+    name: &'static str,
+    aliases: Vec<String>,
+    signature: Signature,
+    nulls: Nulls,
+    resolver: Resolver,
+    kernel: Kernel,
+}
+
+impl Function {
+    /// The first of `names` is its own, and the rest are aliases.
+    pub(super) fn udf(
+        names: &[&'static str],
+        nulls: Nulls,
+        resolver: impl Fn(&[DataType]) -> Types + Send + Sync + 'static,
+        kernel: impl Fn(&[ArrayRef], &DataType) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Arc<ScalarUDF> {
+        Arc::new(ScalarUDF::from(Self {
+            name: names[0],
+            aliases: names[1..].iter().map(ToString::to_string).collect(),
+            signature: Signature::user_defined(Volatility::Immutable),
+            nulls,
+            resolver: Box::new(resolver),
+            kernel: Box::new(kernel),
+        }))
+    }
+}
+
+pub(super) fn call(function: &Arc<ScalarUDF>, args: Vec<Expr>) -> Expr {
+    Expr::ScalarFunction(ScalarFunction::new_udf(function.clone(), args))
+}
+
+pub(super) fn is_call(expr: &Expr, function: &Arc<ScalarUDF>) -> bool {
+    matches!(expr, Expr::ScalarFunction(call) if call.func == *function)
+}
+
+/// How a type travels as an argument.
+pub(super) fn typed_null(data_type: &DataType) -> Result<Expr> {
+    Ok(Expr::Literal(ScalarValue::try_new_null(data_type)?, None))
+}
+
+pub(super) fn refuse_types<T>(name: &str, types: &[DataType]) -> Result<T> {
+    let types: Vec<_> = types.iter().map(ToString::to_string).collect();
+    plan_err!("{name} does not take ({})", types.join(", "))
+}
+
+pub(super) fn out_of_range(reason: impl Into<String>) -> ArrowError {
+    ArrowError::ComputeError(reason.into())
+}
+
+/// `op` of each pair without a NULL. A side with one row is a constant.
+pub(super) fn pairwise<A, B, O>(
+    left: &PrimitiveArray<A>,
+    right: &PrimitiveArray<B>,
+    op: impl Fn(A::Native, B::Native) -> Result<O::Native, ArrowError>,
+) -> Result<PrimitiveArray<O>, ArrowError>
+where
+    A: ArrowPrimitiveType,
+    B: ArrowPrimitiveType,
+    O: ArrowPrimitiveType,
+{
+    match (left.len(), right.len()) {
+        (rows, 1) if right.is_null(0) => Ok(PrimitiveArray::new_null(rows)),
+        (_, 1) => left.try_unary(|a| op(a, right.value(0))),
+        (1, rows) if left.is_null(0) => Ok(PrimitiveArray::new_null(rows)),
+        (1, _) => right.try_unary(|b| op(left.value(0), b)),
+        _ => try_binary(left, right, op),
+    }
+}
+
+impl ScalarUDFImpl for Function {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn aliases(&self) -> &[String] {
+        &self.aliases
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        (self.resolver)(types).map_or_else(|| refuse_types(self.name, types), |types| Ok(types.0))
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        (self.resolver)(types).map_or_else(|| refuse_types(self.name, types), |types| Ok(types.1))
+    }
+
+    fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
+        let fields = args.arg_fields.iter();
+        let types: Vec<_> = fields.clone().map(|f| f.data_type().clone()).collect();
+        let nullable = match self.nulls {
+            Nulls::WithAnyArgument => fields.clone().any(|field| field.is_nullable()),
+            Nulls::WithFirst(count) => fields.take(count).any(|field| field.is_nullable()),
+            Nulls::Anytime => true,
+        };
+        Ok(Field::new(self.name, self.return_type(&types)?, nullable).into())
+    }
+
+    fn is_strict(&self) -> bool {
+        self.nulls == Nulls::WithAnyArgument
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let is_constant = (call.args.iter()).all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
+        let arrays = call.args.iter().map(|arg| arg.to_array(1));
+        let result = (self.kernel)(&arrays.collect::<Result<Vec<_>>>()?, call.return_type())?;
+        Ok(match is_constant || result.len() != call.number_rows {
+            true => ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?),
+            false => ColumnarValue::Array(result),
+        })
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}

@@ -1,0 +1,139 @@
+//! Numbers as they are written, and the names of their types.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::datatypes::{DataType, i256};
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF};
+use datafusion::sql::sqlparser::ast::{self, CastKind, ExactNumberInfo, UnaryOperator, Value};
+
+use super::cast::convert;
+use super::decimal::{self, Digits, NARROW_DIGITS, QUOTIENT_SCALE, WIDE_DIGITS};
+use super::function::{Function, Nulls, is_call};
+use super::nested::plain;
+
+/// A cast to `NUMERIC` without a precision, whose type depends on its operand.
+pub(super) static NUMERIC: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+    let types = |types: &[DataType]| {
+        let [from] = types else { return None };
+        let unknown = Digits::new(NARROW_DIGITS - QUOTIENT_SCALE, QUOTIENT_SCALE);
+        let to = Digits::of(plain(from)).unwrap_or(unknown).data_type();
+        Some((vec![to.clone()], to))
+    };
+    Function::udf(
+        &["nearside_numeric"],
+        Nulls::WithAnyArgument,
+        types,
+        |args, _| Ok(args[0].clone()),
+    )
+});
+
+pub(super) fn syntax(expr: &mut ast::Expr) {
+    match expr {
+        ast::Expr::Value(value) => {
+            if let Value::Number(text, _) = &value.value
+                && needs_float(&text.replace('_', ""))
+            {
+                *expr = ast::Expr::TypedString(ast::TypedString {
+                    data_type: ast::DataType::DoublePrecision,
+                    value: Value::SingleQuotedString(text.replace('_', "")).with_span(value.span),
+                    uses_odbc_syntax: false,
+                });
+            }
+        }
+        // DataFusion reads a number together with its sign.
+        ast::Expr::UnaryOp {
+            op: UnaryOperator::Minus,
+            expr: operand,
+        } if matches!(**operand, ast::Expr::Value(_)) => syntax(operand),
+        ast::Expr::Cast {
+            kind: CastKind::Cast | CastKind::DoubleColon,
+            expr: operand,
+            data_type,
+            format: None,
+            ..
+        } if is_unconstrained(data_type) => *expr = numeric(operand.as_ref().clone()),
+        ast::Expr::TypedString(typed) if is_unconstrained(&typed.data_type) => {
+            *expr = numeric(ast::Expr::Value(typed.value.clone()));
+        }
+        _ => {}
+    }
+}
+
+/// Whether a literal has too many digits for a decimal.
+fn needs_float(text: &str) -> bool {
+    let has_exponent = text.contains(['e', 'E']);
+    let most = if has_exponent {
+        NARROW_DIGITS
+    } else {
+        WIDE_DIGITS
+    };
+    let fits = |(value, scale): (i256, i32)| {
+        scale.abs() <= most && decimal::digits_of(value, scale).precision() <= most
+    };
+    text.bytes().filter(u8::is_ascii_digit).count() > WIDE_DIGITS as usize
+        || decimal::parse(text).map_or(has_exponent, |number| !fits(number))
+}
+
+fn is_unconstrained(name: &ast::DataType) -> bool {
+    use ast::DataType::{Dec, Decimal, Numeric};
+    matches!(name, Numeric(digits) | Decimal(digits) | Dec(digits) if *digits == ExactNumberInfo::None)
+}
+
+fn numeric(operand: ast::Expr) -> ast::Expr {
+    ast::Expr::Function(ast::Function {
+        name: vec![ast::Ident::new(NUMERIC.name())].into(),
+        uses_odbc_syntax: false,
+        parameters: ast::FunctionArguments::None,
+        args: ast::FunctionArguments::List(ast::FunctionArgumentList {
+            duplicate_treatment: None,
+            args: vec![ast::FunctionArg::Unnamed(operand.into())],
+            clauses: vec![],
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: vec![],
+    })
+}
+
+pub(super) fn data_type(name: &ast::DataType) -> Result<Option<DataType>> {
+    Ok(match name {
+        ast::DataType::Float(ExactNumberInfo::None | ExactNumberInfo::Precision(25..=53)) => {
+            Some(DataType::Float64)
+        }
+        ast::DataType::Float(ExactNumberInfo::Precision(1..=24)) => Some(DataType::Float32),
+        ast::DataType::Float(_) => return plan_err!("the precision of FLOAT is 1 to 53 bits"),
+        _ => None,
+    })
+}
+
+/// The digits of a literal that is an integer, or the text of a number.
+pub(super) fn literal_digits(expr: &Expr) -> Option<Digits> {
+    let Expr::Literal(value, _) = expr else {
+        return None;
+    };
+    (value.data_type().is_integer() || value.data_type().is_string()).then_some(())?;
+    let (value, scale) = decimal::parse(&value.to_string())?;
+    Some(decimal::digits_of(value, scale)).filter(|digits| digits.precision() <= WIDE_DIGITS)
+}
+
+pub(super) fn coerce(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let (operand, to) = match &expr {
+        // `1e3` arrives with a negative scale, which few functions and no file format take.
+        Expr::Literal(ScalarValue::Decimal128(_, precision, scale @ ..0), _) => {
+            let whole = i32::from(*precision) - i32::from(*scale);
+            (expr, Digits::new(whole, 0).data_type())
+        }
+        Expr::ScalarFunction(call) if is_call(&expr, &NUMERIC) && call.args.len() == 1 => {
+            let to = match literal_digits(&call.args[0]) {
+                Some(digits) => digits.data_type(),
+                None => expr.get_type(schema)?,
+            };
+            (call.args[0].clone(), to)
+        }
+        _ => return Ok(Transformed::no(expr)),
+    };
+    convert(operand, &to, schema).map(Transformed::yes)
+}

@@ -1,0 +1,193 @@
+//! Brings numbers that are compared, or that are alternatives for one value, to one type.
+//!
+//! DataFusion makes a decimal of a float that meets one, and cuts the common type to 38 digits.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator};
+
+use super::cast::{cast_literal, convert};
+use super::decimal::Digits;
+use super::literals::literal_digits;
+use super::nested::{children, counterpart, has_floats, plain, with_children};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Comparison,
+    Value,
+}
+
+pub(super) fn is_comparison(operator: Operator) -> bool {
+    use Operator::*;
+    matches!(
+        operator,
+        Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
+    )
+}
+
+/// The type of a column whose values have `types`. `None` leaves the choice to DataFusion.
+pub(crate) fn common_type(types: &[DataType]) -> Option<DataType> {
+    common(types, Purpose::Value)
+}
+
+fn common(types: &[DataType], purpose: Purpose) -> Option<DataType> {
+    let types: Vec<_> = types.iter().map(plain).filter(|t| !t.is_null()).collect();
+    let first = *types.first()?;
+    if types.iter().all(|other| *other == first) {
+        return first.is_numeric().then(|| first.clone());
+    }
+    if types.iter().all(|other| other.is_nested()) {
+        return common_nested(&types, purpose);
+    }
+    if !types.iter().all(|t| t.is_numeric()) || types.iter().all(|t| t.is_integer()) {
+        return None;
+    }
+    let exact = types.iter().filter_map(|t| Digits::of(t));
+    if types.iter().any(|t| t.is_floating()) {
+        let is_double = types.contains(&&DataType::Float64)
+            || purpose == Purpose::Comparison && exact.count() > 0;
+        return Some(match is_double {
+            true => DataType::Float64,
+            false => DataType::Float32,
+        });
+    }
+    let digits = exact.clone().reduce(Digits::union)?;
+    Some(match purpose {
+        Purpose::Comparison => digits.data_type(),
+        Purpose::Value => digits.result_type(exact.clone().any(Digits::is_wide)),
+    })
+}
+
+/// Only for lists and structs that are alike but for their numbers.
+fn common_nested(types: &[&DataType], purpose: Purpose) -> Option<DataType> {
+    use datafusion::logical_expr::binary::type_union_coercion;
+    let (first, rest) = types.split_first()?;
+    let stock = (rest.iter()).try_fold((*first).clone(), |a, b| type_union_coercion(&a, b))?;
+    let ours = with_children(&stock, |index| {
+        let members = types.iter().filter_map(|t| counterpart(&stock, index, t));
+        let members: Vec<_> = members.cloned().collect();
+        common(&members, purpose).unwrap_or_else(|| children(&stock)[index].data_type().clone())
+    });
+    (ours != stock).then_some(ours)
+}
+
+pub(super) fn coerce(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    use Purpose::{Comparison, Value};
+    let unify = |operands: Vec<&mut Expr>, purpose| unify(operands, purpose, schema);
+    let is_changed = match &mut expr {
+        Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
+            unify(vec![&mut binary.left, &mut binary.right], Comparison)?
+        }
+        Expr::Between(test) => unify(
+            vec![&mut test.expr, &mut test.low, &mut test.high],
+            Comparison,
+        )?,
+        Expr::InList(test) => {
+            // As in PostgreSQL, a real meets a list of numbers as reals.
+            let as_reals = test.list.len() > 1 && test.expr.get_type(schema)? == DataType::Float32;
+            let operands = [test.expr.as_mut()].into_iter().chain(&mut test.list);
+            unify(
+                operands.collect(),
+                if as_reals { Value } else { Comparison },
+            )?
+        }
+        Expr::Case(case) => {
+            let branches = case.when_then_expr.iter_mut();
+            let (mut tests, mut results): (Vec<_>, Vec<_>) = branches
+                .map(|(when, then)| (&mut **when, &mut **then))
+                .unzip();
+            tests.extend(case.expr.as_deref_mut());
+            results.extend(case.else_expr.as_deref_mut());
+            unify(tests, Comparison)? | unify(results, Value)?
+        }
+        Expr::ScalarFunction(call) => match call.func.name() {
+            "coalesce" | "nvl" | "nullif" | "greatest" | "least" | "make_array" => {
+                unify(call.args.iter_mut().collect(), Value)?
+            }
+            "nvl2" => unify(call.args.iter_mut().skip(1).collect(), Value)?,
+            _ => keep_floats(&call.func, &mut call.args, schema)?,
+        },
+        _ => false,
+    };
+    Ok(Transformed::new_transformed(expr, is_changed))
+}
+
+fn unify(operands: Vec<&mut Expr>, purpose: Purpose, schema: &DFSchema) -> Result<bool> {
+    let declared = operands.iter().map(|operand| operand.get_type(schema));
+    let declared = declared.collect::<Result<Vec<_>>>()?;
+    if declared.windows(2).all(|pair| pair[0] == pair[1]) {
+        return Ok(false);
+    }
+    let has_decimal = declared.iter().any(|t| plain(t).is_decimal());
+    let types: Vec<_> = std::iter::zip(&operands, &declared)
+        .map(|(operand, declared)| match literal_digits(operand) {
+            Some(digits) if has_decimal => digits.data_type(),
+            // Text may have any number of digits.
+            None if has_decimal
+                && plain(declared).is_string()
+                && purpose == Purpose::Comparison =>
+            {
+                DataType::Float64
+            }
+            _ => declared.clone(),
+        })
+        .collect();
+    let Some(mut to) = common(&types, purpose) else {
+        return Ok(false);
+    };
+    if purpose == Purpose::Comparison {
+        to = column_type(&operands, &declared, &to).unwrap_or(to);
+    }
+    for operand in operands {
+        *operand = convert(std::mem::take(operand), &to, schema)?;
+    }
+    Ok(true)
+}
+
+/// The type of the one operand that is no literal, if it holds all the literals exactly.
+/// A column that needs no cast can be pruned by, and compared in its stored width.
+fn column_type(operands: &[&mut Expr], types: &[DataType], common: &DataType) -> Option<DataType> {
+    let (literals, others): (Vec<_>, Vec<_>) = std::iter::zip(operands, types)
+        .partition(|(operand, _)| matches!(operand, Expr::Literal(..)));
+    let [(_, own)] = others[..] else { return None };
+    let is_kept = |literal: &Expr| {
+        let narrowed = Expr::Literal(cast_literal(literal, own)?, None);
+        Some(cast_literal(&narrowed, common)? == cast_literal(literal, common)?)
+    };
+    let holds_all = own.is_numeric()
+        && own.is_floating() == common.is_floating()
+        && (literals.iter()).all(|(literal, _)| is_kept(literal) == Some(true));
+    holds_all.then(|| own.clone())
+}
+
+/// Casts the decimals among `args` to floats, if `function` would cast the floats to decimals.
+fn keep_floats(
+    function: &datafusion::logical_expr::ScalarUDF,
+    args: &mut [Expr],
+    schema: &DFSchema,
+) -> Result<bool> {
+    fn as_floats(data_type: &DataType) -> DataType {
+        match data_type.is_decimal() {
+            true => DataType::Float64,
+            false => with_children(data_type, |i| as_floats(children(data_type)[i].data_type())),
+        }
+    }
+    let fields = args.iter().map(|arg| Ok(arg.to_field(schema)?.1));
+    let fields = fields.collect::<Result<Vec<_>>>()?;
+    let loses_floats = fields.iter().any(|field| has_floats(field.data_type()))
+        && fields_with_udf(&fields, function).is_ok_and(|coerced| {
+            std::iter::zip(&fields, coerced).any(|(old, new)| {
+                has_floats(old.data_type())
+                    && as_floats(new.data_type()) != *new.data_type()
+                    && !has_floats(new.data_type())
+            })
+        });
+    if loses_floats {
+        for (arg, field) in args.iter_mut().zip(fields) {
+            *arg = std::mem::take(arg).cast_to(&as_floats(field.data_type()), schema)?;
+        }
+    }
+    Ok(loses_floats)
+}
