@@ -22,7 +22,7 @@ impl TypePlanner for Types {
         {
             return Ok(Some(field));
         }
-        let data_type = numbers::data_type(name)?.or(time::data_type(name)?);
-        Ok(data_type.map(DataTypeExt::into_nullable_field_ref))
+        let number = numbers::data_type(name)?.map(DataTypeExt::into_nullable_field_ref);
+        Ok(number.or(time::data_type(name)?))
     }
 }

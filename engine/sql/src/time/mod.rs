@@ -1,41 +1,218 @@
-//! time
+//! Dates, times, zones and intervals, as in PostgreSQL.
 
+mod aggregates;
+mod aggregation;
+mod arithmetic;
+mod arrays;
+mod bounds;
+mod calendar;
+mod call;
+mod cast;
+mod clock;
+mod comparison;
+mod construction;
+mod function;
+mod interval;
+mod interval_keys;
+mod key;
+mod kind;
+mod parts;
+mod series;
+mod syntax;
+mod text;
+mod truncation;
+mod unit;
+mod zone;
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::config::ConfigOptions;
+use datafusion::common::datatype::DataTypeExt;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::{DFSchema, Result, not_impl_err};
 use datafusion::execution::SessionStateBuilder;
-use datafusion::logical_expr::Expr;
-use datafusion::sql::sqlparser::ast;
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{Expr, ExprSchemable};
+use datafusion::optimizer::OptimizerRule;
+use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
+use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 
+use self::function::Definition;
+use self::kind::{Kind, working_unit, zoned};
+use self::zone::Zone;
 use crate::registry::Functions;
 
-pub(crate) fn register(_: &mut Functions) {}
+static FUNCTIONS: [&Definition; 22] = [
+    &aggregation::FRAME_ORDER,
+    &arithmetic::ADD,
+    &arithmetic::DIVIDE,
+    &arithmetic::MULTIPLY,
+    &arithmetic::NEGATE,
+    &arithmetic::SUBTRACT,
+    &cast::CAST,
+    &cast::TRY_CAST,
+    &comparison::GREATEST,
+    &comparison::LEAST,
+    &construction::MAKE_DATE,
+    &construction::MAKE_TIME,
+    &construction::TIMEZONE,
+    &key::KEY,
+    &parts::DATE_PART,
+    &series::SERIES,
+    &text::by_pattern::TO_DATE,
+    &text::by_pattern::TO_TIMESTAMP,
+    &text::to_char::DATE_FORMAT,
+    &text::to_char::TO_CHAR,
+    &truncation::DATE_BIN,
+    &truncation::DATE_TRUNC,
+];
 
-pub(crate) fn install(_: &mut SessionStateBuilder) {}
+pub(crate) fn register(functions: &mut Functions) {
+    functions
+        .scalar
+        .extend(FUNCTIONS.into_iter().flat_map(Definition::functions));
+    functions.scalar.extend(clock::functions());
+    functions.aggregate.extend(aggregates::functions());
+}
+
+pub(crate) fn install(session: &mut SessionStateBuilder) {
+    session
+        .expr_planners()
+        .get_or_insert_default()
+        .insert(0, Arc::new(parts::Extract));
+    let rules = &mut session.analyzer().get_or_insert_default().rules;
+    rules.push(Arc::new(interval_keys::IntervalKeys));
+
+    let rules = &mut session.optimizer().get_or_insert_default().rules;
+    let folding = rules
+        .iter()
+        .position(|rule| rule.name() == SimplifyExpressions::new().name());
+    rules.insert(
+        folding.map_or(rules.len(), |folding| folding + 1),
+        Arc::new(bounds::ColumnBounds),
+    );
+
+    for (name, function) in session.table_functions().iter_mut().flatten() {
+        if matches!(name.as_str(), "generate_series" | "range") {
+            *function = series::table_function(function.clone(), name != "range");
+        }
+    }
+}
 
 /// Rewrites or refuses one node of the syntax tree, before its operands are bound.
-pub(crate) fn syntax(_: &mut ast::Expr, _: &ConfigOptions) -> Result<()> {
-    Ok(())
+pub(crate) fn syntax(expr: &mut ast::Expr, _: &ConfigOptions) -> Result<()> {
+    syntax::rewrite(expr)
 }
 
 pub(crate) fn before_coercion(
-    expr: Expr,
-    _: &DFSchema,
-    _: &ConfigOptions,
+    mut expr: Expr,
+    schema: &DFSchema,
+    config: &ConfigOptions,
 ) -> Result<Transformed<Expr>> {
-    Ok(Transformed::no(expr))
+    let replacement = match &expr {
+        Expr::Cast(_) | Expr::TryCast(_) => cast::rewritten(&expr, schema)?,
+        Expr::ScalarFunction(call) => rewritten_call(call, schema)?,
+        _ => arithmetic::rewritten(&expr, schema)?,
+    };
+    if let Some(replacement) = replacement {
+        return Ok(Transformed::yes(replacement));
+    }
+    let is_changed = comparison::coerce(&mut expr, schema, config)?
+        || aggregation::coerce(&mut expr, schema, config)?;
+    Ok(Transformed::new_transformed(expr, is_changed))
+}
+
+fn rewritten_call(call: &ScalarFunction, schema: &DFSchema) -> Result<Option<Expr>> {
+    // A data frame holds DataFusion's own function, whatever is registered.
+    let is_stock = || datafusion::functions::datetime::functions().contains(&call.func);
+    match (call.name(), call.args.as_slice()) {
+        (name @ ("generate_series" | "range"), args) => {
+            series::as_list(args, name != "range", schema)
+        }
+        ("to_local_time", [instant]) => {
+            let data_type = instant.get_type(schema)?;
+            let plain = DataType::Timestamp(working_unit(&data_type), None);
+            let is_zoned = Kind::of(&data_type) == Kind::Zoned;
+            is_zoned
+                .then(|| cast::converted(instant.clone(), &plain, schema))
+                .transpose()
+        }
+        ("timezone", [zone, value]) if construction::TIMEZONE.is(call) => {
+            // As in PostgreSQL, what is not yet a timestamp becomes an instant.
+            if !matches!(
+                Kind::of(&value.get_type(schema)?),
+                Kind::Date | Kind::Text | Kind::Null
+            ) {
+                return Ok(None);
+            }
+            let instant = cast::converted(value.clone(), &zoned(TimeUnit::Microsecond), schema)?;
+            Ok(Some(
+                construction::TIMEZONE.call(vec![zone.clone(), instant]),
+            ))
+        }
+        (name, args) => {
+            let ours = FUNCTIONS
+                .into_iter()
+                .find(|ours| ours.names[0] == name && !ours.is(call));
+            Ok(ours
+                .filter(|_| is_stock())
+                .map(|ours| ours.call(args.to_vec())))
+        }
+    }
 }
 
 pub(crate) fn after_coercion(
     expr: Expr,
-    _: &DFSchema,
-    _: &ConfigOptions,
+    schema: &DFSchema,
+    config: &ConfigOptions,
 ) -> Result<Transformed<Expr>> {
-    Ok(Transformed::no(expr))
+    let expr = cast::rewritten(&expr, schema)?.map_or(Transformed::no(expr), Transformed::yes);
+    let Some(args) = function::awaiting_zone(&expr.data) else {
+        return Ok(expr);
+    };
+    let mut is_zoned = false;
+    for value in args.iter().chain([&expr.data]) {
+        is_zoned |= Kind::of(&value.get_type(schema)?) == Kind::Zoned;
+    }
+    if !is_zoned {
+        return Ok(expr);
+    }
+    let zone = Zone::of_session(config)?;
+    Ok(Transformed::yes(function::in_zone(expr.data, zone)))
 }
 
-pub(crate) fn data_type(
-    _: &ast::DataType,
-) -> Result<Option<datafusion::arrow::datatypes::DataType>> {
-    Ok(None)
+pub(crate) fn data_type(name: &ast::DataType) -> Result<Option<FieldRef>> {
+    let unit = |precision: u64| match precision {
+        0 => Ok(TimeUnit::Second),
+        3 => Ok(TimeUnit::Millisecond),
+        6 => Ok(TimeUnit::Microsecond),
+        9 => Ok(TimeUnit::Nanosecond),
+        _ => not_impl_err!("{name} is not supported: the precision must be 0, 3, 6 or 9"),
+    };
+    let is_zoned = |info| matches!(info, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone);
+    let timestamp = |unit, info| {
+        if is_zoned(info) {
+            zoned(unit)
+        } else {
+            DataType::Timestamp(unit, None)
+        }
+    };
+    let data_type = match *name {
+        ast::DataType::Timestamp(None, info) => {
+            let data_type = timestamp(TimeUnit::Microsecond, info);
+            return Ok(Some(Arc::new(Field::new(
+                cast::ANY_PRECISION,
+                data_type,
+                true,
+            ))));
+        }
+        ast::DataType::Timestamp(Some(precision), info) => timestamp(unit(precision)?, info),
+        ast::DataType::Time(Some(precision), info) if !is_zoned(info) => match unit(precision)? {
+            unit @ (TimeUnit::Second | TimeUnit::Millisecond) => DataType::Time32(unit),
+            unit => DataType::Time64(unit),
+        },
+        _ => return Ok(None),
+    };
+    Ok(Some(data_type.into_nullable_field_ref()))
 }

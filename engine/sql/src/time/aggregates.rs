@@ -1,0 +1,292 @@
+//! `sum`, `avg`, `min` and `max` of intervals.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef};
+use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::format_state_name;
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility,
+};
+
+use super::arrays;
+use super::interval::{self, Interval, Total};
+use super::key::key_value;
+use super::kind::{INTERVAL, Kind};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+enum Operation {
+    Sum,
+    Average,
+    Min,
+    Max,
+}
+
+/// `DISTINCT` is part of the function, since DataFusion would make it a grouping by the fields.
+const AGGREGATES: [(&str, Operation, bool); 6] = [
+    ("nearside_interval_sum", Operation::Sum, false),
+    ("nearside_interval_avg", Operation::Average, false),
+    ("nearside_interval_sum_distinct", Operation::Sum, true),
+    ("nearside_interval_avg_distinct", Operation::Average, true),
+    ("nearside_interval_min", Operation::Min, true),
+    ("nearside_interval_max", Operation::Max, true),
+];
+
+pub(super) fn functions() -> impl Iterator<Item = Arc<AggregateUDF>> {
+    AGGREGATES
+        .into_iter()
+        .map(|(name, operation, is_distinct)| {
+            let signature = Signature::any(1, Volatility::Immutable);
+            Arc::new(AggregateUDF::new_from_impl(Aggregate {
+                name,
+                operation,
+                is_distinct,
+                signature,
+            }))
+        })
+}
+
+/// Ours for one of DataFusion's aggregates.
+pub(super) fn in_place_of(name: &str, is_distinct: bool) -> Option<Arc<AggregateUDF>> {
+    let suffix = if is_distinct && matches!(name, "sum" | "avg") {
+        "_distinct"
+    } else {
+        ""
+    };
+    let name = format!("nearside_interval_{name}{suffix}");
+    functions().find(|function| function.name() == name)
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Aggregate {
+    name: &'static str,
+    operation: Operation,
+    is_distinct: bool,
+    signature: Signature,
+}
+
+impl Aggregate {
+    fn start(&self, slides: bool) -> Box<dyn Accumulator> {
+        let operation = self.operation;
+        if self.is_distinct {
+            Box::new(DistinctValues {
+                operation,
+                slides,
+                values: BTreeMap::new(),
+            })
+        } else {
+            Box::new(Sum {
+                operation,
+                total: Total::default(),
+                count: 0,
+            })
+        }
+    }
+}
+
+impl AggregateUDFImpl for Aggregate {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        match types {
+            [only] if matches!(Kind::of(only), Kind::Interval | Kind::Time) => Ok(INTERVAL),
+            _ => plan_err!("{} takes one interval", self.name),
+        }
+    }
+
+    fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(self.start(false))
+    }
+
+    fn create_sliding_accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(self.start(true))
+    }
+
+    fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        let field = |name, data_type| {
+            Arc::new(Field::new(
+                format_state_name(args.name, name),
+                data_type,
+                true,
+            ))
+        };
+        Ok(if self.is_distinct {
+            vec![field("values", DataType::new_list(INTERVAL, true))]
+        } else {
+            let names = ["months", "days", "nanoseconds", "count"];
+            names
+                .map(|name| field(name, key_value(None).data_type()))
+                .into()
+        })
+    }
+}
+
+fn present(array: &ArrayRef) -> Result<impl Iterator<Item = Interval> + use<>> {
+    let nulls = array.logical_nulls();
+    let rows = arrays::intervals(array)?.into_iter().enumerate();
+    Ok(rows
+        .filter(move |(row, _)| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)))
+        .map(|(_, value)| value))
+}
+
+#[derive(Debug)]
+struct Sum {
+    operation: Operation,
+    total: Total,
+    count: i128,
+}
+
+impl Sum {
+    fn add(&mut self, values: impl Iterator<Item = Interval>, times: i128) {
+        for value in values {
+            self.total.add(value.into(), times);
+            self.count += times;
+        }
+    }
+}
+
+impl Accumulator for Sum {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        present(&values[0]).map(|values| self.add(values, 1))
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        present(&values[0]).map(|values| self.add(values, -1))
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        true
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        let Total {
+            months,
+            days,
+            nanos,
+        } = self.total;
+        Ok([months, days, nanos, self.count]
+            .map(|field| key_value(Some(field)))
+            .into())
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        let sum = |state: usize| {
+            states[state]
+                .as_primitive::<Decimal128Type>()
+                .iter()
+                .flatten()
+                .sum::<i128>()
+        };
+        self.total.add(
+            Total {
+                months: sum(0),
+                days: sum(1),
+                nanos: sum(2),
+            },
+            1,
+        );
+        self.count += sum(3);
+        Ok(())
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        let result = (self.count > 0).then(|| match self.operation {
+            Operation::Average => self.total.divided(self.count as f64),
+            _ => self.total.carried(),
+        });
+        Ok(ScalarValue::IntervalMonthDayNano(result.transpose()?))
+    }
+
+    fn size(&self) -> usize {
+        size_of_val(self)
+    }
+}
+
+#[derive(Debug)]
+struct DistinctValues {
+    operation: Operation,
+    /// Whether values may be taken back. If not, `min` and `max` keep only one.
+    slides: bool,
+    /// How often each came, in the order of their lengths.
+    values: BTreeMap<(i128, Interval), usize>,
+}
+
+impl Accumulator for DistinctValues {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        for value in present(&values[0])? {
+            *self
+                .values
+                .entry((interval::length(value), value))
+                .or_default() += 1;
+            match self.operation {
+                _ if self.slides || self.values.len() == 1 => None,
+                Operation::Min => self.values.pop_last(),
+                Operation::Max => self.values.pop_first(),
+                Operation::Sum | Operation::Average => None,
+            };
+        }
+        Ok(())
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        for value in present(&values[0])? {
+            let key = (interval::length(value), value);
+            if let Some(count @ 2..) = self.values.remove(&key) {
+                self.values.insert(key, count - 1);
+            }
+        }
+        Ok(())
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        self.slides
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        let values = self
+            .values
+            .keys()
+            .map(|&(_, value)| ScalarValue::IntervalMonthDayNano(Some(value)));
+        let list = ScalarValue::new_list_nullable(&values.collect::<Vec<_>>(), &INTERVAL);
+        Ok(vec![ScalarValue::List(list)])
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        let mut lists = states[0].as_list::<i32>().iter().flatten();
+        lists.try_for_each(|values| self.update_batch(&[values]))
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        let mut values = self.values.keys().copied();
+        let found = match self.operation {
+            Operation::Min => values.next(),
+            Operation::Max => values.next_back(),
+            operation => {
+                let mut sum = Sum {
+                    operation,
+                    total: Total::default(),
+                    count: 0,
+                };
+                sum.add(values.collect::<BTreeMap<_, _>>().into_values(), 1);
+                return sum.evaluate();
+            }
+        };
+        Ok(ScalarValue::IntervalMonthDayNano(
+            found.map(|(_, value)| value),
+        ))
+    }
+
+    fn size(&self) -> usize {
+        // A tree's nodes are about half full.
+        size_of_val(self) + self.values.len().max(6) * 2 * size_of::<((i128, Interval), usize)>()
+    }
+}

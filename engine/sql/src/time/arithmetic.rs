@@ -1,0 +1,233 @@
+//! `+`, `-`, `*` and `/` of times. A result that does not fit its type is an error.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::{DataType, Int64Type};
+use datafusion::common::{DFSchema, Result, plan_err};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
+
+use super::calendar::{DAY, midnight, split};
+use super::call::Call;
+use super::cast::converted;
+use super::function::{Definition, Nulls, Parameter};
+use super::interval::{self, Total};
+use super::kind::{INTERVAL, Kind, TIME, working_type, working_unit, zoned};
+use super::text::read_interval;
+use super::zone::Zone;
+
+pub(super) static ADD: Definition = Definition {
+    names: &["nearside_time_add"],
+    parameters: &[Parameter::Any],
+    arity: 2..=2,
+    nulls: Nulls::Propagated,
+    reads_zone: true,
+    returns: |types, _| Ok(sum_type(&types[0], &types[1])),
+    kernel: |call| add(call, 1),
+};
+
+pub(super) static SUBTRACT: Definition = Definition {
+    names: &["nearside_time_subtract"],
+    parameters: &[Parameter::Any],
+    arity: 2..=2,
+    nulls: Nulls::Propagated,
+    reads_zone: true,
+    returns: |types, _| Ok(difference_type(&types[0], &types[1])),
+    kernel: subtract,
+};
+
+pub(super) static MULTIPLY: Definition = Definition {
+    names: &["nearside_interval_multiply"],
+    parameters: &[Parameter::Interval, Parameter::Number],
+    arity: 2..=2,
+    nulls: Nulls::Propagated,
+    reads_zone: false,
+    returns: |_, _| Ok(Some(INTERVAL)),
+    kernel: |call| {
+        let (intervals, factors) = (call.intervals(0)?, call.floats(1)?);
+        call.give_intervals(|row| Total::from(intervals.at(row)).multiplied(factors.at(row)))
+    },
+};
+
+pub(super) static DIVIDE: Definition = Definition {
+    names: &["nearside_interval_divide"],
+    parameters: &[Parameter::Interval, Parameter::Number],
+    arity: 2..=2,
+    nulls: Nulls::Propagated,
+    reads_zone: false,
+    returns: |_, _| Ok(Some(INTERVAL)),
+    kernel: |call| {
+        let (intervals, divisors) = (call.intervals(0)?, call.floats(1)?);
+        call.give_intervals(|row| Total::from(intervals.at(row)).divided(divisors.at(row)))
+    },
+};
+
+pub(super) static NEGATE: Definition = Definition {
+    names: &["nearside_interval_negate"],
+    parameters: &[Parameter::Interval],
+    arity: 1..=1,
+    nulls: Nulls::Propagated,
+    reads_zone: false,
+    returns: |_, _| Ok(Some(INTERVAL)),
+    kernel: |call| {
+        let intervals = call.intervals(0)?;
+        call.give_intervals(|row| interval::negated(intervals.at(row)))
+    },
+};
+
+/// The call that takes the place of an operator on times, if `expr` is one.
+pub(super) fn rewritten(expr: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
+    match expr {
+        Expr::Negative(operand) => match Kind::of(&operand.get_type(schema)?) {
+            Kind::Interval | Kind::Time => Ok(Some(NEGATE.call(vec![operand.as_ref().clone()]))),
+            kind if kind.has_date() => {
+                plan_err!("the negation of a date or timestamp is not supported")
+            }
+            _ => Ok(None),
+        },
+        Expr::BinaryExpr(binary) if binary.op.is_numerical_operators() => operator(binary, schema),
+        _ => Ok(None),
+    }
+}
+
+fn operator(binary: &BinaryExpr, schema: &DFSchema) -> Result<Option<Expr>> {
+    let BinaryExpr { left, op, right } = binary;
+    let written = [left.get_type(schema)?, right.get_type(schema)?];
+    if !written
+        .iter()
+        .any(|data_type| Kind::of(data_type).is_temporal())
+    {
+        return Ok(None);
+    }
+    let typed = |operand: &Expr, own: &DataType, other: &DataType| {
+        let data_type = match Kind::of(own) {
+            Kind::Text | Kind::Null => assumed_type(operand, *op, other),
+            _ => own.clone(),
+        };
+        converted(operand.clone(), &data_type, schema).map(|operand| (operand, data_type))
+    };
+    let (mut left, mut right) = (
+        typed(left, &written[0], &written[1])?,
+        typed(right, &written[1], &written[0])?,
+    );
+    let rank = |data_type| match Kind::of(data_type) {
+        kind if kind.has_date() => 3,
+        Kind::Time => 2,
+        kind => u8::from(kind == Kind::Interval),
+    };
+    if matches!(op, Operator::Plus | Operator::Multiply) && rank(&left.1) < rank(&right.1) {
+        std::mem::swap(&mut left, &mut right);
+    }
+    let scales =
+        matches!(Kind::of(&left.1), Kind::Interval | Kind::Time) && Kind::of(&right.1).is_number();
+    let function = match op {
+        Operator::Plus if sum_type(&left.1, &right.1).is_some() => &ADD,
+        Operator::Minus if difference_type(&left.1, &right.1).is_some() => &SUBTRACT,
+        Operator::Multiply if scales => &MULTIPLY,
+        Operator::Divide if scales => &DIVIDE,
+        _ => {
+            return plan_err!(
+                "the operator {} {op} {} is not supported",
+                written[0],
+                written[1]
+            );
+        }
+    };
+    Ok(Some(function.call(vec![left.0, right.0])))
+}
+
+/// The type of a quoted operand or a NULL, from the operator and the other operand.
+fn assumed_type(operand: &Expr, op: Operator, other: &DataType) -> DataType {
+    let text = operand.as_literal().and_then(|value| value.try_as_str()?);
+    let is_number = text.is_some_and(|text| text.trim().parse::<i32>().is_ok());
+    let has_unit = text.is_some_and(|text| {
+        text.contains(char::is_alphabetic) && read_interval::read(text).is_ok()
+    });
+    match (op, Kind::of(other)) {
+        (Operator::Multiply | Operator::Divide, _) => DataType::Float64,
+        (Operator::Plus, Kind::Date)
+            if is_number || operand.as_literal().is_some_and(|value| value.is_null()) =>
+        {
+            DataType::Int64
+        }
+        (Operator::Minus, Kind::Date) if !has_unit => DataType::Date32,
+        (Operator::Minus, Kind::Time) if !has_unit => TIME,
+        (Operator::Minus, Kind::Plain) if !has_unit => working_type(other),
+        (Operator::Minus, Kind::Zoned) if !has_unit => zoned(working_unit(other)),
+        _ => INTERVAL,
+    }
+}
+
+fn sum_type(left: &DataType, right: &DataType) -> Option<DataType> {
+    match (Kind::of(left), Kind::of(right)) {
+        (Kind::Date, Kind::Integer) => Some(DataType::Date32),
+        (kind, Kind::Interval | Kind::Time) if kind.has_date() => Some(working_type(left)),
+        (Kind::Time, Kind::Interval) => Some(TIME),
+        (Kind::Interval, Kind::Interval) => Some(INTERVAL),
+        _ => None,
+    }
+}
+
+fn difference_type(left: &DataType, right: &DataType) -> Option<DataType> {
+    match (Kind::of(left), Kind::of(right)) {
+        (Kind::Date, Kind::Date) => Some(DataType::Int64),
+        (left, right) if left.has_date() && right.has_date() => Some(INTERVAL),
+        (Kind::Time | Kind::Interval, Kind::Time) => Some(INTERVAL),
+        _ => sum_type(left, right),
+    }
+}
+
+fn add(call: &Call, sign: i8) -> Result<ArrayRef> {
+    if call.kind(1) == Kind::Integer {
+        let (dates, days) = (call.nanos(0)?, call.integers(1)?);
+        return call
+            .give_nanos(|row| Ok(dates.at(row) + midnight(days.at(row)) * i128::from(sign)));
+    }
+    let intervals = call.intervals(1)?;
+    if call.result == INTERVAL {
+        let lefts = call.intervals(0)?;
+        return call.give_intervals(|row| {
+            let mut total = Total::from(lefts.at(row));
+            total.add(intervals.at(row).into(), sign.into());
+            interval::checked(total.months, total.days, total.nanos)
+        });
+    }
+    let (moments, zone) = (call.nanos(0)?, call.zone_of(0));
+    if call.kind(0) == Kind::Time {
+        return call.give_nanos(|row| {
+            let nanos = i128::from(intervals.at(row).nanoseconds) * i128::from(sign);
+            Ok((moments.at(row) + nanos).rem_euclid(DAY.into()))
+        });
+    }
+    call.give_nanos(|row| {
+        let step = if sign < 0 {
+            interval::negated(intervals.at(row))?
+        } else {
+            intervals.at(row)
+        };
+        Ok(interval::shift(moments.at(row), step, zone))
+    })
+}
+
+fn subtract(call: &mut Call) -> Result<ArrayRef> {
+    if !call.kind(1).has_date() {
+        return add(call, -1);
+    }
+    let (ends, starts) = (call.nanos(0)?, call.nanos(1)?);
+    if call.result == DataType::Int64 {
+        let days = call
+            .primitives::<Int64Type>(|row| Ok(split(ends.at(row)).0 - split(starts.at(row)).0))?;
+        return Ok(Arc::new(days));
+    }
+    // Beside an instant, a wall clock is the session's.
+    let [end, start] = [0, 1].map(|arg| {
+        if call.kind(arg) == Kind::Zoned {
+            Zone::UTC
+        } else {
+            call.zone
+        }
+    });
+    call.give_intervals(|row| {
+        interval::gap(end.instant(ends.at(row)) - start.instant(starts.at(row)))
+    })
+}

@@ -1,0 +1,185 @@
+//! Casts from and to times.
+//!
+//! Each is a call, so that DataFusion cannot take a cast that loses something for one that it may
+//! undo, and so that the session's zone counts and not the one in a column's type.
+
+use datafusion::arrow::array::{ArrayRef, Int64Array};
+use datafusion::arrow::datatypes::{DataType, FieldRef, TimeUnit};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable, TryCast, cast, lit};
+
+use super::arrays::{self, Storage};
+use super::calendar::{DAY, split};
+use super::call::Call;
+use super::function::{Definition, Nulls, Parameter};
+use super::interval;
+use super::kind::{INTERVAL, Kind, tick, value_type};
+use super::text::{read_interval, read_timestamp, write};
+use super::zone::Zone;
+
+/// Names the field of a `TIMESTAMP` without a precision, which takes one from what is cast to it.
+pub(super) const ANY_PRECISION: &str = "timestamp of any precision";
+
+pub(super) static CAST: Definition = Definition {
+    names: &["nearside_time_cast"],
+    parameters: &[Parameter::Any, Parameter::Type],
+    arity: 2..=2,
+    nulls: Nulls::Propagated,
+    reads_zone: true,
+    returns: |types, _| Ok(is_ours(&types[0], &types[1]).then(|| types[1].clone())),
+    kernel: |call| convert(call, false),
+};
+
+pub(super) static TRY_CAST: Definition = Definition {
+    names: &["nearside_time_try_cast"],
+    parameters: &[Parameter::Any, Parameter::Type],
+    arity: 2..=2,
+    nulls: Nulls::Added,
+    reads_zone: true,
+    returns: CAST.returns,
+    kernel: |call| convert(call, true),
+};
+
+/// `expr` in the type `to`.
+pub(super) fn converted(expr: Expr, to: &DataType, schema: &DFSchema) -> Result<Expr> {
+    let from = expr.get_type(schema)?;
+    if from == *to {
+        Ok(expr)
+    } else if is_ours(&from, to) {
+        Ok(CAST.call(vec![expr, lit(ScalarValue::try_from(to)?)]))
+    } else {
+        Ok(cast(expr, to.clone()))
+    }
+}
+
+/// What takes the place of a cast, if anything.
+pub(super) fn rewritten(expr: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
+    let (operand, field, function) = match expr {
+        Expr::Cast(Cast { expr, field }) => (expr, field, &CAST),
+        Expr::TryCast(TryCast { expr, field }) => (expr, field, &TRY_CAST),
+        _ => return Ok(None),
+    };
+    let from = operand.get_type(schema)?;
+    let to = target(&from, field);
+    let kinds = (Kind::of(&from), Kind::of(&to));
+    if is_ours(&from, value_type(&to)) {
+        let marker = lit(ScalarValue::try_from(value_type(&to))?);
+        let call = function.call(vec![operand.as_ref().clone(), marker]);
+        Ok(Some(if *value_type(&to) == to {
+            call
+        } else {
+            cast(call, to)
+        }))
+    } else if to != *field.data_type() {
+        let operand = operand.clone();
+        Ok(Some(match expr {
+            Expr::TryCast(_) => Expr::TryCast(TryCast::new(operand, to)),
+            _ => Expr::Cast(Cast::new(operand, to)),
+        }))
+    } else if kinds.0.is_temporal() && kinds.1.is_temporal() && kinds.0 != kinds.1 {
+        plan_err!("a cast from {from} to {to} is not supported")
+    } else {
+        Ok(None)
+    }
+}
+
+/// A plain `TIMESTAMP` keeps a column's nanoseconds, and reads a number as seconds.
+fn target(from: &DataType, field: &FieldRef) -> DataType {
+    let unit = match value_type(from) {
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => Some(TimeUnit::Nanosecond),
+        number if number.is_numeric() => Some(TimeUnit::Second),
+        _ => None,
+    };
+    match (field.data_type(), unit) {
+        (DataType::Timestamp(_, zone), Some(unit)) if field.name() == ANY_PRECISION => {
+            DataType::Timestamp(unit, zone.clone())
+        }
+        (to, _) => to.clone(),
+    }
+}
+
+fn is_ours(from: &DataType, to: &DataType) -> bool {
+    if value_type(from) == to || matches!(to, DataType::Dictionary(..)) {
+        return false;
+    }
+    match (Kind::of(from), Kind::of(to)) {
+        (from, Kind::Text) => from.is_temporal(),
+        (Kind::Text | Kind::Time | Kind::Interval, Kind::Interval) => {
+            *to == INTERVAL || tick(to).is_some()
+        }
+        // Arrow only changes the label.
+        (Kind::Zoned, Kind::Zoned) => tick(from) != tick(to),
+        (Kind::Text, to) => to.is_temporal(),
+        (from, Kind::Time) => from.is_temporal() && from != Kind::Date,
+        (from, to) => from.has_date() && to.has_date(),
+    }
+}
+
+fn convert(call: &mut Call, is_lenient: bool) -> Result<ArrayRef> {
+    let (from, to, zone) = (call.kind(0), Kind::of(&call.result), call.zone);
+    if to == Kind::Text {
+        return to_text(call);
+    }
+    if from == Kind::Text {
+        let texts = call.texts(0)?;
+        let read = |row| read_interval::read(texts.at(row));
+        if call.result == INTERVAL {
+            if is_lenient {
+                call.keep(|row| read(row).is_ok());
+            }
+            return call.give_intervals(read);
+        }
+        return store(call, is_lenient, |row| match to {
+            Kind::Interval => read(row).map(interval::length),
+            _ => read_timestamp::read(texts.at(row), to, zone),
+        });
+    }
+    if call.result == INTERVAL {
+        let intervals = call.intervals(0)?;
+        return call.give_intervals(|row| Ok(intervals.at(row)));
+    }
+    let values = call.nanos(0)?;
+    let local = if to == Kind::Zoned {
+        Zone::UTC
+    } else {
+        call.zone_of(0)
+    };
+    match (from, to) {
+        (Kind::Date | Kind::Plain, Kind::Zoned) => {
+            store(call, is_lenient, |row| Ok(zone.instant(values.at(row))))
+        }
+        (Kind::Interval, Kind::Time) => store(call, is_lenient, |row| {
+            Ok(values.at(row).rem_euclid(DAY.into()))
+        }),
+        (_, Kind::Time) => store(call, is_lenient, |row| {
+            Ok(split(local.local(values.at(row))).1.into())
+        }),
+        _ => store(call, is_lenient, |row| Ok(local.local(values.at(row)))),
+    }
+}
+
+fn store(call: &Call, is_lenient: bool, nanos: impl Fn(usize) -> Result<i128>) -> Result<ArrayRef> {
+    if !is_lenient {
+        return call.give_nanos(nanos);
+    }
+    let storage = Storage::of(&call.result)?;
+    let ticks = |row| match call.is_null(row) {
+        true => None,
+        false => nanos(row).and_then(|nanos| storage.ticks(nanos)).ok(),
+    };
+    arrays::typed(
+        (0..call.rows).map(ticks).collect::<Int64Array>(),
+        &call.result,
+    )
+}
+
+fn to_text(call: &Call) -> Result<ArrayRef> {
+    let (kind, zone) = (call.kind(0), call.zone_of(0));
+    if kind == Kind::Interval {
+        let intervals = call.intervals(0)?;
+        return call
+            .give_texts(|row, text| write::interval(text, intervals.at(row)).map_err(Into::into));
+    }
+    let values = call.nanos(0)?;
+    call.give_texts(|row, text| write::value(text, values.at(row), kind, zone).map_err(Into::into))
+}

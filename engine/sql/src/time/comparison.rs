@@ -1,0 +1,255 @@
+//! Comparisons of times, and the one type of times that share a result.
+
+use datafusion::arrow::array::{Array, ArrayRef};
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, lit, when};
+
+use super::arrays::{self, Storage};
+use super::calendar::MICROSECOND;
+use super::call::Call;
+use super::cast::converted;
+use super::function::{Definition, Nulls, Parameter, constant};
+use super::interval::length;
+use super::key::key;
+use super::kind::{INTERVAL, Kind, TIME, has_fields, tick, value_type, working_unit, zoned};
+use super::text::read_timestamp;
+use super::zone::Zone;
+
+pub(super) static GREATEST: Definition = Definition {
+    names: &["nearside_interval_greatest"],
+    parameters: &[Parameter::Interval],
+    arity: 1..=usize::MAX,
+    nulls: Nulls::Handled,
+    reads_zone: false,
+    returns: |_, _| Ok(Some(INTERVAL)),
+    kernel: |call| extreme(call, 1),
+};
+
+pub(super) static LEAST: Definition = Definition {
+    names: &["nearside_interval_least"],
+    parameters: &[Parameter::Interval],
+    arity: 1..=usize::MAX,
+    nulls: Nulls::Handled,
+    reads_zone: false,
+    returns: |_, _| Ok(Some(INTERVAL)),
+    kernel: |call| extreme(call, -1),
+};
+
+fn extreme(call: &mut Call, sign: i128) -> Result<ArrayRef> {
+    let mut best = vec![None; call.rows];
+    for (arg, array) in call.args.iter().enumerate() {
+        let (values, nulls) = (call.intervals(arg)?, array.logical_nulls());
+        for (row, best) in best.iter_mut().enumerate() {
+            let value = values.at(row);
+            let is_null = nulls
+                .as_ref()
+                .is_some_and(|nulls| nulls.is_null(row.min(nulls.len() - 1)));
+            if !is_null && best.is_none_or(|best| (length(value) - length(best)) * sign > 0) {
+                *best = Some(value);
+            }
+        }
+    }
+    call.keep(|row| best[row].is_some());
+    call.give_intervals(|row| Ok(best[row].unwrap_or_default()))
+}
+
+pub(super) fn is_comparison(op: Operator) -> bool {
+    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
+    matches!(
+        op,
+        Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
+    )
+}
+
+/// Gives the operands of `expr` their types, and says whether anything changed.
+pub(super) fn coerce(expr: &mut Expr, schema: &DFSchema, config: &ConfigOptions) -> Result<bool> {
+    let call = match expr {
+        Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
+            return compare(vec![&mut binary.left, &mut binary.right], schema);
+        }
+        Expr::Between(between) => {
+            return compare(
+                vec![&mut between.expr, &mut between.low, &mut between.high],
+                schema,
+            );
+        }
+        Expr::InList(list) => {
+            return compare(
+                [list.expr.as_mut()]
+                    .into_iter()
+                    .chain(&mut list.list)
+                    .collect(),
+                schema,
+            );
+        }
+        Expr::Case(case) => {
+            let pairs = case
+                .when_then_expr
+                .iter_mut()
+                .map(|(when, then)| (when.as_mut(), then.as_mut()));
+            let (mut whens, mut thens): (Vec<_>, Vec<_>) = pairs.unzip();
+            thens.extend(case.else_expr.as_deref_mut());
+            whens.extend(case.expr.as_deref_mut());
+            return Ok(compare(whens, schema)? | unify(thens, schema, config)?);
+        }
+        Expr::ScalarFunction(call) => call,
+        _ => return Ok(false),
+    };
+    match (call.func.name(), call.args.as_mut_slice()) {
+        ("coalesce" | "nvl" | "make_array", args) | ("nvl2", [_, args @ ..]) => {
+            unify(args.iter_mut().collect(), schema, config)
+        }
+        (name @ ("greatest" | "least"), args) => {
+            let is_changed = unify(args.iter_mut().collect(), schema, config)?;
+            let types = types_of(args.iter(), schema)?;
+            if !types.iter().any(has_fields) {
+                return Ok(is_changed);
+            }
+            *expr = if name == "least" { &LEAST } else { &GREATEST }.call(args.to_vec());
+            Ok(true)
+        }
+        ("nullif", [value, other]) if Kind::of(&value.get_type(schema)?).is_temporal() => {
+            let (mut left, mut right) = (value.clone(), other.clone());
+            if !compare(vec![&mut left, &mut right], schema)? {
+                return Ok(false);
+            }
+            let null = lit(ScalarValue::try_from(value.get_type(schema)?)?);
+            *expr = when(left.eq(right), null).otherwise(value.clone())?;
+            Ok(true)
+        }
+        _ => Ok(false),
+    }
+}
+
+fn types_of<'a>(exprs: impl Iterator<Item = &'a Expr>, schema: &DFSchema) -> Result<Vec<DataType>> {
+    exprs.map(|expr| expr.get_type(schema)).collect()
+}
+
+/// The type that holds the values of all the times among `types`, as far as one can.
+fn common_type(types: &[DataType]) -> Result<Option<DataType>> {
+    let times = || {
+        types
+            .iter()
+            .map(value_type)
+            .filter(|data_type| Kind::of(data_type).is_temporal())
+    };
+    let Some(first) = times().next() else {
+        return Ok(None);
+    };
+    let has_date = Kind::of(first).has_date();
+    let fits = |kind: Kind| {
+        matches!(kind, Kind::Text | Kind::Null)
+            || (kind.is_temporal() && kind.has_date() == has_date)
+    };
+    if let Some(other) = types.iter().find(|other| !fits(Kind::of(other))) {
+        return plan_err!("the types {first} and {other} cannot be matched");
+    }
+    let all_are = |kind| times().all(|data_type| Kind::of(data_type) == kind);
+    let has_text = types
+        .iter()
+        .any(|data_type| Kind::of(data_type) == Kind::Text);
+    Ok(Some(
+        if !has_text && times().all(|data_type| data_type == first) {
+            first.clone()
+        } else if all_are(Kind::Date) {
+            DataType::Date32
+        } else if all_are(Kind::Time) {
+            TIME
+        } else if has_date {
+            let unit = times()
+                .map(working_unit)
+                .max()
+                .unwrap_or(TimeUnit::Microsecond);
+            let label = times().find_map(|data_type| match data_type {
+                DataType::Timestamp(_, label) => label.clone(),
+                _ => None,
+            });
+            DataType::Timestamp(unit, label)
+        } else {
+            INTERVAL
+        },
+    ))
+}
+
+/// Makes `operands` comparable without a loss: as they are if they have one type, or by their keys.
+pub(super) fn compare(operands: Vec<&mut Expr>, schema: &DFSchema) -> Result<bool> {
+    let types = types_of(operands.iter().map(|operand| &**operand), schema)?;
+    let Some(common) = common_type(&types)? else {
+        return Ok(false);
+    };
+    let targets =
+        operands
+            .iter()
+            .zip(&types)
+            .map(|(operand, own)| match (Kind::of(own), &common) {
+                (Kind::Text, DataType::Timestamp(unit, label)) => {
+                    DataType::Timestamp(quoted_unit(operand).unwrap_or(*unit), label.clone())
+                }
+                (Kind::Text, _) => common.clone(),
+                (Kind::Date | Kind::Plain, DataType::Timestamp(_, Some(_))) => {
+                    zoned(working_unit(own))
+                }
+                _ => own.clone(),
+            });
+    let targets: Vec<_> = targets.collect();
+    let mut stored = targets
+        .iter()
+        .filter(|target| !target.is_null())
+        .map(|target| (Kind::of(target), tick(target)));
+    let first = stored.next();
+    let is_uniform = stored.all(|other| Some(other) == first)
+        && !targets.iter().any(has_fields)
+        && (first.is_some_and(|(_, tick)| tick.is_some()) || value_type(&common) != &INTERVAL);
+    for (operand, target) in operands.into_iter().zip(&targets) {
+        *operand = converted(std::mem::take(operand), target, schema)?;
+        if !is_uniform {
+            *operand = key(std::mem::take(operand));
+        }
+    }
+    Ok(!is_uniform || targets != types)
+}
+
+/// The unit that a quoted timestamp needs.
+pub(super) fn unit_of_text(text: &str) -> TimeUnit {
+    match read_timestamp::read(text, Kind::Plain, Zone::UTC) {
+        Ok(nanos) if i64::try_from(nanos).is_ok_and(|nanos| nanos % MICROSECOND != 0) => {
+            TimeUnit::Nanosecond
+        }
+        _ => TimeUnit::Microsecond,
+    }
+}
+
+fn quoted_unit(expr: &Expr) -> Option<TimeUnit> {
+    expr.as_literal()?.try_as_str()?.map(unit_of_text)
+}
+
+fn unify(operands: Vec<&mut Expr>, schema: &DFSchema, config: &ConfigOptions) -> Result<bool> {
+    let types = types_of(operands.iter().map(|operand| &**operand), schema)?;
+    let Some(mut common) = common_type(&types)? else {
+        return Ok(false);
+    };
+    // `coalesce(ends, '9999-12-31')` needs the range more than the nanoseconds.
+    if let DataType::Timestamp(TimeUnit::Nanosecond, label) = &common {
+        let storage = Storage::of(&common)?;
+        let mut constants = operands
+            .iter()
+            .filter_map(|operand| constant_nanos(operand, config));
+        if constants.any(|nanos| storage.ticks(nanos).is_err()) {
+            common = DataType::Timestamp(TimeUnit::Microsecond, label.clone());
+        }
+    }
+    for operand in operands {
+        *operand = converted(std::mem::take(operand), &common, schema)?;
+    }
+    Ok(types.iter().any(|own| *own != common))
+}
+
+fn constant_nanos(expr: &Expr, config: &ConfigOptions) -> Option<i128> {
+    let value = constant(expr, config).filter(|value| !value.is_null())?;
+    match value.try_as_str() {
+        Some(text) => read_timestamp::read(text?, Kind::Plain, Zone::UTC).ok(),
+        None => arrays::nanos(&value.to_array().ok()?).ok()?.pop(),
+    }
+}

@@ -1,0 +1,62 @@
+//! A number that orders times of any type exactly: their nanoseconds.
+//!
+//! No Arrow type of time holds both the nanoseconds of one column and the year 9999 of another,
+//! and none has `1 day` equal to `24 hours`.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Decimal128Type};
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr};
+
+use super::function::{Definition, Nulls, Parameter};
+use super::kind::has_fields;
+
+const TYPE: DataType = DataType::Decimal128(38, 0);
+
+pub(super) static KEY: Definition = Definition {
+    names: &["nearside_time_key"],
+    parameters: &[Parameter::Temporal],
+    arity: 1..=1,
+    nulls: Nulls::Propagated,
+    reads_zone: false,
+    returns: |_, _| Ok(Some(TYPE)),
+    kernel: |call| {
+        let nanos = call.nanos(0)?;
+        let keys = call.primitives::<Decimal128Type>(|row| Ok(nanos.at(row)))?;
+        Ok(Arc::new(keys.with_data_type(TYPE)))
+    },
+};
+
+pub(super) fn key(expr: Expr) -> Expr {
+    KEY.call(vec![expr])
+}
+
+pub(super) fn key_value(nanos: Option<i128>) -> ScalarValue {
+    ScalarValue::Decimal128(nanos, 38, 0)
+}
+
+/// Whether values of `expr` cannot be compared with each other as they are.
+pub(super) fn needs_key(expr: &Expr, schema: &DFSchema) -> Result<bool> {
+    expr.get_type(schema)
+        .map(|data_type| has_fields(&data_type))
+}
+
+/// Puts its key in the place of each expression that needs one, and says whether there was any.
+pub(super) fn use_keys<'a>(
+    exprs: impl IntoIterator<Item = &'a mut Expr>,
+    schema: &DFSchema,
+) -> Result<bool> {
+    let mut is_changed = false;
+    for expr in exprs {
+        if needs_key(expr, schema)? {
+            *expr = key(std::mem::take(expr).unalias());
+            is_changed = true;
+        }
+    }
+    Ok(is_changed)
+}
+
+pub(super) fn sorted(order: &mut [SortExpr]) -> impl Iterator<Item = &mut Expr> {
+    order.iter_mut().map(|sort| &mut sort.expr)
+}

@@ -1,0 +1,214 @@
+//! The syntax of times that DataFusion lacks or reads otherwise.
+
+use datafusion::arrow::datatypes::TimeUnit;
+use datafusion::common::{Result, not_impl_err, plan_datafusion_err};
+use datafusion::sql::sqlparser::ast::{
+    self, BinaryOperator, CastKind, DataType, Expr, FunctionArg, FunctionArgumentList,
+    FunctionArguments, Ident, UnaryOperator, Value, WindowFrameBound, WindowType,
+};
+
+use super::comparison::unit_of_text;
+use super::interval::{self, Interval};
+use super::text::read_interval;
+use super::unit::Unit;
+
+pub(super) fn rewrite(expr: &mut Expr) -> Result<()> {
+    match expr {
+        Expr::Interval(interval) => *expr = interval_literal(interval)?,
+        Expr::AtTimeZone {
+            timestamp,
+            time_zone,
+        } => {
+            *expr = call(
+                "timezone",
+                [time_zone.as_ref().clone(), timestamp.as_ref().clone()],
+            );
+        }
+        Expr::TypedString(typed) => {
+            keep_nanoseconds(&mut typed.data_type, typed.value.value.clone());
+        }
+        Expr::Cast {
+            expr, data_type, ..
+        } => {
+            if let Expr::Value(value) = expr.as_ref() {
+                keep_nanoseconds(data_type, value.value.clone());
+            }
+        }
+        Expr::BinaryOp {
+            left,
+            op: BinaryOperator::Divide,
+            right,
+        } => {
+            make_parts_fractional(left);
+            make_parts_fractional(right);
+        }
+        Expr::Function(ast::Function {
+            over: Some(WindowType::WindowSpec(window)),
+            ..
+        }) => {
+            let frames = window
+                .window_frame
+                .iter_mut()
+                .filter(|frame| frame.units == ast::WindowFrameUnits::Range);
+            for bound in
+                frames.flat_map(|frame| frame.end_bound.iter_mut().chain([&mut frame.start_bound]))
+            {
+                if let WindowFrameBound::Preceding(Some(offset))
+                | WindowFrameBound::Following(Some(offset)) = bound
+                {
+                    frame_offset(offset)?;
+                }
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// A quoted offset is parsed as an interval too, though it may be a number.
+fn frame_offset(offset: &mut Expr) -> Result<()> {
+    if let Expr::Interval(interval) = offset
+        && interval.leading_field.is_some()
+    {
+        *offset = interval_literal(interval)?;
+    }
+    Ok(())
+}
+
+fn keep_nanoseconds(data_type: &mut DataType, value: Value) {
+    if let DataType::Timestamp(precision @ None, _) = data_type
+        && value
+            .into_string()
+            .is_some_and(|text| unit_of_text(&text) == TimeUnit::Nanosecond)
+    {
+        *precision = Some(9);
+    }
+}
+
+/// Our whole parts are integers, for speed. PostgreSQL's are not, so `extract(...) / 60` has a fraction.
+fn make_parts_fractional(expr: &mut Expr) {
+    let is_part = match expr {
+        Expr::Extract { .. } => true,
+        Expr::Function(function) => function.name.to_string().eq_ignore_ascii_case("date_part"),
+        Expr::Nested(inner)
+        | Expr::UnaryOp {
+            op: UnaryOperator::Minus | UnaryOperator::Plus,
+            expr: inner,
+        } => {
+            return make_parts_fractional(inner);
+        }
+        Expr::BinaryOp {
+            left,
+            op: BinaryOperator::Plus | BinaryOperator::Minus | BinaryOperator::Multiply,
+            right,
+        } => {
+            make_parts_fractional(left);
+            return make_parts_fractional(right);
+        }
+        _ => false,
+    };
+    if is_part {
+        let (kind, data_type) = (CastKind::Cast, DataType::DoublePrecision);
+        *expr = Expr::Cast {
+            kind,
+            expr: Box::new(expr.clone()),
+            data_type,
+            array: false,
+            format: None,
+        };
+    }
+}
+
+fn interval_literal(written: &ast::Interval) -> Result<Expr> {
+    if written
+        .leading_precision
+        .or(written.fractional_seconds_precision)
+        .is_some()
+    {
+        return not_impl_err!("the precision in {written} is not supported");
+    }
+    let unit = |field: &Option<ast::DateTimeField>| {
+        let named = |field: &ast::DateTimeField| {
+            Unit::named(&field.to_string())
+                .ok_or_else(|| plan_datafusion_err!("an interval of {field} is not supported"))
+        };
+        field.as_ref().map(named).transpose()
+    };
+    let (first, last) = (unit(&written.leading_field)?, unit(&written.last_field)?);
+    let Some(text) = literal_text(&written.value) else {
+        // `INTERVAL (n) DAY`, as in DuckDB.
+        let Some(unit) = written.leading_field.as_ref().filter(|_| last.is_none()) else {
+            return not_impl_err!("{written} is not supported: multiply an interval instead");
+        };
+        let one = Box::new(spelled(read_interval::read(&format!("1 {unit}"))?));
+        return Ok(Expr::BinaryOp {
+            left: one,
+            op: BinaryOperator::Multiply,
+            right: written.value.clone(),
+        });
+    };
+    let first = first.unwrap_or(Unit::Second);
+    let last = last.unwrap_or(first);
+    let value = read_interval::read_between(&text, first, last)?;
+    // As in PostgreSQL, what is less than the last field is dropped.
+    let is_cut = matches!(
+        last,
+        Unit::Minute | Unit::Hour | Unit::Day | Unit::Month | Unit::Year
+    );
+    Ok(spelled(if is_cut {
+        interval::truncated(value, last)
+    } else {
+        value
+    }))
+}
+
+fn literal_text(expr: &Expr) -> Option<String> {
+    match expr {
+        Expr::Value(value) => match &value.value {
+            Value::Number(number, _) => Some(number.clone()),
+            other => other.clone().into_string(),
+        },
+        Expr::UnaryOp {
+            op: op @ (UnaryOperator::Minus | UnaryOperator::Plus),
+            expr,
+        } => literal_text(expr)
+            .filter(|text| text.parse::<u64>().is_ok())
+            .map(|text| format!("{op}{text}")),
+        _ => None,
+    }
+}
+
+/// An interval in words that DataFusion reads as we do.
+fn spelled(interval: Interval) -> Expr {
+    let Interval {
+        months,
+        days,
+        nanoseconds,
+    } = interval;
+    let text = format!("{months} months {days} days {nanoseconds} nanoseconds");
+    Expr::Interval(ast::Interval {
+        value: Box::new(Expr::value(Value::SingleQuotedString(text))),
+        leading_field: None,
+        leading_precision: None,
+        last_field: None,
+        fractional_seconds_precision: None,
+    })
+}
+
+fn call(name: &str, args: [Expr; 2]) -> Expr {
+    let args = args.map(|arg| FunctionArg::Unnamed(arg.into())).into();
+    Expr::Function(ast::Function {
+        name: vec![Ident::new(name)].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: vec![],
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: vec![],
+    })
+}

@@ -1,0 +1,9 @@
+//! Times as text, in PostgreSQL's forms.
+
+pub(super) mod by_pattern;
+mod pattern;
+pub(super) mod read_interval;
+pub(super) mod read_timestamp;
+mod scanner;
+pub(super) mod to_char;
+pub(super) mod write;

@@ -1,0 +1,144 @@
+//! `date_trunc` and `date_bin`.
+
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
+
+use super::calendar::{self, Date, add_months, divide, first_of_month, midnight, split};
+use super::call::Call;
+use super::function::{Definition, Nulls, Parameter};
+use super::interval::{self, Interval};
+use super::kind::{INTERVAL, Kind, TIME, TIMESTAMP, value_type, working_type, working_unit, zoned};
+use super::unit::{Size, Unit};
+use super::zone::Zone;
+
+pub(super) static DATE_TRUNC: Definition = Definition {
+    names: &["date_trunc", "datetrunc"],
+    parameters: &[Parameter::Text, Parameter::Temporal, Parameter::Text],
+    arity: 2..=3,
+    nulls: Nulls::Propagated,
+    reads_zone: true,
+    returns: |types, _| {
+        Ok(match (Kind::of(&types[1]), types.len()) {
+            (Kind::Date, 2) => Some(TIMESTAMP),
+            (Kind::Interval, 2) => Some(INTERVAL),
+            (_, 2) => Some(value_type(&types[1]).clone()),
+            (kind, _) => kind.has_date().then(|| zoned(working_unit(&types[1]))),
+        })
+    },
+    kernel: date_trunc,
+};
+
+pub(super) static DATE_BIN: Definition = Definition {
+    names: &["date_bin"],
+    parameters: &[Parameter::Interval, Parameter::Temporal],
+    arity: 2..=3,
+    nulls: Nulls::Propagated,
+    reads_zone: true,
+    returns: |types, _| Ok(bin_type(&types[1], types.get(2).unwrap_or(&types[1]))),
+    kernel: date_bin,
+};
+
+fn date_trunc(call: &mut Call) -> Result<ArrayRef> {
+    let mut units = call.parsed(0, |name| {
+        Unit::named(name)
+            .ok_or_else(|| exec_datafusion_err!("the unit \"{name}\" is not supported"))
+    })?;
+    let kind = call.kind(1);
+    if kind == Kind::Interval {
+        let intervals = call.intervals(1)?;
+        return call.give_intervals(|row| match *units.at(row)? {
+            Unit::Week => exec_err!("the unit \"week\" is not supported for an interval"),
+            unit => Ok(interval::truncated(intervals.at(row), unit)),
+        });
+    }
+    let moments = call.nanos(1)?;
+    if call.args.len() == 2 {
+        let zone = call.zone_of(1);
+        return call.give_nanos(|row| Ok(truncated(moments.at(row), *units.at(row)?, zone)));
+    }
+    let mut zones = call.parsed(2, Zone::of_argument)?;
+    let session = if kind == Kind::Zoned {
+        Zone::UTC
+    } else {
+        call.zone
+    };
+    call.give_nanos(|row| {
+        Ok(truncated(
+            session.instant(moments.at(row)),
+            *units.at(row)?,
+            *zones.at(row)?,
+        ))
+    })
+}
+
+#[inline]
+fn truncated(moment: i128, unit: Unit, zone: Zone) -> i128 {
+    let local = zone.local(moment);
+    let days = match unit.size() {
+        // Within a day the offset stays, so the hour that the clocks show twice is two hours.
+        Size::Nanos(size) => return moment - i128::from(divide(local, size).1),
+        Size::Days(1) => split(local).0,
+        Size::Days(_) => calendar::monday_of_week(split(local).0),
+        Size::Months(size) => {
+            let date = Date::from_days(split(local).0);
+            // Centuries and millennia begin with a year 1.
+            let first = if unit >= Unit::Century { 12 } else { 0 };
+            let months = date.year * 12 + date.month - 1;
+            let months = months - (months - first).rem_euclid(size);
+            first_of_month(months.div_euclid(12), months.rem_euclid(12) + 1)
+        }
+    };
+    zone.instant(midnight(days))
+}
+
+fn bin_type(source: &DataType, origin: &DataType) -> Option<DataType> {
+    let unit = working_unit(source).max(working_unit(origin));
+    match (Kind::of(source), Kind::of(origin)) {
+        (Kind::Time, Kind::Time) => Some(TIME),
+        (source, origin) if !source.has_date() || !origin.has_date() => None,
+        (Kind::Date | Kind::Plain, Kind::Zoned) => Some(zoned(unit)),
+        _ => match working_type(source) {
+            DataType::Timestamp(_, label) => Some(DataType::Timestamp(unit, label)),
+            _ => None,
+        },
+    }
+}
+
+fn date_bin(call: &mut Call) -> Result<ArrayRef> {
+    let (strides, sources) = (call.intervals(0)?, call.nanos(1)?);
+    let origins = (call.args.len() == 3).then(|| call.nanos(2)).transpose()?;
+    let instant = |arg, moment| {
+        if call.kind(arg) == Kind::Zoned {
+            moment
+        } else {
+            call.zone.instant(moment)
+        }
+    };
+    call.give_nanos(|row| {
+        let origin = origins
+            .as_ref()
+            .map_or(0, |origins| instant(2, origins.at(row)));
+        bin(strides.at(row), instant(1, sources.at(row)), origin)
+    })
+}
+
+fn bin(stride: Interval, source: i128, origin: i128) -> Result<i128> {
+    let length = interval::length(stride);
+    if length <= 0 {
+        return exec_err!("date_bin's stride must be greater than zero");
+    }
+    if stride.months == 0 {
+        return Ok(source - (source - origin).rem_euclid(length));
+    }
+    if stride.days != 0 || stride.nanoseconds != 0 {
+        return exec_err!("a stride of months together with days or a time is not supported");
+    }
+    let [to, from] = [source, origin].map(|moment| Date::from_days(split(moment).0));
+    let months = (to.year - from.year) * 12 + to.month - from.month;
+    let months = months - i64::from(add_months(origin, months) > source);
+    Ok(add_months(
+        origin,
+        months - months.rem_euclid(stride.months.into()),
+    ))
+}
