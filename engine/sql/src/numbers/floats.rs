@@ -33,7 +33,7 @@ pub(super) static CANONICAL: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
 });
 
 /// The functions that compare their arguments, or the elements of them.
-const COMPARING: [&str; 25] = [
+const COMPARING: [&str; 32] = [
     "approx_distinct",
     "array_distinct",
     "array_except",
@@ -58,6 +58,13 @@ const COMPARING: [&str; 25] = [
     "max",
     "median",
     "min",
+    "nearside_any",
+    "nearside_compare",
+    "nearside_greatest_nested",
+    "nearside_least_nested",
+    "nearside_list_contains",
+    "nearside_ordered_max",
+    "nearside_ordered_min",
     "nullif",
 ];
 

@@ -35,6 +35,7 @@ pub(super) struct Function {
     aliases: Vec<String>,
     signature: Signature,
     nulls: Nulls,
+    is_conversion: bool,
     resolver: Resolver,
     kernel: Kernel,
 }
@@ -47,14 +48,39 @@ impl Function {
         resolver: impl Fn(&[DataType]) -> Types + Send + Sync + 'static,
         kernel: impl Fn(&[ArrayRef], &DataType) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Arc<ScalarUDF> {
-        Arc::new(ScalarUDF::from(Self {
+        Arc::new(Self::new(names, nulls, Box::new(resolver), Box::new(kernel)).into())
+    }
+
+    /// A cast to the type that `target` chooses. Like a cast, it does not show in a column's name.
+    pub(super) fn conversion(
+        name: &'static str,
+        target: fn(&DataType) -> DataType,
+    ) -> Arc<ScalarUDF> {
+        let resolver = move |args: &[DataType]| match args {
+            [from] => Some((vec![target(from)], target(from))),
+            _ => None,
+        };
+        let kernel = |args: &[ArrayRef], _: &DataType| Ok(args[0].clone());
+        let mut function = Self::new(
+            &[name],
+            Nulls::WithAnyArgument,
+            Box::new(resolver),
+            Box::new(kernel),
+        );
+        function.is_conversion = true;
+        Arc::new(function.into())
+    }
+
+    fn new(names: &[&'static str], nulls: Nulls, resolver: Resolver, kernel: Kernel) -> Self {
+        Self {
             name: names[0],
             aliases: names[1..].iter().map(ToString::to_string).collect(),
             signature: Signature::user_defined(Volatility::Immutable),
             nulls,
-            resolver: Box::new(resolver),
-            kernel: Box::new(kernel),
-        }))
+            is_conversion: false,
+            resolver,
+            kernel,
+        }
     }
 }
 
@@ -107,6 +133,17 @@ impl ScalarUDFImpl for Function {
 
     fn aliases(&self) -> &[String] {
         &self.aliases
+    }
+
+    fn schema_name(&self, args: &[Expr]) -> Result<String> {
+        let names: Vec<_> = args
+            .iter()
+            .map(|arg| arg.schema_name().to_string())
+            .collect();
+        Ok(match self.is_conversion {
+            true => names.join(","),
+            false => format!("{}({})", self.name, names.join(",")),
+        })
     }
 
     fn signature(&self) -> &Signature {

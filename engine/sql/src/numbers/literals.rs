@@ -10,26 +10,31 @@ use datafusion::sql::sqlparser::ast::{self, CastKind, ExactNumberInfo, UnaryOper
 
 use super::cast::convert;
 use super::decimal::{self, Digits, NARROW_DIGITS, QUOTIENT_SCALE, WIDE_DIGITS};
-use super::function::{Function, Nulls, is_call};
+use super::function::{Function, is_call};
 use super::nested::plain;
 
 /// A cast to `NUMERIC` without a precision, whose type depends on its operand.
 pub(super) static NUMERIC: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
-    let types = |types: &[DataType]| {
-        let [from] = types else { return None };
+    Function::conversion("nearside_numeric", |from| {
         let unknown = Digits::new(NARROW_DIGITS - QUOTIENT_SCALE, QUOTIENT_SCALE);
-        let to = Digits::of(plain(from)).unwrap_or(unknown).data_type();
-        Some((vec![to.clone()], to))
-    };
-    Function::udf(
-        &["nearside_numeric"],
-        Nulls::WithAnyArgument,
-        types,
-        |args, _| Ok(args[0].clone()),
-    )
+        Digits::of(plain(from)).unwrap_or(unknown).data_type()
+    })
+});
+
+/// Makes a decimal of an integer, and leaves any other value as it is.
+pub(super) static EXACT: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+    Function::conversion("nearside_exact", |from| match Digits::of(plain(from)) {
+        Some(digits) if plain(from).is_integer() => digits.data_type(),
+        _ => from.clone(),
+    })
 });
 
 pub(super) fn syntax(expr: &mut ast::Expr) {
+    // An average of integers is a double, which would round its halves to even.
+    if let Some(averaged) = rounded_operand(expr).and_then(|operand| first_argument(operand, "avg"))
+    {
+        *averaged = call(&EXACT, averaged.clone());
+    }
     match expr {
         ast::Expr::Value(value) => {
             if let Value::Number(text, _) = &value.value
@@ -53,11 +58,40 @@ pub(super) fn syntax(expr: &mut ast::Expr) {
             data_type,
             format: None,
             ..
-        } if is_unconstrained(data_type) => *expr = numeric(operand.as_ref().clone()),
+        } if is_unconstrained(data_type) => *expr = call(&NUMERIC, operand.as_ref().clone()),
         ast::Expr::TypedString(typed) if is_unconstrained(&typed.data_type) => {
-            *expr = numeric(ast::Expr::Value(typed.value.clone()));
+            *expr = call(&NUMERIC, ast::Expr::Value(typed.value.clone()));
         }
         _ => {}
+    }
+}
+
+fn rounded_operand(expr: &mut ast::Expr) -> Option<&mut ast::Expr> {
+    use ast::DataType::*;
+    match expr {
+        ast::Expr::Cast {
+            expr: operand,
+            data_type:
+                TinyInt(_) | SmallInt(_) | Int(_) | Integer(_) | BigInt(_) | Int2(_) | Int4(_) | Int8(_)
+                | Numeric(_) | Decimal(_) | Dec(_),
+            ..
+        } => Some(operand),
+        _ => first_argument(expr, "round"),
+    }
+}
+
+fn first_argument<'a>(expr: &'a mut ast::Expr, function: &str) -> Option<&'a mut ast::Expr> {
+    match expr {
+        ast::Expr::Nested(inner) => first_argument(inner, function),
+        ast::Expr::Function(ast::Function {
+            name,
+            args: ast::FunctionArguments::List(list),
+            ..
+        }) if name.to_string().eq_ignore_ascii_case(function) => match list.args.first_mut()? {
+            ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(first)) => Some(first),
+            _ => None,
+        },
+        _ => None,
     }
 }
 
@@ -81,9 +115,9 @@ fn is_unconstrained(name: &ast::DataType) -> bool {
     matches!(name, Numeric(digits) | Decimal(digits) | Dec(digits) if *digits == ExactNumberInfo::None)
 }
 
-fn numeric(operand: ast::Expr) -> ast::Expr {
+fn call(function: &ScalarUDF, operand: ast::Expr) -> ast::Expr {
     ast::Expr::Function(ast::Function {
-        name: vec![ast::Ident::new(NUMERIC.name())].into(),
+        name: vec![ast::Ident::new(function.name())].into(),
         uses_odbc_syntax: false,
         parameters: ast::FunctionArguments::None,
         args: ast::FunctionArguments::List(ast::FunctionArgumentList {
@@ -132,6 +166,9 @@ pub(super) fn coerce(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>>
                 None => expr.get_type(schema)?,
             };
             (call.args[0].clone(), to)
+        }
+        Expr::ScalarFunction(call) if is_call(&expr, &EXACT) && call.args.len() == 1 => {
+            (call.args[0].clone(), expr.get_type(schema)?)
         }
         _ => return Ok(Transformed::no(expr)),
     };

@@ -25,14 +25,13 @@ use datafusion::sql::sqlparser::ast;
 
 use crate::registry::Functions;
 
-pub(crate) use unify::common_type;
-
 static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
     [
         &cast::CAST,
         &cast::TRY_CAST,
         &floats::CANONICAL,
         &literals::NUMERIC,
+        &literals::EXACT,
     ]
     .map(|function| Arc::clone(function))
     .into_iter()

@@ -27,11 +27,6 @@ pub(super) fn is_comparison(operator: Operator) -> bool {
     )
 }
 
-/// The type of a column whose values have `types`. `None` leaves the choice to DataFusion.
-pub(crate) fn common_type(types: &[DataType]) -> Option<DataType> {
-    common(types, Purpose::Value)
-}
-
 fn common(types: &[DataType], purpose: Purpose) -> Option<DataType> {
     let types: Vec<_> = types.iter().map(plain).filter(|t| !t.is_null()).collect();
     let first = *types.first()?;

@@ -29,7 +29,6 @@ use super::cast::CAST;
 use super::decimal::Digits;
 use super::function::{Types, call, is_call, typed_null};
 use super::nested::plain;
-use super::rounding;
 
 type Shared = LazyLock<Arc<AggregateUDF>>;
 
@@ -126,23 +125,13 @@ pub(super) fn parts(expr: &mut Expr) -> Option<(&mut Arc<AggregateUDF>, &mut [Ex
 }
 
 pub(super) fn coerce(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    if let Some(operand) = rounded_operand(&mut expr)
-        && let Some((function, [arg])) = parts(operand)
-        && *function == *AVERAGE
-        && let input = arg.get_type(schema)?
-        && let Some(digits) = Digits::of(&input).filter(|_| input.is_integer())
-    {
-        // An average of integers is a double, which would round its halves to even.
-        *arg = std::mem::take(arg).cast_to(&digits.data_type(), schema)?;
-        return Ok(Transformed::yes(expr));
-    }
     let Some((function, [arg])) = parts(&mut expr) else {
         return Ok(Transformed::no(expr));
     };
     let input = plain(&arg.get_type(schema)?).clone();
     // A data frame has already told its user that DataFusion's sum of integers is a bigint.
     if *function == *SUM && is_small_integer(arg, schema)
-        || *function == sum_udaf() && input.is_signed_integer()
+        || *function == sum_udaf() && input.is_integer() && input != DataType::UInt64
     {
         *function = INTEGER_SUM.clone();
     } else if *function == median_udaf()
@@ -156,14 +145,6 @@ pub(super) fn coerce(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Ex
         return Ok(Transformed::no(expr));
     }
     Ok(Transformed::yes(expr))
-}
-
-fn rounded_operand(expr: &mut Expr) -> Option<&mut Expr> {
-    match expr {
-        Expr::Cast(cast) if Digits::of(cast.field.data_type()).is_some() => Some(&mut cast.expr),
-        Expr::ScalarFunction(call) if call.func == rounding::FUNCTIONS[0] => call.args.first_mut(),
-        _ => None,
-    }
 }
 
 /// Whether PostgreSQL would give `expr` an integer type of at most 32 bits. Here a literal is a
