@@ -35,6 +35,7 @@ mod caching;
 mod catalog;
 mod cluster;
 mod codec_table;
+mod context;
 mod diagnosis;
 mod error;
 mod formats;
@@ -48,6 +49,7 @@ mod storage_node;
 
 pub use builder::Builder;
 pub use cluster::Worker;
+pub use context::Context;
 pub use datafusion;
 pub use diagnosis::Finding;
 pub use error::{Error, ErrorKind, Result};

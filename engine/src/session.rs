@@ -19,12 +19,12 @@ use crate::codec_table::CodecTable;
 use crate::lake::{Confinement, DataSchema, Lake, Location, Stores};
 use crate::memory::{Budget, limit_of, replanning};
 use crate::programs::{Programs, RunProgram, forget_functions, sandbox};
-use crate::{Access, Builder, Error, Result, Statistics, cluster, formats};
+use crate::{Access, Builder, Context, Error, Result, Statistics, cluster, formats};
 
 /// A DataFusion session with Nearside in it. Clones share the session.
 #[derive(Clone)]
 pub struct Nearside {
-    pub(crate) context: SessionContext,
+    pub(crate) context: Context,
     pub(crate) shared: Arc<Shared>,
     /// Set for a connection.
     pub(crate) access: Option<Access>,
@@ -49,7 +49,7 @@ impl Nearside {
     }
 
     /// The session, for DataFusion's own API.
-    pub fn context(&self) -> &SessionContext {
+    pub fn context(&self) -> &Context {
         &self.context
     }
 
@@ -69,7 +69,7 @@ impl Nearside {
         forget_functions(&mut state);
         RunProgram::register(&mut state, &self.shared.programs, Some(access));
         Self {
-            context: SessionContext::new_with_state(state),
+            context: Context(SessionContext::new_with_state(state)),
             shared: self.shared.clone(),
             access: Some(access),
         }
@@ -198,7 +198,7 @@ impl Builder {
             cluster,
         });
         Ok(Nearside {
-            context,
+            context: Context(context),
             shared,
             access: None,
         })

@@ -10,7 +10,7 @@
 //!     max <- Aggregate <- sales       max <- SharedExec: subplan=#1
 //! ```
 //!
-//! A shared result is held in memory and takes no key filters from its readers.
+//! A shared result is held whole and takes no key filters from its readers.
 //! So it pays only where an aggregate leaves far less than went into it.
 
 use std::collections::HashMap;
@@ -21,8 +21,10 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{LogicalPlan, TableScan};
+use datafusion::physical_plan::ExecutionPlan;
 use nearside_physical_plans::{PlannedScan, SharedTable};
 
+use crate::Materialize;
 use crate::estimate::Estimate;
 use crate::planner::Planner;
 
@@ -46,26 +48,61 @@ pub(crate) async fn share(
             continue;
         }
 
-        *numbered += 1;
-        let source = provider_as_source(Arc::new(SharedTable::new(*numbered, physical)));
-        let reader = TableScan {
-            table_name: format!("shared_{numbered}").into(),
-            source,
-            projection: None,
-            projected_schema: repeated.plan.schema().clone(),
-            filters: vec![],
-            fetch: None,
-            statistics_requests: Default::default(),
-        };
+        let reader = reader(&repeated.plan, physical, numbered);
         let replace = |node: LogicalPlan| match node == repeated.plan
             && tables_of(&node)?.as_ref() == Some(&repeated.tables)
         {
-            true => Ok(Transformed::yes(LogicalPlan::TableScan(reader.clone()))),
+            true => Ok(Transformed::yes(reader.clone())),
             false => Ok(Transformed::no(node)),
         };
         plan = plan.transform_down_with_subqueries(replace)?.data;
     }
     Ok(plan)
+}
+
+/// Shares what must be computed once, whatever it costs.
+pub(crate) async fn share_materialized(
+    mut plan: LogicalPlan,
+    planner: &Planner,
+    session: &dyn Session,
+    numbered: &mut usize,
+) -> Result<LogicalPlan> {
+    while let Some(innermost) = Materialize::innermost(&plan)? {
+        let physical = planner.plan_as_it_is(innermost.input(), session).await?;
+        let reader = reader(innermost.input(), physical, numbered);
+        let replace = |node: LogicalPlan| match Materialize::of(&node) {
+            Some(copy) if copy.is_copy_of(&innermost) => Ok(Transformed::yes(reader.clone())),
+            _ => Ok(Transformed::no(node)),
+        };
+        plan = plan.transform_down_with_subqueries(replace)?.data;
+    }
+    Ok(plan)
+}
+
+fn reader(
+    logical: &LogicalPlan,
+    physical: Arc<dyn ExecutionPlan>,
+    numbered: &mut usize,
+) -> LogicalPlan {
+    *numbered += 1;
+    LogicalPlan::TableScan(TableScan {
+        table_name: format!("shared_{numbered}").into(),
+        source: provider_as_source(Arc::new(SharedTable::new(*numbered, physical))),
+        projection: None,
+        projected_schema: logical.schema().clone(),
+        filters: vec![],
+        fetch: None,
+        statistics_requests: Default::default(),
+    })
+}
+
+/// A shared result has no order.
+fn is_sorted(plan: &LogicalPlan) -> bool {
+    use LogicalPlan::{Filter, Limit, Projection, Sort, SubqueryAlias};
+    match plan {
+        Filter(_) | Limit(_) | Projection(_) | SubqueryAlias(_) => is_sorted(plan.inputs()[0]),
+        other => matches!(other, Sort(_)),
+    }
 }
 
 /// Plans compare their tables by name only, so the tables' identities go with them.
@@ -89,6 +126,7 @@ fn largest_repeat(plan: &LogicalPlan, declined: &[Subplan]) -> Result<Option<Sub
     let mut seen: HashMap<Subplan, (usize, usize)> = HashMap::new();
     plan.apply_with_subqueries(|node| {
         if !matches!(node, LogicalPlan::Subquery(_))
+            && !is_sorted(node)
             && let Some(tables) = tables_of(node)?
         {
             let order = seen.len();

@@ -18,7 +18,9 @@ mod function_scans;
 mod gather;
 mod join_order;
 mod key_filters;
+mod limit_fences;
 mod limiting_score;
+mod materialize;
 mod name_guard;
 mod options;
 mod planner;
@@ -31,6 +33,7 @@ use std::sync::Arc;
 use datafusion::execution::SessionStateBuilder;
 
 pub use gather::{filters_by_location, plan_scans};
+pub use materialize::Materialize;
 pub use options::{Options, Pushdown};
 pub use spilling_joins::most_input_bytes;
 
@@ -56,6 +59,8 @@ pub fn install(mut session: SessionStateBuilder, pushdown: Pushdown) -> SessionS
     let requirements = rules
         .iter()
         .position(|rule| rule.name() == "EnsureRequirements");
+    rules.insert(requirements.unwrap_or(0), Arc::new(limit_fences::AddFences));
+    rules.push(Arc::new(limit_fences::RemoveFences));
     rules.insert(
         requirements.unwrap_or(0),
         Arc::new(spilling_joins::SpillingJoins),

@@ -55,8 +55,10 @@ impl QueryPlanner for Planner {
         let session = showing_estimates.as_ref().map_or(session, |state| state);
 
         let mut plan = gather::plan_scans(plan, session, &options).await?;
+        let mut numbered = 0;
+        plan = common_subplans::share_materialized(plan, self, session, &mut numbered).await?;
         if options.common_subplans {
-            plan = common_subplans::share(plan, self, session, &mut 0).await?;
+            plan = common_subplans::share(plan, self, session, &mut numbered).await?;
         }
         self.plan_as_it_is(&plan, session).await
     }

@@ -12,15 +12,18 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::common::{DataFusionError, Result, internal_err};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::execution::{SendableRecordBatchStream, SpillFile, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, reset_plan_states};
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, SpillMetrics,
+};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, execute_stream,
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, SpillManager,
+    execute_stream,
 };
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
@@ -28,8 +31,12 @@ use parking_lot::Mutex;
 
 type Outcome = Result<Arc<Held>, Arc<DataFusionError>>;
 
-/// The rows, or `None` if they did not fit in memory.
-type Held = Option<(Vec<RecordBatch>, MemoryReservation)>;
+struct Held {
+    batches: Vec<RecordBatch>,
+    _memory: MemoryReservation,
+    /// All the rows, if they did not fit. A second run of the subplan might give others.
+    spilled: Option<(SpillManager, Arc<dyn SpillFile>)>,
+}
 
 /// Stands for a finished physical plan in every place where the query reads it.
 #[derive(Clone)]
@@ -73,6 +80,8 @@ impl SharedTable {
 
 async fn hold(plan: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result<Held> {
     let memory = MemoryConsumer::new("SharedExec").register(context.memory_pool());
+    let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
+    let spills = SpillManager::new(context.runtime_env(), metrics, plan.schema());
     let mut input = execute_stream(plan, context)?;
     let mut batches = vec![];
     while let Some(batch) = input.try_next().await? {
@@ -85,11 +94,29 @@ async fn hold(plan: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result
             .sum::<Result<usize, _>>()
             .unwrap_or_else(|_| get_record_batch_memory_size(&batch));
         if memory.try_grow(bytes).is_err() {
-            return Ok(None);
+            let mut file = spills.create_in_progress_file("SharedExec")?;
+            // The query's other operators need the memory more.
+            for batch in batches.drain(..).chain([batch]) {
+                file.append_batch(&batch)?;
+            }
+            memory.free();
+            while let Some(batch) = input.try_next().await? {
+                file.append_batch(&batch)?;
+            }
+            let spilled = file.finish()?.map(|file| (spills, file));
+            return Ok(Held {
+                batches,
+                _memory: memory,
+                spilled,
+            });
         }
         batches.push(batch);
     }
-    Ok(Some((batches, memory)))
+    Ok(Held {
+        batches,
+        _memory: memory,
+        spilled: None,
+    })
 }
 
 #[async_trait]
@@ -204,16 +231,14 @@ impl ExecutionPlan for SharedExec {
                 .rows(&context)
                 .await
                 .map_err(DataFusionError::Shared)?;
-            Result::<_>::Ok(match held.as_ref() {
-                Some((batches, _)) => {
-                    let share = batches.iter().skip(partition).step_by(partitions);
+            Result::<_>::Ok(match &held.spilled {
+                Some((spills, file)) if partition == 0 => {
+                    spills.read_spill_as_stream(file.clone(), None)?.boxed()
+                }
+                _ => {
+                    let share = held.batches.iter().skip(partition).step_by(partitions);
                     stream::iter(share.cloned().map(Ok).collect::<Vec<_>>()).boxed()
                 }
-                // Too large to hold: this reader runs the subplan for itself.
-                None if partition == 0 => {
-                    execute_stream(reset_plan_states(table.0.plan.clone())?, context)?.boxed()
-                }
-                None => stream::empty().boxed(),
             })
         });
         let metrics = BaselineMetrics::new(&self.metrics, partition);

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
-use crate::{functions, numbers, time};
+use crate::{correlation, fields, functions, numbers, time};
 
 /// Rewrites one node of an expression, whose operands are done. A second call changes nothing.
 type Step = fn(Expr, &DFSchema, &ConfigOptions) -> Result<Transformed<Expr>>;
@@ -23,13 +23,13 @@ pub(crate) fn coerced(
     schema: &DFSchema,
     config: &ConfigOptions,
 ) -> Result<Transformed<Expr>> {
-    functions::before_coercion(expr, schema, config)?
+    fields::before_coercion(expr)
+        .transform_data(|expr| functions::before_coercion(expr, schema, config))?
         .transform_data(|expr| time::before_coercion(expr, schema, config))?
         .transform_data(|expr| numbers::before_coercion(expr, schema, config))?
         .transform_data(|expr| match expr {
-            Expr::Unnest(_) | Expr::ScalarSubquery(_) | Expr::Exists(_) => {
-                Ok(Transformed::no(expr))
-            }
+            // A subquery's comparison is coerced once it is a join's condition.
+            expr if correlation::subquery_of(&expr).is_some() => Ok(Transformed::no(expr)),
             expr => TypeCoercionRewriter::new(schema).f_up(expr),
         })
 }

@@ -5,12 +5,27 @@
 //!
 //! This crate is a part of `nearside`, which is the supported interface.
 
+mod bind;
+mod built_ins;
 mod coercion;
+mod correlation;
+mod fields;
 mod functions;
+mod guards;
 mod numbers;
+mod only_value;
+mod parse;
+mod plans;
 mod registry;
+mod relations;
 mod session;
+mod stack;
+mod statement;
+mod subqueries;
 mod time;
 mod types;
 
-pub use session::{built_ins, install};
+pub use built_ins::built_ins;
+pub use parse::{Dialect, parse};
+pub use session::install;
+pub use statement::plan;

@@ -2,37 +2,35 @@
 
 use std::sync::Arc;
 
-use datafusion::execution::{SessionStateBuilder, TaskContext};
+use datafusion::execution::SessionStateBuilder;
 
 use crate::coercion::{AfterCoercion, Coercion};
-use crate::registry::Functions;
+use crate::subqueries::UnnestSubqueries;
 use crate::types::Types;
-use crate::{functions, numbers, time};
+use crate::{built_ins, functions, guards, numbers, time};
 
 /// Gives `session` our meaning of SQL. The embedder's own functions, planners and rules stay.
 pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
-    let mut ours = Functions::default();
-    numbers::register(&mut ours);
-    time::register(&mut ours);
-    functions::register(&mut ours);
-    ours.register(&mut session);
+    built_ins::register(&mut session);
+    // It moves a struct's field below an alias, and then takes the stored column for the computed one of its name.
+    session
+        .config()
+        .get_or_insert_default()
+        .options_mut()
+        .optimizer
+        .enable_leaf_expression_pushdown = false;
 
     let embedders = session.type_planner().take();
     *session.type_planner() = Some(Arc::new(Types { embedders }));
 
     let rules = &mut session.analyzer().get_or_insert_default().rules;
-    rules.insert(0, Arc::new(Coercion));
+    rules.insert(0, Arc::new(UnnestSubqueries));
+    rules.insert(1, Arc::new(Coercion));
     rules.push(Arc::new(AfterCoercion));
 
     numbers::install(&mut session);
     time::install(&mut session);
     functions::install(&mut session);
+    guards::install(&mut session.optimizer().get_or_insert_default().rules);
     session
-}
-
-/// A context with the functions that every session, worker and storage node has.
-pub fn built_ins() -> Arc<TaskContext> {
-    install(SessionStateBuilder::new_with_default_features())
-        .build()
-        .task_ctx()
 }

@@ -12,7 +12,6 @@ use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, Statement};
-use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{IsOptional, Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
@@ -39,7 +38,7 @@ enum Action {
 impl CacheStatement {
     /// `None` for any other statement.
     pub(crate) fn parse(sql: &str) -> Result<Option<Self>> {
-        let Ok(mut parser) = Parser::new(&GenericDialect).try_with_sql(sql) else {
+        let Ok(mut parser) = Parser::new(&nearside_sql::Dialect).try_with_sql(sql) else {
             return Ok(None);
         };
         let Some(verb) = parser.parse_one_of_keywords(&[Keyword::CACHE, Keyword::UNCACHE]) else {
@@ -106,7 +105,7 @@ impl CacheStatement {
                     return plan_err!("a table named {name} already exists");
                 }
                 let statement = DataFusionStatement::Statement(Box::new(Statement::Query(query)));
-                let plan = state.statement_to_plan(statement).await?;
+                let plan = nearside_sql::plan(&state, statement).await?;
                 let rows = DataFrame::new(state, plan).execute_stream().await?;
                 (
                     "cached_bytes",

@@ -93,8 +93,8 @@ impl Catalog {
                 "views refer to each other in a circle, or more than {MOST_NESTED_VIEWS} deep"
             );
         }
-        let statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
-        let planning = Box::pin(state.statement_to_plan(nameless(statement)));
+        let statement = nearside_sql::parse(sql, state.config_options())?;
+        let planning = Box::pin(nearside_sql::plan(&state, nameless(statement)));
         // A position in the definition would point into the statement that uses it.
         let unplaced = |error| crate::Error::from(error).at(None);
         match NESTED_VIEWS

@@ -3,7 +3,6 @@
 mod access;
 mod parameters;
 mod planning;
-mod spelling;
 mod text;
 
 use std::sync::Arc;
@@ -36,17 +35,13 @@ enum Work {
 impl Nearside {
     /// Plans one statement without running it. Its parameters are `?`, or `$1`, `$2` and so on.
     pub async fn plan(&self, sql: &str) -> Result<Statement> {
-        let (mut state, mut sql) = (self.context.state(), text::prepared(sql)?.into_owned());
+        let (mut state, sql) = (self.context.state(), text::prepared(sql)?.into_owned());
         if self.access.is_some() {
             share_functions(&self.shared.root, &mut state)?;
         }
         let work = match CacheStatement::parse(&sql)? {
             Some(statement) => Work::Cache(statement),
-            None => {
-                let plan;
-                (plan, sql) = Box::pin(self.logical_plan(&sql, &state)).await?;
-                Work::Plan(Box::new(plan))
-            }
+            None => Work::Plan(Box::new(Box::pin(self.logical_plan(&sql, &state)).await?)),
         };
         match (self.access, &work) {
             (Some(access), Work::Plan(plan)) => access.check(plan, self)?,

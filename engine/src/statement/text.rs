@@ -52,7 +52,7 @@ pub(super) fn prepared(sql: &str) -> Result<Cow<'_, str>> {
 }
 
 /// `sql` with other texts in place of some of its tokens, which come in order.
-pub(super) fn replaced(sql: &str, tokens: impl Iterator<Item = (Span, String)>) -> String {
+fn replaced(sql: &str, tokens: impl Iterator<Item = (Span, String)>) -> String {
     let mut tokens = tokens.peekable();
     let (mut text, mut at, mut kept_from) =
         (String::new(), Location::new(1, 1), Location::new(1, 1));

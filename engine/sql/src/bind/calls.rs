@@ -1,0 +1,297 @@
+//! Function calls. An aggregate or a window function becomes a column that an operator computes.
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{NullHandling, Result, not_impl_err, plan_datafusion_err, plan_err};
+use datafusion::logical_expr::{Expr, ExprSchemable, lit};
+use datafusion::sql::sqlparser::ast::{
+    self, DuplicateTreatment, FunctionArg, FunctionArgumentClause, FunctionArguments,
+    NamedWindowDefinition, NamedWindowExpr, WindowSpec, WindowType,
+};
+
+use super::binder::{Binder, refuse};
+use super::scope::{Clause, Computed, Kind, uses};
+use super::syntax;
+use super::value::Value;
+
+impl Binder<'_> {
+    pub(super) fn call(&mut self, mut call: ast::Function) -> Result<Value> {
+        let parts = syntax::parts(&call.name);
+        let name = parts
+            .iter()
+            .map(|part| self.name(part))
+            .collect::<Vec<_>>()
+            .join(".");
+        let provider = self.context.context_provider();
+        let is_scalar = provider.get_function_meta(&name).is_some()
+            || provider.get_higher_order_meta(&name).is_some();
+        let is_aggregate = provider.get_aggregate_meta(&name).is_some();
+        let empty = match name.as_str() {
+            "unnest" => Some(NullHandling::Drop),
+            "unnest_outer" => Some(NullHandling::PreserveAndExpandEmpty),
+            _ => None,
+        };
+        refuse([(
+            call.parameters != FunctionArguments::None,
+            "a function with two lists of arguments",
+        )])?;
+        match &mut call.args {
+            FunctionArguments::None if !is_scalar => return self.resolve(&parts),
+            FunctionArguments::None => {}
+            FunctionArguments::Subquery(query) if name == "array" => {
+                return self.array_of(query.as_ref().clone());
+            }
+            FunctionArguments::Subquery(_) => {
+                return plan_err!("a subquery needs its own brackets in a call of {name}");
+            }
+            FunctionArguments::List(list) => {
+                for argument in &mut list.args {
+                    // The name is no operand.
+                    if let FunctionArg::ExprNamed {
+                        name: ast::Expr::Identifier(name),
+                        arg,
+                        operator,
+                    } = argument
+                    {
+                        *argument = FunctionArg::Named {
+                            name: name.clone(),
+                            arg: arg.clone(),
+                            operator: operator.clone(),
+                        };
+                    }
+                }
+                // A number is a constant here, and not a position.
+                list.clauses.retain_mut(|clause| match clause {
+                    FunctionArgumentClause::OrderBy(keys) => {
+                        keys.retain(|key| {
+                            !matches!(syntax::unbracketed(&key.expr), ast::Expr::Value(_))
+                        });
+                        !keys.is_empty()
+                    }
+                    _ => true,
+                });
+            }
+        }
+        if is_scalar || empty.is_some() {
+            check_scalar(&call, &name)?;
+        }
+        if let Some(empty) = empty {
+            let arguments =
+                syntax::arguments_of(&ast::Expr::Function(call), &name).unwrap_or_default();
+            let Ok([list]) = <[_; 1]>::try_from(arguments) else {
+                return plan_err!("{name} takes one argument, except in FROM");
+            };
+            let list = self.value(list)?;
+            return self.expansion(list, empty);
+        }
+        if let Some(over) = call.over.take() {
+            call.over = Some(WindowType::WindowSpec(self.window(over)?));
+            return self.window_call(call);
+        }
+        match is_aggregate && !is_scalar {
+            true => self.aggregate_call(call, &name),
+            false => self.node(ast::Expr::Function(call)),
+        }
+    }
+
+    fn aggregate_call(&mut self, call: ast::Function, name: &str) -> Result<Value> {
+        let is_grouping = name == "grouping";
+        let outside = std::mem::replace(&mut self.in_aggregate, !is_grouping);
+        let value = self.node(ast::Expr::Function(call));
+        self.in_aggregate = outside;
+        let value = value?;
+
+        // It belongs to the innermost query whose columns it uses.
+        let uses_own = |scope: &super::scope::Scope| {
+            value.columns.iter().any(|(column, _)| scope.owns(column))
+        };
+        let level = self
+            .scopes
+            .iter()
+            .rposition(uses_own)
+            .unwrap_or(self.scopes.len() - 1);
+        let scope = &self.scopes[level];
+        if scope.kind != Kind::Input || !scope.clause.follows_grouping() {
+            return plan_err!(
+                "the aggregate {name} is not allowed in {}",
+                scope.clause.name()
+            );
+        }
+        let expands = scope
+            .expansions
+            .iter()
+            .any(|list| !list.before_grouping && uses(&value, std::slice::from_ref(&list.list)));
+        if uses(&value, &scope.aggregates) || uses(&value, &scope.windows) || expands {
+            return plan_err!(
+                "the aggregate {name} cannot contain an aggregate, a window function or unnest"
+            );
+        }
+        if is_grouping {
+            if value
+                .columns
+                .iter()
+                .any(|(column, _)| scope.is_ungrouped(column))
+            {
+                return plan_err!("the arguments of grouping must be keys of GROUP BY");
+            }
+            if !scope.has_grouping_sets {
+                return Ok(Value {
+                    expr: lit(0_i32),
+                    columns: vec![],
+                    ..value
+                });
+            }
+        }
+        self.hoisted(value, level)
+    }
+
+    fn window_call(&mut self, call: ast::Function) -> Result<Value> {
+        let clause = self.scope().clause;
+        if clause != Clause::Select {
+            return plan_err!("a window function is not allowed in {}", clause.name());
+        }
+        let value = self.node(ast::Expr::Function(call))?;
+        let scope = self.scope();
+        let expands = scope
+            .expansions
+            .iter()
+            .any(|list| !list.before_grouping && uses(&value, std::slice::from_ref(&list.list)));
+        if uses(&value, &scope.windows) || expands {
+            return plan_err!("a window function cannot contain another, or unnest");
+        }
+        self.hoisted(value, self.scopes.len() - 1)
+    }
+
+    /// Gives each aggregate and window function in `value` to the query at `level` to compute.
+    fn hoisted(&mut self, value: Value, level: usize) -> Result<Value> {
+        let (schema, mut results, mut number) = (value.schema()?, vec![value.clone()], 0);
+        let expr = value.expr.clone().transform_up(|call| {
+            let is_window = match &call {
+                Expr::AggregateFunction(_) => false,
+                Expr::WindowFunction(_) => true,
+                _ => return Ok(Transformed::no(call)),
+            };
+            number += 1;
+            let key = format!("{number}{}", value.key);
+            let scope = &self.scopes[level];
+            let known = scope
+                .aggregates
+                .iter()
+                .chain(&scope.windows)
+                .find(|known| known.value.key == key);
+            let result = match known {
+                Some(known) => known.result(),
+                None => {
+                    let (column, field) = (
+                        self.unused_column(&call.schema_name().to_string()),
+                        call.to_field(&schema).map(|(_, field)| field),
+                    );
+                    let field = field.or_else(|_| value.field())?;
+                    let computed = Computed {
+                        value: Value {
+                            expr: call,
+                            key,
+                            ..value.clone()
+                        },
+                        column,
+                        field,
+                    };
+                    let (result, scope) = (computed.result(), &mut self.scopes[level]);
+                    if is_window {
+                        scope.windows.push(computed)
+                    } else {
+                        scope.aggregates.push(computed)
+                    }
+                    result
+                }
+            };
+            let column = result.expr.clone();
+            results.push(result);
+            Ok(Transformed::yes(column))
+        });
+        let mut hoisted = Value::from_parts(expr?.data, value.name, value.key, &results);
+        let used = hoisted.expr.column_refs();
+        let columns = hoisted
+            .columns
+            .iter()
+            .filter(|(column, _)| used.contains(column))
+            .cloned()
+            .collect();
+        hoisted.columns = columns;
+        Ok(hoisted)
+    }
+
+    pub(super) fn define_windows(&mut self, definitions: Vec<NamedWindowDefinition>) -> Result<()> {
+        for NamedWindowDefinition(name, window) in definitions {
+            let name = self.name(&name);
+            if self
+                .scope()
+                .named_windows
+                .iter()
+                .any(|(known, _)| *known == name)
+            {
+                return plan_err!("the window {name} is defined twice");
+            }
+            let window = self.window(match window {
+                NamedWindowExpr::NamedWindow(other) => WindowType::NamedWindow(other),
+                NamedWindowExpr::WindowSpec(window) => WindowType::WindowSpec(window),
+            })?;
+            self.scope().named_windows.push((name, window));
+        }
+        Ok(())
+    }
+
+    /// The window in full, with what it takes from a named one.
+    fn window(&mut self, over: WindowType) -> Result<WindowSpec> {
+        let own = match over {
+            WindowType::WindowSpec(window) => window,
+            WindowType::NamedWindow(name) => WindowSpec {
+                window_name: Some(name),
+                partition_by: vec![],
+                order_by: vec![],
+                window_frame: None,
+            },
+        };
+        let Some(name) = own.window_name.as_ref().map(|name| self.name(name)) else {
+            return Ok(own);
+        };
+        let base = self
+            .scope()
+            .named_windows
+            .iter()
+            .find(|(known, _)| *known == name);
+        let (_, base) =
+            base.ok_or_else(|| plan_datafusion_err!("the window {name} is not defined"))?;
+        let adds = !own.order_by.is_empty() || own.window_frame.is_some();
+        if !own.partition_by.is_empty()
+            || (!own.order_by.is_empty() && !base.order_by.is_empty())
+            || (adds && base.window_frame.is_some())
+        {
+            return plan_err!(
+                "a window that starts from {name} can add an order or a frame, but change nothing"
+            );
+        }
+        Ok(WindowSpec {
+            window_name: None,
+            partition_by: base.partition_by.clone(),
+            order_by: [base.order_by.clone(), own.order_by].concat(),
+            window_frame: own.window_frame.or_else(|| base.window_frame.clone()),
+        })
+    }
+}
+
+/// DataFusion would ignore what only an aggregate or a window function can have.
+fn check_scalar(call: &ast::Function, name: &str) -> Result<()> {
+    let has_clauses = matches!(&call.args, FunctionArguments::List(list)
+        if !list.clauses.is_empty() || list.duplicate_treatment == Some(DuplicateTreatment::Distinct));
+    if has_clauses
+        || call.filter.is_some()
+        || call.over.is_some()
+        || call.null_treatment.is_some()
+        || !call.within_group.is_empty()
+    {
+        return not_impl_err!(
+            "DISTINCT, ORDER BY, FILTER or OVER in a call of {name}, which is not an aggregate"
+        );
+    }
+    Ok(())
+}

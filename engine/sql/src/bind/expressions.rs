@@ -1,0 +1,389 @@
+//! Binds an expression, one node at a time.
+//!
+//! A node's operands are bound first. DataFusion then plans the node over stand-in columns of their
+//! types, which gives a template, and the operands take the places of the stand-ins.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, DFSchema, DataFusionError, Result};
+use datafusion::logical_expr::{Expr, cast};
+use datafusion::sql::sqlparser::ast::{
+    self, AccessExpr, BinaryOperator, Ident, VisitMut, VisitorMut,
+};
+
+use super::binder::Binder;
+use super::syntax::{call, without_brackets};
+use super::value::Value;
+use crate::{coercion, functions, numbers, stack, time};
+
+/// Encloses the number of a stand-in. No name in a statement has it.
+const MARK: char = '\u{0}';
+
+fn stand_in(number: usize) -> String {
+    format!("{MARK}{number}{MARK}")
+}
+
+fn stand_in_column(number: usize) -> Expr {
+    Expr::Column(Column::new_unqualified(stand_in(number)))
+}
+
+fn operand_of<'a>(name: &str, operands: &'a [Value]) -> Option<&'a Value> {
+    operands.get(
+        name.strip_prefix(MARK)?
+            .strip_suffix(MARK)?
+            .parse::<usize>()
+            .ok()?,
+    )
+}
+
+/// `text` with something of each operand in place of its stand-in.
+fn spelled(text: &str, operands: &[Value], spell: impl Fn(&Value) -> String) -> String {
+    let pieces = text.split(MARK).enumerate().map(|(position, piece)| {
+        let operand = piece
+            .parse()
+            .ok()
+            .filter(|_| position % 2 == 1)
+            .and_then(|number: usize| operands.get(number));
+        operand.map_or_else(|| piece.to_owned(), &spell)
+    });
+    pieces.collect()
+}
+
+impl Binder<'_> {
+    pub(super) fn value(&mut self, expr: ast::Expr) -> Result<Value> {
+        let expr = self.prepared(expr)?;
+        self.prepared_value(expr)
+    }
+
+    /// As in DuckDB, an integer is true unless it is 0.
+    pub(super) fn condition(&mut self, expr: ast::Expr) -> Result<Value> {
+        let value = self.value(expr)?;
+        self.truth(value)
+    }
+
+    fn truth(&mut self, value: Value) -> Result<Value> {
+        match value.data_type() {
+            Ok(data_type) if data_type.is_integer() => self.converted(value, &DataType::Boolean),
+            _ => Ok(value),
+        }
+    }
+
+    pub(super) fn converted(&mut self, value: Value, data_type: &DataType) -> Result<Value> {
+        if value.data_type()? == *data_type {
+            return Ok(value);
+        }
+        self.combine([value], |[value]| Ok(cast(value, data_type.clone())))
+    }
+
+    fn prepared(&self, expr: ast::Expr) -> Result<ast::Expr> {
+        let mut expr = without_brackets(expr);
+        if let ast::Expr::BinaryOp {
+            left,
+            op: BinaryOperator::PGExp,
+            right,
+        } = expr
+        {
+            expr = call("power", vec![*left, *right]);
+        }
+        functions::syntax(&mut expr, self.config())?;
+        time::syntax(&mut expr, self.config())?;
+        numbers::syntax(&mut expr, self.config())?;
+        Ok(without_brackets(expr))
+    }
+
+    fn prepared_value(&mut self, expr: ast::Expr) -> Result<Value> {
+        let is_variable =
+            |ident: &Ident| ident.quote_style.is_none() && ident.value.starts_with('@');
+        let value = stack::grow(|| match expr {
+            ast::Expr::Identifier(ident) if !is_variable(&ident) => self.resolve(&[ident]),
+            ast::Expr::CompoundIdentifier(parts) if !parts.iter().any(is_variable) => {
+                self.resolve(&parts)
+            }
+            ast::Expr::CompoundFieldAccess { root, access_chain } => {
+                self.access(*root, access_chain)
+            }
+            ast::Expr::Function(call) => self.call(call),
+            ast::Expr::BinaryOp {
+                left,
+                op: op @ (BinaryOperator::And | BinaryOperator::Or),
+                right,
+            } => {
+                let operands = [self.condition(*left)?, self.condition(*right)?];
+                self.combine(operands, |[left, right]| {
+                    Ok(if op == BinaryOperator::And {
+                        left.and(right)
+                    } else {
+                        left.or(right)
+                    })
+                })
+            }
+            expr if super::nested::is_subquery(&expr) => self.subquery(expr),
+            expr if super::rows::compares_rows(&expr) => self.row_comparison(expr),
+            expr => self.node(expr),
+        });
+        Ok(self.grouped(value?))
+    }
+
+    /// After `GROUP BY`, an expression that is one of its keys is that key's column.
+    pub(super) fn grouped(&self, value: Value) -> Value {
+        let scopes = self
+            .scopes
+            .iter()
+            .rev()
+            .filter(|scope| scope.clause.follows_grouping());
+        let mut keys = scopes
+            .flat_map(|scope| &scope.keys)
+            .filter(|_| !self.in_aggregate);
+        // A constant is no column of an outer query.
+        let is_same = |key: &&super::scope::Computed| {
+            key.value.key == value.key && key.column.relation.is_none() && !value.columns.is_empty()
+        };
+        keys.find(is_same).map_or(value, |key| key.result())
+    }
+
+    /// `a.b[1].c`
+    fn access(&mut self, root: ast::Expr, chain: Vec<AccessExpr>) -> Result<Value> {
+        let mut chain = chain.into_iter().peekable();
+        let is_name =
+            |access: &AccessExpr| matches!(access, AccessExpr::Dot(ast::Expr::Identifier(_)));
+        let mut value = match root {
+            ast::Expr::Identifier(first) => {
+                let mut parts = vec![first];
+                while let Some(AccessExpr::Dot(ast::Expr::Identifier(part))) =
+                    chain.next_if(is_name)
+                {
+                    parts.push(part);
+                }
+                self.value(ast::Expr::CompoundIdentifier(parts))?
+            }
+            root => self.value(root)?,
+        };
+        for access in chain {
+            value = match access {
+                AccessExpr::Dot(ast::Expr::Identifier(name)) => self.fields(value, &[name])?,
+                access => {
+                    let root = Box::new(ast::Expr::Identifier(Ident::with_quote('"', stand_in(0))));
+                    let node = ast::Expr::CompoundFieldAccess {
+                        root,
+                        access_chain: vec![access],
+                    };
+                    let (template, operands) = self.template(node, vec![value])?;
+                    self.filled(template, &operands)?
+                }
+            };
+            value = self.grouped(value);
+        }
+        Ok(value)
+    }
+
+    pub(super) fn node(&mut self, expr: ast::Expr) -> Result<Value> {
+        let (template, operands) = self.template(expr, vec![])?;
+        self.filled(template, &operands)
+    }
+
+    /// `operands` are those whose stand-ins `node` already has.
+    pub(super) fn template(
+        &mut self,
+        mut node: ast::Expr,
+        operands: Vec<Value>,
+    ) -> Result<(Expr, Vec<Value>)> {
+        let mut visitor = Operands {
+            binder: self,
+            operands,
+            depth: 0,
+            parameters: vec![],
+            frame: None,
+        };
+        if !matches!(node, ast::Expr::Interval(_))
+            && let ControlFlow::Break(error) = node.visit(&mut visitor)
+        {
+            return Err(error);
+        }
+        let operands = visitor.operands;
+        let mut fields = vec![];
+        for (number, operand) in operands.iter().enumerate() {
+            // With a parameter in it, an operand may have no type yet.
+            let field = operand
+                .field()
+                .or_else(|error| match has_parameter(&operand.expr) {
+                    true => Ok(Arc::new(Field::new("", DataType::Null, true))),
+                    false => Err(error),
+                });
+            fields.push(field?.as_ref().clone().with_name(stand_in(number)));
+        }
+        let schema = DFSchema::from_unqualified_fields(fields.into(), HashMap::new())?;
+        let template = self
+            .context
+            .sql_to_expr(node, &schema)
+            .map_err(|error| legible(error, &operands))?;
+        Ok((template, operands))
+    }
+
+    /// The value that `build` makes of `operands`.
+    pub(super) fn combine<const N: usize>(
+        &mut self,
+        operands: [Value; N],
+        build: impl FnOnce([Expr; N]) -> Result<Expr>,
+    ) -> Result<Value> {
+        self.filled(build(std::array::from_fn(stand_in_column))?, &operands)
+    }
+
+    pub(super) fn combine_all(
+        &mut self,
+        operands: &[Value],
+        build: impl FnOnce(Vec<Expr>) -> Result<Expr>,
+    ) -> Result<Value> {
+        self.filled(
+            build((0..operands.len()).map(stand_in_column).collect())?,
+            operands,
+        )
+    }
+
+    pub(super) fn filled(&self, template: Expr, operands: &[Value]) -> Result<Value> {
+        let name = spelled(&template.schema_name().to_string(), operands, |operand| {
+            operand.name.clone()
+        });
+        let template = template.unalias_nested().data;
+        let key = spelled(&template.to_string(), operands, |operand| {
+            format!("({})", operand.key)
+        });
+        let mut value = Value::from_parts(Expr::default(), name, key, operands);
+        let schema = value.schema()?;
+        let expr = template.transform_up(|expr| {
+            if let Some(operand) = expr
+                .try_as_col()
+                .and_then(|column| operand_of(&column.name, operands))
+            {
+                return Ok(Transformed::yes(operand.expr.clone()));
+            }
+            // A parameter's value keeps its own type, so the analyzer does this once there is one.
+            if has_parameter(&expr) {
+                Ok(Transformed::no(expr))
+            } else {
+                coercion::coerced(expr, &schema, self.config())
+            }
+        });
+        value.expr = expr?.data;
+        Ok(value)
+    }
+}
+
+pub(super) fn has_parameter(expr: &Expr) -> bool {
+    matches!(
+        expr.exists(|expr| Ok(matches!(expr, Expr::Placeholder(_)))),
+        Ok(true)
+    )
+}
+
+/// `error` without stand-ins in its text.
+fn legible(error: DataFusionError, operands: &[Value]) -> DataFusionError {
+    let message = error.find_root().message();
+    if !message.contains(MARK) && !message.contains("\\0") {
+        return error;
+    }
+    let message = spelled(&message.replace("\\0", "\0"), operands, |operand| {
+        operand.name.clone()
+    });
+    match error.find_root() {
+        DataFusionError::NotImplemented(_) => DataFusionError::NotImplemented(message),
+        _ => DataFusionError::Plan(message),
+    }
+}
+
+/// Binds the operands of one node, and leaves stand-ins in their places.
+struct Operands<'a, 'b> {
+    binder: &'a mut Binder<'b>,
+    operands: Vec<Value>,
+    depth: usize,
+    /// Those of the lambdas that the visit is in, with the depth of each.
+    parameters: Vec<(usize, String)>,
+    /// DataFusion reads a frame's bounds as they are written.
+    frame: Option<ast::WindowFrame>,
+}
+
+impl Operands<'_, '_> {
+    fn replace(&mut self, expr: &mut ast::Expr) -> Result<()> {
+        if let ast::Expr::Lambda(lambda) = expr {
+            let names = lambda
+                .params
+                .iter()
+                .map(|parameter| (self.depth, self.binder.name(&parameter.name)));
+            self.parameters.extend(names.collect::<Vec<_>>());
+            return Ok(());
+        }
+        if self.stays(expr) {
+            return Ok(());
+        }
+        let operand = std::mem::replace(expr, ast::Expr::value(ast::Value::Null));
+        *expr = match self.binder.prepared(operand)? {
+            // DataFusion gives some literals a meaning by their place, and a parameter its type.
+            literal @ ast::Expr::Value(_) => literal,
+            operand => {
+                self.operands.push(self.binder.prepared_value(operand)?);
+                ast::Expr::Identifier(Ident::with_quote('"', stand_in(self.operands.len() - 1)))
+            }
+        };
+        Ok(())
+    }
+
+    /// Whether `expr` is part of the node, and so only what is inside it may be an operand.
+    fn stays(&self, expr: &ast::Expr) -> bool {
+        let is_parameter = |ident: &Ident| {
+            self.parameters
+                .iter()
+                .any(|(_, name)| *name == self.binder.name(ident))
+        };
+        let uses_parameter = |expr: &ast::Expr| match expr {
+            ast::Expr::Identifier(ident) if is_parameter(ident) => ControlFlow::Break(()),
+            ast::Expr::CompoundIdentifier(parts) if parts.iter().take(1).any(is_parameter) => {
+                ControlFlow::Break(())
+            }
+            _ => ControlFlow::Continue(()),
+        };
+        match expr {
+            ast::Expr::Identifier(ident) if ident.value.starts_with(MARK) => true,
+            ast::Expr::Named { .. } | ast::Expr::Wildcard(_) => true,
+            _ => {
+                !self.parameters.is_empty()
+                    && ast::visit_expressions(expr, uses_parameter).is_break()
+            }
+        }
+    }
+}
+
+fn frame_of(expr: &mut ast::Expr) -> Option<&mut Option<ast::WindowFrame>> {
+    match expr {
+        ast::Expr::Function(ast::Function {
+            over: Some(ast::WindowType::WindowSpec(window)),
+            ..
+        }) => Some(&mut window.window_frame),
+        _ => None,
+    }
+}
+
+impl VisitorMut for Operands<'_, '_> {
+    type Break = DataFusionError;
+
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<DataFusionError> {
+        self.depth += 1;
+        if self.depth == 1 {
+            self.frame = frame_of(expr).and_then(Option::take);
+            return ControlFlow::Continue(());
+        }
+        self.replace(expr)
+            .map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<DataFusionError> {
+        self.parameters.retain(|(depth, _)| *depth < self.depth);
+        self.depth -= 1;
+        if let (0, Some(frame)) = (self.depth, frame_of(expr)) {
+            *frame = self.frame.take();
+        }
+        ControlFlow::Continue(())
+    }
+}

@@ -1,0 +1,310 @@
+//! The tables, subqueries and functions in `FROM`.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{
+    Diagnostic, Result, Span, TableReference, not_impl_err, plan_datafusion_err, plan_err,
+};
+use datafusion::logical_expr::planner::RelationPlanning;
+use datafusion::logical_expr::{LogicalPlanBuilder, lit};
+use datafusion::sql::sqlparser::ast::{
+    self, FunctionArg, ObjectName, Spanned, TableAlias, TableFactor, TableSample, TableSampleKind,
+    TableSampleMethod, TableSampleUnit,
+};
+
+use super::binder::{Binder, refuse};
+use super::scope::{Kind, Relation, Rows, Scope};
+use super::syntax;
+use super::value::Value;
+use crate::{built_ins, correlation, plans};
+
+impl Binder<'_> {
+    pub(super) fn factor(&mut self, mut factor: TableFactor) -> Result<Relation> {
+        for planner in self
+            .context
+            .context_provider()
+            .get_relation_planners()
+            .to_vec()
+        {
+            match planner.plan_relation(factor, self.context)? {
+                RelationPlanning::Planned(planned) => {
+                    return self.aliased(Rows::of(planned.plan), planned.alias, None);
+                }
+                RelationPlanning::Original(original) => factor = *original,
+            }
+        }
+        let (relation, sample) = match factor {
+            TableFactor::Table {
+                name,
+                alias,
+                args,
+                with_hints,
+                version,
+                with_ordinality,
+                partitions,
+                json_path,
+                sample,
+                index_hints,
+            } => {
+                refuse([
+                    (
+                        !with_hints.is_empty() || !index_hints.is_empty(),
+                        "hints on a table",
+                    ),
+                    (version.is_some(), "an earlier version of a table"),
+                    (with_ordinality, "WITH ORDINALITY"),
+                    (!partitions.is_empty(), "PARTITION after a table; use WHERE"),
+                    (json_path.is_some(), "a path into a table"),
+                    (
+                        args.as_ref().is_some_and(|args| args.settings.is_some()),
+                        "SETTINGS; use SET",
+                    ),
+                ])?;
+                let relation = match args {
+                    Some(arguments) => self.function(&name, &arguments.args, alias)?,
+                    None => self.table(name, alias)?,
+                };
+                (relation, sample)
+            }
+            TableFactor::Derived {
+                lateral,
+                subquery,
+                alias,
+                sample,
+            } => {
+                let rows = match lateral {
+                    true => self.laterally(|binder| binder.query(*subquery))?,
+                    false => self.query(*subquery)?,
+                };
+                (self.aliased(rows, alias, None)?, sample)
+            }
+            TableFactor::Function {
+                lateral: _,
+                name,
+                args,
+                with_ordinality,
+                alias,
+            } => {
+                refuse([(with_ordinality, "WITH ORDINALITY")])?;
+                (self.function(&name, &args, alias)?, None)
+            }
+            TableFactor::UNNEST {
+                alias,
+                array_exprs,
+                with_offset,
+                with_offset_alias: _,
+                with_ordinality,
+            } => {
+                refuse([
+                    (with_ordinality, "WITH ORDINALITY"),
+                    (with_offset, "WITH OFFSET"),
+                ])?;
+                let arguments = self.arguments(array_exprs)?;
+                (self.elements(arguments, alias)?, None)
+            }
+            TableFactor::NestedJoin {
+                table_with_joins,
+                alias,
+            } => {
+                let joined = self.joined(*table_with_joins)?;
+                if alias.is_none() {
+                    return Ok(joined);
+                }
+                let columns = joined.columns.iter().filter(|visible| !visible.is_merged);
+                let outputs: Vec<_> = columns
+                    .map(|visible| (visible.name.clone(), visible.value()))
+                    .collect();
+                (
+                    self.aliased(super::items::projected(joined.plan, &outputs)?, alias, None)?,
+                    None,
+                )
+            }
+            TableFactor::Pivot { .. } => return not_impl_err!("PIVOT"),
+            TableFactor::Unpivot { .. } => return not_impl_err!("UNPIVOT"),
+            other => return not_impl_err!("{other} in FROM"),
+        };
+        match sample {
+            Some(
+                TableSampleKind::BeforeTableAlias(sample)
+                | TableSampleKind::AfterTableAlias(sample),
+            ) => self.sampled(relation, *sample),
+            None => Ok(relation),
+        }
+    }
+
+    pub(super) fn aliased(
+        &self,
+        rows: Rows,
+        alias: Option<TableAlias>,
+        own_name: Option<TableReference>,
+    ) -> Result<Relation> {
+        match alias {
+            Some(alias) => self.relation(
+                self.renamed(rows, &alias)?,
+                Some(TableReference::bare(self.name(&alias.name))),
+            ),
+            None => self.relation(rows, own_name),
+        }
+    }
+
+    fn table(&mut self, name: ObjectName, alias: Option<TableAlias>) -> Result<Relation> {
+        let (span, name) = (
+            name.span(),
+            self.context.object_name_to_table_reference(name)?,
+        );
+        let common = self
+            .common_tables
+            .iter()
+            .rfind(|(defined, _)| name.schema().is_none() && name.table() == defined);
+        let rows = match common {
+            Some((_, rows)) => rows.clone(),
+            None => {
+                let source = self
+                    .context
+                    .context_provider()
+                    .get_table_source(name.clone())
+                    .map_err(|error| {
+                        error.with_diagnostic(Diagnostic::new_error(
+                            format!("table '{name}' not found"),
+                            Span::try_from_sqlparser_span(span),
+                        ))
+                    })?;
+                Rows::of(LogicalPlanBuilder::scan(name.clone(), source, None)?.build()?)
+            }
+        };
+        self.aliased(rows, alias, Some(name))
+    }
+
+    /// Runs `work` with the tables to the left in sight.
+    fn laterally<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let first = self
+            .scopes
+            .iter()
+            .rposition(|scope| scope.kind != Kind::Beside)
+            .map_or(0, |level| level + 1);
+        self.scopes[first..]
+            .iter_mut()
+            .for_each(|scope| scope.kind = Kind::Lateral);
+        let result = work(self);
+        self.scopes[first..]
+            .iter_mut()
+            .for_each(|scope| scope.kind = Kind::Beside);
+        result
+    }
+
+    fn arguments(&mut self, arguments: Vec<ast::Expr>) -> Result<Vec<Value>> {
+        self.laterally(|binder| {
+            binder.within(Scope::default(), |binder| {
+                arguments
+                    .into_iter()
+                    .map(|argument| binder.value(argument))
+                    .collect()
+            })
+        })
+    }
+
+    fn function(
+        &mut self,
+        name: &ObjectName,
+        arguments: &[FunctionArg],
+        alias: Option<TableAlias>,
+    ) -> Result<Relation> {
+        let name = syntax::parts(name)
+            .last()
+            .map(|name| self.name(name))
+            .unwrap_or_default();
+        let arguments = syntax::plain_arguments(arguments)
+            .ok_or_else(|| plan_datafusion_err!("{name} takes no named arguments"))?;
+        let arguments = self.arguments(arguments)?;
+        if name == "unnest" {
+            return self.elements(arguments, alias);
+        }
+        let own_name = Some(TableReference::bare(format!("{name}()")));
+        if arguments.iter().all(|argument| {
+            argument.columns.is_empty() && !correlation::has_subquery(&argument.expr)
+        }) {
+            let arguments = arguments
+                .into_iter()
+                .map(|argument| argument.expr)
+                .collect();
+            let source = self
+                .context
+                .context_provider()
+                .get_table_function_source(&name, arguments)?;
+            let plan =
+                LogicalPlanBuilder::scan(TableReference::bare(format!("{name}()")), source, None)?
+                    .build()?;
+            return self.aliased(Rows::of(plan), alias, own_name);
+        }
+        // A series that differs from row to row is the list of that name, unnested.
+        if name != "range" && name != "generate_series" {
+            return not_impl_err!("a column or a subquery as an argument of {name}");
+        }
+        let list = self.combine_all(&arguments, |arguments| built_ins::scalar(&name, arguments))?;
+        let mut rows = self.unnest_table(vec![list])?;
+        rows.names = vec!["value".to_owned()];
+        self.aliased(rows, alias, own_name)
+    }
+
+    /// As in PostgreSQL, the only column takes the table's alias.
+    fn elements(&mut self, lists: Vec<Value>, alias: Option<TableAlias>) -> Result<Relation> {
+        let mut rows = self.unnest_table(lists)?;
+        if let ([name], Some(alias)) = (&mut rows.names[..], &alias) {
+            *name = self.name(&alias.name);
+        }
+        self.aliased(rows, alias, None)
+    }
+
+    fn sampled(&mut self, relation: Relation, sample: TableSample) -> Result<Relation> {
+        let TableSample {
+            modifier: _,
+            name: method,
+            quantity,
+            seed,
+            bucket,
+            offset,
+        } = sample;
+        refuse([
+            (seed.is_some(), "a sample with REPEATABLE or SEED"),
+            (bucket.is_some(), "a sample of buckets"),
+            (offset.is_some(), "a sample with OFFSET"),
+        ])?;
+        let size = quantity.as_ref().and_then(|quantity| {
+            syntax::unbracketed(&quantity.value)
+                .to_string()
+                .parse::<f64>()
+                .ok()
+        });
+        let (Some(size @ 0.0..), Some(quantity)) = (size, quantity) else {
+            return plan_err!("the size of a sample must be a number that is not negative");
+        };
+        let random = built_ins::scalar("random", vec![])?;
+        let plan = match (quantity.unit, method) {
+            (Some(TableSampleUnit::Rows), _) | (None, None) if size.fract() == 0.0 => {
+                let columns = plans::columns(&relation.plan);
+                let first = plans::limit(
+                    plans::sort(relation.plan, vec![random.sort(true, false)]),
+                    None,
+                    Some(lit(size as i64)),
+                );
+                plans::project(first, columns)?
+            }
+            (Some(TableSampleUnit::Percent), _)
+            | (
+                None,
+                Some(
+                    TableSampleMethod::Bernoulli
+                    | TableSampleMethod::Row
+                    | TableSampleMethod::System
+                    | TableSampleMethod::Block,
+                ),
+            ) if size <= 100.0 => plans::filter(
+                relation.plan,
+                vec![
+                    datafusion::logical_expr::cast(random, DataType::Float64).lt(lit(size / 100.0)),
+                ],
+            )?,
+            _ => return plan_err!("a sample is a whole number of rows, or at most 100 percent"),
+        };
+        Ok(Relation { plan, ..relation })
+    }
+}

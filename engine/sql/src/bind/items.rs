@@ -1,0 +1,251 @@
+//! The select list: its wildcards, and the names of its columns.
+
+use std::collections::{HashMap, HashSet};
+
+use datafusion::arrow::array::StringArray;
+use datafusion::arrow::compute::kernels::comparison::ilike;
+use datafusion::common::{Column, Result, not_impl_err, plan_err};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::sql::sqlparser::ast::{
+    self, ExcludeSelectItem, RenameSelectItem, SelectItem, SelectItemQualifiedWildcardKind,
+    WildcardAdditionalOptions,
+};
+
+use super::binder::{Binder, refuse};
+use super::scope::{Rows, Visible};
+use super::syntax;
+use super::value::Value;
+use crate::plans;
+
+#[derive(Clone)]
+pub(super) enum Source {
+    Column(Visible),
+    Expr(Box<ast::Expr>),
+}
+
+#[derive(Clone)]
+pub(super) struct Item {
+    pub(super) source: Source,
+    pub(super) alias: Option<String>,
+}
+
+impl Binder<'_> {
+    pub(super) fn items(&mut self, list: Vec<SelectItem>) -> Result<Vec<Item>> {
+        let mut items = vec![];
+        for item in list {
+            let (expr, alias) = match item {
+                SelectItem::UnnamedExpr(expr) => (expr, None),
+                SelectItem::ExprWithAlias { expr, alias } => (expr, Some(self.name(&alias))),
+                SelectItem::Wildcard(options) => {
+                    items.extend(self.wildcard(&[], options)?);
+                    continue;
+                }
+                SelectItem::QualifiedWildcard(
+                    SelectItemQualifiedWildcardKind::ObjectName(table),
+                    options,
+                ) => {
+                    items.extend(self.wildcard(&syntax::parts(&table), options)?);
+                    continue;
+                }
+                other => return not_impl_err!("{other} in a select list"),
+            };
+            self.scope()
+                .aliases
+                .extend(alias.clone().map(|alias| (alias, expr.clone())));
+            items.push(Item {
+                source: Source::Expr(Box::new(expr)),
+                alias,
+            });
+        }
+        Ok(items)
+    }
+
+    fn wildcard(
+        &mut self,
+        table: &[ast::Ident],
+        options: WildcardAdditionalOptions,
+    ) -> Result<Vec<Item>> {
+        let WildcardAdditionalOptions {
+            wildcard_token: _,
+            opt_ilike,
+            opt_exclude,
+            opt_except,
+            opt_replace,
+            opt_rename,
+            opt_alias,
+        } = options;
+        refuse([(opt_alias.is_some(), "an alias for *")])?;
+        // `t.*` may be an outer query's table.
+        let scopes = self
+            .scopes
+            .iter()
+            .rev()
+            .take(if table.is_empty() { 1 } else { usize::MAX });
+        let columns = scopes
+            .map(|scope| self.columns_of(table, &scope.columns))
+            .find(|columns| !columns.is_empty());
+        let Some(columns) = columns else {
+            return match table.last() {
+                Some(table) => plan_err!("there is no table {table} in FROM"),
+                None => plan_err!("SELECT * needs a table in FROM"),
+            };
+        };
+        let columns: Vec<_> = columns
+            .into_iter()
+            .map(|visible| Visible {
+                is_merged: false,
+                ..visible.clone()
+            })
+            .collect();
+        let mut items: Vec<_> = columns
+            .iter()
+            .map(|visible| {
+                Some(Item {
+                    source: Source::Column(visible.clone()),
+                    alias: None,
+                })
+            })
+            .collect();
+
+        let mut dropped: Vec<_> = match opt_exclude {
+            Some(ExcludeSelectItem::Single(name)) => vec![syntax::parts(&name)],
+            Some(ExcludeSelectItem::Multiple(names)) => names.iter().map(syntax::parts).collect(),
+            None => vec![],
+        };
+        let excepted = opt_except
+            .into_iter()
+            .flat_map(|except| [vec![except.first_element], except.additional_elements].concat());
+        dropped.extend(excepted.map(|name| vec![name]));
+        for name in dropped {
+            // A bare name drops the column of each table that has it.
+            let all = match &name[..] {
+                [bare] => self.named(bare, columns.iter().enumerate(), |(_, visible)| {
+                    &visible.name
+                }),
+                _ => vec![],
+            };
+            if all.is_empty() {
+                items[self.position_of(&name, &columns)?] = None;
+            }
+            all.into_iter()
+                .for_each(|(position, _)| items[position] = None);
+        }
+        if let Some(like) = opt_ilike {
+            let names = StringArray::from_iter_values(columns.iter().map(|visible| &visible.name));
+            let matches = ilike(&names, &StringArray::new_scalar(like.pattern))?;
+            items
+                .iter_mut()
+                .zip(matches.values())
+                .filter(|(_, matches)| !matches)
+                .for_each(|(item, _)| *item = None);
+        }
+        for replacement in opt_replace.into_iter().flat_map(|replace| replace.items) {
+            let position =
+                self.position_of(std::slice::from_ref(&replacement.column_name), &columns)?;
+            match &mut items[position] {
+                Some(
+                    item @ Item {
+                        source: Source::Column(_),
+                        ..
+                    },
+                ) => {
+                    *item = Item {
+                        source: Source::Expr(Box::new(replacement.expr)),
+                        alias: Some(columns[position].name.clone()),
+                    };
+                }
+                _ => {
+                    return plan_err!(
+                        "* cannot replace {}, which it already drops or replaces",
+                        replacement.column_name
+                    );
+                }
+            }
+        }
+        let renames = match opt_rename {
+            Some(RenameSelectItem::Single(rename)) => vec![rename],
+            Some(RenameSelectItem::Multiple(renames)) => renames,
+            None => vec![],
+        };
+        for rename in renames {
+            match &mut items[self.position_of(std::slice::from_ref(&rename.ident), &columns)?] {
+                Some(item) => item.alias = Some(self.name(&rename.alias)),
+                None => return plan_err!("* cannot rename {}, which it drops", rename.ident),
+            }
+        }
+        Ok(items.into_iter().flatten().collect())
+    }
+
+    pub(super) fn source(&mut self, source: &Source) -> Result<Value> {
+        match source {
+            Source::Column(visible) => Ok(self.grouped(visible.value())),
+            Source::Expr(expr) => self.value(expr.as_ref().clone()),
+        }
+    }
+
+    /// The columns that `item` gives, with their names.
+    pub(super) fn outputs(&mut self, item: &Item) -> Result<Vec<(String, Value)>> {
+        if let Source::Expr(expr) = &item.source
+            && let Some([argument]) = syntax::arguments_of(expr, "unnest").as_deref()
+        {
+            let argument = self.value(argument.clone())?;
+            if matches!(
+                argument.data_type()?,
+                datafusion::arrow::datatypes::DataType::Struct(_)
+            ) {
+                return self.unnested(argument);
+            }
+        }
+        let value = self.source(&item.source)?;
+        Ok(vec![(self.item_name(item, &value), value)])
+    }
+
+    pub(super) fn item_name(&self, item: &Item, value: &Value) -> String {
+        let is_named = |visible: &&Visible| value.key == visible.column.quoted_flat_name();
+        let mut columns = self.scopes.iter().flat_map(|scope| &scope.columns);
+        match (&item.alias, &item.source) {
+            (Some(alias), _) => alias.clone(),
+            (None, Source::Column(visible)) => visible.name.clone(),
+            (None, Source::Expr(_)) => columns
+                .rfind(is_named)
+                .map_or(&value.name, |visible| &visible.name)
+                .clone(),
+        }
+    }
+}
+
+/// A column keeps its qualifier where it can, so `a.id` and `b.id` are both `id`. Other names that repeat get a number.
+pub(super) fn projected(input: LogicalPlan, outputs: &[(String, Value)]) -> Result<Rows> {
+    let (mut exprs, mut taken, mut unqualified) = (
+        vec![],
+        HashMap::<String, HashSet<Column>>::new(),
+        HashSet::new(),
+    );
+    for (name, value) in outputs {
+        let expr = value.over(input.schema())?;
+        let column = match &expr {
+            Expr::Column(column)
+                if column.name == *name
+                    && column.relation.is_some()
+                    && !unqualified.contains(name)
+                    && taken
+                        .get(name)
+                        .is_none_or(|columns| !columns.contains(column)) =>
+            {
+                column.clone()
+            }
+            _ => {
+                let name = plans::unused_name(name, |name| taken.contains_key(name));
+                unqualified.insert(name.clone());
+                Column::new_unqualified(name)
+            }
+        };
+        exprs.push(plans::named(expr, &column));
+        taken.entry(column.name.clone()).or_default().insert(column);
+    }
+    let names = outputs.iter().map(|(name, _)| name.clone()).collect();
+    Ok(Rows {
+        plan: plans::project(input, exprs)?,
+        names,
+    })
+}

@@ -1,0 +1,42 @@
+//! From a query's syntax tree to its plan, with each name resolved once.
+//!
+//! The binder builds the relational operators, and refuses each clause that it does not carry out.
+//! DataFusion's planner builds each single node of an expression, from operands that are already bound.
+//!
+//! No two columns that a query can see at once have the same name in the plan. So while an expression
+//! is being bound, a column of an outer query is a column like any other.
+
+mod binder;
+mod calls;
+mod expressions;
+mod from;
+mod grouping;
+mod items;
+mod joins;
+mod names;
+mod nested;
+mod pipes;
+mod query;
+mod rows;
+mod scope;
+mod select;
+mod sets;
+mod syntax;
+mod unnest;
+mod value;
+mod with;
+
+use datafusion::arrow::datatypes::FieldRef;
+use datafusion::common::Result;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::planner::RelationPlannerContext;
+use datafusion::sql::sqlparser::ast::Query;
+
+/// `target` has the columns that an `INSERT` fills with the query's rows, and is empty otherwise.
+pub(crate) fn bind_query(
+    query: Query,
+    target: &[FieldRef],
+    context: &mut dyn RelationPlannerContext,
+) -> Result<LogicalPlan> {
+    binder::Binder::new(context).statement(query, target)
+}

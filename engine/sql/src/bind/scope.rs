@@ -1,0 +1,229 @@
+//! What a name can stand for, in each of the queries that enclose it.
+
+use datafusion::arrow::datatypes::FieldRef;
+use datafusion::common::{Column, NullHandling, Result, TableReference};
+use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, WindowFrameUnits};
+use datafusion::sql::sqlparser::ast;
+
+use super::value::Value;
+
+/// What a query yields. The plan's columns may have other names, since they cannot repeat.
+#[derive(Clone)]
+pub(super) struct Rows {
+    pub(super) plan: LogicalPlan,
+    pub(super) names: Vec<String>,
+}
+
+impl Rows {
+    pub(super) fn of(plan: LogicalPlan) -> Self {
+        let names = plan
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| field.name().clone())
+            .collect();
+        Self { plan, names }
+    }
+}
+
+/// What a `FROM` clause yields.
+pub(super) struct Relation {
+    pub(super) plan: LogicalPlan,
+    pub(super) columns: Vec<Visible>,
+}
+
+/// A column as the query's text knows it.
+#[derive(Clone)]
+pub(super) struct Visible {
+    pub(super) table: Option<TableReference>,
+    pub(super) name: String,
+    pub(super) column: Column,
+    pub(super) field: FieldRef,
+    /// `USING` has merged it with another, so only its table's name finds it.
+    pub(super) is_merged: bool,
+}
+
+impl Visible {
+    pub(super) fn value(&self) -> Value {
+        let name = Column::new(self.table.clone(), &self.name).flat_name();
+        Value::column(self.column.clone(), &self.field, name)
+    }
+}
+
+/// A value that an operator computes, and that the operators above see as a column.
+pub(super) struct Computed {
+    pub(super) value: Value,
+    pub(super) column: Column,
+    pub(super) field: FieldRef,
+}
+
+impl Computed {
+    pub(super) fn result(&self) -> Value {
+        let result = Value::column(self.column.clone(), &self.field, self.value.name.clone());
+        Value {
+            key: self.value.key.clone(),
+            ..result
+        }
+    }
+}
+
+/// A call of `unnest`.
+pub(super) struct Expansion {
+    /// Its value is the list, and its column the element.
+    pub(super) list: Computed,
+    /// Calls of one depth run side by side.
+    pub(super) depth: usize,
+    pub(super) empty: NullHandling,
+    pub(super) before_grouping: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Default)]
+pub(super) enum Clause {
+    #[default]
+    From,
+    Where,
+    GroupBy,
+    Having,
+    /// The select list, `QUALIFY`, `DISTINCT ON` and `ORDER BY`.
+    Select,
+    Limit,
+}
+
+impl Clause {
+    pub(super) fn follows_grouping(self) -> bool {
+        matches!(self, Self::Having | Self::Select)
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::From => "FROM or VALUES",
+            Self::Where => "WHERE",
+            Self::GroupBy => "GROUP BY",
+            Self::Having => "HAVING",
+            Self::Select => "SELECT",
+            Self::Limit => "LIMIT or OFFSET",
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Default)]
+pub(super) enum Kind {
+    /// The input of a `SELECT` or of a join's condition.
+    #[default]
+    Input,
+    /// The tables to the left in `FROM`, which a lateral subquery sees.
+    Lateral,
+    /// The same for another subquery. As in DuckDB, it sees them if a name means nothing else.
+    Beside,
+}
+
+#[derive(Default)]
+pub(super) struct Scope {
+    pub(super) kind: Kind,
+    pub(super) clause: Clause,
+    pub(super) columns: Vec<Visible>,
+    /// The select list's, in order.
+    pub(super) aliases: Vec<(String, ast::Expr)>,
+    /// An alias goes before a column of an outer query.
+    pub(super) aliases_go_first: bool,
+    /// An alias goes before a column of the same name that is not grouped.
+    pub(super) prefers_aliases: bool,
+    pub(super) named_windows: Vec<(String, ast::WindowSpec)>,
+    /// The order in which a sorted subquery gives its rows.
+    pub(super) order: Vec<SortExpr>,
+    pub(super) has_grouping_sets: bool,
+    pub(super) keys: Vec<Computed>,
+    pub(super) aggregates: Vec<Computed>,
+    pub(super) windows: Vec<Computed>,
+    pub(super) expansions: Vec<Expansion>,
+}
+
+impl Scope {
+    pub(super) fn over(kind: Kind, columns: Vec<Visible>) -> Self {
+        Self {
+            kind,
+            columns,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn computed(&self) -> impl Iterator<Item = &Computed> {
+        let expansions = self.expansions.iter().map(|expansion| &expansion.list);
+        self.keys
+            .iter()
+            .chain(&self.aggregates)
+            .chain(&self.windows)
+            .chain(expansions)
+    }
+
+    pub(super) fn plan_columns(&self) -> impl Iterator<Item = &Column> {
+        let computed = self.computed().map(|computed| &computed.column);
+        let order = self.order.iter().filter_map(|sort| sort.expr.try_as_col());
+        self.columns
+            .iter()
+            .map(|visible| &visible.column)
+            .chain(computed)
+            .chain(order)
+    }
+
+    /// `call` for an operator over `input`. If it has no order of its own, it takes the rows of a sorted subquery in theirs.
+    pub(super) fn call_over(&self, call: &Computed, input: &LogicalPlan) -> Result<Expr> {
+        const SEE_ORDER: [&str; 9] = [
+            "array_agg",
+            "first_value",
+            "lag",
+            "last_value",
+            "lead",
+            "nth_value",
+            "ntile",
+            "row_number",
+            "string_agg",
+        ];
+        let mut expr = call.value.over(input.schema())?;
+        let order = match &mut expr {
+            Expr::AggregateFunction(call)
+                if !call.params.distinct && SEE_ORDER.contains(&call.func.name()) =>
+            {
+                &mut call.params.order_by
+            }
+            Expr::WindowFunction(call)
+                if call.params.window_frame.units == WindowFrameUnits::Rows =>
+            {
+                let frame = &call.params.window_frame;
+                if frame.start_bound.is_unbounded()
+                    && frame.end_bound.is_unbounded()
+                    && !SEE_ORDER.contains(&call.fun.name())
+                {
+                    return Ok(expr);
+                }
+                &mut call.params.order_by
+            }
+            _ => return Ok(expr),
+        };
+        if order.is_empty() {
+            order.clone_from(&self.order);
+        }
+        Ok(expr)
+    }
+
+    pub(super) fn owns(&self, column: &Column) -> bool {
+        self.plan_columns().any(|own| own == column)
+    }
+
+    /// Whether `column` is one of the input's, and gone once the rows are grouped.
+    pub(super) fn is_ungrouped(&self, column: &Column) -> bool {
+        let is_early =
+            |expansion: &Expansion| expansion.before_grouping && expansion.list.column == *column;
+        let is_input = self.columns.iter().any(|visible| visible.column == *column)
+            || self.expansions.iter().any(is_early);
+        is_input && self.keys.iter().all(|key| key.column != *column)
+    }
+}
+
+/// Whether `value` uses the result of one of `computed`.
+pub(super) fn uses(value: &Value, computed: &[Computed]) -> bool {
+    value
+        .columns
+        .iter()
+        .any(|(column, _)| computed.iter().any(|other| other.column == *column))
+}

@@ -1,0 +1,428 @@
+//! One `SELECT`, from `WHERE` to `ORDER BY`.
+
+use datafusion::common::{Result, plan_err};
+use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, lit};
+use datafusion::sql::planner::NullOrdering;
+use datafusion::sql::sqlparser::ast::{
+    self, Distinct, GroupByExpr, OrderBy, OrderByKind, OrderByOptions, SelectFlavor, SelectItem,
+};
+
+use super::binder::{Binder, refuse};
+use super::grouping::ordinal;
+use super::items::projected;
+use super::scope::{Clause, Relation, Rows, Scope};
+use super::syntax;
+use super::value::Value;
+use crate::plans;
+use crate::relations::order;
+
+/// The clauses that follow `FROM`.
+pub(super) struct Clauses {
+    pub(super) selection: Option<ast::Expr>,
+    pub(super) group_by: GroupByExpr,
+    pub(super) having: Option<ast::Expr>,
+    pub(super) named_window: Vec<ast::NamedWindowDefinition>,
+    pub(super) qualify: Option<ast::Expr>,
+    pub(super) projection: Vec<SelectItem>,
+    pub(super) distinct: Option<Distinct>,
+    pub(super) order_by: Option<OrderBy>,
+}
+
+impl Default for Clauses {
+    /// `SELECT *`
+    fn default() -> Self {
+        Self {
+            selection: None,
+            group_by: GroupByExpr::Expressions(vec![], vec![]),
+            having: None,
+            named_window: vec![],
+            qualify: None,
+            projection: vec![SelectItem::Wildcard(Default::default())],
+            distinct: None,
+            order_by: None,
+        }
+    }
+}
+
+/// The select list, and after it what only `ORDER BY` and `DISTINCT ON` need.
+struct Outputs {
+    columns: Vec<(String, Value)>,
+    selected: usize,
+}
+
+impl Binder<'_> {
+    pub(super) fn select(
+        &mut self,
+        select: ast::Select,
+        order_by: Option<OrderBy>,
+    ) -> Result<Rows> {
+        let ast::Select {
+            select_token: _,
+            optimizer_hints: _,
+            distinct,
+            select_modifiers,
+            top,
+            top_before_distinct: _,
+            mut projection,
+            exclude,
+            into,
+            from,
+            lateral_views,
+            prewhere,
+            selection,
+            connect_by,
+            group_by,
+            cluster_by,
+            distribute_by,
+            sort_by,
+            having,
+            named_window,
+            qualify,
+            window_before_qualify: _,
+            value_table_mode,
+            flavor,
+        } = select;
+        refuse([
+            (select_modifiers.is_some(), "MySQL's modifiers of SELECT"),
+            (top.is_some(), "TOP; use LIMIT"),
+            (exclude.is_some(), "EXCLUDE after a select list"),
+            (into.is_some(), "INTO in a subquery"),
+            (!lateral_views.is_empty(), "LATERAL VIEW"),
+            (prewhere.is_some(), "PREWHERE"),
+            (!connect_by.is_empty(), "CONNECT BY"),
+            (!cluster_by.is_empty(), "CLUSTER BY"),
+            (!distribute_by.is_empty(), "DISTRIBUTE BY"),
+            (!sort_by.is_empty(), "SORT BY"),
+            (value_table_mode.is_some(), "SELECT AS STRUCT or AS VALUE"),
+        ])?;
+        if flavor == SelectFlavor::FromFirstNoSelect {
+            projection = Clauses::default().projection;
+        }
+        let input = self.within(Scope::default(), |binder| binder.from(from))?;
+        self.clauses(
+            input,
+            Clauses {
+                selection,
+                group_by,
+                having,
+                named_window,
+                qualify,
+                projection,
+                distinct,
+                order_by,
+            },
+        )
+    }
+
+    pub(super) fn clauses(&mut self, input: Relation, clauses: Clauses) -> Result<Rows> {
+        let (plan, order) = order::exposed(input.plan)?;
+        let scope = Scope {
+            columns: input.columns,
+            order,
+            ..Scope::default()
+        };
+        self.within(scope, |binder| binder.clauses_in_scope(plan, clauses))
+    }
+
+    fn clauses_in_scope(&mut self, mut plan: LogicalPlan, clauses: Clauses) -> Result<Rows> {
+        let Clauses {
+            selection,
+            group_by,
+            having,
+            named_window,
+            qualify,
+            projection,
+            distinct,
+            order_by,
+        } = clauses;
+        self.define_windows(named_window)?;
+        let items = self.items(projection)?;
+        if let Some(condition) = selection {
+            self.scope().clause = Clause::Where;
+            let condition = self.condition(condition)?.over(plan.schema())?;
+            plan = plans::filter(plan, vec![condition])?;
+        }
+        let grouping = self.grouping(group_by, &items)?;
+
+        self.scope().clause = Clause::Select;
+        let mut columns = vec![];
+        for (position, item) in items.iter().enumerate() {
+            match grouping.items.iter().find(|(item, _)| *item == position) {
+                Some((_, key)) => {
+                    let value = self.scope().keys[*key].result();
+                    columns.push((self.item_name(item, &value), value));
+                }
+                None => columns.extend(self.outputs(item)?),
+            }
+        }
+        let mut outputs = Outputs {
+            selected: columns.len(),
+            columns,
+        };
+        if outputs.selected == 0 && self.scopes.len() == 2 {
+            return plan_err!("the select list has no column");
+        }
+
+        self.scope().aliases_go_first = true;
+        let is_grouped =
+            grouping.is_present() || having.is_some() || !self.scope().aggregates.is_empty();
+        self.scope().clause = Clause::Having;
+        let having = having
+            .map(|condition| self.late(condition, is_grouped, Self::condition))
+            .transpose()?;
+        self.scope().clause = Clause::Select;
+        let qualify = qualify
+            .map(|condition| self.late(condition, is_grouped, Self::condition))
+            .transpose()?;
+        let mut order = self.order(order_by, &mut outputs, is_grouped)?;
+        let distinct_on = match distinct {
+            Some(Distinct::On(keys)) => {
+                let keys = keys
+                    .into_iter()
+                    .map(|key| self.output_for(key, &mut outputs, is_grouped, "DISTINCT ON"));
+                Some(keys.collect::<Result<Vec<_>>>()?)
+            }
+            Some(Distinct::Distinct) => Some((0..outputs.selected).collect()),
+            Some(Distinct::All) | None => None,
+        };
+
+        let is_grouped = is_grouped || !self.scope().aggregates.is_empty();
+        let keeps_order = !is_grouped && order.is_empty() && distinct_on.is_none();
+        if is_grouped {
+            let scope = self.scope();
+            let late = scope
+                .expansions
+                .iter()
+                .filter(|expansion| !expansion.before_grouping)
+                .map(|expansion| &expansion.list);
+            let computed: Vec<_> = scope
+                .windows
+                .iter()
+                .chain(late)
+                .map(|computed| computed.value.clone())
+                .collect();
+            let values = outputs
+                .columns
+                .iter()
+                .map(|(_, value)| value)
+                .chain(&having)
+                .chain(&qualify)
+                .chain(&computed);
+            for value in values {
+                self.check_grouped(value)?;
+            }
+            plan = self.aggregated(plan, &grouping)?;
+            plan = filtered(plan, having)?;
+            self.scope().order.clear();
+        }
+        if qualify.is_some() && self.scope().windows.is_empty() {
+            return plan_err!("QUALIFY needs a window function");
+        }
+        plan = filtered(self.windowed(plan)?, qualify)?;
+        // A sort after `unnest` would mix the elements of a list.
+        if keeps_order && !self.scope().expansions.is_empty() {
+            plan = plans::sort(plan, self.scope().order.clone());
+        } else if keeps_order {
+            order = self.inherited_order(&plan, &mut outputs)?;
+        }
+        finished(self.expanded(plan, false)?, outputs, distinct_on, order)
+    }
+
+    /// Binds an expression after the select list. A name there that is no grouped column may be an alias.
+    fn late(
+        &mut self,
+        expr: ast::Expr,
+        is_grouped: bool,
+        bind: fn(&mut Self, ast::Expr) -> Result<Value>,
+    ) -> Result<Value> {
+        let value = bind(self, expr.clone())?;
+        if !is_grouped || self.check_grouped(&value).is_ok() {
+            return Ok(value);
+        }
+        self.scope().prefers_aliases = true;
+        let value = bind(self, expr);
+        self.scope().prefers_aliases = false;
+        value
+    }
+
+    /// Each key is a position in `outputs`, with whether it ascends and has NULL first.
+    fn order(
+        &mut self,
+        clause: Option<OrderBy>,
+        outputs: &mut Outputs,
+        is_grouped: bool,
+    ) -> Result<Vec<(usize, bool, bool)>> {
+        let Some(OrderBy { kind, interpolate }) = clause else {
+            return Ok(vec![]);
+        };
+        refuse([(interpolate.is_some(), "INTERPOLATE")])?;
+        let nulls = NullOrdering::from(self.config().sql_parser.default_null_ordering.as_str());
+        let key = |position, options: OrderByOptions| {
+            let ascends = options.asc.unwrap_or(true);
+            (
+                position,
+                ascends,
+                options.nulls_first.unwrap_or(nulls.nulls_first(ascends)),
+            )
+        };
+        match kind {
+            OrderByKind::All(options) => Ok((0..outputs.selected)
+                .map(|position| key(position, options))
+                .collect()),
+            OrderByKind::Expressions(keys) => {
+                let keys = keys.into_iter().map(
+                    |ast::OrderByExpr {
+                         expr,
+                         options,
+                         with_fill,
+                     }| {
+                        refuse([(with_fill.is_some(), "WITH FILL")])?;
+                        Ok(key(
+                            self.output_for(expr, outputs, is_grouped, "ORDER BY")?,
+                            options,
+                        ))
+                    },
+                );
+                keys.collect()
+            }
+        }
+    }
+
+    /// A number or a bare name is first of all a column of the select list.
+    fn output_for(
+        &mut self,
+        expr: ast::Expr,
+        outputs: &mut Outputs,
+        is_grouped: bool,
+        clause: &str,
+    ) -> Result<usize> {
+        if let Some(position) = ordinal(&expr, outputs.selected, clause)? {
+            return Ok(position);
+        }
+        if let ast::Expr::Identifier(ident) = syntax::unbracketed(&expr) {
+            let named = self.named(
+                ident,
+                outputs.columns[..outputs.selected].iter().enumerate(),
+                |(_, (name, _))| name,
+            );
+            if let Some((position, (_, first))) = named.first() {
+                if named.iter().any(|(_, (_, other))| other.key != first.key) {
+                    return plan_err!(
+                        "{clause} {ident} is ambiguous: several columns have that name"
+                    );
+                }
+                return Ok(*position);
+            }
+        }
+        let value = self.late(expr, is_grouped, Self::value)?;
+        Ok(outputs.add(value))
+    }
+
+    /// The rows of a sorted subquery stay in order.
+    fn inherited_order(
+        &mut self,
+        plan: &LogicalPlan,
+        outputs: &mut Outputs,
+    ) -> Result<Vec<(usize, bool, bool)>> {
+        let scope = self.scope();
+        let mut order = vec![];
+        for sort in &scope.order {
+            if let Expr::Column(column) = &sort.expr {
+                let field = plan.schema().qualified_field_from_column(column)?.1;
+                order.push((
+                    outputs.add(Value::column(column.clone(), field, column.name.clone())),
+                    sort.asc,
+                    sort.nulls_first,
+                ));
+            }
+        }
+        Ok(order)
+    }
+
+    /// Calls with the same partitions and order share an operator. Longer keys go first, since their sort may serve the next.
+    fn windowed(&mut self, mut plan: LogicalPlan) -> Result<LogicalPlan> {
+        let mut operators: Vec<((Vec<Expr>, Vec<SortExpr>), Vec<Expr>)> = vec![];
+        let scope = self.scope();
+        for computed in &scope.windows {
+            let call = scope.call_over(computed, &plan)?;
+            let keys = match &call {
+                Expr::WindowFunction(call) => (
+                    call.params.partition_by.clone(),
+                    call.params.order_by.clone(),
+                ),
+                _ => Default::default(),
+            };
+            let call = plans::named(call, &computed.column);
+            match operators.iter_mut().find(|(known, _)| *known == keys) {
+                Some((_, calls)) => calls.push(call),
+                None => operators.push((keys, vec![call])),
+            }
+        }
+        operators.sort_by_key(|((partition, order), _)| {
+            std::cmp::Reverse(partition.len() + order.len())
+        });
+        for (_, calls) in operators {
+            plan = plans::window(plan, calls)?;
+        }
+        Ok(plan)
+    }
+}
+
+impl Outputs {
+    fn add(&mut self, value: Value) -> usize {
+        self.columns
+            .iter()
+            .position(|(_, known)| known.key == value.key)
+            .unwrap_or_else(|| {
+                self.columns.push((value.name.clone(), value));
+                self.columns.len() - 1
+            })
+    }
+}
+
+fn filtered(plan: LogicalPlan, condition: Option<Value>) -> Result<LogicalPlan> {
+    let condition = condition
+        .map(|condition| condition.over(plan.schema()))
+        .transpose()?;
+    plans::filter(plan, condition.into_iter().collect())
+}
+
+/// Projects, removes duplicates and sorts.
+fn finished(
+    plan: LogicalPlan,
+    outputs: Outputs,
+    distinct_on: Option<Vec<usize>>,
+    order: Vec<(usize, bool, bool)>,
+) -> Result<Rows> {
+    let Rows {
+        mut plan,
+        mut names,
+    } = projected(plan, &outputs.columns)?;
+    let mut columns = plans::columns(&plan);
+    let order: Vec<_> = order
+        .into_iter()
+        .map(|(position, ascends, nulls_first)| {
+            columns[position].clone().sort(ascends, nulls_first)
+        })
+        .collect();
+    match distinct_on {
+        Some(keys) if (0..columns.len()).all(|position| keys.contains(&position)) => {
+            plan = plans::distinct(plan)
+        }
+        Some(keys) => {
+            let keys = keys
+                .into_iter()
+                .map(|position| columns[position].clone())
+                .collect();
+            let (numbered, number) = plans::numbered(plan, keys, order.clone())?;
+            plan = plans::filter(numbered, vec![number.eq(lit(1))])?;
+        }
+        None => {}
+    }
+    columns.truncate(outputs.selected);
+    names.truncate(outputs.selected);
+    Ok(Rows {
+        plan: plans::project(plans::sort(plan, order), columns)?,
+        names,
+    })
+}

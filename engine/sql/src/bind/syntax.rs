@@ -1,0 +1,87 @@
+//! Small things to make and read in a syntax tree.
+
+use datafusion::sql::sqlparser::ast::{
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
+    ObjectName,
+};
+
+pub(super) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
+    let args = arguments
+        .into_iter()
+        .map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)));
+    Expr::Function(Function {
+        name: ObjectName::from(vec![Ident::new(name)]),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args: args.collect(),
+            clauses: vec![],
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: vec![],
+    })
+}
+
+/// `None` if an argument has a name, or is `*`.
+pub(super) fn plain_arguments(arguments: &[FunctionArg]) -> Option<Vec<Expr>> {
+    let plain = |argument: &FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr.clone()),
+        _ => None,
+    };
+    arguments.iter().map(plain).collect()
+}
+
+/// The arguments of `expr`, if it calls `name`.
+pub(super) fn arguments_of(expr: &Expr, name: &str) -> Option<Vec<Expr>> {
+    match expr {
+        Expr::Function(Function {
+            name: called,
+            args: FunctionArguments::List(list),
+            over: None,
+            filter: None,
+            ..
+        }) if called.to_string().eq_ignore_ascii_case(name)
+            && list.clauses.is_empty()
+            && list.duplicate_treatment.is_none() =>
+        {
+            plain_arguments(&list.args)
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn parts(name: &ObjectName) -> Vec<Ident> {
+    name.0
+        .iter()
+        .map(|part| {
+            part.as_ident()
+                .cloned()
+                .unwrap_or_else(|| Ident::new(part.to_string()))
+        })
+        .collect()
+}
+
+pub(super) fn unbracketed(mut expr: &Expr) -> &Expr {
+    while let Expr::Nested(inner) = expr {
+        expr = inner;
+    }
+    expr
+}
+
+pub(super) fn without_brackets(mut expr: Expr) -> Expr {
+    while let Expr::Nested(inner) = expr {
+        expr = *inner;
+    }
+    expr
+}
+
+/// The members of `(a, b)` or `ROW(a, b)`.
+pub(super) fn members(expr: &Expr) -> Option<Vec<Expr>> {
+    match unbracketed(expr) {
+        Expr::Tuple(members) => Some(members.clone()),
+        other => arguments_of(other, "row"),
+    }
+}

@@ -1,0 +1,121 @@
+//! `unnest`, which gives a row for each element of a list.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{NullHandling, Result, not_impl_err, plan_err};
+use datafusion::logical_expr::LogicalPlan;
+
+use super::binder::Binder;
+use super::scope::{Clause, Computed, Expansion, Rows, Scope, uses};
+use super::value::Value;
+use crate::plans;
+
+impl Binder<'_> {
+    pub(super) fn expansion(&mut self, mut list: Value, empty: NullHandling) -> Result<Value> {
+        let clause = self.scope().clause;
+        if !matches!(clause, Clause::Select | Clause::GroupBy) {
+            return plan_err!("unnest is not allowed in {}", clause.name());
+        }
+        if list.data_type()?.is_null() {
+            list = self.converted(list, &DataType::new_list(DataType::Null, true))?;
+        }
+        let field = match list.data_type()? {
+            DataType::List(element)
+            | DataType::LargeList(element)
+            | DataType::ListView(element)
+            | DataType::LargeListView(element)
+            | DataType::FixedSizeList(element, _) => element,
+            DataType::Struct(_) => {
+                return plan_err!("unnest of a struct must be a whole item of the select list");
+            }
+            other => return plan_err!("unnest takes a list or a struct, and not {other}"),
+        };
+        let (name, key) = (
+            format!("UNNEST({})", list.name),
+            format!("UNNEST {empty:?}({})", list.key),
+        );
+        if let Some(known) = self
+            .scope()
+            .expansions
+            .iter()
+            .find(|known| known.list.value.key == key)
+        {
+            return Ok(known.list.result());
+        }
+        let inner = self
+            .scope()
+            .expansions
+            .iter()
+            .filter(|inner| uses(&list, std::slice::from_ref(&inner.list)));
+        let depth = inner.map(|inner| inner.depth + 1).max().unwrap_or(0);
+        let list = Computed {
+            column: self.unused_column(&name),
+            field: Arc::clone(&field),
+            value: Value { name, key, ..list },
+        };
+        let result = list.result();
+        self.scope().expansions.push(Expansion {
+            list,
+            depth,
+            empty,
+            before_grouping: clause == Clause::GroupBy,
+        });
+        Ok(result)
+    }
+
+    /// `plan` with the elements of the query's lists, of those before or after `GROUP BY`.
+    pub(super) fn expanded(
+        &mut self,
+        mut plan: LogicalPlan,
+        before_grouping: bool,
+    ) -> Result<LogicalPlan> {
+        let due = |expansion: &&Expansion| expansion.before_grouping == before_grouping;
+        let mut due: Vec<_> = self.scope().expansions.iter().filter(due).collect();
+        due.sort_by_key(|expansion| expansion.depth);
+        for together in due.chunk_by(|one, next| one.depth == next.depth) {
+            let empty = together[0].empty;
+            if together.iter().any(|expansion| expansion.empty != empty) {
+                return not_impl_err!("unnest beside unnest_outer");
+            }
+            let (mut lists, mut columns) = (vec![], vec![]);
+            for Expansion { list, .. } in together {
+                lists.push(plans::named(list.value.over(plan.schema())?, &list.column));
+                columns.push(list.column.clone());
+            }
+            plan = plans::unnest(plans::extend(plan, lists)?, columns, empty)?;
+        }
+        Ok(plan)
+    }
+
+    /// `FROM unnest(a, b)`. A struct gives its fields.
+    pub(super) fn unnest_table(&mut self, arguments: Vec<Value>) -> Result<Rows> {
+        let scope = Scope {
+            clause: Clause::Select,
+            ..Scope::default()
+        };
+        self.within(scope, |binder| {
+            let mut outputs = vec![];
+            for argument in arguments {
+                outputs.extend(binder.unnested(argument)?);
+            }
+            let plan = binder.expanded(plans::one_row(), false)?;
+            super::items::projected(plan, &outputs)
+        })
+    }
+
+    /// The elements of a list, or the fields of a struct, each with its name.
+    pub(super) fn unnested(&mut self, value: Value) -> Result<Vec<(String, Value)>> {
+        let DataType::Struct(fields) = value.data_type()? else {
+            let element = self.expansion(value, NullHandling::Drop)?;
+            return Ok(vec![(element.name.clone(), element)]);
+        };
+        let field = |field: &datafusion::arrow::datatypes::FieldRef| {
+            Ok((
+                format!("{}.{}", value.name, field.name()),
+                self.field(value.clone(), field.name().clone())?,
+            ))
+        };
+        fields.iter().map(field).collect()
+    }
+}

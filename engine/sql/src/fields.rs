@@ -1,0 +1,77 @@
+//! A field of a NULL struct is NULL. DataFusion shows whatever lies in its place in the array.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::compute::{is_null, nullif};
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{Result, exec_datafusion_err, internal_err};
+use datafusion::functions::core::getfield::GetFieldFunc;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+};
+
+pub(crate) fn get_field() -> Arc<ScalarUDF> {
+    static FUNCTION: LazyLock<Arc<ScalarUDF>> =
+        LazyLock::new(|| Arc::new(GetField(GetFieldFunc::new()).into()));
+    FUNCTION.clone()
+}
+
+/// DataFusion's planners call its own function, whichever is registered.
+pub(crate) fn before_coercion(expr: Expr) -> Transformed<Expr> {
+    match expr {
+        Expr::ScalarFunction(call) if call.func.inner().is::<GetFieldFunc>() => {
+            Transformed::yes(get_field().call(call.args))
+        }
+        other => Transformed::no(other),
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct GetField(GetFieldFunc);
+
+impl ScalarUDFImpl for GetField {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        self.0.schema_name(arguments)
+    }
+
+    fn signature(&self) -> &Signature {
+        self.0.signature()
+    }
+
+    fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
+        self.0.coerce_types(arguments)
+    }
+
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        internal_err!("the type of a field depends on its name")
+    }
+
+    fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
+        let field = self.0.return_field_from_args(arguments)?;
+        Ok(Arc::new(field.as_ref().clone().with_nullable(true)))
+    }
+
+    fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        let mut arguments = std::mem::take(&mut call.args).into_iter();
+        let parent = arguments.next();
+        let parent = parent.ok_or_else(|| exec_datafusion_err!("get_field needs a struct"))?;
+        arguments.try_fold(parent, |parent, name| {
+            let parent = parent.into_array(call.number_rows)?;
+            let args = vec![ColumnarValue::Array(parent.clone()), name];
+            let field = self.0.invoke_with_args(ScalarFunctionArgs {
+                args,
+                ..call.clone()
+            })?;
+            let field = field.into_array(call.number_rows)?;
+            Ok(ColumnarValue::Array(match parent.logical_null_count() {
+                1.. if !field.data_type().is_null() => nullif(&field, &is_null(&parent)?)?,
+                _ => field,
+            }))
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! Keeps DataFusion's optimizer rules from the facts that they get wrong.
+//!
+//! All that depends on the names of those rules is here.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchemaRef, FunctionalDependencies, NullEquality, Result};
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Distinct, LogicalPlan};
+use datafusion::optimizer::eliminate_duplicated_expr::EliminateDuplicatedExpr;
+use datafusion::optimizer::eliminate_join::EliminateJoin;
+use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
+use datafusion::optimizer::optimize_projections::OptimizeProjections;
+use datafusion::optimizer::push_down_filter::PushDownFilter;
+use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggregate;
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use nearside_optimizer_rules::Materialize;
+
+use crate::plans;
+
+type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+
+pub(crate) fn install(rules: &mut Vec<Rule>) {
+    let trust_keys: [Rule; 4] = [
+        Arc::new(ReplaceDistinctWithAggregate::new()),
+        Arc::new(EliminateJoin::new()),
+        Arc::new(EliminateDuplicatedExpr::new()),
+        Arc::new(OptimizeProjections::new()),
+    ];
+    let mut guarded: Vec<Rule> = vec![Arc::new(NullKeysAsConditions)];
+    for rule in rules.drain(..) {
+        let name = rule.name();
+        if trust_keys.iter().any(|trusting| trusting.name() == name) {
+            guarded.extend([Arc::new(ForgetUniqueKeys), rule]);
+        } else if name == ExtractEquijoinPredicate::new().name() {
+            guarded.extend([rule, Arc::new(NullKeysAsConditions)]);
+        } else if name == PushDownFilter::new().name() {
+            guarded.push(Arc::new(AboveMaterialize(rule)));
+        } else {
+            guarded.push(rule);
+        }
+    }
+    // Only the physical planner sees `IS NOT DISTINCT FROM` as a key.
+    guarded.push(Arc::new(ExtractEquijoinPredicate::new()));
+    *rules = guarded;
+}
+
+/// DataFusion takes a grouping key for unique after `unnest`, and after a join and a second
+/// grouping. It then drops a `DISTINCT` or a sort key, or makes an inner join a semi join.
+#[derive(Debug)]
+struct ForgetUniqueKeys;
+
+impl OptimizerRule for ForgetUniqueKeys {
+    fn name(&self) -> &str {
+        "nearside_forget_unique_keys"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::BottomUp)
+    }
+
+    fn rewrite(
+        &self,
+        mut plan: LogicalPlan,
+        _: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        let schema: &mut DFSchemaRef = match &mut plan {
+            LogicalPlan::Aggregate(node) => &mut node.schema,
+            LogicalPlan::Distinct(Distinct::On(node)) => &mut node.schema,
+            LogicalPlan::Join(node) => &mut node.schema,
+            LogicalPlan::Projection(node) => &mut node.schema,
+            LogicalPlan::SubqueryAlias(node) => &mut node.schema,
+            LogicalPlan::TableScan(node) => &mut node.projected_schema,
+            LogicalPlan::Union(node) => &mut node.schema,
+            LogicalPlan::Unnest(node) => &mut node.schema,
+            LogicalPlan::Window(node) => &mut node.schema,
+            _ => return Ok(Transformed::no(plan)),
+        };
+        if schema.functional_dependencies().is_empty() {
+            return Ok(Transformed::no(plan));
+        }
+        let plain = schema.as_ref().clone();
+        *schema = Arc::new(plain.with_functional_dependencies(FunctionalDependencies::empty())?);
+        Ok(Transformed::yes(plan))
+    }
+}
+
+/// A join has one rule for NULL in all its keys. DataFusion adds keys to a join, and merges joins,
+/// without looking at that rule.
+#[derive(Debug)]
+struct NullKeysAsConditions;
+
+impl OptimizerRule for NullKeysAsConditions {
+    fn name(&self) -> &str {
+        "nearside_null_keys_as_conditions"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::BottomUp)
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        _: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        match plan {
+            LogicalPlan::Join(mut join) if join.null_equality == NullEquality::NullEqualsNull => {
+                join.filter = conjunction(plans::join_conditions(&join));
+                join.on.clear();
+                join.null_equality = NullEquality::NullEqualsNothing;
+                Ok(Transformed::yes(LogicalPlan::Join(join)))
+            }
+            other => Ok(Transformed::no(other)),
+        }
+    }
+}
+
+/// DataFusion pushes a filter that names no column into any extension, but the other readers need all rows.
+#[derive(Debug)]
+struct AboveMaterialize(Rule);
+
+impl OptimizerRule for AboveMaterialize {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.0.apply_order()
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        let mut below = &plan;
+        while let LogicalPlan::Filter(filter) = below {
+            below = &filter.input;
+        }
+        match Materialize::of(below) {
+            Some(_) => Ok(Transformed::no(plan)),
+            None => self.0.rewrite(plan, config),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::optimizer::Optimizer;
+
+    use super::*;
+
+    #[test]
+    fn every_guarded_rule_is_found() {
+        let mut rules = Optimizer::new().rules;
+        install(&mut rules);
+        let count = |guard: &str| {
+            rules
+                .iter()
+                .filter(|rule| format!("{rule:?}").starts_with(guard))
+                .count()
+        };
+        let guards = [
+            "ForgetUniqueKeys",
+            "NullKeysAsConditions",
+            "AboveMaterialize",
+        ];
+        assert_eq!(guards.map(count), [4, 2, 1]);
+    }
+}

@@ -1,0 +1,34 @@
+//! From a statement's text to its syntax tree.
+
+mod dialect;
+mod tokens;
+
+use datafusion::common::config::{self, ConfigOptions};
+use datafusion::common::{Result, not_impl_err, plan_datafusion_err};
+use datafusion::sql::parser::{DFParserBuilder, Statement};
+use datafusion::sql::sqlparser::dialect::dialect_from_str;
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::Tokenizer;
+
+pub use dialect::Dialect;
+
+/// Parses exactly one statement.
+pub fn parse(sql: &str, config: &ConfigOptions) -> Result<Statement> {
+    let dialect = match config.sql_parser.dialect {
+        config::Dialect::Generic => Box::new(Dialect),
+        other => dialect_from_str(other)
+            .ok_or_else(|| plan_datafusion_err!("there is no dialect {other}"))?,
+    };
+    let tokens = Tokenizer::new(dialect.as_ref(), sql).tokenize_with_location();
+    let tokens = tokens::corrected(tokens.map_err(ParserError::from)?)?;
+    let mut statements = DFParserBuilder::new(tokens)
+        .with_dialect(dialect.as_ref())
+        .with_recursion_limit(config.sql_parser.recursion_limit.get())
+        .build()?
+        .parse_statements()?;
+    if statements.len() > 1 {
+        return not_impl_err!("several statements at once");
+    }
+    let statement = statements.pop_front();
+    statement.ok_or_else(|| plan_datafusion_err!("there is no statement"))
+}

@@ -1,0 +1,5 @@
+//! Rewrites of whole relations, for the binder and for unnesting.
+
+pub(crate) mod order;
+pub(crate) mod repetition;
+pub(crate) mod single_row;

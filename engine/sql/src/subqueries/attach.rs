@@ -1,0 +1,426 @@
+//! Replaces each kind of subquery by joins to the rows that it is evaluated for.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, Result, ScalarValue, internal_err};
+use datafusion::logical_expr::expr::SetQuantifier;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{
+    Aggregate, BinaryExpr, Expr, ExprSchemable, FetchType, JoinType, LogicalPlan, Operator,
+    SkipType, binary_expr, lit, not, when,
+};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+
+use super::aggregates::{Grouped, or_default};
+use super::domain::{Flat, Outer};
+use super::pull_up::PullUp;
+use crate::relations::repetition::repeatable;
+use crate::relations::single_row::exactly_one;
+use crate::{built_ins, correlation, only_value, plans};
+
+/// A relation to join with the outer rows. Its own subqueries are not yet unnested.
+pub(super) struct Attachment {
+    pub(super) plan: LogicalPlan,
+    pub(super) kind: JoinType,
+    pub(super) conditions: Vec<Expr>,
+}
+
+/// Collects the joins for the subqueries of one operator.
+pub(super) struct Attacher<'a> {
+    pub(super) outer: &'a Outer<'a>,
+    pub(super) attachments: Vec<Attachment>,
+}
+
+/// `operand op ANY (subquery)`, or its negation. `IN` and `ALL` are forms of it.
+struct Any<'a> {
+    operand: &'a Expr,
+    op: Operator,
+    subquery: &'a LogicalPlan,
+    negated: bool,
+}
+
+impl<'a> Any<'a> {
+    fn of(expr: &'a Expr) -> Option<Self> {
+        let (operand, op, subquery, negated) = match expr {
+            Expr::InSubquery(test) => (&test.expr, Operator::Eq, &test.subquery, test.negated),
+            Expr::SetComparison(test) => match test.quantifier {
+                SetQuantifier::Any => (&test.expr, test.op, &test.subquery, false),
+                SetQuantifier::All => (&test.expr, test.op.negate()?, &test.subquery, true),
+            },
+            _ => return None,
+        };
+        Some(Self {
+            operand,
+            op,
+            subquery: &subquery.subquery,
+            negated,
+        })
+    }
+}
+
+impl Attacher<'_> {
+    /// `expr` over the joined rows.
+    pub(super) fn value(&mut self, expr: Expr) -> Result<Expr> {
+        let expr = expr.transform_up(|expr| {
+            Ok(Transformed::yes(match &expr {
+                Expr::ScalarSubquery(subquery) => self.scalar(&subquery.subquery)?.0,
+                Expr::Exists(test) => {
+                    let rows = self.flatten(&rows_only(&test.subquery.subquery), vec![])?.0;
+                    negated_if(test.negated, self.exists(rows)?)
+                }
+                _ => match Any::of(&expr) {
+                    Some(any) => negated_if(any.negated, self.any(&any)?),
+                    None => return Ok(Transformed::no(expr)),
+                },
+            }))
+        });
+        Ok(expr?.data)
+    }
+
+    /// What remains of a filter's condition. There NULL is as good as false, so joins can drop the rows.
+    pub(super) fn condition(&mut self, condition: Expr) -> Result<Option<Expr>> {
+        let (mut test, mut negated) = (&condition, false);
+        while let Expr::Not(inner) = test {
+            (test, negated) = (inner, !negated);
+        }
+        let kind = |negated| {
+            if negated {
+                JoinType::LeftAnti
+            } else {
+                JoinType::LeftSemi
+            }
+        };
+        if let Expr::Exists(exists) = test {
+            let rows = self
+                .flatten(&rows_only(&exists.subquery.subquery), vec![])?
+                .0;
+            if rows.conditions.is_empty() {
+                return Ok(Some(negated_if(
+                    negated != exists.negated,
+                    self.exists(rows)?,
+                )));
+            }
+            self.attach(rows, kind(negated != exists.negated));
+            return Ok(None);
+        }
+        if let Some(any) = Any::of(test).filter(|any| any.op == Operator::Eq) {
+            let operand = self.value(any.operand.clone())?;
+            let (mut rows, value) = self.values_of(any.subquery)?;
+            let mut unknown = None;
+            if negated != any.negated {
+                rows.plan = repeatable(rows.plan)?;
+                unknown = self.unknown(&operand, &rows, &value)?;
+            }
+            rows.conditions.push(operand.eq(value));
+            self.attach(rows, kind(negated != any.negated));
+            return Ok(unknown.map(not));
+        }
+        self.comparison(condition).map(Some)
+    }
+
+    /// A comparison with a scalar subquery that is NULL where nothing matches needs only an inner join.
+    fn comparison(&mut self, condition: Expr) -> Result<Expr> {
+        use Operator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
+        let Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: op @ (Eq | NotEq | Lt | LtEq | Gt | GtEq),
+            right,
+        }) = condition
+        else {
+            return self.value(condition);
+        };
+        let mut operand = |expr: Expr| {
+            let mut unmatched = expr.clone();
+            let before = self.attachments.len();
+            let mut value = expr;
+            let mut scalars = 0;
+            value = value
+                .transform_up(|expr| {
+                    let Expr::ScalarSubquery(subquery) = &expr else {
+                        return Ok(Transformed::no(expr));
+                    };
+                    let (value, default) = self.scalar(&subquery.subquery)?;
+                    scalars += 1;
+                    if let Some(default) = default {
+                        let replace = |part: Expr| {
+                            Ok(if part == expr {
+                                Transformed::yes(default.clone())
+                            } else {
+                                Transformed::no(part)
+                            })
+                        };
+                        unmatched = std::mem::take(&mut unmatched).transform_up(replace)?.data;
+                    }
+                    Ok(Transformed::yes(value))
+                })?
+                .data;
+            if scalars == 1 && self.attachments.len() == before + 1 && self.is_null(unmatched) {
+                self.attachments[before].kind = JoinType::Inner;
+            }
+            self.value(value)
+        };
+        Ok(binary_expr(operand(*left)?, op, operand(*right)?))
+    }
+
+    fn is_null(&self, expr: Expr) -> bool {
+        let context = SimplifyContext::builder()
+            .with_schema(self.outer.plan.schema().clone())
+            .build();
+        !correlation::has_subquery(&expr)
+            && matches!(ExprSimplifier::new(context).simplify(expr), Ok(Expr::Literal(value, _)) if value.is_null())
+    }
+
+    /// The value, and what it is for an outer row that the join does not match, if that is worth knowing.
+    fn scalar(&mut self, subquery: &LogicalPlan) -> Result<(Expr, Option<Expr>)> {
+        let subquery = exactly_one(subquery.clone())?;
+        if correlation::references(&subquery)?.is_empty() {
+            return Ok((Expr::ScalarSubquery(correlation::subquery(subquery)?), None));
+        }
+        let subquery = self.with_outer_types(subquery)?;
+        let Some((value, aggregate)) = over_aggregate(&subquery)? else {
+            let (rows, value) = self.values_of(&subquery)?;
+            self.attach(rows, JoinType::Left);
+            return Ok((value, None));
+        };
+        let Grouped { flat, results } = PullUp::new(self.outer).grouped(aggregate)?;
+        self.attach(flat, JoinType::Left);
+        let with = |result: &dyn Fn(&(Column, ScalarValue)) -> Result<Expr>| {
+            let value = value.clone().transform_up(|expr| match &expr {
+                Expr::Column(column) => result(&results[aggregate.schema.index_of_column(column)?])
+                    .map(Transformed::yes),
+                _ => Ok(Transformed::no(expr)),
+            });
+            Result::<_>::Ok(from_outside(value?.data))
+        };
+        // Below an inner join the check for a second row could fail for a group that no outer row has.
+        let checks_rows = value.exists(|expr| {
+            Ok(matches!(expr, Expr::ScalarFunction(call) if call.func == only_value::function()))
+        })?;
+        let default = with(&|(_, default)| Ok(lit(default.clone())))?;
+        Ok((with(&or_default)?, (!checks_rows).then_some(default)))
+    }
+
+    /// Whether an outer row has any of `rows`. Never NULL.
+    fn exists(&mut self, rows: Flat) -> Result<Expr> {
+        let (inner, outer): (Vec<_>, Vec<_>) = rows
+            .conditions
+            .iter()
+            .cloned()
+            .partition(Expr::any_column_refs);
+        if inner.is_empty() {
+            let first = plans::limit(
+                plans::project(rows.plan, vec![lit(1)])?,
+                None,
+                Some(lit(1_i64)),
+            );
+            let found = scalar_aggregate(first, "count", lit(1))?.gt(lit(0_i64));
+            return Ok(outer.into_iter().fold(found, |found, condition| {
+                found.and(from_outside(condition).is_true())
+            }));
+        }
+        // The mark has the qualifier of the right side.
+        let (name, old) = (
+            self.outer.names.next("subquery"),
+            rows.plan.schema().clone(),
+        );
+        let plan = plans::alias(rows.plan, &name)?;
+        let new = plans::columns(&plan);
+        let requalify = |expr: Expr| match &expr {
+            Expr::Column(column) if let Some(position) = old.maybe_index_of_column(column) => {
+                Ok(Transformed::yes(new[position].clone()))
+            }
+            _ => Ok(Transformed::no(expr)),
+        };
+        let conditions = rows
+            .conditions
+            .into_iter()
+            .map(|condition| Ok(condition.transform_up(requalify)?.data));
+        self.attach(
+            Flat {
+                conditions: conditions.collect::<Result<_>>()?,
+                plan,
+            },
+            JoinType::LeftMark,
+        );
+        Ok(Expr::Column(Column::new(Some(name), "mark")))
+    }
+
+    /// True if the comparison holds for some row, else NULL if it is NULL for some, else false.
+    fn any(&mut self, any: &Any) -> Result<Expr> {
+        use Operator::{Gt, GtEq, Lt, LtEq, NotEq};
+        let (mut rows, value) = self.values_of(any.subquery)?;
+        rows.plan = repeatable(rows.plan)?;
+        let unknown = self.unknown(any.operand, &rows, &value)?;
+        let compare = |value| binary_expr(any.operand.clone(), any.op, value);
+        let extreme = |name| {
+            Result::<_>::Ok(
+                compare(scalar_aggregate(rows.plan.clone(), name, value.clone())?).is_true(),
+            )
+        };
+        let has_extremes =
+            rows.conditions.is_empty() && !value.get_type(rows.plan.schema())?.is_nested();
+        let holds = match any.op {
+            Gt | GtEq if has_extremes => extreme("min")?,
+            Lt | LtEq if has_extremes => extreme("max")?,
+            NotEq if has_extremes => extreme("min")?.or(extreme("max")?),
+            _ => {
+                rows.conditions.push(compare(value));
+                self.exists(rows)?
+            }
+        };
+        match unknown {
+            Some(unknown) => when(holds, lit(true))
+                .when(unknown, lit(ScalarValue::Boolean(None)))
+                .otherwise(lit(false)),
+            None => Ok(holds),
+        }
+    }
+
+    /// Whether some comparison of `operand` with `value` meets a NULL. `None` if none can.
+    fn unknown(&mut self, operand: &Expr, rows: &Flat, value: &Expr) -> Result<Option<Expr>> {
+        let some = |plan| Flat {
+            plan,
+            conditions: rows.conditions.clone(),
+        };
+        let mut causes = vec![];
+        if value.nullable(rows.plan.schema())? {
+            causes.push(self.exists(some(plans::filter(
+                rows.plan.clone(),
+                vec![value.clone().is_null()],
+            )?))?);
+        }
+        // An operand that is the result of another subquery is not among the outer columns.
+        if operand.nullable(self.outer.plan.schema()).unwrap_or(true) {
+            causes.push(
+                operand
+                    .clone()
+                    .is_null()
+                    .and(self.exists(some(rows.plan.clone()))?),
+            );
+        }
+        Ok(causes.into_iter().reduce(Expr::or))
+    }
+
+    /// The rows of a subquery with one column, and that column.
+    fn values_of(&self, subquery: &LogicalPlan) -> Result<(Flat, Expr)> {
+        let (rows, mut values) = self.flatten(subquery, plans::columns(subquery))?;
+        match (values.pop(), values.is_empty()) {
+            (Some(value), true) => Ok((rows, value)),
+            _ => datafusion::common::plan_err!(
+                "a subquery that is used as a value must have one column"
+            ),
+        }
+    }
+
+    /// `subquery` with `kept` as its only columns besides those of its conditions, all under new names.
+    pub(super) fn flatten(
+        &self,
+        subquery: &LogicalPlan,
+        kept: Vec<Expr>,
+    ) -> Result<(Flat, Vec<Expr>)> {
+        let pull_up = PullUp::new(self.outer);
+        let flat = pull_up.flatten(&self.with_outer_types(subquery.clone())?)?;
+        let names: Vec<_> = kept.iter().map(|_| self.outer.names.column()).collect();
+        let values = names.iter().cloned().map(Expr::Column).collect();
+        Ok((pull_up.projected(flat, kept, names)?, values))
+    }
+
+    /// A reference keeps the type that its column had when it was made, before any parameter had a value.
+    fn with_outer_types(&self, subquery: LogicalPlan) -> Result<LogicalPlan> {
+        correlation::replace_in_plan(subquery, &mut |field, column, _| {
+            let Ok((_, actual)) = self.outer.plan.schema().qualified_field_from_column(column)
+            else {
+                return internal_err!(
+                    "a subquery refers to {column}, which the query around it lacks"
+                );
+            };
+            let actual = Arc::new(actual.as_ref().clone().with_nullable(true));
+            Ok((actual != *field).then(|| Expr::OuterReferenceColumn(actual, column.clone())))
+        })
+    }
+
+    pub(super) fn attach(&mut self, rows: Flat, kind: JoinType) {
+        let conditions = rows.conditions.into_iter().map(from_outside).collect();
+        self.attachments.push(Attachment {
+            plan: rows.plan,
+            kind,
+            conditions,
+        });
+    }
+}
+
+/// `expr` as the outer query would write it.
+fn from_outside(expr: Expr) -> Expr {
+    let plain = expr.transform_up(|expr| match expr {
+        Expr::OuterReferenceColumn(_, column) => Ok(Transformed::yes(Expr::Column(column))),
+        other => Ok(Transformed::no(other)),
+    });
+    plain.map(|plain| plain.data).unwrap_or_default()
+}
+
+fn negated_if(negated: bool, expr: Expr) -> Expr {
+    if negated { not(expr) } else { expr }
+}
+
+fn scalar_aggregate(rows: LogicalPlan, function: &str, argument: Expr) -> Result<Expr> {
+    let plan = plans::aggregate(
+        rows,
+        vec![],
+        vec![built_ins::aggregate(function, argument)?],
+    )?;
+    Ok(Expr::ScalarSubquery(correlation::subquery(plan)?))
+}
+
+/// `plan` without the last steps that cannot change whether it has a row.
+fn rows_only(plan: &LogicalPlan) -> LogicalPlan {
+    let keeps_a_row = match plan {
+        LogicalPlan::Projection(_)
+        | LogicalPlan::Distinct(_)
+        | LogicalPlan::SubqueryAlias(_)
+        | LogicalPlan::Window(_) => true,
+        LogicalPlan::Sort(sort) => sort.fetch.is_none(),
+        LogicalPlan::Limit(limit) => matches!(
+            (limit.get_skip_type(), limit.get_fetch_type()),
+            (
+                Ok(SkipType::Literal(0)),
+                Ok(FetchType::Literal(None | Some(1..)))
+            )
+        ),
+        _ => false,
+    };
+    if keeps_a_row {
+        rows_only(plan.inputs()[0])
+    } else {
+        plan.clone()
+    }
+}
+
+/// The first column of `plan` as an expression over an aggregate without groups.
+fn over_aggregate(mut plan: &LogicalPlan) -> Result<Option<(Expr, &Aggregate)>> {
+    let Some(mut value) = plans::columns(plan).into_iter().next() else {
+        return Ok(None);
+    };
+    loop {
+        let exprs = match plan {
+            LogicalPlan::Aggregate(aggregate) => return Ok(Some((value, aggregate))),
+            LogicalPlan::Projection(projection)
+                if !projection.expr.iter().any(correlation::has_subquery) =>
+            {
+                projection.expr.clone()
+            }
+            LogicalPlan::SubqueryAlias(alias) => plans::columns(&alias.input),
+            _ => return Ok(None),
+        };
+        let below = |expr: Expr| match &expr {
+            Expr::Column(column) => Ok(Transformed::yes(
+                exprs[plan.schema().index_of_column(column)?]
+                    .clone()
+                    .unalias(),
+            )),
+            _ => Ok(Transformed::no(expr)),
+        };
+        value = value.transform_up(below)?.data;
+        plan = plan.inputs()[0];
+    }
+}

@@ -1,0 +1,80 @@
+//! A correlated recursive query runs for all outer rows at once. Each of its rows carries its outer values.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{Field, Schema};
+use datafusion::catalog::cte_worktable::CteWorkTable;
+use datafusion::common::{Result, TableReference, not_impl_err};
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, RecursiveQuery};
+
+use super::domain::Flat;
+use super::pull_up::PullUp;
+use crate::correlation::Reference;
+use crate::plans;
+use crate::relations::repetition;
+
+impl PullUp<'_> {
+    pub(super) fn recursion(
+        &self,
+        query: &RecursiveQuery,
+        plan: &LogicalPlan,
+        references: &[Reference],
+    ) -> Result<Flat> {
+        // Only the outer rows' own values start a recursion: with others it might never end.
+        let domain = self.outer.domain(references)?;
+        let start = self.flatten(&query.static_term)?;
+        let conditions = domain.substitute_all(start.conditions)?;
+        let start = plans::join(
+            start.plan,
+            domain.plan.clone(),
+            datafusion::logical_expr::JoinType::Inner,
+            conditions,
+        )?;
+        let start = plans::project(
+            start,
+            [plans::columns(&query.static_term), domain.columns()].concat(),
+        )?;
+
+        let fields = start
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| Field::clone(field).with_nullable(true));
+        let table = CteWorkTable::new(
+            &query.name,
+            Arc::new(Schema::new(fields.collect::<Vec<_>>())),
+        );
+        let name = TableReference::bare(query.name.clone());
+        let table =
+            LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(table)), None)?.build()?;
+        let mut inside = PullUp {
+            outer: self.outer,
+            work_tables: self.work_tables.clone(),
+        };
+        inside
+            .work_tables
+            .push((query.name.clone(), table, references.to_vec()));
+        let step = inside.with_values(&query.recursive_term, references)?;
+
+        let rows = RecursiveQuery::try_new(
+            query.name.clone(),
+            Arc::new(start),
+            Arc::new(step),
+            query.is_distinct,
+        )?;
+        self.from_values(LogicalPlan::RecursiveQuery(rows), plan, references)
+    }
+
+    pub(super) fn work_table(&self, scan: &LogicalPlan) -> Result<Flat> {
+        let name = repetition::work_table(scan);
+        match self
+            .work_tables
+            .iter()
+            .rfind(|(own, ..)| Some(own) == name.as_ref())
+        {
+            Some((_, table, references)) => self.from_values(table.clone(), scan, references),
+            None => not_impl_err!("a reference to an outer query in a table's own filter"),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Keeps the sorts and limits of an outer query out of a subquery that has a `LIMIT` or an `OFFSET`.
+//!
+//! DataFusion merges an outer sort with the subquery's, and then cuts the rows before it skips any.
+//! A fence stands above each such limit while DataFusion places sorts and limits:
+//!
+//! ```text
+//! Sort: points, id
+//!   Fence
+//!     Limit: skip=2, fetch=3
+//!       Sort: points, fetch=5
+//! ```
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::utils::take_function_args;
+use datafusion::common::{Result, internal_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::output_requirements::OutputRequirementExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, Partitioning, PlanProperties,
+};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+#[derive(Debug)]
+pub(crate) struct AddFences;
+
+impl PhysicalOptimizerRule for AddFences {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        Ok(fenced(plan, false)?.data)
+    }
+
+    fn name(&self) -> &str {
+        "nearside_add_limit_fences"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// `is_inner` says that an operator above may sort or cut the rows of `plan`, and is not its own limit.
+fn fenced(plan: Plan, is_inner: bool) -> Result<Transformed<Plan>> {
+    let is_limit = plan.is::<GlobalLimitExec>();
+    let cuts = is_limit || (plan.is::<SortExec>() && plan.fetch().is_some());
+    let passes = plan.is::<ProjectionExec>()
+        || plan.is::<OutputRequirementExec>()
+        || plan.is::<ScalarSubqueryExec>();
+    let below = if passes { is_inner } else { !is_limit };
+    let plan = plan.map_children(|input| fenced(input, below))?;
+    Ok(match cuts && is_inner {
+        true => Transformed::yes(Fence::over(plan.data)),
+        false => plan,
+    })
+}
+
+#[derive(Debug)]
+pub(crate) struct RemoveFences;
+
+impl PhysicalOptimizerRule for RemoveFences {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        let plan = plan.transform_up(|node| match node.downcast_ref::<Fence>() {
+            Some(fence) => Ok(Transformed::yes(fence.input.clone())),
+            None => Ok(Transformed::no(node)),
+        });
+        Ok(plan?.data)
+    }
+
+    fn name(&self) -> &str {
+        "nearside_remove_limit_fences"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// It claims no order, and lets no requirement through.
+#[derive(Debug)]
+struct Fence {
+    input: Plan,
+    properties: Arc<PlanProperties>,
+}
+
+impl Fence {
+    fn over(input: Plan) -> Plan {
+        let below = input.properties();
+        let (facts, partitions) = (
+            EquivalenceProperties::new(input.schema()),
+            Partitioning::UnknownPartitioning(1),
+        );
+        let properties = Arc::new(PlanProperties::new(
+            facts,
+            partitions,
+            below.emission_type,
+            below.boundedness,
+        ));
+        Arc::new(Self { input, properties })
+    }
+}
+
+impl DisplayAs for Fence {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Fence")
+    }
+}
+
+impl ExecutionPlan for Fence {
+    fn name(&self) -> &str {
+        "Fence"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        vec![&self.input]
+    }
+
+    fn required_input_distribution(&self) -> Vec<Distribution> {
+        vec![Distribution::SinglePartition]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
+        let [input] = take_function_args("Fence", children)?;
+        Ok(Self::over(input))
+    }
+
+    fn execute(&self, _: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        internal_err!("a fence stands only while a plan is optimized")
+    }
+}
