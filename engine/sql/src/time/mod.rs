@@ -18,6 +18,7 @@ mod key;
 mod kind;
 mod parts;
 mod series;
+mod statements;
 mod syntax;
 mod text;
 mod truncation;
@@ -40,6 +41,7 @@ use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 
 use self::function::Definition;
 use self::kind::{Kind, working_unit, zoned};
+pub(crate) use self::statements::{in_session_zone, set_time_zone};
 use self::zone::Zone;
 use crate::registry::Functions;
 

@@ -39,8 +39,7 @@ pub(super) fn rewrite(expr: &mut Expr) -> Result<()> {
             op: BinaryOperator::Divide,
             right,
         } => {
-            make_parts_fractional(left);
-            make_parts_fractional(right);
+            make_parts_fractional(vec![left, right]);
         }
         Expr::Function(ast::Function {
             over: Some(WindowType::WindowSpec(window)),
@@ -86,80 +85,59 @@ fn keep_nanoseconds(data_type: &mut DataType, value: Value) {
 }
 
 /// Our whole parts are integers, for speed. PostgreSQL's are not, so `extract(...) / 60` has a fraction.
-fn make_parts_fractional(expr: &mut Expr) {
-    let is_part = match expr {
-        Expr::Extract { .. } => true,
-        Expr::Function(function) => function.name.to_string().eq_ignore_ascii_case("date_part"),
-        Expr::Nested(inner)
-        | Expr::UnaryOp {
-            op: UnaryOperator::Minus | UnaryOperator::Plus,
-            expr: inner,
-        } => {
-            return make_parts_fractional(inner);
-        }
-        Expr::BinaryOp {
-            left,
-            op: BinaryOperator::Plus | BinaryOperator::Minus | BinaryOperator::Multiply,
-            right,
-        } => {
-            make_parts_fractional(left);
-            return make_parts_fractional(right);
-        }
-        _ => false,
-    };
-    if is_part {
-        let (kind, data_type) = (CastKind::Cast, DataType::DoublePrecision);
-        *expr = Expr::Cast {
-            kind,
-            expr: Box::new(expr.clone()),
-            data_type,
-            array: false,
-            format: None,
+fn make_parts_fractional(mut operands: Vec<&mut Expr>) {
+    use BinaryOperator::{Minus, Multiply, Plus};
+    while let Some(expr) = operands.pop() {
+        let is_part = match &*expr {
+            Expr::Function(function) => function.name.to_string().eq_ignore_ascii_case("date_part"),
+            other => matches!(other, Expr::Extract { .. }),
         };
+        if is_part {
+            let (kind, data_type) = (CastKind::Cast, DataType::DoublePrecision);
+            *expr = Expr::Cast { kind, expr: Box::new(expr.clone()), data_type, array: false, format: None };
+            continue;
+        }
+        match expr {
+            Expr::Nested(inner) | Expr::UnaryOp { op: UnaryOperator::Minus | UnaryOperator::Plus, expr: inner } => {
+                operands.push(inner);
+            }
+            Expr::BinaryOp { left, op: Plus | Minus | Multiply, right } => operands.extend([left.as_mut(), right.as_mut()]),
+            _ => {}
+        }
     }
 }
 
 fn interval_literal(written: &ast::Interval) -> Result<Expr> {
-    if written
-        .leading_precision
-        .or(written.fractional_seconds_precision)
-        .is_some()
-    {
-        return not_impl_err!("the precision in {written} is not supported");
-    }
-    let unit = |field: &Option<ast::DateTimeField>| {
-        let named = |field: &ast::DateTimeField| {
-            Unit::named(&field.to_string())
-                .ok_or_else(|| plan_datafusion_err!("an interval of {field} is not supported"))
-        };
-        field.as_ref().map(named).transpose()
-    };
-    let (first, last) = (unit(&written.leading_field)?, unit(&written.last_field)?);
-    let Some(text) = literal_text(&written.value) else {
+    match (interval_value(written)?, &written.leading_field, &written.last_field) {
+        (Some(value), ..) => Ok(spelled(value)),
         // `INTERVAL (n) DAY`, as in DuckDB.
-        let Some(unit) = written.leading_field.as_ref().filter(|_| last.is_none()) else {
-            return not_impl_err!("{written} is not supported: multiply an interval instead");
-        };
-        let one = Box::new(spelled(read_interval::read(&format!("1 {unit}"))?));
-        return Ok(Expr::BinaryOp {
-            left: one,
+        (None, Some(unit), None) => Ok(Expr::BinaryOp {
+            left: Box::new(spelled(read_interval::read(&format!("1 {unit}"))?)),
             op: BinaryOperator::Multiply,
             right: written.value.clone(),
-        });
+        }),
+        _ => not_impl_err!("{written} is not supported: multiply an interval instead"),
+    }
+}
+
+/// `None` if the amount is not a literal.
+pub(super) fn interval_value(written: &ast::Interval) -> Result<Option<Interval>> {
+    if written.leading_precision.or(written.fractional_seconds_precision).is_some() {
+        return not_impl_err!("the precision in {written} is not supported");
+    }
+    let unit = |field: &Option<ast::DateTimeField>, default| match field {
+        Some(field) => Unit::named(&field.to_string()).ok_or_else(|| plan_datafusion_err!("an interval of {field} is not supported")),
+        None => Ok(default),
     };
-    let first = first.unwrap_or(Unit::Second);
-    let last = last.unwrap_or(first);
+    let first = unit(&written.leading_field, Unit::Second)?;
+    let last = unit(&written.last_field, first)?;
+    let Some(text) = literal_text(&written.value) else {
+        return Ok(None);
+    };
     let value = read_interval::read_between(&text, first, last)?;
     // As in PostgreSQL, what is less than the last field is dropped.
-    let is_cut = matches!(
-        last,
-        Unit::Minute | Unit::Hour | Unit::Day | Unit::Month | Unit::Year
-    );
-    Ok(spelled(if is_cut {
-        interval::truncated(value, last)
-    } else {
-        value
-    }))
+    let is_cut = matches!(last, Unit::Minute | Unit::Hour | Unit::Day | Unit::Month | Unit::Year);
+    Ok(Some(if is_cut { interval::truncated(value, last) } else { value }))
 }
 
 fn literal_text(expr: &Expr) -> Option<String> {
