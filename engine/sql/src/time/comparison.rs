@@ -199,9 +199,7 @@ pub(super) fn compare(operands: Vec<&mut Expr>, schema: &DFSchema) -> Result<boo
         .filter(|target| !target.is_null())
         .map(|target| (Kind::of(target), tick(target)));
     let first = stored.next();
-    let is_uniform = stored.all(|other| Some(other) == first)
-        && !targets.iter().any(has_fields)
-        && (first.is_some_and(|(_, tick)| tick.is_some()) || value_type(&common) != &INTERVAL);
+    let is_uniform = stored.all(|other| Some(other) == first) && !targets.iter().any(has_fields);
     for (operand, target) in operands.into_iter().zip(&targets) {
         *operand = converted(std::mem::take(operand), target, schema)?;
         if !is_uniform {

@@ -153,6 +153,29 @@ fn rewritten_call(call: &ScalarFunction, schema: &DFSchema) -> Result<Option<Exp
                 construction::TIMEZONE.call(vec![zone.clone(), instant]),
             ))
         }
+        // A quoted origin has the kind of what is binned, so an instant's keeps its offset.
+        ("date_bin", [stride, source, origin])
+            if Kind::of(&origin.get_type(schema)?) == Kind::Text =>
+        {
+            let data_type = match source.get_type(schema)? {
+                time if Kind::of(&time) == Kind::Time => kind::TIME,
+                other => kind::working_type(&other),
+            };
+            let origin = cast::converted(origin.clone(), &data_type, schema)?;
+            Ok(Some(truncation::DATE_BIN.call(vec![
+                stride.clone(),
+                source.clone(),
+                origin,
+            ])))
+        }
+        ("date_trunc", [unit, value, zone]) if Kind::of(&value.get_type(schema)?) == Kind::Text => {
+            let instant = cast::converted(value.clone(), &zoned(TimeUnit::Microsecond), schema)?;
+            Ok(Some(truncation::DATE_TRUNC.call(vec![
+                unit.clone(),
+                instant,
+                zone.clone(),
+            ])))
+        }
         (name, args) => {
             let ours = FUNCTIONS
                 .into_iter()

@@ -38,7 +38,10 @@ pub(crate) fn set_time_zone(set: &mut Set) -> Result<()> {
 }
 
 /// Checks a zone that is set, and labels a query's instants with the session's.
-pub(crate) fn in_session_zone(mut plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+pub(crate) fn in_session_zone(
+    mut plan: LogicalPlan,
+    config: &ConfigOptions,
+) -> Result<LogicalPlan> {
     match &mut plan {
         LogicalPlan::Statement(Statement::SetVariable(set)) if set.variable == SETTING => {
             let zone = match set.value.to_ascii_lowercase().as_str() {

@@ -94,21 +94,39 @@ fn make_parts_fractional(mut operands: Vec<&mut Expr>) {
         };
         if is_part {
             let (kind, data_type) = (CastKind::Cast, DataType::DoublePrecision);
-            *expr = Expr::Cast { kind, expr: Box::new(expr.clone()), data_type, array: false, format: None };
+            *expr = Expr::Cast {
+                kind,
+                expr: Box::new(expr.clone()),
+                data_type,
+                array: false,
+                format: None,
+            };
             continue;
         }
         match expr {
-            Expr::Nested(inner) | Expr::UnaryOp { op: UnaryOperator::Minus | UnaryOperator::Plus, expr: inner } => {
+            Expr::Nested(inner)
+            | Expr::UnaryOp {
+                op: UnaryOperator::Minus | UnaryOperator::Plus,
+                expr: inner,
+            } => {
                 operands.push(inner);
             }
-            Expr::BinaryOp { left, op: Plus | Minus | Multiply, right } => operands.extend([left.as_mut(), right.as_mut()]),
+            Expr::BinaryOp {
+                left,
+                op: Plus | Minus | Multiply,
+                right,
+            } => operands.extend([left.as_mut(), right.as_mut()]),
             _ => {}
         }
     }
 }
 
 fn interval_literal(written: &ast::Interval) -> Result<Expr> {
-    match (interval_value(written)?, &written.leading_field, &written.last_field) {
+    match (
+        interval_value(written)?,
+        &written.leading_field,
+        &written.last_field,
+    ) {
         (Some(value), ..) => Ok(spelled(value)),
         // `INTERVAL (n) DAY`, as in DuckDB.
         (None, Some(unit), None) => Ok(Expr::BinaryOp {
@@ -122,11 +140,16 @@ fn interval_literal(written: &ast::Interval) -> Result<Expr> {
 
 /// `None` if the amount is not a literal.
 pub(super) fn interval_value(written: &ast::Interval) -> Result<Option<Interval>> {
-    if written.leading_precision.or(written.fractional_seconds_precision).is_some() {
+    if written
+        .leading_precision
+        .or(written.fractional_seconds_precision)
+        .is_some()
+    {
         return not_impl_err!("the precision in {written} is not supported");
     }
     let unit = |field: &Option<ast::DateTimeField>, default| match field {
-        Some(field) => Unit::named(&field.to_string()).ok_or_else(|| plan_datafusion_err!("an interval of {field} is not supported")),
+        Some(field) => Unit::named(&field.to_string())
+            .ok_or_else(|| plan_datafusion_err!("an interval of {field} is not supported")),
         None => Ok(default),
     };
     let first = unit(&written.leading_field, Unit::Second)?;
@@ -136,8 +159,15 @@ pub(super) fn interval_value(written: &ast::Interval) -> Result<Option<Interval>
     };
     let value = read_interval::read_between(&text, first, last)?;
     // As in PostgreSQL, what is less than the last field is dropped.
-    let is_cut = matches!(last, Unit::Minute | Unit::Hour | Unit::Day | Unit::Month | Unit::Year);
-    Ok(Some(if is_cut { interval::truncated(value, last) } else { value }))
+    let is_cut = matches!(
+        last,
+        Unit::Minute | Unit::Hour | Unit::Day | Unit::Month | Unit::Year
+    );
+    Ok(Some(if is_cut {
+        interval::truncated(value, last)
+    } else {
+        value
+    }))
 }
 
 fn literal_text(expr: &Expr) -> Option<String> {
