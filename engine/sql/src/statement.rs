@@ -15,6 +15,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 
 use crate::bind::bind_query;
 use crate::parse::Dialect;
+use crate::time;
 
 /// A relation planner sees only what is in `FROM`, so each query is put there, under this name.
 const WHOLE_QUERY: &str = "the whole query";
@@ -38,7 +39,7 @@ pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<Logi
     if let LogicalPlan::Ddl(DdlStatement::CreateView(view)) = &mut plan {
         view.definition = definition;
     }
-    Ok(plan)
+    time::in_session_zone(plan, state.config_options())
 }
 
 #[derive(Debug, Default)]
@@ -64,6 +65,7 @@ impl Binding {
         use ast::Statement::{CreateTable, CreateView, Explain, Insert, Prepare, Query};
         match statement {
             Query(query) => enclose(query),
+            ast::Statement::Set(set) => time::set_time_zone(set),
             CreateView(view) => enclose(&mut view.query),
             CreateTable(table) => table.query.as_deref_mut().map_or(Ok(()), enclose),
             Explain { statement, .. } | Prepare { statement, .. } => self.claim_standard(statement),
