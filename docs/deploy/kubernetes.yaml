@@ -37,7 +37,7 @@ spec:
               valueFrom: { fieldRef: { fieldPath: metadata.name } }
           envFrom: [{ secretRef: { name: nearside-env } }]
           readinessProbe: { tcpSocket: { port: 7412 } }
-          # For RDMA, which also needs the adapter from your cluster's device plugin.
+          # For RDMA, which also needs the adapter from your cluster's device plugin, and with TLS --transport rdma.
           securityContext: { capabilities: { add: [IPC_LOCK] } }
           volumeMounts:
             - { name: cache, mountPath: /cache }

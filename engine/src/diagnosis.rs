@@ -46,7 +46,7 @@ impl Builder {
                 &format!("the codec is set to {codec}"),
             ),
         };
-        let transport = match self.transport.fabric(self.rdma) {
+        let transport = match self.transport.fabric(self.rdma, &self.security) {
             Ok(fabric) => finding("transport", "rdma", &fabric.describe()),
             Err(reason) if self.transport == crate::Transport::Rdma => {
                 finding("transport", "none", &reason)

@@ -114,6 +114,11 @@ impl Peers {
         }
     }
 
+    pub(crate) fn uses_tls_to(&self, worker: &Url) -> bool {
+        let host = worker.host_str().unwrap_or_default();
+        self.security.uses_tls_to(host.trim_matches(['[', ']']))
+    }
+
     /// The next call makes a new connection. Calls in progress keep the old one.
     pub(crate) fn forget(&self, worker: &Url) {
         self.channels.lock().remove(worker);

@@ -1,4 +1,3 @@
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -45,8 +44,7 @@ pub fn connect_as(
     if host.is_empty() || authority.port_u16().is_none() || address.contains('@') {
         return Err(malformed());
     }
-    let tls =
-        security.tls || security.authority.is_some() || !(security.insecure || is_loopback(host));
+    let tls = security.uses_tls_to(host);
     let scheme = if tls { "https" } else { "http" };
     let mut endpoint = Endpoint::from_shared(format!("{scheme}://{authority}"))
         .map_err(|_| malformed())?
@@ -77,13 +75,6 @@ pub fn connect_as(
             tls,
         }),
     })
-}
-
-fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost")
-        || host
-            .parse::<IpAddr>()
-            .is_ok_and(|ip| ip.to_canonical().is_loopback())
 }
 
 #[derive(Debug)]

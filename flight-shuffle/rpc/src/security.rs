@@ -1,4 +1,5 @@
 use std::fmt;
+use std::net::IpAddr;
 
 use subtle::ConstantTimeEq;
 use tonic::codegen::http::HeaderValue;
@@ -52,6 +53,16 @@ impl Security {
         self
     }
 
+    /// Whether TLS was asked for, as a server or as a client.
+    pub fn has_tls(&self) -> bool {
+        self.identity.is_some() || self.tls || self.authority.is_some()
+    }
+
+    /// Whether a client speaks TLS to `host`.
+    pub fn uses_tls_to(&self, host: &str) -> bool {
+        self.tls || self.authority.is_some() || !(self.insecure || is_loopback(host))
+    }
+
     /// Whether there is a token.
     pub fn has_token(&self) -> bool {
         self.token.is_some()
@@ -77,6 +88,13 @@ impl Security {
         header.set_sensitive(true);
         Ok(Some(header))
     }
+}
+
+fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+        || host
+            .parse::<IpAddr>()
+            .is_ok_and(|ip| ip.to_canonical().is_loopback())
 }
 
 /// Shows which secrets are set, and not what they are.

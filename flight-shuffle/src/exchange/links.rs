@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use datafusion::common::{Result, config_err};
-use nearside_rpc::{Fabric, Link};
+use nearside_rpc::{Fabric, Link, Security};
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use url::Url;
@@ -28,10 +28,17 @@ const PROBE: &[u8] = b"nearside";
 
 impl Transport {
     /// The devices that it would use, or why it uses none.
-    pub fn fabric(self, open: Option<OpenFabric>) -> Result<Arc<dyn Fabric>, String> {
+    pub fn fabric(
+        self,
+        open: Option<OpenFabric>,
+        security: &Security,
+    ) -> Result<Arc<dyn Fabric>, String> {
         match (self, open) {
             (Self::Tcp, _) => Err("the transport is set to tcp".to_owned()),
             (_, None) => Err("this program was given no RDMA support".to_owned()),
+            (Self::Auto, _) if security.has_tls() => Err(
+                "TLS is on, and RDMA would go around it; --transport rdma allows that".to_owned(),
+            ),
             (_, Some(open)) => open().map_err(|error| error.to_string()),
         }
     }
@@ -72,8 +79,15 @@ impl Joined {
 }
 
 impl Links {
-    pub(super) fn new(transport: Transport, open: Option<OpenFabric>) -> Result<Self> {
-        let (fabric, is_required) = (transport.fabric(open), transport == Transport::Rdma);
+    pub(super) fn new(
+        transport: Transport,
+        open: Option<OpenFabric>,
+        security: &Security,
+    ) -> Result<Self> {
+        let (fabric, is_required) = (
+            transport.fabric(open, security),
+            transport == Transport::Rdma,
+        );
         if let (Err(reason), true) = (&fabric, is_required) {
             return config_err!("the transport rdma cannot be used: {reason}");
         }
@@ -98,6 +112,10 @@ impl Links {
         let Ok(fabric) = &self.fabric else {
             return Ok(None);
         };
+        // A client speaks TLS to another machine without being told to.
+        if !self.is_required && peers.uses_tls_to(worker) {
+            return Ok(None);
+        }
         let standing = self
             .joined
             .lock()

@@ -30,10 +30,10 @@ use crate::peers::Peers;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Transport {
-    /// RDMA between each pair of processes whose devices reach each other, and otherwise TCP.
+    /// RDMA between each pair of processes whose devices reach each other and that use no TLS. Otherwise TCP.
     #[default]
     Auto,
-    /// As `Auto`, but a missing device or a peer that it cannot reach is an error.
+    /// RDMA, whose bodies go in the clear even with TLS. A missing device or a peer that it cannot reach is an error.
     Rdma,
     /// TCP alone, inside TLS if that is on.
     Tcp,
@@ -79,8 +79,8 @@ impl Exchange {
         memory: &Arc<dyn MemoryPool>,
     ) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
+            links: Links::new(transport, fabric, &security)?,
             peers: Peers::new(security, nearside_qat_io::io_runtime()?.clone()),
-            links: Links::new(transport, fabric)?,
             spool,
             engine,
             tcp_bytes: AtomicU64::new(0),

@@ -6,3 +6,4 @@ mod negotiation;
 mod pair;
 mod suite;
 mod task;
+mod tls;

@@ -50,9 +50,17 @@ pub(crate) fn security() -> Security {
 }
 
 pub(crate) async fn start_worker(host: &str, exchange: Arc<Exchange>) -> (Server, Url) {
+    start_worker_with(host, exchange, security()).await
+}
+
+pub(crate) async fn start_worker_with(
+    host: &str,
+    exchange: Arc<Exchange>,
+    security: Security,
+) -> (Server, Url) {
     let routes = Worker::new(Arc::new(NoStores), exchange, Arc::default(), 2, None).routes();
     let address = format!("{host}:0");
-    let starting = async move { Server::start(&address, &security(), routes).await };
+    let starting = async move { Server::start(&address, &security, routes).await };
     let server = nearside_qat_io::io_runtime()
         .unwrap()
         .spawn(starting)
