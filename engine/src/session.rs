@@ -13,7 +13,7 @@ use nearside_flight_shuffle::{Cluster, Host};
 use nearside_physical_plans::{ScanContext, declare_built_ins};
 use nearside_qat_io::open_engine;
 
-use crate::caching::CacheTable;
+use crate::caching::{CacheTable, default_pool_dir};
 use crate::catalog::{Catalog, StoredCatalog, StoredSchema, with_temporary_views};
 use crate::codec_table::CodecTable;
 use crate::lake::{Confinement, DataSchema, Lake, Location, Stores};
@@ -261,8 +261,9 @@ impl Builder {
             .collect::<Result<_>>()?;
         let mut hidden = self.hidden.clone();
         hidden.extend(catalog.into_iter().flat_map(Catalog::own_files));
-        hidden.extend(self.pool_dir().ok());
-        Ok(Some(Confinement::new(allowed, &hidden)?))
+        hidden.extend(self.cache_dir.clone().into_iter().chain(default_pool_dir()));
+        let spills = self.temp_dir.as_deref();
+        Ok(Some(Confinement::new(allowed, &hidden, spills)?))
     }
 
     async fn register_schemas(
@@ -305,10 +306,7 @@ impl Builder {
 
         if catalog.schema("system").is_none() {
             let system = MemorySchemaProvider::new();
-            system.register_table(
-                "cache".to_owned(),
-                Arc::new(CacheTable::new(lake.scans.cache().cloned())),
-            )?;
+            system.register_table("cache".to_owned(), Arc::new(CacheTable::new(lake.clone())))?;
             system.register_table(
                 "codec".to_owned(),
                 Arc::new(CodecTable(lake.scans.engine().clone())),

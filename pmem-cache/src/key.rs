@@ -23,6 +23,13 @@ impl Key {
     }
 }
 
+/// In hexadecimal.
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}{:016x}", self.0[0], self.0[1])
+    }
+}
+
 /// The heading under which entries are counted and removed, such as a table and a column.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Label(Arc<Names>);

@@ -26,7 +26,7 @@ pub use engine::{
     Codec, Device, DeviceSession, Engine, Progress, Usage, device_engine, open_engine,
     software_engine,
 };
-pub use local::LocalStore;
+pub use local::{LocalStore, follow_links};
 pub use page_reader::page_reader;
 pub use parquet_writer::ParquetWriter;
 pub use runtime::io_runtime;

@@ -9,6 +9,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use crate::failure::{Context, Failure, Result};
 use crate::messages::note;
 use crate::options::{ServeOptions, StorageOptions, WorkerOptions};
+use crate::shell::history_file;
 
 const QUERIES_PER_THREAD: usize = 2;
 /// So that a few clients that read slowly do not hold up the rest.
@@ -72,6 +73,7 @@ pub(crate) async fn serve(options: &ServeOptions) -> Result<()> {
         .chain(&options.users)
         .chain(&options.resources.stores.file)
         .chain(&aws)
+        .chain(&history_file())
     {
         builder = builder.hiding(secret);
     }

@@ -123,7 +123,7 @@ impl Drop for Unwanted<'_> {
 }
 
 impl CachedResult {
-    pub(crate) fn open(cache: &Cache, name: &str) -> Result<Option<Self>> {
+    pub(super) fn open(cache: &Cache, name: &str) -> Result<Option<Self>> {
         let table = |manifest: Manifest| Self {
             cache: cache.clone(),
             name: name.to_owned(),
@@ -136,11 +136,11 @@ impl CachedResult {
             .map(table))
     }
 
-    pub(crate) fn exists(cache: &Cache, name: &str) -> bool {
+    pub(super) fn exists(cache: &Cache, name: &str) -> bool {
         cache.contains(manifest_key(name))
     }
 
-    pub(crate) fn names(cache: &Cache) -> Vec<String> {
+    pub(super) fn names(cache: &Cache) -> Vec<String> {
         let labels = cache
             .status()
             .map(|status| status.labels)

@@ -2,6 +2,7 @@
 
 mod cached_result;
 mod result_scan;
+mod results;
 mod statement;
 mod system_table;
 
@@ -9,7 +10,8 @@ use std::path::PathBuf;
 
 use nearside_pmem_cache::{Cache as Pool, Options, Status, Verification};
 
-pub(crate) use cached_result::CachedResult;
+use cached_result::CachedResult;
+pub(crate) use results::Results;
 pub(crate) use statement::CacheStatement;
 pub(crate) use system_table::CacheTable;
 
@@ -36,6 +38,10 @@ impl Cache {
     }
 }
 
+pub(crate) fn default_pool_dir() -> Option<PathBuf> {
+    Some(dirs::cache_dir()?.join("nearside").join("cache"))
+}
+
 fn pool_error(error: nearside_pmem_cache::Error) -> Error {
     std::io::Error::other(error.to_string()).into()
 }
@@ -60,8 +66,7 @@ impl Builder {
         if self.no_cache {
             return Err(Error::configuration("the cache is turned off"));
         }
-        let default = || Some(dirs::cache_dir()?.join("nearside").join("cache"));
-        let dir = self.cache_dir.clone().or_else(default);
+        let dir = self.cache_dir.clone().or_else(default_pool_dir);
         dir.ok_or_else(|| {
             Error::configuration("this user has no cache folder; name one with --cache-dir")
         })

@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use nearside_physical_plans::{ParquetTable, PlannedScan};
 use nearside_pmem_cache::Cache;
 
-use super::CachedResult;
+use super::{CachedResult, Results};
 use crate::lake::Lake;
 
 pub(crate) struct CacheStatement {
@@ -80,9 +80,10 @@ impl CacheStatement {
         };
         let normalize = state.config_options().sql_parser.enable_ident_normalization;
         let name = object_name_to_table_reference(self.table, normalize)?;
+        let scope = lake.stores.scope();
+        let results = Results { cache, scope };
         // A damaged result must still be replaceable and removable, so it is not opened.
-        let is_result = matches!(name, TableReference::Bare { .. })
-            && CachedResult::exists(cache, name.table());
+        let is_result = matches!(name, TableReference::Bare { .. }) && results.exists(name.table());
 
         let (heading, bytes) = match self.action {
             Action::Load(columns) => {
@@ -107,13 +108,10 @@ impl CacheStatement {
                 let statement = DataFusionStatement::Statement(Box::new(Statement::Query(query)));
                 let plan = nearside_sql::plan(&state, statement).await?;
                 let rows = DataFrame::new(state, plan).execute_stream().await?;
-                (
-                    "cached_bytes",
-                    CachedResult::write(cache, name.table(), rows).await?,
-                )
+                ("cached_bytes", results.write(name.table(), rows).await?)
             }
             Action::Remove { .. } if is_result && !is_other_table(&state, &name, true).await? => {
-                ("freed_bytes", CachedResult::remove(cache, name.table())?)
+                ("freed_bytes", results.remove(name.table())?)
             }
             Action::Remove { if_exists: true } if provider(&state, &name).await?.is_none() => {
                 ("freed_bytes", 0)

@@ -1,5 +1,6 @@
 //! `system.cache`: what the pool holds and how it has served, by table and column.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -7,13 +8,15 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::{MemTable, Session, TableProvider};
 use datafusion::common::Result;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use nearside_pmem_cache::{Cache, LabelStatus};
+use nearside_pmem_cache::{Label, LabelStatus};
 
+use super::Results;
 use super::cached_result::GROUP_PREFIX;
 use super::statement::pool_failure;
-use crate::lake::stem;
+use crate::lake::{Lake, stem};
 
 type Text = fn(&LabelStatus) -> &str;
 type Number = fn(&LabelStatus) -> u64;
@@ -40,14 +43,39 @@ fn table_name(location: &str) -> &str {
         .unwrap_or_else(last_segment)
 }
 
+/// Other processes fill the pool too. A confined session sees only what it could have put there.
+fn visible_labels(lake: &Lake) -> Result<Vec<LabelStatus>> {
+    let Some(cache) = lake.scans.cache() else {
+        return Ok(vec![]);
+    };
+    let mut labels = cache.status().map_err(pool_failure)?.labels;
+    let scope @ Some(_) = lake.stores.scope() else {
+        return Ok(labels);
+    };
+    let (results, mut reached) = (Results { cache, scope }, HashMap::new());
+    labels.retain_mut(|status| {
+        let group = status.label.group();
+        let Some(stored) = group.strip_prefix(GROUP_PREFIX) else {
+            let known = reached.entry(group.to_owned());
+            return *known.or_insert_with(|| lake.stores.reaches_all_of(group));
+        };
+        let Some(name) = results.name_of(stored) else {
+            return false;
+        };
+        status.label = Label::new(&format!("{GROUP_PREFIX}{name}"), status.label.member());
+        true
+    });
+    Ok(labels)
+}
+
 #[derive(Debug)]
 pub(crate) struct CacheTable {
-    cache: Option<Cache>,
+    lake: Arc<Lake>,
     schema: SchemaRef,
 }
 
 impl CacheTable {
-    pub(crate) fn new(cache: Option<Cache>) -> Self {
+    pub(crate) fn new(lake: Arc<Lake>) -> Self {
         let texts = TEXTS
             .iter()
             .map(|(name, _)| Field::new(*name, DataType::Utf8, false));
@@ -55,7 +83,7 @@ impl CacheTable {
             .iter()
             .map(|(name, _)| Field::new(*name, DataType::UInt64, false));
         Self {
-            cache,
+            lake,
             schema: Arc::new(Schema::new(texts.chain(numbers).collect::<Vec<_>>())),
         }
     }
@@ -78,13 +106,9 @@ impl TableProvider for CacheTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let status = self
-            .cache
-            .as_ref()
-            .map(Cache::status)
-            .transpose()
-            .map_err(pool_failure)?;
-        let labels = status.map(|status| status.labels).unwrap_or_default();
+        let lake = self.lake.clone();
+        let labels = SpawnedTask::spawn_blocking(move || visible_labels(&lake));
+        let labels = labels.join_unwind().await.map_err(std::io::Error::from)??;
         let texts = TEXTS.map(|(_, text)| {
             Arc::new(StringArray::from_iter_values(labels.iter().map(text))) as ArrayRef
         });

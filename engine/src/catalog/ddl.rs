@@ -9,7 +9,6 @@ use datafusion::prelude::DataFrame;
 
 use super::{Catalog, Definition, view_table};
 use crate::Nearside;
-use crate::lake::Location;
 
 /// With a catalog, whatever is not temporary goes there. The rest is DataFusion's to do.
 pub(crate) async fn apply(
@@ -99,7 +98,13 @@ impl Change<'_> {
                     let folder = if location.ends_with('/') { "/" } else { "" };
                     Ok(format!(
                         "{}{folder}",
-                        Location::parse(location)?.to_string().trim_end_matches('/')
+                        self.session
+                            .shared
+                            .lake
+                            .stores
+                            .locate(location)?
+                            .to_string()
+                            .trim_end_matches('/')
                     ))
                 };
                 let locations = table

@@ -3,7 +3,6 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -18,86 +17,13 @@ use object_store::{
 };
 
 use super::Location;
-
-#[derive(Debug)]
-pub(crate) struct Confinement {
-    allowed: Vec<Location>,
-    /// Local files and folders that are out of reach even under an allowed location.
-    hidden: Vec<PathBuf>,
-}
-
-/// Where `path` is, or would be made, once links are followed.
-fn followed(path: &std::path::Path) -> PathBuf {
-    let existing = path.ancestors().find_map(|start| {
-        let (real, rest) = (start.canonicalize().ok()?, path.strip_prefix(start).ok()?);
-        Some(real.iter().chain(rest).collect())
-    });
-    existing.unwrap_or_else(|| path.to_owned())
-}
-
-fn refusal(location: impl fmt::Display) -> Error {
-    Error::PermissionDenied {
-        path: location.to_string(),
-        source: "it is outside the locations that the server was given".into(),
-    }
-}
-
-impl Confinement {
-    pub(crate) fn new(allowed: Vec<Location>, hidden: &[PathBuf]) -> std::io::Result<Self> {
-        let hidden = hidden
-            .iter()
-            .map(|path| Ok(followed(&std::path::absolute(path)?)));
-        let hidden = hidden.collect::<std::io::Result<_>>()?;
-        Ok(Self { allowed, hidden })
-    }
-
-    /// Before a store is opened, so that no other host or bucket is even contacted.
-    pub(super) fn check_store(&self, url: &ObjectStoreUrl) -> Result<()> {
-        let is_known = self.allowed.iter().any(|location| &location.store == url);
-        is_known.then_some(()).ok_or_else(|| refusal(url))
-    }
-
-    pub(super) fn check_folder(&self, wanted: &Location) -> Result<()> {
-        self.allows(wanted, false)
-            .then_some(())
-            .ok_or_else(|| refusal(wanted))
-    }
-
-    pub(super) fn around(
-        self: &Arc<Self>,
-        url: &ObjectStoreUrl,
-        store: Arc<dyn ObjectStore>,
-    ) -> Arc<dyn ObjectStore> {
-        let (confinement, url) = (self.clone(), url.clone());
-        Arc::new(Confined {
-            confinement,
-            url,
-            store,
-        })
-    }
-
-    /// A folder above a pattern's matches may be listed, but nothing in it read.
-    fn allows(&self, wanted: &Location, is_listing: bool) -> bool {
-        let real = wanted.local_path().map(|path| followed(&path));
-        let is_under = |root: &Location| {
-            let is_named = root.store == wanted.store
-                && match is_listing {
-                    true => wanted.path.prefix_matches(&root.path),
-                    false => root.segments_below(&wanted.path).is_some(),
-                };
-            let stays = |(real, root): (&PathBuf, PathBuf)| real.starts_with(followed(&root));
-            is_named && real.as_ref().zip(root.local_path()).is_none_or(stays)
-        };
-        let is_hidden = |real: &PathBuf| self.hidden.iter().any(|hidden| real.starts_with(hidden));
-        self.allowed.iter().any(is_under) && !real.as_ref().is_some_and(is_hidden)
-    }
-}
+use super::confinement::{Confinement, refusal};
 
 #[derive(Debug, Clone)]
-struct Confined {
-    confinement: Arc<Confinement>,
-    url: ObjectStoreUrl,
-    store: Arc<dyn ObjectStore>,
+pub(super) struct Confined {
+    pub(super) confinement: Arc<Confinement>,
+    pub(super) url: ObjectStoreUrl,
+    pub(super) store: Arc<dyn ObjectStore>,
 }
 
 impl Confined {
@@ -147,7 +73,23 @@ impl ObjectStore for Confined {
                 let is_inside = move |object: &ObjectMeta| {
                     std::future::ready(confined.at(&object.location).is_ok())
                 };
-                store.list(prefix).try_filter(is_inside).boxed()
+                // The walk follows links, and its errors would name the folders behind them.
+                let confinement = self.confinement.clone();
+                let is_local = self.url == ObjectStoreUrl::local_filesystem();
+                let folder = prefix.cloned().unwrap_or_default();
+                let unnamed = move |error| match &error {
+                    Error::PermissionDenied { path, .. }
+                        if is_local && !confinement.allows_local(path.as_ref()) =>
+                    {
+                        refusal(format_args!("a part of /{folder}"))
+                    }
+                    _ => error,
+                };
+                store
+                    .list(prefix)
+                    .map_err(unnamed)
+                    .try_filter(is_inside)
+                    .boxed()
             }
             Err(refusal) => stream::iter([Err(refusal)]).boxed(),
         }

@@ -15,7 +15,7 @@ use super::file_table::FileTable;
 use super::listing::Listing;
 use super::objects::{Search, is_hidden, is_other_format};
 use super::{Lake, Location, Lookups};
-use crate::caching::CachedResult;
+use crate::caching::Results;
 use crate::formats::Kind;
 
 /// Looks a name up among the tables that SQL has defined, then the files and
@@ -142,8 +142,10 @@ impl DataSchema {
         named.map(|(_, location)| location.clone()).collect()
     }
 
-    fn cache(&self) -> Option<&nearside_pmem_cache::Cache> {
-        self.lake.scans.cache().filter(|_| self.is_default)
+    fn results(&self) -> Option<Results<'_>> {
+        let cache = self.lake.scans.cache().filter(|_| self.is_default)?;
+        let scope = self.lake.stores.scope();
+        Some(Results { cache, scope })
     }
 
     async fn table_at(&self, location: Location) -> Result<Option<Arc<dyn TableProvider>>> {
@@ -198,7 +200,11 @@ impl SchemaProvider for DataSchema {
         let mut names = self.defined.table_names();
         names.extend(self.entries.read().iter().map(|(name, _)| name.clone()));
         names.retain(|name| !self.unreadable.read().contains(name));
-        names.extend(self.cache().map(CachedResult::names).unwrap_or_default());
+        names.extend(
+            self.results()
+                .map(|results| results.names())
+                .unwrap_or_default(),
+        );
         names.sort();
         names.dedup();
         names
@@ -210,8 +216,8 @@ impl SchemaProvider for DataSchema {
         }
         if self.locations_named(name).is_empty() && !name.contains('/') {
             if let Some(result) = self
-                .cache()
-                .map(|cache| CachedResult::open(cache, name))
+                .results()
+                .map(|results| results.open(name))
                 .transpose()?
                 .flatten()
             {
@@ -239,7 +245,7 @@ impl SchemaProvider for DataSchema {
                     "the name {name} does not tell its format; define it with CREATE EXTERNAL TABLE ... STORED AS"
                 )
             }
-            [] => self.table_at(Location::parse(name)?).await,
+            [] => self.table_at(self.lake.stores.locate(name)?).await,
         }
     }
 
@@ -272,8 +278,6 @@ impl SchemaProvider for DataSchema {
     fn table_exist(&self, name: &str) -> bool {
         self.defined.table_exist(name)
             || !self.locations_named(name).is_empty()
-            || self
-                .cache()
-                .is_some_and(|cache| CachedResult::exists(cache, name))
+            || self.results().is_some_and(|results| results.exists(name))
     }
 }

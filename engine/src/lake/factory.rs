@@ -10,9 +10,9 @@ use datafusion::datasource::provider::DefaultTableFactory;
 use datafusion::logical_expr::CreateExternalTable;
 use nearside_physical_plans::Snapshot;
 
+use super::Lake;
 use super::file_table::FileTable;
 use super::listing::Listing;
-use super::{Lake, Location};
 use crate::formats::Kind;
 
 #[derive(Debug)]
@@ -36,7 +36,7 @@ impl TableProviderFactory for TableFactory {
         let locations = command
             .locations
             .iter()
-            .map(|location| Location::parse(location));
+            .map(|location| self.0.stores.locate(location));
         let partitions = command.table_partition_cols.clone();
         let mut listing = Listing::new(
             self.0.clone(),
@@ -80,7 +80,7 @@ impl TableFactory {
             [location] if is_plain => {
                 let table = FileTable::defined(
                     &self.0,
-                    Location::parse(location)?,
+                    self.0.stores.locate(location)?,
                     self.1,
                     session,
                     command,

@@ -23,6 +23,21 @@ pub(crate) struct Location {
 impl Location {
     /// Keys are taken as written, as the AWS tools take them: only `file://` and web URLs have escapes.
     pub(crate) fn parse(text: &str) -> Result<Self> {
+        Self::parse_with(text, |path| {
+            let path = without_parents(path).map_err(|error| {
+                plan_datafusion_err!("'{text}' is not a valid location: {error}")
+            })?;
+            let is_literal = path.exists();
+            Ok((path, is_literal))
+        })
+    }
+
+    /// Only `resolve` asks the file system. It rids an absolute path of `..`, and says whether
+    /// it names something as it stands, wildcards and all.
+    pub(super) fn parse_with(
+        text: &str,
+        resolve: impl FnOnce(&std::path::Path) -> Result<(PathBuf, bool)>,
+    ) -> Result<Self> {
         let invalid = |cause: &dyn fmt::Display| {
             plan_datafusion_err!("'{text}' is not a valid location: {cause}")
         };
@@ -59,10 +74,11 @@ impl Location {
                     percent_decode_str(path).decode_utf8_lossy()
                 });
                 let path = absolute(&written).map_err(|error| invalid(&error))?;
+                let (path, is_literal) = resolve(&path)?;
                 (
                     ObjectStoreUrl::local_filesystem(),
                     path.to_string_lossy().into_owned(),
-                    path.exists(),
+                    is_literal,
                 )
             }
         };
@@ -128,8 +144,12 @@ fn absolute(path: &str) -> std::io::Result<PathBuf> {
     let in_home = path
         .strip_prefix("~/")
         .and_then(|rest| Some(dirs::home_dir()?.join(rest)));
+    std::path::absolute(in_home.unwrap_or_else(|| path.into()))
+}
+
+fn without_parents(path: &std::path::Path) -> std::io::Result<PathBuf> {
     let mut resolved = PathBuf::new();
-    for component in std::path::absolute(in_home.unwrap_or_else(|| path.into()))?.components() {
+    for component in path.components() {
         resolved.push(component);
         // Only the file system knows where `..` leads after a link.
         if component == Component::ParentDir {

@@ -1,6 +1,7 @@
 //! Finds tables in object stores, with no set-up.
 
 mod confined;
+mod confinement;
 mod data_schema;
 mod factory;
 mod file_table;
@@ -20,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use nearside_physical_plans::{Memo, ScanContext, Snapshot};
 
-pub(crate) use confined::Confinement;
+pub(crate) use confinement::Confinement;
 pub(crate) use data_schema::{DataSchema, stem};
 pub(crate) use factory::TableFactory;
 pub(crate) use location::Location;

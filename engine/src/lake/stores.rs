@@ -14,6 +14,8 @@ use object_store::path::Path;
 use parking_lot::Mutex;
 use url::{Position, Url};
 
+use super::confined::Confined;
+use super::confinement::refusal;
 use super::{Confinement, Location};
 use crate::{Builder, Security};
 
@@ -93,8 +95,40 @@ impl Stores {
 
     /// For work that a node does on `location`, past this session's store and its checks.
     pub(crate) fn check_reach(&self, location: &Location) -> Result<()> {
+        match &self.confinement {
+            Some(confinement) if !confinement.allows(location, false) => {
+                Err(refusal(location).into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A location that a statement names.
+    pub(crate) fn locate(&self, text: &str) -> Result<Location> {
+        match &self.confinement {
+            Some(confinement) => confinement.locate(text),
+            None => Location::parse(text),
+        }
+    }
+
+    /// Refuses what a confined session may not reach, before DataFusion asks the file system about it.
+    pub(crate) fn check_named(&self, text: &str) -> Result<()> {
         let confinement = self.confinement.as_ref();
-        Ok(confinement.map_or(Ok(()), |confinement| confinement.check_folder(location))?)
+        confinement.map_or(Ok(()), |confinement| confinement.locate(text).map(drop))
+    }
+
+    /// Whether this session could read all that any other has read as the table at `locations`. May block.
+    pub(crate) fn reaches_all_of(&self, locations: &str) -> bool {
+        self.confinement.as_ref().is_none_or(|confinement| {
+            locations
+                .split(", ")
+                .all(|location| confinement.allows_all_of(location))
+        })
+    }
+
+    /// Names what a confined session may reach.
+    pub(crate) fn scope(&self) -> Option<&str> {
+        self.confinement.as_deref().map(Confinement::scope)
     }
 
     pub(crate) fn node_at(&self, place: &NodePlace) -> Result<Arc<PrefixNode>> {
@@ -152,7 +186,11 @@ impl Stores {
             }
         };
         let objects = match &self.confinement {
-            Some(confinement) => confinement.around(url, objects),
+            Some(confinement) => Arc::new(Confined {
+                confinement: confinement.clone(),
+                url: url.clone(),
+                store: objects,
+            }),
             None => objects,
         };
         let is_local = registered.is_none() && parsed.scheme() == "file";

@@ -30,7 +30,7 @@ pub(crate) struct Programs {
 impl Programs {
     /// The file is read each time, and compiled if it has changed.
     async fn module(self: Arc<Self>, url: &str) -> Result<Arc<Module>> {
-        let location = exact_location(url)?;
+        let location = exact_location(&self.lake, url)?;
         let store = self.lake.stores.store(&location.store)?;
         let file = store.objects().get(&location.path).await?;
         if file.meta.size > MOST_MODULE_BYTES as u64 {
@@ -57,8 +57,8 @@ impl Programs {
     }
 }
 
-fn exact_location(url: &str) -> Result<Location> {
-    let location = Location::parse(url)?;
+fn exact_location(lake: &Lake, url: &str) -> Result<Location> {
+    let location = lake.stores.locate(url)?;
     match location.glob {
         Some(_) => plan_err!("a module or a task's path cannot be a pattern, as {url} is"),
         None => Ok(location),

@@ -129,7 +129,7 @@ impl TableFunctionImpl for RunProgram {
 fn table(lake: &Arc<Lake>, path: &str, stages: Vec<Stage>) -> Result<Arc<dyn TableProvider>> {
     let run = Run {
         chain: Chain::new(stages).map_err(program_error)?,
-        location: exact_location(path)?,
+        location: exact_location(lake, path)?,
         lake: lake.clone(),
     };
     lake.stores.check_reach(&run.location)?;

@@ -70,6 +70,7 @@ impl Access {
 
     fn check_node(self, node: &LogicalPlan, session: &Nearside) -> Result<()> {
         let limits = || session.shared.root.copied_config().options().clone();
+        let check_named = |url: &String| Ok(session.shared.lake.stores.check_named(url)?);
         match node {
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) if view.temporary => Ok(()),
             LogicalPlan::Ddl(DdlStatement::DropView(view))
@@ -85,12 +86,19 @@ impl Access {
             LogicalPlan::Ddl(DdlStatement::CreateExternalTable(table)) if table.unbounded => Err(
                 Error::denied("a connection cannot create an unbounded table"),
             ),
+            LogicalPlan::Ddl(DdlStatement::CreateExternalTable(table)) => {
+                self.check_writing("changing a table, view or schema")?;
+                table.locations.iter().try_for_each(check_named)
+            }
             LogicalPlan::Ddl(ddl) if FunctionChange::of(ddl, &session.shared.root).is_some() => {
                 self.check_loading()
             }
             LogicalPlan::Ddl(_) => self.check_writing("changing a table, view or schema"),
             LogicalPlan::Dml(_) => self.check_writing("changing rows"),
-            LogicalPlan::Copy(_) => self.check_writing("COPY"),
+            LogicalPlan::Copy(copy) => {
+                self.check_writing("COPY")?;
+                check_named(&copy.output_url)
+            }
             LogicalPlan::Statement(Statement::SetVariable(set)) => {
                 check_setting(&set.variable, Some(&set.value), &limits())
             }

@@ -2,6 +2,7 @@
 
 mod file;
 mod folders;
+mod links;
 mod listing;
 mod root;
 mod upload;
@@ -23,6 +24,7 @@ use object_store::{
 };
 
 use self::file::OpenFile;
+pub use self::links::follow_links;
 use self::root::Root;
 use self::upload::Upload;
 use crate::store::failure;

@@ -11,6 +11,7 @@ use std::path::{Path as FilePath, PathBuf};
 use object_store::Error;
 use object_store::path::Path;
 
+use super::links::follow_links;
 use crate::store::failure;
 
 #[derive(Debug)]
@@ -33,19 +34,13 @@ impl Root {
             return Ok(FilePath::new("/").join(location.as_ref()));
         };
         let path = root.join(location.as_ref());
+        // Judging a missing file by where it would be hides what exists outside.
         let resolved = path.canonicalize();
-        // Judging a missing file by its nearest folder hides what exists outside.
-        let nearest = match &resolved {
-            Ok(resolved) => Some(resolved.clone()),
-            Err(_) => path
-                .ancestors()
-                .skip(1)
-                .find_map(|path| path.canonicalize().ok()),
+        let is_inside = match &resolved {
+            Ok(resolved) => resolved.starts_with(root),
+            Err(_) => follow_links(&path).starts_with(root),
         };
-        match nearest {
-            Some(nearest) if nearest.starts_with(root) => resolved,
-            _ => Err(outside()),
-        }
+        if is_inside { resolved } else { Err(outside()) }
     }
 
     /// Opens without blocking, which a named pipe would otherwise do.

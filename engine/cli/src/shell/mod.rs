@@ -12,6 +12,8 @@ mod splitter;
 mod statistics;
 mod terminal;
 
+pub(crate) use terminal::history_file;
+
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal};
 use std::ops::ControlFlow;

@@ -88,8 +88,7 @@ impl Editor {
             .completion_type(CompletionType::List)
             .max_history_size(HISTORY_ENTRIES)?;
         let mut lines = rustyline::Editor::with_config(config.build())?;
-        let folder = dirs::state_dir().or_else(dirs::data_local_dir);
-        let history = folder.map(|folder| folder.join("nearside").join("history"));
+        let history = history_file();
         if let Some(path) = history.as_ref().filter(|path| path.exists())
             && let Err(error) = lines.load_history(path)
         {
@@ -114,4 +113,9 @@ impl Editor {
             self.history = None;
         }
     }
+}
+
+pub(crate) fn history_file() -> Option<PathBuf> {
+    let folder = dirs::state_dir().or_else(dirs::data_local_dir)?;
+    Some(folder.join("nearside").join("history"))
 }
