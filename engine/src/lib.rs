@@ -60,7 +60,7 @@ pub use nearside_rpc::Security;
 pub use nearside_sandbox::ProgramLimits;
 pub use programs::Task;
 pub use session::Nearside;
-pub use statement::{Access, Statement};
+pub use statement::{Access, ParameterUse, Statement};
 pub use statistics::Statistics;
 pub use storage_node::StorageNode;
 

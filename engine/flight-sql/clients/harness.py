@@ -17,10 +17,13 @@ from pathlib import Path
 
 import adbc_driver_flightsql.dbapi
 
+from relay import Relay
+
 BINARIES = Path(os.environ["NEARSIDE_BINARIES"])
 WORK = Path(os.environ["NEARSIDE_CLIENTS_WORK"])
 PASSWORDS = {"admin": "sésame: open", "reader": "barley"}
 TOKEN = "a-read-only-token"
+JAVA = ["java", "--add-opens=java.base/java.nio=ALL-UNNAMED", "-Dfile.encoding=UTF-8"]
 # Minutes of work that yields often.
 ENDLESS = "SELECT sum(value % 7) FROM range(100000000000)"
 
@@ -108,6 +111,13 @@ class ServerCase(unittest.TestCase):
         ready = re.match(r"listening on (\S+)", self.log.read_text())
         assert ready, self.log.read_text()
         self.address = ready[1]
+
+    def relayed(self) -> Relay:
+        """From now on clients reach the server through the relay."""
+        relay = Relay(self.address)
+        self.addCleanup(relay.close)
+        self.address = relay.address
+        return relay
 
     @property
     def url(self):

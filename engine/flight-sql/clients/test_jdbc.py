@@ -3,9 +3,8 @@
 import os
 from pathlib import Path
 
-from harness import EVERY_TYPE, PASSWORDS, ServerCase, check_tpch, run, tpch
+from harness import EVERY_TYPE, JAVA, PASSWORDS, ServerCase, check_tpch, run, tpch
 
-JAVA = ["java", "--add-opens=java.base/java.nio=ALL-UNNAMED", "-Dfile.encoding=UTF-8"]
 CHECK = Path(__file__).with_name("JdbcCheck.java")
 
 

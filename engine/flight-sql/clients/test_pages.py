@@ -22,6 +22,25 @@ class Pages(ServerCase):
             statuses = [self.get(path, user)[0] for user in (None, "reader", "token")]
             self.assertEqual(statuses, [401, 200, 200])
 
+    def test_users_see_their_own_queries_and_an_administrator_sees_all(self):
+        users = self.home / "users.toml"
+        users.write_text(users.read_text().replace("write = true", "admin = true"))
+        self.start()
+        names = {"admin": "admin", "reader": "reader", "token": None}
+        for name, user in names.items():
+            connection = self.connect(user)
+            self.rows(connection, f"SELECT 'finished by {name}'")
+            self.assert_fails(connection, f'SELECT "failed by {name}"', "failed by")
+        with ThreadPoolExecutor() as pool, self.connect().cursor() as cursor:
+            sql = f"{ENDLESS} -- running by reader"
+            pool.submit(lambda: (cursor.execute(sql), cursor.fetchall()))
+            wait_until(lambda: self.metric("queries_running") == 1)
+            seen = {name: set(re.findall(r"\w+ by \w+", self.get("/", name)[1])) for name in names}
+            cursor.adbc_cancel()
+        own = {name: {f"finished by {name}", f"failed by {name}"} for name in names}
+        own["reader"].add("running by reader")
+        self.assertEqual(seen, own | {"admin": set().union(*own.values())})
+
     def test_a_browser_shows_queries_as_text_with_their_bytes(self):
         self.start("--query-timeout", "90")
         connection = self.connect()

@@ -56,6 +56,7 @@ impl Client {
         let mut flight = FlightSqlServiceClient::new_from_inner(
             flight.into_inner().max_decoding_message_size(usize::MAX),
         );
+        let mut header = None;
         if !url.username().is_empty() {
             let user = percent_decode_str(url.username()).decode_utf8_lossy();
             let password = password.ok_or_else(|| {
@@ -63,8 +64,17 @@ impl Client {
                     "set NEARSIDE_PASSWORD to the password of {user}"
                 ))
             })?;
-            let token = sign_in(flight.inner_mut(), &user, &password).await;
-            flight.set_token(token.map_err(|status| Error::new(status.message()))?);
+            header = Some(format!(
+                "Basic {}",
+                STANDARD.encode(format!("{user}:{password}"))
+            ));
+        }
+        // Even without a user, for a session that outlives its connection.
+        match sign_in(flight.inner_mut(), header).await {
+            Ok(token) => flight.set_token(token),
+            // The first statement says what is wrong, if anything is.
+            Err(_) if url.username().is_empty() => {}
+            Err(status) => return Err(Error::new(status.message())),
         }
         Ok(Self(flight))
     }
@@ -98,14 +108,13 @@ impl Client {
 /// arrow-flight's own handshake buries the server's message in wrappers.
 async fn sign_in(
     flight: &mut FlightServiceClient<Channel>,
-    user: &str,
-    password: &str,
+    header: Option<String>,
 ) -> Outcome<String> {
-    let header = format!("Basic {}", STANDARD.encode(format!("{user}:{password}")));
     let mut request = tonic::Request::new(stream::iter([HandshakeRequest::default()]));
-    request
-        .metadata_mut()
-        .insert("authorization", header.parse().map_err(malformed)?);
+    if let Some(header) = header {
+        let header = header.parse().map_err(malformed)?;
+        request.metadata_mut().insert("authorization", header);
+    }
     let response = flight.handshake(request).await?;
     let header = response.metadata().get("authorization");
     let token = header.and_then(|header| header.to_str().ok()?.strip_prefix("Bearer "));

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tonic::{Code, Status};
 
 use crate::failure::shortened;
+use crate::users::User;
 
 /// The `log` target of records whose message is a JSON object.
 pub const EVENT_TARGET: &str = "nearside::event";
@@ -69,7 +70,7 @@ impl Sources {
 #[derive(Debug, Clone)]
 pub(crate) struct Query {
     pub(crate) number: u64,
-    pub(crate) user: String,
+    pub(crate) user: User,
     pub(crate) sql: String,
     pub(crate) state: State,
     pub(crate) elapsed: Duration,
@@ -116,12 +117,12 @@ pub(crate) struct Entry {
 }
 
 impl History {
-    pub(crate) fn begin(self: &Arc<Self>, user: &str, sql: &str) -> Entry {
+    pub(crate) fn begin(self: &Arc<Self>, user: &User, sql: &str) -> Entry {
         let mut queries = self.0.lock();
         queries.started += 1;
         let query = Arc::new(Mutex::new(Query {
             number: queries.started,
-            user: user.to_owned(),
+            user: user.clone(),
             sql: shortened(sql, MOST_SQL_CHARACTERS),
             state: State::Queued,
             elapsed: Duration::ZERO,
@@ -138,11 +139,17 @@ impl History {
         }
     }
 
-    /// The queries that are queued or running, oldest first, and those that have ended, newest first.
-    pub(crate) fn queries(&self) -> (Vec<Query>, Vec<Query>) {
+    /// Of the queries that `viewer` may see, those that are queued or running, oldest first,
+    /// and those that have ended, newest first.
+    pub(crate) fn queries(&self, viewer: &User) -> (Vec<Query>, Vec<Query>) {
         let queries = self.0.lock();
+        let is_seen = |query: &Query| viewer.sees_queries_of(&query.user);
         let active = queries.active.iter().map(|query| query.lock().measured());
-        (active.collect(), queries.recent.iter().cloned().collect())
+        let recent = queries.recent.iter().cloned();
+        (
+            active.filter(is_seen).collect(),
+            recent.filter(is_seen).collect(),
+        )
     }
 
     pub(crate) fn report(&self, metrics: &mut Metrics) {
@@ -226,7 +233,7 @@ impl Drop for Entry {
         let event = serde_json::json!({
             "event": "query",
             "number": query.number,
-            "user": query.user,
+            "user": query.user.name,
             "state": query.state.name(),
             "elapsed_ms": query.elapsed.as_micros() as f64 / 1000.0,
             "rows": query.rows,

@@ -4,9 +4,11 @@
 
 mod actions;
 mod client;
+mod credentials;
 mod encoding;
 mod failure;
 mod history;
+mod jdbc;
 mod metadata;
 mod pages;
 mod runner;

@@ -2,35 +2,39 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, WWW_AUTHENTICATE};
 use axum::middleware::{Next, from_fn};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
+use axum::{Extension, Router};
 use bytesize::ByteSize;
 use datafusion::arrow::array::AsArray;
-use datafusion::arrow::datatypes::UInt64Type;
+use datafusion::arrow::datatypes::Int64Type;
 use nearside::Nearside;
 use nearside_rpc::{Metrics, metrics_route};
 
 use crate::failure::{Outcome, status};
 use crate::history::Query;
 use crate::server::Shared;
+use crate::users::User;
 
 const STYLE: &str = include_str!("status.css");
 const NO_SCRIPTS: &str = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
-const CACHE_BY_TABLE: &str = "SELECT table_name, location, sum(bytes), sum(entries), sum(hits), sum(misses), \
-    sum(evictions) FROM system.cache GROUP BY 1, 2 ORDER BY 3 DESC, 1";
+const CACHE_BY_TABLE: &str = "SELECT table_name, location, sum(bytes)::BIGINT AS size, sum(entries)::BIGINT, \
+    sum(hits)::BIGINT, sum(misses)::BIGINT, sum(evictions)::BIGINT FROM system.cache GROUP BY 1, 2 ORDER BY 3 DESC, 1";
 
 pub(crate) fn routes(shared: &Arc<Shared>) -> Router {
     let (for_page, for_metrics, guard) = (shared.clone(), shared.clone(), shared.clone());
-    let signed_in = move |request: Request, next: Next| {
+    let signed_in = move |mut request: Request, next: Next| {
         let (shared, headers) = (guard.clone(), request.headers().clone());
         async move {
             match shared.sessions.user(&headers).await {
-                Ok(_) => next.run(request).await,
+                Ok(user) => {
+                    request.extensions_mut().insert(user);
+                    next.run(request).await
+                }
                 Err(refusal) => {
                     let challenge = [(
                         WWW_AUTHENTICATE,
@@ -47,7 +51,10 @@ pub(crate) fn routes(shared: &Arc<Shared>) -> Router {
         }
     };
     metrics_route(move |metrics| report(&for_metrics, metrics))
-        .route("/", get(move || page(for_page.clone())))
+        .route(
+            "/",
+            get(move |Extension(viewer)| page(for_page.clone(), viewer)),
+        )
         .route_layer(from_fn(signed_in))
 }
 
@@ -130,7 +137,7 @@ fn queries(title: &str, queries: Vec<Query>) -> String {
             .unwrap_or_default();
         vec![
             number(query.number),
-            ("", query.user),
+            ("", query.user.name),
             (query.state.name(), query.state.name().to_owned()),
             number(format!("{:.3}", query.elapsed.as_secs_f64())),
             number(query.rows),
@@ -173,7 +180,8 @@ async fn cache(root: Nearside) -> Outcome<String> {
                         .to_owned(),
                 )
             };
-            let sum = |column: usize| batch.column(column).as_primitive::<UInt64Type>().value(row);
+            let sum =
+                |column: usize| batch.column(column).as_primitive::<Int64Type>().value(row) as u64;
             let mut cells = vec![text(0), text(1), number(ByteSize(sum(2)))];
             cells.extend((3..headings.len()).map(|column| number(sum(column))));
             rows.push(cells);
@@ -182,8 +190,8 @@ async fn cache(root: Nearside) -> Outcome<String> {
     Ok(table("Cache", &headings, rows))
 }
 
-async fn page(shared: Arc<Shared>) -> Response {
-    let (active, recent) = shared.runner.history.queries();
+async fn page(shared: Arc<Shared>, viewer: User) -> Response {
+    let (active, recent) = shared.runner.history.queries(&viewer);
     let cache = shared.runner.spawn(cache(shared.root.clone())).await;
     let cache = cache.unwrap_or_else(|failure| {
         table(

@@ -14,6 +14,7 @@ use tonic::Status;
 use crate::Limits;
 use crate::failure::{Outcome, status};
 use crate::history::{Entry, History};
+use crate::users::User;
 
 pub(crate) struct Runner {
     pub(crate) history: Arc<History>,
@@ -52,7 +53,7 @@ impl Runner {
     /// As [`Self::spawn`], for a query: it waits for its turn, has a time limit, and goes in the history.
     pub(crate) fn run<T, W, F>(
         &self,
-        user: &str,
+        user: &User,
         sql: &str,
         work: F,
     ) -> impl Future<Output = Outcome<T>> + Send + use<T, W, F>

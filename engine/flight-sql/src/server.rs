@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_flight::flight_service_server::FlightServiceServer;
+use axum::middleware::from_fn;
 use datafusion::common::runtime::SpawnedTask;
 use nearside::{Nearside, Security};
 use nearside_qat_io::io_runtime;
 use tokio::runtime::Handle;
 use tonic::service::Routes;
 
+use crate::credentials::introducing;
 use crate::runner::Runner;
 use crate::service::Service;
 use crate::sessions::Sessions;
@@ -68,7 +70,10 @@ impl Server {
         });
         let flight = FlightServiceServer::new(Service(shared.clone()));
         let routes = Routes::new(flight.max_decoding_message_size(MOST_REQUEST_BYTES));
-        let router = routes.into_axum_router().merge(pages::routes(&shared));
+        let router = routes
+            .into_axum_router()
+            .layer(from_fn(introducing))
+            .merge(pages::routes(&shared));
         let (address, has_sign_in) = (address.to_owned(), shared.sessions.has_sign_in());
 
         let starting = async move {

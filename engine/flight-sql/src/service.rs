@@ -59,10 +59,9 @@ fn prepared(session: &Session, handle: &Bytes) -> Outcome<Prepared> {
 /// The SQL and parameter values that `command` runs, if it is a statement.
 fn statement(command: &Command, session: &Session) -> Outcome<Option<Prepared>> {
     Ok(match command {
-        Command::CommandStatementQuery(statement) => Some(Prepared {
-            sql: statement.query.clone(),
-            values: vec![],
-        }),
+        Command::CommandStatementQuery(statement) => {
+            Some(Prepared::direct(statement.query.clone()))
+        }
         Command::CommandPreparedStatementQuery(statement) => {
             Some(prepared(session, &statement.prepared_statement_handle)?)
         }
@@ -85,13 +84,10 @@ impl FlightService for Service {
         request: Request<Streaming<HandshakeRequest>>,
     ) -> Answer<Self::HandshakeStream> {
         let token = self.0.sessions.sign_in(request.map(drop)).await?;
-        let header = format!("Bearer {token}").parse().map_err(malformed)?;
-        let mut response = items([HandshakeResponse {
+        Ok(items([HandshakeResponse {
             protocol_version: 0,
             payload: token.into(),
-        }]);
-        response.metadata_mut().insert("authorization", header);
-        Ok(response)
+        }]))
     }
 
     async fn get_flight_info(&self, request: Request<FlightDescriptor>) -> Answer<FlightInfo> {
@@ -126,7 +122,7 @@ impl FlightService for Service {
         let (session, descriptor) = self.0.sessions.of(request).await?;
         let command = command(descriptor.cmd)?;
         let schema = match statement(&command, &session)? {
-            Some(statement) => self.0.runner.describe(&session, &statement.sql).await?.0,
+            Some(statement) => self.0.runner.describe(&session, &statement).await?.0,
             None => metadata::schema(&command)?,
         };
         Ok(Response::new(SchemaResult {
@@ -155,7 +151,7 @@ impl FlightService for Service {
         let first = messages.message().await?.unwrap_or_default();
         let command = command(first.flight_descriptor.clone().unwrap_or_default().cmd)?;
         let parameters = read_parameters(stream::iter([Ok(first)]).chain(messages));
-        let (sql, parameters) = match command {
+        let (statement, parameters) = match command {
             Command::CommandPreparedStatementQuery(statement) => {
                 let (handle, mut rows) = (statement.prepared_statement_handle, parameters.await?);
                 if rows.len() > 1 {
@@ -177,10 +173,12 @@ impl FlightService for Service {
                 }]));
             }
             Command::CommandPreparedStatementUpdate(statement) => (
-                prepared(&session, &statement.prepared_statement_handle)?.sql,
+                prepared(&session, &statement.prepared_statement_handle)?,
                 parameters.await?,
             ),
-            Command::CommandStatementUpdate(statement) => (statement.query, vec![]),
+            Command::CommandStatementUpdate(statement) => {
+                (Prepared::direct(statement.query), vec![])
+            }
             other => {
                 return Err(Status::unimplemented(format!(
                     "this server does not take {}",
@@ -188,7 +186,7 @@ impl FlightService for Service {
                 )));
             }
         };
-        let record_count = self.0.runner.update(session, sql, parameters).await?;
+        let record_count = self.0.runner.update(session, statement, parameters).await?;
         Ok(items([PutResult {
             app_metadata: DoPutUpdateResult { record_count }.encode_to_vec().into(),
         }]))

@@ -1,15 +1,13 @@
 //! Sign-in, and each client's own state.
 //!
-//! A password's handshake gives a token that names a session. A client that makes
-//! no handshake has one session for each connection.
+//! A session has a name, which its client is told at its first call, and which takes it to any later
+//! connection. A client that never says the name has one session for each connection.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::HeaderMap;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
 use bytes::Bytes;
 use nearside::{Nearside, Security};
 use nearside_rpc::Caller;
@@ -18,7 +16,9 @@ use tokio::sync::Semaphore;
 use tonic::{Request, Status};
 
 use crate::Users;
-use crate::failure::Outcome;
+use crate::credentials::{Credentials, Introduction, name_in_cookie, random_name};
+use crate::failure::{Outcome, status};
+use crate::jdbc::Jdbc;
 use crate::statements::{Prepared, Ready};
 use crate::users::User;
 
@@ -33,22 +33,29 @@ pub(crate) struct Session {
     pub(crate) nearside: Nearside,
     pub(crate) prepared: Mutex<Handles<Prepared>>,
     pub(crate) ready: Mutex<Handles<Ready>>,
-    key: Key,
-    last_use: Mutex<(Instant, Caller)>,
+    pub(crate) jdbc: Option<Jdbc>,
+    name: String,
+    /// Whether it began with a password's handshake, so that its name is all that a call needs.
+    is_signed_in: bool,
+    last_use: Mutex<LastUse>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Key {
-    Token(Vec<u8>),
-    Connection(u64),
+struct LastUse {
+    time: Instant,
+    caller: Caller,
+    /// Whether the client has shown that it can come back by another connection.
+    knows_name: bool,
+}
+
+impl Session {
+    pub(crate) fn time_zone(&self) -> Option<String> {
+        let state = self.nearside.context().state_ref();
+        state.read().config_options().execution.time_zone.clone()
+    }
 }
 
 /// Values by a name that cannot be guessed. The least recently used makes room for a new one.
 pub(crate) struct Handles<T>(VecDeque<(Bytes, T)>);
-
-fn random_name() -> String {
-    format!("{:032x}", rand::random::<u128>())
-}
 
 impl<T> Handles<T> {
     pub(crate) fn add(&mut self, value: T) -> Bytes {
@@ -76,43 +83,35 @@ pub(crate) struct Sessions {
     users: Arc<Users>,
     password_checks: Arc<Semaphore>,
     timeout: Duration,
-    open: Mutex<HashMap<Key, Arc<Session>>>,
-    /// Connections that have yet to be told that their session expired.
-    expired: Mutex<HashMap<u64, Caller>>,
+    open: Mutex<HashMap<String, Arc<Session>>>,
+    /// The session's name for each connection whose client has not said it.
+    by_connection: Mutex<HashMap<u64, (Caller, String)>>,
 }
 
-enum Credentials<'a> {
-    None,
-    Password(String, Vec<u8>),
-    Token(&'a [u8]),
+/// What a call says besides its message.
+struct Call {
+    headers: HeaderMap,
+    caller: Caller,
+    introduction: Introduction,
 }
 
-fn credentials(headers: &HeaderMap) -> Credentials<'_> {
-    let header = headers
-        .get("authorization")
-        .and_then(|header| header.to_str().ok());
-    let password = |encoded: &str| {
-        let pair = STANDARD_NO_PAD.decode(encoded.trim_end_matches('=')).ok()?;
-        let (name, password) = pair.split_at(pair.iter().position(|&byte| byte == b':')?);
-        Some(Credentials::Password(
-            String::from_utf8_lossy(name).into(),
-            password[1..].to_vec(),
-        ))
-    };
-    match header.and_then(|header| header.split_once(' ')) {
-        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
-            Credentials::Token(token.as_bytes())
-        }
-        Some((scheme, pair)) if scheme.eq_ignore_ascii_case("basic") => {
-            password(pair).unwrap_or(Credentials::None)
-        }
-        _ => Credentials::None,
+impl Call {
+    fn of<T>(request: Request<T>) -> Outcome<(Self, T)> {
+        let (metadata, extensions, message) = request.into_parts();
+        let caller = Caller::of(&extensions).cloned();
+        let call = Self {
+            headers: metadata.into_headers(),
+            caller: caller.ok_or_else(|| Status::internal("the request came by no connection"))?,
+            introduction: extensions.get().cloned().unwrap_or_default(),
+        };
+        Ok((call, message))
     }
 }
 
-fn caller<T>(request: &Request<T>) -> Outcome<Caller> {
-    let caller = Caller::of(request.extensions()).cloned();
-    caller.ok_or_else(|| Status::internal("the request came by no connection"))
+fn ended() -> Status {
+    Status::failed_precondition(
+        "the session expired or the server restarted, and its settings and temporary views are gone; the next statement is in a new one",
+    )
 }
 
 impl Sessions {
@@ -124,7 +123,7 @@ impl Sessions {
             password_checks: Arc::new(Semaphore::new(PASSWORD_CHECKS_AT_ONCE)),
             timeout,
             open: Mutex::default(),
-            expired: Mutex::default(),
+            by_connection: Mutex::default(),
         }
     }
 
@@ -138,9 +137,12 @@ impl Sessions {
 
     /// Who sent `headers`, by a password or the server's token.
     pub(crate) async fn user(&self, headers: &HeaderMap) -> Outcome<User> {
-        let refusal = match credentials(headers) {
+        let is_token = |token: &str| self.security.is_token(token.as_bytes());
+        let refusal = match Credentials::of(headers) {
             _ if !self.has_sign_in() => return Ok(User::read_only("anonymous")),
-            Credentials::Token(token) if self.security.is_token(token) => {
+            Credentials::Bearer(whole, parts)
+                if is_token(whole) || parts.is_some_and(|(token, _)| is_token(token)) =>
+            {
                 return Ok(User::read_only("token"));
             }
             // A browser, and many a tool, has no other place for a token.
@@ -165,7 +167,7 @@ impl Sessions {
                 }
                 "the user or password is wrong"
             }
-            Credentials::Token(_) => {
+            Credentials::Bearer(..) => {
                 "the token is wrong, or its session has expired; sign in again"
             }
             Credentials::None => "sign in with a user and password, or a token",
@@ -175,65 +177,116 @@ impl Sessions {
 
     /// Opens a session, and returns the token that names it.
     pub(crate) async fn sign_in(&self, request: Request<()>) -> Outcome<String> {
-        let user = self.user(request.metadata().as_ref()).await?;
-        let token = random_name();
-        self.start(Key::Token(token.clone().into()), user, caller(&request)?)?;
-        Ok(token)
+        let (call, ()) = Call::of(request)?;
+        let (user, name) = (self.user(&call.headers).await?, random_name());
+        let (token, _) = self.token_and_name(&call.headers);
+        let session = self
+            .start(name.clone(), user, &call, token.is_none())
+            .await?;
+        session.last_use.lock().knows_name = true;
+        let token = token.unwrap_or_default();
+        call.introduction.give(&name, Some(token));
+        Ok(format!("{token}~{name}"))
+    }
+
+    /// The bearer token, which is `None` for a password and empty for no credentials, and the session that it names.
+    fn token_and_name<'a>(&self, headers: &'a HeaderMap) -> (Option<&'a str>, Option<&'a str>) {
+        match Credentials::of(headers) {
+            Credentials::Bearer(whole, Some((token, name)))
+                if !self.security.is_token(whole.as_bytes()) =>
+            {
+                (Some(token), Some(name))
+            }
+            Credentials::Bearer(whole, _) => (Some(whole), None),
+            Credentials::None => (Some(""), None),
+            Credentials::Password(..) => (None, None),
+        }
     }
 
     /// The session of a call, and what it asks.
     pub(crate) async fn of<T>(&self, request: Request<T>) -> Outcome<(Arc<Session>, T)> {
-        let caller = caller(&request)?;
-        let (metadata, _, message) = request.into_parts();
-        let resume = |key: Key| {
-            let session = self.open.lock().get(&key).cloned()?;
-            *session.last_use.lock() = (Instant::now(), caller.clone());
-            Some(session)
+        let (call, message) = Call::of(request)?;
+        let (token, in_token) = self.token_and_name(&call.headers);
+        let signed_in = in_token.and_then(|name| self.named(name));
+        let user = match signed_in.filter(|session| session.is_signed_in) {
+            Some(session) => session.user.clone(),
+            None => self.user(&call.headers).await?,
         };
-        if let Credentials::Token(token) = credentials(metadata.as_ref()) {
-            if let Some(session) = resume(Key::Token(token.to_vec())) {
-                return Ok((session, message));
-            }
-            if !self.has_sign_in() && self.expired.lock().contains_key(&caller.number()) {
-                return Err(Status::unauthenticated(
-                    "the session has expired; sign in again",
-                ));
-            }
-        }
 
-        let user = self.user(metadata.as_ref()).await?;
-        if self.expired.lock().remove(&caller.number()).is_some() {
-            return Err(Status::failed_precondition(
-                "the session expired, with its settings and temporary views; the next statement starts a new one",
-            ));
-        }
-        let key = Key::Connection(caller.number());
-        let same_user = |session: &Arc<Session>| {
-            session.user.name == user.name && session.user.access == user.access
+        // A client may go on as another user.
+        let is_theirs = |name: &str| self.named(name).is_none_or(|session| session.user == user);
+        let said = in_token.or(name_in_cookie(&call.headers));
+        let said = said.filter(|name| is_theirs(name)).map(str::to_owned);
+        let (knows_name, connection) = (said.is_some(), call.caller.number());
+        let of_connection = self.by_connection.lock().get(&connection).cloned();
+        let of_connection = of_connection.map(|(_, name)| name);
+        let earlier = said.or(of_connection.clone().filter(|name| is_theirs(name)));
+        let name = earlier.clone().unwrap_or_else(random_name);
+        let (session, has_ended) = match self.named(&name) {
+            Some(session) => (session, false),
+            None => (
+                self.start(name.clone(), user, &call, false).await?,
+                earlier.is_some(),
+            ),
         };
-        match resume(key.clone()).filter(same_user) {
-            Some(session) => Ok((session, message)),
-            None => Ok((self.start(key, user, caller)?, message)),
+
+        if !knows_name {
+            call.introduction.give(&name, token);
+            self.by_connection
+                .lock()
+                .insert(connection, (call.caller.clone(), name));
+        } else if of_connection == Some(name) {
+            // Behind a proxy, the connection's next call may be another client's.
+            self.by_connection.lock().remove(&connection);
+        }
+        let mut last_use = session.last_use.lock();
+        (last_use.time, last_use.caller) = (Instant::now(), call.caller);
+        last_use.knows_name |= knows_name;
+        drop(last_use);
+        match has_ended {
+            true => Err(ended()),
+            false => Ok((session, message)),
         }
     }
 
-    fn start(&self, key: Key, user: User, caller: Caller) -> Outcome<Arc<Session>> {
+    fn named(&self, name: &str) -> Option<Arc<Session>> {
+        self.open.lock().get(name).cloned()
+    }
+
+    async fn start(
+        &self,
+        name: String,
+        user: User,
+        call: &Call,
+        is_signed_in: bool,
+    ) -> Outcome<Arc<Session>> {
+        let (nearside, jdbc) = (self.root.connection(user.access), Jdbc::of(&call.headers)?);
+        if let Some(zone) = jdbc.as_ref().and_then(|jdbc| jdbc.zone.as_ref()) {
+            let sql = format!("SET TIME ZONE = '{zone}'");
+            nearside.sql(&sql).await.map(drop).map_err(status)?;
+        }
         let session = Arc::new(Session {
-            nearside: self.root.connection(user.access),
+            nearside,
             user,
             prepared: Mutex::new(Handles(VecDeque::new())),
             ready: Mutex::new(Handles(VecDeque::new())),
-            key: key.clone(),
-            last_use: Mutex::new((Instant::now(), caller)),
+            jdbc,
+            name: name.clone(),
+            is_signed_in,
+            last_use: Mutex::new(LastUse {
+                time: Instant::now(),
+                caller: call.caller.clone(),
+                knows_name: false,
+            }),
         });
         let mut open = self.open.lock();
         if open.len() >= MOST_SESSIONS {
             // Most clients leave without closing their session.
             let left = open
                 .values()
-                .filter(|session| !session.last_use.lock().1.is_connected());
-            let oldest = left.min_by_key(|session| session.last_use.lock().0);
-            let oldest = oldest.map(|session| session.key.clone());
+                .filter(|session| !session.last_use.lock().caller.is_connected());
+            let oldest = left.min_by_key(|session| session.last_use.lock().time);
+            let oldest = oldest.map(|session| session.name.clone());
             let full = || {
                 Status::resource_exhausted(format!(
                     "the server has {MOST_SESSIONS} sessions, its limit"
@@ -241,30 +294,31 @@ impl Sessions {
             };
             open.remove(&oldest.ok_or_else(full)?);
         }
-        open.insert(key, session.clone());
+        open.insert(name, session.clone());
         Ok(session)
     }
 
     pub(crate) fn close(&self, session: &Session) {
-        self.open.lock().remove(&session.key);
+        self.open.lock().remove(&session.name);
+        self.by_connection
+            .lock()
+            .retain(|_, (_, name)| *name != session.name);
     }
 
     /// Ends the sessions that have been idle for too long, or whose only way in has closed.
     pub(crate) fn sweep(&self) {
-        let mut expired = self.expired.lock();
-        self.open.lock().retain(|key, session| {
+        self.open.lock().retain(|_, session| {
             // A call in progress holds its session.
             let is_busy = Arc::strong_count(session) > 1;
-            let (used, caller) = &mut *session.last_use.lock();
+            let mut last_use = session.last_use.lock();
             if is_busy {
-                *used = Instant::now();
+                last_use.time = Instant::now();
             }
-            let has_expired = used.elapsed() > self.timeout;
-            if has_expired {
-                expired.insert(caller.number(), caller.clone());
-            }
-            !has_expired && (matches!(key, Key::Token(_)) || caller.is_connected())
+            last_use.time.elapsed() <= self.timeout
+                && (last_use.knows_name || last_use.caller.is_connected())
         });
-        expired.retain(|_, caller| caller.is_connected());
+        self.by_connection
+            .lock()
+            .retain(|_, (caller, _)| caller.is_connected());
     }
 }

@@ -7,7 +7,7 @@ use arrow_flight::decode::FlightRecordBatchStream;
 use arrow_flight::sql::ActionCreatePreparedStatementResult;
 use bytes::Bytes;
 use datafusion::arrow::array::{AsArray, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef, UInt64Type};
 use datafusion::common::ScalarValue;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
@@ -19,9 +19,10 @@ use tonic::Status;
 use crate::encoding::{messages, schema_bytes, schema_message};
 use crate::failure::{Outcome, malformed, status};
 use crate::history::Entry;
+use crate::jdbc::Jdbc;
 use crate::runner::{Runner, execute};
 use crate::sessions::Session;
-use crate::types::{client_schema, client_type, conform};
+use crate::types::{client_schema, conform, parameter_type};
 
 /// Encoded and not yet taken by the client. Past them the query waits.
 const MESSAGES_AHEAD: usize = 4;
@@ -36,11 +37,32 @@ pub(crate) type Messages = BoxStream<'static, Outcome<FlightData>>;
 pub(crate) struct Prepared {
     pub(crate) sql: String,
     pub(crate) values: Row,
+    /// Set if its values come from that driver, and its rows go there.
+    pub(crate) jdbc: Option<Jdbc>,
+}
+
+impl Prepared {
+    pub(crate) fn direct(sql: String) -> Self {
+        Self {
+            sql,
+            values: vec![],
+            jdbc: None,
+        }
+    }
+
+    async fn plan(&self, session: &Session, mut values: Row) -> Outcome<Statement> {
+        let statement = session.nearside.plan(&self.sql).await.map_err(status)?;
+        if let Some(jdbc) = &self.jdbc {
+            values = jdbc.meant(&statement, values).await?;
+        }
+        statement.bind(values).map_err(status)
+    }
 }
 
 /// A result that has been announced. It stays in its session while it streams, to be cancelled there.
 pub(crate) struct Ready {
     sql: String,
+    /// Of the stream.
     schema: SchemaRef,
     /// Until it is fetched.
     rows: Option<Rows>,
@@ -52,11 +74,6 @@ enum Rows {
     Query(Box<Statement>),
     /// Of a statement that has had its effect.
     Made(Vec<RecordBatch>),
-}
-
-async fn plan(session: &Session, sql: &str, values: Row) -> Outcome<Statement> {
-    let statement = session.nearside.plan(sql).await.map_err(status)?;
-    statement.bind(values).map_err(status)
 }
 
 async fn run_whole(statement: Statement, entry: &Entry) -> Outcome<(SchemaRef, Vec<RecordBatch>)> {
@@ -72,20 +89,21 @@ impl Runner {
     pub(crate) async fn describe(
         &self,
         session: &Arc<Session>,
-        sql: &str,
+        Prepared { sql, jdbc, .. }: &Prepared,
     ) -> Outcome<(SchemaRef, Schema)> {
-        let (planner, text) = (session.clone(), sql.to_owned());
+        let (planner, text, jdbc) = (session.clone(), sql.clone(), jdbc.clone());
         let described = self.spawn(async move {
             let statement = planner.nearside.plan(&text).await.map_err(status)?;
-            let parameters = statement.parameters().map_err(status)?.into_iter().zip(1..);
-            let parameters = parameters.map(|(data_type, number)| {
-                let data_type = data_type.filter(|data_type| !data_type.is_null());
-                Field::new(
-                    format!("${number}"),
-                    data_type.as_ref().map_or(DataType::Utf8, client_type),
-                    true,
-                )
-            });
+            let types = match jdbc {
+                Some(jdbc) => jdbc.parameter_types(&statement).await?,
+                None => {
+                    let inferred = statement.parameters().map_err(status)?;
+                    inferred.into_iter().map(parameter_type).collect()
+                }
+            };
+            let parameters = types.into_iter().zip(1..);
+            let parameters = parameters
+                .map(|(data_type, number)| Field::new(format!("${number}"), data_type, true));
             let columns = statement
                 .columns()
                 .unwrap_or_else(|| Arc::new(Schema::empty()));
@@ -99,11 +117,7 @@ impl Runner {
 
     /// A statement that cannot be planned belongs in the history too.
     fn noting_failure<T>(&self, session: &Session, sql: &str, outcome: Outcome<T>) -> Outcome<T> {
-        outcome.inspect_err(|failure| {
-            self.history
-                .begin(&session.user.name, sql)
-                .end(Some(failure))
-        })
+        outcome.inspect_err(|failure| self.history.begin(&session.user, sql).end(Some(failure)))
     }
 
     pub(crate) async fn prepare(
@@ -111,14 +125,15 @@ impl Runner {
         session: &Arc<Session>,
         sql: String,
     ) -> Outcome<ActionCreatePreparedStatementResult> {
-        let (columns, parameters) = self.describe(session, &sql).await?;
+        let statement = Prepared {
+            jdbc: session.jdbc.clone(),
+            ..Prepared::direct(sql)
+        };
+        let (columns, parameters) = self.describe(session, &statement).await?;
         Ok(ActionCreatePreparedStatementResult {
             dataset_schema: schema_bytes(&columns)?,
             parameter_schema: schema_bytes(&parameters)?,
-            prepared_statement_handle: session.prepared.lock().add(Prepared {
-                sql,
-                values: vec![],
-            }),
+            prepared_statement_handle: session.prepared.lock().add(statement),
         })
     }
 
@@ -129,24 +144,30 @@ impl Runner {
         session: &Arc<Session>,
         statement: Prepared,
     ) -> Outcome<(Bytes, SchemaRef)> {
-        let Prepared { sql, values } = statement;
-        let (planner, text) = (session.clone(), sql.clone());
+        let (planner, sql, jdbc) = (
+            session.clone(),
+            statement.sql.clone(),
+            statement.jdbc.clone(),
+        );
         let planned = self.spawn(async move {
-            let statement = plan(&planner, &text, values).await?;
+            let statement = statement.plan(&planner, statement.values.clone()).await?;
             Ok((statement.columns(), statement))
         });
         let (schema, rows) = match self.noting_failure(session, &sql, planned.await)? {
             (Some(columns), query) => (columns, Rows::Query(Box::new(query))),
             (None, statement) => {
                 let work = |entry: Arc<Entry>| async move { run_whole(statement, &entry).await };
-                let (schema, batches) = self.run(&session.user.name, &sql, work).await?;
+                let (schema, batches) = self.run(&session.user, &sql, work).await?;
                 (schema, Rows::Made(batches))
             }
         };
         let schema = client_schema(&schema);
         let ready = Ready {
             sql,
-            schema: schema.clone(),
+            schema: match jdbc {
+                Some(jdbc) => jdbc.streamed(&schema, session.time_zone().as_deref()),
+                None => schema.clone(),
+            },
             rows: Some(rows),
             wanted: watch::Sender::new(()),
         };
@@ -157,15 +178,15 @@ impl Runner {
     pub(crate) async fn update(
         &self,
         session: Arc<Session>,
-        sql: String,
+        prepared: Prepared,
         mut parameters: Vec<Row>,
     ) -> Outcome<i64> {
         parameters.resize(parameters.len().max(1), vec![]);
-        let (user, text) = (session.user.name.clone(), sql.clone());
+        let (user, sql) = (session.user.clone(), prepared.sql.clone());
         let work = |entry: Arc<Entry>| async move {
             let mut changed = 0;
             for values in parameters {
-                let statement = plan(&session, &text, values).await?;
+                let statement = prepared.plan(&session, values).await?;
                 if statement.columns().is_some() {
                     let rows = execute(statement.run().await.map_err(status)?, &entry).await?;
                     rows.try_for_each(|_| async { Ok(()) })
@@ -226,7 +247,7 @@ impl Runner {
             }
             Ok(())
         };
-        let running = self.run(&fetching.session.user.name, &sql, work);
+        let running = self.run(&fetching.session.user, &sql, work);
         // A task of its own, so that a cancellation works while the client is not reading.
         let supervised = self.spawn(async move {
             let _fetching = fetching;

@@ -6,6 +6,7 @@ use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::arrow::error::ArrowError;
+use datafusion::arrow::util::display::FormatOptions;
 
 pub(crate) fn client_type(data_type: &DataType) -> DataType {
     use DataType::*;
@@ -30,6 +31,12 @@ pub(crate) fn client_type(data_type: &DataType) -> DataType {
         Map(entries, sorted) => Map(client_field(entries), *sorted),
         other => other.clone(),
     }
+}
+
+/// One whose type the statement does not show is a string.
+pub(crate) fn parameter_type(inferred: Option<DataType>) -> DataType {
+    let inferred = inferred.filter(|data_type| !data_type.is_null());
+    inferred.as_ref().map_or(DataType::Utf8, client_type)
 }
 
 fn client_field(field: &FieldRef) -> FieldRef {
@@ -101,7 +108,8 @@ fn sql_name(data_type: &DataType) -> &'static str {
 pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
     let strictly = CastOptions {
         safe: false,
-        ..CastOptions::default()
+        // As `java.sql.Timestamp` parses it.
+        format_options: FormatOptions::new().with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.f")),
     };
     let columns = batch.columns().iter().zip(schema.fields());
     let columns =

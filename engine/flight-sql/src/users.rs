@@ -25,16 +25,25 @@ struct Account {
 }
 
 /// Someone who has signed in.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct User {
     pub(crate) name: String,
     pub(crate) access: Access,
+    /// An account may be named as those without one are.
+    has_account: bool,
 }
 
 impl User {
     pub(crate) fn read_only(name: &str) -> Self {
-        let (name, access) = (name.to_owned(), Access::ReadOnly);
-        Self { name, access }
+        Self {
+            name: name.to_owned(),
+            access: Access::ReadOnly,
+            has_account: false,
+        }
+    }
+
+    pub(crate) fn sees_queries_of(&self, other: &Self) -> bool {
+        self == other || self.access == Access::Administrator
     }
 }
 
@@ -91,6 +100,7 @@ impl Users {
         Argon2::default().verify_password(password, &hash).ok()?;
         Some(User {
             name: name.to_owned(),
+            has_account: true,
             access: match named? {
                 Account { admin: true, .. } => Access::Administrator,
                 Account { write: true, .. } => Access::ReadWrite,

@@ -1,6 +1,7 @@
 //! A statement between planning and running.
 
 mod access;
+mod parameter_uses;
 mod parameters;
 mod planning;
 mod text;
@@ -14,6 +15,7 @@ use datafusion::logical_expr::{self, LogicalPlan};
 use datafusion::prelude::DataFrame;
 
 pub use access::Access;
+pub use parameter_uses::ParameterUse;
 
 use crate::caching::CacheStatement;
 use crate::programs::{FunctionChange, share_functions};
@@ -84,6 +86,16 @@ impl Statement {
             // Those of `PREPARE` are for its `EXECUTE`.
             Work::Plan(plan) if !matches!(**plan, LogicalPlan::Statement(_)) => {
                 Ok(parameters::types(plan)?)
+            }
+            _ => Ok(vec![]),
+        }
+    }
+
+    /// How each parameter is used. It may read the statistics of the tables.
+    pub async fn parameter_uses(&self) -> Result<Vec<ParameterUse>> {
+        match (&self.work, self.parameters()?.len()) {
+            (Work::Plan(plan), count @ 1..) => {
+                Ok(parameter_uses::uses(plan, count, &self.state).await?)
             }
             _ => Ok(vec![]),
         }
