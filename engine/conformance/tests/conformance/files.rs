@@ -1,0 +1,115 @@
+//! Every `.slt` file on every path, and the runner itself.
+
+use std::fs;
+
+use nearside_conformance::Path;
+use nearside_conformance::slt::{self, Report};
+
+fn play_all(path: Path) {
+    let mut total = Report::default();
+    for file in slt::files(slt::FOLDER.as_ref()).unwrap() {
+        let report = slt::play(&file, path).unwrap();
+        total.records += report.records;
+        total.failures.extend(report.failures);
+    }
+    assert!(total.records > 0);
+    assert!(total.failures.is_empty(), "{}", total.failures.join("\n"));
+}
+
+#[test]
+fn plain() {
+    play_all(Path::Plain);
+}
+
+#[test]
+fn cached() {
+    play_all(Path::Cached);
+}
+
+#[test]
+fn pushed() {
+    play_all(Path::Pushed);
+}
+
+#[test]
+fn workers() {
+    play_all(Path::Workers);
+}
+
+#[test]
+fn stock() {
+    play_all(Path::Stock);
+}
+
+fn play_text(text: &str, path: Path) -> Report {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("case.slt");
+    fs::write(&file, text).unwrap();
+    slt::play(&file, path).unwrap()
+}
+
+#[test]
+fn the_checked_rows_come_along_the_path() {
+    let text = "
+statement ok
+CREATE TABLE t AS SELECT value AS id, value % 3 AS kind FROM range(12)
+
+query I rowsort
+SELECT id FROM t WHERE kind = 1 AND id < 8
+----
+1
+4
+7
+
+query II
+SELECT a.kind, sum(b.id) FROM t a JOIN t b ON a.id = b.kind GROUP BY 1 ORDER BY 1
+----
+0 18
+1 22
+2 26
+
+query I
+SELECT 1
+----
+1
+";
+    for path in Path::NEARSIDE {
+        let report = play_text(text, path);
+        assert_eq!(report.failures, [""; 0], "{path}");
+        assert_eq!((report.records, report.took_path), (4, 2), "{path}");
+    }
+}
+
+#[test]
+fn every_failing_record_is_reported() {
+    let text = "
+query I
+SELECT 1
+----
+2
+
+query I
+SELECT 1, 2
+----
+1 2
+
+query error division
+SELECT 1
+
+statement ok
+SELECT * FROM missing
+
+onlyif stock
+query I
+SELECT 3
+----
+4
+";
+    let lines = |path| {
+        let failures = play_text(text, path).failures;
+        let line = |failure: &String| failure.trim().rsplit(':').next().unwrap().to_owned();
+        failures.iter().map(line).collect::<Vec<_>>()
+    };
+    assert_eq!(lines(Path::Plain), ["2", "7", "12", "15"]);
+    assert_eq!(lines(Path::Stock), ["19"]);
+}

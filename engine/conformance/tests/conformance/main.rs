@@ -1,0 +1,3 @@
+//! Nearside against the `.slt` files and PostgreSQL.
+
+mod files;
