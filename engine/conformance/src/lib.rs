@@ -2,6 +2,7 @@
 
 mod failure;
 mod fixtures;
+pub mod generator;
 mod lake;
 mod path;
 mod runtime;

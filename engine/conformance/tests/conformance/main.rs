@@ -1,3 +1,4 @@
 //! Nearside against the `.slt` files and PostgreSQL.
 
 mod files;
+mod generated;
