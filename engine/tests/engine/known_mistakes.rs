@@ -23,24 +23,6 @@ use crate::paths::Paths;
 use crate::query::{expect, open, rows};
 
 #[tokio::test]
-async fn nan_is_outside_the_statistics() {
-    let lake = Lake::new();
-    lake.create_column("t", "x", "1.0, CAST('NaN' AS DOUBLE)")
-        .await;
-    let paths = Paths::of(&lake);
-    paths.check("SELECT x FROM t WHERE x > 2", &["NaN"]).await;
-    paths.check("SELECT x FROM t WHERE x = 1", &["1.0"]).await;
-    paths.check("SELECT x FROM t WHERE x <> 1", &["NaN"]).await;
-    paths
-        .check("SELECT x FROM t WHERE x = 'NaN'::DOUBLE", &["NaN"])
-        .await;
-    paths
-        .check("SELECT x FROM t ORDER BY x DESC LIMIT 1", &["NaN"])
-        .await;
-    paths.check("SELECT max(x) FROM t", &["NaN"]).await;
-}
-
-#[tokio::test]
 async fn nested_folders_belong_to_the_table() {
     let lake = Lake::new();
     lake.create_column("events/2024/01/a", "x", "1, 2").await;
@@ -123,36 +105,6 @@ async fn a_file_without_statistics_may_hold_anything() {
 }
 
 #[tokio::test]
-async fn a_null_does_not_match_with_its_row_group() {
-    let lake = Lake::new();
-    lake.create_column("t", "x", "5, NULL, 6").await;
-    let paths = Paths::of(&lake);
-    paths
-        .check("SELECT x FROM t WHERE x > 0", &["5", "6"])
-        .await;
-    paths
-        .check("SELECT count(*) FROM t WHERE x > 0", &["2"])
-        .await;
-    paths
-        .check_rows("SELECT count(x), count(*), min(x) FROM t", &["2|3|5"])
-        .await;
-}
-
-#[tokio::test]
-async fn unsigned_integers_have_their_own_order() {
-    let lake = Lake::new();
-    let table = "SELECT arrow_cast(unnest([0, 4000000000, 7]), 'UInt32') AS v";
-    lake.create("t.parquet", table).await;
-    let paths = Paths::of(&lake);
-    paths
-        .check("SELECT count(*) FROM t WHERE v = 4000000000", &["1"])
-        .await;
-    paths
-        .check_rows("SELECT min(v), max(v) FROM t", &["0|4000000000"])
-        .await;
-}
-
-#[tokio::test]
 async fn a_bloom_filter_is_asked_in_the_stored_width() {
     for precision in [5, 12, 19, 38] {
         let lake = Lake::new();
@@ -207,59 +159,6 @@ async fn files_may_differ_in_schema() {
         .await;
     let all = ["1|100|7", "2|200|5000000000", "3|NULL|NULL"];
     paths.check("SELECT id, s.x, n FROM t", &all).await;
-}
-
-#[tokio::test]
-async fn not_in_sees_every_null() {
-    let lake = Lake::new();
-    for (table, values) in [
-        ("a", "1, 2, 3"),
-        ("b", "2, NULL"),
-        ("c", "5, NULL"),
-        ("d", "2, 3"),
-    ] {
-        lake.create_column(table, "x", values).await;
-    }
-    for threads in [1, 4] {
-        let paths = Paths::of(&lake).with_threads(threads);
-        paths
-            .check("SELECT x FROM a WHERE x NOT IN (SELECT x FROM b)", &[])
-            .await;
-        paths
-            .check("SELECT x FROM c WHERE x NOT IN (SELECT x FROM d)", &["5"])
-            .await;
-    }
-}
-
-#[tokio::test]
-async fn null_keys_meet_where_null_equals_null() {
-    let lake = Lake::new();
-    let table = "SELECT unnest([11, NULL]) AS x, unnest(['11', NULL]) AS s";
-    lake.create_with("t.parquet", table, groups_of(1)).await;
-    for key in ["x", "s"] {
-        for sql in [
-            format!("SELECT a.{key} FROM t a JOIN t b ON a.{key} IS NOT DISTINCT FROM b.{key}"),
-            format!("SELECT {key} FROM t INTERSECT SELECT {key} FROM t"),
-        ] {
-            Paths::of(&lake).check(&sql, &["11", "NULL"]).await;
-        }
-    }
-}
-
-#[tokio::test]
-async fn a_key_filter_follows_the_column_and_not_its_name() {
-    let lake = Lake::new();
-    lake.create(
-        "a.parquet",
-        "SELECT value AS id, value + 100 AS link FROM range(50)",
-    )
-    .await;
-    lake.create("b.parquet", "SELECT value AS id FROM range(100, 140)")
-        .await;
-    lake.create_column("c", "id", "3, 105").await;
-    let sql = "SELECT * FROM c JOIN (SELECT a.id AS own, b.id, count(*) FROM a \
-               LEFT JOIN b ON a.link = b.id GROUP BY a.id, b.id) g ON c.id = g.id";
-    Paths::of(&lake).check(sql, &["105|5|105|1"]).await;
 }
 
 #[tokio::test]

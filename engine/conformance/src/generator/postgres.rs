@@ -112,7 +112,7 @@ fn numeric(bytes: &[u8]) -> Result<Value> {
         _,
         exponent,
         sign @ (0 | 0x4000),
-        scale @ 0..,
+        scale @ 0..=i16::MAX,
         ref digits @ ..,
     ] = words[..]
     else {
