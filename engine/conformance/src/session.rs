@@ -75,7 +75,7 @@ impl Session {
         let (nearside, context) = match settings {
             Some(settings) => {
                 let nearside = Box::pin(settings.build()).await?;
-                let context = nearside.context().clone();
+                let context = SessionContext::clone(nearside.context());
                 (Some(nearside), context)
             }
             None => {
