@@ -24,6 +24,7 @@ mod statement;
 mod subqueries;
 mod time;
 mod types;
+mod unbound;
 
 pub use built_ins::built_ins;
 pub use parse::{Dialect, parse};

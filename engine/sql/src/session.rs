@@ -7,6 +7,7 @@ use datafusion::execution::SessionStateBuilder;
 use crate::coercion::{AfterCoercion, Coercion};
 use crate::subqueries::UnnestSubqueries;
 use crate::types::Types;
+use crate::unbound::Unbound;
 use crate::{built_ins, functions, guards, numbers, time};
 
 /// Gives `session` our meaning of SQL. The embedder's own functions, planners and rules stay.
@@ -24,9 +25,19 @@ pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
     *session.type_planner() = Some(Arc::new(Types { embedders }));
 
     let rules = &mut session.analyzer().get_or_insert_default().rules;
-    rules.insert(0, Arc::new(UnnestSubqueries));
-    rules.insert(1, Arc::new(Coercion));
+    rules.insert(0, Arc::new(Unbound));
+    rules.insert(1, Arc::new(UnnestSubqueries));
+    rules.insert(2, Arc::new(Coercion));
     rules.push(Arc::new(AfterCoercion));
+
+    session
+        .expr_planners()
+        .get_or_insert_default()
+        .push(Arc::new(Unbound));
+    session
+        .relation_planners()
+        .get_or_insert_default()
+        .push(Arc::new(Unbound));
 
     numbers::install(&mut session);
     time::install(&mut session);

@@ -14,12 +14,13 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::{ColumnarValue, LogicalPlan, Volatility, create_udf};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::prelude::SessionContext;
 use nearside::Pushdown;
 use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
 
 use crate::lake::{Lake, groups_of, parquet, stock_rows, url_of, without_cache};
-use crate::query::{assert_mentions, expect, explain};
+use crate::query::{assert_mentions, collect, expect, explain, open, sorted_lines};
 
 fn embedders() -> SessionStateBuilder {
     SessionStateBuilder::new().with_default_features()
@@ -105,4 +106,40 @@ async fn a_query_planner_still_plans_and_our_rules_still_run() {
     expect(&session, sql, &["3"]).await;
     assert_eq!(planner.0.load(Relaxed), 1);
     assert_mentions(explain(&session, sql).await, "KeyFilterExec");
+}
+
+#[tokio::test]
+async fn the_context_and_its_data_frames_mean_what_the_session_does() {
+    let lake = Lake::new();
+    lake.create_column("l", "k", "(1), (1), (2)").await;
+    lake.create_column("r", "k", "(1), (3)").await;
+    let session = open(lake.uncached()).await;
+    let (context, bare): (_, &SessionContext) = (session.context(), session.context());
+    let rows = async |frame: Result<_>| collect(frame?).await.map(|rows| sorted_lines(&rows));
+
+    let using = "SELECT DISTINCT k FROM l FULL JOIN r USING (k)";
+    assert_eq!(
+        rows(context.sql(using).await).await.unwrap(),
+        ["1", "2", "3"]
+    );
+    for refused in [
+        using,
+        "SELECT 2 ^ 3",
+        "SELECT * FROM l TABLESAMPLE BERNOULLI (10)",
+    ] {
+        assert_mentions(
+            rows(bare.sql(refused).await).await.unwrap_err(),
+            "Nearside::sql",
+        );
+    }
+    let correlated = "SELECT k, (SELECT count(*) FROM l WHERE l.k < r.k), 0.1 + 0.2 = 0.3 FROM r";
+    assert_eq!(
+        rows(bare.sql(correlated).await).await.unwrap(),
+        ["1|0|true", "3|3|true"]
+    );
+    let (left, right) = (
+        bare.table("l").await.unwrap(),
+        bare.table("r").await.unwrap(),
+    );
+    assert_eq!(rows(left.except(right)).await.unwrap(), ["1", "2"]);
 }

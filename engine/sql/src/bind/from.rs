@@ -1,6 +1,5 @@
 //! The tables, subqueries and functions in `FROM`.
 
-use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{
     Diagnostic, Result, Span, TableReference, not_impl_err, plan_datafusion_err, plan_err,
 };
@@ -19,6 +18,23 @@ use crate::{built_ins, correlation, plans};
 
 impl Binder<'_> {
     pub(super) fn factor(&mut self, mut factor: TableFactor) -> Result<Relation> {
+        let sample = match &mut factor {
+            TableFactor::Table { sample, .. } | TableFactor::Derived { sample, .. } => {
+                sample.take()
+            }
+            _ => None,
+        };
+        let relation = self.whole_factor(factor)?;
+        match sample {
+            Some(
+                TableSampleKind::BeforeTableAlias(sample)
+                | TableSampleKind::AfterTableAlias(sample),
+            ) => sampled(relation, *sample),
+            None => Ok(relation),
+        }
+    }
+
+    fn whole_factor(&mut self, mut factor: TableFactor) -> Result<Relation> {
         for planner in self
             .context
             .context_provider()
@@ -32,7 +48,7 @@ impl Binder<'_> {
                 RelationPlanning::Original(original) => factor = *original,
             }
         }
-        let (relation, sample) = match factor {
+        match factor {
             TableFactor::Table {
                 name,
                 alias,
@@ -42,7 +58,7 @@ impl Binder<'_> {
                 with_ordinality,
                 partitions,
                 json_path,
-                sample,
+                sample: _,
                 index_hints,
             } => {
                 refuse([
@@ -59,23 +75,22 @@ impl Binder<'_> {
                         "SETTINGS; use SET",
                     ),
                 ])?;
-                let relation = match args {
-                    Some(arguments) => self.function(&name, &arguments.args, alias)?,
-                    None => self.table(name, alias)?,
-                };
-                (relation, sample)
+                match args {
+                    Some(arguments) => self.function(&name, &arguments.args, alias),
+                    None => self.table(name, alias),
+                }
             }
             TableFactor::Derived {
                 lateral,
                 subquery,
                 alias,
-                sample,
+                sample: _,
             } => {
                 let rows = match lateral {
                     true => self.laterally(|binder| binder.query(*subquery))?,
                     false => self.query(*subquery)?,
                 };
-                (self.aliased(rows, alias, None)?, sample)
+                self.aliased(rows, alias, None)
             }
             TableFactor::Function {
                 lateral: _,
@@ -85,7 +100,7 @@ impl Binder<'_> {
                 alias,
             } => {
                 refuse([(with_ordinality, "WITH ORDINALITY")])?;
-                (self.function(&name, &args, alias)?, None)
+                self.function(&name, &args, alias)
             }
             TableFactor::UNNEST {
                 alias,
@@ -99,7 +114,7 @@ impl Binder<'_> {
                     (with_offset, "WITH OFFSET"),
                 ])?;
                 let arguments = self.arguments(array_exprs)?;
-                (self.elements(arguments, alias)?, None)
+                self.elements(arguments, alias)
             }
             TableFactor::NestedJoin {
                 table_with_joins,
@@ -113,21 +128,11 @@ impl Binder<'_> {
                 let outputs: Vec<_> = columns
                     .map(|visible| (visible.name.clone(), visible.value()))
                     .collect();
-                (
-                    self.aliased(super::items::projected(joined.plan, &outputs)?, alias, None)?,
-                    None,
-                )
+                self.aliased(super::items::projected(joined.plan, &outputs)?, alias, None)
             }
-            TableFactor::Pivot { .. } => return not_impl_err!("PIVOT"),
-            TableFactor::Unpivot { .. } => return not_impl_err!("UNPIVOT"),
-            other => return not_impl_err!("{other} in FROM"),
-        };
-        match sample {
-            Some(
-                TableSampleKind::BeforeTableAlias(sample)
-                | TableSampleKind::AfterTableAlias(sample),
-            ) => self.sampled(relation, *sample),
-            None => Ok(relation),
+            TableFactor::Pivot { .. } => not_impl_err!("PIVOT"),
+            TableFactor::Unpivot { .. } => not_impl_err!("UNPIVOT"),
+            other => not_impl_err!("{other} in FROM"),
         }
     }
 
@@ -253,58 +258,53 @@ impl Binder<'_> {
         }
         self.aliased(rows, alias, None)
     }
+}
 
-    fn sampled(&mut self, relation: Relation, sample: TableSample) -> Result<Relation> {
-        let TableSample {
-            modifier: _,
-            name: method,
-            quantity,
-            seed,
-            bucket,
-            offset,
-        } = sample;
-        refuse([
-            (seed.is_some(), "a sample with REPEATABLE or SEED"),
-            (bucket.is_some(), "a sample of buckets"),
-            (offset.is_some(), "a sample with OFFSET"),
-        ])?;
-        let size = quantity.as_ref().and_then(|quantity| {
-            syntax::unbracketed(&quantity.value)
-                .to_string()
-                .parse::<f64>()
-                .ok()
-        });
-        let (Some(size @ 0.0..), Some(quantity)) = (size, quantity) else {
-            return plan_err!("the size of a sample must be a number that is not negative");
-        };
-        let random = built_ins::scalar("random", vec![])?;
-        let plan = match (quantity.unit, method) {
-            (Some(TableSampleUnit::Rows), _) | (None, None) if size.fract() == 0.0 => {
-                let columns = plans::columns(&relation.plan);
-                let first = plans::limit(
-                    plans::sort(relation.plan, vec![random.sort(true, false)]),
-                    None,
-                    Some(lit(size as i64)),
-                );
-                plans::project(first, columns)?
-            }
-            (Some(TableSampleUnit::Percent), _)
-            | (
+fn sampled(relation: Relation, sample: TableSample) -> Result<Relation> {
+    let TableSample {
+        modifier: _,
+        name: method,
+        quantity,
+        seed,
+        bucket,
+        offset,
+    } = sample;
+    refuse([
+        (seed.is_some(), "a sample with REPEATABLE or SEED"),
+        (bucket.is_some(), "a sample of buckets"),
+        (offset.is_some(), "a sample with OFFSET"),
+    ])?;
+    let size = quantity.as_ref().and_then(|quantity| {
+        syntax::unbracketed(&quantity.value)
+            .to_string()
+            .parse::<f64>()
+            .ok()
+    });
+    let (Some(size @ 0.0..), Some(quantity)) = (size, quantity) else {
+        return plan_err!("the size of a sample must be a number that is not negative");
+    };
+    let random = built_ins::scalar("random", vec![])?;
+    let plan = match (quantity.unit, method) {
+        (Some(TableSampleUnit::Rows), _) | (None, None) if size.fract() == 0.0 => {
+            let columns = plans::columns(&relation.plan);
+            let first = plans::limit(
+                plans::sort(relation.plan, vec![random.sort(true, false)]),
                 None,
-                Some(
-                    TableSampleMethod::Bernoulli
-                    | TableSampleMethod::Row
-                    | TableSampleMethod::System
-                    | TableSampleMethod::Block,
-                ),
-            ) if size <= 100.0 => plans::filter(
-                relation.plan,
-                vec![
-                    datafusion::logical_expr::cast(random, DataType::Float64).lt(lit(size / 100.0)),
-                ],
-            )?,
-            _ => return plan_err!("a sample is a whole number of rows, or at most 100 percent"),
-        };
-        Ok(Relation { plan, ..relation })
-    }
+                Some(lit(size as i64)),
+            );
+            plans::project(first, columns)?
+        }
+        (Some(TableSampleUnit::Percent), _)
+        | (
+            None,
+            Some(
+                TableSampleMethod::Bernoulli
+                | TableSampleMethod::Row
+                | TableSampleMethod::System
+                | TableSampleMethod::Block,
+            ),
+        ) if size <= 100.0 => plans::filter(relation.plan, vec![random.lt(lit(size / 100.0))])?,
+        _ => return plan_err!("a sample is a whole number of rows, or at most 100 percent"),
+    };
+    Ok(Relation { plan, ..relation })
 }

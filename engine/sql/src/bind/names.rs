@@ -102,6 +102,10 @@ impl Binder<'_> {
         {
             [] => Ok(None),
             [only] => Ok(Some(only)),
+            // The message lists the spellings.
+            [first, ref others @ ..] if others.iter().any(|other| other.name != first.name) => {
+                Err(self.not_found(parts, columns))
+            }
             _ => Err(located(
                 SchemaError::AmbiguousReference {
                     field: Box::new(self.as_written(parts)),

@@ -12,6 +12,7 @@ use super::binder::{Binder, refuse};
 use super::expressions::has_parameter;
 use super::scope::{Rows, Scope};
 use super::value::Value;
+use crate::relations::sets;
 use crate::{correlation, plans};
 
 /// As in PostgreSQL, a string in quotes takes the type of what it meets.
@@ -143,25 +144,7 @@ impl Binder<'_> {
             SetOperator::Except | SetOperator::Minus => JoinType::LeftAnti,
         };
 
-        let (mut left, mut right) = (plans::alias(left, "left")?, plans::alias(right, "right")?);
-        let columns = plans::columns(&left);
-        if keeps_copies {
-            // The third copy of a row on the left meets only a third copy on the right.
-            let numbered = |side: LogicalPlan, name| {
-                let columns = plans::columns(&side);
-                plans::alias(plans::numbered(side, columns, vec![])?.0, name)
-            };
-            (left, right) = (numbered(left, "left")?, numbered(right, "right")?);
-        } else {
-            left = plans::distinct(left);
-        }
-        let pairs = plans::columns(&left)
-            .into_iter()
-            .zip(plans::columns(&right));
-        let conditions = pairs
-            .map(|(left, right)| plans::not_distinct(left, right))
-            .collect();
-        let plan = plans::project(plans::join(left, right, kind, conditions)?, columns)?;
+        let plan = sets::compared(left, right, kind, keeps_copies)?;
         Ok(Rows {
             plan: plans::union(vec![plan])?,
             names,

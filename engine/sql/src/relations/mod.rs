@@ -2,4 +2,5 @@
 
 pub(crate) mod order;
 pub(crate) mod repetition;
+pub(crate) mod sets;
 pub(crate) mod single_row;
