@@ -36,9 +36,10 @@ pub(crate) fn coerced(
 
 /// One node as it runs. This step keeps the node's type, and sees the casts that coercion added.
 fn lowered(expr: Expr, schema: &DFSchema, config: &ConfigOptions) -> Result<Transformed<Expr>> {
-    functions::after_coercion(expr, schema, config)?
-        .transform_data(|expr| time::after_coercion(expr, schema, config))?
-        .transform_data(|expr| numbers::after_coercion(expr, schema, config))
+    time::after_coercion(expr, schema, config)?
+        .transform_data(|expr| numbers::after_coercion(expr, schema, config))?
+        // Last, because it renames aggregates that the others know by name.
+        .transform_data(|expr| functions::after_coercion(expr, schema, config))
 }
 
 /// Runs before DataFusion's own coercion.

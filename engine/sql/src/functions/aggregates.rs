@@ -33,43 +33,25 @@ const UNORDERED: &[&str] = &[
     "stddev",
     "stddev_pop",
     "approx_distinct",
-];
-
-/// Nor to these, whose own `DISTINCT` is ignored or fails.
-const WITHOUT_DISTINCT: &[&str] = &[
     "bit_xor",
     "corr",
     "covar_samp",
     "covar_pop",
-    "regr_avgx",
-    "regr_avgy",
-    "regr_count",
-    "regr_intercept",
-    "regr_r2",
-    "regr_slope",
-    "regr_sxx",
-    "regr_sxy",
-    "regr_syy",
 ];
 
 const ORDERED: &[&str] = &["array_agg", "string_agg", "nth_value", "any_value"];
 
 fn is_wrapped(name: &str) -> bool {
-    [OF_SETS, WITHOUT_DISTINCT, ORDERED]
-        .iter()
-        .any(|names| names.contains(&name))
+    ORDERED.contains(&name) || matches!(name, "min" | "max" | "bool_and" | "bool_or")
 }
 
-/// Adds the wrappers to `ours`, around our function of a name if there is one.
-pub(super) fn register(ours: &mut Vec<Arc<AggregateUDF>>) {
+pub(super) fn functions() -> Vec<Arc<AggregateUDF>> {
     let stock = SessionStateDefaults::default_aggregate_functions();
-    let current = |stock| {
-        ours.iter()
-            .find(|it| it.name() == AggregateUDF::name(stock))
-    };
-    let wrapped = stock.iter().filter(|stock| is_wrapped(stock.name()));
-    let wrappers: Vec<_> = wrapped.map(|it| wrap(current(it).unwrap_or(it))).collect();
-    ours.extend(wrappers);
+    stock
+        .iter()
+        .filter(|it| is_wrapped(it.name()))
+        .map(wrap)
+        .collect()
 }
 
 /// Drops the clauses that cannot change the result. DataFusion would sort the input for each
@@ -80,10 +62,7 @@ pub(super) fn without_idle_clauses(expr: Expr) -> Result<Transformed<Expr>> {
     };
     let (name, params) = (call.func.name(), &mut call.params);
     let before = (params.distinct, params.order_by.len());
-    if [OF_SETS, UNORDERED, WITHOUT_DISTINCT]
-        .iter()
-        .any(|names| names.contains(&name))
-    {
+    if OF_SETS.contains(&name) || UNORDERED.contains(&name) || name.starts_with("regr_") {
         params.order_by.clear();
     }
     params.distinct &= !OF_SETS.contains(&name);

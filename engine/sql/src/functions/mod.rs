@@ -7,6 +7,7 @@ mod conditionals;
 mod kernel;
 mod limits;
 mod lists;
+mod null_peers;
 mod offsets;
 mod patterns;
 mod regexp;
@@ -40,14 +41,16 @@ fn kernels() -> impl Iterator<Item = &'static Kernel> {
 pub(crate) fn register(functions: &mut Functions) {
     functions.scalar.extend(kernels().map(Kernel::udf));
     functions.window.extend(offsets::functions());
-    aggregates::register(&mut functions.aggregate);
+    functions.aggregate.extend(aggregates::functions());
 }
 
 pub(crate) fn install(session: &mut SessionStateBuilder) {
     let planners = session.expr_planners().get_or_insert_default();
     planners.insert(0, Arc::new(lists::ListPlanner));
     simplifier::guard(&mut session.optimizer().get_or_insert_default().rules);
-    limits::guard(&mut session.physical_optimizers().get_or_insert_default().rules);
+    let rules = &mut session.physical_optimizers().get_or_insert_default().rules;
+    limits::guard(rules);
+    rules.push(Arc::new(null_peers::WholePartitions));
 }
 
 /// Rewrites or refuses one node of the syntax tree, before its operands are bound.

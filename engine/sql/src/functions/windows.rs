@@ -108,14 +108,13 @@ fn frame(params: &mut WindowFunctionParams, schema: &DFSchema) -> Result<()> {
         DataType::Dictionary(_, values) => *values,
         key_type => key_type,
     };
-    let is_moment = matches!(
-        key_type,
-        DataType::Date32 | DataType::Date64 | DataType::Timestamp(..)
-    );
+    if key_type.is_temporal() {
+        return Ok(());
+    }
     if offsets.is_empty() {
         // DataFusion has no RANGE for the other types. Without offsets, GROUPS means the same.
         let has_range = key_type.is_numeric() || key_type.is_string() || key_type.is_null();
-        if !has_range && !is_moment {
+        if !has_range {
             let unbounded = |bound: &WindowFrameBound| match bound {
                 WindowFrameBound::Preceding(_) => {
                     WindowFrameBound::Preceding(ScalarValue::UInt64(None))
@@ -136,7 +135,7 @@ fn frame(params: &mut WindowFunctionParams, schema: &DFSchema) -> Result<()> {
         | DataType::Decimal64(_, scale)
         | DataType::Decimal128(_, scale) => scale,
         _ if key_type.is_integer() => 0,
-        _ if key_type.is_numeric() || is_moment => return Ok(()),
+        _ if key_type.is_numeric() => return Ok(()),
         _ => return plan_err!("RANGE with an offset is not supported for {key_type}"),
     };
     let digits = |offset: &&ScalarValue| {
