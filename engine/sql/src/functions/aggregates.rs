@@ -1,8 +1,8 @@
 //! `ORDER BY` and `DISTINCT` inside an aggregate, and aggregates over a window's frame.
 //!
 //! DataFusion sorts an aggregation's input for its aggregates, so two orders conflict, and some
-//! aggregates ignore these clauses. In a window it may read a frame backwards, and it takes a
-//! running `min` or `max` to be sorted although its NULLs come first.
+//! aggregates ignore these clauses. In a window it may read a frame backwards, and it takes the
+//! results of `count`, `min` and `max` to be sorted when they are not.
 
 use std::sync::Arc;
 
@@ -42,7 +42,7 @@ const UNORDERED: &[&str] = &[
 const ORDERED: &[&str] = &["array_agg", "string_agg", "nth_value", "any_value"];
 
 fn is_wrapped(name: &str) -> bool {
-    ORDERED.contains(&name) || matches!(name, "min" | "max" | "bool_and" | "bool_or")
+    ORDERED.contains(&name) || matches!(name, "count" | "min" | "max" | "bool_and" | "bool_or")
 }
 
 pub(super) fn functions() -> Vec<Arc<AggregateUDF>> {
@@ -110,7 +110,7 @@ pub(super) fn ordered(expr: Expr) -> Result<Transformed<Expr>> {
 }
 
 fn has_distinct(name: &str) -> bool {
-    matches!(name, "array_agg" | "string_agg")
+    matches!(name, "array_agg" | "string_agg" | "count")
 }
 
 fn uncast(expr: &Expr) -> &Expr {
@@ -133,6 +133,12 @@ fn wrap(inner: &Arc<AggregateUDF>) -> Arc<AggregateUDF> {
 struct InOrder {
     name: String,
     inner: Arc<AggregateUDF>,
+}
+
+impl InOrder {
+    fn can_delegate(&self, is_distinct: bool) -> bool {
+        !is_distinct || has_distinct(self.inner.name())
+    }
 }
 
 impl AggregateUDFImpl for InOrder {
@@ -169,14 +175,14 @@ impl AggregateUDFImpl for InOrder {
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        if args.order_bys.is_empty() && !args.is_distinct {
+        if args.order_bys.is_empty() && self.can_delegate(args.is_distinct) {
             return self.inner.accumulator(args);
         }
         Ok(Box::new(Sorted::new(&self.inner, &args)?))
     }
 
     fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        if !args.is_distinct
+        if self.can_delegate(args.is_distinct)
             && let Ok(own) = self.inner.create_sliding_accumulator(args.clone())
             && own.supports_retract_batch()
         {
@@ -186,7 +192,7 @@ impl AggregateUDFImpl for InOrder {
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        if args.ordering_fields.is_empty() && !args.is_distinct {
+        if args.ordering_fields.is_empty() && self.can_delegate(args.is_distinct) {
             return self.inner.state_fields(args);
         }
         let name = format_state_name(args.name, "rows");
