@@ -13,6 +13,7 @@ mod patterns;
 mod regexp;
 mod simplifier;
 mod text;
+mod volatile;
 mod windows;
 
 use std::collections::HashMap;
@@ -47,7 +48,9 @@ pub(crate) fn register(functions: &mut Functions) {
 pub(crate) fn install(session: &mut SessionStateBuilder) {
     let planners = session.expr_planners().get_or_insert_default();
     planners.insert(0, Arc::new(lists::ListPlanner));
-    simplifier::guard(&mut session.optimizer().get_or_insert_default().rules);
+    let rules = &mut session.optimizer().get_or_insert_default().rules;
+    simplifier::guard(rules);
+    volatile::guard(rules);
     let rules = &mut session.physical_optimizers().get_or_insert_default().rules;
     limits::guard(rules);
     rules.push(Arc::new(null_peers::WholePartitions));
