@@ -69,7 +69,10 @@ pub(super) fn cast(expr: &mut ast::Expr) -> Result<()> {
     else {
         return Ok(());
     };
+    let is_parameter = matches!(&**operand, ast::Expr::Value(it) if matches!(it.value, ast::Value::Placeholder(_)));
     let (length, padded) = match data_type {
+        // The cast is what gives a parameter its type.
+        Sql::Bytea if is_parameter => return Ok(()),
         Sql::Bytea if matches!(kind, ast::CastKind::Cast | ast::CastKind::DoubleColon) => {
             *expr = sql_call(BYTES.name, vec![take_sql(operand)]);
             return Ok(());
