@@ -195,6 +195,10 @@ fn from_datafusion(error: &DataFusionError) -> Error {
             ErrorKind::ResourcesExhausted,
             wording::of_exhaustion(message),
         ),
+        // DataFusion reports arguments of the wrong type as its own fault.
+        E::Internal(message) if message.contains("failed to match any signature") => {
+            Error::new(ErrorKind::Sql, message)
+        }
         E::Internal(message) => Error::new(ErrorKind::Other, format!("internal error: {message}")),
         other => Error::new(ErrorKind::Other, other.message()),
     }

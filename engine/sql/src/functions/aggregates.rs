@@ -66,6 +66,9 @@ pub(super) fn without_idle_clauses(expr: Expr) -> Result<Transformed<Expr>> {
         params.order_by.clear();
     }
     params.distinct &= !OF_SETS.contains(&name);
+    if params.distinct && name == "count" && params.args.len() > 1 {
+        return plan_err!("count(DISTINCT) takes one argument: write count(DISTINCT (a, b))");
+    }
     if params.distinct && name == "approx_percentile_cont" {
         return plan_err!("{name} does not take DISTINCT");
     }

@@ -32,7 +32,17 @@ static ANY: Kernel = Kernel::new(
         Some((vec![common, list, operator.clone()], DataType::Boolean))
     }),
     any,
-);
+)
+.titled(|args| {
+    let [value, list, Expr::Literal(operator, _)] = args else {
+        return None;
+    };
+    Some(format!(
+        "{} {operator} ANY({})",
+        value.schema_name(),
+        list.schema_name()
+    ))
+});
 
 static COMPARE: Kernel = Kernel::new(
     "nearside_compare",

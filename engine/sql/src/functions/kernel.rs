@@ -21,6 +21,8 @@ pub(super) struct Kernel {
     types: Types,
     invoke: fn(&Call) -> Result<ArrayRef>,
     simplify: fn(&[Expr], &SimplifyContext) -> Option<Expr>,
+    /// The name of the result's column, for a function that stands for other syntax.
+    title: fn(&[Expr]) -> Option<String>,
 }
 
 #[derive(Debug)]
@@ -44,6 +46,7 @@ impl Kernel {
             types,
             invoke,
             simplify: |_, _| None,
+            title: |_| None,
         }
     }
 
@@ -52,6 +55,11 @@ impl Kernel {
         simplify: fn(&[Expr], &SimplifyContext) -> Option<Expr>,
     ) -> Self {
         self.simplify = simplify;
+        self
+    }
+
+    pub(super) const fn titled(mut self, title: fn(&[Expr]) -> Option<String>) -> Self {
+        self.title = title;
         self
     }
 
@@ -110,6 +118,13 @@ impl ScalarUDFImpl for Function {
 
     fn aliases(&self) -> &[String] {
         self.stock.as_ref().map_or(&[], |stock| stock.aliases())
+    }
+
+    fn schema_name(&self, args: &[Expr]) -> Result<String> {
+        Ok((self.kernel.title)(args).unwrap_or_else(|| {
+            let args: Vec<String> = args.iter().map(|it| it.schema_name().to_string()).collect();
+            format!("{}({})", self.name(), args.join(","))
+        }))
     }
 
     fn signature(&self) -> &Signature {

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{Result, ScalarValue};
+use datafusion::logical_expr::WindowFrameBound;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::limit_pushdown_past_window::LimitPushPastWindows;
 use datafusion::physical_optimizer::topk_aggregation::TopKAggregation;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
@@ -16,7 +18,6 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::BoundedWindowAggExec;
-use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -126,8 +127,8 @@ fn reaches_aggregation(plan: &Plan) -> Result<bool> {
     Ok(end? == TreeNodeRecursion::Stop)
 }
 
-/// The rule keeps as many rows as one window looks ahead. Two windows look further, and so does
-/// one whose partitions are interleaved.
+/// The rule keeps as many rows as one window looks ahead. Two windows look further, and a frame
+/// with a huge offset overflows the count.
 fn misleads_window_limit(plan: &Plan) -> Result<bool> {
     let mut windows = 0;
     plan.exists(|node| {
@@ -135,7 +136,9 @@ fn misleads_window_limit(plan: &Plan) -> Result<bool> {
             .downcast_ref::<BoundedWindowAggExec>()
             .is_some_and(|window| {
                 windows += 1;
-                windows > 1 || window.input_order_mode != InputOrderMode::Sorted
+                let mut ends = window.window_expr().iter().map(|it| &it.get_window_frame().end_bound);
+ let is_far = |end: &WindowFrameBound| matches!(end, WindowFrameBound::Following(ScalarValue::UInt64(Some(rows))) if *rows > u32::MAX.into());
+ windows > 1 || ends.any(is_far)
             }))
     })
 }

@@ -9,8 +9,8 @@ use datafusion::arrow::compute::cast as cast_array;
 use datafusion::arrow::compute::kernels::length::length;
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, Result, ScalarValue, exec_datafusion_err, exec_err, plan_err};
-use datafusion::functions::{encoding, string};
+use datafusion::common::{DFSchema, Result, ScalarValue, exec_err, not_impl_err, plan_err};
+use datafusion::functions::{encoding, string, unicode};
 use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, lit};
 use datafusion::sql::sqlparser::ast;
 
@@ -21,21 +21,48 @@ pub(super) static KERNELS: &[&Kernel] = &[
     &Kernel::new("encode", Types::Stock(encoding::encode), encode),
     &Kernel::new("decode", Types::Stock(encoding::decode), decode),
     &BYTES,
+    &TRY_BYTES,
+    &VARCHAR,
+    &CHAR,
     &BYTE_COUNT,
     &LETTERS,
 ];
 
-static BYTES: Kernel = Kernel::new(
-    "nearside_bytea",
-    Types::Own(|given| match given {
-        [given] => Some((
-            vec![text_type(given).unwrap_or(given.clone())],
-            DataType::Binary,
-        )),
-        _ => None,
-    }),
-    bytes,
-);
+static BYTES: Kernel =
+    Kernel::new("nearside_bytea", TO_BYTES, |call| bytes(call, false)).titled(as_operand);
+
+static TRY_BYTES: Kernel =
+    Kernel::new("nearside_try_bytea", TO_BYTES, |call| bytes(call, true)).titled(as_operand);
+
+const TO_BYTES: Types = Types::Own(|given| match given {
+    [given] => Some((
+        vec![text_type(given).unwrap_or(given.clone())],
+        DataType::Binary,
+    )),
+    _ => None,
+});
+
+static VARCHAR: Kernel = Kernel::new("nearside_varchar", TO_LENGTH, |call| {
+    call.stock(&unicode::left())
+})
+.titled(as_operand);
+
+/// The padding of a `CHAR` does not count in a comparison, a length or a concatenation.
+static CHAR: Kernel = Kernel::new("nearside_char", TO_LENGTH, |call| {
+    let cut = ColumnarValue::Array(call.stock(&unicode::left())?);
+    call.stock_with(&string::rtrim(), vec![cut])
+})
+.titled(as_operand);
+
+const TO_LENGTH: Types = Types::Own(|given| match given {
+    [text, _] => Some((vec![text_type(text)?, DataType::Int64], text_type(text)?)),
+    _ => None,
+});
+
+/// A cast's column has the name of its operand.
+fn as_operand(args: &[Expr]) -> Option<String> {
+    Some(args.first()?.schema_name().to_string())
+}
 
 static BYTE_COUNT: Kernel = Kernel::new(
     "nearside_byte_count",
@@ -73,9 +100,17 @@ pub(super) fn cast(expr: &mut ast::Expr) -> Result<()> {
     let (length, padded) = match data_type {
         // The cast is what gives a parameter its type.
         Sql::Bytea if is_parameter => return Ok(()),
-        Sql::Bytea if matches!(kind, ast::CastKind::Cast | ast::CastKind::DoubleColon) => {
-            *expr = sql_call(BYTES.name, vec![take_sql(operand)]);
+        Sql::Bytea => {
+            let is_strict = matches!(kind, ast::CastKind::Cast | ast::CastKind::DoubleColon);
+            let kernel = if is_strict { &BYTES } else { &TRY_BYTES };
+            *expr = sql_call(kernel.name, vec![take_sql(operand)]);
             return Ok(());
+        }
+        Sql::Array(
+            ast::ArrayElemTypeDef::SquareBracket(member, _)
+            | ast::ArrayElemTypeDef::AngleBracket(member),
+        ) if matches!(**member, Sql::Char(_) | Sql::Varchar(Some(_))) => {
+            return not_impl_err!("a cast to a list of {member}: write TEXT[]");
         }
         Sql::Char(length) | Sql::Character(length) => (*length, true),
         Sql::Varchar(length) | Sql::CharVarying(length) | Sql::CharacterVarying(length) => {
@@ -96,11 +131,8 @@ pub(super) fn cast(expr: &mut ast::Expr) -> Result<()> {
     *data_type = Sql::Text;
     if let Some(length) = length {
         let length = ast::Expr::value(ast::Value::Number(length.to_string(), false));
-        *expr = sql_call("left", vec![take_sql(expr), length]);
-    }
-    // The padding of a CHAR does not count in a comparison, a length or a concatenation.
-    if padded {
-        *expr = sql_call("rtrim", vec![take_sql(expr)]);
+        let kernel = if padded { &CHAR } else { &VARCHAR };
+        *expr = sql_call(kernel.name, vec![take_sql(expr), length]);
     }
     Ok(())
 }
@@ -231,16 +263,17 @@ fn decode(call: &Call) -> Result<ArrayRef> {
     call.stock_with(&encoding::decode(), vec![encoded, call.value(1)?.clone()])
 }
 
-fn bytes(call: &Call) -> Result<ArrayRef> {
+fn bytes(call: &Call, null_if_invalid: bool) -> Result<ArrayRef> {
     let given = call.array(0)?;
     if !given.data_type().is_string() {
         return Ok(given);
     }
-    let parse = |text: &str| {
-        parse_bytes(text).ok_or_else(|| exec_datafusion_err!("'{text}' is not valid for BYTEA"))
+    let parse = |text: &str| match parse_bytes(text) {
+        None if !null_if_invalid => exec_err!("'{text}' is not valid for BYTEA"),
+        bytes => Ok(bytes),
     };
     let texts = call.texts(0)?;
-    let parsed = texts.iter().map(|text| text.map(parse).transpose());
+    let parsed = texts.iter().map(|text| text.map_or(Ok(None), parse));
     Ok(Arc::new(parsed.collect::<Result<BinaryArray>>()?))
 }
 

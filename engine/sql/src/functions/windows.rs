@@ -99,6 +99,21 @@ fn frame(params: &mut WindowFunctionParams, schema: &DFSchema) -> Result<()> {
         if offsets.iter().any(too_far) {
             return plan_err!("the offset of a frame must fit a BIGINT");
         }
+        // DataFusion refuses a frame that ends before it starts, which is an empty one.
+        let is_empty = offsets.len() == 2
+            && match (&frame.start_bound, &frame.end_bound) {
+                (WindowFrameBound::Preceding(start), WindowFrameBound::Preceding(end)) => {
+                    start < end
+                }
+                (WindowFrameBound::Following(start), WindowFrameBound::Following(end)) => {
+                    start > end
+                }
+                _ => false,
+            };
+        if is_empty {
+            let far = WindowFrameBound::Preceding(ScalarValue::from(i64::MAX as u64));
+            *frame = WindowFrame::new_bounds(WindowFrameUnits::Rows, far.clone(), far);
+        }
         return Ok(());
     }
     let Some(key) = params.order_by.first_mut() else {
