@@ -1,7 +1,8 @@
 //! Values as text.
 
-use nearside::datafusion::arrow::array::{Array, RecordBatch};
+use nearside::datafusion::arrow::array::{Array, AsArray, Decimal128Array, RecordBatch};
 use nearside::datafusion::arrow::buffer::NullBuffer;
+use nearside::datafusion::arrow::datatypes::{Decimal128Type, DecimalType};
 use nearside::datafusion::arrow::error::ArrowError;
 use nearside::datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 
@@ -10,6 +11,8 @@ static OPTIONS: FormatOptions<'static> = FormatOptions::new().with_null("NULL");
 
 pub(super) struct Cells<'a> {
     formatter: ArrayFormatter<'a>,
+    /// A file can hold more digits than its type declares, and Arrow would cut off the last ones.
+    decimals: Option<&'a Decimal128Array>,
     nulls: Option<NullBuffer>,
 }
 
@@ -17,6 +20,7 @@ impl<'a> Cells<'a> {
     pub(super) fn new(column: &'a dyn Array) -> Result<Self, ArrowError> {
         Ok(Self {
             formatter: ArrayFormatter::try_new(column, &OPTIONS)?,
+            decimals: column.as_primitive_opt(),
             nulls: column.logical_nulls(),
         })
     }
@@ -39,7 +43,13 @@ impl<'a> Cells<'a> {
             return Ok(None);
         }
         buffer.clear();
-        self.formatter.value(row).write(buffer)?;
+        match self.decimals {
+            Some(column) => {
+                *buffer +=
+                    &Decimal128Type::format_decimal(column.value(row), u8::MAX, column.scale())
+            }
+            None => self.formatter.value(row).write(buffer)?,
+        }
         Ok(Some(buffer))
     }
 }

@@ -77,7 +77,9 @@ impl<'a> Binder<'a> {
     pub(super) fn unused_column(&self, wanted: &str) -> Column {
         let columns = || self.scopes.iter().flat_map(Scope::plan_columns);
         Column::new_unqualified(plans::unused_name(wanted, |name| {
-            columns().any(|column| column.name == name)
+            columns().any(|column| {
+                column.name == name || (name.contains('.') && column.flat_name() == name)
+            })
         }))
     }
 

@@ -241,17 +241,26 @@ impl Binder<'_> {
     ) -> Result<LogicalPlan> {
         let mut plan = self.expanded(plan, true)?;
         let scope = self.scope();
-        let named = |computed: &Computed| {
+        let named = |computed: &Computed, plan: &LogicalPlan| {
             Ok(plans::named(
-                scope.call_over(computed, &plan)?,
+                scope.call_over(computed, plan)?,
                 &computed.column,
             ))
         };
-        let mut keys = scope.keys.iter().map(named).collect::<Result<Vec<_>>>()?;
+        let keys = scope
+            .keys
+            .iter()
+            .map(|key| named(key, &plan))
+            .collect::<Result<Vec<_>>>()?;
+        if scope.has_grouping_sets {
+            // The members of a set cannot have aliases.
+            let computed = keys.iter().filter(|key| !matches!(key, Expr::Column(_)));
+            plan = plans::extend(plan, computed.cloned().collect())?;
+        }
         let mut calls = scope
             .aggregates
             .iter()
-            .map(named)
+            .map(|call| named(call, &plan))
             .collect::<Result<Vec<_>>>()?;
         if keys.is_empty() && calls.is_empty() {
             calls.push(built_ins::aggregate("count", lit(1))?);
@@ -269,10 +278,6 @@ impl Binder<'_> {
                 vec![],
             );
         }
-
-        // The members of a set cannot have aliases.
-        keys.retain(|key| !matches!(key, Expr::Column(_)));
-        plan = plans::extend(plan, keys)?;
         let columns = |set: &Vec<usize>| {
             set.iter()
                 .map(|key| Expr::Column(scope.keys[*key].column.clone()))

@@ -1,11 +1,11 @@
 //! The select list: its wildcards, and the names of its columns.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use datafusion::arrow::array::StringArray;
 use datafusion::arrow::compute::kernels::comparison::ilike;
 use datafusion::common::{Column, Result, not_impl_err, plan_err};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{
     self, ExcludeSelectItem, RenameSelectItem, SelectItem, SelectItemQualifiedWildcardKind,
     WildcardAdditionalOptions,
@@ -216,32 +216,21 @@ impl Binder<'_> {
 
 /// A column keeps its qualifier where it can, so `a.id` and `b.id` are both `id`. Other names that repeat get a number.
 pub(super) fn projected(input: LogicalPlan, outputs: &[(String, Value)]) -> Result<Rows> {
-    let (mut exprs, mut taken, mut unqualified) = (
-        vec![],
-        HashMap::<String, HashSet<Column>>::new(),
-        HashSet::new(),
-    );
+    let (mut exprs, mut names, mut flat_names) = (vec![], HashSet::new(), HashSet::new());
     for (name, value) in outputs {
         let expr = value.over(input.schema())?;
-        let column = match &expr {
-            Expr::Column(column)
-                if column.name == *name
-                    && column.relation.is_some()
-                    && !unqualified.contains(name)
-                    && taken
-                        .get(name)
-                        .is_none_or(|columns| !columns.contains(column)) =>
-            {
-                column.clone()
-            }
-            _ => {
-                let name = plans::unused_name(name, |name| taken.contains_key(name));
-                unqualified.insert(name.clone());
-                Column::new_unqualified(name)
-            }
+        let is_free = |column: &&Column| {
+            !flat_names.contains(&column.name) && !flat_names.contains(&column.flat_name())
+        };
+        let column = match expr.try_as_col().filter(is_free) {
+            Some(column) if column.name == *name && column.relation.is_some() => column.clone(),
+            _ => Column::new_unqualified(plans::unused_name(name, |name| {
+                names.contains(name) || flat_names.contains(name)
+            })),
         };
         exprs.push(plans::named(expr, &column));
-        taken.entry(column.name.clone()).or_default().insert(column);
+        flat_names.insert(column.flat_name());
+        names.insert(column.name);
     }
     let names = outputs.iter().map(|(name, _)| name.clone()).collect();
     Ok(Rows {
