@@ -42,6 +42,7 @@ def benchmark(chosen: argparse.Namespace, cleanup: ExitStack) -> Results:
         testbed, version, chosen.engines, chosen.timeout, lambda: results.save(json_path)
     )
     cases = Cases(runner, queries, chosen.passes, chosen.cache_size, chosen.load_seconds, scratch)
+    cases.baseline_binary = chosen.baseline
     for name in chosen.cases:
         case = CaseResult(name, CASES[name].__doc__ or "")
         results.cases.append(case)

@@ -25,6 +25,7 @@ from .workloads import Query
 DELAY_SECONDS = 0.02
 FILLING_PASSES = 2
 REPEATS = 11
+BASELINE_ROUNDS = 3
 POOL_SHARES = (100, 75, 50)
 SHUFFLE_SEEDS = (1, 2, 3)
 WIDE_JOIN_TABLES = 30
@@ -64,6 +65,7 @@ class Cases:
     load_seconds: float
     scratch: Path
     """Holds the pools, and is removed after the run."""
+    baseline_binary: Path | None = None
     _warm_pool_is_filled: bool = False
 
     @property
@@ -147,6 +149,26 @@ class Cases:
             if series.engine == "nearside" and series.total:
                 read = sum(line["storage_bytes"] for line in series.statistics.values())
                 case.figures["bytes that nearside read from storage"] = read
+
+    def baseline(self, case: CaseResult) -> None:
+        """as warm, on local files, beside another build of Nearside"""
+        if not self.baseline_binary:
+            progress("skipping the baseline case: it needs --baseline")
+            return
+        engines: dict[str, Engine] = {}
+        for name, binary in ("nearside", self.testbed.nearside), ("baseline", self.baseline_binary):
+            pool = _pool_options(self.scratch / name, self.cache_size)
+            engines[name] = replace(self.testbed, nearside=binary).nearside_on_files(*pool)
+            self._fill(case, engines[name])
+        # The two take turns, so that drift affects them alike.
+        passes: dict[str, list[Series]] = {name: [] for name in engines}
+        for _ in range(BASELINE_ROUNDS):
+            for name, engine in engines.items():
+                passes[name] += self.runner.run(case, name, engine, self.queries, self.warm_passes)
+        for measured in passes.values():
+            case.series += fastest_of_passes(measured)
+        _compare(case, ["nearside"], ["baseline"])
+        case.add_worst_ratio("nearside", "baseline")
 
     def local(self, case: CaseResult) -> None:
         """on local files, with no cache"""
@@ -356,6 +378,7 @@ CASES: dict[str, Callable[[Cases, CaseResult], None]] = {
         Cases.cold,
         Cases.first,
         Cases.warm,
+        Cases.baseline,
         Cases.local,
         Cases.shuffle,
         Cases.planning,

@@ -31,7 +31,10 @@ class Testbed:
         return replace(self, workload=workload, cleanup=cleanup, shared=self)
 
     def local_nearside(self) -> Engine:
-        return Engine(self._shell("--no-cache", "--data", str(self.workload.folder)))
+        return self.nearside_on_files("--no-cache")
+
+    def nearside_on_files(self, *options: str) -> Engine:
+        return Engine(self._shell(*options, "--data", str(self.workload.folder)))
 
     def local_peer(self, name: str, *options: str) -> Engine:
         command = self._peer(Path(sys.executable), name, str(self.workload.folder), *options)
