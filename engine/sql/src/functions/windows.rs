@@ -39,6 +39,10 @@ fn arguments(name: &str, params: &mut WindowFunctionParams, schema: &DFSchema) -
         ("lag" | "lead", [_, offset]) => integer(name, offset, schema)?,
         ("lag" | "lead", [value, offset, default]) => {
             integer(name, offset, schema)?;
+            // The rules for time choose the unit and the zone.
+            if value.get_type(schema)?.is_temporal() {
+                return Ok(());
+            }
             let common = common_type(name, value, default, schema)?;
             for arg in [value, default] {
                 *arg = std::mem::take(arg).cast_to(&common, schema)?;
