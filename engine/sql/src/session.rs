@@ -13,13 +13,11 @@ use crate::{built_ins, functions, guards, numbers, time};
 /// Gives `session` our meaning of SQL. The embedder's own functions, planners and rules stay.
 pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
     built_ins::register(&mut session);
+    let options = session.config().get_or_insert_default().options_mut();
     // It moves a struct's field below an alias, and then takes the stored column for the computed one of its name.
-    session
-        .config()
-        .get_or_insert_default()
-        .options_mut()
-        .optimizer
-        .enable_leaf_expression_pushdown = false;
+    options.optimizer.enable_leaf_expression_pushdown = false;
+    // It fails a query for `x IS TRUE` below an aggregate, which only the physical plan takes for nullable.
+    options.execution.skip_physical_aggregate_schema_check = true;
 
     let embedders = session.type_planner().take();
     *session.type_planner() = Some(Arc::new(Types { embedders }));

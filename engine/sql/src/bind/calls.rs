@@ -145,11 +145,14 @@ impl Binder<'_> {
     }
 
     fn window_call(&mut self, call: ast::Function) -> Result<Value> {
+        // A named window has only now brought its frame.
+        let mut call = ast::Expr::Function(call);
+        crate::time::syntax(&mut call, self.config())?;
         let clause = self.scope().clause;
         if clause != Clause::Select {
             return plan_err!("a window function is not allowed in {}", clause.name());
         }
-        let value = self.node(ast::Expr::Function(call))?;
+        let value = self.node(call)?;
         let scope = self.scope();
         let expands = scope
             .expansions
