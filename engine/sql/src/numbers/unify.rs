@@ -2,11 +2,13 @@
 //!
 //! DataFusion makes a decimal of a float that meets one, and cuts the common type to 38 digits.
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
+use datafusion::functions::core::{coalesce, nvl};
+use datafusion::logical_expr::binary::type_union_coercion;
 use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
-use datafusion::logical_expr::{Expr, ExprSchemable, Operator};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, ScalarUDF};
 
 use super::cast::{cast_literal, convert};
 use super::decimal::Digits;
@@ -57,7 +59,6 @@ fn common(types: &[DataType], purpose: Purpose) -> Option<DataType> {
 
 /// Only for lists and structs that are alike but for their numbers.
 fn common_nested(types: &[&DataType], purpose: Purpose) -> Option<DataType> {
-    use datafusion::logical_expr::binary::type_union_coercion;
     let (first, rest) = types.split_first()?;
     let stock = (rest.iter()).try_fold((*first).clone(), |a, b| type_union_coercion(&a, b))?;
     let ours = with_children(&stock, |index| {
@@ -98,7 +99,16 @@ pub(super) fn coerce(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Ex
             unify(tests, Comparison)? | unify(results, Value)?
         }
         Expr::ScalarFunction(call) => match call.func.name() {
-            "coalesce" | "nvl" | "nullif" | "greatest" | "least" | "make_array" => {
+            // DataFusion's takes no decimals, and makes floats of them.
+            "nvl" if call.func == nvl() && call.args.len() == 2 => {
+                let is_changed = unify(call.args.iter_mut().collect(), Value)?;
+                if call.args[0].get_type(schema)?.is_decimal() {
+                    call.func = coalesce();
+                    return Ok(Transformed::yes(expr));
+                }
+                is_changed
+            }
+            "coalesce" | "nullif" | "greatest" | "least" | "make_array" => {
                 unify(call.args.iter_mut().collect(), Value)?
             }
             "nvl2" => unify(call.args.iter_mut().skip(1).collect(), Value)?,
@@ -157,12 +167,9 @@ fn column_type(operands: &[&mut Expr], types: &[DataType], common: &DataType) ->
     holds_all.then(|| own.clone())
 }
 
-/// Casts the decimals among `args` to floats, if `function` would cast the floats to decimals.
-fn keep_floats(
-    function: &datafusion::logical_expr::ScalarUDF,
-    args: &mut [Expr],
-    schema: &DFSchema,
-) -> Result<bool> {
+/// Casts the decimals among `args` to floats, if `function` would cast the floats to decimals,
+/// or takes the numbers only as floats.
+fn keep_floats(function: &ScalarUDF, args: &mut [Expr], schema: &DFSchema) -> Result<bool> {
     fn as_floats(data_type: &DataType) -> DataType {
         match data_type.is_decimal() {
             true => DataType::Float64,
@@ -171,14 +178,23 @@ fn keep_floats(
     }
     let fields = args.iter().map(|arg| Ok(arg.to_field(schema)?.1));
     let fields = fields.collect::<Result<Vec<_>>>()?;
-    let loses_floats = fields.iter().any(|field| has_floats(field.data_type()))
-        && fields_with_udf(&fields, function).is_ok_and(|coerced| {
-            std::iter::zip(&fields, coerced).any(|(old, new)| {
-                has_floats(old.data_type())
-                    && as_floats(new.data_type()) != *new.data_type()
-                    && !has_floats(new.data_type())
-            })
-        });
+    let has_decimals = |data_type: &DataType| as_floats(data_type) != *data_type;
+    if !fields.iter().any(|field| has_decimals(field.data_type())) {
+        return Ok(false);
+    }
+    let loses_floats = match fields_with_udf(&fields, function) {
+        Ok(coerced) => std::iter::zip(&fields, coerced).any(|(old, new)| {
+            has_floats(old.data_type())
+                && has_decimals(new.data_type())
+                && !has_floats(new.data_type())
+        }),
+        Err(_) => {
+            let floats = fields
+                .iter()
+                .map(|field| Field::new("", as_floats(field.data_type()), true).into());
+            fields_with_udf(&floats.collect::<Vec<_>>(), function).is_ok()
+        }
+    };
     if loses_floats {
         for (arg, field) in args.iter_mut().zip(fields) {
             *arg = std::mem::take(arg).cast_to(&as_floats(field.data_type()), schema)?;
