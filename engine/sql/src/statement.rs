@@ -8,7 +8,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
-use datafusion::logical_expr::{DdlStatement, LogicalPlan};
+use datafusion::logical_expr::{self, DdlStatement, LogicalPlan};
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{self, SetExpr, TableFactor};
 use datafusion::sql::sqlparser::parser::Parser;
@@ -25,6 +25,9 @@ pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<Logi
     let definition = matches!(&statement, Statement::Statement(statement)
         if matches!(**statement, ast::Statement::CreateView(_)))
     .then(|| statement.to_string());
+    let infers_parameters = matches!(&statement, Statement::Statement(statement)
+        if matches!(&**statement, ast::Statement::Prepare { data_types, statement, .. }
+            if data_types.is_empty() && matches!(**statement, ast::Statement::Query(_))));
     let mut binding = Binding::default();
     binding.claim(&mut statement)?;
 
@@ -38,6 +41,13 @@ pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<Logi
     let mut plan = state.statement_to_plan(statement).await?;
     if let LogicalPlan::Ddl(DdlStatement::CreateView(view)) = &mut plan {
         view.definition = definition;
+    }
+    // `EXECUTE` casts to these types, and would round `price > $1` to the column's scale.
+    if let LogicalPlan::Statement(logical_expr::Statement::Prepare(prepared)) = &mut plan
+        && infers_parameters
+        && prepared.fields.iter().any(|it| it.data_type().is_decimal())
+    {
+        prepared.fields.clear();
     }
     time::in_session_zone(plan, state.config_options())
 }
