@@ -11,7 +11,14 @@ use nearside::datafusion::error::DataFusionError;
 const HANG: Duration = Duration::from_secs(120);
 
 /// What marks an error that no statement may cause, also once it has crossed a link as text.
-const FAULTS: [&str; 4] = ["internal error", "panic", "assertion failed", "hangs"];
+const FAULTS: [&str; 6] = [
+    "internal error",
+    "panic",
+    "assertion failed",
+    "statement hangs",
+    "does not satisfy order requirements",
+    "does not satisfy distribution requirements",
+];
 
 /// An error as its user would read it.
 #[derive(Debug, Clone)]

@@ -68,7 +68,11 @@ pub(super) struct TableColumn {
 
 impl Database {
     pub(super) fn new(random: &Random) -> Self {
+        // An interval makes the tables flat, and those are neither Parquet nor cached.
         let mut others = KINDS[1..].to_vec();
+        if random.percent(55) {
+            others.retain(|(_, of, _)| *of != Type::Interval);
+        }
         let mut kinds = vec![KINDS[0]];
         kinds.extend((0..4).map(|_| others.remove(random.below(others.len()))));
         let has_extremes = random.percent(40);

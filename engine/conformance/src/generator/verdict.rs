@@ -85,8 +85,10 @@ pub(super) struct Verdict {
 
 impl Verdict {
     pub(super) fn new(outcome: Outcome, message: &str) -> Self {
+        // What follows a bracket is a plan or a list of columns.
         let mut cause: Vec<_> = message
             .chars()
+            .take_while(|c| *c != '[')
             .map(|c| if c.is_ascii_digit() { '#' } else { c })
             .collect();
         cause.dedup_by(|a, b| (*a, *b) == ('#', '#'));
