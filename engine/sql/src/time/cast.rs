@@ -3,7 +3,9 @@
 //! Each is a call, so that DataFusion cannot take a cast that loses something for one that it may
 //! undo, and so that the session's zone counts and not the one in a column's type.
 
-use datafusion::arrow::array::{ArrayRef, Int64Array};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray, new_null_array};
 use datafusion::arrow::datatypes::{DataType, FieldRef, TimeUnit};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, TryCast, cast, lit};
@@ -99,6 +101,9 @@ fn target(from: &DataType, field: &FieldRef) -> DataType {
 }
 
 fn is_ours(from: &DataType, to: &DataType) -> bool {
+    if let (DataType::List(from), DataType::List(to)) = (from, to) {
+        return is_ours(from.data_type(), to.data_type());
+    }
     if value_type(from) == to || matches!(to, DataType::Dictionary(..)) {
         return false;
     }
@@ -116,6 +121,34 @@ fn is_ours(from: &DataType, to: &DataType) -> bool {
 }
 
 fn convert(call: &mut Call, is_lenient: bool) -> Result<ArrayRef> {
+    if let (Some(lists), DataType::List(element)) =
+        (call.args[0].as_list_opt::<i32>(), &call.result)
+    {
+        let values = lists.values();
+        let result = element.data_type().clone();
+        let converted = if values.logical_null_count() == values.len() {
+            new_null_array(&result, values.len())
+        } else {
+            let (args, rows, nulls) = (vec![values.clone()], values.len(), values.logical_nulls());
+            convert(
+                &mut Call {
+                    args,
+                    rows,
+                    nulls,
+                    result,
+                    zone: call.zone,
+                },
+                is_lenient,
+            )?
+        };
+        let (offsets, nulls) = (lists.offsets().clone(), lists.nulls().cloned());
+        return Ok(Arc::new(ListArray::try_new(
+            element.clone(),
+            offsets,
+            converted,
+            nulls,
+        )?));
+    }
     let (from, to, zone) = (call.kind(0), Kind::of(&call.result), call.zone);
     if to == Kind::Text {
         return to_text(call);

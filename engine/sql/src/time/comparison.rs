@@ -12,7 +12,7 @@ use super::call::Call;
 use super::cast::converted;
 use super::function::{Definition, Nulls, Parameter, constant};
 use super::interval::length;
-use super::key::key;
+use super::key::{key, refuse_nested};
 use super::kind::{INTERVAL, Kind, TIME, has_fields, tick, value_type, working_unit, zoned};
 use super::text::read_timestamp;
 use super::zone::Zone;
@@ -93,6 +93,14 @@ pub(super) fn coerce(expr: &mut Expr, schema: &DFSchema, config: &ConfigOptions)
             thens.extend(case.else_expr.as_deref_mut());
             whens.extend(case.expr.as_deref_mut());
             return Ok(compare(whens, schema)? | unify(thens, schema, config)?);
+        }
+        Expr::WindowFunction(call) => {
+            return match (call.fun.name(), call.params.args.as_mut_slice()) {
+                ("lag" | "lead", [value, _, default]) => {
+                    unify(vec![value, default], schema, config)
+                }
+                _ => Ok(false),
+            };
         }
         Expr::ScalarFunction(call) => call,
         _ => return Ok(false),
@@ -176,6 +184,7 @@ fn common_type(types: &[DataType]) -> Result<Option<DataType>> {
 /// Makes `operands` comparable without a loss: as they are if they have one type, or by their keys.
 pub(super) fn compare(operands: Vec<&mut Expr>, schema: &DFSchema) -> Result<bool> {
     let types = types_of(operands.iter().map(|operand| &**operand), schema)?;
+    types.iter().try_for_each(refuse_nested)?;
     let Some(common) = common_type(&types)? else {
         return Ok(false);
     };

@@ -21,7 +21,7 @@ use datafusion::logical_expr::{
 };
 
 use super::call::Call;
-use super::kind::{INTERVAL, Kind, TIMESTAMP};
+use super::kind::{INTERVAL, Kind, TIMESTAMP, has_instants};
 use super::zone::Zone;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -222,7 +222,6 @@ impl Function {
         result: DataType,
         config: &ConfigOptions,
     ) -> Result<ArrayRef> {
-        let is_zoned = |data_type: &DataType| Kind::of(data_type) == Kind::Zoned;
         let zone = match args.pop_if(|_| self.is_twin) {
             Some(ColumnarValue::Scalar(name)) => Zone::of_setting(&name.to_string())?,
             Some(_) => {
@@ -232,7 +231,8 @@ impl Function {
                 ));
             }
             None if self.definition.reads_zone
-                && (is_zoned(&result) || args.iter().any(|arg| is_zoned(&arg.data_type()))) =>
+                && (has_instants(&result)
+                    || args.iter().any(|arg| has_instants(&arg.data_type()))) =>
             {
                 Zone::of_session(config)?
             }

@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::AnalyzerRule;
 
-use super::key::{key, needs_key, sorted, use_keys};
+use super::key::{key, needs_key, refuse_nested, sorted, use_keys};
 use super::kind::has_fields;
 
 #[derive(Debug)]
@@ -58,7 +58,8 @@ fn by_keys(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
                 .schema()
                 .fields()
                 .iter()
-                .any(|field| has_fields(field.data_type())) =>
+                .map(|field| field.data_type())
+                .any(|data_type| has_fields(data_type) || refuse_nested(data_type).is_err()) =>
         {
             let columns = input
                 .schema()

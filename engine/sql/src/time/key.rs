@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Decimal128Type};
-use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, FieldRef};
+use datafusion::common::{DFSchema, Result, ScalarValue, not_impl_err};
 use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr};
 
 use super::function::{Definition, Nulls, Parameter};
@@ -38,8 +38,25 @@ pub(super) fn key_value(nanos: Option<i128>) -> ScalarValue {
 
 /// Whether values of `expr` cannot be compared with each other as they are.
 pub(super) fn needs_key(expr: &Expr, schema: &DFSchema) -> Result<bool> {
-    expr.get_type(schema)
-        .map(|data_type| has_fields(&data_type))
+    let data_type = expr.get_type(schema)?;
+    refuse_nested(&data_type)?;
+    Ok(has_fields(&data_type))
+}
+
+/// A list or a struct has no key, and Arrow would compare its intervals field by field.
+pub(super) fn refuse_nested(data_type: &DataType) -> Result<()> {
+    let check = |inner: &FieldRef| match has_fields(inner.data_type()) {
+        true => not_impl_err!("comparing lists or structs of intervals is not supported"),
+        false => refuse_nested(inner.data_type()),
+    };
+    match data_type {
+        DataType::List(inner)
+        | DataType::LargeList(inner)
+        | DataType::FixedSizeList(inner, _)
+        | DataType::Map(inner, _) => check(inner),
+        DataType::Struct(fields) => fields.iter().try_for_each(check),
+        _ => Ok(()),
+    }
 }
 
 /// Puts its key in the place of each expression that needs one, and says whether there was any.

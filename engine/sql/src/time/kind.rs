@@ -98,6 +98,14 @@ pub(super) fn zoned(unit: TimeUnit) -> DataType {
     DataType::Timestamp(unit, Some("UTC".into()))
 }
 
+/// Whether the session's zone has a say in values of this type.
+pub(super) fn has_instants(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::List(element) => has_instants(element.data_type()),
+        other => Kind::of(other) == Kind::Zoned,
+    }
+}
+
 /// Whether Arrow compares values of this type field by field, so that 1 day exceeds 25 hours.
 pub(super) fn has_fields(data_type: &DataType) -> bool {
     matches!(

@@ -121,7 +121,7 @@ pub(crate) fn before_coercion(
         return Ok(Transformed::yes(replacement));
     }
     let is_changed = comparison::coerce(&mut expr, schema, config)?
-        || aggregation::coerce(&mut expr, schema, config)?;
+        | aggregation::coerce(&mut expr, schema, config)?;
     Ok(Transformed::new_transformed(expr, is_changed))
 }
 
@@ -198,7 +198,7 @@ pub(crate) fn after_coercion(
     };
     let mut is_zoned = false;
     for value in args.iter().chain([&expr.data]) {
-        is_zoned |= Kind::of(&value.get_type(schema)?) == Kind::Zoned;
+        is_zoned |= kind::has_instants(&value.get_type(schema)?);
     }
     if !is_zoned {
         return Ok(expr);
