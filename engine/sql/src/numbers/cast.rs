@@ -11,7 +11,9 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, Decimal256Array, Float32Array, Float64Array, StringArray,
 };
 use datafusion::arrow::compute::cast as arrow_cast;
-use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type, i256};
+use datafusion::arrow::datatypes::{
+    DataType, Decimal128Type, DecimalType, Float32Type, Float64Type, i256,
+};
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::nested_struct::cast_column;
 use datafusion::common::tree_node::Transformed;
@@ -68,6 +70,8 @@ fn is_ours(from: &DataType, to: &DataType, is_try: bool) -> bool {
             };
             new.scale < old.scale || from.is_decimal() && to.is_integer() || is_try && may_fail
         }
+        // A file can hold a 39th digit, which Arrow would cut off.
+        _ if matches!(from, DataType::Decimal128(38, _)) && to.is_string() => true,
         (Some(old), None) if to == &DataType::Float64 => old.precision() > 15,
         (Some(_), None) => to.is_floating(),
         _ if from.is_floating() && to.is_floating() => {
@@ -131,6 +135,11 @@ fn cast_or_null(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         _ if from == to => array.clone(),
         _ if from.is_string() && to.is_numeric() => from_text(array, to)?,
         _ if from.is_floating() => from_floats(array, to)?,
+        DataType::Decimal128(_, scale) if to.is_string() => {
+            let text = |value| Decimal128Type::format_decimal(value, u8::MAX, *scale);
+            let values = array.as_primitive::<Decimal128Type>().iter();
+            Arc::new(StringArray::from_iter(values.map(|value| value.map(text))))
+        }
         _ if from.is_decimal() && to.is_floating() => {
             let double = |value| decimal::to_double(value, scale_of(from));
             let doubles: Float64Array = decimal::widen(array)?.unary(double);
