@@ -40,7 +40,7 @@ fn arguments(name: &str, params: &mut WindowFunctionParams, schema: &DFSchema) -
         ("lag" | "lead", [value, offset, default]) => {
             integer(name, offset, schema)?;
             // The rules for time choose the unit and the zone.
-            if value.get_type(schema)?.is_temporal() {
+            if value.get_type(schema)?.is_temporal() && !default.get_type(schema)?.is_null() {
                 return Ok(());
             }
             let common = common_type(name, value, default, schema)?;
