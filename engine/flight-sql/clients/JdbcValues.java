@@ -13,11 +13,15 @@ import java.util.concurrent.Callable;
 /** Binds and reads values in the JVM's zone, and prints those that are wrong. Arguments: the URL, a method. */
 public class JdbcValues {
     static Connection connection;
+    static final List<ResultSet> open = new ArrayList<>();
 
     public static void main(String[] arguments) {
         try (Connection opened = DriverManager.getConnection(arguments[0])) {
             connection = opened;
             JdbcValues.class.getDeclaredMethod(arguments[1]).invoke(null);
+            for (ResultSet rows : open) {
+                rows.close();
+            }
             System.out.println("done");
         } catch (Exception failure) {
             failure.printStackTrace(System.out);
@@ -149,6 +153,7 @@ public class JdbcValues {
 
     static ResultSet first(String sql) throws SQLException {
         ResultSet rows = connection.createStatement().executeQuery(sql);
+        open.add(rows);
         rows.next();
         return rows;
     }

@@ -16,12 +16,18 @@ class Relay:
     def accept(self) -> None:
         with contextlib.suppress(OSError):
             while True:
-                client, _ = self.listener.accept()
-                host, port = self.server.split(":")
-                server = socket.create_connection((host, int(port)))
-                self.sockets += [client, server]
-                for ends in ((client, server), (server, client)):
-                    threading.Thread(target=copy, args=ends, daemon=True).start()
+                self.join(self.listener.accept()[0])
+
+    def join(self, client: socket.socket) -> None:
+        host, port = self.server.split(":")
+        try:
+            server = socket.create_connection((host, int(port)))
+        except OSError:
+            client.close()
+            return
+        self.sockets += [client, server]
+        for ends in ((client, server), (server, client)):
+            threading.Thread(target=copy, args=ends, daemon=True).start()
 
     def cut(self) -> None:
         sockets, self.sockets = self.sockets, []
@@ -38,3 +44,5 @@ def copy(source: socket.socket, target: socket.socket) -> None:
     with contextlib.suppress(OSError):
         while data := source.recv(1 << 16):
             target.sendall(data)
+    with contextlib.suppress(OSError):
+        target.shutdown(socket.SHUT_WR)

@@ -168,8 +168,8 @@ fn no_answer_tells_what_exists_outside() {
     let home = home_with_a_secret();
     std::fs::create_dir(home.path("data/inner")).unwrap();
     symlink(home.path("private"), home.path("data/out")).unwrap();
-    symlink(home.path("private/x"), home.path("data/to-x")).unwrap();
     let server = Server::start(&home, &["--data", "data"]);
+    symlink(home.path("private/x"), home.path("data/to-x")).unwrap();
     let locations = [
         "private/x",
         "private/x/../../data/t.parquet",
@@ -216,7 +216,7 @@ fn a_nodes_link_does_not_tell_whether_its_target_exists() {
     let without = answer();
     home.write("private/x", "");
     assert_eq!(without, answer());
-    assert!(without.contains("outside the root"), "{without}");
+    assert!(without.contains("is denied"), "{without}");
 }
 
 #[test]
