@@ -5,7 +5,6 @@ import java.sql.*;
 import java.time.Instant;
 import java.time.LocalDateTime;
 import java.util.ArrayList;
-import java.util.Calendar;
 import java.util.List;
 import java.util.TimeZone;
 import java.util.concurrent.Callable;
@@ -99,14 +98,21 @@ public class JdbcValues {
             expect("2024-02-29 01:02:03.456", "getString", () -> row.getString(column));
             expect("TIMESTAMP", "the type", () -> row.getMetaData().getColumnTypeName(column));
         }
-        Calendar utc = Calendar.getInstance(TimeZone.getTimeZone("UTC"));
-        expect("2024-02-29T01:02:03.456Z", "with a calendar", () -> row.getTimestamp(2, utc).toInstant());
+        expect("2024-02-29", "getDate of a timestamp", () -> row.getDate(2));
+        expect("01:02:03", "getTime of a timestamp", () -> row.getTime(2));
         expect("2024-02-29", "getDate", () -> row.getDate(4));
         expect("2024-02-29", "getObject of a date", () -> row.getObject(4));
         expect("01:02:03", "getTime", () -> row.getTime(5));
         expect("01:02:03", "getObject of a time", () -> (Time) row.getObject(5));
         expect("null", "a NULL", () -> row.getObject(6));
+        expect("true", "wasNull", row::wasNull);
+        expect("01:02:03", "getString of a time", () -> row.getString(5));
         expect("2024-02-29T01:02:03.456Z", "an Instant", () -> row.getObject(7, Instant.class));
+        for (String text : List.of("2024-11-03 01:30:00.456789", "1969-12-31 23:59:59.5", "1850-01-01 00:00:01.0", "9999-07-01 12:00:00.0")) {
+            ResultSet one = first("SELECT TIMESTAMP '" + text + "'");
+            expect(text, "getTimestamp", () -> one.getTimestamp(1));
+            expect(text, "a LocalDateTime", () -> Timestamp.valueOf(one.getObject(1, LocalDateTime.class)));
+        }
     }
 
     /** The server has been told the JVM's zone. */
@@ -130,11 +136,14 @@ public class JdbcValues {
         zoned();
     }
 
-    static void inUtc() throws SQLException {
-        ResultSet row = first("SELECT TIMESTAMP '2024-02-29 01:02:03.456789', TIME '01:02:03.456'");
-        expect("2024-02-29 01:02:03.456789", "getTimestamp", () -> row.getTimestamp(1));
-        expect("2024-02-29T01:02:03.456789", "a LocalDateTime", () -> row.getObject(1, LocalDateTime.class));
-        expect("01:02:03.456", "getTime", () -> row.getTime(2));
+    static void skipped() {
+        expect("true", "a time that New York skips", () -> {
+            try {
+                return first("SELECT TIMESTAMP '2024-03-10 02:30:00'").getString(1);
+            } catch (SQLException | RuntimeException refusal) {
+                return refusal.toString().contains("the clock skips");
+            }
+        });
     }
 
     static void reconnect() throws Exception {

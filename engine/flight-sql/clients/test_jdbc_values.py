@@ -58,7 +58,7 @@ class JdbcValues(ServerCase):
 
     def test_timestamps_dates_and_times_are_read_unshifted(self) -> None:
         for zone in ZONES:
-            self.check("readTimes", zone)
+            self.check("readTimes", zone, f"token={TOKEN}&timeZone={zone}")
 
     def test_zoned_timestamps_follow_the_zone_in_the_url(self) -> None:
         self.check("zoned", ZONES[0], f"token={TOKEN}&timeZone={ZONES[0]}")
@@ -66,8 +66,11 @@ class JdbcValues(ServerCase):
     def test_zoned_timestamps_follow_the_sessions_zone(self) -> None:
         self.check("zonedAfterSet", ZONES[1])
 
-    def test_a_jvm_that_says_it_is_in_utc_gets_every_digit(self) -> None:
-        self.check("inUtc", "UTC", f"token={TOKEN}&timeZone=UTC")
+    def test_a_jvm_in_utc_need_not_name_its_zone(self) -> None:
+        self.check("readTimes", "UTC")
+
+    def test_a_timestamp_that_the_clock_skips_is_refused(self) -> None:
+        self.check("skipped", ZONES[0], f"token={TOKEN}&timeZone={ZONES[0]}")
 
     def test_a_token_users_session_outlives_its_connection(self) -> None:
         relay = self.relayed()

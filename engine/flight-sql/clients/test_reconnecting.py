@@ -5,7 +5,7 @@ import subprocess
 
 from adbc_driver_flightsql.dbapi import Connection, OperationalError
 
-from harness import BINARIES, ServerCase
+from harness import BINARIES, ServerCase, wait_until
 from relay import Relay
 
 VIEW = "CREATE TEMPORARY VIEW few AS SELECT id FROM t WHERE id < 3"
@@ -52,10 +52,12 @@ class Reconnecting(ServerCase):
         self.start()
         relay = self.relayed()
         command = [BINARIES / "nearside", "--connect", self.url, "--format", "csv"]
+        statistics = self.home / "statistics"
+        command += ["--stats", statistics]
         pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
         with subprocess.Popen(command, env=self.variables, text=True, **pipes) as shell:
-            print(f"{VIEW}; SELECT 1 AS ready;", file=shell.stdin, flush=True)
-            self.assertEqual([shell.stdout.readline() for _ in range(2)], ["ready\n", "1\n"])
+            print(f"{VIEW};", file=shell.stdin, flush=True)
+            wait_until(lambda: statistics.exists() and statistics.read_text())
             relay.cut()
             # A round trip on another connection, by which time the shell has seen the cut.
             self.rows(self.connect(), "SELECT 1")

@@ -62,12 +62,29 @@ impl Prepared {
 /// A result that has been announced. It stays in its session while it streams, to be cancelled there.
 pub(crate) struct Ready {
     sql: String,
-    /// Of the stream.
-    schema: SchemaRef,
+    shape: Shape,
     /// Until it is fetched.
     rows: Option<Rows>,
     /// Dropping it cancels the stream.
     wanted: watch::Sender<()>,
+}
+
+/// The form in which a result's rows leave.
+#[derive(Clone)]
+struct Shape {
+    announced: SchemaRef,
+    streamed: SchemaRef,
+    jdbc: Option<Jdbc>,
+}
+
+impl Shape {
+    fn of(&self, batch: &RecordBatch) -> Outcome<RecordBatch> {
+        let batch = conform(batch, &self.announced).map_err(status)?;
+        match &self.jdbc {
+            Some(jdbc) => jdbc.converted(&batch, &self.streamed).map_err(status),
+            None => Ok(batch),
+        }
+    }
 }
 
 enum Rows {
@@ -164,9 +181,13 @@ impl Runner {
         let schema = client_schema(&schema);
         let ready = Ready {
             sql,
-            schema: match jdbc {
-                Some(jdbc) => jdbc.streamed(&schema, session.time_zone().as_deref()),
-                None => schema.clone(),
+            shape: Shape {
+                announced: schema.clone(),
+                streamed: match &jdbc {
+                    Some(jdbc) => jdbc.streamed(&schema, session.time_zone().as_deref()),
+                    None => schema.clone(),
+                },
+                jdbc,
             },
             rows: Some(rows),
             wanted: watch::Sender::new(()),
@@ -213,21 +234,22 @@ impl Runner {
             Some((
                 ready.rows.take()?,
                 ready.sql.clone(),
-                ready.schema.clone(),
+                ready.shape.clone(),
                 ready.wanted.subscribe(),
             ))
         });
-        let (rows, sql, schema, mut wanted) = taken.ok_or_else(|| {
+        let (rows, sql, shape, mut wanted) = taken.ok_or_else(|| {
             Status::not_found("the result was fetched or cancelled, or is another session's; run the statement again")
         })?;
         let fetching = Fetching { session, handle };
         let query = match rows {
             Rows::Query(query) => query,
             Rows::Made(batches) => {
-                let batches = batches
-                    .iter()
-                    .map(|batch| conform(batch, &schema).map_err(status));
-                return Ok(messages_of(&schema, batches.collect::<Outcome<_>>()?));
+                let batches = batches.iter().map(|batch| shape.of(batch));
+                return Ok(messages_of(
+                    &shape.streamed,
+                    batches.collect::<Outcome<_>>()?,
+                ));
             }
         };
 
@@ -236,11 +258,11 @@ impl Runner {
         let work = move |entry: Arc<Entry>| async move {
             let mut batches = execute(query.run().await.map_err(status)?, &entry).await?;
             let send = |message| sender.send(Ok(message));
-            send(schema_message(&schema))
+            send(schema_message(&shape.streamed))
                 .await
                 .map_err(|_| cancelled())?;
             while let Some(batch) = batches.try_next().await.map_err(status)? {
-                for message in messages(conform(&batch, &schema).map_err(status)?) {
+                for message in messages(shape.of(&batch)?) {
                     send(message?).await.map_err(|_| cancelled())?;
                 }
                 entry.add_rows(batch.num_rows());

@@ -6,7 +6,6 @@ use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::arrow::error::ArrowError;
-use datafusion::arrow::util::display::FormatOptions;
 
 pub(crate) fn client_type(data_type: &DataType) -> DataType {
     use DataType::*;
@@ -108,8 +107,7 @@ fn sql_name(data_type: &DataType) -> &'static str {
 pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
     let strictly = CastOptions {
         safe: false,
-        // As `java.sql.Timestamp` parses it.
-        format_options: FormatOptions::new().with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.f")),
+        ..CastOptions::default()
     };
     let columns = batch.columns().iter().zip(schema.fields());
     let columns =
