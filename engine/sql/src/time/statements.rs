@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, plan_err};
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Statement, cast};
+use datafusion::logical_expr::{
+    Distinct, Expr, Limit, LogicalPlan, Projection, Statement, SubqueryAlias, cast,
+};
 use datafusion::sql::sqlparser::ast::{self, Ident, Set, Value};
 
 use super::calendar::MINUTE;
@@ -52,7 +55,47 @@ pub(crate) fn in_session_zone(
             Ok(plan)
         }
         LogicalPlan::Statement(_) | LogicalPlan::Ddl(_) => Ok(plan),
-        _ => labelled(plan, config),
+        query => match is_sorted(query) {
+            true => labelled_before_sort(plan, config),
+            false => labelled(plan, config),
+        },
+    }
+}
+
+fn is_sort(plan: &LogicalPlan) -> bool {
+    matches!(
+        plan,
+        LogicalPlan::Sort(_) | LogicalPlan::Distinct(Distinct::On(_))
+    )
+}
+
+fn is_sorted(mut plan: &LogicalPlan) -> bool {
+    while let LogicalPlan::Projection(Projection { input, .. })
+    | LogicalPlan::Limit(Limit { input, .. })
+    | LogicalPlan::SubqueryAlias(SubqueryAlias { input, .. }) = plan
+    {
+        plan = input;
+    }
+    is_sort(plan)
+}
+
+/// DataFusion spreads a cast above the last sort over threads, and so loses the order.
+fn labelled_before_sort(plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+    let step = if is_sort(&plan) {
+        labelled
+    } else {
+        labelled_before_sort
+    };
+    let plan = plan.map_children(|input| {
+        let before = input.schema().clone();
+        let input = crate::stack::grow(|| step(input, config))?;
+        let is_changed = *input.schema() != before;
+        Ok(Transformed::new_transformed(input, is_changed))
+    })?;
+    if plan.transformed {
+        plan.data.recompute_schema()
+    } else {
+        Ok(plan.data)
     }
 }
 
