@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchemaRef, FunctionalDependencies, NullEquality, Result};
-use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{Distinct, LogicalPlan};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
 use datafusion::optimizer::eliminate_duplicated_expr::EliminateDuplicatedExpr;
 use datafusion::optimizer::eliminate_join::EliminateJoin;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
@@ -36,7 +36,7 @@ pub(crate) fn install(rules: &mut Vec<Rule>) {
         } else if name == ExtractEquijoinPredicate::new().name() {
             guarded.extend([rule, Arc::new(NullKeysAsConditions)]);
         } else if name == PushDownFilter::new().name() {
-            guarded.push(Arc::new(AboveMaterialize(rule)));
+            guarded.push(Arc::new(ConstantFilters(rule)));
         } else {
             guarded.push(rule);
         }
@@ -117,11 +117,12 @@ impl OptimizerRule for NullKeysAsConditions {
     }
 }
 
-/// DataFusion pushes a filter that names no column into any extension, but the other readers need all rows.
+/// DataFusion pushes a filter that names no column below anything. But an aggregate without keys
+/// has a row even for no input, and the other readers of a materialized plan need all its rows.
 #[derive(Debug)]
-struct AboveMaterialize(Rule);
+struct ConstantFilters(Rule);
 
-impl OptimizerRule for AboveMaterialize {
+impl OptimizerRule for ConstantFilters {
     fn name(&self) -> &str {
         self.0.name()
     }
@@ -135,13 +136,24 @@ impl OptimizerRule for AboveMaterialize {
         plan: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
-        let mut below = &plan;
+        let (mut below, mut is_constant) = (&plan, false);
         while let LogicalPlan::Filter(filter) = below {
+            is_constant |= split_conjunction(&filter.predicate)
+                .iter()
+                .any(|condition| !condition.any_column_refs());
             below = &filter.input;
         }
-        match Materialize::of(below) {
-            Some(_) => Ok(Transformed::no(plan)),
-            None => self.0.rewrite(plan, config),
+        let stays = match below {
+            LogicalPlan::Aggregate(aggregate) => match &aggregate.group_expr[..] {
+                [] => true,
+                [Expr::GroupingSet(_)] => is_constant,
+                _ => false,
+            },
+            other => Materialize::of(other).is_some(),
+        };
+        match stays {
+            true => Ok(Transformed::no(plan)),
+            false => self.0.rewrite(plan, config),
         }
     }
 }
@@ -165,7 +177,7 @@ mod tests {
         let guards = [
             "ForgetUniqueKeys",
             "NullKeysAsConditions",
-            "AboveMaterialize",
+            "ConstantFilters",
         ];
         assert_eq!(guards.map(count), [4, 2, 1]);
     }

@@ -25,6 +25,7 @@ mod subqueries;
 mod time;
 mod types;
 mod unbound;
+mod window_keys;
 
 pub use built_ins::built_ins;
 pub use parse::{Dialect, parse};

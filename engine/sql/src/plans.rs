@@ -22,10 +22,11 @@ pub(crate) fn one_row() -> LogicalPlan {
     })
 }
 
+/// Without the number of a grouping set, which DataFusion drops when it has resolved `grouping`.
 pub(crate) fn columns(plan: &LogicalPlan) -> Vec<Expr> {
-    plan.schema()
-        .columns()
-        .into_iter()
+    let columns = plan.schema().columns().into_iter();
+    columns
+        .filter(|column| column.name != Aggregate::INTERNAL_GROUPING_ID)
         .map(Expr::Column)
         .collect()
 }

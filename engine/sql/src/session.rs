@@ -8,6 +8,7 @@ use crate::coercion::{AfterCoercion, Coercion};
 use crate::subqueries::UnnestSubqueries;
 use crate::types::Types;
 use crate::unbound::Unbound;
+use crate::window_keys::WindowKeys;
 use crate::{built_ins, functions, guards, numbers, time};
 
 /// Gives `session` our meaning of SQL. The embedder's own functions, planners and rules stay.
@@ -40,6 +41,8 @@ pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
     numbers::install(&mut session);
     time::install(&mut session);
     functions::install(&mut session);
+    let rules = &mut session.analyzer().get_or_insert_default().rules;
+    rules.push(Arc::new(WindowKeys));
     guards::install(&mut session.optimizer().get_or_insert_default().rules);
     session
 }

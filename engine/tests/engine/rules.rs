@@ -179,7 +179,10 @@ async fn key_filters_go_only_where_they_change_nothing() {
     }
     let not_in = "SELECT kind FROM picked WHERE kind NOT IN (SELECT kind FROM events)";
     expect(&session, not_in, &[]).await;
-    assert!(!filters_events_by_key(&session, not_in).await);
+    // A key filter must not hide the NULL that makes NOT IN unknown.
+    let unmatched =
+        "SELECT kind FROM picked WHERE kind NOT IN (SELECT nullif(kind, 500) FROM events)";
+    expect(&session, unmatched, &[]).await;
 
     let join = "SELECT count(*) FROM events JOIN picked USING (kind)";
     assert!(filters_events_by_key(&session, join).await);

@@ -1,5 +1,6 @@
 //! Function calls. An aggregate or a window function becomes a column that an operator computes.
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{NullHandling, Result, not_impl_err, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::{Expr, ExprSchemable, lit};
@@ -12,6 +13,19 @@ use super::binder::{Binder, refuse};
 use super::scope::{Clause, Computed, Kind, uses};
 use super::syntax;
 use super::value::Value;
+
+const COUNTS: [&str; 10] = [
+    "approx_distinct",
+    "cardinality",
+    "dense_rank",
+    "indexof",
+    "length",
+    "ndims",
+    "ntile",
+    "position",
+    "rank",
+    "row_number",
+];
 
 impl Binder<'_> {
     pub(super) fn call(&mut self, mut call: ast::Function) -> Result<Value> {
@@ -85,11 +99,28 @@ impl Binder<'_> {
         }
         if let Some(over) = call.over.take() {
             call.over = Some(WindowType::WindowSpec(self.window(over)?));
-            return self.window_call(call);
+            let value = self.window_call(call)?;
+            return self.signed(value, &name);
         }
         match is_aggregate && !is_scalar {
             true => self.aggregate_call(call, &name),
             false => self.node(ast::Expr::Function(call)),
+        }
+        .and_then(|value| self.signed(value, &name))
+    }
+
+    /// DataFusion counts in unsigned integers, whose arithmetic with a literal is that of decimals.
+    fn signed(&mut self, value: Value, name: &str) -> Result<Value> {
+        let name = name
+            .strip_prefix("array_")
+            .or(name.strip_prefix("list_"))
+            .unwrap_or(name);
+        match COUNTS.contains(&name) && value.data_type().is_ok_and(|own| own == DataType::UInt64) {
+            true => Ok(Value {
+                name: value.name.clone(),
+                ..self.converted(value, &DataType::Int64)?
+            }),
+            false => Ok(value),
         }
     }
 

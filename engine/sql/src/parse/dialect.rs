@@ -8,6 +8,8 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::subqueries;
+
 /// Words that make a join another kind in some engine. As aliases they would be ignored.
 const JOIN_WORDS: [&str; 6] = ["ALL", "ANY", "ASOF", "NEAREST", "PASTE", "POSITIONAL"];
 
@@ -61,8 +63,11 @@ impl dialect::Dialect for Dialect {
         }
     }
 
-    /// A sign binds more tightly than `^` and `AT TIME ZONE`.
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        if let Some(query) = subqueries::compound(parser) {
+            return Some(query);
+        }
+        // A sign binds more tightly than `^` and `AT TIME ZONE`.
         let op = UnaryOperator::Minus;
         parser.consume_token(&Token::Minus).then(|| {
             let expr = Box::new(parser.parse_subexpr(self.prec_value(Precedence::AtTz))?);
@@ -77,6 +82,9 @@ impl dialect::Dialect for Dialect {
         precedence: u8,
     ) -> Option<Result<Expr, ParserError>> {
         use Keyword::{DISTINCT, FROM, IS, NOT};
+        if let Some(test) = subqueries::test(parser, left) {
+            return Some(test);
+        }
         let node: fn(Box<Expr>, Box<Expr>) -> Expr = if parser.parse_keywords(&[IS, DISTINCT, FROM])
         {
             Expr::IsDistinctFrom

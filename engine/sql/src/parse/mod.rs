@@ -1,6 +1,7 @@
 //! From a statement's text to its syntax tree.
 
 mod dialect;
+mod subqueries;
 mod tokens;
 
 use datafusion::common::config::{self, ConfigOptions};

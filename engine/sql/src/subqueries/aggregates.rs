@@ -89,7 +89,9 @@ impl PullUp<'_> {
 /// One aggregate for each set, since the empty set needs its row.
 fn as_union(aggregate: &Aggregate, sets: &[Vec<Expr>]) -> Result<LogicalPlan> {
     let keys = grouping_set_to_exprlist(&aggregate.group_expr)?;
-    let (names, fields) = (aggregate.schema.columns(), aggregate.schema.fields());
+    let (mut names, fields) = (aggregate.schema.columns(), aggregate.schema.fields());
+    // Only `grouping` reads the set's number, and it becomes a constant.
+    names.remove(keys.len());
     let mut branches = vec![];
     for set in sets {
         let (mut groups, mut calls, mut outputs) = (vec![], vec![], vec![]);
@@ -101,9 +103,7 @@ fn as_union(aggregate: &Aggregate, sets: &[Vec<Expr>]) -> Result<LogicalPlan> {
                 lit(ScalarValue::try_new_null(fields[position].data_type())?)
             });
         }
-        // Only `grouping` reads the set's number, and it becomes a constant.
-        outputs.push(lit(ScalarValue::new_zero(fields[keys.len()].data_type())?));
-        for (call, name) in aggregate.aggr_expr.iter().zip(&names[keys.len() + 1..]) {
+        for (call, name) in aggregate.aggr_expr.iter().zip(&names[keys.len()..]) {
             outputs.push(match call.clone().unalias_nested().data {
                 Expr::AggregateFunction(call) if call.func.name() == "grouping" => {
                     let absent = call

@@ -1,0 +1,69 @@
+//! Computes a window's keys below it. DataFusion does not always see that rows sorted by an expression are in its order.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::Transformed;
+use datafusion::logical_expr::{Expr, LogicalPlan, Window};
+use datafusion::optimizer::AnalyzerRule;
+
+use crate::plans;
+
+#[derive(Debug)]
+pub(crate) struct WindowKeys;
+
+impl AnalyzerRule for WindowKeys {
+    fn name(&self) -> &str {
+        "nearside_window_keys"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let plan = plan.transform_up_with_subqueries(|node| match &node {
+            LogicalPlan::Window(window) => Ok(
+                with_key_columns(&node, window)?.map_or(Transformed::no(node), Transformed::yes)
+            ),
+            _ => Ok(Transformed::no(node)),
+        });
+        Ok(plan?.data)
+    }
+}
+
+fn with_key_columns(node: &LogicalPlan, window: &Window) -> Result<Option<LogicalPlan>> {
+    let (mut keys, mut calls) = (Vec::<Expr>::new(), vec![]);
+    let column = |position: usize| plans::unused_column(&format!("window_key_{position}"), node);
+    let names = window
+        .schema
+        .columns()
+        .split_off(window.input.schema().fields().len());
+    for (call, name) in window.window_expr.iter().zip(&names) {
+        let mut call = call.clone().unalias_nested().data;
+        if let Expr::WindowFunction(call) = &mut call {
+            let (partition, order) = (&mut call.params.partition_by, &mut call.params.order_by);
+            partition.retain(|key| !matches!(key, Expr::Literal(..)));
+            let own = partition
+                .iter_mut()
+                .chain(order.iter_mut().map(|sort| &mut sort.expr));
+            for key in own.filter(|key| !matches!(key, Expr::Column(_))) {
+                let position = keys
+                    .iter()
+                    .position(|known| known == key)
+                    .unwrap_or_else(|| {
+                        keys.push(key.clone());
+                        keys.len() - 1
+                    });
+                *key = Expr::Column(column(position));
+            }
+        }
+        calls.push(plans::named(call, name));
+    }
+    if keys.is_empty() {
+        return Ok(None);
+    }
+    let keys = keys
+        .into_iter()
+        .enumerate()
+        .map(|(position, key)| plans::named(key, &column(position)));
+    let input = plans::extend(Arc::unwrap_or_clone(window.input.clone()), keys.collect())?;
+    plans::project(plans::window(input, calls)?, plans::columns(node)).map(Some)
+}
