@@ -60,7 +60,7 @@ pub(crate) fn unused_column(wanted: &str, plan: &LogicalPlan) -> Column {
 }
 
 pub(crate) fn project(input: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
-    if exprs == columns(&input) {
+    if exprs.len() == input.schema().fields().len() && exprs == columns(&input) {
         return Ok(input);
     }
     Projection::try_new(exprs, Arc::new(input)).map(LogicalPlan::Projection)
