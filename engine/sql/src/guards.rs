@@ -1,6 +1,4 @@
 //! Keeps DataFusion's optimizer rules from the facts that they get wrong.
-//!
-//! All that depends on the names of those rules is here.
 
 use std::sync::Arc;
 
@@ -17,9 +15,8 @@ use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggreg
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use nearside_optimizer_rules::Materialize;
 
+use crate::guarded_rule::{Rule, guard};
 use crate::plans;
-
-type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
 pub(crate) fn install(rules: &mut Vec<Rule>) {
     let trust_keys: [Rule; 4] = [
@@ -35,14 +32,13 @@ pub(crate) fn install(rules: &mut Vec<Rule>) {
             guarded.extend([Arc::new(ForgetUniqueKeys), rule]);
         } else if name == ExtractEquijoinPredicate::new().name() {
             guarded.extend([rule, Arc::new(NullKeysAsConditions)]);
-        } else if name == PushDownFilter::new().name() {
-            guarded.push(Arc::new(ConstantFilters(rule)));
         } else {
             guarded.push(rule);
         }
     }
     // Only the physical planner sees `IS NOT DISTINCT FROM` as a key.
     guarded.push(Arc::new(ExtractEquijoinPredicate::new()));
+    guard(&mut guarded, &PushDownFilter::new(), push_down_filter);
     *rules = guarded;
 }
 
@@ -117,45 +113,40 @@ impl OptimizerRule for NullKeysAsConditions {
     }
 }
 
-/// DataFusion pushes a filter that names no column below anything. But an aggregate without keys
-/// has a row even for no input, and the other readers of a materialized plan need all its rows.
-#[derive(Debug)]
-struct ConstantFilters(Rule);
-
-impl OptimizerRule for ConstantFilters {
-    fn name(&self) -> &str {
-        self.0.name()
+/// DataFusion pushes a filter that names no column below anything. But an aggregate without keys has a row
+/// even for no input, the other readers of a materialized plan need all its rows, and below an aggregate
+/// or a window `random() < 0.1` would sample their input.
+fn push_down_filter(
+    plan: LogicalPlan,
+    stock: &Rule,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let (mut below, mut conditions) = (&plan, vec![]);
+    while let LogicalPlan::Filter(filter) = below {
+        conditions.extend(split_conjunction(&filter.predicate));
+        below = &filter.input;
     }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let (mut below, mut is_constant) = (&plan, false);
-        while let LogicalPlan::Filter(filter) = below {
-            is_constant |= split_conjunction(&filter.predicate)
+    let stays = match below {
+        LogicalPlan::Aggregate(aggregate) => match &aggregate.group_expr[..] {
+            [] => true,
+            [Expr::GroupingSet(_)] => !conditions
                 .iter()
-                .any(|condition| !condition.any_column_refs());
-            below = &filter.input;
-        }
-        let stays = match below {
-            LogicalPlan::Aggregate(aggregate) => match &aggregate.group_expr[..] {
-                [] => true,
-                [Expr::GroupingSet(_)] => is_constant,
-                _ => false,
-            },
-            other => Materialize::of(other).is_some(),
-        };
-        match stays {
-            true => Ok(Transformed::no(plan)),
-            false => self.0.rewrite(plan, config),
-        }
+                .all(|condition| condition.any_column_refs()),
+            _ => false,
+        },
+        other => Materialize::of(other).is_some(),
+    };
+    if stays {
+        return Ok(Transformed::no(plan));
     }
+    if !conditions.iter().any(|condition| condition.is_volatile()) {
+        return stock.rewrite(plan, config);
+    }
+    // The other conditions get a filter of their own, which the rule visits next.
+    let (volatile, stable) = conditions.into_iter().cloned().partition(Expr::is_volatile);
+    let split = plans::filter(plans::filter(below.clone(), stable)?, volatile)?;
+    let is_changed = split != plan;
+    Ok(Transformed::new_transformed(split, is_changed))
 }
 
 #[cfg(test)]
@@ -174,11 +165,7 @@ mod tests {
                 .filter(|rule| format!("{rule:?}").starts_with(guard))
                 .count()
         };
-        let guards = [
-            "ForgetUniqueKeys",
-            "NullKeysAsConditions",
-            "ConstantFilters",
-        ];
+        let guards = ["ForgetUniqueKeys", "NullKeysAsConditions", "GuardedRule"];
         assert_eq!(guards.map(count), [4, 2, 1]);
     }
 }

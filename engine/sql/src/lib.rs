@@ -11,6 +11,7 @@ mod coercion;
 mod correlation;
 mod fields;
 mod functions;
+mod guarded_rule;
 mod guards;
 mod numbers;
 mod only_value;

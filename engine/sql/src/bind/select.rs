@@ -44,6 +44,9 @@ impl Default for Clauses {
     }
 }
 
+/// `PARTITION BY` and `ORDER BY`.
+type WindowKeys = (Vec<Expr>, Vec<SortExpr>);
+
 /// The select list, and after it what only `ORDER BY` and `DISTINCT ON` need.
 struct Outputs {
     columns: Vec<(String, Value)>,
@@ -341,7 +344,7 @@ impl Binder<'_> {
 
     /// Calls with the same partitions and order share an operator. Longer keys go first, since their sort may serve the next.
     fn windowed(&mut self, mut plan: LogicalPlan) -> Result<LogicalPlan> {
-        let mut operators: Vec<((Vec<Expr>, Vec<SortExpr>), Vec<Expr>)> = vec![];
+        let mut operators: Vec<(WindowKeys, Vec<Expr>)> = vec![];
         let scope = self.scope();
         for computed in &scope.windows {
             let call = scope.call_over(computed, &plan)?;

@@ -41,7 +41,7 @@ impl Binder<'_> {
         let mut common = DataType::Null;
         for (data_type, _) in types
             .iter()
-            .filter(|(data_type, is_quoted)| !data_type.is_null() && !(*is_quoted && has_other))
+            .filter(|(data_type, is_quoted)| !(data_type.is_null() || (*is_quoted && has_other)))
         {
             if common.is_null() || common == *data_type {
                 common = data_type.clone();

@@ -32,8 +32,10 @@ pub(super) enum Types {
     /// The same but for the result.
     StockArguments(fn() -> Arc<ScalarUDF>, DataType),
     /// The types that the arguments are cast to and that of the result, if the arguments fit.
-    Own(fn(&[DataType]) -> Option<(Vec<DataType>, DataType)>),
+    Own(fn(&[DataType]) -> Option<Resolved>),
 }
+
+type Resolved = (Vec<DataType>, DataType);
 
 impl Kernel {
     pub(super) const fn new(

@@ -13,7 +13,6 @@ mod patterns;
 mod regexp;
 mod simplifier;
 mod text;
-mod volatile;
 mod windows;
 
 use std::collections::HashMap;
@@ -50,7 +49,6 @@ pub(crate) fn install(session: &mut SessionStateBuilder) {
     planners.insert(0, Arc::new(lists::ListPlanner));
     let rules = &mut session.optimizer().get_or_insert_default().rules;
     simplifier::guard(rules);
-    volatile::guard(rules);
     let rules = &mut session.physical_optimizers().get_or_insert_default().rules;
     limits::guard(rules);
     rules.push(Arc::new(null_peers::WholePartitions));

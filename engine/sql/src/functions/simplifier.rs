@@ -17,50 +17,34 @@ use datafusion::logical_expr::{
     BinaryExpr, ColumnarValue, Expr, LogicalPlan, Operator, ReturnFieldArgs, ScalarFunctionArgs,
     ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use datafusion::optimizer::OptimizerConfig;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::kernel::literal;
+use crate::guarded_rule::{self, Rule};
 
-pub(super) fn guard(rules: &mut [Arc<dyn OptimizerRule + Send + Sync>]) {
-    for rule in rules {
-        if rule.name() == SimplifyExpressions::new().name() {
-            *rule = Arc::new(Guarded(Arc::clone(rule)));
-        }
-    }
+pub(super) fn guard(rules: &mut [Rule]) {
+    guarded_rule::guard(rules, &SimplifyExpressions::new(), simplify);
 }
 
-#[derive(Debug)]
-struct Guarded(Arc<dyn OptimizerRule + Send + Sync>);
-
-impl OptimizerRule for Guarded {
-    fn name(&self) -> &str {
-        self.0.name()
+fn simplify(
+    plan: LogicalPlan,
+    stock: &Rule,
+    config: &dyn OptimizerConfig,
+) -> Result<Transformed<LogicalPlan>> {
+    let only_conditions = match &plan {
+        LogicalPlan::Filter(_) | LogicalPlan::TableScan(_) => true,
+        LogicalPlan::Join(join) => join.on.is_empty(),
+        _ => false,
+    };
+    let hidden = keeping_names(plan, |expr| {
+        hide_lists(expr, only_conditions)?.transform_data(hide_bits)
+    })?;
+    let simplified = stock.rewrite(hidden.data, config)?;
+    if !hidden.transformed {
+        return Ok(simplified);
     }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let only_conditions = match &plan {
-            LogicalPlan::Filter(_) | LogicalPlan::TableScan(_) => true,
-            LogicalPlan::Join(join) => join.on.is_empty(),
-            _ => false,
-        };
-        let hidden = keeping_names(plan, |expr| {
-            hide_lists(expr, only_conditions)?.transform_data(hide_bits)
-        })?;
-        let simplified = self.0.rewrite(hidden.data, config)?;
-        if !hidden.transformed {
-            return Ok(simplified);
-        }
-        simplified.map_data(reveal)
-    }
+    simplified.map_data(reveal)
 }
 
 fn keeping_names(

@@ -85,7 +85,7 @@ impl<'a> PullUp<'a> {
                     .inputs
                     .iter()
                     .map(|input| self.with_values(input, &references));
-                self.from_values(
+                self.keyed_by_values(
                     plans::union(inputs.collect::<Result<_>>()?)?,
                     plan,
                     &references,
@@ -116,7 +116,7 @@ impl<'a> PullUp<'a> {
     }
 
     /// The reverse: `rows` have the columns of `original` by position, and then the values.
-    pub(super) fn from_values(
+    pub(super) fn keyed_by_values(
         &self,
         rows: LogicalPlan,
         original: &LogicalPlan,

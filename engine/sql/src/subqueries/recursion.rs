@@ -63,7 +63,7 @@ impl PullUp<'_> {
             Arc::new(step),
             query.is_distinct,
         )?;
-        self.from_values(LogicalPlan::RecursiveQuery(rows), plan, references)
+        self.keyed_by_values(LogicalPlan::RecursiveQuery(rows), plan, references)
     }
 
     pub(super) fn work_table(&self, scan: &LogicalPlan) -> Result<Flat> {
@@ -73,7 +73,7 @@ impl PullUp<'_> {
             .iter()
             .rfind(|(own, ..)| Some(own) == name.as_ref())
         {
-            Some((_, table, references)) => self.from_values(table.clone(), scan, references),
+            Some((_, table, references)) => self.keyed_by_values(table.clone(), scan, references),
             None => not_impl_err!("a reference to an outer query in a table's own filter"),
         }
     }
