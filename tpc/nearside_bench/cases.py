@@ -25,7 +25,7 @@ from .workloads import Query
 DELAY_SECONDS = 0.02
 FILLING_PASSES = 2
 REPEATS = 11
-BASELINE_ROUNDS = 3
+BASELINE_PASSES = 6
 POOL_SHARES = (100, 75, 50)
 SHUFFLE_SEEDS = (1, 2, 3)
 WIDE_JOIN_TABLES = 30
@@ -160,13 +160,17 @@ class Cases:
             pool = _pool_options(self.scratch / name, self.cache_size)
             engines[name] = replace(self.testbed, nearside=binary).nearside_on_files(*pool)
             self._fill(case, engines[name])
-        # The two take turns, so that drift affects them alike.
-        passes: dict[str, list[Series]] = {name: [] for name in engines}
-        for _ in range(BASELINE_ROUNDS):
+        # The two take turns at each query, so that drift affects them alike.
+        best = {name: Series(name, self.runner.nearside_version) for name in engines}
+        for query in self.queries:
             for name, engine in engines.items():
-                passes[name] += self.runner.run(case, name, engine, self.queries, self.warm_passes)
-        for measured in passes.values():
-            case.series += fastest_of_passes(measured)
+                passes = self.runner.run(case, name, engine, [query], BASELINE_PASSES)
+                if all(series.total for series in passes):
+                    best[name].queries |= fastest_of_passes(passes)[0].queries
+        for series in best.values():
+            if len(series.queries) == len(self.queries):
+                series.total = {"seconds": sum(cost["seconds"] for cost in series.queries.values())}
+            case.series.append(series)
         _compare(case, ["nearside"], ["baseline"])
         case.add_worst_ratio("nearside", "baseline")
 

@@ -19,11 +19,14 @@ impl AnalyzerRule for WindowKeys {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let plan = plan.transform_up_with_subqueries(|node| match &node {
-            LogicalPlan::Window(window) => Ok(
-                with_key_columns(&node, window)?.map_or(Transformed::no(node), Transformed::yes)
-            ),
-            _ => Ok(Transformed::no(node)),
+        let plan = plan.transform_up_with_subqueries(|node| {
+            // A window below may have dropped the number of a grouping set.
+            let node = node.recompute_schema()?;
+            let keyed = match &node {
+                LogicalPlan::Window(window) => with_key_columns(&node, window)?,
+                _ => None,
+            };
+            Ok(Transformed::yes(keyed.unwrap_or(node)))
         });
         Ok(plan?.data)
     }

@@ -13,6 +13,9 @@ use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 pub(super) trait Fold: Clone + Debug + Send + Sync + 'static {
     type State: Copy + Debug + Send + Sync;
 
+    /// Whether a merge is so cheap that waiting for the previous row's is most of its time.
+    const IS_ADDITION: bool = false;
+
     /// The state of no rows.
     fn empty(&self) -> Self::State;
 
@@ -167,6 +170,35 @@ struct Grouped<F: Fold> {
     has_rows: Option<Vec<bool>>,
 }
 
+const FEW_GROUPS: usize = 16;
+const LANES: usize = 4;
+
+/// With few groups, neighbouring rows often have the same one. So they take turns between copies of its state.
+fn add_in_lanes<F: Fold>(
+    fold: &F,
+    states: &mut [F::State],
+    groups: &[usize],
+    mut rows: impl Iterator<Item = F::State>,
+) -> bool {
+    let (mut lanes, mut fits) = ([[fold.empty(); FEW_GROUPS]; LANES], true);
+    let (turns, rest) = groups.as_chunks::<LANES>();
+    for turn in turns {
+        for (lane, group) in lanes.iter_mut().zip(turn) {
+            let Some(row) = rows.next() else { break };
+            fits &= fold.merge(&mut lane[group % FEW_GROUPS], row);
+        }
+    }
+    for (&group, row) in rest.iter().zip(rows) {
+        fits &= fold.merge(&mut states[group], row);
+    }
+    for lane in lanes {
+        for (state, part) in states.iter_mut().zip(lane) {
+            fits &= fold.merge(state, part);
+        }
+    }
+    fits
+}
+
 impl<F: Fold> Grouped<F> {
     fn add(
         &mut self,
@@ -179,6 +211,9 @@ impl<F: Fold> Grouped<F> {
         self.states.resize(group_count, self.fold.empty());
         let (states, mut fits) = (self.states.as_mut_slice(), true);
         if counted.is_none() && self.has_rows.is_none() {
+            if F::IS_ADDITION && group_count <= FEW_GROUPS {
+                return check(add_in_lanes(&self.fold, states, groups, rows));
+            }
             for (&group, row) in groups.iter().zip(rows) {
                 fits &= self.fold.merge(&mut states[group], row);
             }

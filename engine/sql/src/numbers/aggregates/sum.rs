@@ -119,6 +119,8 @@ impl<A, T> Clone for Sum<A, T> {
 impl<A: Addend<T>, T: Total> Fold for Sum<A, T> {
     type State = T::Native;
 
+    const IS_ADDITION: bool = true;
+
     fn empty(&self) -> T::Native {
         T::default_value()
     }
@@ -172,6 +174,8 @@ impl<A, T> Clone for Average<A, T> {
 impl<A: Addend<T>, T: Total> Fold for Average<A, T> {
     /// The sum and the count.
     type State = (T::Native, u64);
+
+    const IS_ADDITION: bool = true;
 
     fn empty(&self) -> Self::State {
         (self.0.empty(), 0)
