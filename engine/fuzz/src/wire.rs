@@ -113,6 +113,8 @@ fn record_ticket() -> (Vec<u8>, RowGroup) {
         let table = ParquetTable::new(schema, Arc::new(OneFile(Arc::new(Snapshot { store, files }))), scans);
 
         let state = SessionStateBuilder::new_with_default_features().with_config(SessionConfig::new().with_target_partitions(1));
+        nearside_physical_plans::declare_built_ins(nearside_sql::built_ins);
+        let state = nearside_sql::install(state);
         let context = SessionContext::new_with_state(install(state, Pushdown::Always).build());
         context.sql("SET nearside.sample_row_groups = 0").await.unwrap();
         context.register_table("t", Arc::new(table)).unwrap();
