@@ -121,6 +121,7 @@ impl Binder<'_> {
                     })
                 })
             }
+            expr if super::long_sums::is_long_sum(&expr) => self.long_sum(expr),
             expr if super::nested::is_subquery(&expr) => self.subquery(expr),
             expr if super::rows::compares_rows(&expr) => self.row_comparison(expr),
             expr => self.node(expr),
@@ -206,14 +207,17 @@ impl Binder<'_> {
         let operands = visitor.operands;
         let mut fields = vec![];
         for (number, operand) in operands.iter().enumerate() {
+            // The field of a chain of operators takes quadratic time, and has only a type to tell.
+            let field = match &operand.expr {
+                Expr::BinaryExpr(_) => operand.data_type().map(|own| Field::new("", own, true)),
+                _ => operand.field().map(Arc::unwrap_or_clone),
+            };
             // With a parameter in it, an operand may have no type yet.
-            let field = operand
-                .field()
-                .or_else(|error| match has_parameter(&operand.expr) {
-                    true => Ok(Arc::new(Field::new("", DataType::Null, true))),
-                    false => Err(error),
-                });
-            fields.push(field?.as_ref().clone().with_name(stand_in(number)));
+            let field = field.or_else(|error| match has_parameter(&operand.expr) {
+                true => Ok(Field::new("", DataType::Null, true)),
+                false => Err(error),
+            });
+            fields.push(field?.with_name(stand_in(number)));
         }
         let schema = DFSchema::from_unqualified_fields(fields.into(), HashMap::new())?;
         let template = self

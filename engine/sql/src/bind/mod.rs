@@ -13,6 +13,7 @@ mod from;
 mod grouping;
 mod items;
 mod joins;
+mod long_sums;
 mod names;
 mod nested;
 mod pipes;
