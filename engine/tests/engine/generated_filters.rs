@@ -269,7 +269,7 @@ async fn compare(seed: u64, layout: WriterPropertiesBuilder) {
     let paths = Paths::of(&lake).with_threads(1);
     paths
         .run_all(&compared, &|position, path, found, read| {
-            let (sql, expected) = (compared[position], &answers[position]);
+            let (sql, expected) = (compared[position], &in_types_of(found, &answers[position]));
             // Workers do not keep the file's order.
             let is_reordered =
                 path == Path::Workers && sorted_lines(found) == sorted_lines(expected);
@@ -285,12 +285,15 @@ async fn compare(seed: u64, layout: WriterPropertiesBuilder) {
     assert!(faults.lock().is_empty(), "{}", faults.lock().join("\n"));
 }
 
+/// The scan yields strings as views and no dictionaries, and instants come in the session's zone.
+fn in_types_of(found: &RecordBatch, expected: &RecordBatch) -> RecordBatch {
+    let columns = expected.columns().iter().zip(found.columns());
+    let columns = columns.map(|(expected, found)| ("", cast(expected, found.data_type()).unwrap()));
+    RecordBatch::try_from_iter(columns).unwrap()
+}
+
 fn difference(found: &RecordBatch, expected: &RecordBatch) -> Option<String> {
-    // The scan yields strings as views, and no dictionaries.
-    let same = |(found, expected): (&ArrayRef, &ArrayRef)| {
-        found == &cast(expected, found.data_type()).unwrap()
-    };
-    if found.columns().iter().zip(expected.columns()).all(same) {
+    if found.columns() == expected.columns() {
         return None;
     }
     let (found, expected) = (lines(found), lines(expected));
