@@ -19,6 +19,8 @@ pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
     options.optimizer.enable_leaf_expression_pushdown = false;
     // It fails a query for `x IS TRUE` below an aggregate, which only the physical plan takes for nullable.
     options.execution.skip_physical_aggregate_schema_check = true;
+    // An interleaved union fails once a later rule partitions its inputs differently.
+    options.optimizer.prefer_existing_union = true;
 
     let embedders = session.type_planner().take();
     *session.type_planner() = Some(Arc::new(Types { embedders }));

@@ -10,6 +10,7 @@ use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::expr::WindowFunctionDefinition;
 use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan};
+use datafusion::physical_plan::memory::LazyMemoryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, displayable};
 use datafusion::prelude::SessionConfig;
@@ -164,6 +165,9 @@ fn stays_here(plan: &Plan) -> Option<&'static str> {
         .is_some_and(RepartitionExec::preserve_order)
     {
         return Some("a shuffle would lose an order that the plan relies on");
+    }
+    if plan.is::<LazyMemoryExec>() && plan.schema().fields().is_empty() {
+        return Some("a series without columns does not survive serialization");
     }
     windows::operator_obstacle(plan.as_ref())
         .or_else(|| plan.children().into_iter().find_map(stays_here))

@@ -127,7 +127,8 @@ impl Binder<'_> {
         }
         let (skip, fetch) = (self.row_count(skip)?, self.row_count(fetch)?);
         let varies = |count: &Expr| count.contains_outer() || correlation::has_subquery(count);
-        if !skip.iter().chain(&fetch).any(varies) {
+        // DataFusion may drop the sort below a limit that only skips.
+        if fetch.is_some() && !skip.iter().chain(&fetch).any(varies) {
             return Ok(Rows {
                 plan: plans::limit(rows.plan, skip, fetch),
                 ..rows
