@@ -26,6 +26,7 @@ mod subqueries;
 mod time;
 mod types;
 mod unbound;
+mod varying_lists;
 mod window_keys;
 
 pub use built_ins::built_ins;
