@@ -69,7 +69,7 @@ impl Nearside {
         forget_functions(&mut state);
         RunProgram::register(&mut state, &self.shared.programs, Some(access));
         Self {
-            context: Context(SessionContext::new_with_state(state)),
+            context: Context::new(SessionContext::new_with_state(state)),
             shared: self.shared.clone(),
             access: Some(access),
         }
@@ -198,7 +198,7 @@ impl Builder {
             cluster,
         });
         Ok(Nearside {
-            context: Context(context),
+            context: Context::new(context),
             shared,
             access: None,
         })

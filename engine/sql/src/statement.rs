@@ -26,8 +26,7 @@ pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<Logi
         if matches!(**statement, ast::Statement::CreateView(_)))
     .then(|| statement.to_string());
     let infers_parameters = matches!(&statement, Statement::Statement(statement)
-        if matches!(&**statement, ast::Statement::Prepare { data_types, statement, .. }
-            if data_types.is_empty() && matches!(**statement, ast::Statement::Query(_))));
+        if matches!(&**statement, ast::Statement::Prepare { data_types, .. } if data_types.is_empty()));
     let mut binding = Binding::default();
     binding.claim(&mut statement)?;
 
@@ -42,10 +41,9 @@ pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<Logi
     if let LogicalPlan::Ddl(DdlStatement::CreateView(view)) = &mut plan {
         view.definition = definition;
     }
-    // `EXECUTE` casts to these types, and would round `price > $1` to the column's scale.
+    // `EXECUTE` casts only to declared types. An inferred one would round the value in `price > $1`.
     if let LogicalPlan::Statement(logical_expr::Statement::Prepare(prepared)) = &mut plan
         && infers_parameters
-        && prepared.fields.iter().any(|it| it.data_type().is_decimal())
     {
         prepared.fields.clear();
     }

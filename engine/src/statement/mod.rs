@@ -2,7 +2,6 @@
 
 mod access;
 mod parameter_uses;
-mod parameters;
 mod planning;
 mod text;
 
@@ -85,7 +84,7 @@ impl Statement {
         match &self.work {
             // Those of `PREPARE` are for its `EXECUTE`.
             Work::Plan(plan) if !matches!(**plan, LogicalPlan::Statement(_)) => {
-                Ok(parameters::types(plan)?)
+                Ok(nearside_sql::parameter_types(plan)?)
             }
             _ => Ok(vec![]),
         }
@@ -117,7 +116,7 @@ impl Statement {
             ) {
                 return Err(plan_datafusion_err!("a view cannot have parameters").into());
             }
-            **plan = parameters::bind(std::mem::take(plan), values)?;
+            **plan = nearside_sql::bind_parameters(std::mem::take(plan), values)?;
         }
         Ok(self)
     }

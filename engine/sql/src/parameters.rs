@@ -5,9 +5,10 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err};
 use datafusion::logical_expr::{Expr, LogicalPlan, cast};
 
-const MOST_PARAMETERS: usize = 65_535;
+const MAX_PARAMETERS: usize = 65_535;
 
-pub(super) fn types(plan: &LogicalPlan) -> Result<Vec<Option<DataType>>> {
+/// The type of each of `$1`, `$2` and so on, where the plan shows it.
+pub fn parameter_types(plan: &LogicalPlan) -> Result<Vec<Option<DataType>>> {
     let mut by_name = plan.get_parameter_types()?;
     // DataFusion leaves these two open.
     let mut settle = |expr: &Expr, data_type: &DataType| {
@@ -38,11 +39,9 @@ pub(super) fn types(plan: &LogicalPlan) -> Result<Vec<Option<DataType>>> {
             .strip_prefix('$')
             .and_then(|number| number.parse().ok());
         let number: usize = number
-            .filter(|n| (1..=MOST_PARAMETERS).contains(n))
+            .filter(|n| (1..=MAX_PARAMETERS).contains(n))
             .ok_or_else(|| {
-                plan_datafusion_err!(
-                    "parameters are ?, or $1 to ${MOST_PARAMETERS}, and not {name}"
-                )
+                plan_datafusion_err!("parameters are ?, or $1 to ${MAX_PARAMETERS}, and not {name}")
             })?;
         types.resize(types.len().max(number), None);
         types[number - 1] = data_type;
@@ -52,7 +51,7 @@ pub(super) fn types(plan: &LogicalPlan) -> Result<Vec<Option<DataType>>> {
 
 /// A value keeps its own type, as a literal would: `n < ?` with 1.5 is not `n < 1`.
 /// Only in `VALUES`, whose columns are already fixed, is it converted.
-pub(super) fn bind(plan: LogicalPlan, values: Vec<ScalarValue>) -> Result<LogicalPlan> {
+pub fn bind_parameters(plan: LogicalPlan, values: Vec<ScalarValue>) -> Result<LogicalPlan> {
     let converting = plan.transform_up_with_subqueries(|node| {
         let LogicalPlan::Values(mut rows) = node else {
             return Ok(Transformed::no(node));
