@@ -8,6 +8,7 @@
 //!
 //! This crate is a part of `nearside`, which is the supported interface.
 
+mod barriers;
 mod build_strings;
 mod common_subplans;
 mod distinct;
@@ -65,6 +66,7 @@ pub fn install(mut session: SessionStateBuilder, pushdown: Pushdown) -> SessionS
         requirements.unwrap_or(0),
         Arc::new(spilling_joins::SpillingJoins),
     );
+    rules.insert(requirements.unwrap_or(0), Arc::new(barriers::Barriers));
     rules.insert(requirements.unwrap_or(0), Arc::new(join_order::JoinOrder));
     rules.push(Arc::new(build_strings::BuildStrings));
     rules.push(Arc::new(key_filters::KeyFilters));

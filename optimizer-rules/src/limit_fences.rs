@@ -21,6 +21,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::output_requirements::OutputRequirementExec;
+use datafusion::physical_plan::execution_plan::{ChildrenPropertiesMode, ReplaceChildrenOptions};
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
@@ -50,6 +51,7 @@ impl PhysicalOptimizerRule for AddFences {
 
 /// `is_inner` says that an operator above may sort or cut the rows of `plan`, and is not its own limit.
 fn fenced(plan: Plan, is_inner: bool) -> Result<Transformed<Plan>> {
+    let plan = below_projection(plan)?;
     let is_limit = plan.is::<GlobalLimitExec>();
     let cuts = is_limit || (plan.is::<SortExec>() && plan.fetch().is_some());
     let passes = plan.is::<ProjectionExec>()
@@ -59,8 +61,21 @@ fn fenced(plan: Plan, is_inner: bool) -> Result<Transformed<Plan>> {
     let plan = plan.map_children(|input| fenced(input, below))?;
     Ok(match cuts && is_inner {
         true => Transformed::yes(Fence::over(plan.data)),
-        false => plan,
+        false => Transformed::yes(plan.data),
     })
+}
+
+/// DataFusion drops the sort below a limit that only skips, if a projection between them drops its key.
+fn below_projection(plan: Plan) -> Result<Plan> {
+    match plan.downcast_ref::<GlobalLimitExec>() {
+        Some(limit) if limit.fetch().is_none() && limit.input().is::<ProjectionExec>() => {
+            let projection = limit.input().clone();
+            let limit = GlobalLimitExec::new(projection.children()[0].clone(), limit.skip(), None);
+            let options = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
+            projection.replace_children(vec![Arc::new(limit)], options)
+        }
+        _ => Ok(plan),
+    }
 }
 
 #[derive(Debug)]

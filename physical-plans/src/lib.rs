@@ -6,6 +6,7 @@
 //!
 //! This crate is a part of `nearside`, which is the supported interface.
 
+mod barrier;
 mod built_ins;
 mod chunk;
 mod compact_strings;
@@ -26,6 +27,7 @@ mod task_count;
 mod wasm_function;
 mod wire;
 
+pub use barrier::Barrier;
 pub use built_ins::{built_ins, declare_built_ins};
 pub use chunk::{ChunkBatch, Trust};
 pub use compact_strings::CompactStrings;

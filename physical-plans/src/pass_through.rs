@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::{EquivalenceProperties, Partitioning, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
@@ -17,6 +17,8 @@ pub trait Stage: fmt::Debug + fmt::Display + Send + Sync + 'static {
     const NAME: &'static str;
     /// False if it adds rows, so that no sort may move below it.
     const KEEPS_ROWS: bool = true;
+    /// False if it hides its input's order, constants and partitioning.
+    const KEEPS_PROPERTIES: bool = true;
 
     /// Runs one partition of `input`.
     fn execute(
@@ -37,14 +39,30 @@ pub trait Stage: fmt::Debug + fmt::Display + Send + Sync + 'static {
 pub struct PassThrough<S> {
     input: Arc<dyn ExecutionPlan>,
     pub(crate) stage: Arc<S>,
+    properties: Arc<PlanProperties>,
 }
 
 impl<S: Stage> PassThrough<S> {
     /// `stage` above `input`.
     pub fn over(input: Arc<dyn ExecutionPlan>, stage: S) -> Arc<dyn ExecutionPlan> {
+        Self::sharing(input, Arc::new(stage))
+    }
+
+    fn sharing(input: Arc<dyn ExecutionPlan>, stage: Arc<S>) -> Arc<dyn ExecutionPlan> {
+        let known = input.properties();
+        let properties = match S::KEEPS_PROPERTIES {
+            true => known.clone(),
+            false => Arc::new(PlanProperties::new(
+                EquivalenceProperties::new(input.schema()),
+                Partitioning::UnknownPartitioning(known.partitioning.partition_count()),
+                known.emission_type,
+                known.boundedness,
+            )),
+        };
         Arc::new(Self {
             input,
-            stage: Arc::new(stage),
+            stage,
+            properties,
         })
     }
 }
@@ -64,7 +82,7 @@ impl<S: Stage> ExecutionPlan for PassThrough<S> {
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
-        self.input.properties()
+        &self.properties
     }
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
@@ -72,7 +90,7 @@ impl<S: Stage> ExecutionPlan for PassThrough<S> {
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
-        vec![S::KEEPS_ROWS]
+        vec![S::KEEPS_ROWS && S::KEEPS_PROPERTIES]
     }
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
@@ -114,10 +132,7 @@ impl<S: Stage> ExecutionPlan for PassThrough<S> {
         let Ok([input]) = <[_; 1]>::try_from(children) else {
             return internal_err!("{} has one input", S::NAME);
         };
-        Ok(Arc::new(Self {
-            input,
-            stage: self.stage.clone(),
-        }))
+        Ok(Self::sharing(input, self.stage.clone()))
     }
 
     fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {

@@ -20,7 +20,7 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use nearside_physical_plans::{
-    CompactStrings, KeyCollector, KeySlot, PassThrough, ScanSource, keeps_key_values,
+    Barrier, CompactStrings, KeyCollector, KeySlot, PassThrough, ScanSource, keeps_key_values,
 };
 
 use super::{Plan, legality};
@@ -104,6 +104,7 @@ fn origins(plan: &Plan, column: usize) -> Option<Vec<(usize, usize)>> {
             || plan.is::<SortPreservingMergeExec>()
             || plan.is::<CooperativeExec>()
             || plan.is::<BufferExec>()
+            || plan.is::<PassThrough<Barrier>>()
             || plan.is::<PassThrough<CompactStrings>>()
             || plan.is::<PassThrough<KeyCollector>>();
         keeps_rows.then_some(column)?

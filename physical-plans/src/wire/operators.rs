@@ -15,7 +15,7 @@ use prost::{Message, Oneof};
 
 use crate::scan::Shipment;
 use crate::{
-    CompactStrings, KeyCollector, KeyOutlet, KeySlot, KeySource, NodeResults, PassThrough,
+    Barrier, CompactStrings, KeyCollector, KeyOutlet, KeySlot, KeySource, NodeResults, PassThrough,
     ShippedScan,
 };
 
@@ -24,7 +24,7 @@ type Slots = BTreeMap<usize, Arc<KeySlot>>;
 
 #[derive(Clone, PartialEq, Message)]
 struct OperatorMessage {
-    #[prost(oneof = "Operator", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "Operator", tags = "1, 2, 3, 4, 5")]
     operator: Option<Operator>,
 }
 
@@ -38,6 +38,8 @@ enum Operator {
     NodeResults(String),
     #[prost(message, tag = "4")]
     CompactStrings(()),
+    #[prost(message, tag = "5")]
+    Barrier(()),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -123,6 +125,8 @@ impl PhysicalExtensionCodec for OperatorCodec {
             Operator::NodeResults(results.stage.description.clone())
         } else if plan.is::<PassThrough<CompactStrings>>() {
             Operator::CompactStrings(())
+        } else if plan.is::<PassThrough<Barrier>>() {
+            Operator::Barrier(())
         } else {
             return not_impl_err!("a worker cannot run {}", plan.name());
         };
@@ -180,6 +184,7 @@ impl PhysicalExtensionCodec for OperatorCodec {
             (Some(Operator::CompactStrings(())), [input]) => {
                 PassThrough::over(input.clone(), CompactStrings)
             }
+            (Some(Operator::Barrier(())), [input]) => PassThrough::over(input.clone(), Barrier),
             _ => return exec_err!("an operator is malformed"),
         })
     }

@@ -127,8 +127,7 @@ impl Binder<'_> {
         }
         let (skip, fetch) = (self.row_count(skip)?, self.row_count(fetch)?);
         let varies = |count: &Expr| count.contains_outer() || correlation::has_subquery(count);
-        // DataFusion may drop the sort below a limit that only skips.
-        if fetch.is_some() && !skip.iter().chain(&fetch).any(varies) {
+        if !skip.iter().chain(&fetch).any(varies) {
             return Ok(Rows {
                 plan: plans::limit(rows.plan, skip, fetch),
                 ..rows

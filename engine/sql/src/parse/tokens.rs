@@ -9,6 +9,16 @@ pub(super) fn corrected(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>
     let words: Vec<usize> = (0..tokens.len())
         .filter(|at| !matches!(tokens[*at].token, Token::Whitespace(_)))
         .collect();
+    // Without a count after it, `top` is a name.
+    for pair in words.windows(2) {
+        let has_count = matches!(tokens[pair[1]].token, Token::Number(..) | Token::LParen);
+        if let Token::Word(word) = &mut tokens[pair[0]].token
+            && word.keyword == Keyword::TOP
+            && !has_count
+        {
+            word.keyword = Keyword::NoKeyword;
+        }
+    }
     let significant: Vec<&Token> = words.iter().map(|at| &tokens[*at].token).collect();
     let starts: Vec<usize> = (0..words.len())
         .filter(|at| lacks_select(&significant, *at))

@@ -1,0 +1,98 @@
+//! Puts a barrier where DataFusion would carry a fact about rows past an operator that ends it.
+//!
+//! It drops a sort, or groups in one pass, by what it takes for constant or ordered. But an outer
+//! join and a grouping set put NULL into a constant, a union loses the order of a sort that is moved
+//! below it, and a join repeats the order of its build side for each row of the other.
+//!
+//! ```text
+//! before                            after
+//!   Sort: flag                        Sort: flag
+//!     HashJoin: Left                    HashJoin: Left
+//!       users                             users
+//!       Projection: id, 1 AS flag         Barrier
+//!                                           Projection: id, 1 AS flag
+//! ```
+
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{JoinType, Result};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::joins::SortMergeJoinExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use nearside_physical_plans::{Barrier, PassThrough};
+
+use crate::join_order::JoinView;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+#[derive(Debug)]
+pub(crate) struct Barriers;
+
+impl PhysicalOptimizerRule for Barriers {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        let plan = plan.transform_up(|node| {
+            let aggregate = node.downcast_ref::<AggregateExec>();
+            let has_sets = aggregate.is_some_and(|it| it.group_expr().groups().len() > 1);
+            if has_sets || node.is::<UnionExec>() {
+                return Ok(Transformed::yes(PassThrough::over(node, Barrier)));
+            }
+            let mut hidden = inputs_to_hide(&node).into_iter();
+            node.map_children(|input| {
+                Ok(match hidden.next() {
+                    Some(true) => Transformed::yes(PassThrough::over(input, Barrier)),
+                    _ => Transformed::no(input),
+                })
+            })
+        });
+        Ok(plan?.data)
+    }
+
+    fn name(&self) -> &str {
+        "nearside_barriers"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// For the left and the right side of a join.
+fn inputs_to_hide(plan: &Plan) -> [bool; 2] {
+    let merge_join = plan.downcast_ref::<SortMergeJoinExec>();
+    let (left, right, join_type) = match (JoinView::of(plan), merge_join) {
+        (Some(join), _) => (join.left, join.right, join.join_type),
+        (_, Some(join)) => (join.left(), join.right(), join.join_type()),
+        _ => return [false; 2],
+    };
+    let pads_left = matches!(join_type, JoinType::Right | JoinType::Full);
+    let pads_right = matches!(join_type, JoinType::Left | JoinType::Full);
+    [
+        will_be_ordered(left) || (pads_left && has_facts_that_null_ends(left)),
+        pads_right && (will_be_ordered(right) || has_facts_that_null_ends(right)),
+    ]
+}
+
+/// Two equal columns are still equal when both are NULL.
+fn has_facts_that_null_ends(plan: &Plan) -> bool {
+    let facts = plan.equivalence_properties();
+    let mut members = facts.eq_group().iter().flat_map(|class| class.iter());
+    !facts.constants().is_empty() || members.any(|member| !member.is::<Column>())
+}
+
+/// The sort that a window needs has not been placed yet.
+fn will_be_ordered(plan: &Plan) -> bool {
+    let needs = plan.required_input_ordering().into_iter();
+    let mut inputs = plan
+        .children()
+        .into_iter()
+        .zip(plan.maintains_input_order())
+        .zip(needs);
+    plan.output_ordering().is_some()
+        || inputs
+            .any(|((input, keeps), needs)| keeps && (needs.is_some() || will_be_ordered(input)))
+}
