@@ -6,13 +6,12 @@
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
-use crate::{correlation, fields, functions, numbers, time};
+use crate::{correlation, fields, functions, numbers, plans, time, varying_lists};
 
 /// Rewrites one node of an expression, whose operands are done. A second call changes nothing.
 type Step = fn(Expr, &DFSchema, &ConfigOptions) -> Result<Transformed<Expr>>;
@@ -38,8 +37,9 @@ pub(crate) fn coerced(
 fn lowered(expr: Expr, schema: &DFSchema, config: &ConfigOptions) -> Result<Transformed<Expr>> {
     time::after_coercion(expr, schema, config)?
         .transform_data(|expr| numbers::after_coercion(expr, schema, config))?
-        // Last, because it renames aggregates that the others know by name.
-        .transform_data(|expr| functions::after_coercion(expr, schema, config))
+        // After those, because it renames aggregates that they know by name.
+        .transform_data(|expr| functions::after_coercion(expr, schema, config))?
+        .transform_data(varying_lists::compared)
 }
 
 /// Runs before DataFusion's own coercion.
@@ -97,16 +97,6 @@ fn rewrite_node(
     config: &ConfigOptions,
     step: Step,
 ) -> Result<LogicalPlan> {
-    let names = NamePreserver::new(&node);
-    let rewrite = |expr: Expr| {
-        let name = names.save(&expr);
-        let expr = expr.transform_up(|expr| step(expr, schema, config))?;
-        Ok(expr.update_data(|expr| name.restore(expr)))
-    };
-    let node = node.map_expressions(|expr| match expr {
-        // A grouping set has no name of its own, but its members do.
-        Expr::GroupingSet(_) => expr.map_children(rewrite),
-        expr => rewrite(expr),
-    });
-    Ok(node?.data)
+    let rewrite = |expr: Expr| expr.transform_up(|expr| step(expr, schema, config));
+    Ok(plans::keeping_names(node, rewrite)?.data)
 }

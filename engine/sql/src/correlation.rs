@@ -7,7 +7,6 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::FieldRef;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchemaRef, Result, Spans};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, LogicalPlan, Subquery};
 
 /// Gets a reference, and whether it stands in a further subquery. Returns what replaces it.
@@ -129,17 +128,11 @@ fn in_plan(
             LogicalPlan::Join(join) => lateral(&join.right)?.is_some(),
             _ => false,
         };
-        let names = NamePreserver::new(&plan);
-        let plan = plan.map_expressions(|expr| {
-            if !expr.contains_outer() && !has_subquery(&expr) {
-                return Ok(Transformed::no(expr));
+        let plan = crate::plans::keeping_names(plan, |expr| {
+            match expr.contains_outer() || has_subquery(&expr) {
+                true => in_expr(expr, &inputs, between, replace),
+                false => Ok(Transformed::no(expr)),
             }
-            let name = (!matches!(expr, Expr::GroupingSet(_))).then(|| names.save(&expr));
-            let expr = in_expr(expr, &inputs, between, replace)?;
-            Ok(match name {
-                Some(name) => expr.update_data(|expr| name.restore(expr)),
-                None => expr,
-            })
         })?;
         let mut position = 0;
         plan.transform_data(|plan| {

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{
     Column, DFSchema, JoinConstraint, NullEquality, NullHandling, Result, UnnestOptions,
 };
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
     Aggregate, Distinct, EmptyRelation, Expr, ExprFunctionExt, Filter, Join, JoinType, Limit,
@@ -41,6 +43,23 @@ pub(crate) fn named(expr: Expr, column: &Column) -> Expr {
         true => expr,
         false => expr.alias_qualified(wanted.0, wanted.1),
     }
+}
+
+/// Rewrites each expression of one node, whose columns keep their names.
+pub(crate) fn keeping_names(
+    node: LogicalPlan,
+    mut rewrite: impl FnMut(Expr) -> Result<Transformed<Expr>>,
+) -> Result<Transformed<LogicalPlan>> {
+    let names = NamePreserver::new(&node);
+    let mut rewrite = |expr: Expr| {
+        let name = names.save(&expr);
+        Ok(rewrite(expr)?.update_data(|expr| name.restore(expr)))
+    };
+    node.map_expressions(|expr| match expr {
+        // A grouping set has no name of its own, but its members do.
+        Expr::GroupingSet(_) => expr.map_children(&mut rewrite),
+        expr => rewrite(expr),
+    })
 }
 
 /// `wanted`, or that with the first number that makes it a new name.

@@ -8,7 +8,6 @@ use crate::coercion::{AfterCoercion, Coercion};
 use crate::subqueries::UnnestSubqueries;
 use crate::types::Types;
 use crate::unbound::Unbound;
-use crate::varying_lists::VaryingLists;
 use crate::window_keys::WindowKeys;
 use crate::{built_ins, functions, guards, numbers, time};
 
@@ -46,7 +45,6 @@ pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
     functions::install(&mut session);
     let rules = &mut session.analyzer().get_or_insert_default().rules;
     rules.push(Arc::new(WindowKeys));
-    rules.push(Arc::new(VaryingLists));
     guards::install(&mut session.optimizer().get_or_insert_default().rules);
     session
 }

@@ -2,46 +2,28 @@
 //!
 //! DataFusion tries a list on no rows, and takes it for constant if a `CASE` then gives one value.
 
-use datafusion::common::Result;
-use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{Result, not_impl_err};
+use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::optimizer::AnalyzerRule;
 
-#[derive(Debug)]
-pub(crate) struct VaryingLists;
-
-impl AnalyzerRule for VaryingLists {
-    fn name(&self) -> &str {
-        "nearside_varying_lists"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let plan = plan.transform_up_with_subqueries(|node| {
-            let names = NamePreserver::new(&node);
-            node.map_expressions(|expr| {
-                let name = names.save(&expr);
-                let expr = expr.transform_up(|expr| Ok(compared(expr)))?;
-                Ok(expr.update_data(|expr| name.restore(expr)))
-            })
-        });
-        Ok(plan?.data)
-    }
-}
-
-fn compared(expr: Expr) -> Transformed<Expr> {
+pub(crate) fn compared(expr: Expr) -> Result<Transformed<Expr>> {
     match expr {
         Expr::InList(InList {
             expr,
             list,
             negated,
-        }) if !expr.is_volatile() && list.iter().any(Expr::any_column_refs) => {
+        }) if list.iter().any(Expr::any_column_refs) => {
+            // Each comparison would draw another value.
+            if expr.is_volatile() {
+                return not_impl_err!(
+                    "a volatile value IN a list that reads columns; compute it in a subquery"
+                );
+            }
             let found = equals_any(&expr, &list);
-            Transformed::yes(if negated { !found } else { found })
+            Ok(Transformed::yes(if negated { !found } else { found }))
         }
-        expr => Transformed::no(expr),
+        expr => Ok(Transformed::no(expr)),
     }
 }
 

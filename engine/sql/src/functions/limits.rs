@@ -130,15 +130,17 @@ fn reaches_aggregation(plan: &Plan) -> Result<bool> {
 /// The rule keeps as many rows as one window looks ahead. Two windows look further, and a frame
 /// with a huge offset overflows the count.
 fn misleads_window_limit(plan: &Plan) -> Result<bool> {
+    let is_far = |end: &WindowFrameBound| match end {
+        WindowFrameBound::Following(ScalarValue::UInt64(Some(rows))) => *rows > u32::MAX.into(),
+        _ => false,
+    };
     let mut windows = 0;
     plan.exists(|node| {
-        Ok(node
-            .downcast_ref::<BoundedWindowAggExec>()
-            .is_some_and(|window| {
-                windows += 1;
-                let mut ends = window.window_expr().iter().map(|it| &it.get_window_frame().end_bound);
- let is_far = |end: &WindowFrameBound| matches!(end, WindowFrameBound::Following(ScalarValue::UInt64(Some(rows))) if *rows > u32::MAX.into());
- windows > 1 || ends.any(is_far)
-            }))
+        let Some(window) = node.downcast_ref::<BoundedWindowAggExec>() else {
+            return Ok(false);
+        };
+        windows += 1;
+        let mut frames = window.window_expr().iter().map(|it| it.get_window_frame());
+        Ok(windows > 1 || frames.any(|frame| is_far(&frame.end_bound)))
     })
 }

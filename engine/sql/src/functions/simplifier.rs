@@ -12,7 +12,6 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, Result};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
     BinaryExpr, ColumnarValue, Expr, LogicalPlan, Operator, ReturnFieldArgs, ScalarFunctionArgs,
     ScalarUDF, ScalarUDFImpl, Signature, Volatility,
@@ -22,6 +21,7 @@ use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 
 use super::kernel::literal;
 use crate::guarded_rule::{self, Rule};
+use crate::plans::keeping_names;
 
 pub(super) fn guard(rules: &mut [Rule]) {
     guarded_rule::guard(rules, &SimplifyExpressions::new(), simplify);
@@ -45,21 +45,6 @@ fn simplify(
         return Ok(simplified);
     }
     simplified.map_data(reveal)
-}
-
-fn keeping_names(
-    plan: LogicalPlan,
-    rewrite: impl Fn(Expr) -> Result<Transformed<Expr>>,
-) -> Result<Transformed<LogicalPlan>> {
-    let names = NamePreserver::new(&plan);
-    let rewrite = |expr: Expr| {
-        let name = names.save(&expr);
-        Ok(rewrite(expr)?.update_data(|expr| name.restore(expr)))
-    };
-    plan.map_expressions(|expr| match expr {
-        Expr::GroupingSet(_) => expr.map_children(rewrite),
-        expr => rewrite(expr),
-    })
 }
 
 fn reveal(plan: LogicalPlan) -> Result<LogicalPlan> {

@@ -5,12 +5,11 @@ use std::cell::Cell;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, not_impl_err, plan_err};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, Filter, Join, JoinType, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
 
-use super::attach::Attacher;
+use super::attach::{Attacher, Attachment};
 use super::domain::{Names, Outer};
 use super::{inline, join_conditions};
 use crate::relations::repetition::repeatable;
@@ -91,27 +90,19 @@ fn rewrite_expressions(
     plan: LogicalPlan,
     mut rewrite: impl FnMut(Expr) -> Result<Expr>,
 ) -> Result<LogicalPlan> {
-    let names = NamePreserver::new(&plan);
-    let mut named = |expr: Expr| {
-        if !correlation::has_subquery(&expr) {
-            return Ok(Transformed::no(expr));
-        }
-        let name = names.save(&expr);
-        Ok(Transformed::yes(name.restore(rewrite(expr)?)))
-    };
-    let plan = plan.map_expressions(|expr| match expr {
-        Expr::GroupingSet(_) => expr.map_children(&mut named),
-        expr => named(expr),
+    let plan = plans::keeping_names(plan, |expr| match correlation::has_subquery(&expr) {
+        true => rewrite(expr).map(Transformed::yes),
+        false => Ok(Transformed::no(expr)),
     });
     Ok(plan?.data)
 }
 
-/// `input` with the joins that `work` asks for, and what `work` returns.
-fn joined<T>(
+/// The rows to join with, the joins that `work` asks for, and what it returns.
+fn attached<T>(
     input: LogicalPlan,
     names: &Names,
     work: impl FnOnce(&mut Attacher) -> Result<T>,
-) -> Result<(LogicalPlan, T)> {
+) -> Result<(LogicalPlan, Vec<Attachment>, T)> {
     let copyable = repeatable(input.clone())?;
     let outer = Outer {
         plan: &copyable,
@@ -123,12 +114,23 @@ fn joined<T>(
         attachments: vec![],
     };
     let result = work(&mut attacher)?;
-    let mut plan = if outer.is_copied.get() {
-        copyable.clone()
+    let attachments = attacher.attachments;
+    let rows = if outer.is_copied.get() {
+        copyable
     } else {
         input
     };
-    for attachment in attacher.attachments {
+    Ok((rows, attachments, result))
+}
+
+/// `input` with the joins that `work` asks for, and what `work` returns.
+fn joined<T>(
+    input: LogicalPlan,
+    names: &Names,
+    work: impl FnOnce(&mut Attacher) -> Result<T>,
+) -> Result<(LogicalPlan, T)> {
+    let (mut plan, attachments, result) = attached(input, names, work)?;
+    for attachment in attachments {
         let right = unnest(attachment.plan, names)?;
         let conditions = attachment
             .conditions
@@ -193,29 +195,16 @@ fn lateral(join: &Join, right: LogicalPlan, names: &Names) -> Result<LogicalPlan
         return plan_err!("the right side of a RIGHT or FULL join cannot refer to its left side");
     }
 
-    let left = unnest(left, names)?;
-    let copyable = repeatable(left.clone())?;
-    let outer = Outer {
-        plan: &copyable,
-        names,
-        is_copied: Cell::new(false),
-    };
-    let mut attacher = Attacher {
-        outer: &outer,
-        attachments: vec![],
-    };
-    let (mut rows, _) = attacher.flatten(&right, plans::columns(&right))?;
-    // The join's own conditions, and all above, know the columns by their first names.
-    let (exprs, mut columns) = (plans::columns(&rows.plan), rows.plan.schema().columns());
-    columns.splice(..right.schema().fields().len(), right.schema().columns());
-    rows.plan = plans::project_as(rows.plan, exprs, &columns)?;
-    attacher.attach(rows, join.join_type);
-    let attachment = attacher.attachments.remove(0);
-    let left = if outer.is_copied.get() {
-        copyable.clone()
-    } else {
-        left
-    };
+    let (left, mut attachments, ()) = attached(unnest(left, names)?, names, |attacher| {
+        let (mut rows, _) = attacher.flatten(&right, plans::columns(&right))?;
+        // The join's own conditions, and all above, know the columns by their first names.
+        let (exprs, mut columns) = (plans::columns(&rows.plan), rows.plan.schema().columns());
+        columns.splice(..right.schema().fields().len(), right.schema().columns());
+        rows.plan = plans::project_as(rows.plan, exprs, &columns)?;
+        attacher.attach(rows, join.join_type);
+        Ok(())
+    })?;
+    let attachment = attachments.remove(0);
     let joined = plans::join(
         left,
         attachment.plan,

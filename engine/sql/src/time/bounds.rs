@@ -12,7 +12,6 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, lit,
@@ -28,6 +27,7 @@ use super::kind::{Kind, tick, value_type};
 use super::parts::{DATE_PART, Part};
 use super::unit::Unit;
 use super::zone::Zone;
+use crate::plans;
 
 /// A list that is longer stays a list, unless each item is one value of the column.
 const MAX_RANGES: usize = 16;
@@ -60,17 +60,10 @@ impl OptimizerRule for ColumnBounds {
             return Ok(Transformed::no(plan));
         }
         let schema = merge_schema(&plan.inputs());
-        let names = NamePreserver::new(&plan);
-        let rewrite = |expr: Expr| {
-            let name = names.save(&expr);
-            let expr = expr.transform_up(|expr| {
+        plans::keeping_names(plan, |expr| {
+            expr.transform_up(|expr| {
                 Ok(bounded(&expr, &schema).map_or(Transformed::no(expr), Transformed::yes))
-            })?;
-            Ok(expr.update_data(|expr| name.restore(expr)))
-        };
-        plan.map_expressions(|expr| match expr {
-            Expr::GroupingSet(_) => Ok(Transformed::no(expr)),
-            expr => rewrite(expr),
+            })
         })
     }
 }
