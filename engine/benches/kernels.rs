@@ -7,7 +7,7 @@ use criterion::{Criterion, Throughput};
 use nearside::Nearside;
 use nearside::datafusion::arrow::array::RecordBatch;
 use nearside::datafusion::prelude::SessionContext;
-use nearside_physical_plans::{ChunkBatch, Trust};
+use nearside_columns::{ChunkBatch, Validation};
 use tokio::runtime::Builder;
 
 const ROWS: u64 = 2_000_000;
@@ -113,7 +113,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         bencher.iter(|| {
             encoded
                 .clone()
-                .decode(&schema, &columns, Trust::Foreign)
+                .decode(&schema, &columns, Validation::FULL)
                 .map(Iterator::count)
         });
     });

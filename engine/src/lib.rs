@@ -30,10 +30,10 @@
 //!
 //! [`Builder::build_on`] adds Nearside to a `SessionStateBuilder` of your own.
 
+mod access;
 mod builder;
 mod caching;
 mod catalog;
-mod cluster;
 mod codec_table;
 mod context;
 mod diagnosis;
@@ -41,14 +41,16 @@ mod error;
 mod formats;
 mod lake;
 mod memory;
+mod planner;
 mod programs;
 mod session;
 mod statement;
 mod statistics;
 mod storage_node;
+mod worker;
 
+pub use access::Access;
 pub use builder::Builder;
-pub use cluster::Worker;
 pub use context::Context;
 pub use datafusion;
 pub use diagnosis::Finding;
@@ -60,9 +62,10 @@ pub use nearside_rpc::Security;
 pub use nearside_sandbox::ProgramLimits;
 pub use programs::Task;
 pub use session::Nearside;
-pub use statement::{Access, ParameterUse, Statement};
+pub use statement::{ParameterUse, Statement};
 pub use statistics::Statistics;
 pub use storage_node::StorageNode;
+pub use worker::Worker;
 
 /// Inspecting and clearing a cache pool.
 pub mod cache {

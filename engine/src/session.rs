@@ -17,9 +17,9 @@ use crate::caching::{CacheTable, default_pool_dir};
 use crate::catalog::{Catalog, StoredCatalog, StoredSchema, with_temporary_views};
 use crate::codec_table::CodecTable;
 use crate::lake::{Confinement, DataSchema, Lake, Location, Stores};
-use crate::memory::{Budget, limit_of, replanning};
+use crate::memory::{Budget, limit_of};
 use crate::programs::{Programs, RunProgram, forget_functions, sandbox};
-use crate::{Access, Builder, Context, Error, Result, Statistics, cluster, formats};
+use crate::{Access, Builder, Context, Error, Result, Statistics, Task, formats, planner};
 
 /// A DataFusion session with Nearside in it. Clones share the session.
 #[derive(Clone)]
@@ -73,6 +73,20 @@ impl Nearside {
             shared: self.shared.clone(),
             access: Some(access),
         }
+    }
+
+    /// What the last of `tasks` emits, when each receives the batches of the one before.
+    ///
+    /// They may read the objects under `path`, and run at its storage node if it has one and pushdown
+    /// is on. Ports or arguments whose types do not fit are refused now; the tasks run when the frame does.
+    pub async fn run_tasks(
+        &self,
+        path: &str,
+        tasks: impl IntoIterator<Item = Task>,
+    ) -> Result<DataFrame> {
+        self.access.map_or(Ok(()), Access::check_loading)?;
+        let table = self.shared.programs.chain(path, tasks).await?;
+        Ok(self.context.read_table(table)?)
     }
 
     /// Lists the data locations again, so that DataFusion's catalog names their newest tables.
@@ -171,9 +185,8 @@ impl Builder {
                 .target_partitions = threads.max(1);
         }
         let session = nearside_sql::install(session);
-        let session = cluster::install(session, self.pushdown, cluster.clone());
         let memory_limit = limit_of(runtime.memory_pool.as_ref());
-        let session = replanning(session, memory_limit);
+        let session = planner::install(session, self.pushdown, cluster.clone(), memory_limit)?;
         let mut state = session.with_runtime_env(runtime).build();
         state.config_mut().options_mut().sql_parser.collect_spans = true;
         formats::register(&mut state, &lake)?;

@@ -11,7 +11,7 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, exec_err};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use nearside_physical_plans::{EncodedFragment, Memo, NearData, Question, RowGroup};
+use nearside_physical_plans::{DataFile, EncodedFragment, Memo, NearData, Question};
 use nearside_qat_io::{Traffic, io_runtime};
 use nearside_rpc::{Channel, Security};
 use nearside_sandbox::{Digest, Module};
@@ -224,22 +224,24 @@ impl NearData for PrefixNode {
     async fn ask(
         &self,
         fragment: &EncodedFragment,
-        group: &RowGroup,
+        file: &DataFile,
+        partition: &[(String, Option<String>)],
+        row_group: usize,
         question: Question,
     ) -> Result<Vec<Bytes>> {
         if self.client.is_resting() {
             return exec_err!("the storage node has just failed");
         }
-        let (file, meta) = (group.file(), group.file().data.meta());
+        let meta = file.meta();
         let path = self.path_there(&meta.location)?;
         if fragment.bytes().len() + MOST_INLINE_BYTES > MOST_REQUEST_BYTES {
             return exec_err!("the scan's key filters are too large to send");
         }
-        let partition = file.partition.iter().cloned();
+        let partition = partition.iter().cloned();
         let run = Run {
             e_tag: meta.e_tag.clone(),
             size: meta.size,
-            row_group: group.index() as u64,
+            row_group: row_group as u64,
             partition: partition
                 .map(|(name, value)| PartitionValue { name, value })
                 .collect(),

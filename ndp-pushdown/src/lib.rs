@@ -11,6 +11,7 @@ mod link;
 mod node;
 mod programs;
 mod protocol;
+mod reply;
 mod service;
 mod store;
 mod tasks;

@@ -7,7 +7,7 @@ use arrow_flight::FlightData;
 use bytes::Bytes;
 use datafusion::common::DataFusionError;
 use datafusion::common::runtime::SpawnedTask;
-use futures::stream::{self, BoxStream, TryChunksError};
+use futures::stream::{self, TryChunksError};
 use futures::{StreamExt, TryStreamExt};
 use nearside_physical_plans::{
     EncodedFragment, Memo, Responder, RowGroup, ScanContext, Store, TableFile,
@@ -23,11 +23,10 @@ use tonic::Status;
 use crate::admission::Admission;
 use crate::programs::Programs;
 use crate::protocol::{
-    BUSY, FRAME_BYTES, Found, Get, Listing, MOST_REQUEST_BYTES, Operation, Request, Run, UNLOADED,
-    UNPREPARED, VERSION, store_status,
+    BUSY, Found, Get, Listing, MOST_REQUEST_BYTES, Operation, Request, Run, UNLOADED, UNPREPARED,
+    VERSION, store_status,
 };
-
-pub(crate) type Reply = BoxStream<'static, Result<FlightData, Status>>;
+use crate::reply::{Reply, frames};
 
 const ENTRIES_PER_MESSAGE: usize = 500;
 
@@ -353,10 +352,4 @@ fn scan_status(error: DataFusionError) -> Status {
 
 fn message(message: &impl Message) -> FlightData {
     FlightData::new().with_app_metadata(message.encode_to_vec())
-}
-
-pub(crate) fn frames(bytes: Bytes) -> Reply {
-    let starts = (0..bytes.len()).step_by(FRAME_BYTES);
-    let frames = starts.map(move |start| bytes.slice(start..bytes.len().min(start + FRAME_BYTES)));
-    stream::iter(frames.map(|frame| Ok(FlightData::new().with_data_body(frame)))).boxed()
 }

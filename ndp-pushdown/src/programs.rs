@@ -8,15 +8,16 @@ use arrow_flight::FlightData;
 use bytes::Bytes;
 use datafusion::common::ScalarValue;
 use futures::{StreamExt, TryStreamExt, stream};
-use nearside_physical_plans::{ChunkBatch, Memo, Responder};
+use nearside_columns::ChunkBatch;
+use nearside_physical_plans::{Memo, Responder};
 use nearside_rpc::Metrics;
 use nearside_sandbox::{Chain, Digest, Error, Module, Sandbox, Stage};
 use object_store::ObjectStore;
 use object_store::path::Path;
 use tonic::Status;
 
-use crate::node::{Reply, frames};
 use crate::protocol::{END_OF_BATCH, MOST_REQUEST_BYTES, Task, Tasks, UNLOADED, store_status};
+use crate::reply::{Reply, frames};
 
 const SWEEPS_IN_THE_IDLE_TIME: u32 = 4;
 const LEAST_SWEEP_PAUSE: Duration = Duration::from_millis(50);
@@ -96,7 +97,7 @@ impl Programs {
         let messages = batches.map(|batch| {
             let batch = batch.map_err(status)?;
             let encoded = ChunkBatch::encode(&batch.schema(), &[batch]);
-            let encoded = encoded.map_err(|error| Status::internal(error.message()))?;
+            let encoded = encoded.map_err(|error| Status::internal(error.to_string()))?;
             let end = FlightData::new().with_app_metadata(END_OF_BATCH);
             Ok::<_, Status>(frames(encoded.to_bytes()).chain(stream::iter([Ok(end)])))
         });

@@ -6,7 +6,7 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::common::{DataFusionError, Result, ScalarValue, exec_datafusion_err};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use nearside_physical_plans::{ChunkBatch, Trust};
+use nearside_columns::{ChunkBatch, Validation};
 use nearside_sandbox::{Chain, Stage};
 use object_store::path::Path;
 use tonic::{Code, Status};
@@ -45,13 +45,13 @@ impl PrefixNode {
             frames.push(message.data_body);
             let whole = (message.app_metadata == END_OF_BATCH).then(|| std::mem::take(&mut frames));
             let decode = |frames: Vec<_>| {
-                ChunkBatch::from_frames(&frames)?.decode(&schema, &columns, Trust::Foreign)
+                ChunkBatch::from_frames(&frames)?.decode(&schema, &columns, Validation::FULL)
             };
             Result::<_>::Ok(stream::iter(
                 whole.map(decode).transpose()?.into_iter().flatten(),
             ))
         });
-        Ok(batches.try_flatten().boxed())
+        Ok(batches.try_flatten().err_into().boxed())
     }
 }
 

@@ -24,9 +24,9 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use nearside_physical_plans::{Barrier, PassThrough};
+use nearside_operators::{Barrier, PassThrough};
 
-use crate::join_order::JoinView;
+use crate::join_view::JoinView;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

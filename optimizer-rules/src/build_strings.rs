@@ -19,7 +19,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use nearside_physical_plans::{CompactStrings, PassThrough};
+use nearside_operators::{CompactStrings, PassThrough};
 
 use crate::Options;
 use crate::key_filters::with_child;

@@ -20,19 +20,36 @@ use datafusion::catalog::Session;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_plan::ExecutionPlan;
-use nearside_physical_plans::{PlannedScan, SharedTable};
+use nearside_operators::SharedTable;
+use nearside_physical_plans::PlannedScan;
 
-use crate::Materialize;
 use crate::estimate::Estimate;
-use crate::planner::Planner;
+use crate::{Materialize, Options};
+
+type Planner = dyn QueryPlanner + Send + Sync;
 
 const MOST_HELD_ROWS: f64 = 10e6;
 const LEAST_COST_PER_HELD_ROW: f64 = 4.0;
 
+/// The physical plan that `planner` makes of `plan`, with each shared subplan in it once.
+pub async fn plan_sharing(
+    plan: LogicalPlan,
+    planner: &Planner,
+    session: &dyn Session,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let mut numbered = 0;
+    let mut plan = share_materialized(plan, planner, session, &mut numbered).await?;
+    if Options::of(session.config_options()).common_subplans {
+        plan = share(plan, planner, session, &mut numbered).await?;
+    }
+    planner.create_physical_plan(&plan, session).await
+}
+
 /// `numbered` counts the shared subplans of the whole query.
-pub(crate) async fn share(
+async fn share(
     mut plan: LogicalPlan,
     planner: &Planner,
     session: &dyn Session,
@@ -41,7 +58,7 @@ pub(crate) async fn share(
     let mut declined = vec![];
     while let Some(repeated) = largest_repeat(&plan, &declined)? {
         let body = Box::pin(share(repeated.plan.clone(), planner, session, numbered)).await?;
-        let physical = planner.plan_as_it_is(&body, session).await?;
+        let physical = planner.create_physical_plan(&body, session).await?;
         let Estimate { rows, cost, .. } = Estimate::of(&physical);
         if rows > MOST_HELD_ROWS || cost.total() < rows * LEAST_COST_PER_HELD_ROW {
             declined.push(repeated);
@@ -61,14 +78,16 @@ pub(crate) async fn share(
 }
 
 /// Shares what must be computed once, whatever it costs.
-pub(crate) async fn share_materialized(
+async fn share_materialized(
     mut plan: LogicalPlan,
     planner: &Planner,
     session: &dyn Session,
     numbered: &mut usize,
 ) -> Result<LogicalPlan> {
     while let Some(innermost) = Materialize::innermost(&plan)? {
-        let physical = planner.plan_as_it_is(innermost.input(), session).await?;
+        let physical = planner
+            .create_physical_plan(innermost.input(), session)
+            .await?;
         let reader = reader(innermost.input(), physical, numbered);
         let replace = |node: LogicalPlan| match Materialize::of(&node) {
             Some(copy) if copy.is_copy_of(&innermost) => Ok(Transformed::yes(reader.clone())),

@@ -13,7 +13,8 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
-use nearside_physical_plans::{FastPathExec, ScanSource, SharedExec, TaskCount};
+use nearside_operators::{FastPathExec, SharedExec};
+use nearside_physical_plans::{ScanSource, TaskCount};
 
 use crate::Options;
 

@@ -12,8 +12,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableSource};
 use futures::future::{join, join_all, try_join_all};
 use nearside_physical_plans::{ParquetTable, PlannedScan, ScanEstimate};
 
-use crate::distinct::distinct_values;
 use crate::early_filter::Candidate;
+use crate::estimate::distinct_values;
 use crate::{Options, Pushdown};
 
 /// Puts a [`PlannedScan`] in the place of every Parquet table. Scans of one

@@ -25,7 +25,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use nearside_physical_plans::{PassThrough, Reduction, ScanSource};
+use nearside_operators::PassThrough;
+use nearside_physical_plans::{Reduction, ScanSource};
 
 use crate::Options;
 use crate::key_filters::with_child;

@@ -7,18 +7,26 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
-use nearside_physical_plans::{PassThrough, Stage};
+use nearside_operators::{PassThrough, Stage};
 
 use crate::estimate::Estimate;
-use crate::join_order::JoinView;
+use crate::join_view::JoinView;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
+/// `session` with this rule after all others.
+pub fn showing_estimates(session: &SessionState) -> SessionState {
+    SessionStateBuilder::new_from_existing(session.clone())
+        .with_physical_optimizer_rule(Arc::new(ShowEstimates))
+        .build()
+}
+
 #[derive(Debug)]
-pub(crate) struct ShowEstimates;
+struct ShowEstimates;
 
 impl PhysicalOptimizerRule for ShowEstimates {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {

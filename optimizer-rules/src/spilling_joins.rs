@@ -21,7 +21,8 @@ use datafusion::physical_plan::joins::{HashJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use nearside_physical_plans::{CompactStrings, PassThrough, ScanSource, SharedExec};
+use nearside_operators::{CompactStrings, PassThrough, SharedExec};
+use nearside_physical_plans::ScanSource;
 
 use crate::Options;
 use crate::estimate::Estimate;

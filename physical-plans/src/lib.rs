@@ -1,4 +1,4 @@
-//! Nearside's scan, its compact column encoding and its operators.
+//! Nearside's scan, its key filters and their wire form.
 //!
 //! The engine, the workers and the storage node run the same scan. For each row group it
 //! runs a [`Fragment`] from the chunk cache, from the store, or at a node
@@ -6,45 +6,41 @@
 //!
 //! This crate is a part of `nearside`, which is the supported interface.
 
-mod barrier;
+mod batches;
+mod bounds;
 mod built_ins;
-mod chunk;
-mod compact_strings;
 mod expression;
-mod fast_path;
 mod filter;
 mod flat;
+mod fragment;
 mod key_filter;
-mod leaf;
 mod memo;
+mod object;
+mod operator_codec;
 mod parquet_file;
-mod pass_through;
 mod prune;
 mod reduction;
 mod scan;
-mod shared;
+mod scanned_type;
 mod task_count;
 mod wasm_function;
 mod wire;
 
-pub use barrier::Barrier;
 pub use built_ins::{built_ins, declare_built_ins};
-pub use chunk::{ChunkBatch, Trust};
-pub use compact_strings::CompactStrings;
 pub use expression::{can_fail, keeps_key_values};
-pub use fast_path::FastPathExec;
 pub use flat::{FLAT_EXTENSION, FlatOptions, FlatWriter};
-pub use key_filter::{KeyCollector, KeyOutlet, KeySlot, KeySource, is_key_type};
+pub use fragment::Fragment;
+pub use key_filter::{KeyCollector, KeyOutlet, KeySlot, KeySource};
 pub use memo::Memo;
-pub use parquet_file::{DataFile, Store};
-pub use pass_through::{PassThrough, Stage};
+pub use object::Store;
+pub use operator_codec::OperatorCodec;
+pub use parquet_file::DataFile;
 pub use reduction::{NodeResults, Reduction};
 pub use scan::{
-    ColumnProfile, Fragment, NearData, NodePlace, ParquetTable, PartitionValues, PlannedScan, Push,
+    ColumnProfile, NearData, NodePlace, ParquetTable, PartitionValues, PlannedScan, Push,
     Responder, RowGroup, ScanContext, ScanEstimate, ScanHost, ScanOptions, ScanSource, ShippedScan,
     Snapshot, Spread, TableFile, TableFiles,
 };
-pub use shared::{SharedExec, SharedTable};
 pub use task_count::TaskCount;
 pub use wasm_function::{WasmFunction, program_error};
-pub use wire::{EncodedFragment, OperatorCodec, Question};
+pub use wire::{EncodedFragment, Question};

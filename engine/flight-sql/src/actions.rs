@@ -15,8 +15,8 @@ use prost::{Message, Oneof};
 use tonic::Status;
 
 use crate::failure::{Outcome, malformed, shortened};
-use crate::server::Shared;
 use crate::sessions::Session;
+use crate::shared::Shared;
 
 pub(crate) const ACTIONS: [(&str, &str); 7] = [
     ("CreatePreparedStatement", "Prepares a statement"),

@@ -17,7 +17,7 @@ use nearside_rpc::{Metrics, metrics_route};
 
 use crate::failure::{Outcome, status};
 use crate::history::Query;
-use crate::server::Shared;
+use crate::shared::Shared;
 use crate::users::User;
 
 const STYLE: &str = include_str!("status.css");

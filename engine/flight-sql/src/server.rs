@@ -13,31 +13,16 @@ use tokio::runtime::Handle;
 use tonic::service::Routes;
 
 use crate::credentials::introducing;
+use crate::limits::Limits;
 use crate::runner::Runner;
 use crate::service::Service;
 use crate::sessions::Sessions;
+use crate::shared::Shared;
 use crate::{Error, Users, pages};
 
 /// A statement's text, or one batch of its parameters.
 const MOST_REQUEST_BYTES: usize = 4 << 20;
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
-
-/// What no client can raise. The memory limit is the session's.
-#[derive(Debug, Clone)]
-pub struct Limits {
-    /// Further queries queue.
-    pub concurrent_queries: usize,
-    /// With the time in the queue, and that spent waiting for the client to read.
-    pub query_timeout: Duration,
-    /// How long an idle session keeps its settings and temporary views.
-    pub session_timeout: Duration,
-}
-
-pub(crate) struct Shared {
-    pub(crate) root: Nearside,
-    pub(crate) sessions: Sessions,
-    pub(crate) runner: Runner,
-}
 
 /// A running Flight SQL server. It stops when dropped.
 #[derive(Debug)]

@@ -21,9 +21,10 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::encoding::schema_bytes;
 use crate::failure::{Outcome, malformed};
-use crate::server::Shared;
+use crate::handles::Prepared;
 use crate::sessions::Session;
-use crate::statements::{Prepared, messages_of, read_parameters};
+use crate::shared::Shared;
+use crate::statements::{messages_of, read_parameters};
 use crate::{actions, metadata};
 
 type Items<T> = BoxStream<'static, Outcome<T>>;

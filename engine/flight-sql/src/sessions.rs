@@ -18,8 +18,8 @@ use tonic::{Request, Status};
 use crate::Users;
 use crate::credentials::{Credentials, Introduction, name_in_cookie, random_name};
 use crate::failure::{Outcome, status};
+use crate::handles::{Prepared, Ready};
 use crate::jdbc::Jdbc;
-use crate::statements::{Prepared, Ready};
 use crate::users::User;
 
 const MOST_SESSIONS: usize = 1000;

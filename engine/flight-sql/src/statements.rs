@@ -18,6 +18,7 @@ use tonic::Status;
 
 use crate::encoding::{messages, schema_bytes, schema_message};
 use crate::failure::{Outcome, malformed, status};
+use crate::handles::{Prepared, Ready, Row, Rows, Shape};
 use crate::history::Entry;
 use crate::jdbc::Jdbc;
 use crate::runner::{Runner, execute};
@@ -29,17 +30,7 @@ const MESSAGES_AHEAD: usize = 4;
 const MOST_PARAMETER_VALUES: usize = 1 << 20;
 const MOST_PARAMETER_BYTES: usize = 64 << 20;
 
-pub(crate) type Row = Vec<ScalarValue>;
 pub(crate) type Messages = BoxStream<'static, Outcome<FlightData>>;
-
-/// It is planned anew for each execution, which so sees the newest files and columns.
-#[derive(Clone)]
-pub(crate) struct Prepared {
-    pub(crate) sql: String,
-    pub(crate) values: Row,
-    /// Set if its values come from that driver, and its rows go there.
-    pub(crate) jdbc: Option<Jdbc>,
-}
 
 impl Prepared {
     pub(crate) fn direct(sql: String) -> Self {
@@ -57,40 +48,6 @@ impl Prepared {
         }
         statement.bind(values).map_err(status)
     }
-}
-
-/// A result that has been announced. It stays in its session while it streams, to be cancelled there.
-pub(crate) struct Ready {
-    sql: String,
-    shape: Shape,
-    /// Until it is fetched.
-    rows: Option<Rows>,
-    /// Dropping it cancels the stream.
-    wanted: watch::Sender<()>,
-}
-
-/// The form in which a result's rows leave.
-#[derive(Clone)]
-struct Shape {
-    announced: SchemaRef,
-    streamed: SchemaRef,
-    jdbc: Option<Jdbc>,
-}
-
-impl Shape {
-    fn of(&self, batch: &RecordBatch) -> Outcome<RecordBatch> {
-        let batch = conform(batch, &self.announced).map_err(status)?;
-        match &self.jdbc {
-            Some(jdbc) => jdbc.converted(&batch, &self.streamed).map_err(status),
-            None => Ok(batch),
-        }
-    }
-}
-
-enum Rows {
-    Query(Box<Statement>),
-    /// Of a statement that has had its effect.
-    Made(Vec<RecordBatch>),
 }
 
 async fn run_whole(statement: Statement, entry: &Entry) -> Outcome<(SchemaRef, Vec<RecordBatch>)> {

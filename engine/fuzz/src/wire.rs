@@ -18,10 +18,11 @@ use nearside::datafusion::execution::object_store::ObjectStoreUrl;
 use nearside::datafusion::logical_expr::dml::InsertOp;
 use nearside::datafusion::physical_plan::ExecutionPlan;
 use nearside::datafusion::prelude::{SessionConfig, SessionContext};
+use nearside_columns::{ChunkBatch, Validation};
 use nearside_optimizer_rules::{Pushdown, install};
 use nearside_physical_plans::{
-    ChunkBatch, EncodedFragment, KeySlot, NearData, NodePlace, ParquetTable, Question, Responder,
-    RowGroup, ScanContext, Snapshot, Store, TableFile, TableFiles, Trust,
+    EncodedFragment, KeySlot, NearData, NodePlace, ParquetTable, Question, Responder, RowGroup,
+    ScanContext, Snapshot, Store, TableFile, TableFiles,
 };
 use object_store::ObjectStoreExt;
 use prost::Message;
@@ -43,7 +44,7 @@ pub(crate) fn chunk(input: &[u8]) -> bool {
     let aligned = Buffer::from(edited(&parts[chosen], input).as_slice());
     parts[chosen] = Bytes::from_owner(Aligned(aligned));
     let columns: Vec<usize> = (0..schema.fields().len()).collect();
-    let decoded = ChunkBatch::from_parts(parts).decode(&schema, &columns, Trust::Foreign);
+    let decoded = ChunkBatch::from_parts(parts).decode(&schema, &columns, Validation::FULL);
     let batches: Result<Vec<_>> = decoded.and_then(Iterator::collect);
     for column in batches.iter().flatten().flat_map(RecordBatch::columns) {
         column.to_data().validate_full().unwrap();

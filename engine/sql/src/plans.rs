@@ -9,12 +9,9 @@ use datafusion::common::{
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    Aggregate, Distinct, EmptyRelation, Expr, ExprFunctionExt, Filter, Join, JoinType, Limit,
-    LogicalPlan, Operator, Projection, Sort, SortExpr, SubqueryAlias, Union, Unnest, Window,
-    WindowFrame, binary_expr,
+    Aggregate, Distinct, EmptyRelation, Expr, Filter, Join, JoinType, Limit, LogicalPlan, Operator,
+    Projection, Sort, SortExpr, SubqueryAlias, Union, Unnest, Window, binary_expr,
 };
-
-use crate::built_ins;
 
 pub(crate) fn one_row() -> LogicalPlan {
     let schema = Arc::new(DFSchema::empty());
@@ -168,23 +165,6 @@ pub(crate) fn distinct(input: LogicalPlan) -> LogicalPlan {
 
 pub(crate) fn window(input: LogicalPlan, calls: Vec<Expr>) -> Result<LogicalPlan> {
     Window::try_new(calls, Arc::new(input)).map(LogicalPlan::Window)
-}
-
-/// `input` with a column that numbers the rows of each partition from 1, and that column.
-pub(crate) fn numbered(
-    input: LogicalPlan,
-    partition: Vec<Expr>,
-    order: Vec<SortExpr>,
-) -> Result<(LogicalPlan, Expr)> {
-    let column = unused_column("row_number", &input);
-    let call = built_ins::window("row_number")?
-        .partition_by(partition)
-        .order_by(order);
-    let call = call.window_frame(WindowFrame::new(None)).build()?;
-    Ok((
-        window(input, vec![named(call, &column)])?,
-        Expr::Column(column),
-    ))
 }
 
 pub(crate) fn sort(input: LogicalPlan, expr: Vec<SortExpr>) -> LogicalPlan {

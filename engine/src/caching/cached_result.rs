@@ -21,7 +21,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
-use nearside_physical_plans::ChunkBatch;
+use nearside_columns::ChunkBatch;
 use nearside_pmem_cache::{Cache, Key, Label};
 
 use super::result_scan::ResultScan;
@@ -158,7 +158,7 @@ impl CachedResult {
         let manifest = label(name, MANIFEST);
         cache
             .remove(|label| label.group() == manifest.group())
-            .map_err(super::statement::pool_failure)
+            .map_err(pool_failure)
     }
 
     /// Keeps `rows` as `name`, and returns their size. An earlier result of that
@@ -264,4 +264,8 @@ impl TableProvider for CachedResult {
         )?;
         Ok(DataSourceExec::from_data_source(scan))
     }
+}
+
+pub(super) fn pool_failure(error: nearside_pmem_cache::Error) -> DataFusionError {
+    exec_datafusion_err!("{error}")
 }

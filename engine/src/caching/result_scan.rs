@@ -14,7 +14,7 @@ use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayFormatType, Partitioning};
 use futures::{StreamExt, TryStreamExt, stream};
-use nearside_physical_plans::{ChunkBatch, Trust};
+use nearside_columns::{ChunkBatch, Validation};
 
 #[derive(Debug)]
 pub(super) struct ResultScan {
@@ -61,14 +61,16 @@ impl DataSource for ResultScan {
             .cloned()
             .collect();
         let (stored, projection) = (self.stored.clone(), self.projection.clone());
+        // SAFETY: the cache's checksum has shown that these are the pieces that we encoded with that schema.
+        let validation = unsafe { Validation::skipped() };
         let batches = stream::iter(pieces).map(move |piece| {
             piece
-                .decode(&stored, &projection, Trust::Own)
+                .decode(&stored, &projection, validation)
                 .map(stream::iter)
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.output.clone(),
-            batches.try_flatten(),
+            batches.try_flatten().err_into(),
         )))
     }
 

@@ -18,6 +18,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use nearside_physical_plans::{ParquetTable, PlannedScan};
 use nearside_pmem_cache::Cache;
 
+use super::cached_result::pool_failure;
 use super::{CachedResult, Results};
 use crate::lake::Lake;
 
@@ -130,10 +131,6 @@ impl CacheStatement {
             (heading, Arc::new(UInt64Array::from(vec![bytes]))),
         ])?)
     }
-}
-
-pub(super) fn pool_failure(error: nearside_pmem_cache::Error) -> DataFusionError {
-    exec_datafusion_err!("{error}")
 }
 
 async fn provider(

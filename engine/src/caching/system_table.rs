@@ -14,8 +14,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use nearside_pmem_cache::{Label, LabelStatus};
 
 use super::Results;
-use super::cached_result::GROUP_PREFIX;
-use super::statement::pool_failure;
+use super::cached_result::{GROUP_PREFIX, pool_failure};
 use crate::lake::{Lake, stem};
 
 type Text = fn(&LabelStatus) -> &str;

@@ -206,8 +206,9 @@ fn from_datafusion(error: &DataFusionError) -> Error {
 
 /// Whether a plan that needs less memory might succeed, here or on a worker.
 pub(crate) fn is_for_memory(error: &DataFusionError) -> bool {
-    let error = from_datafusion(error);
-    error.kind == ErrorKind::ResourcesExhausted && error.message.contains(wording::NEEDS_MEMORY)
+    use DataFusionError::{IoError, ObjectStore};
+    let is_of_disk = matches!(error.find_root(), IoError(_) | ObjectStore(_));
+    !is_of_disk && from_datafusion(error).kind == ErrorKind::ResourcesExhausted
 }
 
 /// Most contexts name an optimizer rule, which is of no use to a user. One that

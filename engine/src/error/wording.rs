@@ -46,7 +46,7 @@ pub(super) fn of_exhaustion(message: &str) -> String {
     }
 }
 
-pub(super) const NEEDS_MEMORY: &str = "the query needs more than the memory limit";
+const NEEDS_MEMORY: &str = "the query needs more than the memory limit";
 
 /// The line and column with which the parser ends a message.
 pub(super) fn position_in(message: &str) -> Option<(u64, u64)> {

@@ -1,16 +1,13 @@
-//! The memory limit: where it comes from, how it is divided, and what a query does when it is reached.
+//! The memory limit: where it comes from, and how it is divided.
 
 mod machine;
 mod pool;
-mod replanning;
 mod role;
 mod sorts;
 
 use std::sync::Arc;
 
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool};
-
-pub(crate) use replanning::replanning;
 
 const MOST_QUEUE_BYTES: u64 = 512 << 20;
 const MOST_FOOTER_BYTES: u64 = 512 << 20;

@@ -9,7 +9,7 @@ use datafusion::prelude::SessionContext;
 use nearside_physical_plans::{WasmFunction, program_error};
 use nearside_sandbox::{Function, Type};
 
-use crate::session::Shared;
+use super::Programs;
 
 fn functions_of(state: &SessionState) -> Vec<Arc<ScalarUDF>> {
     let all = state.scalar_functions().values();
@@ -55,17 +55,17 @@ impl<'a> FunctionChange<'a> {
         }
     }
 
-    pub(crate) async fn apply(self, shared: &Shared) -> Result<()> {
+    pub(crate) async fn apply(self, root: &SessionContext, programs: &Arc<Programs>) -> Result<()> {
         match self {
-            Self::Drop(name) => shared.root.deregister_udf(&name),
+            Self::Drop(name) => root.deregister_udf(&name),
             Self::Create(create) => {
                 let name = create.name.to_lowercase();
-                check_free(&shared.root, &name, create.or_replace)?;
-                let module = shared.programs.clone().module(module_url(create)?).await?;
+                check_free(root, &name, create.or_replace)?;
+                let module = programs.clone().module(module_url(create)?).await?;
                 let function = Function::new(module, &name).map_err(program_error)?;
                 check_declaration(create, &function)?;
                 let function = WasmFunction::named(&name, function);
-                shared.root.register_udf(Arc::unwrap_or_clone(function));
+                root.register_udf(Arc::unwrap_or_clone(function));
             }
         }
         Ok(())

@@ -20,11 +20,11 @@ use nearside_sandbox::{Chain, Error, Module, Stage};
 
 use super::{Programs, exact_location};
 use crate::lake::{Lake, Location};
-use crate::{Access, Nearside, Pushdown};
+use crate::{Access, Pushdown};
 
 const FUNCTION_NAME: &str = "run_program";
 
-/// One link of a chain for [`Nearside::run_tasks`].
+/// One link of a chain for [`Nearside::run_tasks`](crate::Nearside::run_tasks).
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Task {
@@ -70,24 +70,18 @@ impl Task {
     }
 }
 
-impl Nearside {
-    /// What the last of `tasks` emits, when each receives the batches of the one before.
-    ///
-    /// They may read the objects under `path`, and run at its storage node if it has one and pushdown
-    /// is on. Ports or arguments whose types do not fit are refused now; the tasks run when the frame does.
-    pub async fn run_tasks(
-        &self,
+impl Programs {
+    /// What the last of `tasks` emits, as a table.
+    pub(crate) async fn chain(
+        self: &Arc<Self>,
         path: &str,
         tasks: impl IntoIterator<Item = Task>,
-    ) -> crate::Result<DataFrame> {
-        self.access.map_or(Ok(()), Access::check_loading)?;
-        let (programs, mut stages) = (&self.shared.programs, vec![]);
+    ) -> crate::Result<Arc<dyn TableProvider>> {
+        let mut stages = vec![];
         for task in tasks {
-            stages.push(task.stage(programs.clone().module(&task.module).await?)?);
+            stages.push(task.stage(self.clone().module(&task.module).await?)?);
         }
-        Ok(self
-            .context
-            .read_table(table(&programs.lake, path, stages)?)?)
+        Ok(table(&self.lake, path, stages)?)
     }
 }
 

@@ -1,6 +1,6 @@
 //! A statement between planning and running.
 
-mod access;
+mod authorization;
 mod parameter_uses;
 mod planning;
 mod text;
@@ -13,12 +13,11 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self, LogicalPlan};
 use datafusion::prelude::DataFrame;
 
-pub use access::Access;
 pub use parameter_uses::ParameterUse;
 
 use crate::caching::CacheStatement;
 use crate::programs::{FunctionChange, share_functions};
-use crate::{Nearside, Result, catalog};
+use crate::{Access, Nearside, Result, catalog};
 
 /// A statement that has been planned, and has had no effect yet.
 pub struct Statement {
@@ -148,7 +147,9 @@ impl Statement {
             LogicalPlan::Ddl(ddl) => match FunctionChange::of(&ddl, &session.shared.root) {
                 Some(change) => {
                     session.access.map_or(Ok(()), Access::check_loading)?;
-                    change.apply(&session.shared).await?;
+                    change
+                        .apply(&session.shared.root, &session.shared.programs)
+                        .await?;
                     DataFrame::new(state, LogicalPlan::default())
                 }
                 None => catalog::apply(ddl, &sql, &session, state).await?,

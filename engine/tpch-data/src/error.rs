@@ -1,7 +1,6 @@
 use std::io;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-
-use crate::SCALES;
 
 /// The result of generating data.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -30,3 +29,6 @@ impl Error {
         }
     }
 }
+
+/// Below this range there is no supplier; the specification defines nothing above it.
+pub(crate) const SCALES: RangeInclusive<f64> = 0.0001..=100_000.0;

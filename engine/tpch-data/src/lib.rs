@@ -5,15 +5,12 @@ mod queries;
 mod tables;
 mod writer;
 
-use std::ops::RangeInclusive;
 use std::path::Path;
 
+use crate::error::SCALES;
 pub use error::{Error, Result};
 pub use queries::{QUERY_NUMBERS, query, query_at_scale};
 pub use writer::write_table;
-
-/// Below this range there is no supplier; the specification defines nothing above it.
-const SCALES: RangeInclusive<f64> = 0.0001..=100_000.0;
 
 /// The names of the eight tables.
 pub fn table_names() -> impl Iterator<Item = &'static str> {

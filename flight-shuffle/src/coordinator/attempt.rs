@@ -9,7 +9,8 @@ use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion_distributed::{
-    CoordinatorToWorkerMsg, MaybeEncoded, SetPlanRequest, TaskMetrics, WorkerToCoordinatorMsg,
+    ChannelResolver, CoordinatorToWorkerMsg, MaybeEncoded, SetPlanRequest, TaskMetrics,
+    WorkerToCoordinatorMsg,
 };
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
 use futures::stream::{self, BoxStream, FuturesUnordered};
@@ -19,7 +20,7 @@ use tokio::sync::watch;
 use url::Url;
 
 use super::Cluster;
-use crate::channel::{Ends, plan_codec};
+use crate::channel::{Channels, Ends, plan_codec};
 use crate::protocol::{Assignment, Control, Purpose, Report, Setting, TaskId};
 use crate::worker::metrics_of;
 use crate::{Code, Fault, Planners, settings};
@@ -169,5 +170,17 @@ impl Ends for Attempt {
             }))
         };
         Ok(stream::once(supervising).boxed())
+    }
+}
+
+impl Cluster {
+    /// The transport alone, for a plan that is already cut into stages.
+    pub fn channels(self: &Arc<Self>) -> Arc<dyn ChannelResolver + Send + Sync> {
+        Arc::new(Channels(Attempt::new(
+            self.clone(),
+            &ConfigOptions::new(),
+            false,
+            None,
+        )))
     }
 }

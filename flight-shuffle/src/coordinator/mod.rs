@@ -3,6 +3,7 @@
 mod attempt;
 mod members;
 mod placement;
+mod planners;
 mod planning;
 mod portability;
 mod query;
@@ -13,15 +14,11 @@ mod windows;
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::common::config::ConfigOptions;
-use datafusion_distributed::ChannelResolver;
 use parking_lot::Mutex;
 
-use self::attempt::Attempt;
 use self::members::Members;
-pub use self::planning::Planners;
-use crate::channel::Channels;
 use crate::{Exchange, Usage};
+pub use planners::Planners;
 
 /// The workers of a session.
 #[derive(Debug)]
@@ -46,15 +43,5 @@ impl Cluster {
         let mut usage = *self.reported.lock();
         usage.shuffle_bytes += self.exchange.received_bytes();
         usage
-    }
-
-    /// The transport alone, for a plan that is already cut into stages.
-    pub fn channels(self: &Arc<Self>) -> Arc<dyn ChannelResolver + Send + Sync> {
-        Arc::new(Channels(Attempt::new(
-            self.clone(),
-            &ConfigOptions::new(),
-            false,
-            None,
-        )))
     }
 }

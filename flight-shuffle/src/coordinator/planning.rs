@@ -10,7 +10,6 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, internal_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
-use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType, WriteOp};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::explain::ExplainExec;
@@ -18,43 +17,13 @@ use datafusion_distributed::display_plan_ascii;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::portability::Survey;
+use super::attempt::Attempt;
+use super::planners::Planners;
 use super::query::{ClusterExec, Query};
-use super::{Attempt, Cluster, stages};
+use super::{Cluster, stages};
 use crate::channel::Channels;
 
 type Plan = Arc<dyn ExecutionPlan>;
-
-/// How a session makes physical plans.
-#[derive(Debug, Clone)]
-pub struct Planners {
-    /// For what runs in this process.
-    pub local: Arc<dyn QueryPlanner + Send + Sync>,
-    /// For workers. It shares no subplan, since that would not survive serialization.
-    pub unshared: Arc<dyn QueryPlanner + Send + Sync>,
-    /// A query that scans fewer Parquet bytes stays in this process.
-    pub least_bytes: u64,
-    /// Workers compress what they send.
-    pub gzip: bool,
-    /// Workers run operators by their fast paths.
-    pub fast_paths: bool,
-}
-
-impl Planners {
-    /// Why `query` stays in this process, as far as its logical plan shows.
-    fn obstacle(&self, query: &LogicalPlan, session: &SessionState) -> Result<Option<String>> {
-        let Survey {
-            scanned_bytes,
-            obstacle,
-        } = Survey::of(query, session.config_options())?;
-        Ok(match scanned_bytes < self.least_bytes.max(1) {
-            true => Some(format!(
-                "it scans {scanned_bytes} bytes, fewer than nearside.min_distributed_bytes"
-            )),
-            false => obstacle,
-        })
-    }
-}
 
 impl Cluster {
     /// Plans a statement whose scans have been planned.

@@ -19,7 +19,8 @@ use datafusion::physical_plan::{
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt, future};
 
-use super::{Attempt, Cluster, Planners, stages, subqueries};
+use super::attempt::Attempt;
+use super::{Cluster, Planners, stages, subqueries};
 use crate::channel::Channels;
 use crate::{Code, Fault};
 
@@ -42,8 +43,7 @@ impl Query {
     async fn run(self: Arc<Self>, context: Arc<TaskContext>) -> Result<Batches> {
         let mut values = HashMap::new();
         for subquery in subqueries::uncorrelated(&self.logical)? {
-            let plan = self
-                .cluster
+            let plan = (self.cluster)
                 .plan(&subquery.subquery, &self.session, &self.planners)
                 .await?;
             values.insert(

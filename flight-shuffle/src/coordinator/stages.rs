@@ -20,8 +20,9 @@ use datafusion_distributed::{
     DistributedLeafExec, NetworkBoundaryExt, RouteTasksEvent, RouteTasksEventResponse,
     ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, SessionStateBuilderExt,
 };
+use nearside_operators::PassThrough;
 use nearside_physical_plans::{
-    KeyCollector, PassThrough, PlannedScan, RowGroup, ScanSource, ShippedScan, TaskCount,
+    KeyCollector, PlannedScan, RowGroup, ScanSource, ShippedScan, TaskCount,
 };
 use url::Url;
 

@@ -14,41 +14,20 @@ use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use url::Url;
 
-use super::{Answers, Exchange, Inbound, Transport};
+use super::Transport;
+use super::transport::OpenFabric;
 use crate::peers::{Peers, Requests};
-use crate::protocol::{BodyAddress, LinkAnswer, LinkOffer, Metadata, Purpose};
+use crate::protocol::{BodyAddress, LinkAnswer, LinkOffer, Purpose};
 use crate::{Code, Fault};
-
-/// Finds this machine's RDMA devices, as `nearside_rdma::open` does.
-pub type OpenFabric = fn() -> io::Result<Arc<dyn Fabric>>;
 
 /// How long a worker that could not be linked is reached by TCP before another try.
 const REST: Duration = Duration::from_secs(60);
-const PROBE: &[u8] = b"nearside";
-
-impl Transport {
-    /// The devices that it would use, or why it uses none.
-    pub fn fabric(
-        self,
-        open: Option<OpenFabric>,
-        security: &Security,
-    ) -> Result<Arc<dyn Fabric>, String> {
-        match (self, open) {
-            (Self::Tcp, _) => Err("the transport is set to tcp".to_owned()),
-            (_, None) => Err("this program was given no RDMA support".to_owned()),
-            (Self::Auto, _) if security.has_tls() => Err(
-                "TLS is on, and RDMA would go around it; --transport rdma allows that".to_owned(),
-            ),
-            (_, Some(open)) => open().map_err(|error| error.to_string()),
-        }
-    }
-}
 
 pub(super) struct Links {
-    fabric: Result<Arc<dyn Fabric>, String>,
+    pub(super) fabric: Result<Arc<dyn Fabric>, String>,
     is_required: bool,
     joined: Mutex<HashMap<Url, Arc<tokio::sync::Mutex<Standing>>>>,
-    served: Mutex<HashMap<u64, Arc<dyn Link>>>,
+    pub(super) served: Mutex<HashMap<u64, Arc<dyn Link>>>,
 }
 
 #[derive(Default)]
@@ -152,12 +131,12 @@ impl Links {
     }
 }
 
-fn refusal(cause: impl ToString) -> Fault {
+pub(super) fn refusal(cause: impl ToString) -> Fault {
     Fault::new(Code::FailedPrecondition, cause.to_string())
 }
 
 /// Devices block while they set up.
-async fn blocking<T: Send + 'static>(
+pub(super) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Result<T, Fault> {
     spawn_blocking(work)
@@ -202,43 +181,4 @@ async fn join(fabric: Arc<dyn Fabric>, worker: &Url, peers: &Peers) -> Result<Ar
         is_up.store(false, Relaxed);
     });
     Ok(Arc::new(joined))
-}
-
-/// Forgets a served link when its call ends, however that ends.
-struct Served<'a>(&'a Links, u64);
-
-impl Drop for Served<'_> {
-    fn drop(&mut self) {
-        self.0.served.lock().remove(&self.1);
-    }
-}
-
-impl Exchange {
-    /// Accepts a link, and keeps it until the caller hangs up.
-    pub(crate) async fn serve_link(
-        &self,
-        offer: LinkOffer,
-        mut inbound: Inbound,
-        answers: Answers,
-    ) -> Result<(), Fault> {
-        let fabric = self.links.fabric.clone().map_err(refusal)?;
-        let link = blocking(move || {
-            let link = fabric.link(offer.address.parse().ok())?;
-            link.connect(&offer.details).map(|()| link)
-        });
-        let link = link.await?;
-        let probe = link
-            .expose_copy(PROBE)
-            .ok_or_else(|| refusal("it may lock no more memory"))?;
-        let answer = LinkAnswer {
-            id: uuid::Uuid::new_v4().as_u64_pair().1,
-            details: link.details(),
-            probe: BodyAddress::new(probe.remote, PROBE),
-        };
-        self.links.served.lock().insert(answer.id, link);
-        let _served = Served(&self.links, answer.id);
-        answers.send(answer.to_flight());
-        while inbound.next::<()>().await?.is_some() {}
-        Ok(())
-    }
 }

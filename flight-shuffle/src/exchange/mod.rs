@@ -4,53 +4,31 @@
 //! own. A consumer that stalls holds up only its lane, and what is in flight
 //! is bounded by the credit.
 
+mod call;
 mod frame;
 mod links;
 mod receive;
 mod send;
+mod serve_link;
 mod spooling;
+mod transport;
+mod window;
 
 use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use datafusion::common::{DataFusionError, Result, config_err};
+use datafusion::common::Result;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use nearside_pmem_cache::{Medium, Spool};
 use nearside_qat_io::Engine;
 use nearside_rpc::{Metrics, Security};
 
+pub(crate) use self::call::unavailable;
 use self::links::Links;
-pub use self::links::OpenFabric;
-pub(crate) use self::send::{Answers, Inbound};
 use crate::peers::Peers;
-
-/// How the bodies of batches travel between processes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Transport {
-    /// RDMA between each pair of processes whose devices reach each other and that use no TLS. Otherwise TCP.
-    #[default]
-    Auto,
-    /// RDMA, whose bodies go in the clear even with TLS. A missing device or a peer that it cannot reach is an error.
-    Rdma,
-    /// TCP alone, inside TLS if that is on.
-    Tcp,
-}
-
-impl FromStr for Transport {
-    type Err = DataFusionError;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text.to_ascii_lowercase().as_str() {
-            "auto" => Ok(Self::Auto),
-            "rdma" => Ok(Self::Rdma),
-            "tcp" => Ok(Self::Tcp),
-            _ => config_err!("the transport is auto, rdma or tcp, not '{text}'"),
-        }
-    }
-}
+pub(crate) use call::{Answers, Inbound};
+pub use transport::{OpenFabric, Transport};
 
 /// One process's end of all its exchanges.
 pub struct Exchange {
@@ -153,27 +131,5 @@ impl Exchange {
 impl fmt::Debug for Exchange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Exchange").finish_non_exhaustive()
-    }
-}
-
-/// How many bytes each lane of a call may have in flight. Both ends work it out alike.
-#[derive(Clone, Copy)]
-struct Window(u32);
-
-impl Window {
-    const CALL_BYTES: u32 = 8 << 20;
-    const LEAST_LANE_BYTES: u32 = 512 << 10;
-
-    fn of(lanes: usize) -> Self {
-        Self((Self::CALL_BYTES / lanes.max(1) as u32).max(Self::LEAST_LANE_BYTES))
-    }
-
-    /// At most half, so that any frame can go while the receiver withholds a quarter.
-    fn cost(self, frame: &frame::Frame) -> u32 {
-        frame.bytes().min(self.0 as usize / 2) as u32
-    }
-
-    fn is_worth_returning(self, credit: u32) -> bool {
-        credit >= self.0 / 4
     }
 }

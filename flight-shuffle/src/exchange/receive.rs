@@ -14,9 +14,10 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use url::Url;
 
+use super::Exchange;
 use super::frame::{Decoder, Frame};
 use super::links::Joined;
-use super::{Exchange, Window};
+use super::window::Window;
 use crate::Fault;
 use crate::peers::{Replies, Requests, WeakRequests};
 use crate::protocol::{Envelope, Feedback, Fetch, Metadata, Purpose, TaskId};

@@ -14,41 +14,19 @@ use nearside_pmem_cache::Spool;
 use nearside_rpc::{Exposed, Link};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::JoinSet;
-use tonic::{Status, Streaming};
 
+use super::Exchange;
+use super::call::{Answers, Inbound};
 use super::frame::{self, Frame};
 use super::spooling::Parcel;
-use super::{Exchange, Window};
+use super::window::Window;
 use crate::Fault;
 use crate::protocol::{BodyAddress, Envelope, Feedback, Fetch, Metadata};
 
 /// A smaller body costs less in the message that would announce it.
 const LEAST_RDMA_BYTES: usize = 16 << 10;
 const LONGEST_READ: Duration = Duration::from_secs(10);
-
-/// What the caller says after its call.
-pub(crate) struct Inbound(pub(crate) Streaming<FlightData>);
-
-impl Inbound {
-    /// `None` once the caller has hung up or is gone.
-    pub(crate) async fn next<M: Metadata>(&mut self) -> Result<Option<M>, Fault> {
-        let message = self.0.message().await.ok().flatten();
-        message.as_ref().map(M::from_flight).transpose()
-    }
-}
-
-/// The worker's half of a call. Whoever sends bounds what waits here.
-#[derive(Clone)]
-pub(crate) struct Answers(pub(crate) UnboundedSender<Result<FlightData, Status>>);
-
-impl Answers {
-    /// If the caller is gone, [`Inbound`] says so.
-    pub(crate) fn send(&self, message: FlightData) {
-        let _ = self.0.send(Ok(message));
-    }
-}
 
 struct Sender {
     exchange: Arc<Exchange>,

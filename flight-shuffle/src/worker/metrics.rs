@@ -7,7 +7,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{
     ExecutionPlanMetricsSet, MetricBuilder, MetricValue, MetricsSet,
 };
-use nearside_physical_plans::PassThrough;
+use nearside_operators::PassThrough;
 
 use super::panics::PanicsAsErrors;
 use crate::protocol::{Measure, OperatorMetrics, Reading};

@@ -2,6 +2,7 @@
 
 mod metrics;
 mod panics;
+mod registry;
 mod tasks;
 
 use std::fmt::Debug;
@@ -31,8 +32,8 @@ use tonic::{Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 pub(crate) use self::metrics::metrics_of;
-use self::tasks::Tasks;
-use crate::exchange::{Answers, Inbound};
+use self::registry::Tasks;
+use crate::exchange::{Answers, Inbound, unavailable};
 use crate::protocol::{Call, Greeting, MOST_MESSAGE_BYTES, Metadata, Purpose, Versioned, version};
 use crate::{Code, Exchange, Fault, Usage};
 
@@ -213,11 +214,6 @@ impl Worker {
             })
             .boxed())
     }
-}
-
-/// The caller takes a status without a fault for the loss of this worker.
-fn unavailable(answers: &Answers, cause: &str) {
-    let _ = answers.0.send(Err(Status::unavailable(cause)));
 }
 
 #[derive(Clone)]

@@ -11,7 +11,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion_distributed::BroadcastExec;
 use futures::StreamExt;
-use nearside_physical_plans::{PassThrough, Stage};
+use nearside_operators::{PassThrough, Stage};
 
 type Plan = Arc<dyn ExecutionPlan>;
 

@@ -1,95 +1,31 @@
 //! A worker's tasks. `datafusion-distributed` keeps its own in a cache that lets
 //! go of them late, and with them of their hash tables; here a task ends with its call.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::common::Result;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{DistributedExt, DistributedTaskContext};
 use datafusion_proto::bytes::physical_plan_from_bytes_with_extension_codec;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use nearside_physical_plans::{FastPathExec, OperatorCodec, ScanHost};
+use nearside_operators::FastPathExec;
+use nearside_physical_plans::{OperatorCodec, ScanHost};
 use tokio::sync::mpsc::unbounded_channel;
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use super::Worker;
 use super::metrics::readings_of;
 use super::panics::guard_broadcasts;
-use super::{Worker, unavailable};
+use super::registry::Task;
 use crate::channel::{Channels, Ends, plan_codec};
-use crate::exchange::{Answers, Inbound};
+use crate::exchange::{Answers, Inbound, unavailable};
 use crate::protocol::{Assignment, Control, Fetch, Metadata, Report, TaskId};
 use crate::{Fault, settings};
-
-/// A consumer's call may overtake the coordinator's.
-const PLAN_WAIT: Duration = Duration::from_secs(60);
-
-#[derive(Debug, Default)]
-pub(super) struct Tasks(watch::Sender<HashMap<TaskId, Arc<Task>>>);
-
-#[derive(Debug)]
-struct Task {
-    plan: Arc<dyn ExecutionPlan>,
-    context: Arc<TaskContext>,
-    ended: CancellationToken,
-}
-
-impl Task {
-    fn execute(&self, partition: usize) -> Result<SendableRecordBatchStream> {
-        if partition >= self.plan.output_partitioning().partition_count() {
-            return exec_err!("the task has no partition {partition}");
-        }
-        self.plan.execute(partition, self.context.clone())
-    }
-}
-
-/// Ends its task when dropped.
-struct Registered<'a>(&'a Tasks, TaskId);
-
-impl Drop for Registered<'_> {
-    fn drop(&mut self) {
-        let mut removed = None;
-        self.0
-            .0
-            .send_modify(|tasks| removed = tasks.remove(&self.1));
-        removed.inspect(|task| task.ended.cancel());
-    }
-}
-
-impl Tasks {
-    pub(super) fn count(&self) -> usize {
-        self.0.borrow().len()
-    }
-
-    pub(super) async fn none_left(&self) {
-        let _ = self.0.subscribe().wait_for(HashMap::is_empty).await;
-    }
-
-    fn register(&self, id: TaskId, task: Arc<Task>) -> Registered<'_> {
-        self.0
-            .send_modify(|tasks| drop(tasks.insert(id.clone(), task)));
-        Registered(self, id)
-    }
-
-    async fn find(&self, id: &TaskId) -> Result<Arc<Task>> {
-        let mut tasks = self.0.subscribe();
-        let found =
-            tokio::time::timeout(PLAN_WAIT, tasks.wait_for(|tasks| tasks.contains_key(id))).await;
-        let task = found.ok().and_then(|tasks| tasks.ok()?.get(id).cloned());
-        task.ok_or_else(|| {
-            exec_datafusion_err!("a worker was asked for a task that it was never given")
-        })
-    }
-}
 
 impl Worker {
     pub(super) async fn run_task(

@@ -9,14 +9,18 @@ use datafusion::common::{JoinSide, JoinType, NullEquality, Result, internal_data
 use datafusion::physical_expr::conjunction_opt;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
-use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExecBuilder, NestedLoopJoinExec};
+use datafusion::physical_plan::joins::{
+    CrossJoinExec, HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode,
+};
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::graph::{Expr, Graph, Key, map_columns};
 use super::search::{Tree, due_predicates, reducing};
-use super::{Plan, partition_mode};
+
+type Plan = Arc<dyn ExecutionPlan>;
 
 /// A plan, and the graph's number for each of its columns.
 struct Built {
@@ -228,4 +232,22 @@ fn join_filter(graph: &Graph, expr: &Expr, left: &Built, right: &Built) -> Resul
         indices,
         Arc::new(Schema::new(fields)),
     ))
+}
+
+/// One thread builds a shared hash table while the others wait. Building in
+/// parallel costs a repartition of both sides instead.
+pub(super) fn partition_mode(
+    build_rows: f64,
+    probe_rows: f64,
+    config: &ConfigOptions,
+) -> PartitionMode {
+    const ALWAYS_SHARED_ROWS: f64 = 250_000.0;
+    let idle_threads =
+        nearside_physical_plans::TaskCount::partitions(config).saturating_sub(1) as f64;
+    let shared =
+        build_rows <= ALWAYS_SHARED_ROWS || build_rows * idle_threads <= build_rows + probe_rows;
+    match shared || !config.optimizer.repartition_joins {
+        true => PartitionMode::CollectLeft,
+        false => PartitionMode::Partitioned,
+    }
 }

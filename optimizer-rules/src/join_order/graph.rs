@@ -11,13 +11,16 @@ use datafusion::physical_expr::expressions::{Column, LambdaExpr};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::utils::ColumnIndex;
 use datafusion::physical_plan::projection::ProjectionExec;
 use nearside_physical_plans::can_fail;
 
-use super::{JoinView, Plan};
 use crate::estimate::{Cost, Estimate, Values, selectivity, values_of};
+use crate::join_view::JoinView;
+
+type Plan = Arc<dyn ExecutionPlan>;
 
 pub(super) type Expr = Arc<dyn PhysicalExpr>;
 

@@ -18,10 +18,8 @@
 //! their place, and only their sides may be swapped.
 
 mod build;
-mod cost;
 mod graph;
 mod search;
-mod view;
 
 use std::sync::Arc;
 
@@ -29,17 +27,18 @@ use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use nearside_physical_plans::{ScanSource, SharedExec};
+use nearside_operators::SharedExec;
+use nearside_physical_plans::ScanSource;
 
-pub(crate) use cost::cost_of_join;
 use graph::Graph;
 pub(crate) use graph::map_columns;
-pub(crate) use view::JoinView;
 
+use self::build::partition_mode;
 use crate::Options;
-use crate::estimate::Estimate;
+use crate::estimate::{Estimate, cost_of_join};
+use crate::join_view::JoinView;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -105,18 +104,4 @@ fn choose_sides(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     join.builder()
         .with_partition_mode(partition_mode(left.0, right.0, config))
         .build_exec()
-}
-
-/// One thread builds a shared hash table while the others wait. Building in
-/// parallel costs a repartition of both sides instead.
-fn partition_mode(build_rows: f64, probe_rows: f64, config: &ConfigOptions) -> PartitionMode {
-    const ALWAYS_SHARED_ROWS: f64 = 250_000.0;
-    let idle_threads =
-        nearside_physical_plans::TaskCount::partitions(config).saturating_sub(1) as f64;
-    let shared =
-        build_rows <= ALWAYS_SHARED_ROWS || build_rows * idle_threads <= build_rows + probe_rows;
-    match shared || !config.optimizer.repartition_joins {
-        true => PartitionMode::CollectLeft,
-        false => PartitionMode::Partitioned,
-    }
 }

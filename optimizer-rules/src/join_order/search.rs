@@ -4,9 +4,8 @@ use std::rc::Rc;
 
 use datafusion::common::JoinType;
 
-use super::cost_of_join;
 use super::graph::{Graph, Key, Predicate, Reducer, Set};
-use crate::estimate::{Cost, Values, key_selectivity, reduction};
+use crate::estimate::{Cost, Values, cost_of_join, key_selectivity, reduction};
 
 /// Every split of every subset is tried, which is 3^n steps.
 const MOST_INPUTS_FOR_EXACT: usize = 10;

@@ -16,7 +16,6 @@
 //! hops, as in Predicate Transfer (Yang et al., CIDR 2024), without a second
 //! pass over any table. The rule runs last, on the plan that will execute.
 
-mod legality;
 mod route;
 
 use std::sync::Arc;
@@ -29,13 +28,15 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use nearside_physical_plans::{KeyCollector, KeySlot, KeySource, PassThrough, is_key_type};
+use nearside_columns::is_key_type;
+use nearside_operators::PassThrough;
+use nearside_physical_plans::{KeyCollector, KeySlot, KeySource};
 
-pub(crate) use legality::legality;
 use route::route;
 pub(crate) use route::with_child;
 
 use crate::Options;
+use crate::legality::legality;
 
 type Plan = Arc<dyn ExecutionPlan>;
 

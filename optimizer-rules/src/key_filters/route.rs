@@ -7,6 +7,7 @@ use datafusion::common::{JoinSide, Result};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{CastExpr, Column};
 use datafusion::physical_expr::window::WindowExpr;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::buffer::BufferExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -19,12 +20,13 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use nearside_physical_plans::{
-    Barrier, CompactStrings, KeyCollector, KeySlot, PassThrough, ScanSource, keeps_key_values,
-};
+use nearside_operators::{Barrier, CompactStrings, PassThrough};
+use nearside_physical_plans::{KeyCollector, KeySlot, ScanSource, keeps_key_values};
 
-use super::{Plan, legality};
-use crate::join_order::JoinView;
+use crate::join_view::JoinView;
+use crate::legality::legality;
+
+type Plan = Arc<dyn ExecutionPlan>;
 
 /// `plan` with the filter of `slot` on every scan column that `key` may be filtered through.
 /// `None` if there is none.

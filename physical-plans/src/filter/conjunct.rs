@@ -7,17 +7,17 @@ use arrow::compute::concat;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, LikeExpr, Literal};
 use datafusion::physical_expr::utils::collect_columns;
+use nearside_columns::{
+    Chunk, LikePattern, Narrow, Outcomes, Selection, Slice, gather, is_integer, keep_between,
+    keep_ordered, truths,
+};
 
-use super::kernels::{Outcomes, keep_between, keep_ordered};
-use super::pattern::Pieces;
-use super::selection::{Selection, truths};
 use crate::can_fail;
-use crate::chunk::{Chunk, Slice, exact_integer, gather, is_integer};
 
 #[derive(Debug)]
 pub(crate) struct Conjunct {
@@ -34,7 +34,10 @@ pub(crate) struct Conjunct {
 enum Shape {
     Between(i128, i128),
     Ordered(Outcomes),
-    Like { pieces: Box<Pieces>, negated: bool },
+    Like {
+        pieces: Box<LikePattern>,
+        negated: bool,
+    },
     Other,
 }
 
@@ -149,7 +152,7 @@ impl Conjunct {
                     &[(&chunk.slices[slice], selection.rows())],
                 )
             })
-            .collect::<Result<_>>()?;
+            .collect::<Result<_, _>>()?;
         selection.retain_true(&self.evaluate(arrays, selection.len())?);
         Ok(())
     }
@@ -194,7 +197,7 @@ impl Shape {
                 .try_as_str()??;
             let plain = like.expr().is::<Column>() && !like.case_insensitive();
             return Some(Self::Like {
-                pieces: Box::new(Pieces::parse(pattern).filter(|_| plain)?),
+                pieces: Box::new(LikePattern::parse(pattern).filter(|_| plain)?),
                 negated: like.negated(),
             });
         }
@@ -237,4 +240,12 @@ impl Shape {
             (false, false) => Some(Self::Between(value, value)),
         }
     }
+}
+
+/// The integer inside `value`, unless it is NULL or does not fit.
+fn exact_integer(value: &ScalarValue) -> Option<i64> {
+    if value.is_null() {
+        return None;
+    }
+    Narrow::from_array(value.to_array().ok()?.as_ref()).map(|narrow| narrow.value(0))
 }

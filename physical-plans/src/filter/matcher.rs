@@ -10,12 +10,11 @@ use arrow::datatypes::{DataType, Schema};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use memchr::memmem::Finder;
+use nearside_columns::SLICE_ROWS;
 use parquet::basic::{Encoding, Type};
 use parquet::column::page::{Page, PageReader};
 use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
-
-use crate::chunk::SLICE_ROWS;
 
 /// Each is a sweep of its own over the page.
 const MOST_NEEDLES: usize = 8;

@@ -5,23 +5,19 @@
 //! remove. A conjunct that can fail runs last, in the order written.
 
 mod conjunct;
-mod kernels;
 mod matcher;
-mod pattern;
-mod selection;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use datafusion::common::Result;
 use datafusion::physical_plan::metrics::Count;
+use nearside_columns::{Chunk, SLICE_ROWS, Selection};
 
 pub(crate) use conjunct::Conjunct;
 use conjunct::{DictionaryVerdicts, loaded};
 pub(crate) use matcher::Matcher;
-pub(crate) use selection::{Selection, truths};
 
-use crate::chunk::{Chunk, SLICE_ROWS};
 use crate::key_filter::KeyFilter;
 
 /// A key filter that keeps more than this share of rows costs more than it saves.
@@ -146,7 +142,7 @@ impl Pass<'_> {
                 Test::Keys(_) => false,
             }));
             if masked.contains(&true)
-                && let Some(rows) = kernels::kept_rows(mask)
+                && let Some(rows) = nearside_columns::kept_rows(mask)
             {
                 *selection = Selection::Some(rows);
             }

@@ -16,7 +16,8 @@ use parquet::schema::types::{SchemaDescriptor, Type};
 
 use super::{FOLDER_KEY, GROUP_KEY, VERSION, VERSION_KEY, data_file_name, ipc};
 use crate::Memo;
-use crate::parquet_file::{Bounds, Object, guarded};
+use crate::bounds::Bounds;
+use crate::object::{Object, guarded};
 
 #[derive(Debug)]
 pub(crate) struct FlatIndex {

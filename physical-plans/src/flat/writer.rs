@@ -14,7 +14,7 @@ use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
 use datafusion::logical_expr::Accumulator;
 
 use super::{FOLDER_KEY, GROUP_KEY, VERSION, VERSION_KEY, data_file_name, ipc};
-use crate::parquet_file::scanned_type;
+use crate::scanned_type::scanned_type;
 
 /// A longer string is no bound, so that the index stays small.
 const MOST_BOUND_BYTES: usize = 256;

@@ -12,11 +12,12 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, stream};
+use nearside_columns::keys_of;
+use nearside_operators::Stage;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{KeyLists, KeySlot, keys_of};
-use crate::Stage;
+use super::{KeyLists, KeySlot};
 
 /// Past this many keys in one partition a filter is unlikely to repay its memory.
 const MOST_KEYS: usize = 1 << 25;

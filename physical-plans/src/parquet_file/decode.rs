@@ -1,8 +1,6 @@
 //! Decodes one column of a row group from bytes that have been fetched. No I/O happens here.
 
-use std::fmt::Display;
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -10,6 +8,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::common::format::DEFAULT_CAST_OPTIONS;
 use datafusion::common::nested_struct::cast_column;
+use nearside_columns::{Chunk, Decoder, Selection};
 use nearside_qat_io::{ChunkBytes, Engine, page_reader};
 use parquet::arrow::arrow_reader::{
     ParquetRecordBatchReader, RowGroups, RowSelection, RowSelector,
@@ -20,25 +19,13 @@ use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::page_index::offset_index::PageLocation;
 
-use super::direct::Decoder;
-use super::{DataFile, Object};
-use crate::chunk::Chunk;
-use crate::filter::{Matcher, Selection};
+use super::DataFile;
+use crate::filter::Matcher;
+use crate::object::guarded;
 
 /// The `parquet` reader skips between selected runs only when they are long on
 /// average (32 rows); otherwise it decodes everything between the first and the last.
 const RUN_LENGTH_THAT_SKIPS: usize = 64;
-
-/// Runs the `parquet` crate on a file's bytes. It panics on some damaged input.
-pub(crate) fn guarded<T, E: Display>(
-    object: &Object,
-    run: impl FnOnce() -> Result<T, E>,
-) -> Result<T> {
-    match catch_unwind(AssertUnwindSafe(run)) {
-        Ok(result) => result.map_err(|error| object.unreadable(error)),
-        Err(_) => Err(object.unreadable("it is damaged")),
-    }
-}
 
 /// The rows of one row group that are to be decoded.
 pub(crate) struct Pages {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
+use arrow::datatypes::{Field, Schema, TimeUnit};
 use bytes::Bytes;
 use datafusion::common::Result;
 use datafusion::datasource::physical_plan::parquet::Int96Coercer;
@@ -16,10 +16,11 @@ use parquet::file::metadata::{
     FooterTail, PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder,
 };
 
-use super::decode::guarded;
 use super::limits::{MOST_FOOTER_BYTES, decode_footer};
-use super::{DataFile, FileColumn, Object};
+use super::{DataFile, FileColumn};
 use crate::flat::FlatIndex;
+use crate::object::{Object, guarded};
+use crate::scanned_type::scanned_type;
 
 /// Most footers are smaller, and so take one request.
 const FIRST_READ: u64 = 32 << 10;
@@ -227,14 +228,4 @@ fn page_index_is_sound(metadata: &ParquetMetaData) -> bool {
                             })
                     })
             })
-}
-
-/// The scan keeps dictionaries in its own encoding and hands out views, as DataFusion prefers.
-pub(crate) fn scanned_type(data_type: &DataType) -> DataType {
-    match data_type {
-        DataType::Dictionary(_, values) => scanned_type(values),
-        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
-        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
-        other => other.clone(),
-    }
 }

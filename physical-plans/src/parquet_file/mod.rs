@@ -1,11 +1,9 @@
 //! One version of one Parquet file: its footer, its bytes and its decoded columns.
 
-mod bounds;
 mod decode;
-mod direct;
 mod footer;
 mod limits;
-mod object;
+mod statistics;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -18,12 +16,9 @@ use parquet::arrow::FieldLevels;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use tokio::sync::OnceCell;
 
-pub(crate) use bounds::Bounds;
-pub(crate) use decode::{ColumnReader, Pages, guarded};
-pub(crate) use direct::MOST_DECODED_BYTES;
-pub(crate) use footer::scanned_type;
-pub(crate) use object::Object;
-pub use object::Store;
+use crate::bounds::Bounds;
+use crate::object::Object;
+pub(crate) use decode::{ColumnReader, Pages};
 
 /// A Parquet file whose footer has been read.
 #[derive(Debug)]
@@ -89,7 +84,7 @@ impl DataFile {
         let inflated: u64 = chunks
             .map(|chunk| chunk.uncompressed_size().max(0) as u64)
             .sum();
-        let bytes = match crate::chunk::is_integer(self.field(column).data_type()) {
+        let bytes = match nearside_columns::is_integer(self.field(column).data_type()) {
             true => inflated.min(self.stored_bytes(row_group, column)),
             false => inflated,
         };

@@ -18,8 +18,9 @@ use datafusion::logical_expr::{Expr, Operator};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, conjunction};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 
+use crate::bounds::Bounds;
 use crate::expression::CANONICAL_FLOATS;
-use crate::parquet_file::{Bounds, DataFile};
+use crate::parquet_file::DataFile;
 
 #[derive(Debug)]
 pub(crate) struct Pruner {

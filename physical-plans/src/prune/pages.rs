@@ -1,10 +1,9 @@
 //! Pruning by the page index.
 
+use nearside_columns::{SLICE_ROWS, Selection};
 use parquet::file::metadata::ParquetMetaData;
 
 use super::Pruner;
-use crate::chunk::SLICE_ROWS;
-use crate::filter::Selection;
 use crate::parquet_file::DataFile;
 
 impl Pruner {

@@ -10,11 +10,11 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, stream};
+use nearside_operators::Stage;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 
-use crate::Stage;
-use crate::scan::Batches;
+use crate::batches::Batches;
 
 /// The way from each partition of a scan to its [`NodeResults`].
 #[derive(Debug, Default)]

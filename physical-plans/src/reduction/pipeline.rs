@@ -17,13 +17,12 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt, stream};
+use nearside_operators::{FastPathExec, leaf};
 
 use super::message::{Named, ReductionMessage, Step};
-use crate::built_ins;
-use crate::leaf::leaf;
-use crate::scan::Batches;
+use crate::batches::Batches;
 use crate::wire::decode_physical;
-use crate::{FastPathExec, Fragment};
+use crate::{Fragment, built_ins};
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Expression = Arc<dyn PhysicalExpr>;

@@ -11,8 +11,9 @@ use object_store::ObjectMeta;
 
 use super::Summary;
 use super::ahead::AheadMemory;
-use crate::Memo;
-use crate::parquet_file::{DataFile, Object, Store, metadata_label};
+use crate::object::Object;
+use crate::parquet_file::{DataFile, metadata_label};
+use crate::{Memo, Store};
 
 const FOOTER_MEMO_BYTES: usize = 256 << 20;
 const MEMO_ENTRIES: usize = 1 << 14;

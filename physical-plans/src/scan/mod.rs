@@ -6,13 +6,14 @@
 
 mod ahead;
 mod context;
-mod fragment;
+mod file_source;
 mod near_data;
 mod opener;
 mod output;
 mod planned;
 mod preload;
 mod program;
+mod provider;
 mod pushing;
 mod reading;
 mod responder;
@@ -21,27 +22,24 @@ mod row_group;
 mod sample;
 mod shipment;
 mod shipped;
+mod snapshot;
 mod source;
 mod statistics;
+mod summary;
 mod table;
 
+use self::summary::Summary;
 pub use context::ScanContext;
-pub use fragment::Fragment;
-pub(crate) use fragment::{is_portable, plan_filters};
 pub use near_data::{NearData, NodePlace, Push, ScanOptions};
 pub use planned::{PlannedScan, ScanEstimate};
 use program::Program;
 pub use responder::Responder;
-pub use row_group::{PartitionValues, RowGroup};
-pub use sample::Spread;
-use sample::Summary;
+pub use row_group::RowGroup;
 pub use shipment::ScanHost;
 pub(crate) use shipment::Shipment;
 pub use shipped::ShippedScan;
+pub use snapshot::{PartitionValues, Snapshot, TableFile};
 pub use source::ScanSource;
 pub use statistics::ColumnProfile;
-pub use table::{ParquetTable, Snapshot, TableFile, TableFiles};
-
-/// A row group's batches, each made when it is asked for.
-pub(crate) type Batches =
-    Box<dyn Iterator<Item = datafusion::common::Result<arrow::array::RecordBatch>> + Send>;
+pub use summary::Spread;
+pub use table::{ParquetTable, TableFiles};

@@ -6,18 +6,19 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use datafusion::common::Result;
 
-use super::RowGroup;
-use crate::{EncodedFragment, Question};
+use crate::{DataFile, EncodedFragment, Question};
 
 /// Runs fragments beside the data. An error sends the scan back to the store.
 #[async_trait]
 pub trait NearData: Debug + Send + Sync {
-    /// All that a [`Responder`](super::Responder) answers for `group`, or an error: never a part.
+    /// All that a [`Responder`](super::Responder) answers for the row group, or an error: never a part.
     /// `ResourcesExhausted` hands back this row group only.
     async fn ask(
         &self,
         fragment: &EncodedFragment,
-        group: &RowGroup,
+        file: &DataFile,
+        partition: &[(String, Option<String>)],
+        row_group: usize,
         question: Question,
     ) -> Result<Vec<Bytes>>;
 

@@ -15,7 +15,8 @@ use tokio::sync::mpsc::Sender;
 
 use super::ahead::{AheadMemory, Share};
 use super::pushing::{Pushing, Yield};
-use super::{Batches, RowGroup, ScanSource};
+use super::{RowGroup, ScanSource};
+use crate::batches::Batches;
 
 const MOST_BYTES_AHEAD: u64 = 32 << 20;
 

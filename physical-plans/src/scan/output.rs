@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
 use datafusion::common::{Result, internal_datafusion_err};
+use nearside_columns::{Chunk, MOST_DECODED_BYTES, Rows, SLICE_ROWS, Selection, gather};
 use nearside_qat_io::{ChunkBytes, Engine};
 use parquet::arrow::arrow_reader::RowSelection;
 
-use super::{Fragment, Program};
-use crate::chunk::{Chunk, Rows, SLICE_ROWS, gather};
-use crate::filter::Selection;
-use crate::parquet_file::{ColumnReader, MOST_DECODED_BYTES, Pages};
+use super::Program;
+use crate::Fragment;
+use crate::parquet_file::{ColumnReader, Pages};
 
 /// Projected columns whose bytes are in memory. They are decoded when the first batch is asked
 /// for, so that a row group that was fetched ahead stays small.
@@ -121,13 +121,13 @@ impl Output {
                 let pieces = pieces
                     .iter()
                     .map(|(slice, rows, _)| (&chunk.slices[*slice], rows.clone()));
-                gather(&chunk.data_type, &pieces.collect::<Vec<_>>())
+                Ok(gather(&chunk.data_type, &pieces.collect::<Vec<_>>())?)
             }
             Column::Selected(chunk) => {
                 let pieces = pieces
                     .iter()
                     .map(|(slice, _, taken)| (&chunk.slices[*slice], Rows::Run(taken.clone())));
-                gather(&chunk.data_type, &pieces.collect::<Vec<_>>())
+                Ok(gather(&chunk.data_type, &pieces.collect::<Vec<_>>())?)
             }
         };
         let arrays = self

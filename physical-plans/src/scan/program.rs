@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use datafusion::common::Result;
 use datafusion::physical_plan::metrics::Count;
+use nearside_columns::SLICE_ROWS;
 use nearside_pmem_cache::{Key, Label};
 
-use super::reading::Reading;
-use super::{Batches, Fragment, RowGroup, ScanContext};
-use crate::chunk::SLICE_ROWS;
+use super::{RowGroup, ScanContext};
+use crate::Fragment;
 use crate::filter::{AppliedKeys, Filter, Matcher};
 use crate::parquet_file::metadata_label;
 
@@ -78,16 +77,6 @@ impl Program {
         let matchers = filters.filter_map(|filter| Matcher::of(filter, &self.fragment.schema));
         self.matchers = matchers.collect();
         self
-    }
-
-    pub(super) async fn run(&self, group: &RowGroup) -> Result<Batches> {
-        if self.keys_rule_out(group) {
-            self.counters.pruned.add(1);
-            return Ok(Box::new(std::iter::empty()));
-        }
-        let mut reading = Reading::start(self, group)?;
-        reading.filter().await?;
-        reading.output().await
     }
 
     pub(super) fn is_cached(&self, group: &RowGroup) -> bool {

@@ -6,15 +6,16 @@ use std::time::Instant;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use nearside_columns::{ChunkBatch, Selection, Validation};
 use parking_lot::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::reading::Reading;
 use super::route::{Outlook, StoredBytes};
-use super::{Batches, NearData, Program, Push, RowGroup, ScanOptions};
-use crate::filter::Selection;
+use super::{NearData, Program, Push, RowGroup, ScanOptions};
+use crate::batches::Batches;
 use crate::wire::{Answer, Wanted, read_positions};
-use crate::{ChunkBatch, EncodedFragment, Question, Reduction, Trust};
+use crate::{EncodedFragment, Question, Reduction};
 
 /// 1 Gbit/s, until the link has been measured.
 const ASSUMED_RATE: f64 = 125e6;
@@ -229,7 +230,7 @@ impl Pushing {
             false => Question::new(wanted, is_link_busy && rate < COMPRESSION_RATE),
         };
 
-        let frames = node.ask(fragment, group, question).await;
+        let frames = group.ask(node.as_ref(), fragment, question).await;
         let error = match frames.and_then(|frames| self.read(&frames, group, wanted)) {
             Ok(answered) => {
                 counters.pushed.add(1);
@@ -305,11 +306,8 @@ enum Answered {
 
 fn batches_of(body: Bytes, schema: &SchemaRef) -> Result<Batches> {
     let columns: Vec<usize> = (0..schema.fields().len()).collect();
-    Ok(Box::new(ChunkBatch::read(body)?.decode(
-        schema,
-        &columns,
-        Trust::Foreign,
-    )?))
+    let batches = ChunkBatch::read(body)?.decode(schema, &columns, Validation::FULL)?;
+    Ok(Box::new(batches.map(|batch| Ok(batch?))))
 }
 
 fn address(node: &Arc<dyn NearData>) -> usize {

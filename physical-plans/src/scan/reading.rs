@@ -7,17 +7,21 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrow::array::new_empty_array;
 use bytes::Bytes;
 use datafusion::common::Result;
+use datafusion::common::format::DEFAULT_CAST_OPTIONS;
+use datafusion::common::nested_struct::cast_column;
 use futures::future::try_join_all;
+use nearside_columns::{
+    Chunk, MOST_DECODED_BYTES, SLICE_ROWS, Selection, Slice, Validation, encode, slice_lengths,
+};
 use nearside_pmem_cache::Key;
 use nearside_qat_io::ChunkBytes;
 use parquet::file::metadata::ParquetMetaData;
 
 use super::output::{Fetched, Output, parquet_selection};
 use super::row_group::Origin;
-use super::{Batches, Program, RowGroup};
-use crate::chunk::{Chunk, SLICE_ROWS, Slice, Trust, encode, slice_lengths};
-use crate::filter::Selection;
-use crate::parquet_file::{ColumnReader, MOST_DECODED_BYTES, Pages};
+use super::{Program, RowGroup};
+use crate::batches::Batches;
+use crate::parquet_file::{ColumnReader, Pages};
 
 /// With fewer matching rows than one in this many, whole pages are likely to have none.
 const SPARSE_ROWS: usize = 1000;
@@ -46,6 +50,18 @@ struct Missing {
     asked_before: bool,
 }
 
+impl Program {
+    pub(super) async fn run(&self, group: &RowGroup) -> Result<Batches> {
+        if self.keys_rule_out(group) {
+            self.counters.pruned.add(1);
+            return Ok(Box::new(std::iter::empty()));
+        }
+        let mut reading = Reading::start(self, group)?;
+        reading.filter().await?;
+        reading.output().await
+    }
+}
+
 impl<'a> Reading<'a> {
     /// Takes what the cache has.
     pub(super) fn start(program: &'a Program, group: &'a RowGroup) -> Result<Self> {
@@ -62,7 +78,8 @@ impl<'a> Reading<'a> {
         for (column, field) in fields.iter().enumerate() {
             match group.file.origin(field)? {
                 Origin::Constant(value) => {
-                    reading.chunks[column] = Some(Chunk::constant(&value, group.rows())?);
+                    let slice = value.to_array_of_size(group.rows().min(SLICE_ROWS))?;
+                    reading.chunks[column] = Some(Chunk::repeating(&slice, group.rows()));
                 }
                 Origin::Stored(stored) => reading.look_up(column, stored),
             }
@@ -101,7 +118,8 @@ impl<'a> Reading<'a> {
         };
         let bytes: usize = parts.iter().map(Bytes::len).sum();
         let data_type = program.fragment.schema.field(column).data_type();
-        let chunk = Chunk::parse(data_type, parts, Trust::Own).ok();
+        // SAFETY: the key names the type, and the cache's checksum has shown that these are the bytes that we encoded.
+        let chunk = Chunk::parse(data_type, parts, unsafe { Validation::skipped() }).ok();
         self.chunks[column] = chunk.filter(|chunk| chunk.has_rows(self.group.rows()));
         if self.chunks[column].is_some() {
             program.counters.cache_bytes.add(bytes);
@@ -284,8 +302,10 @@ impl<'a> Reading<'a> {
             let arrays: Vec<_> = slice_lengths(group.rows())
                 .map(|rows| reader.next(rows))
                 .collect::<Result<_>>()?;
+            // SAFETY: it is used for the parts that are encoded here.
+            let validation = unsafe { Validation::skipped() };
             let encoded = encode(data_type, &arrays)
-                .and_then(|parts| Ok((Chunk::parse(data_type, parts.clone(), Trust::Own)?, parts)));
+                .and_then(|parts| Ok((Chunk::parse(data_type, parts.clone(), validation)?, parts)));
             self.chunks[missing.column] = Some(match (encoded, missing.admitted) {
                 (Ok((chunk, parts)), Some(key)) => {
                     cache.offer(key, &program.labels[missing.column], parts);
@@ -327,9 +347,12 @@ impl<'a> Reading<'a> {
             {
                 let field = program.fragment.schema.field(column);
                 let array = batch.column(batch.schema_ref().index_of(field.name())?);
-                let chunk = Chunk::of_array(array, field, program.filter.reads(column));
-                self.chunks[column] =
-                    Some(chunk.map_err(|error| group.data().object.unreadable(error.message()))?);
+                let array = match array.data_type() == field.data_type() {
+                    true => array.clone(),
+                    false => cast_column(array, field.data_type(), &DEFAULT_CAST_OPTIONS)
+                        .map_err(|error| group.data().object.unreadable(error.message()))?,
+                };
+                self.chunks[column] = Some(Chunk::of_array(&array, program.filter.reads(column)));
             }
         }
         Ok(())

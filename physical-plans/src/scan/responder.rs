@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use datafusion::common::{Result, exec_err};
+use nearside_columns::ChunkBatch;
 use prost::Message;
 
 use super::reading::Reading;
 use super::{Program, RowGroup, ScanContext, Summary};
 use crate::reduction::Pipeline;
 use crate::wire::{Answer, Wanted, write_positions};
-use crate::{ChunkBatch, EncodedFragment, Question};
+use crate::{EncodedFragment, Question};
 
 /// What a view or a decimal takes, which is the most for a decoded value.
 const VALUE_BYTES: u64 = 16;

@@ -3,14 +3,12 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
+use bytes::Bytes;
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
 
-use super::{Fragment, TableFile};
-use crate::DataFile;
+use super::{NearData, TableFile};
 use crate::filter::Conjunct;
-
-/// The `name=value` folders above a file. `None` is NULL.
-pub type PartitionValues = Vec<(String, Option<String>)>;
+use crate::{DataFile, EncodedFragment, Fragment, Question};
 
 /// One row group of one file of a table.
 #[derive(Debug, Clone)]
@@ -37,6 +35,18 @@ impl RowGroup {
     /// Its file.
     pub fn file(&self) -> &TableFile {
         &self.file
+    }
+
+    /// What `node` answers for it.
+    pub(super) async fn ask(
+        &self,
+        node: &dyn NearData,
+        fragment: &EncodedFragment,
+        question: Question,
+    ) -> Result<Vec<Bytes>> {
+        let (file, partition) = (&self.file.data, &self.file.partition);
+        node.ask(fragment, file, partition, self.index, question)
+            .await
     }
 
     /// Its position in the file.

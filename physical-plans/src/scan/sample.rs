@@ -2,71 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use datafusion::common::hash_utils::{RandomState, create_hashes};
-use datafusion::common::{HashSet, Result};
+use datafusion::common::Result;
 use futures::future::try_join_all;
 use prost::Message;
 
-use super::{Fragment, PlannedScan, Program, RowGroup};
+use super::summary::{Spread, Summary};
+use super::{PlannedScan, Program, RowGroup};
 use crate::wire::{Answer, Wanted};
-use crate::{EncodedFragment, Question};
-
-/// Enough to tell a few thousand distinct values from a few million.
-const ROWS_FOR_SPREAD: u64 = 1 << 16;
-
-/// A description of the rows that a fragment yields for one row group.
-#[derive(Clone, Copy, PartialEq, Message)]
-pub(super) struct Summary {
-    /// How many there are.
-    #[prost(uint64, tag = "1")]
-    rows: u64,
-    /// How the values of its first column repeat, in the first of those rows.
-    #[prost(message, optional, tag = "2")]
-    spread: Option<Spread>,
-}
-
-/// How often the values in a stretch of rows repeat.
-#[derive(Clone, Copy, PartialEq, Message)]
-pub struct Spread {
-    /// Rows looked at.
-    #[prost(uint64, tag = "1")]
-    pub rows: u64,
-    /// Runs of equal neighbours.
-    #[prost(uint64, tag = "2")]
-    pub runs: u64,
-    /// Distinct values.
-    #[prost(uint64, tag = "3")]
-    pub distinct: u64,
-}
-
-impl Summary {
-    pub(super) fn of(batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<Self> {
-        let mut summary = Self::default();
-        let (mut seen, mut last, state) = (HashSet::<u64>::default(), None, RandomState::default());
-        for batch in batches {
-            let batch = batch?;
-            summary.rows += batch.num_rows() as u64;
-            let Some(values) = batch.columns().first() else {
-                continue;
-            };
-            let spread = summary.spread.get_or_insert_default();
-            if spread.rows >= ROWS_FOR_SPREAD {
-                continue;
-            }
-            let mut hashes = vec![0; batch.num_rows()];
-            create_hashes([values], &state, &mut hashes)?;
-            spread.rows += hashes.len() as u64;
-            for hash in hashes {
-                if last.replace(hash) != Some(hash) {
-                    spread.runs += 1;
-                    spread.distinct += u64::from(seen.insert(hash));
-                }
-            }
-        }
-        Ok(summary)
-    }
-}
+use crate::{EncodedFragment, Fragment, Question};
 
 impl PlannedScan {
     /// The share of rows that pass the filters in up to `count` of the row
@@ -131,7 +74,7 @@ impl Program {
             };
             let question = Question::new(Wanted::Summary, false);
             let answer = Answer::read(
-                &node.ask(fragment, group, question).await?,
+                &group.ask(node.as_ref(), fragment, question).await?,
                 self.context.engine.as_ref(),
             )?;
             Summary::decode(answer.body).map_err(|error| group.data().object.unreadable(error))

@@ -1,25 +1,19 @@
-//! The scan as DataFusion sees it.
+//! A scan in a physical plan, with the key filters and the reduction that rules have given it.
 
-use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::Result;
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::datasource::physical_plan::{FileOpener, FileScanConfig, FileSource};
+use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{
     Count, ExecutionPlanMetricsSet, MetricBuilder, MetricType,
 };
-use datafusion::physical_plan::{DisplayFormatType, ExecutionPlan};
-use object_store::ObjectStore;
+use nearside_columns::SLICE_ROWS;
 
-use super::opener::Opener;
 use super::program::Counters;
 use super::pushing::Pushing;
 use super::{PlannedScan, Program, Push, ScanEstimate, ScanOptions};
-use crate::chunk::SLICE_ROWS;
 use crate::filter::AppliedKeys;
 use crate::reduction::Bypass;
 use crate::{KeySlot, NodeResults, Reduction};
@@ -31,13 +25,13 @@ use crate::{KeySlot, NodeResults, Reduction};
 #[derive(Debug, Clone)]
 pub struct ScanSource {
     pub(super) scan: Arc<PlannedScan>,
-    schema: TableSchema,
+    pub(super) schema: TableSchema,
     /// Output columns, and the key filters that will be applied to them.
     pub(super) slots: Vec<(usize, Arc<KeySlot>)>,
     pub(super) reduction: Option<Reduction>,
     pub(super) bypass: Arc<Bypass>,
-    batch_rows: usize,
-    metrics: ExecutionPlanMetricsSet,
+    pub(super) batch_rows: usize,
+    pub(super) metrics: ExecutionPlanMetricsSet,
 }
 
 impl ScanSource {
@@ -178,91 +172,5 @@ impl ScanSource {
         let reduction = self.reduction.clone();
         let reduction = reduction.filter(|reduction| has_bypass || reduction.only_drops_rows());
         Pushing::new(program, scan.push, scan.options, reduction, keys_pass)
-    }
-}
-
-impl FileSource for ScanSource {
-    fn create_file_opener(
-        &self,
-        _: Arc<dyn ObjectStore>,
-        config: &FileScanConfig,
-        partition: usize,
-    ) -> Result<Arc<dyn FileOpener>> {
-        Ok(Arc::new(Opener::new(self.clone(), config, partition)))
-    }
-
-    fn table_schema(&self) -> &TableSchema {
-        &self.schema
-    }
-
-    fn with_batch_size(&self, batch_size: usize) -> Arc<dyn FileSource> {
-        Arc::new(Self {
-            batch_rows: batch_size.max(1),
-            ..self.clone()
-        })
-    }
-
-    fn metrics(&self) -> &ExecutionPlanMetricsSet {
-        &self.metrics
-    }
-
-    fn file_type(&self) -> &str {
-        "nearside"
-    }
-
-    fn supports_repartitioning(&self) -> bool {
-        false
-    }
-
-    fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let scan = &self.scan;
-        let filters: Vec<String> = scan
-            .fragment
-            .filters
-            .iter()
-            .map(ToString::to_string)
-            .collect();
-        let key_filter = |(column, slot): &(usize, Arc<KeySlot>)| {
-            format!(
-                "#{} on {}",
-                slot.number(),
-                scan.fragment.output.field(*column).name()
-            )
-        };
-        let key_filters: Vec<String> = self.slots.iter().map(key_filter).collect();
-        let facts = [
-            ("filter", filters.join(" AND ")),
-            ("key_filters", key_filters.join(", ")),
-            (
-                "at_node",
-                self.reduction
-                    .as_ref()
-                    .map(Reduction::description)
-                    .unwrap_or_default(),
-            ),
-            ("early_filter", scan.explanation.clone()),
-            (
-                "row_groups",
-                format!("{} of {}", scan.groups.len(), scan.all_groups().count()),
-            ),
-            ("estimated_rows", format!("{:.0}", scan.estimate.rows)),
-            ("decompressor", scan.table.context.engine.name().to_owned()),
-        ];
-        for (name, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
-            match format {
-                DisplayFormatType::TreeRender => writeln!(f, "{name}={value}")?,
-                _ if value.contains(' ') => write!(f, ", {name}=[{value}]")?,
-                _ => write!(f, ", {name}={value}")?,
-            }
-        }
-        Ok(())
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        // The fragment's filters are over columns of its own, not of `table_schema`.
-        Ok(TreeNodeRecursion::Continue)
     }
 }

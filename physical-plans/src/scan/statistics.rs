@@ -4,9 +4,9 @@ use arrow::array::Array;
 use arrow::datatypes::Field;
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
+use nearside_columns::is_integer;
 
 use super::{PlannedScan, RowGroup};
-use crate::chunk::is_integer;
 
 const STRING_BYTES: usize = 32;
 

@@ -6,10 +6,9 @@
 use arrow::buffer::MutableBuffer;
 use bytes::{Buf, Bytes};
 use datafusion::common::{Result, exec_datafusion_err};
+use nearside_columns::{aligned_bytes, joined};
 use nearside_qat_io::Engine;
 use prost::{Enumeration, Message};
-
-use crate::chunk::aligned_bytes;
 
 const HEADER_BYTES: usize = 16;
 /// A body that claims more is not inflated, and a larger one is sent as it is.
@@ -116,15 +115,6 @@ impl Answer {
         }
         Some(Self { matched_rows, body })
     }
-}
-
-/// Aligned for the column encoding.
-pub(crate) fn joined(frames: &[Bytes]) -> Bytes {
-    let mut joined = MutableBuffer::new(frames.iter().map(Bytes::len).sum());
-    for frame in frames {
-        joined.extend_from_slice(frame);
-    }
-    aligned_bytes(joined)
 }
 
 #[cfg(test)]

@@ -15,9 +15,9 @@ use datafusion_proto::protobuf::{LogicalExprNode, logical_expr_node::ExprType};
 use nearside_sandbox::Module;
 use prost::Message;
 
-use super::functions::FunctionCodec;
+use super::functions::{FunctionCodec, refuse};
 use crate::built_ins;
-use crate::scan::{is_portable, plan_filters};
+use crate::fragment::{is_portable, plan_filters};
 
 /// Evaluation recurses, and a node's stack must not depend on what it is sent.
 const MOST_DEPTH: usize = 256;
@@ -52,10 +52,6 @@ pub(super) fn decode(bytes: &[u8], modules: &[Arc<Module>]) -> Result<Expr> {
         return refuse();
     }
     Ok(expr)
-}
-
-pub(super) fn refuse<T>() -> Result<T> {
-    exec_err!("an expression has a part that a storage node does not run")
 }
 
 /// Judged before the expression is built: a chain of one operator is flat on the wire.

@@ -11,7 +11,6 @@ use datafusion::logical_expr::{Expr, Extension, LogicalPlan, ScalarUDF};
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
 use nearside_sandbox::{Function, Module};
 
-use super::expression::refuse;
 use crate::{WasmFunction, built_ins, program_error};
 
 /// The modules whose functions `exprs` call, each once.
@@ -84,4 +83,8 @@ impl LogicalExtensionCodec for FunctionCodec {
     ) -> Result<()> {
         refuse()
     }
+}
+
+pub(super) fn refuse<T>() -> Result<T> {
+    exec_err!("an expression has a part that a storage node does not run")
 }

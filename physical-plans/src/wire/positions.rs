@@ -6,9 +6,7 @@
 use arrow::util::bit_iterator::BitIndexIterator;
 use arrow::util::bit_util::set_bit;
 use bytes::{Buf, BufMut};
-
-use crate::chunk::slice_lengths;
-use crate::filter::Selection;
+use nearside_columns::{Selection, slice_lengths};
 
 fn is_listed(count: usize, rows: usize) -> bool {
     count * 2 <= rows.div_ceil(8)

@@ -2,36 +2,17 @@
 
 mod dax;
 mod file;
+mod mapping;
 pub(crate) mod os;
 
-use std::fmt;
 use std::fs::File;
 use std::io;
-use std::ops::Range;
 use std::path::Path;
-use std::ptr::NonNull;
 
 use dax::DaxMapping;
 pub(crate) use file::FileMapping;
-
-/// What a pool is mapped from.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-#[non_exhaustive]
-pub enum Medium {
-    /// Persistent memory (fsdax or devdax), through libpmem.
-    Dax,
-    /// An ordinary file, through the page cache.
-    File,
-}
-
-impl fmt::Display for Medium {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Medium::Dax => "dax",
-            Medium::File => "file",
-        })
-    }
-}
+pub(crate) use mapping::Mapping;
+pub use mapping::Medium;
 
 /// The medium that a pool would have, and why.
 #[derive(Clone, Debug)]
@@ -69,32 +50,6 @@ pub fn probe(dir: &Path) -> Probe {
         ),
     };
     Probe { medium, reason }
-}
-
-/// A shared, writable mapping of a whole file or device. Every range given to
-/// it lies within [`Mapping::memory`].
-///
-/// # Safety
-///
-/// `memory` is page-aligned, and stays mapped until the value is dropped.
-pub(crate) unsafe trait Mapping: Send + Sync {
-    fn medium(&self) -> Medium;
-
-    fn memory(&self) -> NonNull<[u8]>;
-
-    /// Stores `slices` one after another. A full disk is an error, not a signal.
-    ///
-    /// # Safety
-    ///
-    /// Nobody holds a reference to the bytes that are overwritten.
-    unsafe fn write(&self, offset: u64, slices: &[&[u8]]) -> io::Result<()>;
-
-    /// Returns once `range` would survive a power cut.
-    fn persist(&self, range: Range<u64>) -> io::Result<()>;
-
-    /// Persists `range` where that is cheap. Elsewhere stores reach the medium
-    /// in any order, and checksums find those that did not.
-    fn persist_if_cheap(&self, range: Range<u64>);
 }
 
 /// Maps `file` through libpmem if it is persistent memory.

@@ -3,6 +3,7 @@
 mod cells;
 mod csv;
 mod json;
+mod renderer;
 mod screen;
 mod table;
 
@@ -16,6 +17,7 @@ use nearside::datafusion::arrow::error::ArrowError;
 
 pub(crate) use self::screen::Screen;
 use crate::failure::{Context, Failure, Result};
+pub(crate) use renderer::Renderer;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
@@ -23,16 +25,6 @@ pub(crate) enum Format {
     Csv,
     Json,
     Ndjson,
-}
-
-/// Turns one result into text, a batch at a time.
-pub(crate) trait Renderer {
-    fn batch(&mut self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<(), ArrowError>;
-
-    /// No batch has come for a while: write the rows that are held back.
-    fn pause(&mut self, _out: &mut Vec<u8>) {}
-
-    fn finish(&mut self, out: &mut Vec<u8>);
 }
 
 impl Format {

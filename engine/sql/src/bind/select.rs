@@ -14,6 +14,7 @@ use super::scope::{Clause, Relation, Rows, Scope};
 use super::syntax;
 use super::value::Value;
 use crate::plans;
+use crate::relations::numbering::numbered;
 use crate::relations::order;
 
 /// The clauses that follow `FROM`.
@@ -417,7 +418,7 @@ fn finished(
                 .into_iter()
                 .map(|position| columns[position].clone())
                 .collect();
-            let (numbered, number) = plans::numbered(plan, keys, order.clone())?;
+            let (numbered, number) = numbered(plan, keys, order.clone())?;
             plan = plans::filter(numbered, vec![number.eq(lit(1))])?;
         }
         None => {}

@@ -5,9 +5,7 @@ mod buffered;
 mod comparisons;
 mod conditionals;
 mod kernel;
-mod limits;
 mod lists;
-mod null_peers;
 mod offsets;
 mod patterns;
 mod regexp;
@@ -49,9 +47,6 @@ pub(crate) fn install(session: &mut SessionStateBuilder) {
     planners.insert(0, Arc::new(lists::ListPlanner));
     let rules = &mut session.optimizer().get_or_insert_default().rules;
     simplifier::guard(rules);
-    let rules = &mut session.physical_optimizers().get_or_insert_default().rules;
-    limits::guard(rules);
-    rules.push(Arc::new(null_peers::WholePartitions));
 }
 
 /// Rewrites or refuses one node of the syntax tree, before its operands are bound.

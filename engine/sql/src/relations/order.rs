@@ -7,6 +7,7 @@ use datafusion::common::Result;
 use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, cast, lit};
 
+use super::numbering::numbered;
 use crate::plans;
 
 /// The same rows with their sort keys as further columns, and their order by those columns.
@@ -97,7 +98,7 @@ pub(crate) fn page(
     skip: Option<Expr>,
     fetch: Option<Expr>,
 ) -> Result<LogicalPlan> {
-    let (numbered, number) = plans::numbered(input, partition, order)?;
+    let (numbered, number) = numbered(input, partition, order)?;
     let count =
         |rows: Expr, if_null: i64| coalesce(vec![cast(rows, DataType::Int64), lit(if_null)]);
     let (mut position, mut conditions) = (number, vec![]);

@@ -3,6 +3,7 @@
 use datafusion::common::Result;
 use datafusion::logical_expr::{JoinType, LogicalPlan};
 
+use super::numbering::numbered;
 use crate::plans;
 
 /// The rows of `left` that `right` has, for a semi join, or lacks, for an anti join. NULL equals NULL.
@@ -16,7 +17,7 @@ pub(crate) fn compared(
     // The third copy of a row on the left meets only a third copy on the right.
     let numbered = |side: LogicalPlan| {
         let columns = plans::columns(&side);
-        plans::numbered(side, columns, vec![]).map(|(side, _)| side)
+        numbered(side, columns, vec![]).map(|(side, _)| side)
     };
     let (left, right) = match keeps_copies {
         true => (numbered(left)?, numbered(right)?),

@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use nearside_rpc::{Exposed, Link, RemoteBody};
 
-use super::devices::Port;
 use super::exposer::Exposer;
+use super::port::Port;
 use super::queue_pair::QueuePair;
 use super::reader::Reader;
 

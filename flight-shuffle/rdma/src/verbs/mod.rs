@@ -7,6 +7,7 @@ mod exposer;
 mod link;
 mod memory;
 mod pipeline;
+mod port;
 mod queue_pair;
 mod reader;
 

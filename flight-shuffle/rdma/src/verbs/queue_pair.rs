@@ -17,7 +17,7 @@ use sideway::ibverbs::queue_pair::{
 use super::cannot;
 use super::completions::Completions;
 use super::details::{Details, LARGEST_NUMBER};
-use super::devices::Port;
+use super::port::Port;
 
 const DEPTH: i32 = 64;
 /// 4.096 µs × 2¹⁷ is half a second, so with the retries a dead peer shows after about four.

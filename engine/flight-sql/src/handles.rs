@@ -1,0 +1,58 @@
+//! What a session's handles stand for: prepared statements, and results that are ready to be fetched.
+
+use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::ScalarValue;
+use futures::stream::{self};
+use futures::{StreamExt, TryStreamExt};
+use nearside::Statement;
+use tokio::sync::watch;
+
+use crate::failure::{Outcome, status};
+use crate::jdbc::Jdbc;
+use crate::types::conform;
+
+pub(crate) type Row = Vec<ScalarValue>;
+
+/// It is planned anew for each execution, which so sees the newest files and columns.
+#[derive(Clone)]
+pub(crate) struct Prepared {
+    pub(crate) sql: String,
+    pub(crate) values: Row,
+    /// Set if its values come from that driver, and its rows go there.
+    pub(crate) jdbc: Option<Jdbc>,
+}
+
+/// A result that has been announced. It stays in its session while it streams, to be cancelled there.
+pub(crate) struct Ready {
+    pub(crate) sql: String,
+    pub(crate) shape: Shape,
+    /// Until it is fetched.
+    pub(crate) rows: Option<Rows>,
+    /// Dropping it cancels the stream.
+    pub(crate) wanted: watch::Sender<()>,
+}
+
+/// The form in which a result's rows leave.
+#[derive(Clone)]
+pub(crate) struct Shape {
+    pub(crate) announced: SchemaRef,
+    pub(crate) streamed: SchemaRef,
+    pub(crate) jdbc: Option<Jdbc>,
+}
+
+impl Shape {
+    pub(crate) fn of(&self, batch: &RecordBatch) -> Outcome<RecordBatch> {
+        let batch = conform(batch, &self.announced).map_err(status)?;
+        match &self.jdbc {
+            Some(jdbc) => jdbc.converted(&batch, &self.streamed).map_err(status),
+            None => Ok(batch),
+        }
+    }
+}
+
+pub(crate) enum Rows {
+    Query(Box<Statement>),
+    /// Of a statement that has had its effect.
+    Made(Vec<RecordBatch>),
+}

@@ -1,0 +1,12 @@
+//! What all the calls of a server share.
+
+use nearside::Nearside;
+
+use crate::runner::Runner;
+use crate::sessions::Sessions;
+
+pub(crate) struct Shared {
+    pub(crate) root: Nearside,
+    pub(crate) sessions: Sessions,
+    pub(crate) runner: Runner,
+}

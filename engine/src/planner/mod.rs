@@ -1,0 +1,70 @@
+//! The session's one query planner: from an optimized logical plan to the plan that runs.
+
+mod placement;
+mod second_plan;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
+use nearside_flight_shuffle::Cluster;
+use nearside_optimizer_rules::{Options, Pushdown, plan_scans};
+
+use self::placement::Placement;
+
+/// Adds the planner and its rules to `session`. The embedder's planner still makes the operators.
+pub(crate) fn install(
+    mut session: SessionStateBuilder,
+    pushdown: Pushdown,
+    cluster: Option<Arc<Cluster>>,
+    memory_limit: Option<u64>,
+) -> Result<SessionStateBuilder> {
+    let mut options = Options::default();
+    options.pushdown = pushdown;
+    if let Some(limit) = memory_limit {
+        let execution = &mut session
+            .config()
+            .get_or_insert_default()
+            .options_mut()
+            .execution;
+        // Every sort sets this much aside at once.
+        let aside = &mut execution.sort_spill_reservation_bytes;
+        *aside = (*aside).min(limit as usize / 16 / execution.target_partitions.max(1));
+        // A table is built from a copy of its rows, and a query may have several.
+        options.max_hash_join_bytes = limit / 2;
+    }
+    let planner = Planner {
+        placement: Arc::new(Placement::new(session.query_planner().take(), cluster)),
+        memory_limit,
+    };
+    let session = nearside_optimizer_rules::install(session, options)?;
+    Ok(session.with_query_planner(Arc::new(planner)))
+}
+
+#[derive(Debug)]
+struct Planner {
+    placement: Arc<Placement>,
+    memory_limit: Option<u64>,
+}
+
+#[async_trait]
+impl QueryPlanner for Planner {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        // Files, footers and samples are gathered once, so every try reads the same versions.
+        let logical = plan_scans(plan, session, &Options::of(session.config_options())).await?;
+        let physical = self.placement.plan(&logical, session).await?;
+        Ok(match self.memory_limit {
+            Some(limit) => second_plan::around(physical, logical, session, &self.placement, limit),
+            None => physical,
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! Makes the operators for a plan whose scans are decided, in this process or on the workers.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::Result;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
+use nearside_flight_shuffle::{Cluster, Planners};
+use nearside_optimizer_rules::{Options, plan_sharing, showing_estimates};
+
+type Plan = Arc<dyn ExecutionPlan>;
+type AnyPlanner = Arc<dyn QueryPlanner + Send + Sync>;
+
+#[derive(Debug)]
+pub(super) struct Placement {
+    local: Arc<Local>,
+    cluster: Option<Arc<Cluster>>,
+}
+
+impl Placement {
+    pub(super) fn new(embedders: Option<AnyPlanner>, cluster: Option<Arc<Cluster>>) -> Self {
+        let default = || SessionStateBuilder::new().build().query_planner().clone();
+        Self {
+            local: Arc::new(Local(embedders.unwrap_or_else(default))),
+            cluster,
+        }
+    }
+
+    pub(super) async fn plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
+        if let (Some(cluster), Some(state)) = (&self.cluster, session.as_any().downcast_ref()) {
+            let options = Options::of(session.config_options());
+            let planners = Planners {
+                local: self.local.clone(),
+                unshared: self.local.0.clone(),
+                least_bytes: options.min_distributed_bytes,
+                gzip: options.gzip_links,
+                fast_paths: options.fast_paths,
+            };
+            return cluster.plan(plan, state, &planners).await;
+        }
+        self.local.create_physical_plan(plan, session).await
+    }
+}
+
+/// DataFusion's planner or the embedder's, for what runs in this process.
+#[derive(Debug)]
+struct Local(AnyPlanner);
+
+#[async_trait]
+impl QueryPlanner for Local {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Plan> {
+        let state = session.as_any().downcast_ref::<SessionState>();
+        let analyzing = state.filter(|_| matches!(plan, LogicalPlan::Analyze(_)));
+        let analyzing = analyzing.map(showing_estimates);
+        let session = analyzing.as_ref().map_or(session, |state| state);
+        plan_sharing(plan.clone(), self.0.as_ref(), session).await
+    }
+}

@@ -1,0 +1,74 @@
+//! The tasks that a worker has been given and that have not ended.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::protocol::TaskId;
+
+/// A consumer's call may overtake the coordinator's.
+pub(super) const PLAN_WAIT: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Default)]
+pub(super) struct Tasks(watch::Sender<HashMap<TaskId, Arc<Task>>>);
+
+#[derive(Debug)]
+pub(super) struct Task {
+    pub(super) plan: Arc<dyn ExecutionPlan>,
+    pub(super) context: Arc<TaskContext>,
+    pub(super) ended: CancellationToken,
+}
+
+impl Task {
+    pub(super) fn execute(&self, partition: usize) -> Result<SendableRecordBatchStream> {
+        if partition >= self.plan.output_partitioning().partition_count() {
+            return exec_err!("the task has no partition {partition}");
+        }
+        self.plan.execute(partition, self.context.clone())
+    }
+}
+
+/// Ends its task when dropped.
+pub(super) struct Registered<'a>(&'a Tasks, TaskId);
+
+impl Drop for Registered<'_> {
+    fn drop(&mut self) {
+        let mut removed = None;
+        self.0
+            .0
+            .send_modify(|tasks| removed = tasks.remove(&self.1));
+        removed.inspect(|task| task.ended.cancel());
+    }
+}
+
+impl Tasks {
+    pub(super) fn count(&self) -> usize {
+        self.0.borrow().len()
+    }
+
+    pub(super) async fn none_left(&self) {
+        let _ = self.0.subscribe().wait_for(HashMap::is_empty).await;
+    }
+
+    pub(super) fn register(&self, id: TaskId, task: Arc<Task>) -> Registered<'_> {
+        self.0
+            .send_modify(|tasks| drop(tasks.insert(id.clone(), task)));
+        Registered(self, id)
+    }
+
+    pub(super) async fn find(&self, id: &TaskId) -> Result<Arc<Task>> {
+        let mut tasks = self.0.subscribe();
+        let found =
+            tokio::time::timeout(PLAN_WAIT, tasks.wait_for(|tasks| tasks.contains_key(id))).await;
+        let task = found.ok().and_then(|tasks| tasks.ok()?.get(id).cloned());
+        task.ok_or_else(|| {
+            exec_datafusion_err!("a worker was asked for a task that it was never given")
+        })
+    }
+}

@@ -1,0 +1,11 @@
+//! Expected rows, distinct values and cost.
+
+mod cost;
+mod distinct;
+mod plan;
+mod selectivity;
+
+pub(crate) use cost::{Cost, cost_of_join};
+pub(crate) use distinct::distinct_values;
+pub(crate) use plan::Estimate;
+pub(crate) use selectivity::{Values, key_selectivity, reduction, selectivity, values_of};

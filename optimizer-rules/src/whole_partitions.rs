@@ -1,0 +1,66 @@
+//! Gives a whole partition to a `RANGE` frame that ends before the current row.
+//!
+//! DataFusion's streaming window answers for such a row at once. But the frame of a NULL key is
+//! all the rows with a NULL key, and some of them may be still to come.
+//!
+//! ```text
+//! before                                       after
+//!   BoundedWindowAgg: RANGE ... 1 PRECEDING      WindowAgg: RANGE ... 1 PRECEDING
+//! ```
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits};
+use datafusion::physical_expr::PhysicalSortExpr;
+use datafusion::physical_expr::window::WindowExpr;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+#[derive(Debug)]
+pub(crate) struct WholePartitions;
+
+impl PhysicalOptimizerRule for WholePartitions {
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        let plan = plan.transform_up(|node| match node.downcast_ref::<BoundedWindowAggExec>() {
+            Some(window) if window.window_expr().iter().any(|it| ends_early(it, window)) => {
+                whole(window).map(Transformed::yes)
+            }
+            _ => Ok(Transformed::no(node)),
+        });
+        Ok(plan?.data)
+    }
+
+    fn name(&self) -> &str {
+        "nearside_whole_partitions"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+fn ends_early(expr: &Arc<dyn WindowExpr>, window: &BoundedWindowAggExec) -> bool {
+    let (frame, schema) = (expr.get_window_frame(), window.input().schema());
+    let is_nullable = |key: &PhysicalSortExpr| key.expr.nullable(&schema).unwrap_or(true);
+    // Only an endless input has another mode.
+    window.input_order_mode == InputOrderMode::Sorted
+        && frame.units == WindowFrameUnits::Range
+        && matches!(frame.end_bound, WindowFrameBound::Preceding(_))
+        && expr.order_by().iter().any(is_nullable)
+}
+
+fn whole(window: &BoundedWindowAggExec) -> Result<Plan> {
+    let (exprs, input) = (window.window_expr().to_vec(), Arc::clone(window.input()));
+    let is_partitioned = !window.partition_keys().is_empty();
+    Ok(Arc::new(WindowAggExec::try_new(
+        exprs,
+        input,
+        is_partitioned,
+    )?))
+}

@@ -1,0 +1,242 @@
+//! Turns chosen rows of slices into an Arrow array.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::builder::make_view;
+use arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, BooleanBufferBuilder, StringViewArray,
+    UInt16Array, make_array, new_empty_array,
+};
+use arrow::buffer::{Buffer, NullBuffer};
+use arrow::compute::{concat, take};
+use arrow::datatypes::{ArrowNativeType, DataType};
+use arrow::error::{ArrowError, Result};
+use multiversion::multiversion;
+
+use crate::{Lane, Narrow, Slice, Text, is_view, with_lanes};
+
+/// Strings up to this long live inside their view.
+pub const INLINE_BYTES: usize = 12;
+
+/// Some rows of one slice, in ascending order.
+#[derive(Debug, Clone)]
+pub enum Rows<'a> {
+    /// Neighbours.
+    Run(Range<usize>),
+    /// Any rows.
+    Picked(&'a [u16]),
+}
+
+impl Rows<'_> {
+    /// How many there are.
+    #[inline]
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Run(run) => run.len(),
+            Self::Picked(rows) => rows.len(),
+        }
+    }
+
+    /// The lowest.
+    #[inline]
+    pub fn first(&self) -> Option<usize> {
+        match self {
+            Self::Run(run) => run.clone().next(),
+            Self::Picked(rows) => rows.first().map(|&row| row as usize),
+        }
+    }
+
+    /// The rows before `end`, and the others.
+    #[inline]
+    pub fn split_before(self, end: usize) -> (Self, Self) {
+        match self {
+            Self::Run(run) => {
+                let end = end.clamp(run.start, run.end);
+                (Self::Run(run.start..end), Self::Run(end..run.end))
+            }
+            Self::Picked(rows) => {
+                let (before, after) = rows.split_at(rows.partition_point(|&r| (r as usize) < end));
+                (Self::Picked(before), Self::Picked(after))
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn for_each(&self, mut visit: impl FnMut(usize)) {
+        match self {
+            Self::Run(run) => run.clone().for_each(visit),
+            Self::Picked(rows) => rows.iter().for_each(|&row| visit(row as usize)),
+        }
+    }
+}
+
+type Piece<'a> = (&'a Slice, Rows<'a>);
+
+/// One array with the rows of all `pieces`, which are of one chunk.
+pub fn gather(data_type: &DataType, pieces: &[Piece<'_>]) -> Result<ArrayRef> {
+    let all = |is: fn(&Slice) -> bool| pieces.iter().all(|(slice, _)| is(slice));
+    match pieces {
+        [] => Ok(new_empty_array(data_type)),
+        [(Slice::Plain(array), Rows::Run(run))] => Ok(array.slice(run.start, run.len())),
+        [(Slice::Plain(array), Rows::Picked(rows))] => {
+            Ok(take(array, &UInt16Array::from(rows.to_vec()), None)?)
+        }
+        _ if all(|slice| matches!(slice, Slice::Narrow(_))) => integers(data_type, pieces),
+        _ if all(|slice| matches!(slice, Slice::Coded { .. } | Slice::Text(_))) => {
+            strings(data_type, pieces)
+        }
+        _ => {
+            let arrays: Vec<ArrayRef> = pieces
+                .chunks(1)
+                .map(|piece| gather(data_type, piece))
+                .collect::<Result<_>>()?;
+            Ok(concat(&arrays.iter().map(Arc::as_ref).collect::<Vec<_>>())?)
+        }
+    }
+}
+
+fn row_count(pieces: &[Piece<'_>]) -> usize {
+    pieces.iter().map(|(_, rows)| rows.len()).sum()
+}
+
+fn nulls_of(pieces: &[Piece<'_>]) -> Option<NullBuffer> {
+    fn of(slice: &Slice) -> Option<&NullBuffer> {
+        match slice {
+            Slice::Narrow(values) | Slice::Coded { codes: values, .. } => values.nulls.as_ref(),
+            Slice::Text(text) => text.nulls.as_ref(),
+            Slice::Plain(array) => array.nulls(),
+        }
+    }
+    pieces.iter().find_map(|(slice, _)| of(slice))?;
+    let mut valid = BooleanBufferBuilder::new(row_count(pieces));
+    for (slice, rows) in pieces {
+        match (of(slice), rows) {
+            (None, _) => valid.append_n(rows.len(), true),
+            (Some(nulls), Rows::Run(run)) => {
+                valid.append_buffer(&nulls.inner().slice(run.start, run.len()));
+            }
+            (Some(nulls), _) => rows.for_each(|row| valid.append(nulls.is_valid(row))),
+        }
+    }
+    Some(NullBuffer::new(valid.finish())).filter(|nulls| nulls.null_count() > 0)
+}
+
+fn integers(data_type: &DataType, pieces: &[Piece<'_>]) -> Result<ArrayRef> {
+    fn widened<T: ArrowNativeType>(pieces: &[Piece<'_>], cast: impl Fn(i64) -> T) -> Buffer {
+        let mut out = Vec::with_capacity(row_count(pieces));
+        for (slice, rows) in pieces {
+            if let Slice::Narrow(values) = slice {
+                append(&mut out, values, rows, &cast);
+            }
+        }
+        Buffer::from_vec(out)
+    }
+    let values = match data_type.primitive_width() {
+        Some(1) => widened(pieces, |v| v as i8),
+        Some(2) => widened(pieces, |v| v as i16),
+        Some(4) => widened(pieces, |v| v as i32),
+        Some(8) => widened(pieces, |v| v),
+        _ => widened(pieces, |v| v as i128),
+    };
+    let data = ArrayData::builder(data_type.clone())
+        .len(row_count(pieces))
+        .nulls(nulls_of(pieces))
+        .add_buffer(values);
+    Ok(make_array(data.build()?))
+}
+
+fn append<T>(out: &mut Vec<T>, values: &Narrow, rows: &Rows<'_>, map: impl Fn(i64) -> T) {
+    with_lanes!(&values.lanes, lanes => append_lanes(out, lanes, values.base, rows, map));
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn append_lanes<L: Lane, T, F: Fn(i64) -> T>(
+    out: &mut Vec<T>,
+    lanes: &[L],
+    base: i64,
+    rows: &Rows<'_>,
+    map: F,
+) {
+    let value = |lane: L| map(base.wrapping_add(lane.widen()));
+    match rows {
+        Rows::Run(run) => out.extend(lanes[run.clone()].iter().map(|&lane| value(lane))),
+        Rows::Picked(rows) => out.extend(rows.iter().map(|&row| value(lanes[row as usize]))),
+    }
+}
+
+fn views_of(dictionary: &ArrayRef) -> (&[u128], &[Buffer]) {
+    match dictionary.as_string_view_opt() {
+        Some(strings) => (strings.views(), strings.data_buffers()),
+        None => {
+            let binary = dictionary.as_binary_view();
+            (binary.views(), binary.data_buffers())
+        }
+    }
+}
+
+fn strings(data_type: &DataType, pieces: &[Piece<'_>]) -> Result<ArrayRef> {
+    let shared = pieces.iter().find_map(|(slice, _)| match slice {
+        Slice::Coded { dictionary, .. } => Some(dictionary),
+        _ => None,
+    });
+    let belongs = |(slice, _): &Piece<'_>| match (slice, shared) {
+        (Slice::Coded { dictionary, .. }, Some(shared)) => {
+            Arc::ptr_eq(dictionary, shared) && dictionary.data_type() == data_type
+        }
+        (Slice::Text(text), _) => text.is_utf8 || data_type != &DataType::Utf8View,
+        _ => false,
+    };
+    if !is_view(data_type) || !pieces.iter().all(belongs) {
+        let message = format!("the slices are not those of one chunk of {data_type}");
+        return Err(ArrowError::InvalidArgumentError(message));
+    }
+    let mut views = Vec::with_capacity(row_count(pieces));
+    // The dictionary's views number their buffers from zero, so those go first.
+    let mut buffers = shared.map_or(vec![], |dictionary| views_of(dictionary).1.to_vec());
+
+    for (slice, rows) in pieces {
+        match slice {
+            Slice::Coded { codes, dictionary } => {
+                let entries = views_of(dictionary).0;
+                // A NULL row's code may be anything; it becomes the empty string.
+                let view = |code: i64| entries.get(code as usize).copied().unwrap_or(0);
+                append(&mut views, codes, rows, view);
+            }
+            Slice::Text(text) => append_text(&mut views, &mut buffers, text, rows),
+            Slice::Narrow(_) | Slice::Plain(_) => {}
+        }
+    }
+
+    let (views, nulls) = (views.into(), nulls_of(pieces));
+    // SAFETY: each view was made from a checked range of the buffer that it
+    // names, or copied from a valid array whose buffers keep their numbers. For
+    // `Utf8View`, `belongs` has shown that all of them are UTF-8.
+    Ok(unsafe {
+        match data_type {
+            DataType::Utf8View => Arc::new(StringViewArray::new_unchecked(views, buffers, nulls)),
+            _ => Arc::new(BinaryViewArray::new_unchecked(views, buffers, nulls)),
+        }
+    })
+}
+
+fn append_text(views: &mut Vec<u128>, buffers: &mut Vec<Buffer>, text: &Text, rows: &Rows<'_>) {
+    let buffer = buffers.len() as u32;
+    if rows.len() * 4 >= text.len() {
+        rows.for_each(|row| views.push(make_view(text.value(row), buffer, text.offsets[row])));
+        buffers.push(text.data.clone());
+        return;
+    }
+    // A few survivors are copied, so that they do not keep the whole slice pinned.
+    let mut copied = Vec::new();
+    rows.for_each(|row| {
+        let value = text.value(row);
+        views.push(make_view(value, buffer, copied.len() as u32));
+        if value.len() > INLINE_BYTES {
+            copied.extend_from_slice(value);
+        }
+    });
+    if !copied.is_empty() {
+        buffers.push(Buffer::from_vec(copied));
+    }
+}

@@ -1,0 +1,49 @@
+//! A stream of batches as the input of an operator that is made at run time.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::stream::BoxStream;
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+
+pub(crate) type BatchStream = BoxStream<'static, Result<RecordBatch>>;
+
+/// A plan of one partition, which yields `batches` the first time that it runs.
+pub fn leaf(schema: &SchemaRef, batches: BatchStream) -> Result<Arc<dyn ExecutionPlan>> {
+    let partitions: Vec<Arc<dyn PartitionStream>> = vec![Arc::new(Once {
+        schema: schema.clone(),
+        batches: Mutex::new(Some(batches)),
+    })];
+    let leaf = StreamingTableExec::try_new(schema.clone(), partitions, None, [], false, None)?;
+    Ok(Arc::new(leaf))
+}
+
+struct Once {
+    schema: SchemaRef,
+    batches: Mutex<Option<BatchStream>>,
+}
+
+impl fmt::Debug for Once {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Once").finish_non_exhaustive()
+    }
+}
+
+impl PartitionStream for Once {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let batches = stream::iter(self.batches.lock().take()).flatten();
+        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches))
+    }
+}

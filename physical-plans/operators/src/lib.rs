@@ -1,0 +1,20 @@
+//! Nearside's operators. They know nothing of files.
+//!
+//! This crate is a part of `nearside`, which is the supported interface.
+
+mod aggregate;
+mod barrier;
+mod compact_strings;
+mod fast_path;
+mod fast_path_exec;
+mod join;
+mod leaf;
+mod pass_through;
+mod shared;
+
+pub use barrier::Barrier;
+pub use compact_strings::CompactStrings;
+pub use fast_path_exec::FastPathExec;
+pub use leaf::leaf;
+pub use pass_through::{PassThrough, Stage};
+pub use shared::{SharedExec, SharedTable};

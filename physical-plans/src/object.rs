@@ -1,0 +1,176 @@
+//! Reads of one version of an object.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use datafusion::execution::object_store::ObjectStoreUrl;
+use futures::future::try_join_all;
+use nearside_columns::FORMAT_VERSION;
+use nearside_pmem_cache::{Cache, Key, Label};
+use nearside_qat_io::ChunkBytes;
+use object_store::{GetOptions, ObjectMeta, ObjectStore};
+
+/// Ranges closer than this are read in one request.
+const COALESCE_GAP: u64 = 32 << 10;
+
+/// An object store, with the name that its objects are cached under.
+#[derive(Debug)]
+pub struct Store {
+    pub(crate) url: ObjectStoreUrl,
+    identity: String,
+    objects: Arc<dyn ObjectStore>,
+    pub(crate) local_root: Option<std::path::PathBuf>,
+    pub(crate) is_named: bool,
+}
+
+impl Store {
+    /// Two stores with one `identity` must hold the same bytes for a path and ETag.
+    pub fn new(url: ObjectStoreUrl, identity: String, objects: Arc<dyn ObjectStore>) -> Self {
+        Self {
+            url,
+            identity,
+            objects,
+            local_root: None,
+            is_named: false,
+        }
+    }
+
+    /// Says that its objects are the files under `root`, so that they can be mapped.
+    pub fn with_local_root(self, root: Option<std::path::PathBuf>) -> Self {
+        Self {
+            local_root: root,
+            ..self
+        }
+    }
+
+    /// Says whether another process that opens its URL gets the same store.
+    pub fn with_named(self, is_named: bool) -> Self {
+        Self { is_named, ..self }
+    }
+
+    /// The store itself.
+    pub fn objects(&self) -> &Arc<dyn ObjectStore> {
+        &self.objects
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Object {
+    pub(crate) store: Arc<Store>,
+    pub(crate) meta: ObjectMeta,
+}
+
+impl Object {
+    /// A weak ETag does not promise the same bytes.
+    fn version(&self) -> Option<&str> {
+        let tag = self.meta.e_tag.as_deref();
+        tag.filter(|tag| !tag.is_empty() && !tag.starts_with("W/"))
+    }
+
+    /// The cache key of something derived from this version. An object with no version has none.
+    pub(crate) fn key(&self, derived: &[&[u8]]) -> Option<Key> {
+        let (format, size) = (FORMAT_VERSION.to_le_bytes(), self.meta.size.to_le_bytes());
+        let object: [&[u8]; 5] = [
+            &format,
+            self.store.identity.as_bytes(),
+            self.meta.location.as_ref().as_bytes(),
+            self.version()?.trim_matches('"').as_bytes(),
+            &size,
+        ];
+        Some(Key::of(&[&object, derived].concat()))
+    }
+
+    pub(crate) fn unreadable(&self, cause: impl Display) -> DataFusionError {
+        let store = self.store.url.as_str();
+        let cause = cause.to_string();
+        let cause = cause.trim_start_matches("Parquet argument error: ");
+        let cause = cause.trim_start_matches("Parquet error: ");
+        exec_datafusion_err!(
+            "cannot read {store}{} as {}: {cause}",
+            self.meta.location,
+            if self.is_flat() {
+                "a flat table"
+            } else {
+                "Parquet"
+            }
+        )
+    }
+
+    pub(crate) fn is_flat(&self) -> bool {
+        self.meta.location.extension() == Some(crate::FLAT_EXTENSION)
+    }
+
+    /// Fails, rather than mix versions, if the object has been replaced.
+    pub(crate) async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        if range.start > range.end || range.end > self.meta.size {
+            return Err(self.unreadable("its metadata points past the end of the file"));
+        }
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        let options = GetOptions {
+            range: Some(range.clone().into()),
+            if_match: self.version().map(str::to_owned),
+            ..GetOptions::default()
+        };
+        let reply = self
+            .store
+            .objects
+            .get_opts(&self.meta.location, options)
+            .await?;
+        let bytes = reply.bytes().await?;
+        if bytes.len() as u64 != range.end - range.start {
+            return Err(self.unreadable("it is shorter than its listed size"));
+        }
+        Ok(bytes)
+    }
+
+    pub(crate) async fn read_ranges(&self, mut ranges: Vec<Range<u64>>) -> Result<ChunkBytes> {
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup_by(|next, merged| {
+            let close = next.start <= merged.end.saturating_add(COALESCE_GAP);
+            if close {
+                merged.end = merged.end.max(next.end);
+            }
+            close
+        });
+        let reads = ranges
+            .into_iter()
+            .map(|range| async move { Result::<_>::Ok((range.start, self.read(range).await?)) });
+        Ok(ChunkBytes::new(try_join_all(reads).await?))
+    }
+
+    /// The bytes that `fetch` gives, from the cache if they are there under `name`.
+    pub(crate) async fn cached(
+        &self,
+        cache: Option<&Cache>,
+        label: &Label,
+        name: &[&[u8]],
+        fetch: impl Future<Output = Result<Bytes>>,
+    ) -> Result<Bytes> {
+        let Some((cache, key)) = cache.zip(self.key(name)) else {
+            return fetch.await;
+        };
+        if let Some(bytes) = cache.get(key, label).and_then(|mut parts| parts.pop()) {
+            return Ok(bytes);
+        }
+        let bytes = fetch.await?;
+        cache.offer(key, label, vec![bytes.clone()]);
+        Ok(bytes)
+    }
+}
+
+/// Runs the `parquet` crate on a file's bytes. It panics on some damaged input.
+pub(crate) fn guarded<T, E: Display>(
+    object: &Object,
+    run: impl FnOnce() -> Result<T, E>,
+) -> Result<T> {
+    match catch_unwind(AssertUnwindSafe(run)) {
+        Ok(result) => result.map_err(|error| object.unreadable(error)),
+        Err(_) => Err(object.unreadable("it is damaged")),
+    }
+}

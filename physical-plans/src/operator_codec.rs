@@ -1,0 +1,189 @@
+//! Our operators as bytes, for the plan of one task.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::common::{Result, exec_datafusion_err, exec_err, not_impl_err};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion_proto::physical_plan::{
+    PhysicalExtensionCodec, PhysicalPlanDecodeContext, PhysicalProtoConverterExtension,
+};
+use datafusion_proto::protobuf::PhysicalExprNode;
+use nearside_operators::{Barrier, CompactStrings, PassThrough};
+use parking_lot::Mutex;
+use prost::{Message, Oneof};
+
+use crate::scan::Shipment;
+use crate::{KeyCollector, KeyOutlet, KeySlot, KeySource, NodeResults, ShippedScan};
+
+type Plan = Arc<dyn ExecutionPlan>;
+type Slots = BTreeMap<usize, Arc<KeySlot>>;
+
+#[derive(Clone, PartialEq, Message)]
+struct OperatorMessage {
+    #[prost(oneof = "Operator", tags = "1, 2, 3, 4, 5")]
+    operator: Option<Operator>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+enum Operator {
+    #[prost(message, boxed, tag = "1")]
+    Scan(Box<Shipment>),
+    #[prost(message, tag = "2")]
+    KeyCollector(Keys),
+    #[prost(string, tag = "3")]
+    NodeResults(String),
+    #[prost(message, tag = "4")]
+    CompactStrings(()),
+    #[prost(message, tag = "5")]
+    Barrier(()),
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Keys {
+    #[prost(message, repeated, tag = "1")]
+    keys: Vec<Key>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Key {
+    #[prost(message, required, tag = "1")]
+    expr: PhysicalExprNode,
+    #[prost(bool, tag = "2")]
+    null_matches: bool,
+    #[prost(uint32, tag = "3")]
+    slot: u32,
+}
+
+/// Encodes or decodes one task's plan, and notes the key filters in it.
+#[derive(Debug, Default)]
+pub struct OperatorCodec {
+    outlet: Option<KeyOutlet>,
+    awaited: Mutex<Slots>,
+    collected: Mutex<Slots>,
+}
+
+impl OperatorCodec {
+    /// For a worker, whose collectors send their keys to `outlet`.
+    pub fn sending_keys_to(outlet: KeyOutlet) -> Self {
+        Self {
+            outlet: Some(outlet),
+            ..Self::default()
+        }
+    }
+
+    /// The slots at which the plan's scans wait, by number.
+    pub fn awaited(&self) -> Slots {
+        self.awaited.lock().clone()
+    }
+
+    /// The slots for which the encoded plan collects keys, by number.
+    pub fn collected(&self) -> Slots {
+        self.collected.lock().clone()
+    }
+
+    fn awaited_slot(&self, number: usize) -> Arc<KeySlot> {
+        let mut slots = self.awaited.lock();
+        slots
+            .entry(number)
+            .or_insert_with(|| KeySlot::new(number))
+            .clone()
+    }
+}
+
+fn scan_below(plan: &Plan) -> Option<&ShippedScan> {
+    plan.downcast_ref()
+        .or_else(|| scan_below(plan.children().first()?))
+}
+
+impl PhysicalExtensionCodec for OperatorCodec {
+    fn try_encode(
+        &self,
+        plan: Plan,
+        out: &mut Vec<u8>,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<()> {
+        let numbered = |slot: &Arc<KeySlot>| (slot.number(), slot.clone());
+        let operator = if let Some(scan) = plan.downcast_ref::<ShippedScan>() {
+            self.awaited.lock().extend(scan.slots.iter().map(numbered));
+            Operator::Scan(Box::new(Shipment::clone(&scan.shipment)))
+        } else if let Some(collector) = plan.downcast_ref::<PassThrough<KeyCollector>>() {
+            let mut keys = vec![];
+            for source in &collector.stage().sources {
+                self.collected.lock().extend([numbered(&source.slot)]);
+                keys.push(Key {
+                    expr: converter.physical_expr_to_proto(&source.key, self)?,
+                    null_matches: source.null_matches,
+                    slot: source.slot.number() as u32,
+                });
+            }
+            Operator::KeyCollector(Keys { keys })
+        } else if let Some(results) = plan.downcast_ref::<PassThrough<NodeResults>>() {
+            Operator::NodeResults(results.stage().description.clone())
+        } else if plan.is::<PassThrough<CompactStrings>>() {
+            Operator::CompactStrings(())
+        } else if plan.is::<PassThrough<Barrier>>() {
+            Operator::Barrier(())
+        } else {
+            return not_impl_err!("a worker cannot run {}", plan.name());
+        };
+        let operator = Some(operator);
+        out.extend(OperatorMessage { operator }.encode_to_vec());
+        Ok(())
+    }
+
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        inputs: &[Plan],
+        context: &TaskContext,
+        converter: &dyn PhysicalProtoConverterExtension,
+    ) -> Result<Plan> {
+        let message = OperatorMessage::decode(bytes)
+            .map_err(|error| exec_datafusion_err!("an operator is malformed: {error}"))?;
+        Ok(match (message.operator, inputs) {
+            (Some(Operator::Scan(shipment)), []) => {
+                let slots = shipment.key_filters.iter();
+                let slots = slots
+                    .map(|keys| self.awaited_slot(keys.slot as usize))
+                    .collect();
+                Arc::new(ShippedScan::received(*shipment, slots)?)
+            }
+            (Some(Operator::KeyCollector(Keys { keys })), [input]) => {
+                let context = PhysicalPlanDecodeContext::new(context, self);
+                let sources = keys.iter().map(|key| {
+                    Ok(KeySource {
+                        key: converter.proto_to_physical_expr(
+                            &key.expr,
+                            &input.schema(),
+                            &context,
+                        )?,
+                        null_matches: key.null_matches,
+                        slot: KeySlot::new(key.slot as usize),
+                    })
+                });
+                let mut collector = KeyCollector::new(sources.collect::<Result<_>>()?);
+                collector.outlet = self.outlet.clone();
+                PassThrough::over(input.clone(), collector)
+            }
+            (Some(Operator::NodeResults(description)), [input])
+                if let Some(scan) = scan_below(input) =>
+            {
+                let bypass = scan.bypass.clone();
+                PassThrough::over(
+                    input.clone(),
+                    NodeResults {
+                        bypass,
+                        description,
+                    },
+                )
+            }
+            (Some(Operator::CompactStrings(())), [input]) => {
+                PassThrough::over(input.clone(), CompactStrings)
+            }
+            (Some(Operator::Barrier(())), [input]) => PassThrough::over(input.clone(), Barrier),
+            _ => return exec_err!("an operator is malformed"),
+        })
+    }
+}

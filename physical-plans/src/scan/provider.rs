@@ -1,0 +1,176 @@
+//! Turns a table, or a planned scan of it, into a physical plan.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Result;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::{ExecutionPlan, Partitioning};
+
+use super::planned::{PlannedScan, unqualified};
+use super::table::ParquetTable;
+use super::{RowGroup, ScanSource};
+use crate::fragment::is_portable;
+
+impl PlannedScan {
+    pub(super) fn execution_plan(
+        &self,
+        session: &dyn Session,
+        limit: Option<usize>,
+    ) -> Arc<dyn ExecutionPlan> {
+        let (config, groups) = (session.config(), self.groups.len().max(1));
+        // A scan in one partition could not be divided, and would hold its whole stage to one worker.
+        let count = match config.options().extensions.get::<crate::TaskCount>() {
+            Some(_) => config.target_partitions(),
+            None => config.target_partitions().min(groups),
+        };
+        self.plan_of(ScanSource::new(self.clone()), count, limit)
+    }
+
+    /// `source`, which is of this scan, in `count` partitions.
+    pub(super) fn plan_of(
+        &self,
+        source: ScanSource,
+        count: usize,
+        limit: Option<usize>,
+    ) -> Arc<dyn ExecutionPlan> {
+        let enough = limit
+            .filter(|_| self.fragment.filters.is_empty())
+            .unwrap_or(usize::MAX);
+        // Row groups are dealt out in file order, so that every stretch of a
+        // table is shared by all partitions and a single one keeps the order.
+        let mut partitions = vec![(0, Vec::new()); count];
+        let mut dealt = 0;
+        for group in self.groups.iter() {
+            let lightest = partitions.iter_mut().min_by_key(|(rows, _)| *rows);
+            let Some((rows, files)) = lightest.filter(|_| dealt < enough) else {
+                break;
+            };
+            *rows += group.rows();
+            dealt += group.rows();
+            files.push(partitioned_file(group));
+        }
+
+        let groups = partitions
+            .into_iter()
+            .map(|(_, files)| FileGroup::new(files));
+        let config = FileScanConfigBuilder::new(self.snapshot.store.url.clone(), Arc::new(source))
+            .with_file_groups(groups.collect())
+            // Stating it stops partitions from taking each other's files, which they have prefetched.
+            .with_output_partitioning(Some(Partitioning::UnknownPartitioning(count)))
+            .with_statistics(self.output_statistics())
+            .with_limit(limit)
+            .build();
+        DataSourceExec::from_data_source(config)
+    }
+}
+
+fn partitioned_file(group: &RowGroup) -> PartitionedFile {
+    let metadata = group.data().metadata.row_group(group.index);
+    let start = metadata
+        .columns()
+        .first()
+        .map_or(0, |chunk| chunk.byte_range().0) as i64;
+    PartitionedFile::new_from_meta(group.data().meta().clone())
+        .with_range(start, start + metadata.compressed_size())
+        .with_extension(group.clone())
+}
+
+#[async_trait]
+impl TableProvider for PlannedScan {
+    fn schema(&self) -> SchemaRef {
+        self.table.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        self.table.table_type()
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        self.table.supports_filters_pushdown(filters)
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        if projection == self.projection.as_ref() && unqualified(filters) == self.fragment.filters {
+            return Ok(self.execution_plan(session, limit));
+        }
+        // An embedder's planner has rewritten the scan since it was decided.
+        let scan = Self::new(
+            &self.table,
+            self.snapshot.clone(),
+            projection,
+            filters,
+            session,
+        )?;
+        Ok(scan.execution_plan(session, limit))
+    }
+}
+
+#[async_trait]
+impl TableProvider for ParquetTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn get_table_definition(&self) -> Option<&str> {
+        self.definition.as_deref()
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        // A filter that stays above the scan may be the guard of a later one that can fail.
+        let mut one_stays = false;
+        let verdicts = filters.iter().map(|filter| {
+            if is_portable(filter) && !(one_stays && self.might_raise(filter)) {
+                return TableProviderFilterPushDown::Exact;
+            }
+            one_stays = true;
+            TableProviderFilterPushDown::Unsupported
+        });
+        Ok(verdicts.collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let snapshot = self.files.snapshot_for(session, &[filters]).await?;
+        let scan = PlannedScan::new(self, snapshot, projection, filters, session)?;
+        Ok(scan.execution_plan(session, limit))
+    }
+
+    async fn insert_into(
+        &self,
+        session: &dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        operation: InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        self.files
+            .insert(session, self.schema(), input, operation)
+            .await
+    }
+}
