@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use nearside_qat_io::StoreOptions;
+use nearside_stores::StoreOptions;
 
 use nearside_flight_shuffle::OpenFabric;
 

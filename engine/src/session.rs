@@ -111,7 +111,7 @@ impl Nearside {
     /// Waits until the writes that were cancelled have removed their files, and flushes the cache.
     /// Call it before the process exits.
     pub async fn close(&self) {
-        nearside_qat_io::finish_aborts().await;
+        nearside_stores::finish_aborts().await;
         self.flush_cache().await;
     }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use nearside_ndp_pushdown::Node;
 use nearside_physical_plans::{ScanContext, Store};
-use nearside_qat_io::{LocalStore, io_runtime, open_store};
 use nearside_rpc::{Routes, Server};
+use nearside_stores::{LocalStore, io_runtime, open_store};
 use object_store::ObjectStore;
 use object_store::prefix::PrefixStore;
 

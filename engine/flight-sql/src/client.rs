@@ -12,8 +12,8 @@ use datafusion::arrow::datatypes::SchemaRef;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use nearside::Security;
-use nearside_qat_io::io_runtime;
 use nearside_rpc::Channel;
+use nearside_stores::io_runtime;
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 

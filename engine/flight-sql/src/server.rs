@@ -8,7 +8,7 @@ use arrow_flight::flight_service_server::FlightServiceServer;
 use axum::middleware::from_fn;
 use datafusion::common::runtime::SpawnedTask;
 use nearside::{Nearside, Security};
-use nearside_qat_io::io_runtime;
+use nearside_stores::io_runtime;
 use tokio::runtime::Handle;
 use tonic::service::Routes;
 

@@ -15,7 +15,8 @@ use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
 use futures::StreamExt;
-use nearside_qat_io::{Engine, WriteScope, gunzipping};
+use nearside_qat_io::{Engine, gunzipping};
+use nearside_stores::WriteScope;
 use object_store::ObjectStore;
 
 use super::null_folders::NullFolders;

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use datafusion::common::Result;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use nearside_pmem_cache::Key;
-use nearside_qat_io::follow_links;
+use nearside_stores::follow_links;
 
 use super::Location;
 

@@ -8,7 +8,7 @@ use datafusion::common::Result;
 use datafusion::execution::object_store::{ObjectStoreRegistry, ObjectStoreUrl};
 use nearside_ndp_pushdown::{Client, NodeStore, PrefixNode};
 use nearside_physical_plans::{NearData, NodePlace, Store};
-use nearside_qat_io::{StoreOptions, Traffic, counted, open_store};
+use nearside_stores::{StoreOptions, Traffic, counted, open_store};
 use object_store::ObjectStore;
 use object_store::path::Path;
 use parking_lot::Mutex;

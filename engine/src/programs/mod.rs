@@ -6,8 +6,8 @@ mod tasks;
 use std::sync::Arc;
 
 use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err, plan_err};
-use nearside_qat_io::io_runtime;
 use nearside_sandbox::{MOST_MODULE_BYTES, Module, ProgramLimits, Sandbox};
+use nearside_stores::io_runtime;
 use object_store::ObjectStoreExt;
 
 pub(crate) use functions::{FunctionChange, forget_functions, share_functions};

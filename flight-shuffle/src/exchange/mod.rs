@@ -80,7 +80,7 @@ impl Exchange {
     ) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             links: Links::new(transport, fabric, &security)?,
-            peers: Peers::new(security, nearside_qat_io::io_runtime()?.clone()),
+            peers: Peers::new(security, nearside_stores::io_runtime()?.clone()),
             spool,
             engine,
             tcp_bytes: AtomicU64::new(0),

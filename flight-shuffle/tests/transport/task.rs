@@ -61,7 +61,7 @@ pub(crate) async fn start_worker_with(
     let routes = Worker::new(Arc::new(NoStores), exchange, Arc::default(), 2, None).routes();
     let address = format!("{host}:0");
     let starting = async move { Server::start(&address, &security, routes).await };
-    let server = nearside_qat_io::io_runtime()
+    let server = nearside_stores::io_runtime()
         .unwrap()
         .spawn(starting)
         .await

@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use log::debug;
 
+use super::device::device_engine;
+use super::interface::Engine;
 use super::qatzip::Qatzip;
-use super::{Engine, device_engine, software_engine};
+use super::software::software_engine;
 
 /// Which engine does gzip.
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]

@@ -12,9 +12,10 @@ use log::{debug, warn};
 use nearside_qatzip_sys::QZ_COMP_THRESHOLD_DEFAULT;
 use parking_lot::Mutex;
 
+use super::interface::{Engine, MAX_HARDWARE_BYTES};
+use super::libdeflate::append_zeroed;
 use super::software::Software;
-use super::usage::{self, Counters, QAT_HARDWARE, QAT_SOFTWARE, SOFTWARE};
-use super::{Engine, MAX_HARDWARE_BYTES, Usage, append_zeroed};
+use super::usage::{self, Counters, QAT_HARDWARE, QAT_SOFTWARE, SOFTWARE, Usage};
 use crate::member::{self, Header, PLAIN_HEADER, Trailer};
 
 /// QATzip reads this much of its input, however short that is.

@@ -1,4 +1,4 @@
-//! libdeflate's gzip decoder.
+//! libdeflate's gzip.
 //!
 //! The crate `libdeflater` builds and links the library, but hides where a member
 //! ends and wants its output initialized. So we declare the decoder ourselves.
@@ -7,8 +7,12 @@ use std::ffi::{c_int, c_void};
 use std::io::{self, ErrorKind};
 use std::ptr::NonNull;
 
+use libdeflater::{CompressionLvl, Compressor};
+
 use crate::member::damaged;
 
+/// Higher levels are much slower on Parquet pages, and little smaller.
+const LEVEL: i32 = 1;
 const SUCCESS: c_int = 0;
 const INSUFFICIENT_SPACE: c_int = 3;
 
@@ -91,4 +95,36 @@ unsafe fn gunzip_raw(mut input: &[u8], output: *mut u8, size: usize) -> io::Resu
         return Err(damaged(format!("of {size} declared bytes ends early")));
     }
     Ok(())
+}
+
+pub(super) fn compressor() -> Compressor {
+    Compressor::new(CompressionLvl::new(LEVEL).unwrap_or_default())
+}
+
+/// Appends `input` to `output` as one member.
+pub(super) fn gzip(
+    compressor: &mut Compressor,
+    input: &[u8],
+    output: &mut Vec<u8>,
+) -> io::Result<()> {
+    let (start, bound) = (output.len(), compressor.gzip_compress_bound(input.len()));
+    let produced = append_zeroed(output, bound, |room| {
+        compressor
+            .gzip_compress(input, room)
+            .map_err(io::Error::other)
+    })?;
+    output.truncate(start + produced);
+    Ok(())
+}
+
+/// Appends `size` bytes for `fill` to write, and takes them back if it fails.
+pub(super) fn append_zeroed<T>(
+    output: &mut Vec<u8>,
+    size: usize,
+    fill: impl FnOnce(&mut [u8]) -> io::Result<T>,
+) -> io::Result<T> {
+    let start = output.len();
+    output.try_reserve(size)?;
+    output.resize(start + size, 0);
+    fill(&mut output[start..]).inspect_err(|_| output.truncate(start))
 }

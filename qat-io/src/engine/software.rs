@@ -1,15 +1,19 @@
 //! The engine that runs on the CPU.
 
+use std::sync::Arc;
 use std::{fmt, io};
 
-use libdeflater::{CompressionLvl, Compressor};
+use libdeflater::Compressor;
 use parking_lot::Mutex;
 
-use super::usage::{self, Counters, SOFTWARE};
-use super::{Engine, Usage, append_zeroed, libdeflate};
+use super::interface::Engine;
+use super::libdeflate;
+use super::usage::{self, Counters, SOFTWARE, Usage};
 
-/// Higher levels are much slower on Parquet pages, and little smaller.
-const LEVEL: i32 = 1;
+/// The engine that needs no hardware.
+pub fn software_engine() -> Arc<dyn Engine> {
+    Arc::new(Software::default())
+}
 
 #[derive(Default)]
 pub(super) struct Software {
@@ -43,15 +47,8 @@ impl Engine for Software {
 
     fn gzip(&self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
         let idle = self.idle_compressors.lock().pop();
-        let mut compressor =
-            idle.unwrap_or_else(|| Compressor::new(CompressionLvl::new(LEVEL).unwrap_or_default()));
-        let (start, bound) = (output.len(), compressor.gzip_compress_bound(input.len()));
-        let produced = append_zeroed(output, bound, |room| {
-            compressor
-                .gzip_compress(input, room)
-                .map_err(io::Error::other)
-        })?;
-        output.truncate(start + produced);
+        let mut compressor = idle.unwrap_or_else(libdeflate::compressor);
+        libdeflate::gzip(&mut compressor, input, output)?;
         self.idle_compressors.lock().push(compressor);
         self.counters.deflated(input.len());
         Ok(())

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::{ChunkReader, Length};
 
-use crate::ChunkBytes;
+use crate::chunk_bytes::ChunkBytes;
 
 /// parquet allocates what a header declares, before it knows that the page holds as much.
 const MOST_PAGE_BYTES: usize = 1 << 30;

@@ -16,7 +16,8 @@ use parquet::file::serialized_reader::SerializedPageReader;
 use self::header_watch::HeaderWatch;
 use self::raw::RawPages;
 use self::read_ahead::ReadAhead;
-use crate::{ChunkBytes, Engine};
+use crate::chunk_bytes::ChunkBytes;
+use crate::engine::Engine;
 
 /// Reads the pages of a column chunk of `rows` rows. With `locations`, from
 /// the offset index, pages that are skipped need not be in `bytes`.

@@ -12,7 +12,8 @@ use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::header_watch::HeaderWatch;
-use crate::{ChunkBytes, Engine};
+use crate::chunk_bytes::ChunkBytes;
+use crate::engine::Engine;
 
 /// No deflate stream grows by more than this factor.
 const MAX_DEFLATE_RATIO: usize = 1032;

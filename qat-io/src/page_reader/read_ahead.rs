@@ -7,11 +7,11 @@ use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use nearside_stores::io_runtime;
 use parquet::column::page::PageReader;
 
 use super::raw::{Deflated, RawPages};
-use crate::engine::MAX_HARDWARE_BYTES;
-use crate::{Engine, io_runtime};
+use crate::engine::{Engine, MAX_HARDWARE_BYTES};
 
 pub(super) struct ReadAhead {
     /// `None` once it has reached the end.

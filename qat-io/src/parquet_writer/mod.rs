@@ -18,7 +18,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 
-use crate::Engine;
+use crate::engine::Engine;
 
 /// Writes one Parquet file into memory, from where it is taken piece by piece.
 ///

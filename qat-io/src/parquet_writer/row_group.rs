@@ -16,8 +16,7 @@ use parquet::file::writer::{
     TrackedWrite,
 };
 
-use crate::Engine;
-use crate::engine::threads_per_object;
+use crate::engine::{Engine, threads_per_object};
 
 /// Less than this is not worth a thread.
 const MIN_BYTES_PER_THREAD: usize = 256 << 10;

@@ -7,15 +7,13 @@ use std::{fmt, io, mem};
 use async_trait::async_trait;
 use bytes::{Bytes, BytesMut};
 use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
+use nearside_stores::{SharedUpload, failure, start_blocking};
 use object_store::path::Path;
 use object_store::{MultipartUpload, PutPayload, PutResult, Result, UploadPart};
 use parking_lot::Mutex;
 
-use crate::engine::{MAX_HARDWARE_BYTES, threads_per_object};
-use crate::runtime::start_blocking;
-use crate::store::failure;
-use crate::upload::SharedUpload;
-use crate::{Engine, member};
+use crate::engine::{Engine, MAX_HARDWARE_BYTES, threads_per_object};
+use crate::member;
 
 const MEMBER_BYTES: usize = MAX_HARDWARE_BYTES / 2;
 /// S3 wants 5 MiB in every part but the last, and some imitators want them equal.

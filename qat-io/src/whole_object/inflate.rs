@@ -9,14 +9,12 @@ use futures::future::{self, BoxFuture};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use log::warn;
+use nearside_stores::{failure, start_blocking};
 use object_store::{Error, Result};
 
 use super::input::Input;
-use crate::Engine;
-use crate::engine::threads_per_object;
+use crate::engine::{Engine, threads_per_object};
 use crate::member::{Header, Kind, SizedHeader, Trailer, damaged};
-use crate::runtime::start_blocking;
-use crate::store::failure;
 
 /// About so many plain bytes are inflated on one trip to another thread.
 const STEP_BYTES: usize = 1 << 20;

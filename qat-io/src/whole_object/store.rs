@@ -7,6 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
+use nearside_stores::invalid;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload,
@@ -15,9 +16,8 @@ use object_store::{
 };
 
 use super::deflate::{Deflater, DeflatingUpload};
-use super::gunzip_stream;
-use crate::Engine;
-use crate::store::invalid;
+use super::inflate::gunzip_stream;
+use crate::engine::Engine;
 
 /// Inflates on `get`, and deflates on `put`, the objects of `store` whose names end in `.gz`.
 ///

@@ -1,0 +1,170 @@
+//! A multipart upload to a local file.
+//!
+//! It holds no descriptor between parts, since a partitioned write keeps
+//! thousands of uploads open until it commits.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use async_trait::async_trait;
+use log::warn;
+use object_store::{Error, MultipartUpload, PutPayload, PutResult, Result, UploadPart};
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use super::blocking::blocking;
+use super::folders::NewFolders;
+use crate::error::failure;
+
+/// object_store's own ETags lack the ctime, and would match none of ours.
+pub(super) const UNVERSIONED: PutResult = PutResult {
+    e_tag: None,
+    version: None,
+};
+
+#[derive(Debug)]
+pub(super) struct Upload {
+    file: Arc<HiddenFile>,
+    /// Of all the parts that were given.
+    length: u64,
+}
+
+#[derive(Debug)]
+struct HiddenFile {
+    path: PathBuf,
+    target: PathBuf,
+    /// Those of the file that is replaced.
+    permissions: Option<Permissions>,
+    written_bytes: AtomicU64,
+    /// Kept after completion: if the file is then deleted, they go with the upload.
+    folders: Mutex<Option<NewFolders>>,
+}
+
+impl Upload {
+    pub(super) fn start(target: PathBuf) -> Result<Self> {
+        let file = HiddenFile::create(&target).map_err(|error| write_error(&target, &error))?;
+        Ok(Self {
+            file: Arc::new(file),
+            length: 0,
+        })
+    }
+
+    fn run<W>(&self, work: W) -> UploadPart
+    where
+        W: FnOnce(&HiddenFile) -> io::Result<()> + Send + 'static,
+    {
+        let file = Arc::clone(&self.file);
+        Box::pin(blocking(move || {
+            work(&file).map_err(|error| write_error(&file.target, &error))
+        }))
+    }
+}
+
+#[async_trait]
+impl MultipartUpload for Upload {
+    fn put_part(&mut self, data: PutPayload) -> UploadPart {
+        let offset = self.length;
+        self.length += data.content_length() as u64;
+        self.run(move |file| file.write(offset, &data))
+    }
+
+    async fn complete(&mut self) -> Result<PutResult> {
+        let length = self.length;
+        self.run(move |file| file.publish(length)).await?;
+        Ok(UNVERSIONED)
+    }
+
+    async fn abort(&mut self) -> Result<()> {
+        self.run(HiddenFile::discard).await
+    }
+}
+
+impl HiddenFile {
+    fn create(target: &Path) -> io::Result<Self> {
+        // A link stays, and the file behind it is replaced.
+        let (target, permissions) = match fs::metadata(target) {
+            Ok(status) if status.is_file() => (target.canonicalize()?, Some(status.permissions())),
+            Ok(_) => {
+                return Err(io::Error::new(
+                    ErrorKind::InvalidInput,
+                    "not a regular file",
+                ));
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => (target.to_owned(), None),
+            Err(error) => return Err(error),
+        };
+        let folders = NewFolders::above(&target)?;
+        // No more open to others than the file that it replaces.
+        let mode = permissions.as_ref().map_or(0o666, |old| old.mode() | 0o600);
+        // Other tools skip a leading dot, and listings skip a trailing `#` and digits.
+        let path = target.with_file_name(format!(".nearside-{}#1", Uuid::new_v4().simple()));
+        File::options()
+            .write(true)
+            .create_new(true)
+            .mode(mode)
+            .open(&path)?;
+        Ok(Self {
+            path,
+            target,
+            permissions,
+            written_bytes: AtomicU64::new(0),
+            folders: Mutex::new(Some(folders)),
+        })
+    }
+
+    fn open(&self) -> io::Result<File> {
+        File::options().write(true).open(&self.path)
+    }
+
+    fn write(&self, mut offset: u64, data: &PutPayload) -> io::Result<()> {
+        let file = self.open()?;
+        for piece in data {
+            file.write_all_at(piece, offset)?;
+            offset += piece.len() as u64;
+        }
+        self.written_bytes
+            .fetch_add(data.content_length() as u64, Ordering::SeqCst);
+        Ok(())
+    }
+
+    fn publish(&self, length: u64) -> io::Result<()> {
+        if self.written_bytes.load(Ordering::SeqCst) != length {
+            return Err(io::Error::other("a part of it was not written"));
+        }
+        let file = self.open()?;
+        if let Some(permissions) = &self.permissions {
+            file.set_permissions(permissions.clone())?;
+        }
+        // Otherwise a crash could leave the name without the bytes.
+        file.sync_data()?;
+        fs::rename(&self.path, &self.target)
+    }
+
+    fn discard(&self) -> io::Result<()> {
+        let removed = fs::remove_file(&self.path);
+        self.folders.lock().take();
+        match removed {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        }
+    }
+}
+
+impl Drop for HiddenFile {
+    fn drop(&mut self) {
+        if let Err(error) = self.discard() {
+            warn!("cannot remove {}: {error}", self.path.display());
+        }
+    }
+}
+
+fn write_error(target: &Path, error: &io::Error) -> Error {
+    failure(
+        error.kind(),
+        format!("cannot write {}: {error}", target.display()),
+    )
+}

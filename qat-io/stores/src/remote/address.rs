@@ -1,0 +1,105 @@
+//! Which remote store a URL names.
+
+use object_store::Result;
+use url::Url;
+
+use crate::error::invalid;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Service {
+    S3,
+    Gcs,
+    Azure,
+    Web,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Address {
+    pub(crate) service: Service,
+    /// As messages show it, without a path.
+    pub(crate) url: String,
+    /// The bucket or container, or a web server's origin.
+    pub(crate) name: String,
+    /// The host of an Azure account, from `container@account.dfs.core.windows.net`.
+    pub(crate) account_host: Option<String>,
+}
+
+impl Address {
+    pub(crate) fn parse(url: &Url) -> Result<Self> {
+        let scheme = url.scheme();
+        let service = match scheme {
+            "s3" | "s3a" => Service::S3,
+            "gs" | "gcs" => Service::Gcs,
+            "az" | "azure" | "abfs" | "abfss" => Service::Azure,
+            "http" | "https" => Service::Web,
+            _ => {
+                return Err(invalid(format!(
+                    "{scheme}:// is not a supported store; use s3://, gs://, az://, abfss://, \
+                     https:// or a local path"
+                )));
+            }
+        };
+        let Some(host) = url.host_str() else {
+            return Err(invalid(format!("a {scheme}:// URL needs a bucket name")));
+        };
+        let user = url.username();
+        if url.password().is_some() || (!user.is_empty() && service != Service::Azure) {
+            return Err(invalid(format!(
+                "a {scheme}:// URL may not hold a user name or password"
+            )));
+        }
+        if service == Service::Web {
+            let origin = url.origin().ascii_serialization();
+            if origin.parse::<http::Uri>().is_err() {
+                return Err(invalid(format!("{host:?} is not a valid host name")));
+            }
+            return Ok(Self {
+                service,
+                url: origin.clone(),
+                name: origin,
+                account_host: None,
+            });
+        }
+        if url.port().is_some() {
+            return Err(invalid(format!(
+                "{scheme}://{host} names a bucket and takes no port; set the endpoint instead"
+            )));
+        }
+        // `$` starts the names of Azure's own containers, such as `$web`.
+        let is_allowed = |c: char| {
+            c.is_ascii_alphanumeric() || "-._".contains(c) || (c, service) == ('$', Service::Azure)
+        };
+        if let Some(name) = [user, host].iter().find(|n| !n.chars().all(is_allowed)) {
+            return Err(invalid(format!("{name:?} is not a valid bucket name")));
+        }
+        let (url, name, account_host) = match user {
+            "" if service == Service::S3 => (format!("s3://{host}"), host, None),
+            "" => (format!("{scheme}://{host}"), host, None),
+            _ => (format!("{scheme}://{user}@{host}"), user, Some(host)),
+        };
+        Ok(Self {
+            service,
+            url,
+            name: name.to_owned(),
+            account_host: account_host.map(|host| host.to_lowercase().replace(".dfs.", ".blob.")),
+        })
+    }
+
+    /// Whether `store_url`, as `StoreOptions::with_for` got it, names this store.
+    pub(super) fn is_named_by(&self, store_url: &str) -> Result<bool> {
+        // The text is left out, since it may hold a password.
+        let url = Url::parse(store_url).map_err(|_| {
+            invalid("settings for one store need its URL, with the scheme, such as s3://sales")
+        })?;
+        let other = Self::parse(&url)?;
+        if !matches!(url.path(), "" | "/") || url.query().is_some() {
+            return Err(invalid(format!(
+                "settings are for a whole store: write {} with nothing after it",
+                other.url
+            )));
+        }
+        Ok(self.service == other.service
+            && self.name == other.name
+            && self.account_host == other.account_host)
+    }
+}

@@ -1,0 +1,171 @@
+//! How a store is reached: whom it trusts, how long it waits, how often it tries.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
+use object_store::{
+    BackoffConfig, Certificate, ClientConfigKey, ClientOptions, Error, ObjectStore, Result,
+    RetryConfig,
+};
+use tokio::runtime::Handle;
+
+use super::address::Address;
+use super::explain::Place;
+use super::limits::Limits;
+use super::settings::{CA_BUNDLE, Dialect, Key, Settings};
+use super::store::RemoteStore;
+use super::transport::Transport;
+use crate::error::{failure, invalid};
+use crate::opened::OpenedStore;
+use crate::runtime::io_runtime;
+use crate::traffic::Traffic;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub(crate) struct Connection {
+    /// A proxy's URL in here may hold a password.
+    pub(crate) options: ClientOptions,
+    pub(crate) limits: Limits,
+    pub(crate) runtime: &'static Handle,
+    traffic: Arc<Traffic>,
+}
+
+impl Connection {
+    /// Plain HTTP is allowed only if `endpoint` asks for it.
+    pub(crate) fn new<K: Dialect>(
+        settings: &Settings<K>,
+        endpoint: Option<&str>,
+        traffic: Arc<Traffic>,
+    ) -> Result<Self> {
+        // The transport times out on silence instead, whatever the size of a body.
+        let mut options = ClientOptions::new()
+            .with_timeout_disabled()
+            .with_connect_timeout(CONNECT_TIMEOUT)
+            .with_allow_http(endpoint.is_some_and(|url| url.starts_with("http:")));
+        for (key, value) in settings.entries() {
+            let Key::Client(key) = key else { continue };
+            if key == ClientConfigKey::DefaultContentType
+                && http::HeaderValue::from_str(value).is_err()
+            {
+                return Err(invalid("default_content_type is not a valid media type"));
+            }
+            options = options.with_config(key, value);
+        }
+        if let Some(path) = settings.get(Key::Own(CA_BUNDLE)) {
+            let authorities = authorities(path)?.into_iter();
+            options = authorities.fold(options, ClientOptions::with_root_certificate);
+        }
+        let runtime = io_runtime().map_err(|error| {
+            failure(
+                error.kind(),
+                format!("cannot start the I/O threads: {error}"),
+            )
+        })?;
+        Ok(Self {
+            options,
+            limits: Limits::read(settings)?,
+            runtime,
+            traffic,
+        })
+    }
+
+    /// For the services that give out credentials, which are not storage and
+    /// of which some speak only plain HTTP.
+    pub(crate) fn for_credentials(&self) -> Self {
+        Self {
+            options: self.options.clone().with_allow_http(true),
+            traffic: Arc::default(),
+            ..self.clone()
+        }
+    }
+
+    pub(crate) fn client(&self) -> Result<HttpClient> {
+        self.connect(&self.options)
+            .map_err(|error| invalid(format!("a connection setting is wrong: {}", root(&error))))
+    }
+
+    pub(crate) fn retry(&self) -> RetryConfig {
+        RetryConfig {
+            backoff: BackoffConfig {
+                init_backoff: self.limits.backoff(0),
+                max_backoff: self.limits.max_backoff,
+                base: 2.0,
+            },
+            max_retries: self.limits.max_retries,
+            retry_timeout: self.limits.retry_timeout,
+        }
+    }
+
+    /// Wraps what object_store has built. `endpoint` is `None` for the service's own.
+    pub(crate) fn open(
+        &self,
+        address: &Address,
+        endpoint: Option<String>,
+        identity: String,
+        built: Result<impl ObjectStore>,
+    ) -> Result<OpenedStore> {
+        let client = built
+            .map_err(|error| invalid(format!("cannot open {}: {}", address.url, root(&error))))?;
+        let store = Arc::new(RemoteStore {
+            client: Arc::new(client),
+            place: Arc::new(Place::new(address.clone(), endpoint)),
+            limits: self.limits,
+        });
+        Ok(OpenedStore { store, identity })
+    }
+}
+
+/// Why a client could not be built. A JSON error can quote a private key.
+fn root(error: &Error) -> String {
+    let text = match error {
+        Error::Generic { source, .. } => source.to_string(),
+        other => other.to_string(),
+    };
+    if text.contains("Unable to decode service account") {
+        return "its Google credentials are not the JSON of a service account key or of a gcloud \
+                login"
+            .to_owned();
+    }
+    text
+}
+
+fn authorities(path: &str) -> Result<Vec<Certificate>> {
+    if path.contains("-----BEGIN") {
+        return Err(invalid("ca_bundle takes the path of a file, not its text"));
+    }
+    let pem = std::fs::read(path)
+        .map_err(|error| invalid(format!("cannot read the CA bundle {path}: {error}")))?;
+    Certificate::from_pem_bundle(&pem)
+        .ok()
+        .filter(|found| !found.is_empty())
+        .ok_or_else(|| invalid(format!("the CA bundle {path} holds no PEM certificate")))
+}
+
+impl std::fmt::Debug for Connection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Connection").field(&self.limits).finish()
+    }
+}
+
+impl HttpConnector for Connection {
+    fn connect(&self, options: &ClientOptions) -> Result<HttpClient> {
+        Ok(HttpClient::new(Transport::new(
+            ReqwestConnector::default().connect(options)?,
+            self.runtime,
+            Arc::clone(&self.traffic),
+            self.limits.silence,
+        )))
+    }
+}
+
+/// Hands object_store a client that is already made.
+#[derive(Debug)]
+pub(crate) struct Prepared(pub(crate) HttpClient);
+
+impl HttpConnector for Prepared {
+    fn connect(&self, _: &ClientOptions) -> Result<HttpClient> {
+        Ok(self.0.clone())
+    }
+}

@@ -1,0 +1,148 @@
+//! Reads that go on where a body broke off, in the same version of the object.
+
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use object_store::path::Path;
+use object_store::{
+    Error, GetOptions, GetResult, GetResultPayload, ObjectMeta, ObjectStore, Result,
+};
+
+use super::explain::{Place, causes};
+use super::limits::Limits;
+use super::transport::Download;
+use crate::error::{failure, invalid};
+
+#[derive(Clone)]
+pub(super) struct Reader {
+    pub(super) client: Arc<dyn ObjectStore>,
+    pub(super) place: Arc<Place>,
+    pub(super) limits: Limits,
+}
+
+pub(super) async fn get(
+    store: &Reader,
+    location: &Path,
+    mut options: GetOptions,
+) -> Result<GetResult> {
+    let mut tags = options.if_match.iter().chain(&options.if_none_match);
+    if tags.any(|tag| http::HeaderValue::from_str(tag).is_err()) {
+        let url = store.place.url_of(location);
+        return Err(invalid(format!("the ETag of {url} is not valid")));
+    }
+    let download = Download::default();
+    if !options.head {
+        options.extensions.insert(download.clone());
+    }
+    let result = request(store, location, options.clone()).await?;
+    if options.head {
+        return Ok(result);
+    }
+    let (meta, range) = (result.meta.clone(), result.range.clone());
+    let attributes = result.attributes.clone();
+    let reading = Reading {
+        store: store.clone(),
+        options,
+        download,
+        meta: meta.clone(),
+        rest: range.clone(),
+        body: result.into_stream(),
+    };
+    let body = stream::try_unfold(reading, |mut reading| async move {
+        Ok(reading.next().await?.map(|bytes| (bytes, reading)))
+    });
+    Ok(GetResult {
+        payload: GetResultPayload::Stream(body.boxed()),
+        meta,
+        range,
+        attributes,
+    })
+}
+
+async fn request(store: &Reader, location: &Path, options: GetOptions) -> Result<GetResult> {
+    let result = store.client.get_opts(location, options).await;
+    result.map_err(|error| store.place.explain(location, error))
+}
+
+struct Reading {
+    store: Reader,
+    options: GetOptions,
+    download: Download,
+    meta: ObjectMeta,
+    rest: Range<u64>,
+    body: BoxStream<'static, Result<Bytes>>,
+}
+
+impl Reading {
+    /// The limits on retries start again with each piece, so that a long
+    /// download outlives any number of breaks while it makes progress.
+    async fn next(&mut self) -> Result<Option<Bytes>> {
+        let (limits, start) = (self.store.limits, Instant::now());
+        let mut retries = 0;
+        loop {
+            let piece = self.body.try_next().await;
+            match piece.map_err(|error| self.store.place.explain(&self.meta.location, error))? {
+                Some(bytes) if bytes.is_empty() => continue,
+                Some(bytes) if bytes.len() as u64 > self.rest.end - self.rest.start => {
+                    return Err(failure(
+                        ErrorKind::InvalidData,
+                        format!("the server sent more of {} than it announced", self.url()),
+                    ));
+                }
+                Some(bytes) => {
+                    self.rest.start += bytes.len() as u64;
+                    return Ok(Some(bytes));
+                }
+                None if self.rest.is_empty() => return Ok(None),
+                None => {}
+            }
+            if self.meta.e_tag.is_none() {
+                return Err(self.broken("and cannot resume without an ETag"));
+            }
+            if retries >= limits.max_retries || start.elapsed() > limits.retry_timeout {
+                return Err(self.broken(&format!("after {retries} retries")));
+            }
+            tokio::time::sleep(limits.backoff(retries)).await;
+            retries += 1;
+            self.resume().await?;
+        }
+    }
+
+    async fn resume(&mut self) -> Result<()> {
+        let options = GetOptions {
+            range: Some(self.rest.clone().into()),
+            if_match: self.meta.e_tag.clone(),
+            ..self.options.clone()
+        };
+        let result = request(&self.store, &self.meta.location, options).await?;
+        // Not every server heeds If-Match.
+        if (&result.meta.e_tag, result.meta.size) != (&self.meta.e_tag, self.meta.size) {
+            return Err(self.store.place.replaced(&self.meta.location));
+        }
+        self.body = result.into_stream();
+        Ok(())
+    }
+
+    fn broken(&self, outcome: &str) -> Error {
+        let error = self.download.0.lock().take();
+        let cause = error.and_then(|error| Some(causes(&error).last()?.to_string()));
+        failure(
+            ErrorKind::ConnectionReset,
+            format!(
+                "the download of {} broke off at byte {} ({}) {outcome}; try again later",
+                self.url(),
+                self.rest.start,
+                cause.as_deref().unwrap_or("the answer ended early"),
+            ),
+        )
+    }
+
+    fn url(&self) -> String {
+        self.store.place.url_of(&self.meta.location)
+    }
+}

@@ -1,0 +1,161 @@
+//! A remote store: object_store's client, with reads that resume and errors
+//! that are plain sentences.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use object_store::path::Path;
+use object_store::{
+    CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
+    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+};
+
+use super::explain::Place;
+use super::limits::Limits;
+use super::read::{Reader, get};
+use super::upload::ExplainedUpload;
+use crate::error::invalid;
+
+/// Far more than any store allows, and less than makes object_store panic.
+const MAX_PATH_BYTES: usize = 8 << 10;
+
+#[derive(Clone)]
+pub(super) struct RemoteStore {
+    pub(super) client: Arc<dyn ObjectStore>,
+    pub(super) place: Arc<Place>,
+    pub(super) limits: Limits,
+}
+
+impl RemoteStore {
+    fn check<'a>(&self, paths: impl IntoIterator<Item = &'a Path>) -> Result<()> {
+        let is_too_long = |path: &Path| path.as_ref().len() > MAX_PATH_BYTES;
+        if paths.into_iter().any(is_too_long) {
+            return Err(invalid(format!(
+                "a path in {self} is longer than {MAX_PATH_BYTES} bytes"
+            )));
+        }
+        Ok(())
+    }
+
+    fn explainer(
+        &self,
+        location: Option<&Path>,
+    ) -> impl Fn(object_store::Error) -> object_store::Error + use<> {
+        let (place, location) = (
+            Arc::clone(&self.place),
+            location.cloned().unwrap_or_default(),
+        );
+        move |error| place.explain(&location, error)
+    }
+}
+
+impl fmt::Display for RemoteStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.place.address.url)
+    }
+}
+
+/// Leaves out the client, which holds secrets.
+impl fmt::Debug for RemoteStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RemoteStore").field(&self.place).finish()
+    }
+}
+
+#[async_trait]
+impl ObjectStore for RemoteStore {
+    async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
+        self.check([location])?;
+        let reader = Reader {
+            client: Arc::clone(&self.client),
+            place: Arc::clone(&self.place),
+            limits: self.limits,
+        };
+        get(&reader, location, options).await
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        if let Err(error) = self.check(prefix) {
+            return stream::iter([Err(error)]).boxed();
+        }
+        self.client
+            .list(prefix)
+            .map_err(self.explainer(prefix))
+            .boxed()
+    }
+
+    fn list_with_offset(
+        &self,
+        prefix: Option<&Path>,
+        offset: &Path,
+    ) -> BoxStream<'static, Result<ObjectMeta>> {
+        if let Err(error) = self.check(prefix.into_iter().chain([offset])) {
+            return stream::iter([Err(error)]).boxed();
+        }
+        self.client
+            .list_with_offset(prefix, offset)
+            .map_err(self.explainer(prefix))
+            .boxed()
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        self.check(prefix)?;
+        self.client
+            .list_with_delimiter(prefix)
+            .await
+            .map_err(self.explainer(prefix))
+    }
+
+    async fn put_opts(
+        &self,
+        location: &Path,
+        payload: PutPayload,
+        options: PutOptions,
+    ) -> Result<PutResult> {
+        self.check([location])?;
+        self.client
+            .put_opts(location, payload, options)
+            .await
+            .map_err(self.explainer(Some(location)))
+    }
+
+    async fn put_multipart_opts(
+        &self,
+        location: &Path,
+        options: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
+        self.check([location])?;
+        let upload = self.client.put_multipart_opts(location, options).await;
+        Ok(Box::new(ExplainedUpload {
+            upload: upload.map_err(self.explainer(Some(location)))?,
+            place: Arc::clone(&self.place),
+            location: location.clone(),
+        }))
+    }
+
+    fn delete_stream(
+        &self,
+        locations: BoxStream<'static, Result<Path>>,
+    ) -> BoxStream<'static, Result<Path>> {
+        let store = self.clone();
+        let checked = locations.map(move |location| {
+            let location = location?;
+            store.check([&location]).map(|()| location)
+        });
+        self.client
+            .delete_stream(checked.boxed())
+            .map_err(self.explainer(None))
+            .boxed()
+    }
+
+    async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
+        self.check([from, to])?;
+        self.client
+            .copy_opts(from, to, options)
+            .await
+            .map_err(self.explainer(Some(from)))
+    }
+}

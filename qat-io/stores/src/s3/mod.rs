@@ -1,0 +1,58 @@
+//! S3 and its imitators.
+
+mod credentials;
+mod profile;
+mod resend;
+mod sdk;
+mod settings;
+mod source;
+
+use std::sync::Arc;
+
+use object_store::Result;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as S3};
+use object_store::client::HttpClient;
+
+use self::credentials::Credentials;
+use self::resend::Resender;
+use self::source::Source;
+use crate::opened::OpenedStore;
+use crate::options::StoreOptions;
+use crate::remote::{Address, Connection, Prepared, is_true};
+use crate::traffic::Traffic;
+
+const DEFAULT_REGION: &str = "us-east-1";
+
+pub(crate) fn open(
+    address: &Address,
+    options: &StoreOptions,
+    traffic: Arc<Traffic>,
+) -> Result<OpenedStore> {
+    let (settings, profile) = settings::gather(address, options)?;
+    let endpoint = settings.endpoint(S3::Endpoint, "S3")?;
+    let region = settings.value(S3::Region).unwrap_or(DEFAULT_REGION);
+    let connection = Connection::new(&settings, endpoint.as_deref(), traffic)?;
+    let mut client = connection.client()?;
+    let source = Source::choose(&settings, profile, &connection, region)?;
+    let credentials = Credentials::new(source, &address.url, &connection);
+    // A directory bucket is signed for with a session of its own, in one zone.
+    if !settings.value(S3::S3Express).is_some_and(is_true) {
+        let is_amazon = endpoint.is_none();
+        let resender = Resender::new(client, credentials.clone(), region, is_amazon);
+        client = HttpClient::new(resender);
+    }
+    let mut builder = settings
+        .apply(AmazonS3Builder::new(), AmazonS3Builder::with_config)
+        .with_bucket_name(&address.name)
+        .with_region(region)
+        .with_credentials(Arc::new(credentials))
+        .with_client_options(connection.options.clone())
+        .with_retry(connection.retry())
+        .with_http_connector(Prepared(client));
+    let mut identity = address.url.clone();
+    if let Some(endpoint) = &endpoint {
+        builder = builder.with_endpoint(endpoint);
+        identity = format!("{identity} at {endpoint}");
+    }
+    connection.open(address, endpoint, identity, builder.build())
+}

@@ -1,0 +1,90 @@
+//! An AWS profile, read as the AWS tools read it.
+
+use aws_config::profile::ProfileSet;
+use aws_runtime::env_config::file::EnvConfigFiles;
+use aws_runtime::env_config::property::PropertiesKey;
+use aws_types::os_shim_internal::{Env, Fs};
+use futures::FutureExt;
+use object_store::Result;
+use object_store::aws::AmazonS3ConfigKey as S3;
+
+use crate::error::invalid;
+use crate::remote::{CA_BUNDLE, Key, Layer, between, causes};
+
+const SSO_KEYS: [&str; 2] = ["sso_session", "sso_start_url"];
+const OTHER_CREDENTIAL_KEYS: [&str; 5] = [
+    "aws_access_key_id",
+    "aws_secret_access_key",
+    "credential_process",
+    "login_session",
+    "role_arn",
+];
+
+/// All profiles, with one selected. Holds secrets, so it has no `Debug`.
+pub(super) struct Profile(ProfileSet);
+
+impl Profile {
+    /// `None` if the profile does not exist.
+    pub(super) fn load(name: Option<&str>) -> Result<Option<Self>> {
+        let name = name.unwrap_or("default");
+        let (fs, env, files) = (Fs::real(), Env::real(), EnvConfigFiles::default());
+        // It is async in name only: it reads the files with blocking calls.
+        let loaded = aws_config::profile::load(&fs, &env, &files, Some(name.to_owned().into()))
+            .now_or_never()
+            .ok_or_else(|| invalid("the AWS profile files could not be read"))?;
+        let profiles = loaded.map_err(|error| {
+            // Only the place is passed on, since the line may hold a key.
+            let text = causes(&error).last().map(ToString::to_string);
+            let place = between(text.as_deref().unwrap_or_default(), "error parsing ", ":\n");
+            let place = place.unwrap_or("an AWS profile file");
+            invalid(format!("there is a syntax error in {place}"))
+        })?;
+        let exists = profiles.get_profile(name).is_some();
+        Ok(exists.then_some(Self(profiles)))
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.0.selected_profile()
+    }
+
+    /// What it sets apart from credentials.
+    pub(super) fn settings(&self) -> Layer<S3> {
+        let endpoint = self.s3_endpoint().or(self.0.get("endpoint_url"));
+        let values = [
+            (Key::Store(S3::Region), self.0.get("region")),
+            (Key::Store(S3::Endpoint), endpoint),
+            (Key::Own(CA_BUNDLE), self.0.get(CA_BUNDLE)),
+        ];
+        values
+            .into_iter()
+            .filter_map(|(key, value)| Some((key, value?.to_owned())))
+            .filter(|(_, value)| !value.is_empty())
+            .collect()
+    }
+
+    fn s3_endpoint(&self) -> Option<&str> {
+        let key = PropertiesKey::builder()
+            .section_key("services")
+            .section_name(self.0.get("services")?)
+            .property_name("s3")
+            .sub_property_name("endpoint_url");
+        let endpoint = self.0.other_sections().get(&key.build().ok()?);
+        endpoint.map(String::as_str)
+    }
+
+    pub(super) fn has_credentials(&self) -> bool {
+        let mut keys = SSO_KEYS.iter().chain(&OTHER_CREDENTIAL_KEYS);
+        keys.any(|key| self.0.get(key).is_some())
+    }
+
+    /// The profile to log in to: this one, or one that its role is assumed from.
+    pub(super) fn sso_profile(&self) -> Option<&str> {
+        let chain = std::iter::successors(self.0.get_profile(self.name()), |profile| {
+            self.0.get_profile(profile.get("source_profile")?)
+        });
+        // The chain may be a loop.
+        let mut chain = chain.take(self.0.profiles().count());
+        let found = chain.find(|profile| SSO_KEYS.iter().any(|key| profile.get(key).is_some()));
+        found.map(|profile| profile.name())
+    }
+}
