@@ -5,7 +5,8 @@ use encoding_rs::{Decoder, DecoderResult, Encoding};
 use futures::StreamExt;
 
 use crate::error::{Error, Place};
-use crate::{ByteStream, MAX_RECORD_BYTES};
+use crate::limits::MAX_RECORD_BYTES;
+use crate::source::ByteStream;
 
 /// Bytes decoded at a time, so that a source's large chunk is not copied whole.
 const PIECE_BYTES: usize = 128 << 10;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::datatypes::Schema;
 
-use super::Table;
 use super::fields::Record;
 use super::records::Records;
+use super::survey::Table;
+use crate::batch_size::BatchSize;
 use crate::error::{Error, shown};
-use crate::layout::BatchSize;
 use crate::types::positions_by_name;
 use crate::values::{Column, DateStyle, NumberStyle, Spelling};
 use crate::window::Window;

@@ -1,9 +1,8 @@
 //! The records of a stream, one after another.
 
 use super::fields::{Line, Record, Splitter};
-use super::line_ends;
-use crate::Options;
 use crate::error::{Error, Place, Problem, shown};
+use crate::options::Options;
 use crate::window::Window;
 
 pub(super) struct Records {
@@ -22,7 +21,7 @@ impl Records {
             window,
             splitter,
             end,
-            terminator: Some(line_ends(options)[0]),
+            terminator: Some(options.line_ends()[0]),
         }
     }
 

@@ -3,10 +3,11 @@
 use arrow::datatypes::{DataType, TimeUnit};
 use chrono::Timelike;
 
-use super::numbers::thousands_mark;
-use super::{DateStyle, NumberStyle, Spelling, boolean};
-use crate::Options;
+use super::dates::DateStyle;
+use super::format::{Spelling, boolean};
+use super::numbers::{NumberStyle, thousands_mark};
 use crate::error::{Error, Place, shown};
+use crate::options::Options;
 
 /// Every reading of a column that its values have not ruled out.
 pub(crate) struct Evidence {

@@ -7,9 +7,10 @@ use arrow::datatypes::{DataType, Field, Fields, Schema};
 use super::records::Records;
 use super::tokens::{Kind, Value};
 use crate::error::{Error, Problem, shown};
+use crate::limits::MAX_COLUMNS;
+use crate::options::Options;
 use crate::values::{DateStyle, NumberStyle};
 use crate::window::Window;
-use crate::{MAX_COLUMNS, Options};
 
 #[derive(Debug)]
 pub(crate) struct Table {

@@ -5,7 +5,7 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::Field;
 
 use super::cells::{Cells, cells};
-use super::{Spelling, trimmed};
+use super::format::{Spelling, trimmed};
 use crate::error::{Error, Problem, shown};
 
 pub(crate) struct Column {

@@ -7,10 +7,9 @@ use arrow::datatypes::{Field, Fields, Schema};
 
 use super::detect::Start;
 use super::fields::{Record, unpadded};
-use super::line_ends;
 use super::records::Records;
-use crate::Options;
 use crate::error::{Error, Place, Problem, shown};
+use crate::options::Options;
 use crate::values::{Evidence, FileMarks, Spelling, trimmed};
 use crate::window::Window;
 
@@ -40,7 +39,7 @@ pub(super) struct Rows {
 
 impl Table {
     pub(crate) fn line_ends(&self) -> [u8; 2] {
-        line_ends(&self.rows.options)
+        self.rows.options.line_ends()
     }
 }
 

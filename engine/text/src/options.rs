@@ -4,7 +4,6 @@ use chrono::format::{Item, StrftimeItems};
 use encoding_rs::Encoding;
 use regex::Regex;
 
-use crate::Format;
 use crate::error::{Error, shown};
 
 const DEFAULT_SAMPLE_BYTES: u64 = 4 << 20;
@@ -18,6 +17,15 @@ const JSON_OPTIONS: &str =
 const CSV_WRITER_OPTIONS: &str = "compression_level, datetime_format, ignore_leading_whitespace, \
     ignore_trailing_whitespace, quote_style, time_format, timestamp_format, timestamp_tz_format";
 const JSON_WRITER_OPTIONS: &str = "compression_level";
+
+/// A text format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Rows of separated values, whatever the separator.
+    Csv,
+    /// Objects, one after another or in an array.
+    Json,
+}
 
 /// What the user said about a file. Whatever is not said is detected.
 #[derive(Clone, Debug, Default)]
@@ -143,6 +151,12 @@ impl Options {
     pub(crate) fn head_bytes(&self) -> usize {
         let sample = self.sample_bytes.unwrap_or(DEFAULT_SAMPLE_BYTES);
         sample.clamp(64 << 10, DEFAULT_SAMPLE_BYTES) as usize
+    }
+
+    /// The bytes that end a CSV record.
+    pub(crate) fn line_ends(&self) -> [u8; 2] {
+        self.terminator
+            .map_or([b'\n', b'\r'], |terminator| [terminator; 2])
     }
 
     /// Whether a CSV field stands for NULL.

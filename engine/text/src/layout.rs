@@ -9,9 +9,12 @@ use encoding_rs::UTF_8;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
+use crate::batch_size::BatchSize;
 use crate::error::Error;
+use crate::options::{Format, Options};
+use crate::source::{ByteStream, Source};
 use crate::window::{Script, Window};
-use crate::{ByteStream, Format, MAX_RECORD_BYTES, Options, Source, csv, encoding, json};
+use crate::{csv, encoding, json};
 
 /// Keeps a batch of a very wide table small.
 const MAX_BATCH_CELLS: usize = 8 << 20;
@@ -168,11 +171,7 @@ impl Reader {
         wanted: SchemaRef,
         most_rows: usize,
     ) -> Result<Option<RecordBatch>, Error> {
-        let mut size = BatchSize {
-            rows: 0,
-            bytes: 0,
-            most_rows,
-        };
+        let mut size = BatchSize::new(most_rows);
         let columns = match self {
             Self::Csv(reader) => reader.next_columns(&mut size).await?,
             Self::Json(reader) => reader.next_columns(&mut size).await?,
@@ -183,22 +182,6 @@ impl Reader {
         let options = RecordBatchOptions::new().with_row_count(Some(size.rows));
         let batch = RecordBatch::try_new_with_options(wanted, columns, &options);
         batch.map(Some).map_err(Error::caused_by)
-    }
-}
-
-/// How much the batch that is being built holds.
-pub(crate) struct BatchSize {
-    rows: usize,
-    bytes: usize,
-    most_rows: usize,
-}
-
-impl BatchSize {
-    /// Counts a record, and returns whether another one fits.
-    pub(crate) fn add(&mut self, bytes: usize) -> bool {
-        self.rows += 1;
-        self.bytes += bytes;
-        self.rows < self.most_rows && self.bytes < MAX_RECORD_BYTES
     }
 }
 

@@ -3,11 +3,11 @@
 
 use csv_core::{ReadRecordResult, ReaderBuilder, Terminator};
 
-use super::line_ends;
 use crate::encoding::BYTE_ORDER_MARK;
 use crate::error::{Problem, shown};
+use crate::limits::MAX_COLUMNS;
+use crate::options::Options;
 use crate::values::trimmed;
-use crate::{MAX_COLUMNS, Options};
 
 pub(super) struct Splitter {
     reader: csv_core::Reader,
@@ -87,7 +87,7 @@ impl Splitter {
         Self {
             reader,
             delimiter,
-            line_ends: line_ends(options),
+            line_ends: options.line_ends(),
             quote: options.quote(),
             escape: options.escape,
             double_quote: !options.no_double_quote,

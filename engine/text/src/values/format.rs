@@ -1,15 +1,7 @@
-//! Single values: how they are spelled, what type they suggest, and their Arrow columns.
+//! How values are written as text.
 
-mod cells;
-mod column;
-mod dates;
-mod evidence;
-mod numbers;
-
-pub(crate) use column::Column;
-pub(crate) use dates::DateStyle;
-pub(crate) use evidence::{Evidence, FileMarks};
-pub(crate) use numbers::{Number, NumberStyle};
+use super::dates::DateStyle;
+use super::numbers::NumberStyle;
 
 /// How one column writes its numbers and dates.
 #[derive(Clone, Debug)]
@@ -18,7 +10,7 @@ pub(crate) struct Spelling {
     pub(crate) dates: DateStyle,
 }
 
-fn boolean(text: &str) -> Option<bool> {
+pub(super) fn boolean(text: &str) -> Option<bool> {
     let is_true = text.eq_ignore_ascii_case("true");
     (is_true || text.eq_ignore_ascii_case("false")).then_some(is_true)
 }

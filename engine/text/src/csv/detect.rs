@@ -5,10 +5,9 @@ use std::cmp::Reverse;
 use arrow::datatypes::Schema;
 
 use super::fields::{Line, Splitter};
-use super::line_ends;
-use crate::Options;
 use crate::encoding::BYTE_ORDER_MARK;
 use crate::error::{Error, Place, shown};
+use crate::options::Options;
 use crate::values::{Evidence, NumberStyle};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
@@ -49,7 +48,7 @@ pub(crate) fn detect(
     let ended;
     let mut head = head;
     if is_whole_file {
-        ended = format!("{head}{}", char::from(line_ends(options)[0]));
+        ended = format!("{head}{}", char::from(options.line_ends()[0]));
         head = &ended;
     }
     let mut offset =
@@ -81,7 +80,7 @@ pub(crate) fn detect(
 }
 
 fn skip_lines(head: &str, lines: u64, options: &Options) -> Option<usize> {
-    let [first, second] = line_ends(options);
+    let [first, second] = options.line_ends();
     (0..lines).try_fold(0, |offset, _| {
         let end = offset + memchr::memchr2(first, second, &head.as_bytes()[offset..])?;
         let is_crlf = options.terminator.is_none() && head[end..].starts_with("\r\n");

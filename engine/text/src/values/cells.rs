@@ -9,7 +9,9 @@ use arrow::compute::kernels::cast_utils::{Parser, parse_decimal};
 use arrow::datatypes::{self as types, DataType, Date32Type, Date64Type, TimeUnit};
 use chrono::{NaiveDate, NaiveTime, TimeZone, Timelike};
 
-use super::{DateStyle, Number, Spelling, boolean, trimmed};
+use super::dates::DateStyle;
+use super::format::{Spelling, boolean, trimmed};
+use super::numbers::Number;
 
 pub(super) trait Cells: Send {
     /// Adds nothing if the text is not of the type.

@@ -1,0 +1,27 @@
+//! When a batch is full.
+
+use crate::limits::MAX_RECORD_BYTES;
+
+/// How much the batch that is being built holds.
+pub(crate) struct BatchSize {
+    pub(crate) rows: usize,
+    bytes: usize,
+    most_rows: usize,
+}
+
+impl BatchSize {
+    pub(crate) fn new(most_rows: usize) -> Self {
+        Self {
+            rows: 0,
+            bytes: 0,
+            most_rows,
+        }
+    }
+
+    /// Counts a record, and returns whether another one fits.
+    pub(crate) fn add(&mut self, bytes: usize) -> bool {
+        self.rows += 1;
+        self.bytes += bytes;
+        self.rows < self.most_rows && self.bytes < MAX_RECORD_BYTES
+    }
+}

@@ -1,0 +1,25 @@
+//! CSV and JSON as people save them, read into Arrow.
+//!
+//! [`Layout::survey`] finds out from a sample how a file is written, and [`Layout::read`] reads
+//! it, whole or in parts. What is ambiguous, or contradicts the sample, is an [`Error`] that
+//! names the option that settles it.
+
+mod batch_size;
+mod csv;
+mod encoding;
+mod error;
+mod json;
+mod layout;
+mod limits;
+mod options;
+mod source;
+mod types;
+mod values;
+mod window;
+
+pub use encoding::decode_script;
+pub use error::Error;
+pub use layout::Layout;
+pub use options::{Format, Options};
+pub use source::{ByteStream, Source};
+pub use types::common_type;
