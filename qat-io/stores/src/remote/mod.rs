@@ -12,7 +12,7 @@ mod upload;
 
 pub(crate) use address::{Address, Service};
 pub(crate) use connection::{Connection, Prepared};
-pub(crate) use explain::{between, causes};
-pub(crate) use settings::{
-    CA_BUNDLE, Dialect, Key, Layer, PROFILE, Settings, is_true, normal_endpoint,
-};
+pub(crate) use explain::between;
+pub(crate) use settings::{Dialect, Key, Layer, PROFILE, Settings, is_true, normal_endpoint};
+#[cfg(feature = "aws")]
+pub(crate) use {explain::causes, settings::CA_BUNDLE};

@@ -1,4 +1,7 @@
 //! Reads that go on where a body broke off, in the same version of the object.
+//!
+//! object_store can resume too, but it takes a whole object for the range that it asked for,
+//! does not say that an object was replaced, and has one budget of retries for a whole download.
 
 use std::io::ErrorKind;
 use std::ops::Range;

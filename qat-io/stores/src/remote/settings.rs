@@ -100,6 +100,7 @@ impl<K: Dialect> Settings<K> {
     }
 
     /// The strongest value of `key`, even if credentials come from another source.
+    #[cfg(feature = "aws")]
     pub(crate) fn any(&self, key: Key<K>) -> Option<&str> {
         let value = self.layers.iter().find_map(|layer| layer.get(&key));
         value.map(String::as_str)

@@ -1,4 +1,6 @@
 //! Keeps AWS credentials fresh: cached, renewed early, and by one task at a time.
+//!
+//! The SDK's caches make a request wait for a renewal, or go on with expired credentials.
 
 use std::fmt;
 use std::io::{self, ErrorKind};

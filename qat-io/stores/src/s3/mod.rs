@@ -1,8 +1,8 @@
 //! S3 and its imitators.
 
 mod credentials;
-mod profile;
 mod resend;
+#[cfg(feature = "aws")]
 mod sdk;
 mod settings;
 mod source;
@@ -28,12 +28,22 @@ pub(crate) fn open(
     options: &StoreOptions,
     traffic: Arc<Traffic>,
 ) -> Result<OpenedStore> {
-    let (settings, profile) = settings::gather(address, options)?;
+    #[cfg_attr(not(feature = "aws"), expect(unused_mut))]
+    let mut settings = settings::gather(address, options)?;
+    #[cfg(feature = "aws")]
+    let profile = sdk::apply_profile(&mut settings)?;
+    settings::check(&settings)?;
     let endpoint = settings.endpoint(S3::Endpoint, "S3")?;
     let region = settings.value(S3::Region).unwrap_or(DEFAULT_REGION);
     let connection = Connection::new(&settings, endpoint.as_deref(), traffic)?;
     let mut client = connection.client()?;
-    let source = Source::choose(&settings, profile, &connection, region)?;
+    #[cfg(feature = "aws")]
+    let source = match sdk::SdkSource::choose(&settings, profile, &connection, region)? {
+        Some(source) => Source::Sdk(Box::new(source)),
+        None => Source::choose(&settings, &connection)?,
+    };
+    #[cfg(not(feature = "aws"))]
+    let source = Source::choose(&settings, &connection)?;
     let credentials = Credentials::new(source, &address.url, &connection);
     // A directory bucket is signed for with a session of its own, in one zone.
     if !settings.value(S3::S3Express).is_some_and(is_true) {

@@ -1,9 +1,8 @@
-//! Merges the user's options, the `AWS_*` variables and the profile files.
+//! Merges the user's options and the `AWS_*` variables.
 
 use object_store::Result;
 use object_store::aws::AmazonS3ConfigKey as S3;
 
-use super::profile::Profile;
 use crate::error::invalid;
 use crate::options::StoreOptions;
 use crate::remote::{Address, Dialect, Key, Layer, PROFILE, Settings};
@@ -38,12 +37,8 @@ impl Dialect for S3 {
     }
 }
 
-/// The settings, and the profile if that is to give the credentials.
-pub(super) fn gather(
-    address: &Address,
-    options: &StoreOptions,
-) -> Result<(Settings<S3>, Option<Profile>)> {
-    let mut settings = Settings::<S3>::gather(address, options)?;
+pub(super) fn gather(address: &Address, options: &StoreOptions) -> Result<Settings<S3>> {
+    let settings = Settings::<S3>::gather(address, options)?;
     let has = |key| settings.value(key).is_some();
     if settings.is_option(S3::RoleArn) && !has(S3::WebIdentityTokenFile) {
         return Err(invalid(
@@ -51,34 +46,14 @@ pub(super) fn gather(
              credentials, put it in a profile",
         ));
     }
-    let direct = [
-        S3::AccessKeyId,
-        S3::SecretAccessKey,
-        S3::Token,
-        S3::WebIdentityTokenFile,
-    ];
-    let has_credentials = settings.is_unsigned() || direct.into_iter().any(has);
-    let is_complete = has_credentials && has(S3::Endpoint) && has(S3::Region);
-    let chosen = settings.any(Key::Own(PROFILE));
-    let profile = match Profile::load(chosen) {
-        Err(_) if is_complete => None,
-        loaded => loaded?,
-    };
-    // Falling back to other credentials would act as somebody else.
-    if let (Some(name), None, false) = (chosen, &profile, has_credentials) {
-        return Err(invalid(format!(
-            "the AWS profile {name:?} does not exist; `aws configure list-profiles` shows those \
-             that do"
-        )));
-    }
-    if let Some(profile) = &profile {
-        settings.add_under(Key::Own(PROFILE), profile.settings());
-    }
+    Ok(settings)
+}
+
+/// Refuses what object_store would panic on.
+pub(super) fn check(settings: &Settings<S3>) -> Result<()> {
     settings.check(S3::AccessKeyId, |c| c.is_ascii_graphic())?;
     settings.check(S3::Token, |c| c.is_ascii_graphic())?;
-    settings.check(S3::Region, is_of_region)?;
-    let profile = profile.filter(|profile| !has_credentials && profile.has_credentials());
-    Ok((settings, profile))
+    settings.check(S3::Region, is_of_region)
 }
 
 /// Whether `c` may stand in the name of a region, and so in a host name.

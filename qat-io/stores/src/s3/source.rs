@@ -1,25 +1,22 @@
-//! Where AWS credentials come from, and why they did not.
+//! Where AWS credentials come from.
+//!
+//! The SDK's default chain cannot choose for us. It reads only the process's variables, so they
+//! would win over the settings of one store, and it tries a profile before a web identity.
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use aws_config::profile::ProfileFileCredentialsProvider;
-use aws_config::web_identity_token::{StaticConfiguration, WebIdentityTokenCredentialsProvider};
-use aws_credential_types::provider::ProvideCredentials;
-use aws_credential_types::provider::error::CredentialsError;
-use aws_smithy_types::error::ErrorMetadata;
 use object_store::Result;
 use object_store::aws::{
     AmazonS3Builder, AmazonS3ConfigKey as S3, AwsCredential, AwsCredentialProvider,
 };
-use object_store::client::HttpError;
 
-use super::profile::Profile;
-use super::sdk::Sdk;
+#[cfg(feature = "aws")]
+use super::sdk::SdkSource;
 use super::settings::METADATA_DISABLED;
 use crate::error::invalid;
-use crate::remote::{Connection, Key, Settings, causes, is_true};
+use crate::remote::{Connection, Key, PROFILE, Settings, is_true};
 
 /// A metadata service is on this machine, and in a container it may never answer.
 const METADATA_SILENCE: Duration = Duration::from_secs(2);
@@ -30,8 +27,8 @@ const MACHINE_LIFETIME: Duration = Duration::from_secs(2 * 60);
 /// Holds secrets, so it has no `Debug`.
 pub(super) enum Source {
     Keys(Arc<AwsCredential>),
-    WebIdentity(StaticConfiguration, Sdk),
-    Profile(Box<Profile>, Sdk),
+    #[cfg(feature = "aws")]
+    Sdk(Box<SdkSource>),
     /// The container's or the instance's role.
     Machine(AwsCredentialProvider),
     Nothing,
@@ -41,57 +38,34 @@ pub(super) enum Source {
 pub(super) type Issued = (Arc<AwsCredential>, Option<SystemTime>);
 
 impl Source {
-    pub(super) fn choose(
-        settings: &Settings<S3>,
-        profile: Option<Profile>,
-        connection: &Connection,
-        region: &str,
-    ) -> Result<Self> {
+    /// Chooses among the sources that need no SDK.
+    pub(super) fn choose(settings: &Settings<S3>, connection: &Connection) -> Result<Self> {
         if settings.is_unsigned() {
             return Ok(Self::Nothing);
         }
         let value = |key| settings.value(key).map(str::to_owned);
+        let needs_sdk =
+            value(S3::WebIdentityTokenFile).is_some() || settings.get(Key::Own(PROFILE)).is_some();
         match (
             value(S3::AccessKeyId),
             value(S3::SecretAccessKey),
             value(S3::Token),
         ) {
-            (None, None, None) => {}
-            (Some(key_id), Some(secret_key), token) => {
-                return Ok(Self::Keys(Arc::new(AwsCredential {
-                    key_id,
-                    secret_key,
-                    token,
-                })));
-            }
-            _ => {
-                return Err(invalid(
-                    "the AWS credentials are incomplete: set AWS_ACCESS_KEY_ID and \
-                     AWS_SECRET_ACCESS_KEY, and any session token, in the same place",
-                ));
-            }
-        }
-        let connection = connection.for_credentials();
-        let sdk = |endpoint| -> Result<Sdk> {
-            Ok(Sdk {
-                client: connection.client()?,
-                region: region.to_owned(),
-                endpoint,
-            })
-        };
-        if let Some(file) = value(S3::WebIdentityTokenFile) {
-            let role = StaticConfiguration {
-                web_identity_token_file: file.into(),
-                role_arn: value(S3::RoleArn)
-                    .ok_or_else(|| invalid("a web identity token needs AWS_ROLE_ARN too"))?,
-                session_name: value(S3::RoleSessionName).unwrap_or_else(|| "nearside".to_owned()),
-            };
-            let endpoint = settings.endpoint(S3::StsEndpoint, "STS")?;
-            return Ok(Self::WebIdentity(role, sdk(endpoint)?));
-        }
-        match profile {
-            Some(profile) => Ok(Self::Profile(Box::new(profile), sdk(None)?)),
-            None => Self::machine(settings, connection),
+            // Falling back to the machine's role would act as somebody else.
+            (None, None, None) if needs_sdk && !cfg!(feature = "aws") => Err(invalid(
+                "an AWS profile or web identity needs a build with the cargo feature `aws`; \
+                 without it, set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+            )),
+            (None, None, None) => Self::machine(settings, connection.for_credentials()),
+            (Some(key_id), Some(secret_key), token) => Ok(Self::Keys(Arc::new(AwsCredential {
+                key_id,
+                secret_key,
+                token,
+            }))),
+            _ => Err(invalid(
+                "the AWS credentials are incomplete: set AWS_ACCESS_KEY_ID and \
+                 AWS_SECRET_ACCESS_KEY, and any session token, in the same place",
+            )),
         }
     }
 
@@ -132,41 +106,17 @@ impl Source {
 
     /// `url` is the store's, for messages.
     pub(super) async fn fetch(&self, url: &str) -> io::Result<Issued> {
-        let issued = match self {
-            Self::Keys(keys) => return Ok((Arc::clone(keys), None)),
-            Self::Nothing => return Err(none_found(url)),
+        match self {
+            Self::Keys(keys) => Ok((Arc::clone(keys), None)),
+            #[cfg(feature = "aws")]
+            Self::Sdk(source) => source.fetch(url).await,
             Self::Machine(provider) => {
                 let keys = provider.get_credential().await;
                 let expiry = SystemTime::now() + MACHINE_LIFETIME;
-                return Ok((keys.map_err(|_| none_found(url))?, Some(expiry)));
+                Ok((keys.map_err(|_| none_found(url))?, Some(expiry)))
             }
-            Self::WebIdentity(role, sdk) => {
-                let provider = WebIdentityTokenCredentialsProvider::builder()
-                    .static_configuration(role.clone())
-                    .configure(&sdk.config())
-                    .build();
-                provider.provide_credentials().await.map_err(|error| {
-                    let file = role.web_identity_token_file.display();
-                    explain(&error, &format!("the web identity in {file}"), url, None)
-                })?
-            }
-            Self::Profile(profile, sdk) => {
-                let provider = ProfileFileCredentialsProvider::builder()
-                    .configure(&sdk.config())
-                    .profile_name(profile.name())
-                    .build();
-                provider.provide_credentials().await.map_err(|error| {
-                    let source = format!("the AWS profile {:?}", profile.name());
-                    explain(&error, &source, url, profile.sso_profile())
-                })?
-            }
-        };
-        let keys = AwsCredential {
-            key_id: issued.access_key_id().to_owned(),
-            secret_key: issued.secret_access_key().to_owned(),
-            token: issued.session_token().map(str::to_owned),
-        };
-        Ok((Arc::new(keys), issued.expiry()))
+            Self::Nothing => Err(none_found(url)),
+        }
     }
 }
 
@@ -176,58 +126,4 @@ fn none_found(url: &str) -> io::Error {
          AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or AWS_SKIP_SIGNATURE=true for a public bucket"
     );
     io::Error::new(ErrorKind::PermissionDenied, message)
-}
-
-fn explain(
-    error: &CredentialsError,
-    source: &str,
-    url: &str,
-    sso_profile: Option<&str>,
-) -> io::Error {
-    let denied = |message| io::Error::new(ErrorKind::PermissionDenied, message);
-    let mentions = |words| causes(error).any(|cause| cause.to_string().contains(words));
-    let root = causes(error).last().unwrap_or(error);
-    let cause = match root.downcast_ref::<ErrorMetadata>() {
-        Some(answer) => {
-            let parts: Vec<_> = answer.code().into_iter().chain(answer.message()).collect();
-            parts.join(": ")
-        }
-        None => root.to_string(),
-    };
-    // Later lines can quote the request, with its session token.
-    let cause = cause.lines().next().unwrap_or("no reason was given");
-    let cause = cause.trim_start_matches("ProfileFile provider could not be built: ");
-    let cause = cause.trim_end_matches('.');
-
-    if causes(error).any(|cause| cause.is::<HttpError>()) {
-        let message = format!(
-            "cannot reach the service that gives credentials to {source} for {url}: {cause}; \
-             check the network"
-        );
-        return io::Error::new(ErrorKind::NotConnected, message);
-    }
-    let signs = ["SSO token", "sso/cache", "Unauthorized", "InvalidGrant"];
-    if let Some(name) = sso_profile.filter(|_| signs.into_iter().any(mentions)) {
-        return denied(format!(
-            "the SSO login for {url} has expired or is missing; run `aws sso login --profile \
-             {name}`"
-        ));
-    }
-    // What the process wrote may hold a key.
-    if mentions("external process") {
-        return denied(format!(
-            "the credential_process of {source} gave no credentials for {url}; run it by hand \
-             to see why"
-        ));
-    }
-    if mentions("credentials-login") {
-        return denied(format!(
-            "{source} uses `aws login`, which is not supported; run `aws configure \
-             export-credentials --format env` and set what it prints"
-        ));
-    }
-    denied(format!(
-        "{source} gave no credentials for {url} ({cause}); check it with `aws sts \
-         get-caller-identity`"
-    ))
 }

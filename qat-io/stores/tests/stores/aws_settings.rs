@@ -92,6 +92,7 @@ async fn a_bucket_has_its_own_settings_and_credentials_never_mix() {
     }
 }
 
+#[cfg(feature = "aws")]
 #[test]
 fn variables_and_profiles() {
     isolated("aws_settings::variables_and_profiles", async |home| {
@@ -129,5 +130,21 @@ fn variables_and_profiles() {
         home.write(".aws/config", "[profile work]\nthe-secret\n");
         let expected = ["syntax error", ".aws/config on line 2"];
         fails_with(open("s3://sales", &options), &expected);
+    });
+}
+
+#[cfg(not(feature = "aws"))]
+#[test]
+fn without_the_sdk() {
+    isolated("aws_settings::without_the_sdk", async |home| {
+        let mock = Mock::new(Reply::data);
+        home.set("AWS_ENDPOINT_URL", &mock.url);
+        home.set("AWS_ACCESS_KEY_ID", "variable");
+        home.set("AWS_SECRET_ACCESS_KEY", "the-secret");
+        read(&store("s3://b", &options(&[]))).await.unwrap();
+        assert_eq!(mock.last().signer(), Some(("variable", "us-east-1")));
+        for key in ["profile", "web_identity_token_file"] {
+            fails_with(open("s3://b", &options(&[(key, "x")])), &["feature `aws`"]);
+        }
     });
 }

@@ -3,6 +3,7 @@
 //! Every remote store here has a local endpoint, and credentials, unsigned mode
 //! or a local stand-in for the cloud's metadata service.
 
+#[cfg(feature = "aws")]
 mod aws_credentials;
 mod aws_settings;
 mod clouds;

@@ -53,9 +53,11 @@ fn a_private_authority_is_trusted_once_named() {
                 home.set("AWS_CA_BUNDLE", &bundle);
                 assert_eq!(read(&store(url, &options)).await.unwrap(), b"data");
             }
-            home.set("AWS_CA_BUNDLE", "");
-            home.write(".aws/config", &format!("[default]\nca_bundle = {bundle}\n"));
-            assert_eq!(read(&store("s3://b", &options)).await.unwrap(), b"data");
+            if cfg!(feature = "aws") {
+                home.set("AWS_CA_BUNDLE", "");
+                home.write(".aws/config", &format!("[default]\nca_bundle = {bundle}\n"));
+                assert_eq!(read(&store("s3://b", &options)).await.unwrap(), b"data");
+            }
         },
     );
 }

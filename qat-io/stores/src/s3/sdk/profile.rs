@@ -9,7 +9,7 @@ use object_store::Result;
 use object_store::aws::AmazonS3ConfigKey as S3;
 
 use crate::error::invalid;
-use crate::remote::{CA_BUNDLE, Key, Layer, between, causes};
+use crate::remote::{CA_BUNDLE, Key, Layer, PROFILE, Settings, between, causes};
 
 const SSO_KEYS: [&str; 2] = ["sso_session", "sso_start_url"];
 const OTHER_CREDENTIAL_KEYS: [&str; 5] = [
@@ -20,12 +20,40 @@ const OTHER_CREDENTIAL_KEYS: [&str; 5] = [
     "role_arn",
 ];
 
+/// Adds the profile's settings, and returns the profile if it is to give the credentials.
+pub(in crate::s3) fn apply_profile(settings: &mut Settings<S3>) -> Result<Option<Profile>> {
+    let has = |key| settings.value(key).is_some();
+    let has_credentials = has_keys_or_needs_none(settings) || has(S3::WebIdentityTokenFile);
+    let is_complete = has_credentials && has(S3::Endpoint) && has(S3::Region);
+    let chosen = settings.any(Key::Own(PROFILE));
+    let profile = match Profile::load(chosen) {
+        Err(_) if is_complete => None,
+        loaded => loaded?,
+    };
+    // Falling back to other credentials would act as somebody else.
+    if let (Some(name), None, false) = (chosen, &profile, has_credentials) {
+        return Err(invalid(format!(
+            "the AWS profile {name:?} does not exist; `aws configure list-profiles` shows those \
+             that do"
+        )));
+    }
+    if let Some(profile) = &profile {
+        settings.add_under(Key::Own(PROFILE), profile.settings());
+    }
+    Ok(profile.filter(|profile| !has_credentials && profile.has_credentials()))
+}
+
+pub(super) fn has_keys_or_needs_none(settings: &Settings<S3>) -> bool {
+    let keys = [S3::AccessKeyId, S3::SecretAccessKey, S3::Token];
+    settings.is_unsigned() || keys.into_iter().any(|key| settings.value(key).is_some())
+}
+
 /// All profiles, with one selected. Holds secrets, so it has no `Debug`.
-pub(super) struct Profile(ProfileSet);
+pub(in crate::s3) struct Profile(ProfileSet);
 
 impl Profile {
     /// `None` if the profile does not exist.
-    pub(super) fn load(name: Option<&str>) -> Result<Option<Self>> {
+    fn load(name: Option<&str>) -> Result<Option<Self>> {
         let name = name.unwrap_or("default");
         let (fs, env, files) = (Fs::real(), Env::real(), EnvConfigFiles::default());
         // It is async in name only: it reads the files with blocking calls.
@@ -48,7 +76,7 @@ impl Profile {
     }
 
     /// What it sets apart from credentials.
-    pub(super) fn settings(&self) -> Layer<S3> {
+    fn settings(&self) -> Layer<S3> {
         let endpoint = self.s3_endpoint().or(self.0.get("endpoint_url"));
         let values = [
             (Key::Store(S3::Region), self.0.get("region")),
@@ -72,7 +100,7 @@ impl Profile {
         endpoint.map(String::as_str)
     }
 
-    pub(super) fn has_credentials(&self) -> bool {
+    fn has_credentials(&self) -> bool {
         let mut keys = SSO_KEYS.iter().chain(&OTHER_CREDENTIAL_KEYS);
         keys.any(|key| self.0.get(key).is_some())
     }
