@@ -26,7 +26,7 @@ impl Source for Whole {
 fn read(format: Format, example: &str, edits: &[u8]) -> bool {
     let source = Arc::new(Whole(edited(example.as_bytes(), edits).into()));
     let reading = async {
-        let layout = Layout::survey(source.as_ref(), format, &Options::default(), None).await?;
+        let layout = Layout::infer(source.as_ref(), format, &Options::default(), None).await?;
         layout
             .read(source, 0..u64::MAX, layout.schema(), 2)
             .try_collect::<Vec<_>>()

@@ -118,7 +118,7 @@ impl Text {
         if let Some(layout) = self.layouts.get(&key) {
             return Ok(layout);
         }
-        let layout = Layout::survey(&self.source(file), self.format(), options, declared).await?;
+        let layout = Layout::infer(&self.source(file), self.format(), options, declared).await?;
         self.layouts.insert(key, layout.clone(), 1);
         Ok(layout)
     }

@@ -6,15 +6,15 @@ use crate::limits::MAX_RECORD_BYTES;
 pub(crate) struct BatchSize {
     pub(crate) rows: usize,
     bytes: usize,
-    most_rows: usize,
+    max_rows: usize,
 }
 
 impl BatchSize {
-    pub(crate) fn new(most_rows: usize) -> Self {
+    pub(crate) fn new(max_rows: usize) -> Self {
         Self {
             rows: 0,
             bytes: 0,
-            most_rows,
+            max_rows,
         }
     }
 
@@ -22,6 +22,6 @@ impl BatchSize {
     pub(crate) fn add(&mut self, bytes: usize) -> bool {
         self.rows += 1;
         self.bytes += bytes;
-        self.rows < self.most_rows && self.bytes < MAX_RECORD_BYTES
+        self.rows < self.max_rows && self.bytes < MAX_RECORD_BYTES
     }
 }

@@ -2,7 +2,7 @@
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-use crate::error::{Error, Place};
+use crate::error::{Error, Position};
 
 pub(crate) const BYTE_ORDER_MARK: &str = "\u{feff}";
 
@@ -87,8 +87,8 @@ fn refuse_other_formats(head: &[u8]) -> Result<(), Error> {
     }
 }
 
-fn line_after(bytes: &[u8]) -> Place {
-    Place::Line(1 + memchr::memchr_iter(b'\n', bytes).count() as u64)
+fn line_after(bytes: &[u8]) -> Position {
+    Position::Line(1 + memchr::memchr_iter(b'\n', bytes).count() as u64)
 }
 
 /// Separators and digits are ASCII, so UTF-16 shows as zeros on one side of its pairs.

@@ -16,7 +16,7 @@ pub(crate) type Problem = String;
 
 /// Where a record starts. A part that starts inside a file cannot know lines.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Place {
+pub(crate) enum Position {
     Line(u64),
     Byte(u64),
 }
@@ -29,10 +29,10 @@ impl Error {
         }
     }
 
-    pub(crate) fn at(place: Place, problem: impl fmt::Display) -> Self {
+    pub(crate) fn at(place: Position, problem: impl fmt::Display) -> Self {
         Self::new(match place {
-            Place::Line(line) => format!("line {line}: {problem}"),
-            Place::Byte(offset) => format!("byte {offset}: {problem}"),
+            Position::Line(line) => format!("line {line}: {problem}"),
+            Position::Byte(offset) => format!("byte {offset}: {problem}"),
         })
     }
 
@@ -58,18 +58,18 @@ impl std::error::Error for Error {
 }
 
 /// A value in quotes, on one line and cut to a readable length.
-pub(crate) fn shown(value: &str) -> String {
-    const LONGEST: usize = 60;
-    let mut shown = String::from("'");
+pub(crate) fn quote_value(value: &str) -> String {
+    const MAX_CHARS: usize = 60;
+    let mut quoted = String::from("'");
     let mut characters = value.chars();
-    for character in characters.by_ref().take(LONGEST) {
+    for character in characters.by_ref().take(MAX_CHARS) {
         if character.is_control() {
-            shown.extend(character.escape_default());
+            quoted.extend(character.escape_default());
         } else {
-            shown.push(character);
+            quoted.push(character);
         }
     }
-    shown
+    quoted
         + if characters.next().is_some() {
             "...'"
         } else {

@@ -1,4 +1,4 @@
-//! The survey of one file, and the stream of batches read by it.
+//! The inferred layout of one file, and the stream of batches read by it.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,10 +10,10 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
 use crate::batch_size::BatchSize;
+use crate::buffer::{Decoding, TextBuffer};
 use crate::error::Error;
 use crate::options::{Format, Options};
 use crate::source::{ByteStream, Source};
-use crate::window::{Script, Window};
 use crate::{csv, encoding, json};
 
 /// Keeps a batch of a very wide table small.
@@ -22,21 +22,21 @@ const MAX_BATCH_CELLS: usize = 8 << 20;
 /// How one file is written: its encoding, separator, header, columns and their spelling.
 #[derive(Clone, Debug)]
 pub struct Layout {
-    script: Script,
+    decoding: Decoding,
     schema: SchemaRef,
     body: Body,
 }
 
 #[derive(Clone, Debug)]
 enum Body {
-    Csv(Arc<csv::Table>),
-    Json(Arc<json::Table>),
+    Csv(Arc<csv::CsvLayout>),
+    Json(Arc<json::JsonLayout>),
 }
 
 impl Layout {
     /// Reads a sample of the file. `declared` are the table's columns if the user gave them,
     /// which CSV matches by position and JSON by name.
-    pub async fn survey(
+    pub async fn infer(
         source: &dyn Source,
         format: Format,
         options: &Options,
@@ -51,22 +51,22 @@ impl Layout {
         } else {
             b'\r'
         };
-        let script = Script {
+        let decoding = Decoding {
             encoding,
             line_break: options.terminator.unwrap_or(usual_break),
         };
-        let window = Window::new(stream, 0, script);
+        let buffer = TextBuffer::new(stream, 0, decoding);
         let (schema, body) = match format {
             Format::Csv => {
                 let start = csv::detect(&head, is_whole_file, options, declared)?;
-                let table = csv::survey(window, start, options, declared).await?;
+                let table = csv::infer(buffer, start, options, declared).await?;
                 (
                     Schema::new(table.fields.clone()),
                     Body::Csv(Arc::new(table)),
                 )
             }
             Format::Json => {
-                let table = json::survey(window, options, declared).await?;
+                let table = json::infer(buffer, options, declared).await?;
                 (
                     Schema::new(table.fields.clone()),
                     Body::Json(Arc::new(table)),
@@ -74,7 +74,7 @@ impl Layout {
             }
         };
         Ok(Self {
-            script,
+            decoding,
             schema: Arc::new(schema),
             body,
         })
@@ -88,7 +88,7 @@ impl Layout {
 
     /// Whether parts can be read in parallel. If not, the part that starts at 0 has every record.
     pub fn can_split(&self) -> bool {
-        self.script.encoding == UTF_8
+        self.decoding.encoding == UTF_8
             && match &self.body {
                 Body::Csv(table) => table.has_one_record_a_line,
                 Body::Json(table) => table.has_one_record_a_line,
@@ -109,7 +109,7 @@ impl Layout {
             return stream::empty().boxed();
         }
         let part = if self.can_split() { part } else { 0..u64::MAX };
-        let most_rows = batch_rows
+        let max_rows = batch_rows
             .min(MAX_BATCH_CELLS / wanted.fields().len().max(1))
             .max(1);
         let layout = self.clone();
@@ -118,7 +118,7 @@ impl Layout {
             Ok(stream::try_unfold(reader, move |mut reader| {
                 let wanted = Arc::clone(&wanted);
                 async move {
-                    let batch = reader.next_batch(wanted, most_rows).await?;
+                    let batch = reader.next_batch(wanted, max_rows).await?;
                     Ok(batch.map(|batch| (batch, reader)))
                 }
             }))
@@ -143,35 +143,35 @@ impl Layout {
         } else {
             0
         };
-        let mut window = Window::new(source.bytes_from(from), from, self.script);
+        let mut buffer = TextBuffer::new(source.bytes_from(from), from, self.decoding);
         if part.start > data_start {
-            window.skip_partial_line(line_ends).await?;
+            buffer.skip_partial_line(line_ends).await?;
         } else {
-            window.skip_to(data_start).await?;
+            buffer.skip_to(data_start).await?;
         }
         Ok(match &self.body {
             Body::Csv(table) => {
-                Reader::Csv(Box::new(csv::Reader::new(table, window, part, wanted)?))
+                Reader::Csv(Box::new(csv::CsvReader::new(table, buffer, part, wanted)?))
             }
-            Body::Json(table) => {
-                Reader::Json(Box::new(json::Reader::new(table, window, part, wanted)?))
-            }
+            Body::Json(table) => Reader::Json(Box::new(json::JsonReader::new(
+                table, buffer, part, wanted,
+            )?)),
         })
     }
 }
 
 enum Reader {
-    Csv(Box<csv::Reader>),
-    Json(Box<json::Reader>),
+    Csv(Box<csv::CsvReader>),
+    Json(Box<json::JsonReader>),
 }
 
 impl Reader {
     async fn next_batch(
         &mut self,
         wanted: SchemaRef,
-        most_rows: usize,
+        max_rows: usize,
     ) -> Result<Option<RecordBatch>, Error> {
-        let mut size = BatchSize::new(most_rows);
+        let mut size = BatchSize::new(max_rows);
         let columns = match self {
             Self::Csv(reader) => reader.next_columns(&mut size).await?,
             Self::Json(reader) => reader.next_columns(&mut size).await?,

@@ -1,10 +1,11 @@
 //! CSV and JSON as people save them, read into Arrow.
 //!
-//! [`Layout::survey`] finds out from a sample how a file is written, and [`Layout::read`] reads
+//! [`Layout::infer`] finds out from a sample how a file is written, and [`Layout::read`] reads
 //! it, whole or in parts. What is ambiguous, or contradicts the sample, is an [`Error`] that
 //! names the option that settles it.
 
 mod batch_size;
+mod buffer;
 mod csv;
 mod encoding;
 mod error;
@@ -15,7 +16,6 @@ mod options;
 mod source;
 mod types;
 mod values;
-mod window;
 
 pub use encoding::decode_script;
 pub use error::Error;

@@ -4,7 +4,7 @@ use chrono::format::{Item, StrftimeItems};
 use encoding_rs::Encoding;
 use regex::Regex;
 
-use crate::error::{Error, shown};
+use crate::error::{Error, quote_value};
 
 const DEFAULT_SAMPLE_BYTES: u64 = 4 << 20;
 
@@ -73,11 +73,11 @@ impl Options {
                 parsed.set(name, value).map_err(|expected| {
                     Error::new(format!(
                         "option {name} takes {expected}, not {}",
-                        shown(value)
+                        quote_value(value)
                     ))
                 })?;
             } else if !is_in(ignored) {
-                let name = shown(name);
+                let name = quote_value(name);
                 return Err(Error::new(format!(
                     "unknown option {name}; the options are {known}"
                 )));
@@ -138,11 +138,11 @@ impl Options {
         (!self.quotes_are_text).then_some(self.quote.unwrap_or(b'"'))
     }
 
-    /// Whether a survey that has seen this much may stop.
+    /// Whether a sample of this size is enough.
     pub(crate) fn sample_is_full(&self, bytes: u64, records: u64) -> bool {
         match (self.sample_bytes, self.sample_records) {
-            (Some(most), _) => bytes >= most,
-            (None, Some(most)) => records >= most,
+            (Some(max), _) => bytes >= max,
+            (None, Some(max)) => records >= max,
             (None, None) => bytes >= DEFAULT_SAMPLE_BYTES,
         }
     }

@@ -26,8 +26,8 @@ const PLAIN_BYTES: RangeInclusive<usize> = QZ_COMP_THRESHOLD_DEFAULT as usize..=
 const CALLS_IN_FLIGHT: usize = 4;
 const MAX_IDLE_SESSIONS: usize = 64;
 /// A broken device can take long to fail, so it is not asked on every call.
-const FAILURES_BEFORE_REST: u32 = 16;
-const REST: Duration = Duration::from_secs(5);
+const FAILURES_BEFORE_COOLDOWN: u32 = 16;
+const COOLDOWN: Duration = Duration::from_secs(5);
 
 /// What a QAT engine runs on: QATzip, or a stand-in that injects faults.
 pub trait Device: fmt::Debug + Send + Sync {
@@ -79,7 +79,7 @@ struct DeviceEngine {
 #[derive(Default)]
 struct Health {
     failures_in_a_row: u32,
-    rests_until: Option<Instant>,
+    cooldown_until: Option<Instant>,
 }
 
 impl DeviceEngine {
@@ -90,7 +90,7 @@ impl DeviceEngine {
         if self
             .health
             .lock()
-            .rests_until
+            .cooldown_until
             .is_some_and(|end| Instant::now() < end)
         {
             return Err(ErrorKind::ResourceBusy.into());
@@ -120,11 +120,11 @@ impl DeviceEngine {
         debug!("software took over a call from the QAT device: {error}");
         let mut health = self.health.lock();
         health.failures_in_a_row = health.failures_in_a_row.saturating_add(1);
-        if health.failures_in_a_row == FAILURES_BEFORE_REST {
+        if health.failures_in_a_row == FAILURES_BEFORE_COOLDOWN {
             warn!("gzip runs in software while the QAT device keeps failing: {error}");
         }
-        if health.failures_in_a_row >= FAILURES_BEFORE_REST {
-            health.rests_until = Some(Instant::now() + REST);
+        if health.failures_in_a_row >= FAILURES_BEFORE_COOLDOWN {
+            health.cooldown_until = Some(Instant::now() + COOLDOWN);
         }
     }
 

@@ -1,6 +1,6 @@
 //! Parquet pages, with gzip inflated by an [`Engine`].
 
-mod header_watch;
+mod header_tracker;
 mod raw;
 mod read_ahead;
 
@@ -13,7 +13,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use self::header_watch::HeaderWatch;
+use self::header_tracker::HeaderTracker;
 use self::raw::RawPages;
 use self::read_ahead::ReadAhead;
 use crate::chunk_bytes::ChunkBytes;
@@ -33,14 +33,14 @@ pub fn page_reader(
     let locations = locations.filter(|locations| !locations.is_empty());
     check_layout(column, rows, locations.as_deref().unwrap_or_default())?;
     if !matches!(column.compression(), Compression::GZIP(_)) {
-        let bytes = HeaderWatch::new(bytes, locations.is_some());
+        let bytes = HeaderTracker::new(bytes, locations.is_some());
         let pages = SerializedPageReader::new(Arc::new(bytes), column, rows, locations)?;
         return Ok(Box::new(pages));
     }
     let depth = engine.calls_in_flight();
     let read_ahead = if depth > 1 {
-        let scout = RawPages::new(bytes.clone(), column, rows, locations.clone())?;
-        Some(ReadAhead::new(scout, depth))
+        let prefetcher = RawPages::new(bytes.clone(), column, rows, locations.clone())?;
+        Some(ReadAhead::new(prefetcher, depth))
     } else {
         None
     };

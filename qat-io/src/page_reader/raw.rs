@@ -11,7 +11,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::header_watch::HeaderWatch;
+use super::header_tracker::HeaderTracker;
 use crate::chunk_bytes::ChunkBytes;
 use crate::engine::Engine;
 
@@ -19,10 +19,10 @@ use crate::engine::Engine;
 const MAX_DEFLATE_RATIO: usize = 1032;
 
 pub(super) struct RawPages {
-    pub(super) pages: SerializedPageReader<HeaderWatch>,
+    pub(super) pages: SerializedPageReader<HeaderTracker>,
     /// How many data pages the offset index lists, or 0 without one.
     pub(super) indexed_pages: usize,
-    source: Arc<HeaderWatch>,
+    source: Arc<HeaderTracker>,
 }
 
 impl RawPages {
@@ -36,7 +36,7 @@ impl RawPages {
         let unmarked = unmarked
             .set_compression(Compression::UNCOMPRESSED)
             .build()?;
-        let source = Arc::new(HeaderWatch::new(bytes, locations.is_some()));
+        let source = Arc::new(HeaderTracker::new(bytes, locations.is_some()));
         Ok(Self {
             indexed_pages: locations.as_ref().map_or(0, Vec::len),
             pages: SerializedPageReader::new(Arc::clone(&source), &unmarked, rows, locations)?,

@@ -1,6 +1,6 @@
 //! Keeps a device busy with the pages that a reader will want next.
 //!
-//! A second reader, the scout, runs ahead over the same bytes. The real reader
+//! A second reader, the prefetcher, runs ahead over the same bytes. The real reader
 //! peeks, skips and fails just as it would alone, and only collects results.
 
 use std::collections::VecDeque;
@@ -15,8 +15,8 @@ use crate::engine::{Engine, MAX_HARDWARE_BYTES};
 
 pub(super) struct ReadAhead {
     /// `None` once it has reached the end.
-    scout: Option<RawPages>,
-    /// An offset index lets the scout pass over pages that were not fetched.
+    prefetcher: Option<RawPages>,
+    /// An offset index lets the prefetcher pass over pages that were not fetched.
     allowed_errors: usize,
     depth: usize,
     /// In the order of the file.
@@ -36,10 +36,10 @@ impl Job {
 }
 
 impl ReadAhead {
-    pub(super) fn new(scout: RawPages, depth: usize) -> Self {
+    pub(super) fn new(prefetcher: RawPages, depth: usize) -> Self {
         Self {
-            allowed_errors: scout.indexed_pages,
-            scout: Some(scout),
+            allowed_errors: prefetcher.indexed_pages,
+            prefetcher: Some(prefetcher),
             depth,
             in_flight: VecDeque::new(),
         }
@@ -53,7 +53,7 @@ impl ReadAhead {
     ) -> Result<Bytes, String> {
         self.in_flight.retain(|job| job.page.offset >= page.offset);
         while self.in_flight.len() < self.depth
-            && let Some(next) = self.scout_from(page.offset)
+            && let Some(next) = self.prefetch_from(page.offset)
         {
             self.in_flight.push_back(start(next, engine));
         }
@@ -67,11 +67,11 @@ impl ReadAhead {
     }
 
     /// The scout's next page that is not before `offset` and that a device can take.
-    fn scout_from(&mut self, offset: u64) -> Option<Deflated> {
-        while let Some(scout) = &mut self.scout {
-            match scout.pages.get_next_page() {
+    fn prefetch_from(&mut self, offset: u64) -> Option<Deflated> {
+        while let Some(prefetcher) = &mut self.prefetcher {
+            match prefetcher.pages.get_next_page() {
                 Ok(Some(page)) => {
-                    if let Ok(Some(page)) = scout.deflated(&page)
+                    if let Ok(Some(page)) = prefetcher.deflated(&page)
                         && page.offset >= offset
                         && page.value_bytes <= MAX_HARDWARE_BYTES
                     {
@@ -79,7 +79,7 @@ impl ReadAhead {
                     }
                 }
                 Err(_) if self.allowed_errors > 0 => self.allowed_errors -= 1,
-                Ok(None) | Err(_) => self.scout = None,
+                Ok(None) | Err(_) => self.prefetcher = None,
             }
         }
         None

@@ -7,7 +7,7 @@ use std::{fmt, io, mem};
 use async_trait::async_trait;
 use bytes::{Bytes, BytesMut};
 use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
-use nearside_stores::{SharedUpload, failure, start_blocking};
+use nearside_stores::{SharedUpload, start_blocking, store_error};
 use object_store::path::Path;
 use object_store::{MultipartUpload, PutPayload, PutResult, Result, UploadPart};
 use parking_lot::Mutex;
@@ -80,8 +80,9 @@ impl Deflater {
             .buffered(threads_per_object(self.engine.as_ref()))
             .boxed();
         let location = &self.location;
-        let failed =
-            |error: io::Error| failure(error.kind(), format!("cannot write {location}: {error}"));
+        let failed = |error: io::Error| {
+            store_error(error.kind(), format!("cannot write {location}: {error}"))
+        };
         while let Some(member) = members.try_next().await.map_err(failed)? {
             self.deflated.extend_from_slice(&member);
         }

@@ -9,7 +9,7 @@ use futures::future::{self, BoxFuture};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use log::warn;
-use nearside_stores::{failure, start_blocking};
+use nearside_stores::{start_blocking, store_error};
 use object_store::{Error, Result};
 
 use super::input::Input;
@@ -191,7 +191,7 @@ impl Splitter {
 }
 
 fn read_error(name: &str, error: &io::Error) -> Error {
-    failure(error.kind(), format!("cannot read {name}: {error}"))
+    store_error(error.kind(), format!("cannot read {name}: {error}"))
 }
 
 fn inflate_members(members: &[(Bytes, usize)], engine: &dyn Engine) -> io::Result<Bytes> {
@@ -205,12 +205,12 @@ fn inflate_members(members: &[(Bytes, usize)], engine: &dyn Engine) -> io::Resul
 /// Inflates until `input` is used up, a step is full, or the next member may give its
 /// size. An empty `input` means that no more will come.
 fn stream_members(input: &mut Bytes, unfinished: &mut Option<Decompress>) -> io::Result<Bytes> {
-    const USUAL_MAX_RATIO: usize = 16;
+    const TYPICAL_MAX_RATIO: usize = 16;
     let mut plain = vec![
         0;
         input
             .len()
-            .saturating_mul(USUAL_MAX_RATIO)
+            .saturating_mul(TYPICAL_MAX_RATIO)
             .clamp(1 << 16, STEP_BYTES)
     ];
     let mut filled = 0;

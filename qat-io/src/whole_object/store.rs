@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
-use nearside_stores::invalid;
+use nearside_stores::invalid_input;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload,
@@ -24,16 +24,16 @@ use crate::engine::Engine;
 /// Such an object can only be read whole. Every size, also in the metadata and the
 /// range of a `get`, stays that of the stored bytes.
 pub fn gunzipping(store: Arc<dyn ObjectStore>, engine: Arc<dyn Engine>) -> Arc<dyn ObjectStore> {
-    Arc::new(Gunzipping { store, engine })
+    Arc::new(GzipStore { store, engine })
 }
 
 #[derive(Debug)]
-struct Gunzipping {
+struct GzipStore {
     store: Arc<dyn ObjectStore>,
     engine: Arc<dyn Engine>,
 }
 
-impl Gunzipping {
+impl GzipStore {
     fn deflater(&self, location: &Path) -> Deflater {
         Deflater::new(Arc::clone(&self.engine), location.clone())
     }
@@ -44,19 +44,19 @@ fn is_gzip(location: &Path) -> bool {
 }
 
 fn no_ranges(location: &Path) -> Error {
-    invalid(format!(
+    invalid_input(format!(
         "cannot read a range of {location}: gzip is read whole"
     ))
 }
 
-impl fmt::Display for Gunzipping {
+impl fmt::Display for GzipStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(&self.store, f)
     }
 }
 
 #[async_trait]
-impl ObjectStore for Gunzipping {
+impl ObjectStore for GzipStore {
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
         if options.head || !is_gzip(location) {
             return self.store.get_opts(location, options).await;

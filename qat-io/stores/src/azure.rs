@@ -6,10 +6,12 @@ use std::sync::Arc;
 use object_store::Result;
 use object_store::azure::{AzureConfigKey as Azure, MicrosoftAzureBuilder};
 
-use crate::error::invalid;
+use crate::error::invalid_input;
 use crate::opened::OpenedStore;
 use crate::options::StoreOptions;
-use crate::remote::{Address, Connection, Dialect, Key, Layer, Settings, is_true, normal_endpoint};
+use crate::remote::{
+    ConfigKey, Connection, Key, Layer, Settings, StoreUrl, is_true, normal_endpoint,
+};
 use crate::traffic::Traffic;
 
 const CONNECTION_STRING: &str = "connection_string";
@@ -22,7 +24,7 @@ const DOMAINS: [&str; 4] = [
 const EMULATOR_ACCOUNT: &str = "devstoreaccount1";
 const EMULATOR_URL: &str = "http://127.0.0.1:10000";
 
-impl Dialect for Azure {
+impl ConfigKey for Azure {
     const OPTION: &str = "an Azure option";
     const PREFIX: Option<&str> = Some("azure_");
     const OWN: &[&str] = &[CONNECTION_STRING];
@@ -79,7 +81,7 @@ fn connection_string(text: &str) -> Result<Vec<(Azure, String)>> {
         .filter_map(|(name, key)| Some((key, parts.remove(name)?)))
         .collect();
     if found.is_empty() {
-        return Err(invalid(
+        return Err(invalid_input(
             "the Azure connection string must look like AccountName=NAME;AccountKey=KEY",
         ));
     }
@@ -87,7 +89,7 @@ fn connection_string(text: &str) -> Result<Vec<(Azure, String)>> {
 }
 
 pub(crate) fn open(
-    address: &Address,
+    address: &StoreUrl,
     options: &StoreOptions,
     traffic: Arc<Traffic>,
 ) -> Result<OpenedStore> {
@@ -112,7 +114,7 @@ pub(crate) fn open(
         .with_container_name(&address.name)
         .with_endpoint(endpoint.clone())
         .with_client_options(connection.options.clone())
-        .with_retry(connection.retry())
+        .with_retry(connection.retry_config())
         .with_http_connector(connection.clone())
         .build();
     let identity = format!("az://{} of {account} at {endpoint}", address.name);
@@ -120,7 +122,7 @@ pub(crate) fn open(
 }
 
 /// The account and its endpoint.
-fn locate(address: &Address, settings: &Settings<Azure>) -> Result<(String, String)> {
+fn locate(address: &StoreUrl, settings: &Settings<Azure>) -> Result<(String, String)> {
     let url = &address.url;
     let is_on = |key| settings.value(key).is_some_and(is_true);
     let set_account = settings.value(Azure::AccountName);
@@ -138,7 +140,7 @@ fn locate(address: &Address, settings: &Settings<Azure>) -> Result<(String, Stri
             .as_deref()
             .and_then(|endpoint| Some(endpoint.strip_prefix("https://")?.split_once(".blob.")?.0));
         let account = set_account.or(in_endpoint).ok_or_else(|| {
-            invalid(format!(
+            invalid_input(format!(
                 "{url} names no storage account: set AZURE_STORAGE_ACCOUNT_NAME, or write \
                  abfss://{}@ACCOUNT.dfs.core.windows.net",
                 address.name
@@ -157,12 +159,12 @@ fn locate(address: &Address, settings: &Settings<Azure>) -> Result<(String, Stri
         is_name && DOMAINS.contains(domain)
     });
     let Some((account, _)) = account else {
-        return Err(invalid(format!(
+        return Err(invalid_input(format!(
             "{url} names no Azure account; write CONTAINER@ACCOUNT.dfs.core.windows.net"
         )));
     };
     match (set_endpoint, set_account) {
-        (Some(_), Some(other)) if other != account => Err(invalid(format!(
+        (Some(_), Some(other)) if other != account => Err(invalid_input(format!(
             "{url} is in the account {account}, but the endpoint that is set belongs to \
              {other}; set that endpoint for its own containers only"
         ))),

@@ -19,23 +19,23 @@ use crate::traffic::Traffic;
 /// Adds the reads of `store` to `traffic`: one request for each get, range,
 /// head and listing, and the bytes of objects as they arrive.
 pub fn counted(store: Arc<dyn ObjectStore>, traffic: Arc<Traffic>) -> Arc<dyn ObjectStore> {
-    Arc::new(Counted { store, traffic })
+    Arc::new(CountingStore { store, traffic })
 }
 
 #[derive(Debug)]
-struct Counted {
+struct CountingStore {
     store: Arc<dyn ObjectStore>,
     traffic: Arc<Traffic>,
 }
 
-impl fmt::Display for Counted {
+impl fmt::Display for CountingStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(&self.store, f)
     }
 }
 
 #[async_trait]
-impl ObjectStore for Counted {
+impl ObjectStore for CountingStore {
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
         self.traffic.record(1, 0);
         let head = options.head;

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use object_store::gcp::{GcpCredential, GoogleCloudStorageBuilder, GoogleConfigKey as Gcs};
 use object_store::{Result, StaticCredentialProvider};
 
-use crate::error::invalid;
+use crate::error::invalid_input;
 use crate::opened::OpenedStore;
 use crate::options::StoreOptions;
-use crate::remote::{Address, Connection, Dialect, Key, Layer, Settings, between};
+use crate::remote::{ConfigKey, Connection, Key, Layer, Settings, StoreUrl, between};
 use crate::traffic::Traffic;
 
 const ENDPOINT: &str = "endpoint";
 const EMULATOR: &str = "emulator_host";
 
-impl Dialect for Gcs {
+impl ConfigKey for Gcs {
     const OPTION: &str = "a Google Cloud Storage option";
     const PREFIX: Option<&str> = Some("google_");
     const OWN: &[&str] = &[ENDPOINT];
@@ -40,7 +40,7 @@ impl Dialect for Gcs {
 }
 
 pub(crate) fn open(
-    address: &Address,
+    address: &StoreUrl,
     options: &StoreOptions,
     traffic: Arc<Traffic>,
 ) -> Result<OpenedStore> {
@@ -48,7 +48,7 @@ pub(crate) fn open(
     for key in [Gcs::ServiceAccount, Gcs::ApplicationCredentials] {
         // object_store would quote it as the name of a missing file.
         if settings.value(key).is_some_and(|path| path.contains('{')) {
-            return Err(invalid(format!(
+            return Err(invalid_input(format!(
                 "{} takes the path of a file; give the key's text as GOOGLE_SERVICE_ACCOUNT_KEY",
                 key.as_ref().to_uppercase()
             )));
@@ -67,7 +67,7 @@ pub(crate) fn open(
         )
         .with_bucket_name(&address.name)
         .with_client_options(connection.options.clone())
-        .with_retry(connection.retry())
+        .with_retry(connection.retry_config())
         .with_http_connector(connection.clone());
     if settings.is_unsigned() {
         // Or else a broken gcloud login would fail a public bucket.

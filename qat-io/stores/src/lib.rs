@@ -17,7 +17,7 @@ mod web;
 mod write_scope;
 
 pub use counted::counted;
-pub use error::{failure, invalid};
+pub use error::{invalid_input, store_error};
 pub use local::{LocalStore, follow_links};
 pub use open::open_store;
 pub use opened::OpenedStore;

@@ -6,11 +6,11 @@ use object_store::Result;
 use url::Url;
 
 use crate::counted::counted;
-use crate::error::invalid;
+use crate::error::invalid_input;
 use crate::local::LocalStore;
 use crate::opened::OpenedStore;
 use crate::options::StoreOptions;
-use crate::remote::{Address, Service};
+use crate::remote::{Service, StoreUrl};
 use crate::traffic::Traffic;
 use crate::{azure, gcs, s3, web};
 
@@ -24,12 +24,12 @@ pub fn open_store(url: &Url, options: &StoreOptions, traffic: Arc<Traffic>) -> R
                 store: counted(Arc::new(LocalStore::new()), traffic),
                 identity: "file://".to_owned(),
             }),
-            Some(host) => Err(invalid(format!(
+            Some(host) => Err(invalid_input(format!(
                 "file://{host} names a host; a local path is file:///{host}"
             ))),
         };
     }
-    let address = Address::parse(url)?;
+    let address = StoreUrl::parse(url)?;
     match address.service {
         Service::S3 => s3::open(&address, options, traffic),
         Service::Gcs => gcs::open(&address, options, traffic),

@@ -9,7 +9,7 @@ use object_store::path::Path;
 use object_store::{Error, MultipartUpload, PutPayload, PutResult, Result, UploadPart};
 use parking_lot::Mutex;
 
-use crate::error::failure;
+use crate::error::store_error;
 
 /// A multipart upload that several tasks can add parts to.
 #[derive(Debug)]
@@ -61,7 +61,7 @@ impl SharedUpload {
                 "cannot write {}: a part of it was not uploaded",
                 self.location
             );
-            return Err(failure(ErrorKind::Other, message));
+            return Err(store_error(ErrorKind::Other, message));
         }
         Ok(())
     }
@@ -92,6 +92,6 @@ impl SharedUpload {
 
     fn ended(&self) -> Error {
         let message = format!("cannot write {}: its upload has ended", self.location);
-        failure(ErrorKind::Other, message)
+        store_error(ErrorKind::Other, message)
     }
 }

@@ -13,22 +13,22 @@ use object_store::client::{
 use object_store::http::HttpBuilder;
 use object_store::{ClientConfigKey, GetRange, Result};
 
-use crate::error::failure;
+use crate::error::store_error;
 use crate::opened::OpenedStore;
 use crate::options::StoreOptions;
-use crate::remote::{Address, Connection, Dialect, Prepared, Settings};
+use crate::remote::{ConfigKey, Connection, FixedConnector, Settings, StoreUrl};
 use crate::traffic::Traffic;
 
 /// Up to this size, a range is cut from the whole file if a server sends that.
 const MAX_UNRANGED_BYTES: u64 = 16 << 20;
 
-impl Dialect for ClientConfigKey {
+impl ConfigKey for ClientConfigKey {
     const OPTION: &str = "an option of a web server";
     const PREFIX: Option<&str> = None;
 }
 
 pub(crate) fn open(
-    address: &Address,
+    address: &StoreUrl,
     options: &StoreOptions,
     traffic: Arc<Traffic>,
 ) -> Result<OpenedStore> {
@@ -40,8 +40,8 @@ pub(crate) fn open(
     };
     let built = HttpBuilder::new()
         .with_url(&address.url)
-        .with_retry(connection.retry())
-        .with_http_connector(Prepared(HttpClient::new(server)))
+        .with_retry(connection.retry_config())
+        .with_http_connector(FixedConnector(HttpClient::new(server)))
         .build();
     connection.open(address, None, address.url.clone(), built)
 }
@@ -112,7 +112,7 @@ impl PlainServer {
 }
 
 fn unsupported(message: String) -> HttpError {
-    let error = failure(ErrorKind::Unsupported, message);
+    let error = store_error(ErrorKind::Unsupported, message);
     HttpError::new(HttpErrorKind::Unknown, error)
 }
 

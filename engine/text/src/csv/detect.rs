@@ -6,17 +6,17 @@ use arrow::datatypes::Schema;
 
 use super::fields::{Line, Splitter};
 use crate::encoding::BYTE_ORDER_MARK;
-use crate::error::{Error, Place, shown};
+use crate::error::{Error, Position, quote_value};
 use crate::options::Options;
-use crate::values::{Evidence, NumberStyle};
+use crate::values::{NumberStyle, TypeInference};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const PROBED_ROWS: usize = 100;
 const PROBED_FIELDS: usize = 64;
 /// A blank line further down is no longer taken for the end of a title.
-const LONGEST_TITLE: usize = 10;
+const MAX_TITLE_ROWS: usize = 10;
 
-pub(crate) struct Start {
+pub(crate) struct TableStart {
     pub(super) delimiter: u8,
     /// Of the header, or else of the first row, in decoded bytes.
     pub(super) offset: u64,
@@ -44,7 +44,7 @@ pub(crate) fn detect(
     is_whole_file: bool,
     options: &Options,
     declared: Option<&Schema>,
-) -> Result<Start, Error> {
+) -> Result<TableStart, Error> {
     let ended;
     let mut head = head;
     if is_whole_file {
@@ -73,7 +73,7 @@ pub(crate) fn detect(
     if may_have_title && let Some(header) = probe.header(head)? {
         offset = header.offset;
     }
-    Ok(Start {
+    Ok(TableStart {
         delimiter: probe.delimiter,
         offset: offset as u64,
     })
@@ -124,12 +124,16 @@ fn best_probe(
         && rank(&best).0.is_some()
         && rank(&best) == rank(&second)
     {
-        let [a, b] = [&best, &second].map(|probe| shown(&char::from(probe.delimiter).to_string()));
+        let [a, b] =
+            [&best, &second].map(|probe| quote_value(&char::from(probe.delimiter).to_string()));
         let problem = format!(
             "both {a} and {b} could separate the fields; set OPTIONS (delimiter {a}) or OPTIONS \
              (delimiter {b})"
         );
-        return Err(Error::at(Place::Line(line_of(head, first) as u64), problem));
+        return Err(Error::at(
+            Position::Line(line_of(head, first) as u64),
+            problem,
+        ));
     }
     Ok(best)
 }
@@ -240,11 +244,11 @@ impl Probe {
         let starts_with_name = row
             .fields
             .first()
-            .is_some_and(|field| !Evidence::is_typed(field));
+            .is_some_and(|field| !TypeInference::is_typed(field));
         let is_header =
             at > 0 && (self.heads_typed_column(at) || (row.follows_blank && starts_with_name));
         let chosen = if is_header { at } else { 0 };
-        let mut later = chosen + 1..self.rows.len().min(LONGEST_TITLE);
+        let mut later = chosen + 1..self.rows.len().min(MAX_TITLE_ROWS);
         let rival = if at > 0 && !is_header && self.rows[0].extent == 1 {
             Some(at)
         } else {
@@ -268,11 +272,11 @@ impl Probe {
         let problem = format!(
             "{} may be the header, or a title above the header in line {second}; set OPTIONS \
              (skip_rows '{}') or OPTIONS (skip_rows '{}')",
-            shown(&self.rows[chosen].fields.join(&delimiter)),
+            quote_value(&self.rows[chosen].fields.join(&delimiter)),
             first - 1,
             second - 1
         );
-        Err(Error::at(Place::Line(first as u64), problem))
+        Err(Error::at(Position::Line(first as u64), problem))
     }
 
     /// Whether a row has only names, one of them above nothing but numbers or dates.
@@ -283,9 +287,9 @@ impl Probe {
                 .iter()
                 .filter_map(|row| row.fields.get(column));
             let mut values = below.filter(|field| !field.is_empty()).peekable();
-            values.peek().is_some() && values.all(|field| Evidence::is_typed(field))
+            values.peek().is_some() && values.all(|field| TypeInference::is_typed(field))
         };
-        !names.iter().any(|name| Evidence::is_typed(name))
+        !names.iter().any(|name| TypeInference::is_typed(name))
             && (0..names.len()).any(|column| !names[column].is_empty() && is_typed_below(column))
     }
 }

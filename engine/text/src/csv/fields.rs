@@ -4,7 +4,7 @@
 use csv_core::{ReadRecordResult, ReaderBuilder, Terminator};
 
 use crate::encoding::BYTE_ORDER_MARK;
-use crate::error::{Problem, shown};
+use crate::error::{Problem, quote_value};
 use crate::limits::MAX_COLUMNS;
 use crate::options::Options;
 use crate::values::trimmed;
@@ -161,7 +161,7 @@ impl Splitter {
                 "a quote is not closed, or text follows it, in {}; correct it, or set OPTIONS \
                  (escape '\\') if quotes are written as \\\" or OPTIONS (quote 'none') if they are \
                  plain text",
-                shown(line.trim_end())
+                quote_value(line.trim_end())
             ));
         }
         Line::Record(Record {

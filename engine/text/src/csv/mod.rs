@@ -2,10 +2,10 @@
 
 mod detect;
 mod fields;
+mod infer;
 mod read;
 mod records;
-mod survey;
 
 pub(crate) use detect::detect;
-pub(crate) use read::Reader;
-pub(crate) use survey::{Table, survey};
+pub(crate) use infer::{CsvLayout, infer};
+pub(crate) use read::CsvReader;

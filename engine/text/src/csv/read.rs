@@ -7,31 +7,31 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::Schema;
 
 use super::fields::Record;
-use super::records::Records;
-use super::survey::Table;
+use super::infer::CsvLayout;
+use super::records::CsvRecords;
 use crate::batch_size::BatchSize;
-use crate::error::{Error, shown};
+use crate::buffer::TextBuffer;
+use crate::error::{Error, quote_value};
 use crate::types::positions_by_name;
-use crate::values::{Column, DateStyle, NumberStyle, Spelling};
-use crate::window::Window;
+use crate::values::{Column, DateStyle, NumberStyle, ValueFormat};
 
-pub(crate) struct Reader {
-    table: Arc<Table>,
-    records: Records,
+pub(crate) struct CsvReader {
+    table: Arc<CsvLayout>,
+    records: CsvRecords,
     /// Each with its position in the file, if the file has it.
     columns: Vec<(Option<usize>, Column)>,
     is_split: bool,
 }
 
-impl Reader {
+impl CsvReader {
     pub(crate) fn new(
-        table: &Arc<Table>,
-        window: Window,
+        table: &Arc<CsvLayout>,
+        buffer: TextBuffer,
         part: Range<u64>,
         wanted: &Schema,
     ) -> Result<Self, Error> {
         let positions = positions_by_name(&table.fields);
-        let unused = Spelling {
+        let unused = ValueFormat {
             numbers: NumberStyle::POINT,
             dates: DateStyle::Iso,
         };
@@ -42,7 +42,7 @@ impl Reader {
         });
         Ok(Self {
             table: Arc::clone(table),
-            records: Records::new(window, part.end, table.rows.delimiter, &table.rows.options),
+            records: CsvRecords::new(buffer, part.end, table.rows.delimiter, &table.rows.options),
             columns: columns.collect::<Result<_, Error>>()?,
             is_split: part != (0..u64::MAX),
         })
@@ -59,7 +59,7 @@ impl Reader {
                 return Err(format!(
                     "a quoted value in {} has a line break, which the sample had not; set OPTIONS \
                      (newlines_in_values 'true')",
-                    shown(record.raw.trim_end())
+                    quote_value(record.raw.trim_end())
                 ));
             }
             if !rows.admit(record)? {

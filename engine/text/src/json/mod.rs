@@ -1,10 +1,10 @@
 //! JSON objects: one a line, pretty-printed, or in an array.
 
+mod infer;
 mod nodes;
 mod read;
 mod records;
-mod survey;
 mod tokens;
 
-pub(crate) use read::Reader;
-pub(crate) use survey::{Table, survey};
+pub(crate) use infer::{JsonLayout, infer};
+pub(crate) use read::JsonReader;

@@ -9,12 +9,12 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use arrow::error::ArrowError;
 
-use super::survey::Table;
+use super::infer::JsonLayout;
 use super::tokens::{Kind, Value};
-use crate::error::{Error, Problem, shown};
-use crate::values::{Column, NumberStyle, Spelling};
+use crate::error::{Error, Problem, quote_value};
+use crate::values::{Column, NumberStyle, ValueFormat};
 
-pub(super) enum Node {
+pub(super) enum ValueBuilder {
     Flat {
         column: Column,
         /// An inferred type takes only the kind of value that it was inferred from.
@@ -24,37 +24,37 @@ pub(super) enum Node {
         field: Field,
         is_inferred: bool,
         nulls: NullBufferBuilder,
-        inner: Box<Inner>,
+        inner: Box<NestedBuilder>,
     },
 }
 
-pub(super) enum Inner {
+pub(super) enum NestedBuilder {
     Struct {
         fields: Fields,
-        members: Members,
+        members: ObjectBuilder,
     },
     List {
         item: FieldRef,
-        items: Node,
+        items: ValueBuilder,
         lengths: Vec<usize>,
     },
     Map {
         entry: FieldRef,
         fields: Fields,
-        keys: Node,
-        values: Node,
+        keys: ValueBuilder,
+        values: ValueBuilder,
         lengths: Vec<usize>,
     },
 }
 
-impl Node {
-    pub(super) fn new(field: &Field, table: &Table) -> Result<Self, Error> {
+impl ValueBuilder {
+    pub(super) fn new(field: &Field, table: &JsonLayout) -> Result<Self, Error> {
         let inner = match field.data_type() {
-            DataType::Struct(fields) => Inner::Struct {
+            DataType::Struct(fields) => NestedBuilder::Struct {
                 fields: fields.clone(),
-                members: Members::new(fields, table)?,
+                members: ObjectBuilder::new(fields, table)?,
             },
-            DataType::List(item) | DataType::LargeList(item) => Inner::List {
+            DataType::List(item) | DataType::LargeList(item) => NestedBuilder::List {
                 item: Arc::clone(item),
                 items: Self::new(item, table)?,
                 lengths: Vec::new(),
@@ -63,7 +63,7 @@ impl Node {
                 if let DataType::Struct(fields) = entry.data_type()
                     && fields.len() == 2 =>
             {
-                Inner::Map {
+                NestedBuilder::Map {
                     entry: Arc::clone(entry),
                     fields: fields.clone(),
                     keys: Self::new(&fields[0], table)?,
@@ -77,7 +77,7 @@ impl Node {
                     DataType::Null => Some(Kind::Null),
                     _ => flat.is_numeric().then_some(Kind::Number),
                 };
-                let spelling = Spelling {
+                let spelling = ValueFormat {
                     numbers: NumberStyle::POINT,
                     dates: table.dates.clone(),
                 };
@@ -112,13 +112,13 @@ impl Node {
             } => {
                 nulls.append_non_null();
                 match (inner.as_mut(), value.kind()) {
-                    (Inner::Struct { members, .. }, Kind::Object) => members.push(value),
-                    (Inner::List { items, lengths, .. }, Kind::Array) => {
+                    (NestedBuilder::Struct { members, .. }, Kind::Object) => members.push(value),
+                    (NestedBuilder::List { items, lengths, .. }, Kind::Array) => {
                         lengths.push(value.items().count());
                         value.items().try_for_each(|item| items.push(item))
                     }
                     (
-                        Inner::Map {
+                        NestedBuilder::Map {
                             keys,
                             values,
                             lengths,
@@ -133,9 +133,9 @@ impl Node {
                     }
                     (inner, _) => Err(format!(
                         "{} does not fit column {}, which holds {}; {}",
-                        shown(value.raw()),
-                        shown(field.name()),
-                        if matches!(inner, Inner::List { .. }) {
+                        quote_value(value.raw()),
+                        quote_value(field.name()),
+                        if matches!(inner, NestedBuilder::List { .. }) {
                             "arrays"
                         } else {
                             "objects"
@@ -155,7 +155,7 @@ impl Node {
         match self {
             Self::Flat { column, .. } => return column.push_null(),
             Self::Nested { field, .. } if !field.is_nullable() => {
-                let name = shown(field.name());
+                let name = quote_value(field.name());
                 return Err(format!(
                     "column {name} has no value; declare it without NOT NULL"
                 ));
@@ -171,8 +171,10 @@ impl Node {
             Self::Nested { nulls, inner, .. } => {
                 nulls.append_null();
                 match inner.as_mut() {
-                    Inner::Struct { members, .. } => members.pad(),
-                    Inner::List { lengths, .. } | Inner::Map { lengths, .. } => lengths.push(0),
+                    NestedBuilder::Struct { members, .. } => members.pad(),
+                    NestedBuilder::List { lengths, .. } | NestedBuilder::Map { lengths, .. } => {
+                        lengths.push(0)
+                    }
                 }
             }
         }
@@ -191,17 +193,17 @@ impl Node {
         let (len, nulls) = (nulls.len(), nulls.finish());
         let offsets = |lengths: &mut Vec<usize>| OffsetBuffer::from_lengths(lengths.drain(..));
         let array: Result<ArrayRef, ArrowError> = match inner {
-            Inner::Struct { fields, members } => {
+            NestedBuilder::Struct { fields, members } => {
                 StructArray::try_new_with_length(fields.clone(), members.finish()?, nulls, len)
                     .map(|array| Arc::new(array) as _)
             }
-            Inner::List {
+            NestedBuilder::List {
                 item,
                 items,
                 lengths,
             } => ListArray::try_new(Arc::clone(item), offsets(lengths), items.finish()?, nulls)
                 .and_then(|array| cast(&array, field.data_type())),
-            Inner::Map {
+            NestedBuilder::Map {
                 entry,
                 fields,
                 keys,
@@ -218,8 +220,8 @@ impl Node {
 }
 
 /// The columns of a table, or the fields of a struct.
-pub(super) struct Members {
-    nodes: Vec<Node>,
+pub(super) struct ObjectBuilder {
+    nodes: Vec<ValueBuilder>,
     /// For each node, the last object that had its key.
     filled_by: Vec<u64>,
     objects: u64,
@@ -237,12 +239,12 @@ struct Key {
     next: usize,
 }
 
-impl Members {
-    pub(super) fn new(fields: &Fields, table: &Table) -> Result<Self, Error> {
+impl ObjectBuilder {
+    pub(super) fn new(fields: &Fields, table: &JsonLayout) -> Result<Self, Error> {
         let mut members = Self {
             nodes: fields
                 .iter()
-                .map(|field| Node::new(field, table))
+                .map(|field| ValueBuilder::new(field, table))
                 .collect::<Result<_, _>>()?,
             filled_by: vec![0; fields.len()],
             objects: 0,
@@ -291,7 +293,7 @@ impl Members {
                     return Err(format!(
                         "the key {} was not in the sample; set OPTIONS (sample_size 'all'), or \
                          declare the columns",
-                        shown(&name)
+                        quote_value(&name)
                     ));
                 }
                 continue;
@@ -303,7 +305,7 @@ impl Members {
             if std::mem::replace(&mut self.filled_by[node], self.objects) == self.objects {
                 return Err(format!(
                     "the object has the key {} twice; remove one",
-                    shown(&name)
+                    quote_value(&name)
                 ));
             }
             self.nodes[node].push(value)?;
@@ -315,10 +317,10 @@ impl Members {
     }
 
     pub(super) fn pad(&mut self) {
-        self.nodes.iter_mut().for_each(Node::pad);
+        self.nodes.iter_mut().for_each(ValueBuilder::pad);
     }
 
     pub(super) fn finish(&mut self) -> Result<Vec<ArrayRef>, Error> {
-        self.nodes.iter_mut().map(Node::finish).collect()
+        self.nodes.iter_mut().map(ValueBuilder::finish).collect()
     }
 }

@@ -5,32 +5,32 @@ use std::ops::Range;
 use arrow::array::ArrayRef;
 use arrow::datatypes::Schema;
 
-use super::nodes::Members;
-use super::records::Records;
-use super::survey::Table;
+use super::infer::JsonLayout;
+use super::nodes::ObjectBuilder;
+use super::records::JsonRecords;
 use super::tokens::Value;
 use crate::batch_size::BatchSize;
+use crate::buffer::TextBuffer;
 use crate::error::Error;
-use crate::window::Window;
 
-pub(crate) struct Reader {
-    records: Records,
-    columns: Members,
+pub(crate) struct JsonReader {
+    records: JsonRecords,
+    columns: ObjectBuilder,
 }
 
-impl Reader {
+impl JsonReader {
     pub(crate) fn new(
-        table: &Table,
-        window: Window,
+        table: &JsonLayout,
+        buffer: TextBuffer,
         part: Range<u64>,
         wanted: &Schema,
     ) -> Result<Self, Error> {
-        let mut columns = Members::new(wanted.fields(), table)?;
+        let mut columns = ObjectBuilder::new(wanted.fields(), table)?;
         for field in &table.fields {
             columns.add_key(field.name(), None);
         }
         Ok(Self {
-            records: Records::new(window, part.end, part != (0..u64::MAX)),
+            records: JsonRecords::new(buffer, part.end, part != (0..u64::MAX)),
             columns,
         })
     }

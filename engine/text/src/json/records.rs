@@ -1,23 +1,23 @@
 //! The objects of a stream, one after another.
 
-use super::tokens::{Fault, Token, Value, tokenize, unexpected};
+use super::tokens::{Token, TokenError, Value, tokenize, unexpected};
+use crate::buffer::TextBuffer;
 use crate::encoding::BYTE_ORDER_MARK;
-use crate::error::{Error, Place, Problem, shown};
-use crate::window::Window;
+use crate::error::{Error, Position, Problem, quote_value};
 
 /// What came last outside the objects.
 #[derive(Clone, Copy, PartialEq)]
-enum After {
+enum LastDelimiter {
     NoArray,
     Bracket,
     Item,
     Comma,
 }
 
-pub(super) struct Records {
-    window: Window,
+pub(super) struct JsonRecords {
+    buffer: TextBuffer,
     tokens: Vec<Token>,
-    after: After,
+    after: LastDelimiter,
     /// A line that starts here or later is another part's.
     end: u64,
     is_at_line_start: bool,
@@ -26,12 +26,12 @@ pub(super) struct Records {
     pub(super) has_one_record_a_line: bool,
 }
 
-impl Records {
-    pub(super) fn new(window: Window, end: u64, is_split: bool) -> Self {
+impl JsonRecords {
+    pub(super) fn new(buffer: TextBuffer, end: u64, is_split: bool) -> Self {
         Self {
-            window,
+            buffer,
             tokens: Vec::new(),
-            after: After::NoArray,
+            after: LastDelimiter::NoArray,
             end,
             is_at_line_start: true,
             is_split,
@@ -44,12 +44,12 @@ impl Records {
         &mut self,
         mut visit: impl FnMut(Value) -> Result<bool, Problem> + Send,
     ) -> Result<(), Error> {
-        while !(self.is_at_line_start && self.window.offset() >= self.end) {
-            let text = self.window.text();
+        while !(self.is_at_line_start && self.buffer.offset() >= self.end) {
+            let text = self.buffer.text();
             let Some(first) = text.bytes().next() else {
-                if self.window.grow().await? {
+                if self.buffer.grow().await? {
                     continue;
-                } else if self.after == After::NoArray {
+                } else if self.after == LastDelimiter::NoArray {
                     break;
                 }
                 return Err(self.error(
@@ -58,7 +58,7 @@ impl Records {
                 ));
             };
             self.is_at_line_start = first == b'\n';
-            if first != b'{' || self.after == After::Item {
+            if first != b'{' || self.after == LastDelimiter::Item {
                 self.skip_punctuation(first)?;
                 continue;
             }
@@ -72,21 +72,21 @@ impl Records {
                         }
                     }
                     let wants_more =
-                        visit(object).map_err(|problem| Error::at(self.window.place(), problem))?;
-                    self.window.advance(length);
-                    if self.after != After::NoArray {
-                        self.after = After::Item;
+                        visit(object).map_err(|problem| Error::at(self.buffer.place(), problem))?;
+                    self.buffer.advance(length);
+                    if self.after != LastDelimiter::NoArray {
+                        self.after = LastDelimiter::Item;
                     }
                     if !wants_more {
                         break;
                     }
                 }
-                Err(Fault::Malformed(at, problem)) => return Err(self.error(at, problem)),
-                Err(Fault::Incomplete) => {
-                    if self.window.grow().await? {
+                Err(TokenError::Malformed(at, problem)) => return Err(self.error(at, problem)),
+                Err(TokenError::Incomplete) => {
+                    if self.buffer.grow().await? {
                         continue;
                     }
-                    let object = shown(self.window.text().trim_end());
+                    let object = quote_value(self.buffer.text().trim_end());
                     let problem =
                         format!("the file ends inside the object {object}; it may be cut off");
                     return Err(self.error(0, problem));
@@ -97,37 +97,39 @@ impl Records {
     }
 
     fn skip_punctuation(&mut self, first: u8) -> Result<(), Error> {
-        let text = self.window.text();
+        let text = self.buffer.text();
         if text.starts_with(BYTE_ORDER_MARK) {
-            self.window.advance(BYTE_ORDER_MARK.len());
+            self.buffer.advance(BYTE_ORDER_MARK.len());
             return Ok(());
         }
         self.after = match (first, self.after) {
             (b' ' | b'\t' | b'\r' | b'\n', after) => after,
-            (b'[', After::NoArray) if self.is_split => return Err(self.not_line_delimited()),
-            (b'[', After::NoArray) => {
-                self.has_one_record_a_line = false;
-                After::Bracket
+            (b'[', LastDelimiter::NoArray) if self.is_split => {
+                return Err(self.not_line_delimited());
             }
-            (b',', After::Item) => After::Comma,
-            (b']', After::Bracket | After::Item) => After::NoArray,
-            (_, After::Item) => return Err(self.error(0, unexpected("',' or ']'", text))),
+            (b'[', LastDelimiter::NoArray) => {
+                self.has_one_record_a_line = false;
+                LastDelimiter::Bracket
+            }
+            (b',', LastDelimiter::Item) => LastDelimiter::Comma,
+            (b']', LastDelimiter::Bracket | LastDelimiter::Item) => LastDelimiter::NoArray,
+            (_, LastDelimiter::Item) => return Err(self.error(0, unexpected("',' or ']'", text))),
             _ => return Err(self.error(0, unexpected("an object for the next row", text))),
         };
-        self.window.advance(1);
+        self.buffer.advance(1);
         Ok(())
     }
 
     fn not_line_delimited(&self) -> Error {
         let problem = "the file no longer has one object a line, as the sample had; set OPTIONS \
                        (newline_delimited 'false')";
-        Error::at(self.window.place(), problem)
+        Error::at(self.buffer.place(), problem)
     }
 
     /// A later part may have started inside an object.
     fn error(&self, at: usize, mut problem: Problem) -> Error {
-        let place = self.window.place_after(at);
-        if matches!(place, Place::Byte(_)) {
+        let place = self.buffer.place_after(at);
+        if matches!(place, Position::Byte(_)) {
             problem += " (if objects span lines, set OPTIONS (newline_delimited 'false'))";
         }
         Error::at(place, problem)

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use serde::de::IgnoredAny;
 
-use crate::error::{Problem, shown};
+use crate::error::{Problem, quote_value};
 
 const MAX_DEPTH: usize = 64;
 /// Not JSON, but Python writes them.
@@ -34,14 +34,17 @@ pub(super) struct Token {
     size: u32,
 }
 
-pub(super) enum Fault {
+pub(super) enum TokenError {
     Incomplete,
     /// At so many bytes into the text.
     Malformed(usize, Problem),
 }
 
 /// Fills `tokens` from the value that `text` starts with.
-pub(super) fn tokenize<'a>(text: &'a str, tokens: &'a mut Vec<Token>) -> Result<Value<'a>, Fault> {
+pub(super) fn tokenize<'a>(
+    text: &'a str,
+    tokens: &'a mut Vec<Token>,
+) -> Result<Value<'a>, TokenError> {
     tokens.clear();
     Tokenizer {
         text,
@@ -61,17 +64,17 @@ struct Tokenizer<'a> {
 impl Tokenizer<'_> {
     /// The next byte that is not white space.
     #[inline]
-    fn peek(&mut self) -> Result<u8, Fault> {
+    fn peek(&mut self) -> Result<u8, TokenError> {
         loop {
             match self.text.as_bytes().get(self.at) {
                 Some(b' ' | b'\t' | b'\r' | b'\n') => self.at += 1,
                 Some(&byte) => return Ok(byte),
-                None => return Err(Fault::Incomplete),
+                None => return Err(TokenError::Incomplete),
             }
         }
     }
 
-    fn value(&mut self, depth: usize) -> Result<(), Fault> {
+    fn value(&mut self, depth: usize) -> Result<(), TokenError> {
         let kind = match self.peek()? {
             b'{' => Kind::Object,
             b'[' => Kind::Array,
@@ -102,10 +105,10 @@ impl Tokenizer<'_> {
         Ok(())
     }
 
-    fn members(&mut self, close: u8, depth: usize) -> Result<(), Fault> {
+    fn members(&mut self, close: u8, depth: usize) -> Result<(), TokenError> {
         if depth > MAX_DEPTH {
             let problem = format!("values are nested more than {MAX_DEPTH} deep; flatten them");
-            return Err(Fault::Malformed(self.at, problem));
+            return Err(TokenError::Malformed(self.at, problem));
         }
         self.at += 1;
         let mut has_more = self.peek()? != close;
@@ -135,7 +138,7 @@ impl Tokenizer<'_> {
     }
 
     #[inline]
-    fn expect(&mut self, byte: u8, name: &str) -> Result<(), Fault> {
+    fn expect(&mut self, byte: u8, name: &str) -> Result<(), TokenError> {
         if self.peek()? == byte {
             Ok(())
         } else {
@@ -144,26 +147,26 @@ impl Tokenizer<'_> {
     }
 
     #[inline]
-    fn scalar(&mut self) -> Result<(), Fault> {
+    fn scalar(&mut self) -> Result<(), TokenError> {
         let rest = &self.text[self.at..];
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
         match values.next() {
             Some(Ok(_)) => self.at += values.byte_offset(),
             Some(Err(error)) if !error.is_eof() => return self.non_finite(rest),
-            _ => return Err(Fault::Incomplete),
+            _ => return Err(TokenError::Incomplete),
         }
         Ok(())
     }
 
     #[cold]
-    fn non_finite(&mut self, rest: &str) -> Result<(), Fault> {
+    fn non_finite(&mut self, rest: &str) -> Result<(), TokenError> {
         if rest.starts_with('"') {
             return Err(self.unexpected("a string with valid escapes that ends in its line"));
         }
         let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
         let word = &rest[..rest.bytes().take_while(is_in_word).count()];
         if word.len() == rest.len() {
-            return Err(Fault::Incomplete);
+            return Err(TokenError::Incomplete);
         }
         if !NON_FINITE.contains(&word) {
             return Err(self.unexpected("a value"));
@@ -173,13 +176,13 @@ impl Tokenizer<'_> {
     }
 
     #[cold]
-    fn unexpected(&self, expected: &str) -> Fault {
-        Fault::Malformed(self.at, unexpected(expected, &self.text[self.at..]))
+    fn unexpected(&self, expected: &str) -> TokenError {
+        TokenError::Malformed(self.at, unexpected(expected, &self.text[self.at..]))
     }
 }
 
 pub(super) fn unexpected(expected: &str, text: &str) -> Problem {
-    let found = shown(text.lines().next().unwrap_or_default());
+    let found = quote_value(text.lines().next().unwrap_or_default());
     format!("expected {expected} but found {found}; correct the JSON")
 }
 

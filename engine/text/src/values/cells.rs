@@ -10,7 +10,7 @@ use arrow::datatypes::{self as types, DataType, Date32Type, Date64Type, TimeUnit
 use chrono::{NaiveDate, NaiveTime, TimeZone, Timelike};
 
 use super::dates::DateStyle;
-use super::format::{Spelling, boolean, trimmed};
+use super::format::{ValueFormat, boolean, trimmed};
 use super::numbers::Number;
 
 pub(super) trait Cells: Send {
@@ -24,7 +24,7 @@ pub(super) trait Cells: Send {
 /// text, for Arrow to cast.
 pub(super) fn cells(
     data_type: &DataType,
-    spelling: &Spelling,
+    spelling: &ValueFormat,
     strict: bool,
 ) -> Option<Box<dyn Cells>> {
     use TimeUnit::{Microsecond, Millisecond, Nanosecond, Second};
@@ -74,7 +74,7 @@ pub(super) fn cells(
 
 struct Parsers<'a> {
     data_type: &'a DataType,
-    spelling: &'a Spelling,
+    spelling: &'a ValueFormat,
     strict: bool,
 }
 

@@ -5,21 +5,25 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::Field;
 
 use super::cells::{Cells, cells};
-use super::format::{Spelling, trimmed};
-use crate::error::{Error, Problem, shown};
+use super::format::{ValueFormat, trimmed};
+use crate::error::{Error, Problem, quote_value};
 
 pub(crate) struct Column {
     field: Field,
-    spelling: Spelling,
-    /// The type is the survey's choice and not the user's, so no value may lose anything in it.
+    spelling: ValueFormat,
+    /// The type was inferred and not declared, so no value may lose anything in it.
     is_inferred: bool,
     cells: Box<dyn Cells>,
 }
 
 impl Column {
-    pub(crate) fn new(field: &Field, spelling: Spelling, is_inferred: bool) -> Result<Self, Error> {
+    pub(crate) fn new(
+        field: &Field,
+        spelling: ValueFormat,
+        is_inferred: bool,
+    ) -> Result<Self, Error> {
         let cells = cells(field.data_type(), &spelling, is_inferred).ok_or_else(|| {
-            let (name, data_type) = (shown(field.name()), field.data_type());
+            let (name, data_type) = (quote_value(field.name()), field.data_type());
             Error::new(format!(
                 "column {name} cannot be read as {data_type}; declare it as VARCHAR"
             ))
@@ -52,7 +56,7 @@ impl Column {
     #[inline]
     pub(crate) fn push_null(&mut self) -> Result<(), Problem> {
         if !self.field.is_nullable() {
-            let name = shown(self.field.name());
+            let name = quote_value(self.field.name());
             return Err(format!(
                 "column {name} has no value; declare it without NOT NULL"
             ));
@@ -76,15 +80,15 @@ impl Column {
             ..CastOptions::default()
         };
         cast_with_options(&array, self.field.data_type(), &options).map_err(|error| {
-            let name = shown(self.field.name());
+            let name = quote_value(self.field.name());
             Error::new(format!("column {name}: {error}; declare it as VARCHAR"))
         })
     }
 
     pub(crate) fn mismatch(&self, text: &str) -> Problem {
         let (value, name, data_type) = (
-            shown(text),
-            shown(self.field.name()),
+            quote_value(text),
+            quote_value(self.field.name()),
             self.field.data_type(),
         );
         let style = self.spelling.numbers;

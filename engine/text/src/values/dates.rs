@@ -7,7 +7,7 @@ use chrono::format::{Parsed, StrftimeItems, parse, parse_and_remainder};
 use chrono::{Datelike, NaiveDateTime, NaiveTime, Utc};
 
 /// Tried on every column. Nobody writes the month first with points.
-const USUAL_PATTERNS: [&str; 12] = [
+const COMMON_PATTERNS: [&str; 12] = [
     "%d/%m/%Y",
     "%m/%d/%Y",
     "%d-%m-%Y",
@@ -39,7 +39,7 @@ pub(crate) enum DateStyle {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Moment {
+pub(super) struct ParsedTime {
     /// In UTC if the text has an offset.
     pub(super) time: NaiveDateTime,
     pub(super) has_time: bool,
@@ -52,7 +52,7 @@ impl DateStyle {
     }
 
     pub(super) fn candidates(given: Option<&str>) -> Vec<Self> {
-        let usual = USUAL_PATTERNS
+        let usual = COMMON_PATTERNS
             .into_iter()
             .filter(|_| given.is_none())
             .map(Self::Usual);
@@ -67,7 +67,7 @@ impl DateStyle {
         }
     }
 
-    pub(super) fn read(&self, text: &str) -> Option<Moment> {
+    pub(super) fn read(&self, text: &str) -> Option<ParsedTime> {
         let by_own_pattern = match self {
             Self::Iso => None,
             Self::Usual(pattern) => by_pattern(text, pattern).filter(has_full_year),
@@ -78,11 +78,11 @@ impl DateStyle {
 }
 
 /// `%Y` also takes the 24 of 01/02/24, whose century is unknown.
-fn has_full_year(moment: &Moment) -> bool {
+fn has_full_year(moment: &ParsedTime) -> bool {
     (1000..=9999).contains(&moment.time.year())
 }
 
-fn iso(text: &str) -> Option<Moment> {
+fn iso(text: &str) -> Option<ParsedTime> {
     let bytes = text.as_bytes();
     if bytes.len() < 10 || bytes[4] != b'-' || bytes[7] != b'-' {
         return None;
@@ -92,7 +92,7 @@ fn iso(text: &str) -> Option<Moment> {
         return by_pattern(text, "%Y-%m-%d");
     };
     let is_in_time = |byte: &u8| byte.is_ascii_digit() || matches!(byte, b':' | b'.');
-    Some(Moment {
+    Some(ParsedTime {
         time: time.naive_utc(),
         has_time: bytes.len() > 10,
         has_offset: !bytes.iter().skip(11).all(is_in_time),
@@ -100,7 +100,7 @@ fn iso(text: &str) -> Option<Moment> {
 }
 
 /// A time of day may follow the pattern.
-fn by_pattern(text: &str, pattern: &str) -> Option<Moment> {
+fn by_pattern(text: &str, pattern: &str) -> Option<ParsedTime> {
     let mut parsed = Parsed::new();
     let rest = parse_and_remainder(&mut parsed, text, StrftimeItems::new(pattern)).ok()?;
     if !rest.is_empty() {
@@ -119,7 +119,7 @@ fn by_pattern(text: &str, pattern: &str) -> Option<Moment> {
         (true, false) => parsed.to_naive_datetime_with_offset(0).ok()?,
         (false, false) => parsed.to_naive_date().ok()?.and_time(NaiveTime::MIN),
     };
-    Some(Moment {
+    Some(ParsedTime {
         time,
         has_time,
         has_offset,

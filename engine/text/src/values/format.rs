@@ -5,7 +5,7 @@ use super::numbers::NumberStyle;
 
 /// How one column writes its numbers and dates.
 #[derive(Clone, Debug)]
-pub(crate) struct Spelling {
+pub(crate) struct ValueFormat {
     pub(crate) numbers: NumberStyle,
     pub(crate) dates: DateStyle,
 }

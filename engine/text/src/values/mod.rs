@@ -3,12 +3,12 @@
 mod cells;
 mod column;
 mod dates;
-mod evidence;
 mod format;
+mod inference;
 mod numbers;
 
 pub(crate) use column::Column;
 pub(crate) use dates::DateStyle;
-pub(crate) use evidence::{Evidence, FileMarks};
-pub(crate) use format::{Spelling, trimmed};
+pub(crate) use format::{ValueFormat, trimmed};
+pub(crate) use inference::{FileMarks, TypeInference};
 pub(crate) use numbers::NumberStyle;

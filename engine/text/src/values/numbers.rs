@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 /// Up to here a `Float64` holds every whole number.
-const LARGEST_EXACT_FLOAT: u64 = 1 << 53;
+const MAX_EXACT_FLOAT: u64 = 1 << 53;
 
 /// The marks in a column's numbers.
 #[derive(Clone, Copy, Debug)]
@@ -116,7 +116,7 @@ impl Number<'_> {
     #[inline]
     pub(crate) fn overflows_float(&self) -> bool {
         if self.is_whole {
-            let is_exact = |whole: i64| whole.unsigned_abs() <= LARGEST_EXACT_FLOAT;
+            let is_exact = |whole: i64| whole.unsigned_abs() <= MAX_EXACT_FLOAT;
             return self.plain.len() > 15 && !self.plain.parse().is_ok_and(is_exact);
         }
         let may_be_huge =

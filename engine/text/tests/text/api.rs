@@ -74,7 +74,7 @@ fn a_sources_error_is_kept() {
             stream::iter([Err(io::Error::other("gone").into())]).boxed()
         }
     }
-    let error = block_on(Layout::survey(
+    let error = block_on(Layout::infer(
         &Broken,
         Format::Csv,
         &Options::default(),
@@ -85,9 +85,9 @@ fn a_sources_error_is_kept() {
 }
 
 #[test]
-fn a_survey_can_run_on_any_thread() {
+fn inference_can_run_on_any_thread() {
     fn assert_send(_: impl Send) {}
-    assert_send(Layout::survey(
+    assert_send(Layout::infer(
         &csv(""),
         Format::Csv,
         &Options::default(),

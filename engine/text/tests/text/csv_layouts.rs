@@ -189,7 +189,7 @@ fn names_are_made_unique_and_empty_files_are_read() {
 #[test]
 fn wanted_columns_are_matched_by_name_and_widened() {
     let file = csv("a,b,c\n1,1.50,x\n");
-    let layout = file.survey().unwrap();
+    let layout = file.infer().unwrap();
     let wanted = schema(&[("b", Utf8), ("other", Int64), ("a", Float64)]);
     assert_eq!(
         file.read(&layout, WHOLE, wanted).unwrap(),
@@ -204,17 +204,17 @@ fn wanted_columns_are_matched_by_name_and_widened() {
 fn a_quoted_line_break_is_never_split() {
     let file = csv("a,b\n1,x\n2,\"y\n3,z\"\n");
     assert_eq!(file.rows(), ["1|x", "2|y\n3,z"]);
-    assert!(!file.survey().unwrap().can_split());
+    assert!(!file.infer().unwrap().can_split());
 
     let late = file.barely_sampled();
-    let layout = late.survey().unwrap();
+    let layout = late.infer().unwrap();
     assert_eq!(late.rows(), file.rows());
     let error = late.read(&layout, 0..12, layout.schema()).unwrap_err();
     assert!(error.to_string().contains("newlines_in_values"));
     assert!(
         !late
             .with("newlines_in_values", "true")
-            .survey()
+            .infer()
             .unwrap()
             .can_split()
     );

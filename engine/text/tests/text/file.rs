@@ -67,7 +67,7 @@ impl File {
         file
     }
 
-    /// Only the first record is surveyed.
+    /// Only the first record is sampled.
     pub(crate) fn barely_sampled(&self) -> Self {
         self.with("sample_size", "1")
     }
@@ -86,9 +86,9 @@ impl File {
         }
     }
 
-    pub(crate) fn survey(&self) -> Result<Layout, Error> {
+    pub(crate) fn infer(&self) -> Result<Layout, Error> {
         let options = Options::parse(self.format, self.options.iter().copied())?;
-        block_on(Layout::survey(
+        block_on(Layout::infer(
             self,
             self.format,
             &options,
@@ -113,7 +113,7 @@ impl File {
     }
 
     pub(crate) fn try_rows(&self) -> Result<Vec<String>, Error> {
-        let layout = self.survey()?;
+        let layout = self.infer()?;
         self.read(&layout, WHOLE, layout.schema())
     }
 
@@ -124,7 +124,7 @@ impl File {
 
     #[track_caller]
     pub(crate) fn columns(&self) -> String {
-        let schema = self.survey().unwrap().schema();
+        let schema = self.infer().unwrap().schema();
         let columns = schema
             .fields()
             .iter()

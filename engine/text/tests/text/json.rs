@@ -33,7 +33,7 @@ fn saved_forms_give_the_clean_result() {
         let file = json(bytes);
         assert_eq!(file.columns(), "id Int64, name Utf8View");
         assert_eq!(file.rows(), ["1|Zoë", "2|a\n\"b"]);
-        assert_eq!(file.survey().unwrap().can_split(), can_split);
+        assert_eq!(file.infer().unwrap().can_split(), can_split);
     }
     assert_eq!(json("[ ]").columns(), "");
     assert!(json("").rows().is_empty());
@@ -121,7 +121,7 @@ fn declared_and_wanted_columns_are_matched_by_name() {
         .declaring(&[("n", Int64)])
         .fails_with(&["'1.5'"]);
 
-    let layout = file.survey().unwrap();
+    let layout = file.infer().unwrap();
     let wanted = schema(&[
         ("other", Int64),
         ("extra", DataType::new_list(Float64, true)),
@@ -133,7 +133,7 @@ fn declared_and_wanted_columns_are_matched_by_name() {
 #[test]
 fn a_late_object_over_several_lines_is_never_split() {
     let file = json("{\"a\":1}\n{\n\"a\":2}\n").barely_sampled();
-    let layout = file.survey().unwrap();
+    let layout = file.infer().unwrap();
     for part in [0..9, 9..u64::MAX] {
         let error = file.read(&layout, part, layout.schema()).unwrap_err();
         assert!(error.to_string().contains("newline_delimited"));
@@ -141,7 +141,7 @@ fn a_late_object_over_several_lines_is_never_split() {
     assert!(
         !file
             .with("newline_delimited", "false")
-            .survey()
+            .infer()
             .unwrap()
             .can_split()
     );

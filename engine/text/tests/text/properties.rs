@@ -44,7 +44,7 @@ fn random_json(random: &mut StdRng, rows: usize) -> String {
 }
 
 fn rows_in_parts(file: &File, cuts: &[u64]) -> Result<Vec<String>, nearside_text::Error> {
-    let layout = file.survey()?;
+    let layout = file.infer()?;
     let parts = cuts
         .windows(2)
         .map(|cut| file.read(&layout, cut[0]..cut[1], layout.schema()));

@@ -13,7 +13,7 @@ use object_store::path::Path;
 use object_store::{Error, GetRange, ObjectMeta, Result};
 
 use super::root::{Root, read_error};
-use crate::error::failure;
+use crate::error::store_error;
 
 /// The longest tick of the clock with which the kernel stamps files.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
@@ -52,7 +52,7 @@ impl OpenFile {
 
     pub(super) fn resolve(&self, range: &GetRange) -> Result<Range<u64>> {
         range.as_range(self.meta.size).map_err(|error| {
-            failure(
+            store_error(
                 ErrorKind::UnexpectedEof,
                 format!("cannot read {}: {error}", self.name),
             )

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 /// As in Linux.
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// Where the absolute `path` is, or would be made, once links are followed. A link to nothing
 /// is followed too, so that the answer does not tell whether its target exists.
@@ -20,7 +20,7 @@ fn follow(mut reached: PathBuf, path: &Path, links: &mut usize) -> PathBuf {
             continue;
         }
         reached.push(component);
-        if *links < MOST_LINKS
+        if *links < MAX_LINKS
             && let Ok(target) = fs::read_link(&reached)
         {
             *links += 1;

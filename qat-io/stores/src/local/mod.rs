@@ -29,11 +29,11 @@ use self::file::OpenFile;
 pub use self::links::follow_links;
 use self::root::Root;
 use self::upload::{UNVERSIONED, Upload};
-use crate::error::failure;
+use crate::error::store_error;
 
 /// A read up to this size is done at once. A longer one streams.
 const EAGER_READ_BYTES: u64 = 64 << 20;
-const STREAMED_PIECE_BYTES: u64 = 4 << 20;
+const STREAMED_CHUNK_BYTES: u64 = 4 << 20;
 
 /// The local file system.
 ///
@@ -67,7 +67,7 @@ impl LocalStore {
     /// refused, and left out of listings.
     pub fn confined(root: &std::path::Path) -> Result<Self> {
         let confined = Root::confined(root).map_err(|error| {
-            failure(
+            store_error(
                 error.kind(),
                 format!("cannot open the folder {}: {error}", root.display()),
             )
@@ -81,7 +81,7 @@ impl LocalStore {
     fn writer(&self) -> Result<&LocalFileSystem> {
         self.writer
             .as_ref()
-            .ok_or_else(|| failure(io::ErrorKind::PermissionDenied, "this store is read-only"))
+            .ok_or_else(|| store_error(io::ErrorKind::PermissionDenied, "this store is read-only"))
     }
 }
 
@@ -111,10 +111,10 @@ fn get(root: &Root, location: Path, options: &GetOptions) -> Result<GetResult> {
         stream::iter([Ok(file.read(range.clone())?)]).boxed()
     } else {
         let (file, end) = (Arc::new(file), range.end);
-        stream::iter(range.clone().step_by(STREAMED_PIECE_BYTES as usize))
+        stream::iter(range.clone().step_by(STREAMED_CHUNK_BYTES as usize))
             .then(move |start| {
                 let file = Arc::clone(&file);
-                blocking(move || file.read(start..end.min(start + STREAMED_PIECE_BYTES)))
+                blocking(move || file.read(start..end.min(start + STREAMED_CHUNK_BYTES)))
             })
             .boxed()
     };
@@ -182,7 +182,7 @@ impl ObjectStore for LocalStore {
     ) -> Result<Box<dyn MultipartUpload>> {
         let path = self.writer()?.path_to_filesystem(location)?;
         if !options.attributes.is_empty() {
-            return Err(failure(
+            return Err(store_error(
                 io::ErrorKind::Unsupported,
                 "a local file has no attributes",
             ));

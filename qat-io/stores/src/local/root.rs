@@ -12,7 +12,7 @@ use object_store::Error;
 use object_store::path::Path;
 
 use super::links::follow_links;
-use crate::error::failure;
+use crate::error::store_error;
 
 #[derive(Debug)]
 pub(super) enum Root {
@@ -79,7 +79,7 @@ pub(super) fn read_error(name: String, error: io::Error) -> Error {
             path: name,
             source: error.into(),
         },
-        kind => failure(kind, format!("cannot read {name}: {error}")),
+        kind => store_error(kind, format!("cannot read {name}: {error}")),
     }
 }
 

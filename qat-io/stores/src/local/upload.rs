@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 use super::blocking::blocking;
 use super::folders::NewFolders;
-use crate::error::failure;
+use crate::error::store_error;
 
 /// object_store's own ETags lack the ctime, and would match none of ours.
 pub(super) const UNVERSIONED: PutResult = PutResult {
@@ -163,7 +163,7 @@ impl Drop for HiddenFile {
 }
 
 fn write_error(target: &Path, error: &io::Error) -> Error {
-    failure(
+    store_error(
         error.kind(),
         format!("cannot write {}: {error}", target.display()),
     )

@@ -3,7 +3,7 @@
 use object_store::Result;
 use url::Url;
 
-use crate::error::invalid;
+use crate::error::invalid_input;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Service {
@@ -14,7 +14,7 @@ pub(crate) enum Service {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Address {
+pub(crate) struct StoreUrl {
     pub(crate) service: Service,
     /// As messages show it, without a path.
     pub(crate) url: String,
@@ -24,7 +24,7 @@ pub(crate) struct Address {
     pub(crate) account_host: Option<String>,
 }
 
-impl Address {
+impl StoreUrl {
     pub(crate) fn parse(url: &Url) -> Result<Self> {
         let scheme = url.scheme();
         let service = match scheme {
@@ -33,25 +33,27 @@ impl Address {
             "az" | "azure" | "abfs" | "abfss" => Service::Azure,
             "http" | "https" => Service::Web,
             _ => {
-                return Err(invalid(format!(
+                return Err(invalid_input(format!(
                     "{scheme}:// is not a supported store; use s3://, gs://, az://, abfss://, \
                      https:// or a local path"
                 )));
             }
         };
         let Some(host) = url.host_str() else {
-            return Err(invalid(format!("a {scheme}:// URL needs a bucket name")));
+            return Err(invalid_input(format!(
+                "a {scheme}:// URL needs a bucket name"
+            )));
         };
         let user = url.username();
         if url.password().is_some() || (!user.is_empty() && service != Service::Azure) {
-            return Err(invalid(format!(
+            return Err(invalid_input(format!(
                 "a {scheme}:// URL may not hold a user name or password"
             )));
         }
         if service == Service::Web {
             let origin = url.origin().ascii_serialization();
             if origin.parse::<http::Uri>().is_err() {
-                return Err(invalid(format!("{host:?} is not a valid host name")));
+                return Err(invalid_input(format!("{host:?} is not a valid host name")));
             }
             return Ok(Self {
                 service,
@@ -61,7 +63,7 @@ impl Address {
             });
         }
         if url.port().is_some() {
-            return Err(invalid(format!(
+            return Err(invalid_input(format!(
                 "{scheme}://{host} names a bucket and takes no port; set the endpoint instead"
             )));
         }
@@ -70,7 +72,9 @@ impl Address {
             c.is_ascii_alphanumeric() || "-._".contains(c) || (c, service) == ('$', Service::Azure)
         };
         if let Some(name) = [user, host].iter().find(|n| !n.chars().all(is_allowed)) {
-            return Err(invalid(format!("{name:?} is not a valid bucket name")));
+            return Err(invalid_input(format!(
+                "{name:?} is not a valid bucket name"
+            )));
         }
         let (url, name, account_host) = match user {
             "" if service == Service::S3 => (format!("s3://{host}"), host, None),
@@ -89,11 +93,13 @@ impl Address {
     pub(super) fn is_named_by(&self, store_url: &str) -> Result<bool> {
         // The text is left out, since it may hold a password.
         let url = Url::parse(store_url).map_err(|_| {
-            invalid("settings for one store need its URL, with the scheme, such as s3://sales")
+            invalid_input(
+                "settings for one store need its URL, with the scheme, such as s3://sales",
+            )
         })?;
         let other = Self::parse(&url)?;
         if !matches!(url.path(), "" | "/") || url.query().is_some() {
-            return Err(invalid(format!(
+            return Err(invalid_input(format!(
                 "settings are for a whole store: write {} with nothing after it",
                 other.url
             )));

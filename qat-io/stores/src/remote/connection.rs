@@ -10,13 +10,13 @@ use object_store::{
 };
 use tokio::runtime::Handle;
 
-use super::address::Address;
-use super::explain::Place;
-use super::limits::Limits;
-use super::settings::{CA_BUNDLE, Dialect, Key, Settings};
+use super::address::StoreUrl;
+use super::explain::ErrorContext;
+use super::retry::RetryPolicy;
+use super::settings::{CA_BUNDLE, ConfigKey, Key, Settings};
 use super::store::RemoteStore;
 use super::transport::Transport;
-use crate::error::{failure, invalid};
+use crate::error::{invalid_input, store_error};
 use crate::opened::OpenedStore;
 use crate::runtime::io_runtime;
 use crate::traffic::Traffic;
@@ -27,14 +27,14 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) struct Connection {
     /// A proxy's URL in here may hold a password.
     pub(crate) options: ClientOptions,
-    pub(crate) limits: Limits,
+    pub(crate) retry: RetryPolicy,
     pub(crate) runtime: &'static Handle,
     traffic: Arc<Traffic>,
 }
 
 impl Connection {
     /// Plain HTTP is allowed only if `endpoint` asks for it.
-    pub(crate) fn new<K: Dialect>(
+    pub(crate) fn new<K: ConfigKey>(
         settings: &Settings<K>,
         endpoint: Option<&str>,
         traffic: Arc<Traffic>,
@@ -49,7 +49,9 @@ impl Connection {
             if key == ClientConfigKey::DefaultContentType
                 && http::HeaderValue::from_str(value).is_err()
             {
-                return Err(invalid("default_content_type is not a valid media type"));
+                return Err(invalid_input(
+                    "default_content_type is not a valid media type",
+                ));
             }
             options = options.with_config(key, value);
         }
@@ -58,14 +60,14 @@ impl Connection {
             options = authorities.fold(options, ClientOptions::with_root_certificate);
         }
         let runtime = io_runtime().map_err(|error| {
-            failure(
+            store_error(
                 error.kind(),
                 format!("cannot start the I/O threads: {error}"),
             )
         })?;
         Ok(Self {
             options,
-            limits: Limits::read(settings)?,
+            retry: RetryPolicy::read(settings)?,
             runtime,
             traffic,
         })
@@ -82,36 +84,38 @@ impl Connection {
     }
 
     pub(crate) fn client(&self) -> Result<HttpClient> {
-        self.connect(&self.options)
-            .map_err(|error| invalid(format!("a connection setting is wrong: {}", root(&error))))
+        self.connect(&self.options).map_err(|error| {
+            invalid_input(format!("a connection setting is wrong: {}", root(&error)))
+        })
     }
 
-    pub(crate) fn retry(&self) -> RetryConfig {
+    pub(crate) fn retry_config(&self) -> RetryConfig {
         RetryConfig {
             backoff: BackoffConfig {
-                init_backoff: self.limits.backoff(0),
-                max_backoff: self.limits.max_backoff,
+                init_backoff: self.retry.backoff(0),
+                max_backoff: self.retry.max_backoff,
                 base: 2.0,
             },
-            max_retries: self.limits.max_retries,
-            retry_timeout: self.limits.retry_timeout,
+            max_retries: self.retry.max_retries,
+            retry_timeout: self.retry.retry_timeout,
         }
     }
 
     /// Wraps what object_store has built. `endpoint` is `None` for the service's own.
     pub(crate) fn open(
         &self,
-        address: &Address,
+        address: &StoreUrl,
         endpoint: Option<String>,
         identity: String,
         built: Result<impl ObjectStore>,
     ) -> Result<OpenedStore> {
-        let client = built
-            .map_err(|error| invalid(format!("cannot open {}: {}", address.url, root(&error))))?;
+        let client = built.map_err(|error| {
+            invalid_input(format!("cannot open {}: {}", address.url, root(&error)))
+        })?;
         let store = Arc::new(RemoteStore {
             client: Arc::new(client),
-            place: Arc::new(Place::new(address.clone(), endpoint)),
-            limits: self.limits,
+            context: Arc::new(ErrorContext::new(address.clone(), endpoint)),
+            retry: self.retry,
         });
         Ok(OpenedStore { store, identity })
     }
@@ -133,19 +137,21 @@ fn root(error: &Error) -> String {
 
 fn authorities(path: &str) -> Result<Vec<Certificate>> {
     if path.contains("-----BEGIN") {
-        return Err(invalid("ca_bundle takes the path of a file, not its text"));
+        return Err(invalid_input(
+            "ca_bundle takes the path of a file, not its text",
+        ));
     }
     let pem = std::fs::read(path)
-        .map_err(|error| invalid(format!("cannot read the CA bundle {path}: {error}")))?;
+        .map_err(|error| invalid_input(format!("cannot read the CA bundle {path}: {error}")))?;
     Certificate::from_pem_bundle(&pem)
         .ok()
         .filter(|found| !found.is_empty())
-        .ok_or_else(|| invalid(format!("the CA bundle {path} holds no PEM certificate")))
+        .ok_or_else(|| invalid_input(format!("the CA bundle {path} holds no PEM certificate")))
 }
 
 impl std::fmt::Debug for Connection {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Connection").field(&self.limits).finish()
+        f.debug_tuple("Connection").field(&self.retry).finish()
     }
 }
 
@@ -155,16 +161,16 @@ impl HttpConnector for Connection {
             ReqwestConnector::default().connect(options)?,
             self.runtime,
             Arc::clone(&self.traffic),
-            self.limits.silence,
+            self.retry.silence,
         )))
     }
 }
 
 /// Hands object_store a client that is already made.
 #[derive(Debug)]
-pub(crate) struct Prepared(pub(crate) HttpClient);
+pub(crate) struct FixedConnector(pub(crate) HttpClient);
 
-impl HttpConnector for Prepared {
+impl HttpConnector for FixedConnector {
     fn connect(&self, _: &ClientOptions) -> Result<HttpClient> {
         Ok(self.0.clone())
     }

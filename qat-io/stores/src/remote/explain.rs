@@ -11,8 +11,8 @@ use object_store::Error;
 use object_store::client::HttpError;
 use object_store::path::Path;
 
-use super::address::{Address, Service};
-use crate::error::{STORE, failure, invalid};
+use super::address::{Service, StoreUrl};
+use crate::error::{STORE, invalid_input, store_error};
 
 /// What object_store says when Google or Azure gives no token.
 const SIGN_IN_FAILURES: [&str; 4] = [
@@ -26,20 +26,20 @@ const AZURE_IDENTITY_QUERY: &str = "api-version=2019-08-01";
 
 /// A store, as messages name it.
 #[derive(Debug)]
-pub(super) struct Place {
-    pub(super) address: Address,
+pub(super) struct ErrorContext {
+    pub(super) address: StoreUrl,
     endpoint: String,
 }
 
 /// What object_store's message tells of the server's answer.
-struct Answer<'a> {
+struct ErrorResponse<'a> {
     text: &'a str,
     /// Such as `503 Service Unavailable`.
     status: Option<&'a str>,
     code: Option<&'a str>,
 }
 
-impl Answer<'_> {
+impl ErrorResponse<'_> {
     fn is(&self, numbers: &[&str]) -> bool {
         let starts = |status: &str| numbers.iter().any(|number| status.starts_with(number));
         self.status.is_some_and(starts)
@@ -51,8 +51,8 @@ impl Answer<'_> {
     }
 }
 
-impl Place {
-    pub(super) fn new(address: Address, endpoint: Option<String>) -> Self {
+impl ErrorContext {
+    pub(super) fn new(address: StoreUrl, endpoint: Option<String>) -> Self {
         let endpoint = endpoint.unwrap_or_else(|| match address.service {
             Service::S3 => "Amazon S3".to_owned(),
             Service::Gcs => "Google Cloud Storage".to_owned(),
@@ -79,7 +79,7 @@ impl Place {
             return explained;
         }
         let (path, text) = (self.url_of(location), error.to_string());
-        let answer = Answer {
+        let answer = ErrorResponse {
             text: &text,
             status: between(&text, "status code: ", ":"),
             code: between(&text, "<Code>", "</Code>"),
@@ -95,7 +95,7 @@ impl Place {
             return self.unreachable(&path, &cause, &answer);
         }
         if self.address.service == Service::Web
-            && let Some(error) = beyond_a_web_server(&path, &error, &answer)
+            && let Some(error) = unsupported_by_web_server(&path, &error, &answer)
         {
             return error;
         }
@@ -106,7 +106,7 @@ impl Place {
             .unwrap_or_else(|| self.other(path, error, &answer))
     }
 
-    fn no_token(&self, answer: &Answer, lost: Option<String>) -> Error {
+    fn no_token(&self, answer: &ErrorResponse, lost: Option<String>) -> Error {
         let url = &self.address.url;
         let message = if answer.text.contains("/computeMetadata/") {
             format!(
@@ -124,26 +124,26 @@ impl Place {
             let cause = lost.as_deref().or(answer.status).unwrap_or("no answer");
             format!("cannot sign in for {url} ({cause}); check the credentials or log in again")
         };
-        failure(ErrorKind::PermissionDenied, message)
+        store_error(ErrorKind::PermissionDenied, message)
     }
 
-    fn unreachable(&self, path: &str, cause: &str, answer: &Answer) -> Error {
+    fn unreachable(&self, path: &str, cause: &str, answer: &ErrorResponse) -> Error {
         let step = match cause.contains("certificate") {
             true => "if it has a private authority, name that in ca_bundle or AWS_CA_BUNDLE",
             false => "check the address and the network",
         };
         let (endpoint, retries) = (&self.endpoint, answer.retries());
-        failure(
+        store_error(
             ErrorKind::NotConnected,
             format!("cannot reach {endpoint} for {path}{retries}: {cause}; {step}"),
         )
     }
 
-    fn refused(&self, path: &str, answer: &Answer) -> Option<Error> {
+    fn refused(&self, path: &str, answer: &ErrorResponse) -> Option<Error> {
         let (name, endpoint) = (&self.address.name, &self.endpoint);
         let missing = |what| {
             let message = format!("the {what} {name} does not exist at {endpoint}");
-            Some(failure(ErrorKind::NotFound, message))
+            Some(store_error(ErrorKind::NotFound, message))
         };
         let is_s3 = self.address.service == Service::S3;
         let reason = match answer.code.unwrap_or_default() {
@@ -167,7 +167,7 @@ impl Place {
                     || answer.text.contains("redirect without LOCATION")) =>
             {
                 let region = between(answer.text, "<Region>", "</Region>");
-                return Some(invalid(format!(
+                return Some(invalid_input(format!(
                     "the bucket {name} is in another region: set AWS_REGION to {}",
                     region.unwrap_or("its region")
                 )));
@@ -180,7 +180,7 @@ impl Place {
         })
     }
 
-    fn other(&self, path: String, error: Error, answer: &Answer) -> Error {
+    fn other(&self, path: String, error: Error, answer: &ErrorResponse) -> Error {
         let endpoint = &self.endpoint;
         let message = between(answer.text, "<Message>", "</Message>");
         let detail = message.and_then(|text| text.lines().next()).or(answer.code);
@@ -203,21 +203,21 @@ impl Place {
                 path,
                 source: "it has not changed".into(),
             },
-            (_, Some(status)) if in_body || answer.is(&["5", "408", "429"]) => failure(
+            (_, Some(status)) if in_body || answer.is(&["5", "408", "429"]) => store_error(
                 ErrorKind::NotConnected,
                 format!(
                     "{endpoint} answered {status} for {path}{detail}{}; try again later",
                     answer.retries()
                 ),
             ),
-            (_, Some(status)) => failure(
+            (_, Some(status)) => store_error(
                 ErrorKind::Other,
                 format!("{endpoint} answered {status} for {path}{detail}"),
             ),
             (Error::Generic { source, .. }, None) => {
                 let cause = causes(source.as_ref()).last().map(ToString::to_string);
                 let cause = cause.unwrap_or_default();
-                failure(
+                store_error(
                     ErrorKind::Other,
                     format!("{endpoint} gave no valid answer for {path}: {cause}"),
                 )
@@ -227,7 +227,7 @@ impl Place {
     }
 }
 
-fn beyond_a_web_server(url: &str, error: &Error, answer: &Answer) -> Option<Error> {
+fn unsupported_by_web_server(url: &str, error: &Error, answer: &ErrorResponse) -> Option<Error> {
     let cannot_list = answer.text.contains("decoding PROPFIND")
         || (answer.text.contains("performing PROPFIND") && answer.is(&["400", "403", "405"]));
     let message = match error {
@@ -242,7 +242,7 @@ fn beyond_a_web_server(url: &str, error: &Error, answer: &Answer) -> Option<Erro
         ),
         _ => return None,
     };
-    Some(failure(ErrorKind::Unsupported, message))
+    Some(store_error(ErrorKind::Unsupported, message))
 }
 
 /// An error of ours that has passed through object_store, as from a credential provider.
@@ -250,7 +250,7 @@ fn already_explained(cause: &(dyn StdError + 'static)) -> Option<Error> {
     match cause.downcast_ref()? {
         Error::Generic { store, source } if *store == STORE => {
             let error = source.downcast_ref::<io::Error>()?;
-            Some(failure(error.kind(), error.to_string()))
+            Some(store_error(error.kind(), error.to_string()))
         }
         _ => None,
     }

@@ -16,29 +16,29 @@ use object_store::{
     Error, GetOptions, GetResult, GetResultPayload, ObjectMeta, ObjectStore, Result,
 };
 
-use super::explain::{Place, causes};
-use super::limits::Limits;
-use super::transport::Download;
-use crate::error::{failure, invalid};
+use super::explain::{ErrorContext, causes};
+use super::retry::RetryPolicy;
+use super::transport::DownloadMarker;
+use crate::error::{invalid_input, store_error};
 
 #[derive(Clone)]
-pub(super) struct Reader {
+pub(super) struct ResumingReader {
     pub(super) client: Arc<dyn ObjectStore>,
-    pub(super) place: Arc<Place>,
-    pub(super) limits: Limits,
+    pub(super) context: Arc<ErrorContext>,
+    pub(super) retry: RetryPolicy,
 }
 
 pub(super) async fn get(
-    store: &Reader,
+    store: &ResumingReader,
     location: &Path,
     mut options: GetOptions,
 ) -> Result<GetResult> {
     let mut tags = options.if_match.iter().chain(&options.if_none_match);
     if tags.any(|tag| http::HeaderValue::from_str(tag).is_err()) {
-        let url = store.place.url_of(location);
-        return Err(invalid(format!("the ETag of {url} is not valid")));
+        let url = store.context.url_of(location);
+        return Err(invalid_input(format!("the ETag of {url} is not valid")));
     }
-    let download = Download::default();
+    let download = DownloadMarker::default();
     if !options.head {
         options.extensions.insert(download.clone());
     }
@@ -48,7 +48,7 @@ pub(super) async fn get(
     }
     let (meta, range) = (result.meta.clone(), result.range.clone());
     let attributes = result.attributes.clone();
-    let reading = Reading {
+    let reading = ResumableBody {
         store: store.clone(),
         options,
         download,
@@ -67,32 +67,36 @@ pub(super) async fn get(
     })
 }
 
-async fn request(store: &Reader, location: &Path, options: GetOptions) -> Result<GetResult> {
+async fn request(
+    store: &ResumingReader,
+    location: &Path,
+    options: GetOptions,
+) -> Result<GetResult> {
     let result = store.client.get_opts(location, options).await;
-    result.map_err(|error| store.place.explain(location, error))
+    result.map_err(|error| store.context.explain(location, error))
 }
 
-struct Reading {
-    store: Reader,
+struct ResumableBody {
+    store: ResumingReader,
     options: GetOptions,
-    download: Download,
+    download: DownloadMarker,
     meta: ObjectMeta,
     rest: Range<u64>,
     body: BoxStream<'static, Result<Bytes>>,
 }
 
-impl Reading {
+impl ResumableBody {
     /// The limits on retries start again with each piece, so that a long
     /// download outlives any number of breaks while it makes progress.
     async fn next(&mut self) -> Result<Option<Bytes>> {
-        let (limits, start) = (self.store.limits, Instant::now());
+        let (retry, start) = (self.store.retry, Instant::now());
         let mut retries = 0;
         loop {
             let piece = self.body.try_next().await;
-            match piece.map_err(|error| self.store.place.explain(&self.meta.location, error))? {
+            match piece.map_err(|error| self.store.context.explain(&self.meta.location, error))? {
                 Some(bytes) if bytes.is_empty() => continue,
                 Some(bytes) if bytes.len() as u64 > self.rest.end - self.rest.start => {
-                    return Err(failure(
+                    return Err(store_error(
                         ErrorKind::InvalidData,
                         format!("the server sent more of {} than it announced", self.url()),
                     ));
@@ -107,10 +111,10 @@ impl Reading {
             if self.meta.e_tag.is_none() {
                 return Err(self.broken("and cannot resume without an ETag"));
             }
-            if retries >= limits.max_retries || start.elapsed() > limits.retry_timeout {
+            if retries >= retry.max_retries || start.elapsed() > retry.retry_timeout {
                 return Err(self.broken(&format!("after {retries} retries")));
             }
-            tokio::time::sleep(limits.backoff(retries)).await;
+            tokio::time::sleep(retry.backoff(retries)).await;
             retries += 1;
             self.resume().await?;
         }
@@ -125,7 +129,7 @@ impl Reading {
         let result = request(&self.store, &self.meta.location, options).await?;
         // Not every server heeds If-Match.
         if (&result.meta.e_tag, result.meta.size) != (&self.meta.e_tag, self.meta.size) {
-            return Err(self.store.place.replaced(&self.meta.location));
+            return Err(self.store.context.replaced(&self.meta.location));
         }
         self.body = result.into_stream();
         Ok(())
@@ -134,7 +138,7 @@ impl Reading {
     fn broken(&self, outcome: &str) -> Error {
         let error = self.download.0.lock().take();
         let cause = error.and_then(|error| Some(causes(&error).last()?.to_string()));
-        failure(
+        store_error(
             ErrorKind::ConnectionReset,
             format!(
                 "the download of {} broke off at byte {} ({}) {outcome}; try again later",
@@ -146,6 +150,6 @@ impl Reading {
     }
 
     fn url(&self) -> String {
-        self.store.place.url_of(&self.meta.location)
+        self.store.context.url_of(&self.meta.location)
     }
 }

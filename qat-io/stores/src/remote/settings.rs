@@ -7,8 +7,8 @@ use std::str::FromStr;
 use object_store::{ClientConfigKey, Result};
 use url::Url;
 
-use super::address::{Address, Service};
-use crate::error::invalid;
+use super::address::{Service, StoreUrl};
+use crate::error::invalid_input;
 use crate::options::StoreOptions;
 
 pub(crate) const CA_BUNDLE: &str = "ca_bundle";
@@ -37,7 +37,7 @@ pub(crate) enum Key<K> {
 pub(crate) type Layer<K> = HashMap<Key<K>, String>;
 
 /// object_store's keys for one service.
-pub(crate) trait Dialect: Copy + Eq + Hash + FromStr + AsRef<str> + 'static {
+pub(crate) trait ConfigKey: Copy + Eq + Hash + FromStr + AsRef<str> + 'static {
     /// Completes "… is not".
     const OPTION: &str;
     /// In lower case, what its keys and variables start with.
@@ -64,18 +64,18 @@ pub(crate) struct Settings<K> {
     layers: Vec<Layer<K>>,
 }
 
-impl<K: Dialect> Settings<K> {
-    pub(crate) fn gather(address: &Address, options: &StoreOptions) -> Result<Self> {
+impl<K: ConfigKey> Settings<K> {
+    pub(crate) fn gather(address: &StoreUrl, options: &StoreOptions) -> Result<Self> {
         let (mut specific, mut general) = (Layer::new(), Layer::new());
         for entry in &options.entries {
             let name = entry.key.to_ascii_lowercase();
             let layer = match &entry.store {
                 Some(store) if address.is_named_by(store)? => &mut specific,
-                None if concerns(address.service, &name) => &mut general,
+                None if applies_to(address.service, &name) => &mut general,
                 _ => continue,
             };
             let key = parse(&name)
-                .ok_or_else(|| invalid(format!("{:?} is not {}", entry.key, K::OPTION)))?;
+                .ok_or_else(|| invalid_input(format!("{:?} is not {}", entry.key, K::OPTION)))?;
             layer.insert(key, entry.value.clone());
         }
         let mut layers = vec![specific, general, environment()];
@@ -89,7 +89,7 @@ impl<K: Dialect> Settings<K> {
     pub(crate) fn get(&self, key: Key<K>) -> Option<&str> {
         let mut layers = self.layers.iter();
         let value = match is_credential(key) {
-            true => layers.find(|layer| says_who_asks(layer))?.get(&key),
+            true => layers.find(|layer| has_credentials(layer))?.get(&key),
             false => layers.find_map(|layer| layer.get(&key)),
         };
         value.map(String::as_str)
@@ -140,7 +140,7 @@ impl<K: Dialect> Settings<K> {
     /// object_store panics on a value that cannot stand in a header or a host name.
     pub(crate) fn check(&self, key: K, is_allowed: fn(char) -> bool) -> Result<()> {
         match self.value(key) {
-            Some(value) if !value.chars().all(is_allowed) => Err(invalid(format!(
+            Some(value) if !value.chars().all(is_allowed) => Err(invalid_input(format!(
                 "{} has a space or another character that it may not have",
                 key.as_ref().to_uppercase()
             ))),
@@ -161,12 +161,12 @@ pub(crate) fn normal_endpoint(endpoint: &str, what: &str) -> Result<String> {
         matches!(url.scheme(), "http" | "https") && url.as_str().parse::<http::Uri>().is_ok()
     });
     let url = url.ok_or_else(|| {
-        invalid(format!(
+        invalid_input(format!(
             "the {what} endpoint must be a URL such as https://HOST or http://HOST:PORT"
         ))
     })?;
     if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
-        return Err(invalid(format!(
+        return Err(invalid_input(format!(
             "the {what} endpoint may not have a user name, password or query"
         )));
     }
@@ -178,18 +178,18 @@ pub(crate) fn is_true(value: &str) -> bool {
     ["1", "true", "on", "yes", "y"].contains(&value.to_lowercase().as_str())
 }
 
-fn is_credential<K: Dialect>(key: Key<K>) -> bool {
+fn is_credential<K: ConfigKey>(key: Key<K>) -> bool {
     K::CREDENTIALS.contains(&key) || K::UNSIGNED.map(Key::Store) == Some(key)
 }
 
-fn says_who_asks<K: Dialect>(layer: &Layer<K>) -> bool {
+fn has_credentials<K: ConfigKey>(layer: &Layer<K>) -> bool {
     let unsigned = K::UNSIGNED.and_then(|key| layer.get(&Key::Store(key)));
     unsigned.is_some_and(|value| is_true(value))
         || K::CREDENTIALS.iter().any(|key| layer.contains_key(key))
 }
 
 /// A bare `token` or `endpoint` is S3's, so that no secret goes to another cloud.
-fn concerns(service: Service, name: &str) -> bool {
+fn applies_to(service: Service, name: &str) -> bool {
     match name.split_once('_') {
         _ if CONNECTION_KEYS.contains(&name) || name.parse::<ClientConfigKey>().is_ok() => true,
         Some(("google", _)) => service == Service::Gcs,
@@ -198,7 +198,7 @@ fn concerns(service: Service, name: &str) -> bool {
     }
 }
 
-fn parse<K: Dialect>(name: &str) -> Option<Key<K>> {
+fn parse<K: ConfigKey>(name: &str) -> Option<Key<K>> {
     let bare = K::PREFIX.and_then(|prefix| name.strip_prefix(prefix));
     let bare = bare.unwrap_or(name);
     let own_name = bare.strip_prefix("storage_").unwrap_or(bare);
@@ -208,7 +208,7 @@ fn parse<K: Dialect>(name: &str) -> Option<Key<K>> {
         .or_else(|| name.parse().ok().map(Key::Store))
 }
 
-fn environment<K: Dialect>() -> Layer<K> {
+fn environment<K: ConfigKey>() -> Layer<K> {
     let aliases = K::VARIABLES.iter().copied();
     let aliases = [("AWS_CA_BUNDLE", Key::Own(CA_BUNDLE))]
         .into_iter()

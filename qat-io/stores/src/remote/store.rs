@@ -13,11 +13,11 @@ use object_store::{
     PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 
-use super::explain::Place;
-use super::limits::Limits;
-use super::read::{Reader, get};
+use super::explain::ErrorContext;
+use super::read::{ResumingReader, get};
+use super::retry::RetryPolicy;
 use super::upload::ExplainedUpload;
-use crate::error::invalid;
+use crate::error::invalid_input;
 
 /// Far more than any store allows, and less than makes object_store panic.
 const MAX_PATH_BYTES: usize = 8 << 10;
@@ -25,15 +25,15 @@ const MAX_PATH_BYTES: usize = 8 << 10;
 #[derive(Clone)]
 pub(super) struct RemoteStore {
     pub(super) client: Arc<dyn ObjectStore>,
-    pub(super) place: Arc<Place>,
-    pub(super) limits: Limits,
+    pub(super) context: Arc<ErrorContext>,
+    pub(super) retry: RetryPolicy,
 }
 
 impl RemoteStore {
     fn check<'a>(&self, paths: impl IntoIterator<Item = &'a Path>) -> Result<()> {
         let is_too_long = |path: &Path| path.as_ref().len() > MAX_PATH_BYTES;
         if paths.into_iter().any(is_too_long) {
-            return Err(invalid(format!(
+            return Err(invalid_input(format!(
                 "a path in {self} is longer than {MAX_PATH_BYTES} bytes"
             )));
         }
@@ -44,24 +44,24 @@ impl RemoteStore {
         &self,
         location: Option<&Path>,
     ) -> impl Fn(object_store::Error) -> object_store::Error + use<> {
-        let (place, location) = (
-            Arc::clone(&self.place),
+        let (context, location) = (
+            Arc::clone(&self.context),
             location.cloned().unwrap_or_default(),
         );
-        move |error| place.explain(&location, error)
+        move |error| context.explain(&location, error)
     }
 }
 
 impl fmt::Display for RemoteStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.place.address.url)
+        f.write_str(&self.context.address.url)
     }
 }
 
 /// Leaves out the client, which holds secrets.
 impl fmt::Debug for RemoteStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("RemoteStore").field(&self.place).finish()
+        f.debug_tuple("RemoteStore").field(&self.context).finish()
     }
 }
 
@@ -69,10 +69,10 @@ impl fmt::Debug for RemoteStore {
 impl ObjectStore for RemoteStore {
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
         self.check([location])?;
-        let reader = Reader {
+        let reader = ResumingReader {
             client: Arc::clone(&self.client),
-            place: Arc::clone(&self.place),
-            limits: self.limits,
+            context: Arc::clone(&self.context),
+            retry: self.retry,
         };
         get(&reader, location, options).await
     }
@@ -131,7 +131,7 @@ impl ObjectStore for RemoteStore {
         let upload = self.client.put_multipart_opts(location, options).await;
         Ok(Box::new(ExplainedUpload {
             upload: upload.map_err(self.explainer(Some(location)))?,
-            place: Arc::clone(&self.place),
+            context: Arc::clone(&self.context),
             location: location.clone(),
         }))
     }

@@ -23,9 +23,9 @@ use tokio::time::timeout;
 use crate::traffic::Traffic;
 
 /// An upload shows no progress, so it is given time for this rate.
-const SLOWEST_UPLOAD_BYTES_PER_SECOND: u64 = 16 << 10;
+const MIN_UPLOAD_BYTES_PER_SECOND: u64 = 16 << 10;
 /// Pieces of a body, of up to some 400 KiB each, that wait for a busy reader.
-const BUFFERED_PIECES: usize = 256;
+const BUFFERED_CHUNKS: usize = 256;
 /// The most that an answer other than an object's data may hold.
 const MAX_DOCUMENT_BYTES: usize = 64 << 20;
 
@@ -34,16 +34,16 @@ const MAX_DOCUMENT_BYTES: usize = 64 << 20;
 /// Such a body just ends early, which keeps object_store from resuming it: it
 /// would not check that the rest starts at the right byte.
 #[derive(Clone, Default)]
-pub(super) struct Download(pub(super) Arc<Mutex<Option<HttpError>>>);
+pub(super) struct DownloadMarker(pub(super) Arc<Mutex<Option<HttpError>>>);
 
 #[derive(Debug)]
 pub(super) struct Transport {
-    link: Link,
+    link: HttpSender,
     runtime: &'static Handle,
 }
 
 #[derive(Clone, Debug)]
-struct Link {
+struct HttpSender {
     client: HttpClient,
     traffic: Arc<Traffic>,
     silence: Duration,
@@ -51,7 +51,7 @@ struct Link {
 }
 
 type Reply = oneshot::Sender<Result<HttpResponse, HttpError>>;
-type Pieces = BoxStream<'static, Result<Bytes, HttpError>>;
+type Chunks = BoxStream<'static, Result<Bytes, HttpError>>;
 
 impl Transport {
     pub(super) fn new(
@@ -60,7 +60,7 @@ impl Transport {
         traffic: Arc<Traffic>,
         silence: Duration,
     ) -> Self {
-        let link = Link {
+        let link = HttpSender {
             client,
             traffic,
             silence,
@@ -83,10 +83,10 @@ impl HttpService for Transport {
     }
 }
 
-impl Link {
+impl HttpSender {
     /// Runs one request to its end, or until its caller goes away.
     async fn exchange(self, request: HttpRequest, mut reply: Reply) {
-        let download = request.extensions().get::<Download>().cloned();
+        let download = request.extensions().get::<DownloadMarker>().cloned();
         let response = tokio::select! {
             response = self.send(request) => response,
             () = reply.closed() => return,
@@ -97,8 +97,8 @@ impl Link {
         };
         let (body, is_success) = (body.bytes_stream(), head.status.is_success());
         if let Some(download) = download.filter(|_| is_success) {
-            let (pieces, receiver) = mpsc::channel(BUFFERED_PIECES);
-            let forwarded = HttpResponseBody::new(Forwarded(receiver));
+            let (pieces, receiver) = mpsc::channel(BUFFERED_CHUNKS);
+            let forwarded = HttpResponseBody::new(ChannelBody(receiver));
             let response = HttpResponse::from_parts(head, forwarded);
             if reply.send(Ok(response)).is_ok() {
                 *download.0.lock() = self.forward(body, &pieces).await.err();
@@ -120,7 +120,7 @@ impl Link {
 
     async fn send(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let upload_bytes = request.body().content_length() as u64;
-        let upload_time = Duration::from_secs(upload_bytes / SLOWEST_UPLOAD_BYTES_PER_SECOND);
+        let upload_time = Duration::from_secs(upload_bytes / MIN_UPLOAD_BYTES_PER_SECOND);
         let response = timeout(self.silence + upload_time, self.client.execute(request)).await;
         match response.map_err(|_| self.silent())? {
             Ok(response) => {
@@ -141,7 +141,7 @@ impl Link {
         }
     }
 
-    async fn forward(&self, mut body: Pieces, to: &mpsc::Sender<Bytes>) -> Result<(), HttpError> {
+    async fn forward(&self, mut body: Chunks, to: &mpsc::Sender<Bytes>) -> Result<(), HttpError> {
         loop {
             let piece = tokio::select! {
                 // Seeing the end of the body first keeps the connection for reuse.
@@ -158,7 +158,7 @@ impl Link {
     }
 
     /// As for every store, a listing counts as a request but not as data.
-    async fn collect(&self, mut body: Pieces) -> Result<Vec<u8>, HttpError> {
+    async fn collect(&self, mut body: Chunks) -> Result<Vec<u8>, HttpError> {
         let mut document = Vec::new();
         while let Some(bytes) = self.next(&mut body).await? {
             document.extend_from_slice(&bytes);
@@ -173,7 +173,7 @@ impl Link {
         Ok(document)
     }
 
-    async fn next(&self, body: &mut Pieces) -> Result<Option<Bytes>, HttpError> {
+    async fn next(&self, body: &mut Chunks) -> Result<Option<Bytes>, HttpError> {
         let piece = timeout(self.silence, body.next()).await;
         let piece = piece.map_err(|_| self.silent())?.transpose();
         piece.map_err(|error| HttpError::new(HttpErrorKind::Interrupted, error))
@@ -188,9 +188,9 @@ impl Link {
     }
 }
 
-struct Forwarded(mpsc::Receiver<Bytes>);
+struct ChannelBody(mpsc::Receiver<Bytes>);
 
-impl Body for Forwarded {
+impl Body for ChannelBody {
     type Data = Bytes;
     type Error = HttpError;
 

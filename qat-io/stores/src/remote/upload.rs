@@ -8,11 +8,11 @@ use futures::{FutureExt, TryFutureExt};
 use object_store::path::Path;
 use object_store::{MultipartUpload, PutPayload, PutResult, Result, UploadPart};
 
-use super::explain::Place;
+use super::explain::ErrorContext;
 
 pub(super) struct ExplainedUpload {
     pub(super) upload: Box<dyn MultipartUpload>,
-    pub(super) place: Arc<Place>,
+    pub(super) context: Arc<ErrorContext>,
     pub(super) location: Path,
 }
 
@@ -28,19 +28,19 @@ impl fmt::Debug for ExplainedUpload {
 #[async_trait]
 impl MultipartUpload for ExplainedUpload {
     fn put_part(&mut self, data: PutPayload) -> UploadPart {
-        let (place, location) = (Arc::clone(&self.place), self.location.clone());
+        let (context, location) = (Arc::clone(&self.context), self.location.clone());
         let part = self.upload.put_part(data);
-        part.map_err(move |error| place.explain(&location, error))
+        part.map_err(move |error| context.explain(&location, error))
             .boxed()
     }
 
     async fn complete(&mut self) -> Result<PutResult> {
         let result = self.upload.complete().await;
-        result.map_err(|error| self.place.explain(&self.location, error))
+        result.map_err(|error| self.context.explain(&self.location, error))
     }
 
     async fn abort(&mut self) -> Result<()> {
         let result = self.upload.abort().await;
-        result.map_err(|error| self.place.explain(&self.location, error))
+        result.map_err(|error| self.context.explain(&self.location, error))
     }
 }

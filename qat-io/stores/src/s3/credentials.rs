@@ -14,12 +14,12 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
-use super::source::{Issued, Source};
-use crate::error::failure;
+use super::source::{CredentialSource, ExpiringCredential};
+use crate::error::store_error;
 use crate::remote::Connection;
 
 /// How long before their end credentials are renewed, if they last twice as long.
-const MARGIN: Duration = Duration::from_secs(5 * 60);
+const REFRESH_MARGIN: Duration = Duration::from_secs(5 * 60);
 /// A failure stands for this long, so that all who waited for it share it.
 const FAILURE_PAUSE: Duration = Duration::from_secs(1);
 /// The pause after a failed renewal while the old credentials still work.
@@ -28,10 +28,10 @@ const RENEWAL_PAUSE: Duration = Duration::from_secs(10);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
-pub(super) struct Credentials(Arc<Shared>);
+pub(super) struct CredentialCache(Arc<Shared>);
 
 struct Shared {
-    source: Source,
+    source: CredentialSource,
     url: String,
     runtime: &'static Handle,
     state: Mutex<State>,
@@ -41,7 +41,7 @@ struct Shared {
 /// Times are the wall clock's, which goes on while a laptop sleeps.
 #[derive(Default)]
 struct State {
-    issued: Option<Issued>,
+    issued: Option<ExpiringCredential>,
     renew_at: Option<SystemTime>,
     failure: Option<(io::Error, SystemTime)>,
 }
@@ -60,12 +60,12 @@ impl State {
     fn recent_failure(&self) -> Option<object_store::Error> {
         let (error, at) = self.failure.as_ref()?;
         let is_recent = at.elapsed().is_ok_and(|age| age < FAILURE_PAUSE);
-        is_recent.then(|| failure(error.kind(), error.to_string()))
+        is_recent.then(|| store_error(error.kind(), error.to_string()))
     }
 }
 
-impl Credentials {
-    pub(super) fn new(source: Source, url: &str, connection: &Connection) -> Self {
+impl CredentialCache {
+    pub(super) fn new(source: CredentialSource, url: &str, connection: &Connection) -> Self {
         Self(Arc::new(Shared {
             source,
             url: url.to_owned(),
@@ -92,7 +92,7 @@ impl Shared {
             Ok((keys, expiry)) => {
                 let renew_at = expiry.map(|expiry| {
                     let lifetime = expiry.duration_since(now).unwrap_or_default();
-                    expiry - MARGIN.min(lifetime / 2)
+                    expiry - REFRESH_MARGIN.min(lifetime / 2)
                 });
                 *state = State {
                     issued: Some((Arc::clone(&keys), expiry)),
@@ -102,7 +102,7 @@ impl Shared {
                 Ok(keys)
             }
             Err(error) => {
-                let reported = failure(error.kind(), error.to_string());
+                let reported = store_error(error.kind(), error.to_string());
                 state.renew_at = Some(now + RENEWAL_PAUSE);
                 state.failure = Some((error, now));
                 Err(reported)
@@ -110,7 +110,7 @@ impl Shared {
         }
     }
 
-    async fn fetch(&self) -> io::Result<Issued> {
+    async fn fetch(&self) -> io::Result<ExpiringCredential> {
         let url = &self.url;
         let fetched = timeout(FETCH_TIMEOUT, self.source.fetch(url)).await;
         let (keys, expiry) = fetched.map_err(|_| {
@@ -132,7 +132,7 @@ impl Shared {
 }
 
 #[async_trait]
-impl CredentialProvider for Credentials {
+impl CredentialProvider for CredentialCache {
     type Credential = AwsCredential;
 
     /// Renewals run on the I/O runtime, so that a cancelled query abandons none.
@@ -166,13 +166,13 @@ impl CredentialProvider for Credentials {
         });
         renewal.await.map_err(|_| {
             let message = format!("loading the AWS credentials for {} failed", self.0.url);
-            failure(ErrorKind::Other, message)
+            store_error(ErrorKind::Other, message)
         })?
     }
 }
 
-impl fmt::Debug for Credentials {
+impl fmt::Debug for CredentialCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Credentials").field(&self.0.url).finish()
+        f.debug_tuple("CredentialCache").field(&self.0.url).finish()
     }
 }

@@ -13,18 +13,18 @@ use object_store::Result;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as S3};
 use object_store::client::HttpClient;
 
-use self::credentials::Credentials;
+use self::credentials::CredentialCache;
 use self::resend::Resender;
-use self::source::Source;
+use self::source::CredentialSource;
 use crate::opened::OpenedStore;
 use crate::options::StoreOptions;
-use crate::remote::{Address, Connection, Prepared, is_true};
+use crate::remote::{Connection, FixedConnector, StoreUrl, is_true};
 use crate::traffic::Traffic;
 
 const DEFAULT_REGION: &str = "us-east-1";
 
 pub(crate) fn open(
-    address: &Address,
+    address: &StoreUrl,
     options: &StoreOptions,
     traffic: Arc<Traffic>,
 ) -> Result<OpenedStore> {
@@ -39,12 +39,12 @@ pub(crate) fn open(
     let mut client = connection.client()?;
     #[cfg(feature = "aws")]
     let source = match sdk::SdkSource::choose(&settings, profile, &connection, region)? {
-        Some(source) => Source::Sdk(Box::new(source)),
-        None => Source::choose(&settings, &connection)?,
+        Some(source) => CredentialSource::Sdk(Box::new(source)),
+        None => CredentialSource::choose(&settings, &connection)?,
     };
     #[cfg(not(feature = "aws"))]
-    let source = Source::choose(&settings, &connection)?;
-    let credentials = Credentials::new(source, &address.url, &connection);
+    let source = CredentialSource::choose(&settings, &connection)?;
+    let credentials = CredentialCache::new(source, &address.url, &connection);
     // A directory bucket is signed for with a session of its own, in one zone.
     if !settings.value(S3::S3Express).is_some_and(is_true) {
         let is_amazon = endpoint.is_none();
@@ -57,8 +57,8 @@ pub(crate) fn open(
         .with_region(region)
         .with_credentials(Arc::new(credentials))
         .with_client_options(connection.options.clone())
-        .with_retry(connection.retry())
-        .with_http_connector(Prepared(client));
+        .with_retry(connection.retry_config())
+        .with_http_connector(FixedConnector(client));
     let mut identity = address.url.clone();
     if let Some(endpoint) = &endpoint {
         builder = builder.with_endpoint(endpoint);

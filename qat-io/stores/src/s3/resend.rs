@@ -15,8 +15,8 @@ use object_store::client::{
 };
 use parking_lot::Mutex;
 
-use super::credentials::Credentials;
-use super::settings::is_of_region;
+use super::credentials::CredentialCache;
+use super::settings::is_region_char;
 use crate::remote::between;
 
 const TOKEN: &str = "x-amz-security-token";
@@ -27,7 +27,7 @@ const MAX_RESENDS: usize = 2;
 #[derive(Debug)]
 pub(super) struct Resender {
     client: HttpClient,
-    credentials: Credentials,
+    credentials: CredentialCache,
     /// The region that object_store signs for.
     configured: String,
     /// The region that the bucket is in, as far as is known.
@@ -39,7 +39,7 @@ pub(super) struct Resender {
 impl Resender {
     pub(super) fn new(
         client: HttpClient,
-        credentials: Credentials,
+        credentials: CredentialCache,
         region: &str,
         is_amazon: bool,
     ) -> Self {
@@ -96,7 +96,7 @@ impl HttpService for Resender {
             let answer = String::from_utf8_lossy(&body);
             let named = text(&head.headers, "x-amz-bucket-region")
                 .or_else(|| between(&answer, "<Region>", "</Region>"))
-                .filter(|name| (1..64).contains(&name.len()) && name.chars().all(is_of_region));
+                .filter(|name| (1..64).contains(&name.len()) && name.chars().all(is_region_char));
             if let Some(named) = named.filter(|named| *named != region) {
                 *self.region.lock() = named.to_owned();
                 continue;

@@ -3,13 +3,13 @@
 use object_store::Result;
 use object_store::aws::AmazonS3ConfigKey as S3;
 
-use crate::error::invalid;
+use crate::error::invalid_input;
 use crate::options::StoreOptions;
-use crate::remote::{Address, Dialect, Key, Layer, PROFILE, Settings};
+use crate::remote::{ConfigKey, Key, Layer, PROFILE, Settings, StoreUrl};
 
 pub(super) const METADATA_DISABLED: &str = "ec2_metadata_disabled";
 
-impl Dialect for S3 {
+impl ConfigKey for S3 {
     const OPTION: &str = "an S3 option";
     const PREFIX: Option<&str> = Some("aws_");
     const OWN: &[&str] = &[PROFILE, METADATA_DISABLED];
@@ -37,11 +37,11 @@ impl Dialect for S3 {
     }
 }
 
-pub(super) fn gather(address: &Address, options: &StoreOptions) -> Result<Settings<S3>> {
+pub(super) fn gather(address: &StoreUrl, options: &StoreOptions) -> Result<Settings<S3>> {
     let settings = Settings::<S3>::gather(address, options)?;
     let has = |key| settings.value(key).is_some();
     if settings.is_option(S3::RoleArn) && !has(S3::WebIdentityTokenFile) {
-        return Err(invalid(
+        return Err(invalid_input(
             "the option role_arn needs web_identity_token_file; to assume a role with other \
              credentials, put it in a profile",
         ));
@@ -53,10 +53,10 @@ pub(super) fn gather(address: &Address, options: &StoreOptions) -> Result<Settin
 pub(super) fn check(settings: &Settings<S3>) -> Result<()> {
     settings.check(S3::AccessKeyId, |c| c.is_ascii_graphic())?;
     settings.check(S3::Token, |c| c.is_ascii_graphic())?;
-    settings.check(S3::Region, is_of_region)
+    settings.check(S3::Region, is_region_char)
 }
 
 /// Whether `c` may stand in the name of a region, and so in a host name.
-pub(super) fn is_of_region(c: char) -> bool {
+pub(super) fn is_region_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || "-_.".contains(c)
 }

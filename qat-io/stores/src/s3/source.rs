@@ -15,7 +15,7 @@ use object_store::aws::{
 #[cfg(feature = "aws")]
 use super::sdk::SdkSource;
 use super::settings::METADATA_DISABLED;
-use crate::error::invalid;
+use crate::error::invalid_input;
 use crate::remote::{Connection, Key, PROFILE, Settings, is_true};
 
 /// A metadata service is on this machine, and in a container it may never answer.
@@ -25,7 +25,7 @@ const METADATA_RETRIES: usize = 2;
 const MACHINE_LIFETIME: Duration = Duration::from_secs(2 * 60);
 
 /// Holds secrets, so it has no `Debug`.
-pub(super) enum Source {
+pub(super) enum CredentialSource {
     Keys(Arc<AwsCredential>),
     #[cfg(feature = "aws")]
     Sdk(Box<SdkSource>),
@@ -35,9 +35,9 @@ pub(super) enum Source {
 }
 
 /// Credentials, and when they expire.
-pub(super) type Issued = (Arc<AwsCredential>, Option<SystemTime>);
+pub(super) type ExpiringCredential = (Arc<AwsCredential>, Option<SystemTime>);
 
-impl Source {
+impl CredentialSource {
     /// Chooses among the sources that need no SDK.
     pub(super) fn choose(settings: &Settings<S3>, connection: &Connection) -> Result<Self> {
         if settings.is_unsigned() {
@@ -52,7 +52,7 @@ impl Source {
             value(S3::Token),
         ) {
             // Falling back to the machine's role would act as somebody else.
-            (None, None, None) if needs_sdk && !cfg!(feature = "aws") => Err(invalid(
+            (None, None, None) if needs_sdk && !cfg!(feature = "aws") => Err(invalid_input(
                 "an AWS profile or web identity needs a build with the cargo feature `aws`; \
                  without it, set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
             )),
@@ -62,7 +62,7 @@ impl Source {
                 secret_key,
                 token,
             }))),
-            _ => Err(invalid(
+            _ => Err(invalid_input(
                 "the AWS credentials are incomplete: set AWS_ACCESS_KEY_ID and \
                  AWS_SECRET_ACCESS_KEY, and any session token, in the same place",
             )),
@@ -82,9 +82,9 @@ impl Source {
             return Ok(Self::Nothing);
         }
         if !is_container {
-            let limits = &mut connection.limits;
-            limits.silence = limits.silence.min(METADATA_SILENCE);
-            limits.max_retries = limits.max_retries.min(METADATA_RETRIES);
+            let retry = &mut connection.retry;
+            retry.silence = retry.silence.min(METADATA_SILENCE);
+            retry.max_retries = retry.max_retries.min(METADATA_RETRIES);
         }
         let mut builder = settings.apply(AmazonS3Builder::new(), AmazonS3Builder::with_config);
         if let Some(endpoint) = settings.endpoint(S3::MetadataEndpoint, "metadata")? {
@@ -95,7 +95,7 @@ impl Source {
             .with_bucket_name("unused")
             .with_s3_express(false)
             .with_client_options(connection.options.clone())
-            .with_retry(connection.retry())
+            .with_retry(connection.retry_config())
             .with_http_connector(connection)
             .build();
         // The same settings fail the real store, with a better message.
@@ -105,7 +105,7 @@ impl Source {
     }
 
     /// `url` is the store's, for messages.
-    pub(super) async fn fetch(&self, url: &str) -> io::Result<Issued> {
+    pub(super) async fn fetch(&self, url: &str) -> io::Result<ExpiringCredential> {
         match self {
             Self::Keys(keys) => Ok((Arc::clone(keys), None)),
             #[cfg(feature = "aws")]

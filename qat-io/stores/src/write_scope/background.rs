@@ -6,7 +6,7 @@ use object_store::Result;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::error::failure;
+use crate::error::store_error;
 use crate::runtime::io_runtime;
 
 /// Each running task holds a receiver.
@@ -16,7 +16,7 @@ pub(super) fn spawn<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<JoinHandle<T>> {
     let runtime = io_runtime().map_err(|error| {
-        failure(
+        store_error(
             error.kind(),
             format!("cannot start the I/O threads: {error}"),
         )

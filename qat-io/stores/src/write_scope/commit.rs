@@ -10,9 +10,9 @@ use object_store::path::Path;
 use object_store::{Error, ObjectStore, ObjectStoreExt, Result};
 
 use super::store::{ScopedStore, Stage, Write};
-use crate::error::failure;
+use crate::error::store_error;
 
-const REQUESTS_AT_ONCE: usize = 16;
+const MAX_CONCURRENT_REQUESTS: usize = 16;
 
 pub(super) async fn commit(
     scope: ScopedStore,
@@ -38,7 +38,7 @@ pub(super) async fn commit(
 
 /// Aborts the uploads that have not ended.
 pub(super) async fn abort_all(writes: &[Arc<Write>]) {
-    for batch in writes.chunks(REQUESTS_AT_ONCE) {
+    for batch in writes.chunks(MAX_CONCURRENT_REQUESTS) {
         let results = join_all(batch.iter().map(|write| write.upload.abort())).await;
         for (write, result) in batch.iter().zip(results) {
             if let Err(error) = result {
@@ -66,7 +66,7 @@ impl Commit<'_> {
     ) -> Result<Vec<Path>> {
         let finished = finished(writes)?;
         let (mut new, mut replacing) = (Vec::new(), Vec::new());
-        for batch in finished.chunks(REQUESTS_AT_ONCE) {
+        for batch in finished.chunks(MAX_CONCURRENT_REQUESTS) {
             let found = join_all(
                 batch
                     .iter()
@@ -87,11 +87,14 @@ impl Commit<'_> {
         };
         let (hidden, shown): (Vec<_>, Vec<_>) = new.into_iter().partition(is_hidden);
         let mut batches = hidden
-            .chunks(REQUESTS_AT_ONCE)
-            .chain(shown.chunks(REQUESTS_AT_ONCE));
+            .chunks(MAX_CONCURRENT_REQUESTS)
+            .chain(shown.chunks(MAX_CONCURRENT_REQUESTS));
         loop {
             if is_cancelled() {
-                return Err(failure(ErrorKind::Interrupted, "the write was cancelled"));
+                return Err(store_error(
+                    ErrorKind::Interrupted,
+                    "the write was cancelled",
+                ));
             }
             let Some(batch) = batches.next() else { break };
             self.create(batch).await?;
@@ -131,7 +134,7 @@ impl Commit<'_> {
                 Err(error) => {
                     let replaced: Vec<_> = locations(&writes[..done]).map(String::from).collect();
                     let message = format!("{error}; already replaced: {}", replaced.join(", "));
-                    return Err(failure(ErrorKind::Other, message));
+                    return Err(store_error(ErrorKind::Other, message));
                 }
             }
         }
@@ -139,7 +142,7 @@ impl Commit<'_> {
     }
 
     async fn remove_created(&self) {
-        for batch in self.created.chunks(REQUESTS_AT_ONCE) {
+        for batch in self.created.chunks(MAX_CONCURRENT_REQUESTS) {
             let results = join_all(batch.iter().map(|location| self.store.delete(location))).await;
             for (location, result) in batch.iter().zip(results) {
                 match result {
@@ -161,7 +164,7 @@ fn finished(writes: &[Arc<Write>]) -> Result<Vec<Arc<Write>>> {
             Stage::Withdrawn => {}
             Stage::Writing => {
                 let message = format!("cannot commit: {location} was not written to its end");
-                return Err(failure(ErrorKind::Other, message));
+                return Err(store_error(ErrorKind::Other, message));
             }
         }
     }

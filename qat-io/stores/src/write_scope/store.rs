@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use tokio::sync::RwLock;
 
 use super::background;
-use crate::error::failure;
+use crate::error::store_error;
 use crate::upload::SharedUpload;
 
 /// An object has no version before the commit.
@@ -74,7 +74,7 @@ impl ScopedStore {
         let is_closed = self.writes.is_closed.read().await;
         if *is_closed {
             let message = format!("cannot write {location}: the write has ended");
-            return Err(failure(ErrorKind::Other, message));
+            return Err(store_error(ErrorKind::Other, message));
         }
         let upload = self.store.put_multipart_opts(&location, options).await?;
         let write = Arc::new(Write {
@@ -88,7 +88,7 @@ impl ScopedStore {
 
 fn cannot_defer(operation: &str, location: &Path) -> Error {
     let message = format!("cannot {operation} {location} as part of a write that may be undone");
-    failure(ErrorKind::Unsupported, message)
+    store_error(ErrorKind::Unsupported, message)
 }
 
 impl fmt::Display for ScopedStore {

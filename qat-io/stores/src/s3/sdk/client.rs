@@ -12,14 +12,14 @@ use aws_smithy_types::body::SdkBody;
 use object_store::client::HttpClient;
 
 #[derive(Clone, Debug)]
-pub(super) struct Sdk {
+pub(super) struct SdkClient {
     pub(super) client: HttpClient,
     pub(super) region: String,
     /// Where every request goes instead. Only an unsigned one survives that.
     pub(super) endpoint: Option<String>,
 }
 
-impl Sdk {
+impl SdkClient {
     /// A new one reads the profile files anew.
     pub(super) fn config(&self) -> ProviderConfig {
         let connector = SharedHttpConnector::new(self.clone());
@@ -40,7 +40,7 @@ impl Sdk {
     }
 }
 
-impl HttpConnector for Sdk {
+impl HttpConnector for SdkClient {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
         let response = self.clone().send(request);
         HttpConnectorFuture::new(async { response.await.map_err(ConnectorError::io) })

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use object_store::Result;
 use object_store::aws::AmazonS3ConfigKey as S3;
 
-use crate::error::invalid;
+use crate::error::invalid_input;
 use crate::remote::{CA_BUNDLE, Key, Layer, PROFILE, Settings, between, causes};
 
 const SSO_KEYS: [&str; 2] = ["sso_session", "sso_start_url"];
@@ -32,7 +32,7 @@ pub(in crate::s3) fn apply_profile(settings: &mut Settings<S3>) -> Result<Option
     };
     // Falling back to other credentials would act as somebody else.
     if let (Some(name), None, false) = (chosen, &profile, has_credentials) {
-        return Err(invalid(format!(
+        return Err(invalid_input(format!(
             "the AWS profile {name:?} does not exist; `aws configure list-profiles` shows those \
              that do"
         )));
@@ -59,13 +59,13 @@ impl Profile {
         // It is async in name only: it reads the files with blocking calls.
         let loaded = aws_config::profile::load(&fs, &env, &files, Some(name.to_owned().into()))
             .now_or_never()
-            .ok_or_else(|| invalid("the AWS profile files could not be read"))?;
+            .ok_or_else(|| invalid_input("the AWS profile files could not be read"))?;
         let profiles = loaded.map_err(|error| {
             // Only the place is passed on, since the line may hold a key.
             let text = causes(&error).last().map(ToString::to_string);
             let place = between(text.as_deref().unwrap_or_default(), "error parsing ", ":\n");
             let place = place.unwrap_or("an AWS profile file");
-            invalid(format!("there is a syntax error in {place}"))
+            invalid_input(format!("there is a syntax error in {place}"))
         })?;
         let exists = profiles.get_profile(name).is_some();
         Ok(exists.then_some(Self(profiles)))

@@ -13,15 +13,15 @@ use object_store::Result;
 use object_store::aws::{AmazonS3ConfigKey as S3, AwsCredential};
 use object_store::client::HttpError;
 
-use super::client::Sdk;
+use super::client::SdkClient;
 use super::profile::{Profile, has_keys_or_needs_none};
-use crate::error::invalid;
+use crate::error::invalid_input;
 use crate::remote::{Connection, Settings, causes};
 
 /// Holds secrets, so it has no `Debug`.
 pub(in crate::s3) struct SdkSource {
     identity: Identity,
-    sdk: Sdk,
+    sdk: SdkClient,
 }
 
 enum Identity {
@@ -42,8 +42,9 @@ impl SdkSource {
             (Some(file), _) if !has_keys_or_needs_none(settings) => {
                 let role = StaticConfiguration {
                     web_identity_token_file: file.into(),
-                    role_arn: value(S3::RoleArn)
-                        .ok_or_else(|| invalid("a web identity token needs AWS_ROLE_ARN too"))?,
+                    role_arn: value(S3::RoleArn).ok_or_else(|| {
+                        invalid_input("a web identity token needs AWS_ROLE_ARN too")
+                    })?,
                     session_name: value(S3::RoleSessionName)
                         .unwrap_or_else(|| "nearside".to_owned()),
                 };
@@ -55,7 +56,7 @@ impl SdkSource {
             (_, Some(profile)) => (Identity::Profile(Box::new(profile)), None),
             (_, None) => return Ok(None),
         };
-        let sdk = Sdk {
+        let sdk = SdkClient {
             client: connection.for_credentials().client()?,
             region: region.to_owned(),
             endpoint,

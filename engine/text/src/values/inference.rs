@@ -4,30 +4,30 @@ use arrow::datatypes::{DataType, TimeUnit};
 use chrono::Timelike;
 
 use super::dates::DateStyle;
-use super::format::{Spelling, boolean};
+use super::format::{ValueFormat, boolean};
 use super::numbers::{NumberStyle, thousands_mark};
-use crate::error::{Error, Place, shown};
+use crate::error::{Error, Position, quote_value};
 use crate::options::Options;
 
 /// Every reading of a column that its values have not ruled out.
-pub(crate) struct Evidence {
+pub(crate) struct TypeInference {
     /// A declared column keeps its type, so a stray text must not hide its spelling.
     declared: Option<DataType>,
     has_values: bool,
     is_boolean: bool,
-    numbers: Vec<NumberReading>,
+    numbers: Vec<NumberCandidate>,
     /// The first value that the two decimal marks read differently.
-    marked_number: Option<(Place, String)>,
+    marked_number: Option<(Position, String)>,
     dates: Vec<DateStyle>,
     /// The first value that is not ISO 8601.
-    unclear_date: Option<(Place, String)>,
+    unclear_date: Option<(Position, String)>,
     times: Times,
     width: Option<usize>,
     widths_differ: bool,
 }
 
 #[derive(Clone, Copy)]
-struct NumberReading {
+struct NumberCandidate {
     style: NumberStyle,
     has_fractions: bool,
     has_codes: bool,
@@ -42,7 +42,7 @@ struct Times {
     without_offset: bool,
 }
 
-impl Evidence {
+impl TypeInference {
     pub(crate) fn new(options: &Options, declared: Option<&DataType>) -> Self {
         let declared = declared
             .cloned()
@@ -51,7 +51,7 @@ impl Evidence {
         let numbers = ['.', ',']
             .into_iter()
             .filter(|&mark| may_be(DataType::is_numeric) && options.decimal.unwrap_or(mark) == mark)
-            .map(|decimal| NumberReading {
+            .map(|decimal| NumberCandidate {
                 style: NumberStyle {
                     decimal,
                     thousands: options.thousands,
@@ -80,9 +80,9 @@ impl Evidence {
 
     /// Whether a trimmed value is a boolean, a number or a date, and so hardly a column's name.
     pub(crate) fn is_typed(text: &str) -> bool {
-        let mut evidence = Self::new(&Options::default(), None);
-        evidence.add(text, Place::Line(1));
-        evidence.is_boolean || !evidence.numbers.is_empty() || !evidence.dates.is_empty()
+        let mut inference = Self::new(&Options::default(), None);
+        inference.add(text, Position::Line(1));
+        inference.is_boolean || !inference.numbers.is_empty() || !inference.dates.is_empty()
     }
 
     pub(crate) fn has_values(&self) -> bool {
@@ -90,7 +90,7 @@ impl Evidence {
     }
 
     /// Takes a trimmed value that is not NULL.
-    pub(crate) fn add(&mut self, text: &str, place: Place) {
+    pub(crate) fn add(&mut self, text: &str, place: Position) {
         self.has_values = true;
         self.is_boolean = self.is_boolean && boolean(text).is_some();
         if !self.numbers.is_empty() {
@@ -101,7 +101,7 @@ impl Evidence {
         }
     }
 
-    fn add_number(&mut self, text: &str, place: Place) {
+    fn add_number(&mut self, text: &str, place: Position) {
         if self.declared.is_some() && !self.numbers.iter().any(|&(mut trial)| trial.accept(text)) {
             return;
         }
@@ -112,7 +112,7 @@ impl Evidence {
         }
     }
 
-    fn add_date(&mut self, text: &str, place: Place) {
+    fn add_date(&mut self, text: &str, place: Position) {
         // ISO text rules out no pattern, and trying them all on it would be slow.
         let mut first = match self.dates[0] {
             DateStyle::Iso => DateStyle::Iso.read(text),
@@ -147,7 +147,7 @@ impl Evidence {
         name: &str,
         marks: FileMarks,
         options: &Options,
-    ) -> Result<(DataType, Spelling), Error> {
+    ) -> Result<(DataType, ValueFormat), Error> {
         let number = self.number_reading(name, marks)?;
         let dates = self.date_style(name)?;
         let data_type = match (&self.declared, number) {
@@ -167,10 +167,14 @@ impl Evidence {
             None => marks.style,
         };
         let dates = dates.unwrap_or_else(|| DateStyle::given(options.date_format.as_deref()));
-        Ok((data_type, Spelling { numbers, dates }))
+        Ok((data_type, ValueFormat { numbers, dates }))
     }
 
-    fn number_reading(&self, name: &str, marks: FileMarks) -> Result<Option<NumberReading>, Error> {
+    fn number_reading(
+        &self,
+        name: &str,
+        marks: FileMarks,
+    ) -> Result<Option<NumberCandidate>, Error> {
         match (self.numbers.as_slice(), &self.marked_number) {
             ([point, _], Some((place, text)))
                 if (self.declared.is_some() || !point.has_codes) && !marks.settle(point.style) =>
@@ -178,8 +182,8 @@ impl Evidence {
                 let problem = format!(
                     "{} in column {} may have a decimal mark or a thousands separator; set \
                      OPTIONS (decimal '.') or OPTIONS (decimal ',')",
-                    shown(text),
-                    shown(name)
+                    quote_value(text),
+                    quote_value(name)
                 );
                 Err(Error::at(*place, problem))
             }
@@ -203,13 +207,18 @@ impl Evidence {
         let problem = format!(
             "{} in column {} may have the day or the month first; set OPTIONS (date_format \
              '{first}') or OPTIONS (date_format '{second}')",
-            shown(text),
-            shown(name)
+            quote_value(text),
+            quote_value(name)
         );
         Err(Error::at(*place, problem))
     }
 
-    fn number_type(&self, reading: NumberReading, marks: FileMarks, options: &Options) -> DataType {
+    fn number_type(
+        &self,
+        reading: NumberCandidate,
+        marks: FileMarks,
+        options: &Options,
+    ) -> DataType {
         // Telephone numbers and IP addresses are grouped too, but all to one width.
         let is_grouped_code = options.thousands.is_none()
             && !self.widths_differ
@@ -219,18 +228,18 @@ impl Evidence {
                 _ => false,
             };
         match reading {
-            NumberReading {
+            NumberCandidate {
                 has_codes: true, ..
             } => DataType::Utf8View,
-            NumberReading {
+            NumberCandidate {
                 has_fractions: false,
                 ..
             } if is_grouped_code => DataType::Utf8View,
-            NumberReading {
+            NumberCandidate {
                 has_fractions: false,
                 ..
             } => DataType::Int64,
-            NumberReading {
+            NumberCandidate {
                 overflows_float: false,
                 ..
             } => DataType::Float64,
@@ -257,7 +266,7 @@ pub(crate) struct FileMarks {
 }
 
 impl FileMarks {
-    pub(crate) fn new(columns: &[Evidence], delimiter: u8, options: &Options) -> Self {
+    pub(crate) fn new(columns: &[TypeInference], delimiter: u8, options: &Options) -> Self {
         let shows = |mark| {
             columns
                 .iter()
@@ -284,7 +293,7 @@ impl FileMarks {
     }
 }
 
-impl NumberReading {
+impl NumberCandidate {
     fn accept(&mut self, text: &str) -> bool {
         let mut number = self.style.read(text);
         if number.is_none() && self.style.thousands.is_none() {

@@ -4,43 +4,43 @@ use std::collections::HashMap;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 
-use super::records::Records;
+use super::records::JsonRecords;
 use super::tokens::{Kind, Value};
-use crate::error::{Error, Problem, shown};
+use crate::buffer::TextBuffer;
+use crate::error::{Error, Problem, quote_value};
 use crate::limits::MAX_COLUMNS;
 use crate::options::Options;
 use crate::values::{DateStyle, NumberStyle};
-use crate::window::Window;
 
 #[derive(Debug)]
-pub(crate) struct Table {
+pub(crate) struct JsonLayout {
     pub(crate) fields: Fields,
     pub(crate) has_one_record_a_line: bool,
     pub(super) is_inferred: bool,
     pub(super) dates: DateStyle,
 }
 
-pub(crate) async fn survey(
-    window: Window,
+pub(crate) async fn infer(
+    buffer: TextBuffer,
     options: &Options,
     declared: Option<&Schema>,
-) -> Result<Table, Error> {
-    let mut records = Records::new(window, u64::MAX, false);
-    let mut columns = Members::default();
-    let mut survey = Survey {
+) -> Result<JsonLayout, Error> {
+    let mut records = JsonRecords::new(buffer, u64::MAX, false);
+    let mut columns = InferredFields::default();
+    let mut infer = SchemaInference {
         keys: 0,
         all_text: options.all_text,
     };
     let (mut bytes, mut count) = (0, 0);
     let sample = |object: Value| {
         if declared.is_none() {
-            survey.add_members(&mut columns, object)?;
+            infer.add_members(&mut columns, object)?;
         }
         (bytes, count) = (bytes + object.raw().len() as u64, count + 1);
         Ok(!options.sample_is_full(bytes, count))
     };
     records.each(sample).await?;
-    Ok(Table {
+    Ok(JsonLayout {
         fields: declared.map_or_else(|| columns.fields(), |schema| schema.fields().clone()),
         has_one_record_a_line: records.has_one_record_a_line && !options.multiline_records,
         is_inferred: declared.is_none(),
@@ -49,7 +49,7 @@ pub(crate) async fn survey(
 }
 
 /// What all the values in one place have in common.
-enum Shape {
+enum InferredType {
     Null,
     Boolean,
     Number {
@@ -57,24 +57,24 @@ enum Shape {
         overflows_float: bool,
     },
     Text,
-    List(Box<Shape>),
-    Object(Members),
+    List(Box<InferredType>),
+    Object(InferredFields),
 }
 
 /// In the order in which they first appear.
 #[derive(Default)]
-struct Members {
-    shapes: Vec<(String, Shape)>,
+struct InferredFields {
+    shapes: Vec<(String, InferredType)>,
     positions: HashMap<String, usize>,
 }
 
-struct Survey {
+struct SchemaInference {
     keys: usize,
     all_text: bool,
 }
 
-impl Survey {
-    fn add_members(&mut self, members: &mut Members, object: Value) -> Result<(), Problem> {
+impl SchemaInference {
+    fn add_members(&mut self, members: &mut InferredFields, object: Value) -> Result<(), Problem> {
         for (key, value) in object.entries() {
             let key = key.text()?;
             let at = match members.positions.get(key.as_ref()) {
@@ -86,13 +86,13 @@ impl Survey {
         Ok(())
     }
 
-    fn add_key(&mut self, members: &mut Members, key: &str) -> Result<usize, Problem> {
+    fn add_key(&mut self, members: &mut InferredFields, key: &str) -> Result<usize, Problem> {
         self.keys += 1;
         if self.keys > MAX_COLUMNS {
             return Err(format!(
                 "with {} the file has more than {MAX_COLUMNS} different keys; declare the columns, \
                  or set OPTIONS (all_text 'true') to keep nested objects as text",
-                shown(key)
+                quote_value(key)
             ));
         }
         members
@@ -101,32 +101,32 @@ impl Survey {
         members.shapes.push((
             key.to_owned(),
             if self.all_text {
-                Shape::Text
+                InferredType::Text
             } else {
-                Shape::Null
+                InferredType::Null
             },
         ));
         Ok(members.shapes.len() - 1)
     }
 
-    fn add(&mut self, shape: &mut Shape, value: Value) -> Result<(), Problem> {
-        if matches!(shape, Shape::Null) {
+    fn add(&mut self, shape: &mut InferredType, value: Value) -> Result<(), Problem> {
+        if matches!(shape, InferredType::Null) {
             *shape = match value.kind() {
-                Kind::Null => Shape::Null,
-                Kind::Boolean => Shape::Boolean,
-                Kind::Number => Shape::Number {
+                Kind::Null => InferredType::Null,
+                Kind::Boolean => InferredType::Boolean,
+                Kind::Number => InferredType::Number {
                     has_fractions: false,
                     overflows_float: false,
                 },
-                Kind::String => Shape::Text,
-                Kind::Array => Shape::List(Box::new(Shape::Null)),
-                Kind::Object => Shape::Object(Members::default()),
+                Kind::String => InferredType::Text,
+                Kind::Array => InferredType::List(Box::new(InferredType::Null)),
+                Kind::Object => InferredType::Object(InferredFields::default()),
             };
         }
         match (&mut *shape, value.kind()) {
-            (_, Kind::Null) | (Shape::Boolean, Kind::Boolean) => {}
+            (_, Kind::Null) | (InferredType::Boolean, Kind::Boolean) => {}
             (
-                Shape::Number {
+                InferredType::Number {
                     has_fractions,
                     overflows_float,
                 },
@@ -136,19 +136,19 @@ impl Survey {
                     *has_fractions |= !number.is_whole;
                     *overflows_float |= number.overflows_float();
                 }
-                _ => *shape = Shape::Text,
+                _ => *shape = InferredType::Text,
             },
-            (Shape::List(items), Kind::Array) => {
+            (InferredType::List(items), Kind::Array) => {
                 value.items().try_for_each(|item| self.add(items, item))?;
             }
-            (Shape::Object(members), Kind::Object) => self.add_members(members, value)?,
-            _ => *shape = Shape::Text,
+            (InferredType::Object(members), Kind::Object) => self.add_members(members, value)?,
+            _ => *shape = InferredType::Text,
         }
         Ok(())
     }
 }
 
-impl Members {
+impl InferredFields {
     fn fields(&self) -> Fields {
         self.shapes
             .iter()
@@ -157,7 +157,7 @@ impl Members {
     }
 }
 
-impl Shape {
+impl InferredType {
     fn data_type(&self) -> DataType {
         match self {
             Self::Null => DataType::Null,

@@ -13,10 +13,10 @@ use parquet::file::reader::{ChunkReader, Length};
 use crate::chunk_bytes::ChunkBytes;
 
 /// parquet allocates what a header declares, before it knows that the page holds as much.
-const MOST_PAGE_BYTES: usize = 1 << 30;
+const MAX_PAGE_BYTES: usize = 1 << 30;
 
 /// A chunk that remembers the offset of the last page header that was read, and refuses a huge page.
-pub(super) struct HeaderWatch {
+pub(super) struct HeaderTracker {
     bytes: ChunkBytes,
     /// With an offset index parquet takes header and body in one `get_bytes`.
     /// Without, it streams the header from `get_read`.
@@ -24,7 +24,7 @@ pub(super) struct HeaderWatch {
     latest_header: Arc<Mutex<u64>>,
 }
 
-impl HeaderWatch {
+impl HeaderTracker {
     pub(super) fn new(bytes: ChunkBytes, reads_whole_pages: bool) -> Self {
         Self {
             bytes,
@@ -63,13 +63,13 @@ fn next_i32_field(bytes: &mut impl Iterator<Item = u8>) -> Option<i32> {
     None
 }
 
-impl Length for HeaderWatch {
+impl Length for HeaderTracker {
     fn len(&self) -> u64 {
         self.bytes.len()
     }
 }
 
-impl ChunkReader for HeaderWatch {
+impl ChunkReader for HeaderTracker {
     type T = HeaderRead;
 
     fn get_read(&self, start: u64) -> Result<HeaderRead> {
@@ -86,7 +86,7 @@ impl ChunkReader for HeaderWatch {
         }
         if self
             .declared_size()
-            .is_some_and(|size| size > MOST_PAGE_BYTES)
+            .is_some_and(|size| size > MAX_PAGE_BYTES)
         {
             return Err(ParquetError::General(
                 "a page is larger than 1 GiB, which is the limit".to_owned(),

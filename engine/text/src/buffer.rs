@@ -4,16 +4,16 @@ use bytes::{Buf, Bytes};
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 use futures::StreamExt;
 
-use crate::error::{Error, Place};
+use crate::error::{Error, Position};
 use crate::limits::MAX_RECORD_BYTES;
 use crate::source::ByteStream;
 
 /// Bytes decoded at a time, so that a source's large chunk is not copied whole.
-const PIECE_BYTES: usize = 128 << 10;
+const CHUNK_BYTES: usize = 128 << 10;
 
 /// How a file's bytes become lines of text.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Script {
+pub(crate) struct Decoding {
     pub(crate) encoding: &'static Encoding,
     /// The byte that is counted for line numbers.
     pub(crate) line_break: u8,
@@ -27,12 +27,12 @@ enum Input {
     Undecodable(Option<u8>),
 }
 
-pub(crate) struct Window {
+pub(crate) struct TextBuffer {
     stream: ByteStream,
     undecoded: Bytes,
     decoder: Decoder,
     input: Input,
-    script: Script,
+    decoding: Decoding,
     text: String,
     consumed: usize,
     /// Counts decoded bytes, which are the file's own in UTF-8.
@@ -40,15 +40,15 @@ pub(crate) struct Window {
     line: Option<u64>,
 }
 
-impl Window {
+impl TextBuffer {
     /// `stream` holds the file from `offset` on.
-    pub(crate) fn new(stream: ByteStream, offset: u64, script: Script) -> Self {
+    pub(crate) fn new(stream: ByteStream, offset: u64, decoding: Decoding) -> Self {
         Self {
             stream: stream.fuse().boxed(),
             undecoded: Bytes::new(),
-            decoder: script.encoding.new_decoder_without_bom_handling(),
+            decoder: decoding.encoding.new_decoder_without_bom_handling(),
             input: Input::Open,
-            script,
+            decoding,
             text: String::new(),
             consumed: 0,
             offset,
@@ -65,15 +65,16 @@ impl Window {
         self.offset
     }
 
-    pub(crate) fn place(&self) -> Place {
-        self.line.map_or(Place::Byte(self.offset), Place::Line)
+    pub(crate) fn place(&self) -> Position {
+        self.line
+            .map_or(Position::Byte(self.offset), Position::Line)
     }
 
     /// The place that is `bytes` into the text.
-    pub(crate) fn place_after(&self, bytes: usize) -> Place {
+    pub(crate) fn place_after(&self, bytes: usize) -> Position {
         match self.line {
-            Some(line) => Place::Line(line + self.line_breaks_in(bytes)),
-            None => Place::Byte(self.offset + bytes as u64),
+            Some(line) => Position::Line(line + self.line_breaks_in(bytes)),
+            None => Position::Byte(self.offset + bytes as u64),
         }
     }
 
@@ -85,7 +86,8 @@ impl Window {
     }
 
     fn line_breaks_in(&self, bytes: usize) -> u64 {
-        memchr::memchr_iter(self.script.line_break, &self.text().as_bytes()[..bytes]).count() as u64
+        memchr::memchr_iter(self.decoding.line_break, &self.text().as_bytes()[..bytes]).count()
+            as u64
     }
 
     /// Ends a last line that has no line break.
@@ -93,7 +95,7 @@ impl Window {
         self.text.push(char::from(terminator));
     }
 
-    /// Moves to an offset that a survey of the same file found.
+    /// Moves to an offset that the same file's layout holds.
     pub(crate) async fn skip_to(&mut self, offset: u64) -> Result<(), Error> {
         while self.offset < offset && (!self.text().is_empty() || self.grow().await?) {
             let missing = usize::try_from(offset - self.offset).unwrap_or(usize::MAX);
@@ -151,11 +153,11 @@ impl Window {
     }
 
     fn decode_piece(&mut self, is_last: bool) {
-        let piece = &self.undecoded[..self.undecoded.len().min(PIECE_BYTES)];
+        let piece = &self.undecoded[..self.undecoded.len().min(CHUNK_BYTES)];
         let room = self
             .decoder
             .max_utf8_buffer_length_without_replacement(piece.len());
-        self.text.reserve(room.unwrap_or(PIECE_BYTES));
+        self.text.reserve(room.unwrap_or(CHUNK_BYTES));
         let (result, read) =
             self.decoder
                 .decode_to_string_without_replacement(piece, &mut self.text, is_last);
@@ -177,7 +179,7 @@ impl Window {
         let problem = format!(
             "{what} is not {}; unless the file is damaged, name its encoding, as in OPTIONS \
              (encoding 'windows-1252')",
-            self.script.encoding.name()
+            self.decoding.encoding.name()
         );
         Error::at(self.place_after(self.text().len()), problem)
     }

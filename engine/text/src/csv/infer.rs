@@ -5,30 +5,30 @@ use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::{Field, Fields, Schema};
 
-use super::detect::Start;
+use super::detect::TableStart;
 use super::fields::{Record, unpadded};
-use super::records::Records;
-use crate::error::{Error, Place, Problem, shown};
+use super::records::CsvRecords;
+use crate::buffer::TextBuffer;
+use crate::error::{Error, Position, Problem, quote_value};
 use crate::options::Options;
-use crate::values::{Evidence, FileMarks, Spelling, trimmed};
-use crate::window::Window;
+use crate::values::{FileMarks, TypeInference, ValueFormat, trimmed};
 
 const TOTAL_LABELS: [&str; 4] = ["total", "totals", "subtotal", "grand total"];
 
 #[derive(Debug)]
-pub(crate) struct Table {
+pub(crate) struct CsvLayout {
     pub(crate) fields: Fields,
     pub(crate) has_one_record_a_line: bool,
     /// Where the header ends, in decoded bytes.
     pub(crate) data_start: u64,
-    pub(super) spellings: Vec<Spelling>,
+    pub(super) spellings: Vec<ValueFormat>,
     pub(super) is_inferred: bool,
-    pub(super) rows: Rows,
+    pub(super) rows: RowFormat,
 }
 
 /// What every row of a file has to look like.
 #[derive(Debug)]
-pub(super) struct Rows {
+pub(super) struct RowFormat {
     pub(super) options: Options,
     pub(super) delimiter: u8,
     columns: usize,
@@ -37,13 +37,13 @@ pub(super) struct Rows {
     trims: bool,
 }
 
-impl Table {
+impl CsvLayout {
     pub(crate) fn line_ends(&self) -> [u8; 2] {
         self.rows.options.line_ends()
     }
 }
 
-impl Rows {
+impl RowFormat {
     /// Whether the record is a row, and not a total or an empty row to skip.
     #[inline]
     pub(super) fn admit(&self, record: &Record) -> Result<bool, Problem> {
@@ -76,7 +76,7 @@ impl Rows {
         } else {
             self.len
         };
-        let (row, len) = (shown(record.raw.trim_end()), record.len());
+        let (row, len) = (quote_value(record.raw.trim_end()), record.len());
         let fields = if len == 1 { "field" } else { "fields" };
         format!("the row {row} has {len} {fields} instead of {expected}; {fix}")
     }
@@ -104,20 +104,20 @@ impl Rows {
     }
 }
 
-pub(crate) async fn survey(
-    mut window: Window,
-    start: Start,
+pub(crate) async fn infer(
+    mut buffer: TextBuffer,
+    start: TableStart,
     options: &Options,
     declared: Option<&Schema>,
-) -> Result<Table, Error> {
-    window.skip_to(start.offset).await?;
-    let mut records = Records::new(window, u64::MAX, start.delimiter, options);
+) -> Result<CsvLayout, Error> {
+    buffer.skip_to(start.offset).await?;
+    let mut records = CsvRecords::new(buffer, u64::MAX, start.delimiter, options);
     let header = if options.headerless {
         None
     } else {
         read_header(&mut records, options).await?
     };
-    let data_start = records.window.offset();
+    let data_start = records.buffer.offset();
     let mut names = match (declared, &header) {
         (Some(schema), _) => schema
             .fields()
@@ -131,12 +131,13 @@ pub(crate) async fn survey(
         .iter()
         .rposition(|name| !name.is_empty())
         .map_or(0, |last| last + 1);
-    let evidence_for =
-        |at: usize| Evidence::new(options, declared.map(|schema| schema.field(at).data_type()));
-    let mut evidence: Vec<_> = (0..names.len()).map(evidence_for).collect();
+    let evidence_for = |at: usize| {
+        TypeInference::new(options, declared.map(|schema| schema.field(at).data_type()))
+    };
+    let mut inference: Vec<_> = (0..names.len()).map(evidence_for).collect();
     let (columns, len) = (names.len(), names.len());
     let trims = options.trim.unwrap_or(false);
-    let mut rows = Rows {
+    let mut rows = RowFormat {
         options: options.clone(),
         delimiter: start.delimiter,
         columns,
@@ -146,10 +147,10 @@ pub(crate) async fn survey(
     let mut spans_lines = options.multiline_records;
     let (mut bytes, mut count, mut has_learnt) = (0, 0, false);
     let mut final_total = None;
-    let sample = |record: &Record, place: Place| {
+    let sample = |record: &Record, place: Position| {
         if names.is_empty() && declared.is_none() {
             names.resize(record.len(), String::new());
-            evidence.extend((0..record.len()).map(evidence_for));
+            inference.extend((0..record.len()).map(evidence_for));
             (rows.columns, rows.len, has_learnt) = (record.len(), record.len(), true);
         }
         if !has_learnt && record.extent() > 0 {
@@ -163,14 +164,14 @@ pub(crate) async fn survey(
                 return Err(format!(
                     "the row {} has {} fields but the table declares {columns}; declare every \
                      column, or set option delimiter",
-                    shown(record.raw.trim_end()),
+                    quote_value(record.raw.trim_end()),
                     record.len()
                 ));
             }
         }
         spans_lines |= record.spans_lines;
         if rows.admit(record)? {
-            for (at, column) in evidence.iter_mut().enumerate() {
+            for (at, column) in inference.iter_mut().enumerate() {
                 match rows.value(record, at).as_deref().map(trimmed) {
                     None | Some("") => {}
                     Some(text) => column.add(text, place),
@@ -181,7 +182,7 @@ pub(crate) async fn survey(
         let wants_more = !options.sample_is_full(bytes, count);
         if record.extent() > 0 {
             final_total = (wants_more && count > 1 && is_total(record))
-                .then(|| (place, shown(record.raw.trim_end())));
+                .then(|| (place, quote_value(record.raw.trim_end())));
         }
         Ok(wants_more)
     };
@@ -197,20 +198,20 @@ pub(crate) async fn survey(
     // A separator at the end of each line makes no column.
     while header.is_some()
         && names.len() > named
-        && evidence.last().is_some_and(|last| !last.has_values())
+        && inference.last().is_some_and(|last| !last.has_values())
     {
         names.pop();
-        evidence.pop();
+        inference.pop();
     }
     rows.columns = names.len();
-    let marks = FileMarks::new(&evidence, start.delimiter, options);
+    let marks = FileMarks::new(&inference, start.delimiter, options);
     let (mut fields, mut spellings) = (Vec::new(), Vec::new());
-    for (name, column) in unique(names).into_iter().zip(&evidence) {
+    for (name, column) in unique(names).into_iter().zip(&inference) {
         let (data_type, spelling) = column.conclude(&name, marks, options)?;
         fields.push(Field::new(name, data_type, true));
         spellings.push(spelling);
     }
-    Ok(Table {
+    Ok(CsvLayout {
         fields: declared.map_or_else(|| fields.into(), |schema| schema.fields().clone()),
         has_one_record_a_line: !spans_lines,
         data_start,
@@ -233,7 +234,7 @@ struct Header {
     is_padded: bool,
 }
 
-async fn read_header(records: &mut Records, options: &Options) -> Result<Option<Header>, Error> {
+async fn read_header(records: &mut CsvRecords, options: &Options) -> Result<Option<Header>, Error> {
     let mut header = None;
     let take = |record: &Record, _| {
         // A lone "" is the header of a column without a name.

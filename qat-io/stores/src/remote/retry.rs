@@ -5,16 +5,16 @@ use std::time::Duration;
 use object_store::Result;
 
 use super::settings::{
-    Dialect, Key, MAX_BACKOFF, MAX_RETRIES, RETRY_TIMEOUT, SILENCE_TIMEOUT, Settings,
+    ConfigKey, Key, MAX_BACKOFF, MAX_RETRIES, RETRY_TIMEOUT, SILENCE_TIMEOUT, Settings,
 };
-use crate::error::invalid;
+use crate::error::invalid_input;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 /// Keeps arithmetic on times from overflowing.
-const LONGEST_LIMIT: Duration = Duration::from_secs(24 * 60 * 60);
+const MAX_DURATION: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits {
+pub(crate) struct RetryPolicy {
     pub(crate) max_retries: usize,
     /// No retry starts later than this after the first attempt.
     pub(crate) retry_timeout: Duration,
@@ -23,12 +23,12 @@ pub(crate) struct Limits {
     pub(crate) silence: Duration,
 }
 
-impl Limits {
-    pub(super) fn read<K: Dialect>(settings: &Settings<K>) -> Result<Self> {
+impl RetryPolicy {
+    pub(super) fn read<K: ConfigKey>(settings: &Settings<K>) -> Result<Self> {
         let time = |key, default_seconds| match settings.get(Key::Own(key)) {
             None => Ok(Duration::from_secs(default_seconds)),
             Some(text) => duration(text).ok_or_else(|| {
-                invalid(format!(
+                invalid_input(format!(
                     "{key} must be a time from 1ms to 24h, such as 500ms, 20s or 2m, not {text:?}"
                 ))
             }),
@@ -36,7 +36,7 @@ impl Limits {
         let retries = settings.get(Key::Own(MAX_RETRIES)).unwrap_or("10");
         Ok(Self {
             max_retries: retries.parse().map_err(|_| {
-                invalid(format!(
+                invalid_input(format!(
                     "{MAX_RETRIES} must be a whole number, not {retries:?}"
                 ))
             })?,
@@ -59,5 +59,5 @@ fn duration(text: &str) -> Option<Duration> {
         .find_map(|(unit, seconds)| Some((text.strip_suffix(unit)?, seconds)))
         .unwrap_or((text, 1.0));
     let time = Duration::try_from_secs_f64(number.trim().parse::<f64>().ok()? * seconds).ok()?;
-    Some(time).filter(|time| (Duration::from_millis(1)..=LONGEST_LIMIT).contains(time))
+    Some(time).filter(|time| (Duration::from_millis(1)..=MAX_DURATION).contains(time))
 }
