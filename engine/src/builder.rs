@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use nearside_stores::StoreOptions;
 
-use nearside_flight_shuffle::OpenFabric;
-
-use crate::{Codec, ProgramLimits, Pushdown, Security, Transport};
+use crate::{Codec, ProgramLimits, Pushdown, Security};
 
 /// Settings for a session, a worker or a storage node. Start from [`Nearside::builder`](crate::Nearside::builder).
 #[derive(Debug, Clone, Default)]
@@ -32,12 +30,8 @@ pub struct Builder {
     pub(crate) allowed: Option<Vec<String>>,
     pub(crate) hidden: Vec<PathBuf>,
     pub(crate) codec: Codec,
-    pub(crate) workers: Vec<String>,
-    pub(crate) transport: Transport,
-    pub(crate) rdma: Option<OpenFabric>,
-    pub(crate) spool_dir: Option<PathBuf>,
-    pub(crate) spool_size: Option<u64>,
-    pub(crate) worker_name: Option<String>,
+    #[cfg(feature = "cluster")]
+    pub(crate) cluster: crate::cluster_settings::ClusterSettings,
     pub(crate) allows_programs: bool,
     pub(crate) program_limits: ProgramLimits,
 }
@@ -156,43 +150,6 @@ impl Builder {
     /// Which engine does gzip.
     pub fn with_codec(mut self, codec: Codec) -> Self {
         self.codec = codec;
-        self
-    }
-
-    /// Runs large queries on these workers. Each is `HOST:PORT`, and a host name stands for all its addresses.
-    pub fn with_workers<A: Into<String>>(mut self, addresses: impl IntoIterator<Item = A>) -> Self {
-        self.workers.extend(addresses.into_iter().map(Into::into));
-        self
-    }
-
-    /// How batches travel to and from workers.
-    pub fn with_transport(mut self, transport: Transport) -> Self {
-        self.transport = transport;
-        self
-    }
-
-    /// Gives the transport RDMA. Pass `nearside_rdma::open`, from that crate built with its feature `rdma`.
-    pub fn with_rdma(mut self, open: OpenFabric) -> Self {
-        self.rdma = Some(open);
-        self
-    }
-
-    /// Lets a worker keep what its consumers are not ready for in `dir`: a folder, best on a DAX mount, or a devdax device.
-    pub fn with_spool_dir(mut self, dir: impl Into<PathBuf>) -> Self {
-        self.spool_dir = Some(dir.into());
-        self
-    }
-
-    /// Bounds the spool, which is otherwise 8 GiB at most.
-    pub fn with_spool_size(mut self, bytes: u64) -> Self {
-        self.spool_size = Some(bytes);
-        self
-    }
-
-    /// Row groups are placed by a worker's name, which is otherwise its address. With a
-    /// name of its own it keeps them, and the use of its cache, when its address changes.
-    pub fn with_worker_name(mut self, name: impl Into<String>) -> Self {
-        self.worker_name = Some(name.into());
         self
     }
 

@@ -46,13 +46,16 @@ impl Builder {
                 &format!("the codec is set to {codec}"),
             ),
         };
-        let transport = match self.transport.fabric(self.rdma, &self.security) {
+        #[cfg(feature = "cluster")]
+        let transport = match (self.cluster.transport).fabric(self.cluster.rdma, &self.security) {
             Ok(fabric) => finding("transport", "rdma", &fabric.describe()),
-            Err(reason) if self.transport == crate::Transport::Rdma => {
+            Err(reason) if self.cluster.transport == crate::Transport::Rdma => {
                 finding("transport", "none", &reason)
             }
             Err(reason) => finding("transport", "tcp", &reason),
         };
+        #[cfg(not(feature = "cluster"))]
+        let transport = finding("transport", "none", "this build has no cluster");
         vec![cache, decompressor, transport]
     }
 }

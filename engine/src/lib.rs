@@ -34,12 +34,14 @@ mod access;
 mod builder;
 mod caching;
 mod catalog;
+#[cfg_attr(not(feature = "cluster"), path = "no_cluster.rs")]
+mod cluster;
+#[cfg(feature = "cluster")]
+mod cluster_settings;
 mod codec_table;
 mod context;
 mod diagnosis;
 mod error;
-mod formats;
-mod lake;
 mod memory;
 mod planner;
 mod programs;
@@ -47,14 +49,16 @@ mod session;
 mod statement;
 mod statistics;
 mod storage_node;
-mod worker;
 
 pub use access::Access;
 pub use builder::Builder;
+#[cfg(feature = "cluster")]
+pub use cluster::Worker;
 pub use context::Context;
 pub use datafusion;
 pub use diagnosis::Finding;
 pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "cluster")]
 pub use nearside_flight_shuffle::Transport;
 pub use nearside_optimizer_rules::Pushdown;
 pub use nearside_qat_io::Codec;
@@ -65,7 +69,6 @@ pub use session::Nearside;
 pub use statement::{ParameterUse, Statement};
 pub use statistics::Statistics;
 pub use storage_node::StorageNode;
-pub use worker::Worker;
 
 /// Inspecting and clearing a cache pool.
 pub mod cache {

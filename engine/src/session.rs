@@ -9,17 +9,17 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use futures::future::try_join_all;
-use nearside_flight_shuffle::{Cluster, Host};
 use nearside_physical_plans::{ScanContext, declare_built_ins};
 use nearside_qat_io::open_engine;
+use nearside_tables::{Confinement, FrameWrites, Lake, Location, StoreRegistry, StoreSettings};
 
 use crate::caching::{CacheTable, default_pool_dir};
-use crate::catalog::{Catalog, StoredCatalog, StoredSchema, with_temporary_views};
+use crate::catalog::{Catalog, DataSchema, StoredCatalog, StoredSchema, with_temporary_views};
+use crate::cluster::Workers;
 use crate::codec_table::CodecTable;
-use crate::lake::{Confinement, DataSchema, Lake, Location, Stores};
 use crate::memory::{Budget, limit_of};
 use crate::programs::{Programs, RunProgram, forget_functions, sandbox};
-use crate::{Access, Builder, Context, Error, Result, Statistics, Task, formats, planner};
+use crate::{Access, Builder, Context, Error, Result, Statistics, Task, planner};
 
 /// A DataFusion session with Nearside in it. Clones share the session.
 #[derive(Clone)]
@@ -37,7 +37,7 @@ pub(crate) struct Shared {
     pub(crate) catalog: Option<Arc<Catalog>>,
     pub(crate) data_schemas: DataSchemas,
     pub(crate) programs: Arc<Programs>,
-    cluster: Option<Arc<Cluster>>,
+    workers: Option<Workers>,
 }
 
 type DataSchemas = BTreeMap<String, Arc<DataSchema>>;
@@ -69,7 +69,10 @@ impl Nearside {
         forget_functions(&mut state);
         RunProgram::register(&mut state, &self.shared.programs, Some(access));
         Self {
-            context: Context::new(SessionContext::new_with_state(state)),
+            context: Context::new(
+                SessionContext::new_with_state(state),
+                self.shared.lake.clone(),
+            ),
             shared: self.shared.clone(),
             access: Some(access),
         }
@@ -104,22 +107,15 @@ impl Nearside {
 
     /// Where the session's data has come from so far.
     pub fn statistics(&self) -> Statistics {
-        let workers = self.shared.cluster.as_ref().map(|cluster| cluster.usage());
-        let usage = self
-            .shared
-            .lake
-            .usage()
-            .combine(workers.unwrap_or_default(), u64::saturating_add);
-        let (rows_to_scan, rows_scanned) = self.shared.lake.scans.progress();
-        Statistics {
-            rows_to_scan,
-            rows_scanned,
-            storage_bytes: usage.storage_bytes,
-            storage_requests: usage.storage_requests,
-            pushed_row_groups: usage.pushed_row_groups,
-            cache_bytes: usage.cache_bytes,
-            shuffle_bytes: usage.shuffle_bytes,
-        }
+        let Lake { stores, scans, .. } = &*self.shared.lake;
+        let workers = self.shared.workers.as_ref();
+        let mut total = workers.map(Workers::statistics).unwrap_or_default();
+        total.storage_bytes += stores.traffic().bytes();
+        total.storage_requests += stores.traffic().requests();
+        total.pushed_row_groups += scans.pushed_row_groups();
+        total.cache_bytes += scans.cache_bytes();
+        (total.rows_to_scan, total.rows_scanned) = scans.progress();
+        total
     }
 
     /// Waits until the writes that were cancelled have removed their files, and flushes the cache.
@@ -163,8 +159,8 @@ impl Builder {
     /// Adds Nearside to a session that you have configured.
     ///
     /// Your functions, rules, catalogs, stores and query planner stay. Parquet
-    /// tables go through Nearside when they come from [`with_data`](Self::with_data),
-    /// `FROM 'url'` or `CREATE EXTERNAL TABLE`.
+    /// tables go through Nearside when they come from [`with_data`](Self::with_data), `FROM 'url'`,
+    /// `CREATE EXTERNAL TABLE`, [`Context::read_parquet`] or [`Context::register_parquet`].
     pub async fn build_on(self, mut session: SessionStateBuilder) -> Result<Nearside> {
         let runtime = session.runtime_env().take().unwrap_or_default();
         let catalog = self
@@ -175,7 +171,7 @@ impl Builder {
             .map(Arc::new);
         let confinement = self.confinement(catalog.as_deref())?;
         let (lake, runtime) = self.lake_and_runtime(&runtime, confinement)?;
-        let cluster = self.cluster(&lake, &runtime)?;
+        let workers = Workers::of(&self, &lake, &runtime)?;
         if let Some(threads) = self.threads {
             session
                 .config()
@@ -186,10 +182,14 @@ impl Builder {
         }
         let session = nearside_sql::install(session);
         let memory_limit = limit_of(runtime.memory_pool.as_ref());
-        let session = planner::install(session, self.pushdown, cluster.clone(), memory_limit)?;
-        let mut state = session.with_runtime_env(runtime).build();
+        let session = planner::install(session, self.pushdown, workers.clone(), memory_limit)?;
+        let writes = Arc::new(FrameWrites(lake.scans.engine().clone()));
+        let mut state = session
+            .with_analyzer_rule(writes)
+            .with_runtime_env(runtime)
+            .build();
         state.config_mut().options_mut().sql_parser.collect_spans = true;
-        formats::register(&mut state, &lake)?;
+        nearside_tables::register(&mut state, &lake)?;
         let programs = Arc::new(Programs {
             lake: lake.clone(),
             sandbox: sandbox(self.program_limits, memory_limit),
@@ -197,7 +197,7 @@ impl Builder {
         RunProgram::register(&mut state, &programs, None);
 
         let context = SessionContext::new_with_state(state);
-        lake.session.get_or_init(|| context.state_weak_ref());
+        lake.serve(&context);
         let data_schemas = self
             .register_schemas(&context, &lake, catalog.as_ref())
             .await?;
@@ -208,10 +208,10 @@ impl Builder {
             catalog,
             data_schemas,
             programs,
-            cluster,
+            workers,
         });
         Ok(Nearside {
-            context: Context::new(context),
+            context: Context::new(context, shared.lake.clone()),
             shared,
             access: None,
         })
@@ -226,7 +226,12 @@ impl Builder {
         let budget = Budget::of(self.memory_limit, &base.memory_pool);
         let scans = self.scan_context(&budget)?;
         let registered = base.object_store_registry.clone();
-        let stores = Arc::new(Stores::new(self, registered, confinement)?);
+        let settings = StoreSettings {
+            options: self.store_options.clone(),
+            security: self.security.clone(),
+            nodes: self.nodes.clone(),
+        };
+        let stores = Arc::new(StoreRegistry::new(settings, registered, confinement)?);
         let lake = Lake::new(stores.clone(), scans, self.max_staleness);
 
         // DataFusion's own listings would otherwise never expire.
@@ -248,14 +253,6 @@ impl Builder {
             open_engine(self.codec).map_err(|error| Error::configuration(error.to_string()))?;
         let scans = ScanContext::new(self.pool_or_warning(budget.queue_bytes)).with_engine(engine);
         Ok(scans.with_memory(&budget.pool, budget.footer_bytes as usize))
-    }
-
-    fn cluster(&self, lake: &Lake, runtime: &RuntimeEnv) -> Result<Option<Arc<Cluster>>> {
-        if self.workers.is_empty() {
-            return Ok(None);
-        }
-        let exchange = self.exchange(lake, runtime, None)?;
-        Ok(Some(Cluster::new(self.workers.clone(), exchange)?))
     }
 
     fn confinement(&self, catalog: Option<&Catalog>) -> Result<Option<Confinement>> {

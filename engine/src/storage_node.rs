@@ -8,10 +8,10 @@ use nearside_ndp_pushdown::Node;
 use nearside_physical_plans::{ScanContext, Store};
 use nearside_rpc::{Routes, Server};
 use nearside_stores::{LocalStore, io_runtime, open_store};
+use nearside_tables::Location;
 use object_store::ObjectStore;
 use object_store::prefix::PrefixStore;
 
-use crate::lake::Location;
 use crate::memory::{Budget, limit_of};
 use crate::{Builder, Error, Result, programs};
 

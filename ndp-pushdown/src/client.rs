@@ -1,5 +1,7 @@
 //! The engine's side of a storage node.
 
+use std::convert::Infallible;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,13 +13,14 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, exec_err};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use nearside_physical_plans::{DataFile, EncodedFragment, Memo, NearData, Question};
+use nearside_physical_plans::{DataFile, EncodedFragment, NearData, Question};
 use nearside_rpc::{Channel, Security};
 use nearside_sandbox::{Digest, Module};
 use nearside_stores::{Traffic, io_runtime};
 use object_store::path::Path;
 use parking_lot::Mutex;
 use prost::Message;
+use quick_cache::sync::Cache;
 use tokio::runtime::Handle;
 use tokio::sync::{OnceCell, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
@@ -42,9 +45,9 @@ pub struct Client {
     address: String,
     flight: FlightServiceClient<Channel>,
     traffic: Arc<Traffic>,
-    prepared: Memo<u128, Arc<OnceCell<()>>>,
+    prepared: Cache<u128, Arc<OnceCell<()>>>,
     /// When each module was last sent.
-    loaded: Memo<Digest, Arc<tokio::sync::Mutex<Option<Instant>>>>,
+    loaded: Cache<Digest, Arc<tokio::sync::Mutex<Option<Instant>>>>,
     link: Arc<Link>,
     io: Handle,
     failed_at: Mutex<Option<Instant>>,
@@ -60,8 +63,8 @@ impl Client {
             address: address.to_owned(),
             flight: FlightServiceClient::new(channel),
             traffic,
-            prepared: Memo::new(1024),
-            loaded: Memo::new(1024),
+            prepared: Cache::new(1024),
+            loaded: Cache::new(1024),
             link: Arc::default(),
             io,
             failed_at: Mutex::default(),
@@ -150,7 +153,7 @@ impl Client {
         }
         for module in modules {
             // Many requests find it missing at once, and one sends it.
-            let sent = self.loaded.get_or_default(*module.digest());
+            let sent = shared(&self.loaded, module.digest());
             let mut sent = sent.lock().await;
             if sent.is_none_or(|sent| sent < asked) {
                 self.act(LOAD, module.bytes()).await?;
@@ -181,7 +184,7 @@ impl Client {
             run.fragment = fragment.bytes().clone();
         } else {
             run.digest = Bytes::copy_from_slice(&fragment.digest().to_le_bytes());
-            let once = self.prepared.get_or_default(fragment.digest());
+            let once = shared(&self.prepared, &fragment.digest());
             once.get_or_try_init(|| self.prepare(fragment)).await?;
         }
         let ask = || {
@@ -196,6 +199,12 @@ impl Client {
             reply => reply,
         }
     }
+}
+
+/// The value of `key`, or a new one that all callers then share.
+fn shared<K: Clone + Eq + Hash, V: Clone + Default>(cache: &Cache<K, V>, key: &K) -> V {
+    let Ok(value) = cache.get_or_insert_with(key, || Ok::<_, Infallible>(V::default()));
+    value
 }
 
 /// A node whose root is a prefix of the engine's store.

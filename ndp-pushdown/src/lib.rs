@@ -12,6 +12,7 @@ mod node;
 mod programs;
 mod protocol;
 mod reply;
+mod responders;
 mod service;
 mod store;
 mod tasks;

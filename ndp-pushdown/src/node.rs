@@ -10,7 +10,7 @@ use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{self, TryChunksError};
 use futures::{StreamExt, TryStreamExt};
 use nearside_physical_plans::{
-    EncodedFragment, Memo, Responder, RowGroup, ScanContext, Store, TableFile,
+    EncodedFragment, Responder, RowGroup, ScanContext, Store, TableFile,
 };
 use nearside_rpc::Metrics;
 use nearside_sandbox::Sandbox;
@@ -27,6 +27,7 @@ use crate::protocol::{
     VERSION, store_status,
 };
 use crate::reply::{Reply, frames};
+use crate::responders::{Responders, responders_within};
 
 const ENTRIES_PER_MESSAGE: usize = 500;
 
@@ -36,7 +37,7 @@ pub struct Node {
     root: Arc<Store>,
     location: String,
     context: Arc<ScanContext>,
-    responders: Memo<Bytes, Arc<Responder>>,
+    responders: Responders,
     programs: Option<Arc<Programs>>,
     admission: Admission,
     compute: Handle,
@@ -66,7 +67,7 @@ impl Node {
             root: Arc::new(root),
             location,
             context,
-            responders: Memo::new(2 * MOST_REQUEST_BYTES),
+            responders: responders_within(4 * MOST_REQUEST_BYTES),
             programs: None,
             admission: Admission::new(compute.metrics().num_workers(), memory_bytes),
             compute,
@@ -267,8 +268,6 @@ impl Node {
     }
 
     pub(crate) fn prepare(&self, fragment: Bytes) -> Result<Arc<Responder>, Status> {
-        // A small fragment still stands for plans and tables many times its size.
-        const LEAST_WEIGHT: usize = 64 << 10;
         let fragment = EncodedFragment::new(fragment);
         let digest = Bytes::copy_from_slice(&fragment.digest().to_le_bytes());
         if let Some(responder) = self.prepared(&digest) {
@@ -283,17 +282,13 @@ impl Node {
         let responder = Responder::new(self.context.clone(), &self.location, &fragment);
         let responder =
             Arc::new(responder.map_err(|error| Status::invalid_argument(error.message()))?);
-        responders.insert(
-            digest,
-            responder.clone(),
-            fragment.bytes().len().max(LEAST_WEIGHT),
-        );
+        responders.insert(digest, (responder.clone(), fragment.bytes().len()));
         Ok(responder)
     }
 
     fn prepared(&self, digest: &Bytes) -> Option<Arc<Responder>> {
         let with_modules = || self.programs.as_ref()?.responders.get(digest);
-        self.responders.get(digest).or_else(with_modules)
+        Some(self.responders.get(digest).or_else(with_modules)?.0)
     }
 
     /// The reply is whole before any of it is sent, so the engine never has part of a row group.

@@ -9,7 +9,6 @@ use bytes::Bytes;
 use datafusion::common::ScalarValue;
 use futures::{StreamExt, TryStreamExt, stream};
 use nearside_columns::ChunkBatch;
-use nearside_physical_plans::{Memo, Responder};
 use nearside_rpc::Metrics;
 use nearside_sandbox::{Chain, Digest, Error, Module, Sandbox, Stage};
 use object_store::ObjectStore;
@@ -18,6 +17,7 @@ use tonic::Status;
 
 use crate::protocol::{END_OF_BATCH, MOST_REQUEST_BYTES, Task, Tasks, UNLOADED, store_status};
 use crate::reply::{Reply, frames};
+use crate::responders::{Responders, responders_within};
 
 const SWEEPS_IN_THE_IDLE_TIME: u32 = 4;
 const LEAST_SWEEP_PAUSE: Duration = Duration::from_millis(50);
@@ -26,7 +26,7 @@ const LEAST_SWEEP_PAUSE: Duration = Duration::from_millis(50);
 pub(crate) struct Programs {
     sandbox: Sandbox,
     /// Those of fragments that call a module. They would keep it in memory, so each sweep forgets them.
-    pub(crate) responders: Memo<Bytes, Arc<Responder>>,
+    pub(crate) responders: Responders,
     received: AtomicU64,
 }
 
@@ -36,7 +36,7 @@ impl Programs {
         let pause = LEAST_SWEEP_PAUSE.max(sandbox.idle_time() / SWEEPS_IN_THE_IDLE_TIME);
         let programs = Arc::new(Self {
             sandbox,
-            responders: Memo::new(MOST_REQUEST_BYTES),
+            responders: responders_within(2 * MOST_REQUEST_BYTES),
             received: AtomicU64::new(0),
         });
         let weak = Arc::downgrade(&programs);

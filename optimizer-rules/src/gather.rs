@@ -10,7 +10,7 @@ use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableSource};
 use futures::future::{join, join_all, try_join_all};
-use nearside_physical_plans::{ParquetTable, PlannedScan, ScanEstimate};
+use nearside_physical_plans::{LakeTable, PlannedScan, ScanEstimate};
 
 use crate::early_filter::Candidate;
 use crate::estimate::distinct_values;
@@ -32,15 +32,15 @@ pub async fn plan_scans(
         .by_location()
         .into_iter()
         .map(|(location, (table, scans))| async move {
-            Result::<_>::Ok((location, table.files().snapshot_for(session, &scans).await?))
+            Result::<_>::Ok((location, table.open(session, &scans).await?))
         });
     let snapshots: HashMap<_, _> = try_join_all(listings).await?.into_iter().collect();
 
     let mut candidates = vec![];
     for (node, table) in &survey.scans {
-        let snapshot = snapshots[table.files().location()].clone();
+        let snapshot = snapshots[table.location()].clone();
         let scan = PlannedScan::new(
-            table,
+            &table.schema(),
             snapshot,
             node.projection.as_ref(),
             &node.filters,
@@ -82,7 +82,7 @@ pub fn filters_by_location(plan: &LogicalPlan) -> Result<HashMap<String, Vec<Vec
     let mut filters: HashMap<_, Vec<_>> = HashMap::new();
     for (scan, table) in Survey::of(plan)?.scans {
         filters
-            .entry(table.files().location().to_owned())
+            .entry(table.location().to_owned())
             .or_default()
             .push(scan.filters);
     }
@@ -141,7 +141,7 @@ async fn decide(
 #[derive(Default)]
 struct Survey {
     /// Its distinct scans of Parquet tables.
-    scans: Vec<(TableScan, ParquetTable)>,
+    scans: Vec<(TableScan, LakeTable)>,
     has_join: bool,
     /// The names of columns that are joined or grouped on. They only choose what to sample.
     keys: HashSet<String>,
@@ -154,7 +154,7 @@ impl Survey {
             match node {
                 LogicalPlan::TableScan(scan) => {
                     let known = survey.scans.iter().any(|(other, _)| read_the_same(scan, other));
-                    if let (false, Some(table)) = (known, parquet_table(scan)) {
+                    if let (false, Some(table)) = (known, scanned_table(scan)) {
                         survey.scans.push((scan.clone(), table));
                     }
                 }
@@ -177,12 +177,10 @@ impl Survey {
     }
 
     /// One table of each location, and the filters of all its scans.
-    fn by_location(&self) -> HashMap<&str, (&ParquetTable, Vec<&[Expr]>)> {
+    fn by_location(&self) -> HashMap<&str, (&LakeTable, Vec<&[Expr]>)> {
         let mut tables = HashMap::new();
         for (scan, table) in &self.scans {
-            let (first, scans) = tables
-                .entry(table.files().location())
-                .or_insert((table, vec![]));
+            let (first, scans) = tables.entry(table.location()).or_insert((table, vec![]));
             // Under other types a filter may mean something else.
             let filters: &[Expr] = if first.schema() == table.schema() {
                 &scan.filters
@@ -200,19 +198,16 @@ impl Survey {
     }
 }
 
-fn parquet_table(scan: &TableScan) -> Option<ParquetTable> {
-    source_as_provider(&scan.source)
-        .ok()?
-        .downcast_ref()
-        .cloned()
+fn scanned_table(scan: &TableScan) -> Option<LakeTable> {
+    let table = source_as_provider(&scan.source).ok()?;
+    let table = table.downcast_ref::<LakeTable>()?;
+    table.is_scanned().then(|| table.clone())
 }
 
 fn read_the_same(a: &TableScan, b: &TableScan) -> bool {
     let same_table = || {
-        let tables = parquet_table(a).zip(parquet_table(b));
-        tables.is_some_and(|(a, b)| {
-            a.files().location() == b.files().location() && a.schema() == b.schema()
-        })
+        let tables = scanned_table(a).zip(scanned_table(b));
+        tables.is_some_and(|(a, b)| a.location() == b.location() && a.schema() == b.schema())
     };
     a.projection == b.projection && a.filters == b.filters && same_table()
 }

@@ -14,7 +14,6 @@ mod filter;
 mod flat;
 mod fragment;
 mod key_filter;
-mod memo;
 mod object;
 mod operator_codec;
 mod parquet_file;
@@ -31,15 +30,15 @@ pub use expression::{can_fail, keeps_key_values};
 pub use flat::{FLAT_EXTENSION, FlatOptions, FlatWriter};
 pub use fragment::Fragment;
 pub use key_filter::{KeyCollector, KeyOutlet, KeySlot, KeySource};
-pub use memo::Memo;
 pub use object::Store;
 pub use operator_codec::OperatorCodec;
 pub use parquet_file::DataFile;
 pub use reduction::{NodeResults, Reduction};
 pub use scan::{
-    ColumnProfile, NearData, NodePlace, ParquetTable, PartitionValues, PlannedScan, Push,
-    Responder, RowGroup, ScanContext, ScanEstimate, ScanHost, ScanOptions, ScanSource, ShippedScan,
-    Snapshot, Spread, TableFile, TableFiles,
+    ColumnProfile, LakeTable, NearData, NodePlace, OpenSnapshot, PartitionValues, PlannedScan,
+    Push, Responder, RowGroup, ScanContext, ScanEstimate, ScanHost, ScanOptions, ScanSource,
+    ShippedScan, Snapshot, SnapshotFile, Spread, TableFile, TableFiles, is_on_partitions,
+    partition_value,
 };
 pub use task_count::TaskCount;
 pub use wasm_function::{WasmFunction, program_error};

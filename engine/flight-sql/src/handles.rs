@@ -1,10 +1,8 @@
 //! What a session's handles stand for: prepared statements, and results that are ready to be fetched.
 
-use datafusion::arrow::array::{AsArray, RecordBatch};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
-use futures::stream::{self};
-use futures::{StreamExt, TryStreamExt};
 use nearside::Statement;
 use tokio::sync::watch;
 

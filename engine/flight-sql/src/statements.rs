@@ -20,10 +20,9 @@ use crate::encoding::{messages, schema_bytes, schema_message};
 use crate::failure::{Outcome, malformed, status};
 use crate::handles::{Prepared, Ready, Row, Rows, Shape};
 use crate::history::Entry;
-use crate::jdbc::Jdbc;
 use crate::runner::{Runner, execute};
 use crate::sessions::Session;
-use crate::types::{client_schema, conform, parameter_type};
+use crate::types::{client_schema, parameter_type};
 
 /// Encoded and not yet taken by the client. Past them the query waits.
 const MESSAGES_AHEAD: usize = 4;

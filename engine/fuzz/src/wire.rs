@@ -12,17 +12,20 @@ use nearside::datafusion::arrow::array::RecordBatch;
 use nearside::datafusion::arrow::buffer::Buffer;
 use nearside::datafusion::arrow::datatypes::SchemaRef;
 use nearside::datafusion::catalog::Session;
+use nearside::datafusion::common::tree_node::{Transformed, TreeNode};
 use nearside::datafusion::common::{Result, exec_err, not_impl_err};
+use nearside::datafusion::datasource::provider_as_source;
 use nearside::datafusion::execution::SessionStateBuilder;
 use nearside::datafusion::execution::object_store::ObjectStoreUrl;
+use nearside::datafusion::logical_expr::LogicalPlan;
 use nearside::datafusion::logical_expr::dml::InsertOp;
-use nearside::datafusion::physical_plan::ExecutionPlan;
+use nearside::datafusion::physical_plan::{ExecutionPlan, collect};
 use nearside::datafusion::prelude::{SessionConfig, SessionContext};
 use nearside_columns::{ChunkBatch, Validation};
-use nearside_optimizer_rules::{Pushdown, install};
+use nearside_optimizer_rules::{Options, install};
 use nearside_physical_plans::{
-    EncodedFragment, KeySlot, NearData, NodePlace, ParquetTable, Question, Responder, RowGroup,
-    ScanContext, Snapshot, Store, TableFile, TableFiles,
+    DataFile, EncodedFragment, KeySlot, NearData, NodePlace, PlannedScan, Push, Question,
+    Responder, RowGroup, ScanContext, ScanEstimate, Snapshot, SnapshotFile, Store,
 };
 use object_store::ObjectStoreExt;
 use prost::Message;
@@ -45,7 +48,7 @@ pub(crate) fn chunk(input: &[u8]) -> bool {
     parts[chosen] = Bytes::from_owner(Aligned(aligned));
     let columns: Vec<usize> = (0..schema.fields().len()).collect();
     let decoded = ChunkBatch::from_parts(parts).decode(&schema, &columns, Validation::FULL);
-    let batches: Result<Vec<_>> = decoded.and_then(Iterator::collect);
+    let batches: Result<Vec<_>, _> = decoded.and_then(Iterator::collect);
     for column in batches.iter().flatten().flat_map(RecordBatch::columns) {
         column.to_data().validate_full().unwrap();
     }
@@ -104,37 +107,62 @@ pub(crate) fn ticket(edits: &[u8]) -> bool {
 }
 
 fn record_ticket() -> (Vec<u8>, RowGroup) {
+    const SQL: &str = "SELECT word, sum(money), max(real) FROM t \
+        WHERE few IN (1, 2, 3, 4) AND noise LIKE '%a%' AND abs(id) > 1 GROUP BY 1";
     let objects = Example::new(ROWS, "t.parquet", "").store;
-    RUNTIME.block_on(async {
-        let (url, meta) = (ObjectStoreUrl::local_filesystem(), objects.head(&"t.parquet".into()).await.unwrap());
-        let (store, scans) = (Arc::new(Store::new(url, "m".to_owned(), objects)), Arc::new(ScanContext::new(None)));
-        let (data, recorder) = (scans.open(&store, meta, "t").await.unwrap(), Arc::new(Recorder::default()));
-        let (schema, node) = (data.schema().clone(), Some(recorder.clone() as Arc<dyn NearData>));
-        let files = vec![Arc::new(TableFile { data, partition: vec![], node })];
-        let table = ParquetTable::new(schema, Arc::new(OneFile(Arc::new(Snapshot { store, files }))), scans);
+    let recorder = Arc::new(Recorder::default());
+    let record = async {
+        let file = SnapshotFile {
+            meta: objects.head(&"t.parquet".into()).await?,
+            partition: vec![],
+            node: Some(recorder.clone()),
+        };
+        let store = Store::new(ObjectStoreUrl::local_filesystem(), "m".to_owned(), objects);
+        let snapshot = Snapshot::new("t".to_owned(), Arc::new(store), vec![file]);
+        let files = snapshot.open(&Arc::new(ScanContext::new(None))).await?;
+        let file = files.files[0].clone();
 
-        let state = SessionStateBuilder::new_with_default_features().with_config(SessionConfig::new().with_target_partitions(1));
+        let config = SessionConfig::new().with_target_partitions(1);
+        let state = SessionStateBuilder::new_with_default_features().with_config(config);
         nearside_physical_plans::declare_built_ins(nearside_sql::built_ins);
-        let state = nearside_sql::install(state);
-        let context = SessionContext::new_with_state(install(state, Pushdown::Always).build());
-        context.sql("SET nearside.sample_row_groups = 0").await.unwrap();
-        context.register_table("t", Arc::new(table)).unwrap();
-        let sql = "SELECT word, sum(money), max(real) FROM t WHERE few IN (1, 2, 3, 4) AND noise LIKE '%a%' AND abs(id) > 1 GROUP BY 1";
+        let state = install(nearside_sql::install(state), Options::default())?.build();
+        let context = SessionContext::new_with_state(state.clone());
+        let schema = file.data.schema();
+        let whole = PlannedScan::new(schema, files.clone(), None, &[], &state)?;
+        context.register_table("t", Arc::new(whole))?;
+        let plan = context.sql(SQL).await?.into_optimized_plan()?;
+        let plan = plan.transform_up(|mut node| {
+            if let LogicalPlan::TableScan(scan) = &mut node {
+                let (columns, filters) = (scan.projection.as_ref(), &scan.filters);
+                let mut pushed = PlannedScan::new(schema, files.clone(), columns, filters, &state)?;
+                pushed.decide(Push::Always, ScanEstimate::default(), String::new());
+                scan.source = provider_as_source(Arc::new(pushed));
+            }
+            Ok(Transformed::yes(node))
+        })?;
+        let plan = state
+            .query_planner()
+            .create_physical_plan(&plan.data, &state)
+            .await?;
         // It fails or not, as the scan takes the node's refusal.
-        let _ = context.sql(sql).await.unwrap().collect().await;
-        recorder.0.get().unwrap().clone()
-    })
+        let _ = collect(plan, state.task_ctx()).await;
+        RowGroup::new(file, 0)
+    };
+    let group = RUNTIME.block_on(record).unwrap();
+    (recorder.0.get().unwrap().clone(), group)
 }
 
 #[derive(Debug, Default)]
-struct Recorder(OnceLock<(Vec<u8>, RowGroup)>);
+struct Recorder(OnceLock<Vec<u8>>);
 
 #[async_trait]
 impl NearData for Recorder {
     async fn ask(
         &self,
         fragment: &EncodedFragment,
-        group: &RowGroup,
+        _: &DataFile,
+        _: &[(String, Option<String>)],
+        _: usize,
         question: Question,
     ) -> Result<Vec<Bytes>> {
         let run = Run {
@@ -146,8 +174,7 @@ impl NearData for Recorder {
             operation: Some(Operation::Run(run)),
             ..Request::default()
         };
-        self.0
-            .get_or_init(|| (request.encode_to_vec(), group.clone()));
+        self.0.get_or_init(|| request.encode_to_vec());
         exec_err!("this node only listens")
     }
 
@@ -157,29 +184,5 @@ impl NearData for Recorder {
 
     fn place(&self) -> NodePlace {
         NodePlace::default()
-    }
-}
-
-#[derive(Debug)]
-struct OneFile(Arc<Snapshot>);
-
-#[async_trait]
-impl TableFiles for OneFile {
-    fn location(&self) -> &str {
-        "t"
-    }
-
-    async fn snapshot(&self, _: &dyn Session) -> Result<Arc<Snapshot>> {
-        Ok(self.0.clone())
-    }
-
-    async fn insert(
-        &self,
-        _: &dyn Session,
-        _: SchemaRef,
-        _: Arc<dyn ExecutionPlan>,
-        _: InsertOp,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        not_impl_err!("INSERT")
     }
 }

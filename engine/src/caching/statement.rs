@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use datafusion::catalog::TableProvider;
-use datafusion::common::{
-    DataFusionError, Result, TableReference, exec_datafusion_err, plan_datafusion_err, plan_err,
-};
+use datafusion::common::{Result, TableReference, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement as DataFusionStatement;
@@ -15,12 +13,12 @@ use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, Statement};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{IsOptional, Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
-use nearside_physical_plans::{ParquetTable, PlannedScan};
+use nearside_physical_plans::{LakeTable, PlannedScan};
 use nearside_pmem_cache::Cache;
+use nearside_tables::Lake;
 
 use super::cached_result::pool_failure;
 use super::{CachedResult, Results};
-use crate::lake::Lake;
 
 pub(crate) struct CacheStatement {
     table: ObjectName,
@@ -91,7 +89,7 @@ impl CacheStatement {
                 let columns = columns
                     .into_iter()
                     .map(|column| IdentNormalizer::new(normalize).normalize(column));
-                let table = parquet_table(&state, &name).await?;
+                let table = scanned_table(&state, &name).await?;
                 (
                     "cached_bytes",
                     load(&state, cache, &name, &table, columns.collect()).await?,
@@ -118,8 +116,8 @@ impl CacheStatement {
                 ("freed_bytes", 0)
             }
             Action::Remove { .. } => {
-                let table = parquet_table(&state, &name).await?;
-                let freed = cache.remove(|label| label.group() == table.files().location());
+                let table = scanned_table(&state, &name).await?;
+                let freed = cache.remove(|label| label.group() == table.location());
                 ("freed_bytes", freed.map_err(pool_failure)?)
             }
         };
@@ -157,11 +155,12 @@ async fn is_other_table(
     Ok(matches!(provider(state, name).await, Ok(Some(table)) if !table.is::<CachedResult>()))
 }
 
-async fn parquet_table(state: &SessionState, name: &TableReference) -> Result<ParquetTable> {
+async fn scanned_table(state: &SessionState, name: &TableReference) -> Result<LakeTable> {
     let table = provider(state, name)
         .await?
         .ok_or_else(|| plan_datafusion_err!("table '{name}' not found"))?;
-    table.downcast_ref().cloned().ok_or_else(|| {
+    let table = table.downcast_ref::<LakeTable>();
+    table.filter(|table| table.is_scanned()).cloned().ok_or_else(|| {
         plan_datafusion_err!("{name} is not a Parquet table; CACHE TABLE name AS SELECT ... keeps the rows of any query")
     })
 }
@@ -170,7 +169,7 @@ async fn load(
     state: &SessionState,
     cache: &Cache,
     name: &TableReference,
-    table: &ParquetTable,
+    table: &LakeTable,
     columns: Vec<String>,
 ) -> Result<u64> {
     let schema = table.schema();
@@ -182,8 +181,8 @@ async fn load(
     let projection: Vec<usize> = columns.iter().map(position).collect::<Result<_>>()?;
     let projection = Some(&projection).filter(|projection| !projection.is_empty());
     let scan = PlannedScan::new(
-        table,
-        table.files().snapshot(state).await?,
+        &schema,
+        table.open(state, &[]).await?,
         projection,
         &[],
         state,
@@ -198,6 +197,6 @@ async fn load(
     let labels = cache.status().map_err(pool_failure)?.labels;
     let of_table = labels
         .iter()
-        .filter(|status| status.label.group() == table.files().location());
+        .filter(|status| status.label.group() == table.location());
     Ok(of_table.map(|status| status.bytes).sum())
 }

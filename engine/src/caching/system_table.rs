@@ -12,10 +12,10 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use nearside_pmem_cache::{Label, LabelStatus};
+use nearside_tables::{Lake, stem};
 
 use super::Results;
 use super::cached_result::{GROUP_PREFIX, pool_failure};
-use crate::lake::{Lake, stem};
 
 type Text = fn(&LabelStatus) -> &str;
 type Number = fn(&LabelStatus) -> u64;

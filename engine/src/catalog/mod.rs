@@ -1,5 +1,6 @@
 //! Tables and views that outlive the process, and those that only one connection sees.
 
+mod data_schema;
 mod ddl;
 mod file;
 mod managed;
@@ -20,6 +21,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName};
 use parking_lot::RwLock;
 
+pub(crate) use data_schema::DataSchema;
 pub(crate) use ddl::apply;
 use file::{CatalogFile, Definition};
 pub(crate) use providers::{StoredCatalog, StoredSchema};

@@ -11,6 +11,7 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::parquet::errors::ParquetError;
 use datafusion::sql::sqlparser::parser::ParserError;
+#[cfg(feature = "cluster")]
 use nearside_flight_shuffle::{Code, Fault};
 
 /// The result of a call into Nearside.
@@ -101,6 +102,7 @@ impl From<io::Error> for Error {
 }
 
 /// How each kind travels from a worker. Any other code is `Other`.
+#[cfg(feature = "cluster")]
 const CODES: [(ErrorKind, Code); 8] = [
     (ErrorKind::Configuration, Code::InvalidArgument),
     (ErrorKind::Sql, Code::FailedPrecondition),
@@ -112,6 +114,7 @@ const CODES: [(ErrorKind, Code); 8] = [
     (ErrorKind::ResourcesExhausted, Code::ResourceExhausted),
 ];
 
+#[cfg(feature = "cluster")]
 impl Error {
     pub(crate) fn into_fault(self) -> Fault {
         let code = CODES.iter().find(|(kind, _)| *kind == self.kind);
@@ -119,6 +122,7 @@ impl Error {
     }
 }
 
+#[cfg(feature = "cluster")]
 fn from_fault(fault: &Fault) -> Error {
     let kind = CODES.iter().find(|(_, code)| *code == fault.kind());
     Error::new(
@@ -133,6 +137,11 @@ impl From<Error> for DataFusionError {
     }
 }
 
+/// The crates that read a format put their own errors around a store's.
+fn store_failure<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a object_store::Error> {
+    std::iter::successors(Some(error), |&error| error.source()).find_map(|it| it.downcast_ref())
+}
+
 fn from_any(error: &(dyn StdError + 'static)) -> Error {
     if let Some(error) = error.downcast_ref::<Error>() {
         error.clone()
@@ -140,17 +149,19 @@ fn from_any(error: &(dyn StdError + 'static)) -> Error {
         from_datafusion(error)
     } else if let Some(error) = error.downcast_ref::<Arc<DataFusionError>>() {
         from_datafusion(error)
+    } else if let Some(error) = store_failure(error) {
+        from_store(error)
     } else if let Some(error) = error.downcast_ref() {
         from_arrow(error)
     } else if let Some(error) = error.downcast_ref() {
         from_parquet(error)
     } else if let Some(error) = error.downcast_ref() {
-        from_store(error)
-    } else if let Some(error) = error.downcast_ref() {
         from_io(error)
-    } else if let Some(fault) = error.downcast_ref() {
-        from_fault(fault)
     } else {
+        #[cfg(feature = "cluster")]
+        if let Some(fault) = error.downcast_ref() {
+            return from_fault(fault);
+        }
         Error::new(ErrorKind::Other, error.to_string())
     }
 }
@@ -254,7 +265,7 @@ fn from_parquet(error: &ParquetError) -> Error {
     }
 }
 
-pub(crate) fn from_store(error: &object_store::Error) -> Error {
+fn from_store(error: &object_store::Error) -> Error {
     use object_store::Error as E;
     match error {
         E::NotFound { path, .. } => {

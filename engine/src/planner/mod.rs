@@ -12,16 +12,16 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
-use nearside_flight_shuffle::Cluster;
 use nearside_optimizer_rules::{Options, Pushdown, plan_scans};
 
 use self::placement::Placement;
+use crate::cluster::Workers;
 
 /// Adds the planner and its rules to `session`. The embedder's planner still makes the operators.
 pub(crate) fn install(
     mut session: SessionStateBuilder,
     pushdown: Pushdown,
-    cluster: Option<Arc<Cluster>>,
+    workers: Option<Workers>,
     memory_limit: Option<u64>,
 ) -> Result<SessionStateBuilder> {
     let mut options = Options::default();
@@ -39,7 +39,7 @@ pub(crate) fn install(
         options.max_hash_join_bytes = limit / 2;
     }
     let planner = Planner {
-        placement: Arc::new(Placement::new(session.query_planner().take(), cluster)),
+        placement: Arc::new(Placement::new(session.query_planner().take(), workers)),
         memory_limit,
     };
     let session = nearside_optimizer_rules::install(session, options)?;

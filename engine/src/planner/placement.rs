@@ -9,8 +9,9 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
-use nearside_flight_shuffle::{Cluster, Planners};
-use nearside_optimizer_rules::{Options, plan_sharing, showing_estimates};
+use nearside_optimizer_rules::{plan_sharing, showing_estimates};
+
+use crate::cluster::Workers;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type AnyPlanner = Arc<dyn QueryPlanner + Send + Sync>;
@@ -18,29 +19,22 @@ type AnyPlanner = Arc<dyn QueryPlanner + Send + Sync>;
 #[derive(Debug)]
 pub(super) struct Placement {
     local: Arc<Local>,
-    cluster: Option<Arc<Cluster>>,
+    workers: Option<Workers>,
 }
 
 impl Placement {
-    pub(super) fn new(embedders: Option<AnyPlanner>, cluster: Option<Arc<Cluster>>) -> Self {
+    pub(super) fn new(embedders: Option<AnyPlanner>, workers: Option<Workers>) -> Self {
         let default = || SessionStateBuilder::new().build().query_planner().clone();
         Self {
             local: Arc::new(Local(embedders.unwrap_or_else(default))),
-            cluster,
+            workers,
         }
     }
 
     pub(super) async fn plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
-        if let (Some(cluster), Some(state)) = (&self.cluster, session.as_any().downcast_ref()) {
-            let options = Options::of(session.config_options());
-            let planners = Planners {
-                local: self.local.clone(),
-                unshared: self.local.0.clone(),
-                least_bytes: options.min_distributed_bytes,
-                gzip: options.gzip_links,
-                fast_paths: options.fast_paths,
-            };
-            return cluster.plan(plan, state, &planners).await;
+        if let (Some(workers), Some(state)) = (&self.workers, session.as_any().downcast_ref()) {
+            let planners = [self.local.clone(), self.local.0.clone()];
+            return workers.plan(plan, state, planners).await;
         }
         self.local.create_physical_plan(plan, session).await
     }

@@ -4,15 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::sink::DataSinkExec;
-use datafusion::execution::context::QueryPlanner;
-use datafusion::execution::{
-    SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
-};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::Boundedness;
@@ -26,12 +22,12 @@ use datafusion::physical_plan::{
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use nearside_operators::SharedExec;
-use nearside_optimizer_rules::{Options, most_input_bytes, plan_scans};
+use nearside_optimizer_rules::{Options, most_input_bytes};
 use nearside_physical_plans::ScanSource;
 use parking_lot::Mutex;
 
 use super::placement::Placement;
-use crate::{error, formats};
+use crate::error;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Batches = BoxStream<'static, Result<datafusion::arrow::array::RecordBatch>>;
@@ -94,7 +90,7 @@ fn can_run_twice(logical: &LogicalPlan, plan: &Plan) -> bool {
     let is_endless = plan.exists(|node| Ok(node.boundedness().is_unbounded()));
     let is_ours = plan
         .downcast_ref::<DataSinkExec>()
-        .is_some_and(formats::is_committed_whole);
+        .is_some_and(nearside_tables::is_committed_whole);
     matches!(is_endless, Ok(false)) && (is_ours || matches!(writes, Ok(false)))
 }
 

@@ -8,13 +8,12 @@ use std::sync::Arc;
 use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err, plan_err};
 use nearside_sandbox::{MOST_MODULE_BYTES, Module, ProgramLimits, Sandbox};
 use nearside_stores::io_runtime;
+use nearside_tables::{Lake, Location};
 use object_store::ObjectStoreExt;
 
 pub(crate) use functions::{FunctionChange, forget_functions, share_functions};
 pub(crate) use tasks::RunProgram;
 pub use tasks::Task;
-
-use crate::lake::{Lake, Location};
 
 /// All programs together may take half of `memory_limit`, beside it.
 pub(crate) fn sandbox(limits: ProgramLimits, memory_limit: Option<u64>) -> Sandbox {

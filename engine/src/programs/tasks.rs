@@ -11,15 +11,14 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext
 use datafusion::logical_expr::Expr;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
-use datafusion::prelude::DataFrame;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use nearside_optimizer_rules::Options;
 use nearside_physical_plans::program_error;
 use nearside_sandbox::{Chain, Error, Module, Stage};
+use nearside_tables::{Lake, Location};
 
 use super::{Programs, exact_location};
-use crate::lake::{Lake, Location};
 use crate::{Access, Pushdown};
 
 const FUNCTION_NAME: &str = "run_program";

@@ -3,9 +3,9 @@
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
+use nearside_tables::Lookups;
 
-use crate::lake::Lookups;
-use crate::{Nearside, Result, formats};
+use crate::{Nearside, Result};
 
 impl Nearside {
     /// Large tables take their columns from a sample at first. If that does not hold, all their files are read.
@@ -36,7 +36,7 @@ impl Nearside {
 
     async fn plan_once(&self, sql: &str, state: &SessionState) -> Result<LogicalPlan> {
         let mut statement = nearside_sql::parse(sql, state.config_options())?;
-        formats::name_target_format(&mut statement);
+        nearside_tables::name_target_format(&mut statement);
         let names = state.resolve_table_references(&statement)?;
         if names
             .iter()

@@ -13,9 +13,9 @@ use parquet::file::metadata::{
     ColumnChunkMetaData, FileMetaData, ParquetMetaData, RowGroupMetaData,
 };
 use parquet::schema::types::{SchemaDescriptor, Type};
+use quick_cache::sync::Cache;
 
 use super::{FOLDER_KEY, GROUP_KEY, VERSION, VERSION_KEY, data_file_name, ipc};
-use crate::Memo;
 use crate::bounds::Bounds;
 use crate::object::{Object, guarded};
 
@@ -166,7 +166,7 @@ impl FlatIndex {
         index: &Object,
         row_group: usize,
         column_group: usize,
-        mapped: &Memo<std::path::PathBuf, RecordBatch>,
+        mapped: &Cache<std::path::PathBuf, RecordBatch>,
     ) -> Result<(RecordBatch, usize)> {
         let (name, store) = (data_file_name(row_group, column_group), &index.store);
         let path = self.folder.clone().join(name.as_str());
@@ -203,7 +203,7 @@ impl FlatIndex {
             )));
         }
         if let Some(file) = local {
-            mapped.insert(file, batch.clone(), 1);
+            mapped.insert(file, batch.clone());
         }
         Ok((batch, fetched))
     }

@@ -8,27 +8,43 @@ use datafusion::execution::memory_pool::{MemoryPool, UnboundedMemoryPool};
 use nearside_pmem_cache::{Cache, Key};
 use nearside_qat_io::{Engine, software_engine};
 use object_store::ObjectMeta;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache as MemoryCache;
 
 use super::Summary;
 use super::ahead::AheadMemory;
+use crate::Store;
 use crate::object::Object;
 use crate::parquet_file::{DataFile, metadata_label};
-use crate::{Memo, Store};
 
-const FOOTER_MEMO_BYTES: usize = 256 << 20;
-const MEMO_ENTRIES: usize = 1 << 14;
+const FOOTER_BYTES: u64 = 512 << 20;
+const ENTRIES: usize = 1 << 15;
+
+#[derive(Clone)]
+struct FooterBytes;
+
+impl Weighter<Key, Arc<DataFile>> for FooterBytes {
+    fn weight(&self, _: &Key, file: &Arc<DataFile>) -> u64 {
+        file.metadata.memory_size() as u64
+    }
+}
+
+fn footers_within(bytes: u64) -> MemoryCache<Key, Arc<DataFile>, FooterBytes> {
+    // Few expected entries give one shard, which a single large footer may fill.
+    MemoryCache::with_weighter(32, bytes, FooterBytes)
+}
 
 /// The chunk cache, the decompressor, remembered footers and samples, and counters.
 #[derive(Debug)]
 pub struct ScanContext {
     pub(super) cache: Option<Cache>,
     pub(super) engine: Arc<dyn Engine>,
-    footers: Memo<Key, Arc<DataFile>>,
-    pub(super) summaries: Memo<Key, Summary>,
+    footers: MemoryCache<Key, Arc<DataFile>, FooterBytes>,
+    pub(super) summaries: MemoryCache<Key, Summary>,
     /// Held while a row group's chunks are fetched, so that concurrent misses fetch them once.
-    pub(super) fills: Memo<Key, Arc<tokio::sync::Mutex<()>>>,
+    pub(super) fills: MemoryCache<Key, Arc<tokio::sync::Mutex<()>>>,
     /// The data files of local flat tables.
-    pub(super) mapped: Memo<std::path::PathBuf, arrow::array::RecordBatch>,
+    pub(super) mapped: MemoryCache<std::path::PathBuf, arrow::array::RecordBatch>,
     pub(super) ahead: Arc<AheadMemory>,
     pub(super) rows_to_scan: AtomicU64,
     pub(super) rows_scanned: AtomicU64,
@@ -42,11 +58,11 @@ impl ScanContext {
         Self {
             cache,
             engine: software_engine(),
-            footers: Memo::new(FOOTER_MEMO_BYTES),
-            summaries: Memo::new(MEMO_ENTRIES),
-            fills: Memo::new(MEMO_ENTRIES),
+            footers: footers_within(FOOTER_BYTES),
+            summaries: MemoryCache::new(ENTRIES),
+            fills: MemoryCache::new(ENTRIES),
             // Well below Linux's 65,530 mappings.
-            mapped: Memo::new(MEMO_ENTRIES),
+            mapped: MemoryCache::new(ENTRIES),
             ahead: AheadMemory::of(
                 &(Arc::new(UnboundedMemoryPool::default()) as Arc<dyn MemoryPool>),
             ),
@@ -66,7 +82,7 @@ impl ScanContext {
     pub fn with_memory(self, pool: &Arc<dyn MemoryPool>, footer_bytes: usize) -> Self {
         Self {
             ahead: AheadMemory::of(pool),
-            footers: Memo::new(footer_bytes / 2),
+            footers: footers_within(footer_bytes as u64),
             ..self
         }
     }
@@ -125,8 +141,7 @@ impl ScanContext {
         }
         let file = Arc::new(DataFile::open(object, self.cache(), &metadata_label(table)).await?);
         if let Some(key) = key {
-            self.footers
-                .insert(key, file.clone(), file.metadata.memory_size());
+            self.footers.insert(key, file.clone());
         }
         Ok(file)
     }

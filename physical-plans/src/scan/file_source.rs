@@ -81,7 +81,10 @@ impl FileSource for ScanSource {
                 format!("{} of {}", scan.groups.len(), scan.all_groups().count()),
             ),
             ("estimated_rows", format!("{:.0}", scan.estimate.rows)),
-            ("decompressor", scan.table.context.engine.name().to_owned()),
+            (
+                "decompressor",
+                scan.snapshot.context.engine.name().to_owned(),
+            ),
         ];
         for (name, value) in facts.iter().filter(|(_, value)| !value.is_empty()) {
             match format {

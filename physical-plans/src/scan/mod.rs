@@ -1,6 +1,6 @@
 //! The scan: from a table's files to record batches.
 //!
-//! A [`ParquetTable`] gives a [`Snapshot`] of its files for each query. A
+//! A [`LakeTable`] gives a [`Snapshot`] of its files for each query. A
 //! [`PlannedScan`] prunes them and becomes a [`ScanSource`], whose partitions
 //! each run a [`Program`] on their row groups.
 
@@ -38,8 +38,10 @@ pub use row_group::RowGroup;
 pub use shipment::ScanHost;
 pub(crate) use shipment::Shipment;
 pub use shipped::ShippedScan;
-pub use snapshot::{PartitionValues, Snapshot, TableFile};
+pub use snapshot::{
+    OpenSnapshot, PartitionValues, Snapshot, SnapshotFile, TableFile, partition_value,
+};
 pub use source::ScanSource;
 pub use statistics::ColumnProfile;
 pub use summary::Spread;
-pub use table::{ParquetTable, TableFiles};
+pub use table::{LakeTable, TableFiles, is_on_partitions};

@@ -103,7 +103,7 @@ impl Opener {
             .into_iter()
             .flat_map(|files| files.iter());
         let most_depth = source.options().prefetch_row_groups;
-        let context = &source.scan.table.context;
+        let context = &source.scan.snapshot.context;
         let lookahead = Lookahead {
             memory: context.ahead.clone(),
             started: VecDeque::new(),
@@ -141,7 +141,7 @@ impl FileOpener for Opener {
             let start =
                 || async { Arc::new(partition.source.start(partition.number, has_bypass).await) };
             let scan = partition.scan.get_or_init(start).await;
-            let context = &partition.source.scan.table.context;
+            let context = &partition.source.scan.snapshot.context;
             context.rows_scanned.fetch_add(group.rows() as u64, Relaxed);
             let started = partition.lookahead.lock().take(group, scan);
             let yielded = match started.task {

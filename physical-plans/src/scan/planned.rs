@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 
-use super::{ParquetTable, Push, RowGroup, ScanOptions, Snapshot};
+use super::{OpenSnapshot, Push, RowGroup, ScanOptions};
 use crate::Fragment;
 
 /// What a scan is expected to yield.
@@ -25,8 +26,9 @@ pub struct ScanEstimate {
 /// them, tells it what was decided, and puts it in the table's place.
 #[derive(Debug, Clone)]
 pub struct PlannedScan {
-    pub(super) table: ParquetTable,
-    pub(super) snapshot: Arc<Snapshot>,
+    /// All the columns of the table.
+    pub(super) schema: SchemaRef,
+    pub(super) snapshot: Arc<OpenSnapshot>,
     pub(super) projection: Option<Vec<usize>>,
     pub(super) fragment: Arc<Fragment>,
     pub(super) groups: Arc<[RowGroup]>,
@@ -44,22 +46,22 @@ pub(super) fn unqualified(filters: &[Expr]) -> Vec<Expr> {
 impl PlannedScan {
     /// Prunes `snapshot` for `filters`. Until told otherwise the scan is not pushed.
     pub fn new(
-        table: &ParquetTable,
-        snapshot: Arc<Snapshot>,
+        schema: &SchemaRef,
+        snapshot: Arc<OpenSnapshot>,
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
         session: &dyn Session,
     ) -> Result<Self> {
-        let all = || (0..table.schema.fields().len()).collect();
+        let all = || (0..schema.fields().len()).collect();
         let columns = projection.cloned().unwrap_or_else(all);
         let options = session.config().options().clone();
-        let fragment = Fragment::new(&table.schema, unqualified(filters), &columns, options)?;
+        let fragment = Fragment::new(schema, unqualified(filters), &columns, options)?;
         let groups = snapshot
             .files
             .iter()
             .flat_map(|file| file.candidates(&fragment));
         let mut scan = Self {
-            table: table.clone(),
+            schema: schema.clone(),
             groups: groups.collect(),
             snapshot,
             projection: projection.cloned(),

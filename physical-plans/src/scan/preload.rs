@@ -15,10 +15,10 @@ impl PlannedScan {
     /// Reads the row groups that are not cached, `parallel` at a time. Returns
     /// the share of rows whose chunks are then all in the cache.
     pub async fn preload(&self, parallel: usize) -> Result<f64> {
-        let table = &self.table;
+        let table = &self.snapshot;
         let program = Program::new(
             table.context.clone(),
-            table.files.location(),
+            &table.location,
             self.fragment.clone(),
             vec![],
         );

@@ -1,4 +1,4 @@
-//! Turns a table, or a planned scan of it, into a physical plan.
+//! Turns a planned scan into a physical plan.
 
 use std::sync::Arc;
 
@@ -9,14 +9,14 @@ use datafusion::common::Result;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::{ExecutionPlan, Partitioning};
 
 use super::planned::{PlannedScan, unqualified};
-use super::table::ParquetTable;
 use super::{RowGroup, ScanSource};
-use crate::fragment::is_portable;
+use crate::can_fail;
+use crate::fragment::{is_portable, plan_filters};
 
 impl PlannedScan {
     pub(super) fn execution_plan(
@@ -85,18 +85,18 @@ fn partitioned_file(group: &RowGroup) -> PartitionedFile {
 #[async_trait]
 impl TableProvider for PlannedScan {
     fn schema(&self) -> SchemaRef {
-        self.table.schema()
+        self.schema.clone()
     }
 
     fn table_type(&self) -> TableType {
-        self.table.table_type()
+        TableType::Base
     }
 
     fn supports_filters_pushdown(
         &self,
         filters: &[&Expr],
     ) -> Result<Vec<TableProviderFilterPushDown>> {
-        self.table.supports_filters_pushdown(filters)
+        Ok(pushable(filters, &self.schema))
     }
 
     async fn scan(
@@ -111,7 +111,7 @@ impl TableProvider for PlannedScan {
         }
         // An embedder's planner has rewritten the scan since it was decided.
         let scan = Self::new(
-            &self.table,
+            &self.schema,
             self.snapshot.clone(),
             projection,
             filters,
@@ -121,56 +121,21 @@ impl TableProvider for PlannedScan {
     }
 }
 
-#[async_trait]
-impl TableProvider for ParquetTable {
-    fn schema(&self) -> SchemaRef {
-        self.schema.clone()
-    }
-
-    fn table_type(&self) -> TableType {
-        TableType::Base
-    }
-
-    fn get_table_definition(&self) -> Option<&str> {
-        self.definition.as_deref()
-    }
-
-    fn supports_filters_pushdown(
-        &self,
-        filters: &[&Expr],
-    ) -> Result<Vec<TableProviderFilterPushDown>> {
-        // A filter that stays above the scan may be the guard of a later one that can fail.
-        let mut one_stays = false;
-        let verdicts = filters.iter().map(|filter| {
-            if is_portable(filter) && !(one_stays && self.might_raise(filter)) {
-                return TableProviderFilterPushDown::Exact;
-            }
-            one_stays = true;
-            TableProviderFilterPushDown::Unsupported
-        });
-        Ok(verdicts.collect())
-    }
-
-    async fn scan(
-        &self,
-        session: &dyn Session,
-        projection: Option<&Vec<usize>>,
-        filters: &[Expr],
-        limit: Option<usize>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let snapshot = self.files.snapshot_for(session, &[filters]).await?;
-        let scan = PlannedScan::new(self, snapshot, projection, filters, session)?;
-        Ok(scan.execution_plan(session, limit))
-    }
-
-    async fn insert_into(
-        &self,
-        session: &dyn Session,
-        input: Arc<dyn ExecutionPlan>,
-        operation: InsertOp,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        self.files
-            .insert(session, self.schema(), input, operation)
-            .await
-    }
+/// Which of `filters` the scan of a table with `schema` applies itself.
+pub(super) fn pushable(filters: &[&Expr], schema: &SchemaRef) -> Vec<TableProviderFilterPushDown> {
+    let might_raise = |filter: &Expr| {
+        let filters = [unnormalize_col(filter.clone())];
+        let planned = plan_filters(&filters, schema, &Arc::default());
+        !planned.is_ok_and(|planned| planned.iter().all(|expr| !can_fail(expr, schema)))
+    };
+    // A filter that stays above the scan may be the guard of a later one that can fail.
+    let mut one_stays = false;
+    let verdicts = filters.iter().map(|filter| {
+        if is_portable(filter) && !(one_stays && might_raise(filter)) {
+            return TableProviderFilterPushDown::Exact;
+        }
+        one_stays = true;
+        TableProviderFilterPushDown::Unsupported
+    });
+    verdicts.collect()
 }

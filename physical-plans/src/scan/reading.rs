@@ -1,6 +1,7 @@
 //! Runs a fragment on one row group in this process, from the cache and the store.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -287,7 +288,8 @@ impl<'a> Reading<'a> {
         else {
             return Ok(());
         };
-        let lock = program.context.fills.get_or_default(lock);
+        let fills = &program.context.fills;
+        let Ok(lock) = fills.get_or_insert_with(&lock, || Ok::<_, Infallible>(Arc::default()));
         let _filling = lock.lock().await;
         wanted.retain(|missing| {
             let filled_meanwhile = missing.admitted.filter(|&key| cache.contains(key));

@@ -51,9 +51,9 @@ impl PlannedScan {
     ) -> Result<(Program, Option<EncodedFragment>)> {
         let options = self.fragment.options.clone();
         let fragment = Fragment::new(&self.fragment.schema, filters, projection, options)?;
-        let (table, matching) = (&self.table, self.options.byte_matcher);
+        let (table, matching) = (&self.snapshot, self.options.byte_matcher);
         let encoded = EncodedFragment::encode(&fragment, &[], None, matching).ok();
-        let location = table.files.location();
+        let location = &table.location;
         let program = Program::new(table.context.clone(), location, Arc::new(fragment), vec![]);
         Ok((program.with_byte_matcher(matching), encoded))
     }
@@ -100,7 +100,7 @@ impl Program {
             .cached(self.context.cache(), &self.metadata_label, &name, encoded)
             .await?;
         let summary = Summary::decode(bytes).map_err(|error| object.unreadable(error))?;
-        self.context.summaries.insert(key, summary, 1);
+        self.context.summaries.insert(key, summary);
         Ok(summary)
     }
 }

@@ -4,25 +4,18 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use async_trait::async_trait;
 use bytes::Bytes;
-use datafusion::catalog::Session;
-use datafusion::common::{Result, exec_err, not_impl_err};
+use datafusion::common::{Result, exec_err};
 use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::logical_expr::dml::InsertOp;
-use datafusion::physical_plan::ExecutionPlan;
-use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectMeta;
 use object_store::path::Path;
 use prost::Message;
 
 use super::{
-    NearData, NodePlace, ParquetTable, PlannedScan, Push, RowGroup, ScanContext, ScanEstimate,
-    ScanOptions, ScanSource, Snapshot, TableFile, TableFiles,
+    NearData, NodePlace, PlannedScan, Push, RowGroup, ScanContext, ScanEstimate, ScanOptions,
+    ScanSource, Snapshot, SnapshotFile,
 };
 use crate::{EncodedFragment, Reduction, Store};
-
-const FOOTERS_AT_ONCE: usize = 32;
 
 /// What a worker has of its own for the scans that it is sent.
 pub trait ScanHost: Debug + Send + Sync {
@@ -135,7 +128,7 @@ impl Shipment {
         Ok(Self {
             fragment: fragment.bytes().clone(),
             store: scan.snapshot.store.url.to_string(),
-            table: scan.table.files.location().to_owned(),
+            table: scan.snapshot.location.clone(),
             files: files.map(File::of).collect(),
             partitions: partitions as u32,
             limit: limit.map(|rows| rows as u64),
@@ -178,15 +171,11 @@ impl Shipment {
         slots: &[Arc<crate::KeySlot>],
     ) -> Result<ScanSource> {
         let store = host.store(&ObjectStoreUrl::parse(&self.store)?)?;
-        let opening: Vec<_> = (self.files.iter())
-            .map(|file| file.open(host, &store, &self.table))
-            .collect();
-        let files: Vec<_> = stream::iter(opening)
-            .buffered(FOOTERS_AT_ONCE)
-            .try_collect()
-            .await?;
+        let files = self.files.iter().map(|file| file.named(host));
+        let snapshot = Snapshot::new(self.table.clone(), store, files.collect::<Result<_>>()?);
+        let snapshot = snapshot.open(&host.context()).await?;
         let mut groups = vec![];
-        for (file, named) in files.iter().zip(&self.files) {
+        for (file, named) in snapshot.files.iter().zip(&self.files) {
             for &index in &named.row_groups {
                 groups.push(RowGroup::new(file.clone(), index as usize)?);
             }
@@ -196,13 +185,9 @@ impl Shipment {
             EncodedFragment::new(self.fragment.clone()).decode()?,
             &self.decisions,
         );
-        let (fragment, snapshot) = (
-            Arc::new(decoded.fragment),
-            Arc::new(Snapshot { store, files }),
-        );
-        let files = Arc::new(NamedFiles(self.table.clone(), snapshot.clone()));
+        let fragment = Arc::new(decoded.fragment);
         let mut source = ScanSource::new(PlannedScan {
-            table: ParquetTable::new(fragment.schema.clone(), files, host.context()),
+            schema: fragment.schema.clone(),
             snapshot,
             projection: Some(fragment.projection.clone()),
             fragment: fragment.clone(),
@@ -256,12 +241,7 @@ impl File {
         }
     }
 
-    async fn open(
-        &self,
-        host: &dyn ScanHost,
-        store: &Arc<Store>,
-        table: &str,
-    ) -> Result<Arc<TableFile>> {
+    fn named(&self, host: &dyn ScanHost) -> Result<SnapshotFile> {
         let meta = ObjectMeta {
             location: Path::parse(&self.path)?,
             last_modified: Default::default(),
@@ -270,39 +250,14 @@ impl File {
             version: None,
         };
         let folders = self.partition.iter().cloned();
-        Ok(Arc::new(TableFile {
-            data: host.context().open(store, meta, table).await?,
+        Ok(SnapshotFile {
+            meta,
             partition: folders.map(|folder| (folder.name, folder.value)).collect(),
             node: self
                 .node
                 .as_ref()
                 .map(|place| host.node(place))
                 .transpose()?,
-        }))
-    }
-}
-
-/// A table's location, and those of its files that the coordinator named.
-#[derive(Debug)]
-struct NamedFiles(String, Arc<Snapshot>);
-
-#[async_trait]
-impl TableFiles for NamedFiles {
-    fn location(&self) -> &str {
-        &self.0
-    }
-
-    async fn snapshot(&self, _: &dyn Session) -> Result<Arc<Snapshot>> {
-        Ok(self.1.clone())
-    }
-
-    async fn insert(
-        &self,
-        _: &dyn Session,
-        _: SchemaRef,
-        _: Arc<dyn ExecutionPlan>,
-        _: InsertOp,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        not_impl_err!("a worker does not write to {}", self.0)
+        })
     }
 }

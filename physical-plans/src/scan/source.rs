@@ -147,10 +147,10 @@ impl ScanSource {
             }
         }
 
-        let table = &scan.table;
+        let table = &scan.snapshot;
         let mut program = Program::new(
             table.context.clone(),
-            table.files.location(),
+            &table.location,
             scan.fragment.clone(),
             keys,
         )

@@ -1,39 +1,33 @@
-//! A table of Parquet files.
+//! The one provider of tables whose rows lie in files.
 
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
 use async_trait::async_trait;
-use datafusion::catalog::Session;
-use datafusion::common::Result;
-use datafusion::logical_expr::Expr;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{Result, plan_err};
+use datafusion::datasource::file_format::FileFormat;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
+use datafusion::datasource::table_schema::TableSchema;
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::ScanContext;
-use super::snapshot::Snapshot;
-use crate::can_fail;
-use crate::fragment::plan_filters;
+use super::provider::pushable;
+use super::snapshot::{OpenSnapshot, Snapshot, SnapshotFile, partition_value};
+use super::{PlannedScan, ScanContext};
 
-/// Finds a table's files.
+/// Finds a table's files. Each kind of table has its own.
 #[async_trait]
 pub trait TableFiles: Debug + Send + Sync {
-    /// Where the table is. Tables with the same location have the same files.
+    /// Where the table is. Scanned tables with the same location have the same files.
     fn location(&self) -> &str;
 
-    /// The files as they are for the query that `session` is planning.
-    async fn snapshot(&self, session: &dyn Session) -> Result<Arc<Snapshot>>;
-
-    /// The same, but it may leave out files that none of `scans` can match. Each is one scan's filters.
-    async fn snapshot_for(
-        &self,
-        session: &dyn Session,
-        _scans: &[&[Expr]],
-    ) -> Result<Arc<Snapshot>> {
-        self.snapshot(session).await
-    }
+    /// The files as they are for the query that `session` is planning. It may leave out those
+    /// that none of `scans` can match, unless there is no scan. Each is one scan's filters.
+    async fn snapshot(&self, session: &dyn Session, scans: &[&[Expr]]) -> Result<Arc<Snapshot>>;
 
     /// A plan that adds the rows of `input` to the table.
     async fn insert(
@@ -45,22 +39,49 @@ pub trait TableFiles: Debug + Send + Sync {
     ) -> Result<Arc<dyn ExecutionPlan>>;
 }
 
-/// A table that Nearside's scan reads.
+/// What turns a table's files into rows.
 #[derive(Debug, Clone)]
-pub struct ParquetTable {
-    pub(super) schema: SchemaRef,
-    pub(super) files: Arc<dyn TableFiles>,
-    pub(super) context: Arc<ScanContext>,
-    pub(super) definition: Option<String>,
+enum FileReader {
+    /// Our scan, with the cache and the storage node.
+    Scan(Arc<ScanContext>),
+    /// For a format that the scan does not read.
+    Format(Arc<dyn FileFormat>, TableSchema),
 }
 
-impl ParquetTable {
-    /// Files are matched to `schema` by column name, and cast to its types.
-    pub fn new(schema: SchemaRef, files: Arc<dyn TableFiles>, context: Arc<ScanContext>) -> Self {
+/// A table that gives each query a [`Snapshot`] of its files.
+#[derive(Debug, Clone)]
+pub struct LakeTable {
+    schema: SchemaRef,
+    files: Arc<dyn TableFiles>,
+    reader: FileReader,
+    definition: Option<String>,
+}
+
+impl LakeTable {
+    /// Of Parquet or flat files. They are matched to `schema` by column name, and cast to its types.
+    pub fn scanned(
+        schema: SchemaRef,
+        files: Arc<dyn TableFiles>,
+        context: Arc<ScanContext>,
+    ) -> Self {
         Self {
             schema,
             files,
-            context,
+            reader: FileReader::Scan(context),
+            definition: None,
+        }
+    }
+
+    /// Of files that `format` reads.
+    pub fn read_by(
+        format: Arc<dyn FileFormat>,
+        schema: TableSchema,
+        files: Arc<dyn TableFiles>,
+    ) -> Self {
+        Self {
+            schema: schema.table_schema().clone(),
+            files,
+            reader: FileReader::Format(format, schema),
             definition: None,
         }
     }
@@ -71,14 +92,117 @@ impl ParquetTable {
         self
     }
 
-    /// What finds its files.
-    pub fn files(&self) -> &Arc<dyn TableFiles> {
-        &self.files
+    /// Where it is.
+    pub fn location(&self) -> &str {
+        self.files.location()
     }
 
-    pub(super) fn might_raise(&self, filter: &Expr) -> bool {
-        let filters = [unnormalize_col(filter.clone())];
-        let planned = plan_filters(&filters, &self.schema, &Arc::default());
-        !planned.is_ok_and(|planned| planned.iter().all(|expr| !can_fail(expr, &self.schema)))
+    /// Whether our scan reads it.
+    pub fn is_scanned(&self) -> bool {
+        matches!(self.reader, FileReader::Scan(_))
+    }
+
+    /// The files that `scans` may match, with their footers. See [`TableFiles::snapshot`].
+    pub async fn open(
+        &self,
+        session: &dyn Session,
+        scans: &[&[Expr]],
+    ) -> Result<Arc<OpenSnapshot>> {
+        let FileReader::Scan(context) = &self.reader else {
+            return plan_err!("{} has no Parquet or flat files", self.location());
+        };
+        let snapshot = self.files.snapshot(session, scans).await?;
+        snapshot.open(context).await
+    }
+}
+
+/// Whether the values of the partition columns `columns` decide `filter`.
+pub fn is_on_partitions(columns: &[FieldRef], filter: &Expr) -> bool {
+    let named = filter.column_refs();
+    let is_one = |name: &String| columns.iter().any(|field| field.name() == name);
+    !named.is_empty() && !filter.is_volatile() && named.iter().all(|column| is_one(&column.name))
+}
+
+fn file_groups(snapshot: &Snapshot, schema: &TableSchema, count: usize) -> Result<Vec<FileGroup>> {
+    let partitioned = |file: &SnapshotFile| {
+        let columns = schema.table_partition_cols().iter();
+        let values = columns.map(|column| partition_value(&file.partition, column));
+        let mut file = PartitionedFile::new_from_meta(file.meta.clone());
+        file.partition_values = values.collect::<Result<_>>()?;
+        Ok(file)
+    };
+    let files = snapshot.files.iter().map(partitioned);
+    let mut groups = FileGroup::new(files.collect::<Result<_>>()?).split_files(count);
+    groups.resize_with(groups.len().max(1), FileGroup::default);
+    Ok(groups)
+}
+
+#[async_trait]
+impl TableProvider for LakeTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn get_table_definition(&self) -> Option<&str> {
+        self.definition.as_deref()
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        let FileReader::Format(_, schema) = &self.reader else {
+            return Ok(pushable(filters, &self.schema));
+        };
+        let verdict = |filter: &&Expr| match is_on_partitions(schema.table_partition_cols(), filter)
+        {
+            true => TableProviderFilterPushDown::Inexact,
+            false => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(verdict).collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let snapshot = self.files.snapshot(session, &[filters]).await?;
+        match &self.reader {
+            FileReader::Scan(context) => {
+                let files = snapshot.open(context).await?;
+                let scan = PlannedScan::new(&self.schema, files, projection, filters, session)?;
+                Ok(scan.execution_plan(session, limit))
+            }
+            FileReader::Format(format, schema) => {
+                let groups = file_groups(&snapshot, schema, session.config().target_partitions())?;
+                let (store, source) = (
+                    snapshot.store.url.clone(),
+                    format.file_source(schema.clone()),
+                );
+                let config = FileScanConfigBuilder::new(store, source)
+                    .with_file_groups(groups)
+                    .with_projection_indices(projection.cloned())?
+                    .with_limit(limit);
+                format.create_physical_plan(session, config.build()).await
+            }
+        }
+    }
+
+    async fn insert_into(
+        &self,
+        session: &dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        operation: InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        self.files
+            .insert(session, self.schema(), input, operation)
+            .await
     }
 }

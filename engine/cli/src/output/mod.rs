@@ -13,7 +13,6 @@ use std::sync::Arc;
 use clap::ValueEnum;
 use nearside::datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use nearside::datafusion::arrow::datatypes::Schema;
-use nearside::datafusion::arrow::error::ArrowError;
 
 pub(crate) use self::screen::Screen;
 use crate::failure::{Context, Failure, Result};

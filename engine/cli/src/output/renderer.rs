@@ -1,7 +1,5 @@
 //! What every output format does.
 
-use std::io::Write;
-
 use nearside::datafusion::arrow::array::RecordBatch;
 use nearside::datafusion::arrow::error::ArrowError;
 

@@ -1,0 +1,174 @@
+//! A schema whose tables need no definition.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::{SchemaProvider, TableProvider};
+use datafusion::common::{Result, plan_err};
+use datafusion::logical_expr::TableType;
+use nearside_tables::{Lake, Location};
+use parking_lot::RwLock;
+
+use crate::caching::Results;
+
+/// Looks a name up among the tables that SQL has defined, then the files and
+/// folders under its roots, then cached results, and last as a path or URL.
+#[derive(Debug)]
+pub(crate) struct DataSchema {
+    defined: Arc<dyn SchemaProvider>,
+    roots: Vec<Location>,
+    /// Names and locations, as last listed.
+    entries: RwLock<Vec<(String, Location)>>,
+    /// Names that are left out of `table_names`, so that the columns of the others can be listed.
+    unreadable: RwLock<HashSet<String>>,
+    lake: Arc<Lake>,
+    /// Only the default schema has cached results and paths.
+    is_default: bool,
+}
+
+impl DataSchema {
+    pub(crate) async fn open(
+        defined: Arc<dyn SchemaProvider>,
+        roots: Vec<Location>,
+        lake: Arc<Lake>,
+        is_default: bool,
+    ) -> Result<Self> {
+        let schema = Self {
+            defined,
+            roots,
+            entries: RwLock::default(),
+            unreadable: RwLock::default(),
+            lake,
+            is_default,
+        };
+        schema.refresh().await?;
+        Ok(schema)
+    }
+
+    pub(crate) async fn refresh(&self) -> Result<()> {
+        let entries = self.lake.tables_under(&self.roots).await?;
+        *self.entries.write() = entries;
+        Ok(())
+    }
+
+    /// DataFusion's listing of columns and views fails as a whole if one table cannot be opened.
+    pub(crate) async fn hide_unreadable(&self, hide: bool) {
+        let entries = if hide {
+            self.entries.read().clone()
+        } else {
+            vec![]
+        };
+        let mut unreadable = HashSet::new();
+        for (name, _) in entries {
+            if let Err(error) = self.table(&name).await {
+                log::warn!("{name} is not listed: {}", crate::Error::from(error));
+                unreadable.insert(name);
+            }
+        }
+        *self.unreadable.write() = unreadable;
+    }
+
+    /// SQL folds unquoted names to lower case, so a name in another case will do if none is exact.
+    fn locations_named(&self, name: &str) -> Vec<Location> {
+        let entries = self.entries.read();
+        let exact = entries.iter().any(|(other, _)| other == name);
+        let named = entries.iter().filter(|(other, _)| {
+            if exact {
+                other == name
+            } else {
+                other.to_lowercase() == name
+            }
+        });
+        named.map(|(_, location)| location.clone()).collect()
+    }
+
+    fn results(&self) -> Option<Results<'_>> {
+        let cache = self.lake.scans.cache().filter(|_| self.is_default)?;
+        let scope = self.lake.stores.scope();
+        Some(Results { cache, scope })
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for DataSchema {
+    fn table_names(&self) -> Vec<String> {
+        let mut names = self.defined.table_names();
+        names.extend(self.entries.read().iter().map(|(name, _)| name.clone()));
+        names.retain(|name| !self.unreadable.read().contains(name));
+        names.extend(
+            self.results()
+                .map(|results| results.names())
+                .unwrap_or_default(),
+        );
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        if let Some(table) = self.defined.table(name).await? {
+            return Ok(Some(table));
+        }
+        if self.locations_named(name).is_empty() && !name.contains('/') {
+            if let Some(result) = self
+                .results()
+                .map(|results| results.open(name))
+                .transpose()?
+                .flatten()
+            {
+                return Ok(Some(Arc::new(result)));
+            }
+            self.refresh().await?;
+        }
+        match self.locations_named(name).as_slice() {
+            [location] => match self.lake.table_at(location.clone()).await {
+                // The entry may have gone, or a folder have taken a file's place.
+                Err(_)
+                    if self.refresh().await.is_ok()
+                        && self.locations_named(name) != [location.clone()] =>
+                {
+                    self.table(name).await
+                }
+                found => found.map(Some),
+            },
+            [first, second, ..] => plan_err!(
+                "the table {name} could be {first} or {second}; use its location in quotes"
+            ),
+            [] if !self.is_default || !name.contains(['/', '.', '*']) => Ok(None),
+            [] => self.lake.table_named(name).await.map(Some),
+        }
+    }
+
+    async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
+        // Listing the tables reads no footers.
+        let found = self.defined.table_type(name).await?;
+        Ok(found.or_else(|| self.table_exist(name).then_some(TableType::Base)))
+    }
+
+    fn register_table(
+        &self,
+        name: String,
+        table: Arc<dyn TableProvider>,
+    ) -> Result<Option<Arc<dyn TableProvider>>> {
+        self.defined.register_table(name, table)
+    }
+
+    fn deregister_table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        if self.defined.table_exist(name) || !self.table_exist(name) {
+            return self.defined.deregister_table(name);
+        }
+        match self.locations_named(name).first() {
+            Some(location) => plan_err!(
+                "{name} stands for the files at {location}, and cannot be dropped or replaced"
+            ),
+            None => plan_err!("{name} is a cached result; remove it with UNCACHE TABLE"),
+        }
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.defined.table_exist(name)
+            || !self.locations_named(name).is_empty()
+            || self.results().is_some_and(|results| results.exists(name))
+    }
+}

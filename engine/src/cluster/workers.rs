@@ -1,0 +1,66 @@
+//! The workers of a session.
+
+use std::sync::Arc;
+
+use datafusion::execution::SessionState;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
+use nearside_flight_shuffle::{Cluster, Planners};
+use nearside_optimizer_rules::Options;
+use nearside_tables::Lake;
+
+use crate::{Builder, Result, Statistics};
+
+type AnyPlanner = Arc<dyn QueryPlanner + Send + Sync>;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Workers(Arc<Cluster>);
+
+impl Workers {
+    /// `None` if `settings` name none.
+    pub(crate) fn of(
+        settings: &Builder,
+        lake: &Lake,
+        runtime: &RuntimeEnv,
+    ) -> Result<Option<Self>> {
+        let addresses = settings.cluster.workers.clone();
+        if addresses.is_empty() {
+            return Ok(None);
+        }
+        let exchange = settings.exchange(lake, runtime, None)?;
+        Ok(Some(Self(Cluster::new(addresses, exchange)?)))
+    }
+
+    /// `local` plans what stays in this process, and `unshared` what goes to the workers.
+    pub(crate) async fn plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &SessionState,
+        [local, unshared]: [AnyPlanner; 2],
+    ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
+        let options = Options::of(session.config_options());
+        let planners = Planners {
+            local,
+            unshared,
+            least_bytes: options.min_distributed_bytes,
+            gzip: options.gzip_links,
+            fast_paths: options.fast_paths,
+        };
+        self.0.plan(plan, session, &planners).await
+    }
+
+    /// What they have reported, and what this process has received from them.
+    pub(crate) fn statistics(&self) -> Statistics {
+        let usage = self.0.usage();
+        Statistics {
+            storage_bytes: usage.storage_bytes,
+            storage_requests: usage.storage_requests,
+            pushed_row_groups: usage.pushed_row_groups,
+            cache_bytes: usage.cache_bytes,
+            shuffle_bytes: usage.shuffle_bytes,
+            ..Statistics::default()
+        }
+    }
+}

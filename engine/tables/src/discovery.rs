@@ -1,0 +1,187 @@
+//! Tables that need no definition: what lies under a root, and the columns that its files have.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{Result, plan_err};
+use datafusion::datasource::file_format::FileFormat;
+use datafusion::datasource::listing::{ListingTable, ListingTableUrl};
+use datafusion::datasource::table_schema::TableSchema;
+use futures::future::try_join_all;
+use nearside_physical_plans::{LakeTable, Snapshot};
+use object_store::ObjectStoreExt;
+
+use crate::kind::{Kind, stem};
+use crate::listing::Listing;
+use crate::merge::partition_columns;
+use crate::objects::{Search, WantedFiles, is_hidden, is_other_format};
+use crate::{Lake, Location, Lookups};
+
+impl Lake {
+    /// The name and the location of each table directly under `roots`, in order.
+    pub async fn tables_under(&self, roots: &[Location]) -> Result<Vec<(String, Location)>> {
+        let entries = try_join_all(roots.iter().map(|root| self.entries_under(root))).await?;
+        let mut entries = entries.concat();
+        entries.sort_by_cached_key(|(name, location)| (name.clone(), location.to_string()));
+        entries.dedup();
+        // A CSV file beside the Parquet that was made from it does not take that table's name away.
+        let scanned: HashSet<String> = entries
+            .iter()
+            .filter(|(_, location)| !is_unscanned(location))
+            .map(|(name, _)| name.clone())
+            .collect();
+        entries.retain(|(name, location)| !is_unscanned(location) || !scanned.contains(name));
+        Ok(entries)
+    }
+
+    async fn entries_under(&self, root: &Location) -> Result<Vec<(String, Location)>> {
+        let store = self.stores.store(&root.store)?;
+        let listed = store
+            .objects()
+            .list_with_delimiter(Some(&root.path))
+            .await?;
+        let search = Search {
+            store: &store,
+            location: root,
+            wanted: WantedFiles::Scanned,
+        };
+        for folder in &listed.common_prefixes {
+            search.refuse_table_format(folder.filename().unwrap_or_default(), "")?;
+        }
+        let mut paths: Vec<_> = listed
+            .objects
+            .into_iter()
+            .map(|meta| meta.location)
+            .collect();
+        paths.extend(listed.common_prefixes);
+        paths.retain(|path| path != &root.path);
+        if paths.is_empty() && root.path.filename().is_some() {
+            match store.objects().head(&root.path).await {
+                Ok(file) => paths.push(file.location),
+                Err(object_store::Error::NotFound { .. })
+                    if root.local_path().is_some_and(|dir| dir.is_dir()) => {}
+                Err(object_store::Error::NotFound { .. }) => {
+                    return plan_err!("{root} does not exist, or is empty");
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+
+        let entry = |path: object_store::path::Path| {
+            let name = path.filename().filter(|name| {
+                !is_hidden(name) && (!is_other_format(name) || Kind::of(name).is_some())
+            })?;
+            root.segments_below(&path)?;
+            Some((stem(name).to_owned(), root.at(path.clone())))
+        };
+        Ok(paths.into_iter().filter_map(entry).collect())
+    }
+
+    /// The table at a path or URL that a statement has in quotes.
+    pub async fn table_named(self: &Arc<Self>, name: &str) -> Result<Arc<dyn TableProvider>> {
+        if is_other_format(name) && Kind::of(name).is_none() {
+            return plan_err!(
+                "the name {name} does not tell its format; define it with CREATE EXTERNAL TABLE ... STORED AS"
+            );
+        }
+        self.table_at(self.stores.locate(name)?).await
+    }
+
+    /// The table with the columns that the files at `location` have now.
+    pub async fn table_at(self: &Arc<Self>, location: Location) -> Result<Arc<dyn TableProvider>> {
+        let listing = || Listing::new(self.clone(), vec![location.clone()], vec![]);
+        let open = async {
+            let mut table = None;
+            if !is_unscanned(&location) {
+                table = scanned_table(listing()?).await?;
+            }
+            if table.is_none() {
+                table = self.unscanned_table(listing()?).await?;
+            }
+            match table {
+                Some(table) => Ok(Arc::new(table) as Arc<dyn TableProvider>),
+                None => plan_err!(
+                    "{location} does not exist, or has no Parquet files or other data files"
+                ),
+            }
+        };
+        Lookups::current().table(location.to_string(), open).await
+    }
+
+    /// Our table over the Parquet files of one of DataFusion's, with its columns.
+    pub fn adopt(self: &Arc<Self>, table: &ListingTable) -> Result<LakeTable> {
+        let location = |url: &ListingTableUrl| Location {
+            store: url.object_store(),
+            path: url.prefix().clone(),
+            glob: url.get_glob().clone(),
+        };
+        let locations = table.table_paths().iter().map(location).collect();
+        let partitions = table.options().table_partition_cols.iter();
+        let partitions = partitions.map(|(name, _)| name.clone()).collect();
+        let files = Arc::new(Listing::new(self.clone(), locations, partitions)?);
+        Ok(LakeTable::scanned(
+            table.schema(),
+            files,
+            self.scans.clone(),
+        ))
+    }
+
+    async fn unscanned_table(&self, mut listing: Listing) -> Result<Option<LakeTable>> {
+        // Any kind that the scan does not read lists the files of all such kinds.
+        listing.kind = Kind::Csv;
+        let snapshot = listing.list(None).await?;
+        let first = snapshot.files.first();
+        let Some(kind) = first.and_then(|file| Kind::unscanned(file.meta.location.as_ref())) else {
+            return Ok(None);
+        };
+        listing.kind = kind;
+        listing.check_kind(&snapshot)?;
+        let session = self.session()?;
+        let format = kind.format(&session, &Default::default(), self.scans.engine())?;
+        let schema = inferred_schema(&session, format.as_ref(), &snapshot).await?;
+        Ok(Some(listing.into_table_read_by(format, schema)))
+    }
+}
+
+/// Whether its name is that of a format that Nearside's scan does not read.
+fn is_unscanned(location: &Location) -> bool {
+    Kind::unscanned(&location.to_string()).is_some()
+}
+
+/// `None` if there are no Parquet or flat files.
+pub(crate) async fn scanned_table(listing: Listing) -> Result<Option<LakeTable>> {
+    let lookups = Lookups::current();
+    let glance = listing.glance(lookups.may_sample()).await?;
+    if glance.snapshot.files.is_empty() {
+        return Ok(None);
+    }
+    let (listing, schema) = (Arc::new(listing), glance.schema_with(&[])?);
+    let table = listing.clone().into_table(schema, &glance);
+    if !glance.folders.is_empty() {
+        listing.sample.get_or_init(|| glance);
+        lookups.note_sampled(listing);
+    }
+    Ok(Some(table))
+}
+
+/// The columns that `format` finds in the files, and those that their folders give.
+pub(crate) async fn inferred_schema(
+    session: &dyn Session,
+    format: &dyn FileFormat,
+    snapshot: &Snapshot,
+) -> Result<TableSchema> {
+    let objects: Vec<_> = snapshot
+        .files
+        .iter()
+        .map(|file| file.meta.clone())
+        .collect();
+    let stored = format
+        .infer_schema(session, snapshot.store.objects(), &objects)
+        .await?;
+    let folders = snapshot.files.iter().map(|file| &file.partition);
+    let partitions = partition_columns(folders, stored.fields());
+    Ok(TableSchema::builder(stored)
+        .with_table_partition_cols(partitions)
+        .build())
+}

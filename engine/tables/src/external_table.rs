@@ -1,0 +1,174 @@
+//! `CREATE EXTERNAL TABLE`.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use datafusion::catalog::{Session, TableProvider, TableProviderFactory};
+use datafusion::common::{Result, not_impl_err, plan_datafusion_err, plan_err};
+use datafusion::datasource::provider::DefaultTableFactory;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::CreateExternalTable;
+use nearside_physical_plans::{LakeTable, OpenSnapshot};
+
+use crate::Lake;
+use crate::discovery::{inferred_schema, scanned_table};
+use crate::formats::FormatFactory;
+use crate::kind::{EXTENSIONS, Kind};
+use crate::listing::Listing;
+
+/// Has `COPY` and `CREATE EXTERNAL TABLE` use our formats.
+pub fn register(session: &mut SessionState, lake: &Arc<Lake>) -> Result<()> {
+    for (ending, kind) in EXTENSIONS {
+        let factory = FormatFactory {
+            ending,
+            kind,
+            engine: lake.scans.engine().clone(),
+            given: None,
+        };
+        session.register_file_format(Arc::new(factory), true)?;
+        let (tables, name) = (session.table_factories_mut(), ending.to_uppercase());
+        // An embedder's own factory stays, but Parquet is ours. The trait offers no downcast.
+        let is_default = |factory: &Arc<dyn TableProviderFactory>| {
+            format!("{factory:?}") == format!("{:?}", DefaultTableFactory::new())
+        };
+        if kind.is_scanned() || tables.get(&name).is_none_or(is_default) {
+            let lake = lake.clone();
+            tables.insert(name, Arc::new(TableFactory { lake, kind }));
+        }
+    }
+    Ok(())
+}
+
+#[derive(Debug)]
+struct TableFactory {
+    lake: Arc<Lake>,
+    kind: Kind,
+}
+
+#[async_trait]
+impl TableProviderFactory for TableFactory {
+    async fn create(
+        &self,
+        session: &dyn Session,
+        command: &CreateExternalTable,
+    ) -> Result<Arc<dyn TableProvider>> {
+        // What only DataFusion's own table does, such as `WITH ORDER` or a pipe, is left to it.
+        let is_plain = !command.unbounded
+            && command.order_exprs.is_empty()
+            && command.constraints.is_empty()
+            && command.column_defaults.is_empty()
+            && command.locations.len() == 1;
+        let table = match (self.kind.is_scanned(), is_plain) {
+            (true, _) => self.scanned(command).await?,
+            (false, true) => self.unscanned(session, command).await?,
+            (false, false) => return DefaultTableFactory::new().create(session, command).await,
+        };
+        Ok(Arc::new(table.with_definition(command.definition.clone())))
+    }
+}
+
+impl TableFactory {
+    fn listing(&self, command: &CreateExternalTable) -> Result<Listing> {
+        let locations = command.locations.iter();
+        let locations = locations.map(|location| self.lake.stores.locate(location));
+        let locations = locations.collect::<Result<_>>()?;
+        let partitions = command.table_partition_cols.clone();
+        let mut listing = Listing::new(self.lake.clone(), locations, partitions)?;
+        (listing.kind, listing.is_declared) = (self.kind, true);
+        Ok(listing)
+    }
+
+    async fn scanned(&self, command: &CreateExternalTable) -> Result<LakeTable> {
+        if let Some(option) = command.options.keys().min() {
+            return not_impl_err!(
+                "the option {option} on a Parquet or flat table; stores take the AWS_* variables"
+            );
+        }
+        let (listing, declared) = (self.listing(command)?, command.schema.as_arrow());
+        if declared.fields().is_empty() {
+            let name = listing.name().to_owned();
+            let missing = || plan_datafusion_err!("{name} does not exist, or has no Parquet files");
+            return scanned_table(listing).await?.ok_or_else(missing);
+        }
+        let glance = listing.glance(true).await?;
+        check_spelling(declared, &glance.snapshot)?;
+        // Partition columns go last, as in DataFusion's own tables.
+        let (mut fields, partitions) = (declared.fields().to_vec(), &command.table_partition_cols);
+        fields.sort_by_key(|field| partitions.iter().position(|name| name == field.name()));
+        Ok(Arc::new(listing).into_table(Arc::new(Schema::new(fields)), &glance))
+    }
+
+    /// Columns that are not declared have the string types that DataFusion's own table gives them.
+    async fn unscanned(
+        &self,
+        session: &dyn Session,
+        command: &CreateExternalTable,
+    ) -> Result<LakeTable> {
+        let (listing, declared) = (self.listing(command)?, command.schema.as_arrow());
+        let format = (self.kind).format(session, &command.options, self.lake.scans.engine())?;
+        let mut names = command.table_partition_cols.clone();
+        let (mut stored, partitions): (Vec<FieldRef>, Vec<FieldRef>);
+        if declared.fields().is_empty() {
+            let snapshot = listing.list(None).await?;
+            if snapshot.files.is_empty() {
+                let name = listing.name();
+                return plan_err!(
+                    "{name} does not exist, or has no files to take the columns from"
+                );
+            }
+            let inferred = inferred_schema(session, format.as_ref(), &snapshot).await?;
+            if names.is_empty() {
+                let columns = inferred.table_partition_cols().iter();
+                names = columns.map(|field| field.name().clone()).collect();
+            }
+            let without_views = |field: &FieldRef| match field.data_type() {
+                DataType::Utf8View if self.kind.is_text() => {
+                    Arc::new(field.as_ref().clone().with_data_type(DataType::Utf8))
+                }
+                _ => field.clone(),
+            };
+            stored = inferred
+                .file_schema()
+                .fields()
+                .iter()
+                .map(without_views)
+                .collect();
+            let text = |name| Field::new_dictionary(name, DataType::UInt16, DataType::Utf8, true);
+            partitions = names.iter().map(text).map(Arc::new).collect();
+        } else {
+            stored = declared.fields().to_vec();
+            let column = |name: &String| Ok(Arc::new(declared.field_with_name(name)?.clone()));
+            partitions = names.iter().map(column).collect::<Result<_>>()?;
+        }
+        stored.retain(|field| !names.contains(field.name()));
+        let schema = TableSchema::builder(Arc::new(Schema::new(stored)))
+            .with_table_partition_cols(partitions)
+            .build();
+        Ok(listing.into_table_read_by(format, schema))
+    }
+}
+
+/// SQL folds unquoted names to lower case, and a column that no file has reads as NULL.
+fn check_spelling(declared: &Schema, snapshot: &OpenSnapshot) -> Result<()> {
+    for file in &snapshot.files {
+        let stored = file.data.schema().fields().iter().map(|field| field.name());
+        let names: Vec<&String> = stored
+            .chain(file.partition.iter().map(|(name, _)| name))
+            .collect();
+        for name in declared
+            .fields()
+            .iter()
+            .map(|field| field.name())
+            .filter(|name| !names.contains(name))
+        {
+            if let Some(similar) = names.iter().find(|other| other.eq_ignore_ascii_case(name)) {
+                return plan_err!(
+                    "the files spell the column {name} as {similar}; declare it as \"{similar}\""
+                );
+            }
+        }
+    }
+    Ok(())
+}

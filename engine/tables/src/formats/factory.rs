@@ -1,0 +1,156 @@
+//! Makes the format of a kind of file, from the options of a statement.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::catalog::Session;
+use datafusion::common::{GetExt, Result};
+use datafusion::datasource::file_format::arrow::ArrowFormatFactory;
+use datafusion::datasource::file_format::csv::CsvFormatFactory;
+use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
+use datafusion::datasource::file_format::json::JsonFormatFactory;
+use datafusion::datasource::file_format::parquet::ParquetFormatFactory;
+use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
+use datafusion::sql::parser::Statement;
+use nearside_physical_plans::FlatOptions;
+use nearside_qat_io::Engine;
+
+use super::format::Format;
+use super::text::Text;
+use super::{columnar_sink, opened};
+use crate::kind::Kind;
+
+impl Kind {
+    /// `options` are those of `COPY` or `CREATE EXTERNAL TABLE`.
+    pub(crate) fn format(
+        self,
+        session: &dyn Session,
+        options: &HashMap<String, String>,
+        engine: &Arc<dyn Engine>,
+    ) -> Result<Arc<dyn FileFormat>> {
+        self.format_over(None, session, options, engine)
+    }
+
+    /// `given` is DataFusion's factory of this kind, with options of its own.
+    fn format_over(
+        self,
+        given: Option<&dyn FileFormatFactory>,
+        session: &dyn Session,
+        options: &HashMap<String, String>,
+        engine: &Arc<dyn Engine>,
+    ) -> Result<Arc<dyn FileFormat>> {
+        let mut flat = FlatOptions::default();
+        let stock: &dyn FileFormatFactory = match self {
+            Self::Parquet => &ParquetFormatFactory::new(),
+            Self::Csv => &CsvFormatFactory::new(),
+            Self::Json => &JsonFormatFactory::new(),
+            Self::Arrow => &ArrowFormatFactory::new(),
+            Self::Flat => {
+                flat = columnar_sink::flat_options(options)?;
+                &ArrowFormatFactory::new()
+            }
+            Self::Avro | Self::Orc => return opened::format(self, options),
+        };
+        let stock = given.unwrap_or(stock);
+        let (mut written, mut unwritable) = (options.clone(), None);
+        if self.is_text() {
+            written.retain(|key, value| {
+                let is_stock = key == "format.compression"
+                    || stock
+                        .create(session, &[(key.clone(), value.clone())].into())
+                        .is_ok();
+                if !is_stock {
+                    unwritable = Some(format!(
+                        "files cannot be written with the option {} '{value}'",
+                        key.trim_start_matches("format.")
+                    ));
+                }
+                is_stock
+            });
+        }
+        let declared = stock.create(session, &written)?;
+        let mut text = None;
+        if self.is_text() {
+            let mut options = options.clone();
+            if self == Self::Csv && !session.config_options().catalog.has_header {
+                options
+                    .entry("format.has_header".to_owned())
+                    .or_insert_with(|| "false".to_owned());
+            }
+            let compression = declared
+                .compression_type()
+                .unwrap_or(FileCompressionType::UNCOMPRESSED);
+            text = Some(Arc::new(Text::new(
+                self,
+                &options,
+                compression,
+                engine.clone(),
+            )?));
+            written.insert("format.compression".to_owned(), "uncompressed".to_owned());
+        }
+        Ok(Arc::new(Format {
+            kind: self,
+            declared,
+            plain: stock.create(session, &written)?,
+            text,
+            unwritable,
+            flat,
+            engine: engine.clone(),
+        }))
+    }
+}
+
+/// Gives `COPY ... TO 'x.csv.gz'` its format. DataFusion looks only at a name's last ending.
+pub fn name_target_format(statement: &mut Statement) {
+    if let Statement::CopyTo(copy) = statement
+        && copy.stored_as.is_none()
+        && let Some((kind, stem)) = Kind::of(&copy.target)
+    {
+        let has_tabs = copy.target[stem.len()..]
+            .to_ascii_lowercase()
+            .starts_with(".tsv");
+        copy.stored_as = Some(if has_tabs { "tsv" } else { kind.extension() }.to_uppercase());
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct FormatFactory {
+    pub(crate) ending: &'static str,
+    pub(crate) kind: Kind,
+    pub(crate) engine: Arc<dyn Engine>,
+    /// What a data frame has chosen, with its options.
+    pub(crate) given: Option<Arc<dyn FileFormatFactory>>,
+}
+
+impl GetExt for FormatFactory {
+    fn get_ext(&self) -> String {
+        self.ending.to_owned()
+    }
+}
+
+impl FileFormatFactory for FormatFactory {
+    fn create(
+        &self,
+        session: &dyn Session,
+        options: &HashMap<String, String>,
+    ) -> Result<Arc<dyn FileFormat>> {
+        let mut options = options.clone();
+        if self.ending == "tsv" {
+            options
+                .entry("format.delimiter".to_owned())
+                .or_insert_with(|| "\t".to_owned());
+        }
+        self.kind
+            .format_over(self.given.as_deref(), session, &options, &self.engine)
+    }
+
+    fn default(&self) -> Arc<dyn FileFormat> {
+        match self.kind {
+            Kind::Parquet => FileFormatFactory::default(&ParquetFormatFactory::new()),
+            Kind::Json => FileFormatFactory::default(&JsonFormatFactory::new()),
+            Kind::Arrow | Kind::Flat => FileFormatFactory::default(&ArrowFormatFactory::new()),
+            kind @ (Kind::Avro | Kind::Orc) => Arc::new(opened::OpenedFormat(kind)),
+            Kind::Csv => FileFormatFactory::default(&CsvFormatFactory::new()),
+        }
+    }
+}

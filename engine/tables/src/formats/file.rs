@@ -1,0 +1,61 @@
+//! One version of one file, for the crates that read it.
+
+use std::error::Error;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use futures::stream::BoxStream;
+use object_store::{GetOptions, ObjectMeta, ObjectStore};
+
+use crate::kind::Kind;
+
+pub(super) type Failure = Box<dyn Error + Send + Sync>;
+
+pub(super) type Batches = BoxStream<'static, Result<RecordBatch, Failure>>;
+
+/// One version of one file.
+#[derive(Clone)]
+pub(super) struct File {
+    pub(super) store: Arc<dyn ObjectStore>,
+    pub(super) meta: ObjectMeta,
+}
+
+impl File {
+    pub(super) async fn read(&self, range: Range<u64>) -> object_store::Result<Bytes> {
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        let options = GetOptions {
+            range: Some(range.into()),
+            if_match: self.version(),
+            ..GetOptions::default()
+        };
+        self.store
+            .get_opts(&self.meta.location, options)
+            .await?
+            .bytes()
+            .await
+    }
+
+    /// A weak ETag never meets a condition.
+    pub(super) fn version(&self) -> Option<String> {
+        self.meta.e_tag.clone().filter(|tag| !tag.starts_with("W/"))
+    }
+
+    /// A failure of the store stays what it is, so that its kind is known.
+    pub(super) fn unreadable(&self, kind: Kind, cause: Failure) -> DataFusionError {
+        let first: &(dyn Error + 'static) = &*cause;
+        let mut causes = std::iter::successors(Some(first), |cause| (*cause).source());
+        match causes.any(|cause| cause.is::<object_store::Error>()) {
+            true => DataFusionError::External(cause),
+            false => exec_datafusion_err!(
+                "cannot read {} as {}: {cause}",
+                self.meta.location,
+                kind.extension().to_uppercase()
+            ),
+        }
+    }
+}

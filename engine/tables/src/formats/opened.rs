@@ -1,0 +1,303 @@
+//! Makes a table format of a crate that opens one file: Arrow, Avro, ORC and text.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
+use datafusion::arrow::datatypes::{Fields, Schema, SchemaRef};
+use datafusion::catalog::Session;
+use datafusion::common::format::DEFAULT_CAST_OPTIONS;
+use datafusion::common::nested_struct::cast_column;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, Statistics, config_err, not_impl_err};
+use datafusion::datasource::file_format::FileFormat;
+use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
+use datafusion::datasource::listing::PartitionedFile;
+use datafusion::datasource::physical_plan::{
+    FileOpenFuture, FileOpener, FileScanConfig, FileSinkConfig, FileSource,
+};
+use datafusion::datasource::projection::{ProjectionOpener, SplitProjection};
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::{LexRequirement, PhysicalExpr};
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::physical_plan::{ExecutionPlan, apply_expression_roots};
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt};
+use object_store::{ObjectMeta, ObjectStore};
+
+use super::file::File;
+use super::ipc;
+use super::text::Text;
+use crate::kind::Kind;
+use crate::merge::merged_columns;
+
+impl File {
+    /// The blocks or stripes that start in `part`, with the columns that `wanted` names, or all.
+    /// The crates panic on some damaged files.
+    async fn open(
+        &self,
+        kind: Kind,
+        part: Range<u64>,
+        wanted: Option<&Schema>,
+        #[allow(unused_variables, reason = "only ORC and Avro take it")] batch_rows: usize,
+    ) -> Result<(SchemaRef, BoxStream<'static, Result<RecordBatch>>)> {
+        let opening = match kind {
+            #[cfg(feature = "orc")]
+            Kind::Orc => super::orc::open(self.clone(), part, wanted, batch_rows).boxed(),
+            #[cfg(feature = "avro")]
+            Kind::Avro => super::avro::open(self.clone(), part, wanted, batch_rows).boxed(),
+            Kind::Arrow => ipc::open(self.clone(), part, wanted).boxed(),
+            other => return not_impl_err!("{0} without the cargo feature {0}", other.extension()),
+        };
+        let opened = AssertUnwindSafe(opening)
+            .catch_unwind()
+            .await
+            .unwrap_or_else(|_| Err("it is damaged".into()));
+        let ((schema, batches), file) = (
+            opened.map_err(|cause| self.unreadable(kind, cause))?,
+            self.clone(),
+        );
+        let batches = AssertUnwindSafe(batches).catch_unwind().map(move |batch| {
+            batch
+                .unwrap_or_else(|_| Err("it is damaged".into()))
+                .map_err(|cause| file.unreadable(kind, cause))
+        });
+        Ok((schema, batches.boxed()))
+    }
+}
+
+pub(super) fn format(kind: Kind, options: &HashMap<String, String>) -> Result<Arc<dyn FileFormat>> {
+    match options.keys().min() {
+        Some(option) => config_err!(
+            "{} takes no option, such as {option}",
+            kind.extension().to_uppercase()
+        ),
+        None => Ok(Arc::new(OpenedFormat(kind))),
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct OpenedFormat(pub(super) Kind);
+
+#[async_trait]
+impl FileFormat for OpenedFormat {
+    fn get_ext(&self) -> String {
+        self.0.extension().to_owned()
+    }
+
+    fn get_ext_with_compression(&self, _: &FileCompressionType) -> Result<String> {
+        Ok(self.get_ext())
+    }
+
+    fn compression_type(&self) -> Option<FileCompressionType> {
+        None
+    }
+
+    async fn infer_schema(
+        &self,
+        _: &dyn Session,
+        store: &Arc<dyn ObjectStore>,
+        objects: &[ObjectMeta],
+    ) -> Result<SchemaRef> {
+        let mut fields: Option<Fields> = None;
+        for meta in objects {
+            let file = File {
+                store: store.clone(),
+                meta: meta.clone(),
+            };
+            let (schema, _) = file.open(self.0, 0..meta.size, None, 1).await?;
+            let earlier = fields.as_ref().unwrap_or(schema.fields());
+            fields = Some(merged_columns(earlier, schema.fields(), &meta.location)?);
+        }
+        Ok(Arc::new(Schema::new(fields.unwrap_or_default())))
+    }
+
+    async fn infer_stats(
+        &self,
+        _: &dyn Session,
+        _: &Arc<dyn ObjectStore>,
+        schema: SchemaRef,
+        _: &ObjectMeta,
+    ) -> Result<Statistics> {
+        Ok(Statistics::new_unknown(&schema))
+    }
+
+    async fn create_physical_plan(
+        &self,
+        _: &dyn Session,
+        config: FileScanConfig,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(DataSourceExec::from_data_source(config))
+    }
+
+    async fn create_writer_physical_plan(
+        &self,
+        _: Arc<dyn ExecutionPlan>,
+        _: &dyn Session,
+        _: FileSinkConfig,
+        _: Option<LexRequirement>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        not_impl_err!(
+            "writing {}; write Parquet, flat, Arrow, CSV or JSON",
+            self.get_ext().to_uppercase()
+        )
+    }
+
+    fn file_source(&self, schema: TableSchema) -> Arc<dyn FileSource> {
+        source(self.0, None, schema)
+    }
+}
+
+pub(super) fn source(
+    kind: Kind,
+    text: Option<Arc<Text>>,
+    schema: TableSchema,
+) -> Arc<dyn FileSource> {
+    Arc::new(Source {
+        kind,
+        text,
+        projection: SplitProjection::unprojected(&schema),
+        schema,
+        batch_rows: 8192,
+        metrics: ExecutionPlanMetricsSet::new(),
+    })
+}
+
+#[derive(Clone)]
+struct Source {
+    kind: Kind,
+    text: Option<Arc<Text>>,
+    schema: TableSchema,
+    projection: SplitProjection,
+    batch_rows: usize,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl FileSource for Source {
+    fn create_file_opener(
+        &self,
+        store: Arc<dyn ObjectStore>,
+        _: &FileScanConfig,
+        _: usize,
+    ) -> Result<Arc<dyn FileOpener>> {
+        let stored = self.schema.file_schema();
+        let wanted = Arc::new(stored.project(&self.projection.file_indices)?);
+        let opener = Opener {
+            kind: self.kind,
+            text: self.text.clone(),
+            columns: stored.clone(),
+            store,
+            wanted,
+            batch_rows: self.batch_rows,
+        };
+        ProjectionOpener::try_new(self.projection.clone(), Arc::new(opener), stored)
+    }
+
+    fn table_schema(&self) -> &TableSchema {
+        &self.schema
+    }
+
+    fn with_batch_size(&self, batch_rows: usize) -> Arc<dyn FileSource> {
+        Arc::new(Self {
+            batch_rows,
+            ..self.clone()
+        })
+    }
+
+    fn projection(&self) -> Option<&ProjectionExprs> {
+        Some(&self.projection.source)
+    }
+
+    fn try_pushdown_projection(
+        &self,
+        projection: &ProjectionExprs,
+    ) -> Result<Option<Arc<dyn FileSource>>> {
+        let projection = SplitProjection::new(
+            self.schema.file_schema(),
+            &self.projection.source.try_merge(projection)?,
+        );
+        Ok(Some(Arc::new(Self {
+            projection,
+            ..self.clone()
+        })))
+    }
+
+    fn metrics(&self) -> &ExecutionPlanMetricsSet {
+        &self.metrics
+    }
+
+    fn file_type(&self) -> &str {
+        self.kind.extension()
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        apply_expression_roots(self.projection.source.iter(), visit)
+    }
+}
+
+struct Opener {
+    kind: Kind,
+    text: Option<Arc<Text>>,
+    /// All that the table has in its files.
+    columns: SchemaRef,
+    store: Arc<dyn ObjectStore>,
+    wanted: SchemaRef,
+    batch_rows: usize,
+}
+
+impl FileOpener for Opener {
+    fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
+        let part = file
+            .range
+            .as_ref()
+            .map_or(0..file.object_meta.size, |range| {
+                range.start as u64..range.end as u64
+            });
+        let file = File {
+            store: self.store.clone(),
+            meta: file.object_meta,
+        };
+        let (kind, wanted, batch_rows) = (self.kind, self.wanted.clone(), self.batch_rows);
+        let (text, columns) = (self.text.clone(), self.columns.clone());
+        Ok(Box::pin(async move {
+            if let Some(text) = text {
+                let batches = text.open(&file, part, &columns, wanted, batch_rows).await;
+                let batches = batches.map_err(|cause| file.unreadable(kind, cause))?;
+                return Ok(batches
+                    .map(move |batch| batch.map_err(|cause| file.unreadable(kind, cause)))
+                    .boxed());
+            }
+            let (_, batches) = file.open(kind, part, Some(&wanted), batch_rows).await?;
+            let fitted = batches.map(move |batch| {
+                fit(&batch?, &wanted).map_err(|error| file.unreadable(kind, error.message().into()))
+            });
+            Ok(fitted.boxed())
+        }))
+    }
+}
+
+/// Columns are matched by name and cast. One that the file lacks is NULL.
+fn fit(batch: &RecordBatch, wanted: &SchemaRef) -> Result<RecordBatch> {
+    let columns = wanted
+        .fields()
+        .iter()
+        .map(|field| match batch.column_by_name(field.name()) {
+            Some(column) if column.data_type() == field.data_type() => Ok(column.clone()),
+            Some(column) => cast_column(column, field.data_type(), &DEFAULT_CAST_OPTIONS),
+            None => Ok(new_null_array(field.data_type(), batch.num_rows())),
+        });
+    let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(
+        wanted.clone(),
+        columns.collect::<Result<_>>()?,
+        &rows,
+    )?)
+}

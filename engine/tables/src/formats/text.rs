@@ -1,0 +1,207 @@
+//! Opens a CSV or JSON file, however it was saved.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::common::{DataFusionError, Result, config_datafusion_err};
+use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
+use futures::{StreamExt, TryStreamExt, stream};
+use nearside_qat_io::{Engine, gunzipping};
+use nearside_text::{ByteStream, Format, Layout, Options, Source, common_type};
+use object_store::{GetOptions, GetRange};
+use quick_cache::sync::Cache;
+
+use super::file::{Batches, Failure, File};
+use crate::kind::Kind;
+
+const REMEMBERED_LAYOUTS: usize = 1 << 14;
+const SURVEYS_AT_ONCE: usize = 16;
+/// The files of a table share this much of a sample, since every query takes it again.
+const TABLE_SAMPLE_BYTES: usize = 32 << 20;
+const FILE_SAMPLE_BYTES: std::ops::RangeInclusive<usize> = 128 << 10..=4 << 20;
+
+#[derive(Debug)]
+pub(super) struct Text {
+    kind: Kind,
+    options: Vec<(String, String)>,
+    compression: FileCompressionType,
+    engine: Arc<dyn Engine>,
+    /// If not, the table's columns were declared.
+    is_inferred: AtomicBool,
+    /// By each file's path and version.
+    layouts: Cache<String, Layout>,
+}
+
+impl Text {
+    pub(super) fn new(
+        kind: Kind,
+        options: &HashMap<String, String>,
+        compression: FileCompressionType,
+        engine: Arc<dyn Engine>,
+    ) -> Result<Self> {
+        let unprefixed = options
+            .iter()
+            .map(|(key, value)| (key.trim_start_matches("format.").to_owned(), value.clone()));
+        let text = Self {
+            kind,
+            options: unprefixed.filter(|(key, _)| key != "compression").collect(),
+            compression,
+            engine,
+            is_inferred: AtomicBool::new(false),
+            layouts: Cache::new(REMEMBERED_LAYOUTS),
+        };
+        text.options(1)?;
+        Ok(text)
+    }
+
+    fn format(&self) -> Format {
+        match self.kind {
+            Kind::Json => Format::Json,
+            _ => Format::Csv,
+        }
+    }
+
+    fn options(&self, files: usize) -> Result<Options> {
+        let share = (TABLE_SAMPLE_BYTES / files.max(1))
+            .clamp(*FILE_SAMPLE_BYTES.start(), *FILE_SAMPLE_BYTES.end())
+            .to_string();
+        let is_chosen = self
+            .options
+            .iter()
+            .any(|(key, _)| key == "sample_size" || key == "schema_infer_max_rec");
+        let share = (!is_chosen).then_some(("sample_size", share.as_str()));
+        let given = self
+            .options
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()));
+        Options::parse(self.format(), given.chain(share))
+            .map_err(|error| config_datafusion_err!("{error}"))
+    }
+
+    /// Every column of any of `files`, in a type that holds all its values.
+    pub(super) async fn infer(&self, files: Vec<File>) -> Result<SchemaRef> {
+        self.is_inferred.store(true, Relaxed);
+        let options = &self.options(files.len())?;
+        let surveys = stream::iter(files).map(|file| async move {
+            self.layout(&file, options, None)
+                .await
+                .map_err(|cause| file.unreadable(self.kind, cause))
+        });
+        let mut surveys = surveys.buffered(SURVEYS_AT_ONCE).boxed();
+        let (mut fields, mut positions) = (Vec::<Field>::new(), HashMap::new());
+        while let Some(layout) = surveys.try_next().await? {
+            for field in layout.schema().fields() {
+                let position = *positions
+                    .entry(field.name().clone())
+                    .or_insert(fields.len());
+                match fields.get_mut(position) {
+                    Some(known) => {
+                        known.set_data_type(common_type(known.data_type(), field.data_type()))
+                    }
+                    None => fields.push(field.as_ref().clone()),
+                }
+            }
+        }
+        Ok(Arc::new(Schema::new(fields)))
+    }
+
+    async fn layout(
+        &self,
+        file: &File,
+        options: &Options,
+        declared: Option<&Schema>,
+    ) -> Result<Layout, Failure> {
+        let key = format!("{:?}", file.meta);
+        if let Some(layout) = self.layouts.get(&key) {
+            return Ok(layout);
+        }
+        let layout = Layout::infer(&self.source(file), self.format(), options, declared).await?;
+        self.layouts.insert(key, layout.clone());
+        Ok(layout)
+    }
+
+    /// The records that start in `part`. Of a file that cannot be cut, the first part has them all.
+    pub(super) async fn open(
+        &self,
+        file: &File,
+        part: Range<u64>,
+        columns: &Schema,
+        wanted: SchemaRef,
+        batch_rows: usize,
+    ) -> Result<Batches, Failure> {
+        let declared = (!self.is_inferred.load(Relaxed)).then_some(columns);
+        let (source, layout) = (
+            self.source(file),
+            self.layout(file, &self.options(1)?, declared).await?,
+        );
+        let part = match layout.can_split() && !source.is_compressed() {
+            true if part.end < file.meta.size => part,
+            true => part.start..u64::MAX,
+            false if part.start == 0 => 0..u64::MAX,
+            false => return Ok(stream::empty().boxed()),
+        };
+        Ok(layout
+            .read(Arc::new(source), part, wanted, batch_rows)
+            .map_err(Failure::from)
+            .boxed())
+    }
+
+    fn source(&self, file: &File) -> Stored {
+        let mut stored = Stored {
+            file: file.clone(),
+            compression: self.compression,
+        };
+        if stored.is_for_engine() {
+            stored.file.store = gunzipping(file.store.clone(), self.engine.clone());
+            stored.compression = FileCompressionType::UNCOMPRESSED;
+        }
+        stored
+    }
+}
+
+#[derive(Clone)]
+struct Stored {
+    file: File,
+    /// What its store does not undo.
+    compression: FileCompressionType,
+}
+
+impl Stored {
+    fn is_for_engine(&self) -> bool {
+        self.file.meta.location.as_ref().ends_with(".gz")
+    }
+
+    fn is_compressed(&self) -> bool {
+        self.is_for_engine() || self.compression.is_compressed()
+    }
+
+    async fn open(
+        self,
+        offset: u64,
+    ) -> Result<futures::stream::BoxStream<'static, Result<bytes::Bytes>>> {
+        let File { store, meta } = &self.file;
+        if offset >= meta.size {
+            return Ok(stream::empty().boxed());
+        }
+        let options = GetOptions {
+            range: (offset > 0).then_some(GetRange::Offset(offset)),
+            if_match: self.file.version(),
+            ..GetOptions::default()
+        };
+        let bytes = store.get_opts(&meta.location, options).await?.into_stream();
+        self.compression
+            .convert_stream(bytes.map_err(DataFusionError::from).boxed())
+    }
+}
+
+impl Source for Stored {
+    fn bytes_from(&self, offset: u64) -> ByteStream {
+        stream::once(self.clone().open(offset))
+            .try_flatten()
+            .map_err(Failure::from)
+            .boxed()
+    }
+}

@@ -1,0 +1,66 @@
+//! What every table of a session shares.
+
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
+
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::execution::SessionState;
+use datafusion::prelude::SessionContext;
+use nearside_physical_plans::{ScanContext, Snapshot};
+use parking_lot::RwLock;
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+
+use crate::StoreRegistry;
+
+const REMEMBERED_FILES: u64 = 200_000;
+
+/// With when its listing began.
+type DatedSnapshot = (Instant, Arc<Snapshot>);
+
+#[derive(Clone)]
+pub(crate) struct FileCount;
+
+impl Weighter<String, DatedSnapshot> for FileCount {
+    fn weight(&self, _: &String, (_, snapshot): &DatedSnapshot) -> u64 {
+        // A larger table is still kept, alone.
+        (snapshot.files.len() as u64 + 1).min(REMEMBERED_FILES / 2)
+    }
+}
+
+/// The stores, the cache and the recent listings of a session.
+#[derive(Debug)]
+pub struct Lake {
+    /// Its stores and storage nodes.
+    pub stores: Arc<StoreRegistry>,
+    /// What its scans share.
+    pub scans: Arc<ScanContext>,
+    session: OnceLock<Weak<RwLock<SessionState>>>,
+    pub(crate) max_staleness: Duration,
+    /// By location. Used only with a staleness.
+    pub(crate) snapshots: Cache<String, DatedSnapshot, FileCount>,
+}
+
+impl Lake {
+    /// A listing of Parquet or flat files serves queries for `max_staleness`.
+    pub fn new(stores: Arc<StoreRegistry>, scans: ScanContext, max_staleness: Duration) -> Self {
+        Self {
+            stores,
+            scans: Arc::new(scans),
+            session: OnceLock::new(),
+            max_staleness,
+            snapshots: Cache::with_weighter(32, REMEMBERED_FILES, FileCount),
+        }
+    }
+
+    /// Names the session whose settings say how text is read when a table's columns are inferred.
+    pub fn serve(&self, session: &SessionContext) {
+        self.session.get_or_init(|| session.state_weak_ref());
+    }
+
+    pub(crate) fn session(&self) -> Result<SessionState> {
+        let session = self.session.get().and_then(Weak::upgrade);
+        let session = session.ok_or_else(|| internal_datafusion_err!("the session has ended"))?;
+        Ok(session.read().clone())
+    }
+}

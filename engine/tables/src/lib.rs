@@ -1,0 +1,31 @@
+//! From a location to a snapshot of a table's files, with no set-up: the stores, the listing, the
+//! formats, and writes that commit as a whole.
+//!
+//! This crate is a part of `nearside`, which is the supported interface.
+
+mod confined;
+mod confinement;
+mod discovery;
+mod external_table;
+mod folder_filter;
+mod formats;
+mod insert;
+mod kind;
+mod lake;
+mod listing;
+mod location;
+mod lookups;
+mod merge;
+mod objects;
+mod partitions;
+mod sample;
+mod stores;
+
+pub use confinement::Confinement;
+pub use external_table::register;
+pub use formats::{FrameWrites, is_committed_whole, name_target_format};
+pub use kind::stem;
+pub use lake::Lake;
+pub use location::Location;
+pub use lookups::Lookups;
+pub use stores::{StoreRegistry, StoreSettings};

@@ -1,0 +1,346 @@
+//! Lists a table's files for each query.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Instant, SystemTime};
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
+use datafusion::catalog::Session;
+use datafusion::common::{Result, not_impl_err, plan_err};
+use datafusion::datasource::file_format::FileFormat;
+use datafusion::datasource::table_schema::TableSchema;
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::physical_plan::ExecutionPlan;
+use nearside_physical_plans::{
+    FLAT_EXTENSION, LakeTable, OpenSnapshot, PartitionValues, Snapshot, SnapshotFile, Store,
+    TableFile, TableFiles,
+};
+use parking_lot::Mutex;
+
+use crate::folder_filter::FolderFilter;
+use crate::insert::InsertTarget;
+use crate::kind::Kind;
+use crate::merge::table_schema;
+use crate::objects::{Listed, Search, WantedFiles};
+use crate::{Lake, Location};
+
+/// A partitioned table with more files is listed only where a query's filters lead.
+const MOST_FILES_LISTED_BLINDLY: usize = 256;
+
+#[derive(Debug)]
+pub(crate) struct Listing {
+    lake: Arc<Lake>,
+    /// Not empty, and all in one store.
+    locations: Vec<Location>,
+    name: String,
+    /// Those that `CREATE EXTERNAL TABLE` declared.
+    partition_columns: Vec<String>,
+    /// Of its files. A Parquet table may have flat ones too.
+    pub(crate) kind: Kind,
+    /// Whether a statement named the kind, so that the files may have any ending.
+    pub(crate) is_declared: bool,
+    /// What reads and writes the files, unless the scan does.
+    format: Option<Arc<dyn FileFormat>>,
+    /// The columns by which a large table's listing skips folders.
+    folder_columns: OnceLock<Vec<FieldRef>>,
+    /// What the table's columns came from, if not from all its files.
+    pub(crate) sample: OnceLock<Glance>,
+    /// The listing that the schema came from or was checked against, until a query takes it.
+    fresh: Mutex<Option<FreshListing>>,
+}
+
+#[derive(Debug)]
+struct FreshListing {
+    began: SystemTime,
+    /// The key of its filter.
+    filter: Option<String>,
+    snapshot: Arc<Snapshot>,
+}
+
+/// All of a table's files, or a sample.
+#[derive(Debug)]
+pub(crate) struct Glance {
+    pub(crate) snapshot: Arc<OpenSnapshot>,
+    /// The folders that were seen on the way to a sample.
+    pub(crate) folders: Vec<PartitionValues>,
+}
+
+impl Glance {
+    pub(crate) fn schema_with(&self, more: &[Arc<TableFile>]) -> Result<SchemaRef> {
+        table_schema(&[&self.snapshot.files, more].concat(), &self.folders)
+    }
+}
+
+impl Listing {
+    pub(crate) fn new(
+        lake: Arc<Lake>,
+        locations: Vec<Location>,
+        partition_columns: Vec<String>,
+    ) -> Result<Self> {
+        if locations.is_empty()
+            || locations
+                .iter()
+                .any(|location| location.store != locations[0].store)
+        {
+            return plan_err!("a table's locations must all be in one store");
+        }
+        let name = locations
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(", ");
+        Ok(Self {
+            lake,
+            locations,
+            name,
+            partition_columns,
+            kind: Kind::Parquet,
+            is_declared: false,
+            format: None,
+            folder_columns: OnceLock::new(),
+            sample: OnceLock::new(),
+            fresh: Mutex::new(None),
+        })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn into_table(self: Arc<Self>, schema: SchemaRef, glance: &Glance) -> LakeTable {
+        let files = &glance.snapshot.files;
+        if self.may_skip_folders()
+            && (!glance.folders.is_empty() || files.len() > MOST_FILES_LISTED_BLINDLY)
+        {
+            let is_of_folders = |field: &&FieldRef| {
+                let is_stored = |file: &Arc<TableFile>| !file.leaves_to_folder(field);
+                files
+                    .iter()
+                    .any(|file| file.partition.iter().any(|(name, _)| name == field.name()))
+                    && !files.iter().any(is_stored)
+            };
+            self.folder_columns.get_or_init(|| {
+                schema
+                    .fields()
+                    .iter()
+                    .filter(is_of_folders)
+                    .cloned()
+                    .collect()
+            });
+        }
+        let scans = self.lake.scans.clone();
+        LakeTable::scanned(schema, self, scans)
+    }
+
+    /// A table of files that the scan does not read.
+    pub(crate) fn into_table_read_by(
+        mut self,
+        format: Arc<dyn FileFormat>,
+        schema: TableSchema,
+    ) -> LakeTable {
+        let partitions = schema.table_partition_cols();
+        self.partition_columns = partitions.iter().map(|it| it.name().clone()).collect();
+        self.folder_columns = partitions.to_vec().into();
+        self.format = Some(format.clone());
+        LakeTable::read_by(format, schema, Arc::new(self))
+    }
+
+    /// With a staleness, one whole listing serves many queries.
+    fn may_skip_folders(&self) -> bool {
+        self.lake.max_staleness.is_zero()
+            && matches!(self.locations.as_slice(), [only] if only.glob.is_none())
+    }
+
+    pub(crate) async fn glance(&self, may_sample: bool) -> Result<Glance> {
+        let began = SystemTime::now();
+        let mut whole = None;
+        if may_sample && self.may_skip_folders() {
+            let store = self.store()?;
+            let search = self.search(&store, &self.locations[0]);
+            if let Some(objects) = search
+                .unless_partitioned_beyond(MOST_FILES_LISTED_BLINDLY)
+                .await?
+            {
+                whole = Some(self.snapshot_of(objects)?);
+            } else if let sample = search.sample().await?
+                && !sample.files.is_empty()
+            {
+                let (snapshot, folders) = (self.snapshot_of(sample.files)?, sample.folders);
+                let snapshot = snapshot.open(&self.lake.scans).await?;
+                return Ok(Glance { snapshot, folders });
+            }
+        }
+        let snapshot = match whole {
+            Some(snapshot) => snapshot,
+            None => self.list(None).await?,
+        };
+        *self.fresh.lock() = Some(FreshListing {
+            began,
+            filter: None,
+            snapshot: snapshot.clone(),
+        });
+        Ok(Glance {
+            snapshot: snapshot.open(&self.lake.scans).await?,
+            folders: vec![],
+        })
+    }
+
+    /// Whether the files that `scans` will read leave the table's columns as the sample gave them.
+    pub(crate) async fn sample_holds(
+        &self,
+        session: &dyn Session,
+        scans: &[&[Expr]],
+    ) -> Result<bool> {
+        let Some(sample) = self.sample.get() else {
+            return Ok(true);
+        };
+        let (began, filter) = (SystemTime::now(), self.filter(session, scans));
+        let snapshot = self.list(filter.as_ref()).await?;
+        let opened = snapshot.open(&self.lake.scans).await?;
+        let schema = match filter {
+            Some(_) => sample.schema_with(&opened.files)?,
+            None => table_schema(&opened.files, &[])?,
+        };
+        *self.fresh.lock() = Some(FreshListing {
+            began,
+            filter: filter.map(|filter| filter.key),
+            snapshot,
+        });
+        Ok(schema == sample.schema_with(&[])?)
+    }
+
+    fn filter(&self, session: &dyn Session, scans: &[&[Expr]]) -> Option<FolderFilter> {
+        FolderFilter::new(session, self.folder_columns.get()?, scans)
+    }
+
+    fn store(&self) -> Result<Arc<Store>> {
+        self.lake.stores.store(&self.locations[0].store)
+    }
+
+    pub(crate) async fn list(&self, filter: Option<&FolderFilter>) -> Result<Arc<Snapshot>> {
+        let lake = &self.lake;
+        let is_remembered = self.kind.is_scanned() && !lake.max_staleness.is_zero();
+        if is_remembered
+            && let Some((began, snapshot)) = lake.snapshots.get(&self.name)
+            && began.elapsed() < lake.max_staleness
+        {
+            return Ok(snapshot);
+        }
+        let (began, store) = (Instant::now(), self.store()?);
+        let mut objects = vec![];
+        for location in &self.locations {
+            let search = self.search(&store, location);
+            objects.extend(match filter {
+                Some(filter) if location.glob.is_none() => search.matching(filter).await?,
+                _ => search.all().await?,
+            });
+        }
+        let snapshot = self.snapshot_of(objects)?;
+        if is_remembered {
+            lake.snapshots
+                .insert(self.name.clone(), (began, snapshot.clone()));
+        }
+        Ok(snapshot)
+    }
+
+    fn search<'a>(&self, store: &'a Store, location: &'a Location) -> Search<'a> {
+        let wanted = match (self.kind.is_scanned(), self.is_declared) {
+            (true, _) => WantedFiles::Scanned,
+            (false, true) => WantedFiles::Declared(self.kind),
+            (false, false) => WantedFiles::Unscanned,
+        };
+        Search {
+            store,
+            location,
+            wanted,
+        }
+    }
+
+    /// Refuses a folder with files of two formats, unless a statement has named one.
+    pub(crate) fn check_kind(&self, snapshot: &Snapshot) -> Result<()> {
+        let files = snapshot.files.iter();
+        let mut kinds = files.filter_map(|file| Kind::unscanned(file.meta.location.as_ref()));
+        let is_inferred = !self.kind.is_scanned() && !self.is_declared;
+        match kinds.find(|other| is_inferred && *other != self.kind) {
+            Some(other) => plan_err!(
+                "{} has both .{} and .{} files; name one kind with a pattern",
+                self.name,
+                self.kind.extension(),
+                other.extension()
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn snapshot_of(&self, mut objects: Vec<Listed>) -> Result<Arc<Snapshot>> {
+        objects.sort_by(|a, b| a.0.location.cmp(&b.0.location));
+        objects.dedup_by(|a, b| a.0.location == b.0.location);
+        let (stores, url) = (&self.lake.stores, &self.locations[0].store);
+        let files = objects.into_iter().map(|(meta, partition)| SnapshotFile {
+            node: stores.node_of(url, &meta.location),
+            meta,
+            partition,
+        });
+        let snapshot = Snapshot::new(self.name.clone(), self.store()?, files.collect());
+        Ok(Arc::new(snapshot))
+    }
+}
+
+#[async_trait]
+impl TableFiles for Listing {
+    fn location(&self) -> &str {
+        &self.name
+    }
+
+    async fn snapshot(&self, session: &dyn Session, scans: &[&[Expr]]) -> Result<Arc<Snapshot>> {
+        let query_began = session
+            .execution_props()
+            .query_execution_start_time
+            .map(SystemTime::from);
+        let filter = self.filter(session, scans);
+        let serves = |fresh: &FreshListing| {
+            query_began.is_some_and(|began| began <= fresh.began)
+                && (fresh.filter.is_none()
+                    || fresh.filter.as_ref() == filter.as_ref().map(|filter| &filter.key))
+        };
+        let fresh = self.fresh.lock().take();
+        let snapshot = match fresh.filter(serves) {
+            Some(fresh) => fresh.snapshot,
+            None => self.list(filter.as_ref()).await?,
+        };
+        self.check_kind(&snapshot)?;
+        Ok(snapshot)
+    }
+
+    /// DataFusion's own writer does the work.
+    async fn insert(
+        &self,
+        session: &dyn Session,
+        schema: SchemaRef,
+        input: Arc<dyn ExecutionPlan>,
+        operation: InsertOp,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let snapshot = self.list(None).await?;
+        self.check_kind(&snapshot)?;
+        let [location] = self.locations.as_slice() else {
+            return not_impl_err!("INSERT into {}, which is not one folder", self.name);
+        };
+        let is_flat = |file: &SnapshotFile| file.meta.location.extension() == Some(FLAT_EXTENSION);
+        let kind = match snapshot.files.iter().any(is_flat) {
+            true => Kind::Flat,
+            false => self.kind,
+        };
+        let format = match &self.format {
+            Some(format) => format.clone(),
+            None => kind.format(session, &Default::default(), self.lake.scans.engine())?,
+        };
+        let target = InsertTarget {
+            location,
+            files: &snapshot.files,
+            partition_columns: &self.partition_columns,
+            format,
+        };
+        target.insert(session, schema, input, operation).await
+    }
+}
