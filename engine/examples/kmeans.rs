@@ -7,7 +7,7 @@ use nearside::Nearside;
 use nearside::datafusion::arrow::array::AsArray;
 use nearside::datafusion::arrow::datatypes::Float64Type;
 
-const MOST_ITERATIONS: usize = 20;
+const MAX_ITERATIONS: usize = 20;
 
 /// Three clouds, around (0, 0), (10, 5) and (20, 20).
 const POINTS: &str = "
@@ -43,7 +43,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     nearside.sql(POINTS).await?;
     nearside.sql(FIRST_CENTRES).await?;
 
-    for iteration in 1..=MOST_ITERATIONS {
+    for iteration in 1..=MAX_ITERATIONS {
         nearside.sql(NEXT_CENTRES).await?;
         let moved = nearside
             .sql("SELECT max(moved) FROM centres")

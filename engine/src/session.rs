@@ -25,13 +25,13 @@ use crate::{Access, Builder, Context, Error, Result, Statistics, Task, planner};
 #[derive(Clone)]
 pub struct Nearside {
     pub(crate) context: Context,
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) shared: Arc<SessionShared>,
     /// Set for a connection.
     pub(crate) access: Option<Access>,
 }
 
 /// What a session has in common with its connections.
-pub(crate) struct Shared {
+pub(crate) struct SessionShared {
     pub(crate) root: SessionContext,
     pub(crate) lake: Arc<Lake>,
     pub(crate) catalog: Option<Arc<Catalog>>,
@@ -202,7 +202,7 @@ impl Builder {
             .register_schemas(&context, &lake, catalog.as_ref())
             .await?;
         let root = context.clone();
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(SessionShared {
             root,
             lake,
             catalog,

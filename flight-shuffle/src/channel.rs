@@ -51,14 +51,14 @@ pub(crate) struct Channels(pub(crate) Arc<dyn Ends>);
 #[async_trait]
 impl ChannelResolver for Channels {
     async fn get_worker_client_for_url(&self, url: &Url) -> Result<Box<dyn WorkerChannel>> {
-        Ok(Box::new(Channel(self.0.clone(), url.clone())))
+        Ok(Box::new(TaskChannel(self.0.clone(), url.clone())))
     }
 }
 
-struct Channel(Arc<dyn Ends>, Url);
+struct TaskChannel(Arc<dyn Ends>, Url);
 
 #[async_trait]
-impl WorkerChannel for Channel {
+impl WorkerChannel for TaskChannel {
     async fn coordinator_channel(
         &mut self,
         _: HeaderMap,

@@ -10,7 +10,7 @@ use tonic::Status;
 use url::Url;
 
 /// A status travels in headers, which are bounded.
-const MOST_MESSAGE_BYTES: usize = 2048;
+const MAX_MESSAGE_BYTES: usize = 2048;
 
 /// What went wrong on a worker, or on the way to one.
 #[derive(Clone, PartialEq, Message)]
@@ -102,7 +102,7 @@ impl From<Fault> for Status {
     fn from(mut fault: Fault) -> Self {
         fault
             .message
-            .truncate(fault.message.floor_char_boundary(MOST_MESSAGE_BYTES));
+            .truncate(fault.message.floor_char_boundary(MAX_MESSAGE_BYTES));
         Self::with_details(
             fault.kind(),
             fault.message.clone(),

@@ -20,4 +20,4 @@ pub use coordinator::{Cluster, Planners};
 pub use exchange::{Exchange, OpenFabric, Transport};
 pub use fault::{Code, Fault};
 pub use protocol::Usage;
-pub use worker::{Host, Worker};
+pub use worker::{Worker, WorkerHost};

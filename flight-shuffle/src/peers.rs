@@ -15,7 +15,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
 use url::Url;
 
-use crate::protocol::{Call, MOST_MESSAGE_BYTES, Metadata, Purpose, version};
+use crate::protocol::{CallPurpose, MAX_MESSAGE_BYTES, Metadata, WorkerCall, version};
 use crate::{Code, Fault};
 
 /// How plans name a worker: one address, and as its path the name that its certificate has.
@@ -90,9 +90,9 @@ impl Peers {
     pub(crate) async fn call(
         &self,
         worker: &Url,
-        purpose: Purpose,
+        purpose: CallPurpose,
     ) -> Result<(Requests, Replies), Fault> {
-        let call = Call {
+        let call = WorkerCall {
             version: version(),
             purpose: Some(purpose),
         };
@@ -101,7 +101,7 @@ impl Peers {
         let (requests, later) = unbounded_channel();
         let outgoing = stream::iter([first]).chain(UnboundedReceiverStream::new(later));
         let mut client = FlightServiceClient::new(self.channel(worker)?)
-            .max_decoding_message_size(MOST_MESSAGE_BYTES);
+            .max_decoding_message_size(MAX_MESSAGE_BYTES);
         match client.do_exchange(outgoing).await {
             Ok(response) => {
                 let (worker, messages) = (worker.clone(), response.into_inner());

@@ -1,6 +1,6 @@
 //! What workers and coordinators say to each other.
 //!
-//! Every call is a Flight `DoExchange`, whose descriptor holds a [`Call`]. Later
+//! Every call is a Flight `DoExchange`, whose descriptor holds a [`WorkerCall`]. Later
 //! messages carry one of ours in `app_metadata`, beside any Arrow IPC message.
 
 use arrow_flight::FlightData;
@@ -17,7 +17,7 @@ pub(crate) fn version() -> String {
 }
 
 /// A batch or a key filter goes whole in one message.
-pub(crate) const MOST_MESSAGE_BYTES: usize = 2 << 30;
+pub(crate) const MAX_MESSAGE_BYTES: usize = 2 << 30;
 
 /// A message of ours as a Flight message, and back.
 pub(crate) trait Metadata: Message + Default {
@@ -32,7 +32,7 @@ pub(crate) trait Metadata: Message + Default {
 
 impl<M: Message + Default> Metadata for M {}
 
-/// The start of a [`Call`] of any version.
+/// The start of a [`WorkerCall`] of any version.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Versioned {
     #[prost(string, tag = "1")]
@@ -40,15 +40,15 @@ pub(crate) struct Versioned {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Call {
+pub(crate) struct WorkerCall {
     #[prost(string, tag = "1")]
     pub(crate) version: String,
-    #[prost(oneof = "Purpose", tags = "2, 3, 4, 5")]
-    pub(crate) purpose: Option<Purpose>,
+    #[prost(oneof = "CallPurpose", tags = "2, 3, 4, 5")]
+    pub(crate) purpose: Option<CallPurpose>,
 }
 
 #[derive(Clone, PartialEq, Oneof)]
-pub(crate) enum Purpose {
+pub(crate) enum CallPurpose {
     /// Answered by a [`Greeting`].
     #[prost(message, tag = "2")]
     Hello(()),
@@ -128,17 +128,17 @@ pub(crate) struct Setting {
 pub(crate) struct Control {
     /// To the coordinator a part of a filter, and to the worker a whole one.
     #[prost(message, optional, tag = "1")]
-    pub(crate) keys: Option<Keys>,
+    pub(crate) keys: Option<CollectedKeys>,
     /// To the worker: the query has ended well.
     #[prost(bool, tag = "2")]
     pub(crate) finish: bool,
     /// The answer to `finish`.
     #[prost(message, optional, tag = "3")]
-    pub(crate) report: Option<Report>,
+    pub(crate) report: Option<TaskReport>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Keys {
+pub(crate) struct CollectedKeys {
     #[prost(uint32, tag = "1")]
     pub(crate) slot: u32,
     /// `None` if there will be no filter.
@@ -150,14 +150,14 @@ impl Control {
     pub(crate) fn keys(slot: usize, bytes: Option<Bytes>) -> Self {
         let slot = slot as u32;
         Self {
-            keys: Some(Keys { slot, bytes }),
+            keys: Some(CollectedKeys { slot, bytes }),
             ..Self::default()
         }
     }
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Report {
+pub(crate) struct TaskReport {
     /// Since the worker's last report, to whichever coordinator.
     #[prost(message, required, tag = "1")]
     pub(crate) usage: Usage,
@@ -203,11 +203,11 @@ impl Usage {
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct OperatorMetrics {
     #[prost(message, repeated, tag = "1")]
-    pub(crate) readings: Vec<Reading>,
+    pub(crate) readings: Vec<MetricMessage>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Reading {
+pub(crate) struct MetricMessage {
     #[prost(string, tag = "1")]
     pub(crate) name: String,
     #[prost(enumeration = "Measure", tag = "2")]

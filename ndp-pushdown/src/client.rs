@@ -13,7 +13,7 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, exec_err};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use nearside_physical_plans::{DataFile, EncodedFragment, NearData, Question};
+use nearside_physical_plans::{DataFile, EncodedFragment, NearData, NodeRequest};
 use nearside_rpc::{Channel, Security};
 use nearside_sandbox::{Digest, Module};
 use nearside_stores::{Traffic, io_runtime};
@@ -26,9 +26,9 @@ use tokio::sync::{OnceCell, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Status};
 
-use crate::link::Link;
+use crate::link::LinkMeter;
 use crate::protocol::{
-    BUSY, LOAD, MOST_REQUEST_BYTES, Operation, PREPARE, PartitionValue, Request, Run, UNLOADED,
+    BUSY, LOAD, MAX_REQUEST_BYTES, NodeOperation, PREPARE, PartitionValue, Request, Run, UNLOADED,
     UNPREPARED, VERSION, store_error,
 };
 
@@ -37,7 +37,7 @@ const FRAMES_AHEAD: usize = 16;
 /// A node that cannot be used is left alone for this long, so that each scan does not wait for it.
 const REST: Duration = Duration::from_secs(30);
 /// A smaller fragment goes in every ticket, which saves a round trip.
-const MOST_INLINE_BYTES: usize = 8 << 10;
+const MAX_INLINE_BYTES: usize = 8 << 10;
 
 /// A connection to one storage node. It is made when first used, and again after it breaks.
 #[derive(Debug)]
@@ -48,7 +48,7 @@ pub struct Client {
     prepared: Cache<u128, Arc<OnceCell<()>>>,
     /// When each module was last sent.
     loaded: Cache<Digest, Arc<tokio::sync::Mutex<Option<Instant>>>>,
-    link: Arc<Link>,
+    link: Arc<LinkMeter>,
     io: Handle,
     failed_at: Mutex<Option<Instant>>,
 }
@@ -80,7 +80,7 @@ impl Client {
     pub(crate) fn request(
         &self,
         path: &Path,
-        operation: Operation,
+        operation: NodeOperation,
     ) -> BoxStream<'static, Result<FlightData, Status>> {
         let request = Request {
             version: VERSION,
@@ -180,7 +180,7 @@ impl Client {
         fragment: &EncodedFragment,
         mut run: Run,
     ) -> Result<Vec<FlightData>, Status> {
-        if fragment.bytes().len() <= MOST_INLINE_BYTES {
+        if fragment.bytes().len() <= MAX_INLINE_BYTES {
             run.fragment = fragment.bytes().clone();
         } else {
             run.digest = Bytes::copy_from_slice(&fragment.digest().to_le_bytes());
@@ -188,7 +188,7 @@ impl Client {
             once.get_or_try_init(|| self.prepare(fragment)).await?;
         }
         let ask = || {
-            self.request(path, Operation::Run(run.clone()))
+            self.request(path, NodeOperation::Run(run.clone()))
                 .try_collect()
         };
         match ask().await {
@@ -236,14 +236,14 @@ impl NearData for PrefixNode {
         file: &DataFile,
         partition: &[(String, Option<String>)],
         row_group: usize,
-        question: Question,
+        question: NodeRequest,
     ) -> Result<Vec<Bytes>> {
         if self.client.is_resting() {
             return exec_err!("the storage node has just failed");
         }
         let meta = file.meta();
         let path = self.path_there(&meta.location)?;
-        if fragment.bytes().len() + MOST_INLINE_BYTES > MOST_REQUEST_BYTES {
+        if fragment.bytes().len() + MAX_INLINE_BYTES > MAX_REQUEST_BYTES {
             return exec_err!("the scan's key filters are too large to send");
         }
         let partition = partition.iter().cloned();

@@ -1,7 +1,7 @@
 //! Nearside's storage node, its protocol and its client.
 //!
 //! A node lists and serves the objects under its root, and runs scan fragments
-//! and users' tasks on them. All go over Arrow Flight; `docs/storage-node.md` has the protocol.
+//! and users' tasks on them. All go over Arrow Flight; `docs/protocols.md` has the protocol.
 //!
 //! This crate is a part of `nearside`, which is the supported interface.
 

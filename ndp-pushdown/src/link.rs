@@ -8,15 +8,15 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 /// A shorter burst fits in the buffers along the way, and looks faster than the link is.
-const LEAST_BURST_BYTES: f64 = 4e6;
+const MIN_BURST_BYTES: f64 = 4e6;
 /// Older bytes fade, since links change.
-const MOST_REMEMBERED_BYTES: f64 = 256e6;
+const MAX_REMEMBERED_BYTES: f64 = 256e6;
 
 #[derive(Debug, Default)]
-pub(crate) struct Link(Mutex<State>);
+pub(crate) struct LinkMeter(Mutex<LinkState>);
 
 #[derive(Debug, Default)]
-struct State {
+struct LinkState {
     arriving: usize,
     /// Since when something has been arriving, and how much of it is not yet counted.
     burst: Option<(Instant, f64)>,
@@ -25,9 +25,9 @@ struct State {
 }
 
 /// One body that is arriving.
-pub(crate) struct Arrival<'a>(&'a Link);
+pub(crate) struct Arrival<'a>(&'a LinkMeter);
 
-impl Link {
+impl LinkMeter {
     /// In bytes a second.
     pub(crate) fn rate(&self) -> Option<f64> {
         let state = self.0.lock();
@@ -48,8 +48,8 @@ impl Arrival<'_> {
         let (since, earlier) = state.burst.unwrap_or((now, 0.0));
         let bytes = earlier + bytes as f64;
         state.burst = Some((since, bytes));
-        if bytes >= LEAST_BURST_BYTES {
-            let kept = (MOST_REMEMBERED_BYTES / (state.bytes + bytes)).min(1.0);
+        if bytes >= MIN_BURST_BYTES {
+            let kept = (MAX_REMEMBERED_BYTES / (state.bytes + bytes)).min(1.0);
             state.bytes = (state.bytes + bytes) * kept;
             state.seconds = (state.seconds + now.duration_since(since).as_secs_f64()) * kept;
             state.burst = Some((now, 0.0));
@@ -75,7 +75,7 @@ mod tests {
 
     #[test]
     fn overlapping_bodies_add_up_and_pauses_and_short_bursts_do_not_count() {
-        let (link, start) = (Link::default(), Instant::now());
+        let (link, start) = (LinkMeter::default(), Instant::now());
         let at = |seconds| start + Duration::from_secs(seconds);
         link.arrival(at(0)).add(1_000_000, at(0));
         assert_eq!(link.rate(), None);

@@ -21,10 +21,10 @@ use tokio::runtime::Handle;
 use tonic::Status;
 
 use crate::admission::Admission;
-use crate::programs::Programs;
+use crate::programs::NodePrograms;
 use crate::protocol::{
-    BUSY, Found, Get, Listing, MOST_REQUEST_BYTES, Operation, Request, Run, UNLOADED, UNPREPARED,
-    VERSION, store_status,
+    BUSY, FoundObject, Get, ListingPage, MAX_REQUEST_BYTES, NodeOperation, Request, Run, UNLOADED,
+    UNPREPARED, VERSION, store_status,
 };
 use crate::reply::{Reply, frames};
 use crate::responders::{Responders, responders_within};
@@ -38,14 +38,14 @@ pub struct Node {
     location: String,
     context: Arc<ScanContext>,
     responders: Responders,
-    programs: Option<Arc<Programs>>,
+    programs: Option<Arc<NodePrograms>>,
     admission: Admission,
     compute: Handle,
-    counts: Counts,
+    counts: NodeCounters,
 }
 
 #[derive(Debug, Default)]
-struct Counts {
+struct NodeCounters {
     requests: AtomicU64,
     answered: AtomicU64,
     answer_bytes: AtomicU64,
@@ -67,21 +67,21 @@ impl Node {
             root: Arc::new(root),
             location,
             context,
-            responders: responders_within(4 * MOST_REQUEST_BYTES),
+            responders: responders_within(4 * MAX_REQUEST_BYTES),
             programs: None,
             admission: Admission::new(compute.metrics().num_workers(), memory_bytes),
             compute,
-            counts: Counts::default(),
+            counts: NodeCounters::default(),
         }
     }
 
     /// The same, running the modules that engines send. Call it on a Tokio runtime.
     pub fn with_programs(mut self, sandbox: Sandbox) -> Self {
-        self.programs = Some(Programs::start(sandbox));
+        self.programs = Some(NodePrograms::start(sandbox));
         self
     }
 
-    pub(crate) fn programs(&self) -> Result<&Arc<Programs>, Status> {
+    pub(crate) fn programs(&self) -> Result<&Arc<NodePrograms>, Status> {
         self.programs.as_ref().ok_or_else(|| {
             Status::permission_denied(
                 "the node runs no programs; start it with --allow-programs, or SET nearside.pushdown = 'never'",
@@ -150,10 +150,10 @@ impl Node {
         let path = Path::parse(&request.path)
             .map_err(|_| Status::invalid_argument("the path is not valid"))?;
         match request.operation {
-            Some(Operation::Get(get)) => self.get(&path, get).await,
-            Some(Operation::List(list)) if list.one_level => self.list_one_level(&path).await,
-            Some(Operation::List(_)) => Ok(self.list(&path)),
-            Some(Operation::Run(run)) => {
+            Some(NodeOperation::Get(get)) => self.get(&path, get).await,
+            Some(NodeOperation::List(list)) if list.one_level => self.list_one_level(&path).await,
+            Some(NodeOperation::List(_)) => Ok(self.list(&path)),
+            Some(NodeOperation::Run(run)) => {
                 let node = self.clone();
                 let reply = self
                     .on_compute(async move { node.run(path, run).await })
@@ -175,7 +175,7 @@ impl Node {
                 };
                 reply
             }
-            Some(Operation::Tasks(tasks)) => {
+            Some(NodeOperation::Tasks(tasks)) => {
                 let objects = self.root.objects().clone();
                 self.programs()?.run(&tasks, objects, &path).await
             }
@@ -212,7 +212,7 @@ impl Node {
             .get_opts(path, options)
             .await
             .map_err(|error| store_status(&error))?;
-        let found = Found {
+        let found = FoundObject {
             object: result.meta.clone().into(),
             start: result.range.start,
             end: result.range.end,
@@ -233,7 +233,7 @@ impl Node {
             .map_ok(Into::into)
             .try_chunks(ENTRIES_PER_MESSAGE);
         let pages = pages.map_ok(|objects| {
-            message(&Listing {
+            message(&ListingPage {
                 objects,
                 folders: vec![],
             })
@@ -249,14 +249,14 @@ impl Node {
         let objects = listed
             .objects
             .chunks(ENTRIES_PER_MESSAGE)
-            .map(|page| Listing {
+            .map(|page| ListingPage {
                 objects: page.iter().cloned().map(Into::into).collect(),
                 folders: vec![],
             });
         let folders = listed
             .common_prefixes
             .chunks(ENTRIES_PER_MESSAGE)
-            .map(|page| Listing {
+            .map(|page| ListingPage {
                 objects: vec![],
                 folders: page.iter().map(Path::to_string).collect(),
             });

@@ -15,28 +15,30 @@ use object_store::ObjectStore;
 use object_store::path::Path;
 use tonic::Status;
 
-use crate::protocol::{END_OF_BATCH, MOST_REQUEST_BYTES, Task, Tasks, UNLOADED, store_status};
+use crate::protocol::{
+    END_OF_BATCH, MAX_REQUEST_BYTES, TaskChain, TaskSpec, UNLOADED, store_status,
+};
 use crate::reply::{Reply, frames};
 use crate::responders::{Responders, responders_within};
 
 const SWEEPS_IN_THE_IDLE_TIME: u32 = 4;
-const LEAST_SWEEP_PAUSE: Duration = Duration::from_millis(50);
+const MIN_SWEEP_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
-pub(crate) struct Programs {
+pub(crate) struct NodePrograms {
     sandbox: Sandbox,
     /// Those of fragments that call a module. They would keep it in memory, so each sweep forgets them.
     pub(crate) responders: Responders,
     received: AtomicU64,
 }
 
-impl Programs {
+impl NodePrograms {
     /// Until they are dropped, a task on the current runtime unloads their idle modules.
     pub(crate) fn start(sandbox: Sandbox) -> Arc<Self> {
-        let pause = LEAST_SWEEP_PAUSE.max(sandbox.idle_time() / SWEEPS_IN_THE_IDLE_TIME);
+        let pause = MIN_SWEEP_PAUSE.max(sandbox.idle_time() / SWEEPS_IN_THE_IDLE_TIME);
         let programs = Arc::new(Self {
             sandbox,
-            responders: responders_within(2 * MOST_REQUEST_BYTES),
+            responders: responders_within(2 * MAX_REQUEST_BYTES),
             received: AtomicU64::new(0),
         });
         let weak = Arc::downgrade(&programs);
@@ -87,7 +89,7 @@ impl Programs {
 
     pub(crate) async fn run(
         &self,
-        tasks: &Tasks,
+        tasks: &TaskChain,
         store: Arc<dyn ObjectStore>,
         path: &Path,
     ) -> Result<Reply, Status> {
@@ -104,7 +106,7 @@ impl Programs {
         Ok(messages.try_flatten().boxed())
     }
 
-    fn stage(&self, task: &Task) -> Result<Stage, Status> {
+    fn stage(&self, task: &TaskSpec) -> Result<Stage, Status> {
         let arguments = task.arguments.iter();
         let arguments = arguments.map(|value| ScalarValue::try_from(value).ok()?.to_array().ok());
         let arguments: Option<Vec<_>> = arguments.collect();

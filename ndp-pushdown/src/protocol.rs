@@ -7,7 +7,7 @@
 
 use bytes::Bytes;
 use chrono::DateTime;
-use nearside_physical_plans::Question;
+use nearside_physical_plans::NodeRequest;
 use object_store::path::Path;
 use object_store::{GetRange, ObjectMeta};
 use prost::{Message, Oneof};
@@ -21,7 +21,7 @@ pub(crate) const END_OF_BATCH: &[u8] = b"batch";
 /// Well under the 4 MiB that gRPC allows a message by default.
 pub(crate) const FRAME_BYTES: usize = 1 << 20;
 /// A fragment with larger key filters is not pushed.
-pub(crate) const MOST_REQUEST_BYTES: usize = 64 << 20;
+pub(crate) const MAX_REQUEST_BYTES: usize = 64 << 20;
 /// The reply to a digest that the node has not seen, or has forgotten.
 pub(crate) const UNPREPARED: Code = Code::Aborted;
 /// The same for a module.
@@ -36,16 +36,16 @@ pub(crate) struct Request {
     /// Relative to the node's root.
     #[prost(string, tag = "2")]
     pub(crate) path: String,
-    #[prost(oneof = "Operation", tags = "3, 4, 5, 6")]
-    pub(crate) operation: Option<Operation>,
+    #[prost(oneof = "NodeOperation", tags = "3, 4, 5, 6")]
+    pub(crate) operation: Option<NodeOperation>,
 }
 
 #[derive(Clone, PartialEq, Oneof)]
-pub(crate) enum Operation {
-    /// Answered by a [`Found`] and then the bytes.
+pub(crate) enum NodeOperation {
+    /// Answered by a [`FoundObject`] and then the bytes.
     #[prost(message, tag = "3")]
     Get(Get),
-    /// Answered by [`Listing`]s.
+    /// Answered by [`ListingPage`]s.
     #[prost(message, tag = "4")]
     List(List),
     /// Answered by the bytes that a `Responder` gives.
@@ -53,17 +53,17 @@ pub(crate) enum Operation {
     Run(Run),
     /// Answered by batches in the column encoding, each followed by [`END_OF_BATCH`].
     #[prost(message, tag = "6")]
-    Tasks(Tasks),
+    Tasks(TaskChain),
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Tasks {
+pub(crate) struct TaskChain {
     #[prost(message, repeated, tag = "1")]
-    pub(crate) chain: Vec<Task>,
+    pub(crate) chain: Vec<TaskSpec>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Task {
+pub(crate) struct TaskSpec {
     /// Its digest.
     #[prost(bytes = "bytes", tag = "1")]
     pub(crate) module: Bytes,
@@ -122,7 +122,7 @@ pub(crate) struct Run {
     #[prost(message, repeated, tag = "6")]
     pub(crate) partition: Vec<PartitionValue>,
     #[prost(message, required, tag = "7")]
-    pub(crate) question: Question,
+    pub(crate) question: NodeRequest,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -134,7 +134,7 @@ pub(crate) struct PartitionValue {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Object {
+pub(crate) struct ObjectEntry {
     #[prost(string, tag = "1")]
     path: String,
     #[prost(uint64, tag = "2")]
@@ -145,7 +145,7 @@ pub(crate) struct Object {
     modified_micros: i64,
 }
 
-impl From<ObjectMeta> for Object {
+impl From<ObjectMeta> for ObjectEntry {
     fn from(meta: ObjectMeta) -> Self {
         Self {
             path: meta.location.into(),
@@ -156,10 +156,10 @@ impl From<ObjectMeta> for Object {
     }
 }
 
-impl TryFrom<Object> for ObjectMeta {
+impl TryFrom<ObjectEntry> for ObjectMeta {
     type Error = object_store::Error;
 
-    fn try_from(object: Object) -> object_store::Result<Self> {
+    fn try_from(object: ObjectEntry) -> object_store::Result<Self> {
         Ok(Self {
             location: Path::parse(object.path)?,
             size: object.size,
@@ -172,9 +172,9 @@ impl TryFrom<Object> for ObjectMeta {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Found {
+pub(crate) struct FoundObject {
     #[prost(message, required, tag = "1")]
-    pub(crate) object: Object,
+    pub(crate) object: ObjectEntry,
     #[prost(uint64, tag = "2")]
     pub(crate) start: u64,
     #[prost(uint64, tag = "3")]
@@ -182,9 +182,9 @@ pub(crate) struct Found {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Listing {
+pub(crate) struct ListingPage {
     #[prost(message, repeated, tag = "1")]
-    pub(crate) objects: Vec<Object>,
+    pub(crate) objects: Vec<ObjectEntry>,
     #[prost(string, repeated, tag = "2")]
     pub(crate) folders: Vec<String>,
 }

@@ -13,7 +13,7 @@ use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::Node;
-use crate::protocol::{LOAD, MOST_REQUEST_BYTES, PREPARE};
+use crate::protocol::{LOAD, MAX_REQUEST_BYTES, PREPARE};
 
 type Messages<T> = BoxStream<'static, Result<T, Status>>;
 type Answer<T> = Result<Response<T>, Status>;
@@ -22,14 +22,14 @@ impl Node {
     /// What a server needs to serve this node.
     pub fn into_routes(self) -> Routes {
         let node = Arc::new(self);
-        let service = FlightServiceServer::new(Service(node.clone()));
-        let routes = Routes::new(service.max_decoding_message_size(MOST_REQUEST_BYTES));
+        let service = FlightServiceServer::new(NodeService(node.clone()));
+        let routes = Routes::new(service.max_decoding_message_size(MAX_REQUEST_BYTES));
         let metrics = nearside_rpc::metrics_route(move |metrics| node.report(metrics));
         routes.into_axum_router().merge(metrics).into()
     }
 }
 
-struct Service(Arc<Node>);
+struct NodeService(Arc<Node>);
 
 fn refuse<T>() -> Answer<T> {
     Err(Status::unimplemented(
@@ -38,7 +38,7 @@ fn refuse<T>() -> Answer<T> {
 }
 
 #[tonic::async_trait]
-impl FlightService for Service {
+impl FlightService for NodeService {
     type HandshakeStream = Messages<HandshakeResponse>;
     type ListFlightsStream = Messages<FlightInfo>;
     type DoGetStream = Messages<FlightData>;

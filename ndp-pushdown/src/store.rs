@@ -17,7 +17,7 @@ use prost::Message;
 use tonic::Status;
 
 use crate::Client;
-use crate::protocol::{Found, Get, List, Listing, Operation, store_error};
+use crate::protocol::{FoundObject, Get, List, ListingPage, NodeOperation, store_error};
 
 /// The store `ndp://HOST:PORT`.
 #[derive(Debug, Clone)]
@@ -29,7 +29,11 @@ impl NodeStore {
         Self(client)
     }
 
-    fn request(&self, path: &Path, operation: Operation) -> BoxStream<'static, Result<FlightData>> {
+    fn request(
+        &self,
+        path: &Path,
+        operation: NodeOperation,
+    ) -> BoxStream<'static, Result<FlightData>> {
         let url = self.0.url_of(path);
         let reply = self.0.request(path, operation);
         reply
@@ -51,9 +55,9 @@ impl NodeStore {
         &self,
         prefix: Option<&Path>,
         one_level: bool,
-    ) -> BoxStream<'static, Result<Listing>> {
+    ) -> BoxStream<'static, Result<ListingPage>> {
         let (store, path) = (self.clone(), prefix.cloned().unwrap_or_default());
-        let reply = self.request(&path, Operation::List(List { one_level }));
+        let reply = self.request(&path, NodeOperation::List(List { one_level }));
         reply
             .map(move |data| store.decode(&path, Some(data?)))
             .boxed()
@@ -88,8 +92,8 @@ impl ObjectStore for NodeStore {
             if_match: options.if_match.clone(),
             head: options.head,
         };
-        let mut reply = self.request(location, Operation::Get(get));
-        let found: Found = self.decode(location, reply.try_next().await?)?;
+        let mut reply = self.request(location, NodeOperation::Get(get));
+        let found: FoundObject = self.decode(location, reply.try_next().await?)?;
         let meta = found.object.try_into()?;
         // The node has checked `if_match`; the other conditions need only the metadata.
         GetOptions {
@@ -106,7 +110,8 @@ impl ObjectStore for NodeStore {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let objects = |page: Listing| stream::iter(page.objects.into_iter().map(TryInto::try_into));
+        let objects =
+            |page: ListingPage| stream::iter(page.objects.into_iter().map(TryInto::try_into));
         self.listings(prefix, false)
             .map_ok(objects)
             .try_flatten()

@@ -12,7 +12,7 @@ use object_store::path::Path;
 use tonic::{Code, Status};
 
 use crate::PrefixNode;
-use crate::protocol::{END_OF_BATCH, Operation, Task, Tasks, store_error};
+use crate::protocol::{END_OF_BATCH, NodeOperation, TaskChain, TaskSpec, store_error};
 
 impl PrefixNode {
     /// Runs `chain` on the objects under `path` of the engine's store. Dropping the batches stops it.
@@ -22,12 +22,12 @@ impl PrefixNode {
         path: &Path,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let (client, path) = (&self.client, self.path_there(path)?);
-        let tasks = Tasks {
+        let tasks = TaskChain {
             chain: chain.stages().iter().map(task_of).collect::<Result<_>>()?,
         };
         let start = || async {
             let mut reply = client
-                .request(&path, Operation::Tasks(tasks.clone()))
+                .request(&path, NodeOperation::Tasks(tasks.clone()))
                 .fuse();
             Ok(stream::iter(reply.try_next().await?.map(Ok)).chain(reply))
         };
@@ -55,9 +55,9 @@ impl PrefixNode {
     }
 }
 
-fn task_of(stage: &Stage) -> Result<Task> {
+fn task_of(stage: &Stage) -> Result<TaskSpec> {
     let value = |column: &ArrayRef| Ok((&ScalarValue::try_from_array(column, 0)?).try_into()?);
-    Ok(Task {
+    Ok(TaskSpec {
         module: stage.module().digest().to_vec().into(),
         name: stage.name().to_owned(),
         arguments: stage.arguments().iter().map(value).collect::<Result<_>>()?,

@@ -31,8 +31,8 @@ use crate::{Materialize, Options};
 
 type Planner = dyn QueryPlanner + Send + Sync;
 
-const MOST_HELD_ROWS: f64 = 10e6;
-const LEAST_COST_PER_HELD_ROW: f64 = 4.0;
+const MAX_HELD_ROWS: f64 = 10e6;
+const MIN_COST_PER_HELD_ROW: f64 = 4.0;
 
 /// The physical plan that `planner` makes of `plan`, with each shared subplan in it once.
 pub async fn plan_sharing(
@@ -60,7 +60,7 @@ async fn share(
         let body = Box::pin(share(repeated.plan.clone(), planner, session, numbered)).await?;
         let physical = planner.create_physical_plan(&body, session).await?;
         let Estimate { rows, cost, .. } = Estimate::of(&physical);
-        if rows > MOST_HELD_ROWS || cost.total() < rows * LEAST_COST_PER_HELD_ROW {
+        if rows > MAX_HELD_ROWS || cost.total() < rows * MIN_COST_PER_HELD_ROW {
             declined.push(repeated);
             continue;
         }
@@ -126,12 +126,12 @@ fn is_sorted(plan: &LogicalPlan) -> bool {
 
 /// Plans compare their tables by name only, so the tables' identities go with them.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Subplan {
+struct SubplanKey {
     plan: LogicalPlan,
     tables: Vec<usize>,
 }
 
-fn largest_repeat(plan: &LogicalPlan, declined: &[Subplan]) -> Result<Option<Subplan>> {
+fn largest_repeat(plan: &LogicalPlan, declined: &[SubplanKey]) -> Result<Option<SubplanKey>> {
     let mut aggregates = 0;
     plan.apply_with_subqueries(|node| {
         aggregates += usize::from(matches!(node, LogicalPlan::Aggregate(_)));
@@ -142,14 +142,14 @@ fn largest_repeat(plan: &LogicalPlan, declined: &[Subplan]) -> Result<Option<Sub
     }
 
     // Parents are met before their children, so the first that repeats is the largest.
-    let mut seen: HashMap<Subplan, (usize, usize)> = HashMap::new();
+    let mut seen: HashMap<SubplanKey, (usize, usize)> = HashMap::new();
     plan.apply_with_subqueries(|node| {
         if !matches!(node, LogicalPlan::Subquery(_))
             && !is_sorted(node)
             && let Some(tables) = tables_of(node)?
         {
             let order = seen.len();
-            seen.entry(Subplan {
+            seen.entry(SubplanKey {
                 plan: node.clone(),
                 tables,
             })

@@ -1,4 +1,9 @@
 //! The I/O of planning: file listings, footers and samples.
+//!
+//! ```text
+//! before                           after
+//!   TableScan: a LakeTable           TableScan: a PlannedScan, with its row groups and estimates
+//! ```
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
@@ -23,7 +28,7 @@ pub async fn plan_scans(
     session: &dyn Session,
     options: &Options,
 ) -> Result<LogicalPlan> {
-    let survey = Survey::of(plan)?;
+    let survey = ScanSurvey::of(plan)?;
     if survey.scans.is_empty() {
         return Ok(plan.clone());
     }
@@ -80,7 +85,7 @@ pub async fn plan_scans(
 /// For each location that `plan` reads, the filters of each of its scans.
 pub fn filters_by_location(plan: &LogicalPlan) -> Result<HashMap<String, Vec<Vec<Expr>>>> {
     let mut filters: HashMap<_, Vec<_>> = HashMap::new();
-    for (scan, table) in Survey::of(plan)?.scans {
+    for (scan, table) in ScanSurvey::of(plan)?.scans {
         filters
             .entry(table.location().to_owned())
             .or_default()
@@ -139,7 +144,7 @@ async fn decide(
 
 /// What a plan reads.
 #[derive(Default)]
-struct Survey {
+struct ScanSurvey {
     /// Its distinct scans of Parquet tables.
     scans: Vec<(TableScan, LakeTable)>,
     has_join: bool,
@@ -147,7 +152,7 @@ struct Survey {
     keys: HashSet<String>,
 }
 
-impl Survey {
+impl ScanSurvey {
     fn of(plan: &LogicalPlan) -> Result<Self> {
         let mut survey = Self::default();
         plan.apply_with_subqueries(|node| {

@@ -1,5 +1,11 @@
 //! Puts the expected rows above each join and aggregate of an `EXPLAIN ANALYZE`,
 //! beside the real `output_rows`.
+//!
+//! ```text
+//! before                after
+//!   HashJoin              Estimate: estimated_rows=600
+//!                           HashJoin
+//! ```
 
 use std::fmt;
 use std::sync::Arc;

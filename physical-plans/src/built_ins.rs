@@ -15,10 +15,10 @@ pub fn declare_built_ins(functions: impl FnOnce() -> Arc<TaskContext>) {
 
 /// A context with the built-in functions: DataFusion's own, unless others were declared.
 pub fn built_ins() -> &'static Arc<TaskContext> {
-    static STOCK: LazyLock<Arc<TaskContext>> = LazyLock::new(|| {
+    static BUILTIN: LazyLock<Arc<TaskContext>> = LazyLock::new(|| {
         SessionStateBuilder::new_with_default_features()
             .build()
             .task_ctx()
     });
-    DECLARED.get().unwrap_or_else(|| &STOCK)
+    DECLARED.get().unwrap_or_else(|| &BUILTIN)
 }

@@ -27,10 +27,10 @@ mod wire;
 
 pub use built_ins::{built_ins, declare_built_ins};
 pub use expression::{can_fail, keeps_key_values};
-pub use flat::{FLAT_EXTENSION, FlatOptions, FlatWriter};
+pub use flat::{FlatOptions, FlatWriter};
 pub use fragment::Fragment;
 pub use key_filter::{KeyCollector, KeyOutlet, KeySlot, KeySource};
-pub use object::Store;
+pub use object::{FLAT_EXTENSION, Store};
 pub use operator_codec::OperatorCodec;
 pub use parquet_file::DataFile;
 pub use reduction::{NodeResults, Reduction};
@@ -42,4 +42,4 @@ pub use scan::{
 };
 pub use task_count::TaskCount;
 pub use wasm_function::{WasmFunction, program_error};
-pub use wire::{EncodedFragment, Question};
+pub use wire::{EncodedFragment, NodeRequest};

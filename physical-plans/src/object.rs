@@ -101,7 +101,7 @@ impl Object {
     }
 
     pub(crate) fn is_flat(&self) -> bool {
-        self.meta.location.extension() == Some(crate::FLAT_EXTENSION)
+        self.meta.location.extension() == Some(FLAT_EXTENSION)
     }
 
     /// Fails, rather than mix versions, if the object has been replaced.
@@ -174,3 +174,6 @@ pub(crate) fn guarded<T, E: Display>(
         Err(_) => Err(object.unreadable("it is damaged")),
     }
 }
+
+/// What an index file's name ends with.
+pub const FLAT_EXTENSION: &str = "flat";

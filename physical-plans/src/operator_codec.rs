@@ -14,7 +14,7 @@ use nearside_operators::{Barrier, CompactStrings, PassThrough};
 use parking_lot::Mutex;
 use prost::{Message, Oneof};
 
-use crate::scan::Shipment;
+use crate::scan::ScanMessage;
 use crate::{KeyCollector, KeyOutlet, KeySlot, KeySource, NodeResults, ShippedScan};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -22,16 +22,16 @@ type Slots = BTreeMap<usize, Arc<KeySlot>>;
 
 #[derive(Clone, PartialEq, Message)]
 struct OperatorMessage {
-    #[prost(oneof = "Operator", tags = "1, 2, 3, 4, 5")]
-    operator: Option<Operator>,
+    #[prost(oneof = "OperatorKind", tags = "1, 2, 3, 4, 5")]
+    operator: Option<OperatorKind>,
 }
 
 #[derive(Clone, PartialEq, Oneof)]
-enum Operator {
+enum OperatorKind {
     #[prost(message, boxed, tag = "1")]
-    Scan(Box<Shipment>),
+    Scan(Box<ScanMessage>),
     #[prost(message, tag = "2")]
-    KeyCollector(Keys),
+    KeyCollector(KeysMessage),
     #[prost(string, tag = "3")]
     NodeResults(String),
     #[prost(message, tag = "4")]
@@ -41,13 +41,13 @@ enum Operator {
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct Keys {
+struct KeysMessage {
     #[prost(message, repeated, tag = "1")]
-    keys: Vec<Key>,
+    keys: Vec<KeyMessage>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct Key {
+struct KeyMessage {
     #[prost(message, required, tag = "1")]
     expr: PhysicalExprNode,
     #[prost(bool, tag = "2")]
@@ -107,24 +107,24 @@ impl PhysicalExtensionCodec for OperatorCodec {
         let numbered = |slot: &Arc<KeySlot>| (slot.number(), slot.clone());
         let operator = if let Some(scan) = plan.downcast_ref::<ShippedScan>() {
             self.awaited.lock().extend(scan.slots.iter().map(numbered));
-            Operator::Scan(Box::new(Shipment::clone(&scan.shipment)))
+            OperatorKind::Scan(Box::new(ScanMessage::clone(&scan.message)))
         } else if let Some(collector) = plan.downcast_ref::<PassThrough<KeyCollector>>() {
             let mut keys = vec![];
             for source in &collector.stage().sources {
                 self.collected.lock().extend([numbered(&source.slot)]);
-                keys.push(Key {
+                keys.push(KeyMessage {
                     expr: converter.physical_expr_to_proto(&source.key, self)?,
                     null_matches: source.null_matches,
                     slot: source.slot.number() as u32,
                 });
             }
-            Operator::KeyCollector(Keys { keys })
+            OperatorKind::KeyCollector(KeysMessage { keys })
         } else if let Some(results) = plan.downcast_ref::<PassThrough<NodeResults>>() {
-            Operator::NodeResults(results.stage().description.clone())
+            OperatorKind::NodeResults(results.stage().description.clone())
         } else if plan.is::<PassThrough<CompactStrings>>() {
-            Operator::CompactStrings(())
+            OperatorKind::CompactStrings(())
         } else if plan.is::<PassThrough<Barrier>>() {
-            Operator::Barrier(())
+            OperatorKind::Barrier(())
         } else {
             return not_impl_err!("a worker cannot run {}", plan.name());
         };
@@ -143,14 +143,14 @@ impl PhysicalExtensionCodec for OperatorCodec {
         let message = OperatorMessage::decode(bytes)
             .map_err(|error| exec_datafusion_err!("an operator is malformed: {error}"))?;
         Ok(match (message.operator, inputs) {
-            (Some(Operator::Scan(shipment)), []) => {
-                let slots = shipment.key_filters.iter();
+            (Some(OperatorKind::Scan(message)), []) => {
+                let slots = message.key_filters.iter();
                 let slots = slots
                     .map(|keys| self.awaited_slot(keys.slot as usize))
                     .collect();
-                Arc::new(ShippedScan::received(*shipment, slots)?)
+                Arc::new(ShippedScan::received(*message, slots)?)
             }
-            (Some(Operator::KeyCollector(Keys { keys })), [input]) => {
+            (Some(OperatorKind::KeyCollector(KeysMessage { keys })), [input]) => {
                 let context = PhysicalPlanDecodeContext::new(context, self);
                 let sources = keys.iter().map(|key| {
                     Ok(KeySource {
@@ -167,7 +167,7 @@ impl PhysicalExtensionCodec for OperatorCodec {
                 collector.outlet = self.outlet.clone();
                 PassThrough::over(input.clone(), collector)
             }
-            (Some(Operator::NodeResults(description)), [input])
+            (Some(OperatorKind::NodeResults(description)), [input])
                 if let Some(scan) = scan_below(input) =>
             {
                 let bypass = scan.bypass.clone();
@@ -179,10 +179,10 @@ impl PhysicalExtensionCodec for OperatorCodec {
                     },
                 )
             }
-            (Some(Operator::CompactStrings(())), [input]) => {
+            (Some(OperatorKind::CompactStrings(())), [input]) => {
                 PassThrough::over(input.clone(), CompactStrings)
             }
-            (Some(Operator::Barrier(())), [input]) => PassThrough::over(input.clone(), Barrier),
+            (Some(OperatorKind::Barrier(())), [input]) => PassThrough::over(input.clone(), Barrier),
             _ => return exec_err!("an operator is malformed"),
         })
     }

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::error::Context;
-use crate::store::Store;
+use crate::error::WithPath;
+use crate::store::PoolStore;
 use crate::{Key, Label, Result, Status, Verification, folder};
 
 /// How long counters stay buffered when nothing is offered.
@@ -60,14 +60,14 @@ impl Options {
 /// the cache meanwhile.
 #[derive(Clone)]
 pub struct Cache {
-    store: Arc<Store>,
+    store: Arc<PoolStore>,
     filler: Arc<Filler>,
 }
 
 impl Cache {
     /// Opens the pool, or creates it. A file that is not a pool is an error, and is left alone.
     pub fn open(options: Options) -> Result<Cache> {
-        let store = Arc::new(Store::new(
+        let store = Arc::new(PoolStore::new(
             folder::open(&options.dir, options.size)?,
             options.queue_bytes,
         ));
@@ -160,7 +160,7 @@ impl fmt::Debug for Cache {
 struct Filler(Option<(SyncSender<()>, JoinHandle<()>)>);
 
 impl Filler {
-    fn start(store: Arc<Store>) -> std::io::Result<Filler> {
+    fn start(store: Arc<PoolStore>) -> std::io::Result<Filler> {
         let (waker, wakes) = sync_channel(1);
         let thread = thread::Builder::new()
             .name("nearside-cache".into())

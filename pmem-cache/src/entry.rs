@@ -7,10 +7,10 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 
 use crate::pool::records::Descriptor;
-use crate::pool::session::Session;
+use crate::pool::session::PoolSession;
 
-pub(crate) struct Entry {
-    session: Arc<Session>,
+pub(crate) struct CacheEntry {
+    session: Arc<PoolSession>,
     pub(crate) descriptor: Descriptor,
     /// Where the parts lie, once they have been verified.
     parts: OnceLock<Vec<Range<u64>>>,
@@ -20,11 +20,11 @@ pub(crate) struct Entry {
 }
 
 /// Keeps every writer, in any process, off an entry's bytes.
-pub(crate) struct Hold(Arc<Entry>);
+pub(crate) struct Hold(Arc<CacheEntry>);
 
-impl Entry {
-    pub(crate) fn new(session: Arc<Session>, descriptor: Descriptor) -> Entry {
-        Entry {
+impl CacheEntry {
+    pub(crate) fn new(session: Arc<PoolSession>, descriptor: Descriptor) -> CacheEntry {
+        CacheEntry {
             session,
             damaged: AtomicBool::new(descriptor.has_damaged_records()),
             descriptor,
@@ -42,7 +42,7 @@ impl Entry {
     }
 
     /// Fails if the entry has been removed.
-    pub(crate) fn hold(self: Arc<Entry>) -> Option<Hold> {
+    pub(crate) fn hold(self: Arc<CacheEntry>) -> Option<Hold> {
         self.session.hold(self.descriptor.id);
         let hold = Hold(self);
         hold.0.is_live().then_some(hold)
@@ -50,13 +50,13 @@ impl Entry {
 }
 
 impl Hold {
-    pub(crate) fn entry(&self) -> &Arc<Entry> {
+    pub(crate) fn entry(&self) -> &Arc<CacheEntry> {
         &self.0
     }
 
     /// Reads the value anew, and says whether it is intact.
     pub(crate) fn verify(&self) -> bool {
-        let Entry {
+        let CacheEntry {
             session,
             descriptor,
             parts,
@@ -78,7 +78,7 @@ impl Hold {
         }
         let hold = Arc::new(self);
         let lend = |range: &Range<u64>| {
-            Bytes::from_owner(Part {
+            Bytes::from_owner(EntryPart {
                 hold: Arc::clone(&hold),
                 range: range.clone(),
             })
@@ -93,12 +93,12 @@ impl Drop for Hold {
     }
 }
 
-struct Part {
+struct EntryPart {
     hold: Arc<Hold>,
     range: Range<u64>,
 }
 
-impl AsRef<[u8]> for Part {
+impl AsRef<[u8]> for EntryPart {
     fn as_ref(&self) -> &[u8] {
         // SAFETY: verification located the range in the entry, which `self.hold` holds.
         unsafe { self.hold.0.session.pool().data(self.range.clone()) }

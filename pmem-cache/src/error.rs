@@ -67,11 +67,11 @@ pub enum Error {
 }
 
 /// Turns an I/O error into one that says what was being done, and where.
-pub(crate) trait Context<T> {
+pub(crate) trait WithPath<T> {
     fn context(self, action: &'static str, path: &Path) -> Result<T>;
 }
 
-impl<T> Context<T> for io::Result<T> {
+impl<T> WithPath<T> for io::Result<T> {
     fn context(self, action: &'static str, path: &Path) -> Result<T> {
         self.map_err(|cause| Error::Io {
             action,

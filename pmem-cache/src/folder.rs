@@ -8,19 +8,19 @@ use std::process;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::device::{self, SpoolLock};
-use crate::error::Context;
+use crate::error::WithPath;
 use crate::medium::{self, os};
-use crate::pool::layout::{Layout, PAGE};
+use crate::pool::layout::{PAGE, PoolLayout};
 use crate::pool::lock::wait_for_lock;
-use crate::pool::session::Session;
+use crate::pool::session::PoolSession;
 use crate::pool::{Pool, header};
-use crate::store::Store;
+use crate::store::PoolStore;
 use crate::{Error, Result};
 
 pub(crate) const POOL_NAME: &str = "nearside.pool";
 const DEFAULT_SIZE: u64 = 8 << 30;
 
-pub(crate) fn open(dir: &Path, size: Option<u64>) -> Result<Session> {
+pub(crate) fn open(dir: &Path, size: Option<u64>) -> Result<PoolSession> {
     let wanted = size.map(|size| layout_of(size, dir)).transpose()?;
     if let Some(device_size) = os::dax_device_size(dir) {
         return open_device(
@@ -53,14 +53,14 @@ pub(crate) fn open(dir: &Path, size: Option<u64>) -> Result<Session> {
     }
 }
 
-fn layout_of(size: u64, dir: &Path) -> Result<Layout> {
-    Layout::new(size).ok_or_else(|| Error::InvalidSize {
+fn layout_of(size: u64, dir: &Path) -> Result<PoolLayout> {
+    PoolLayout::new(size).ok_or_else(|| Error::InvalidSize {
         path: dir.to_owned(),
         size,
     })
 }
 
-fn keep_size(session: Session, reason: &str) -> Session {
+fn keep_size(session: PoolSession, reason: &str) -> PoolSession {
     let pool = session.pool();
     log::warn!(
         "the cache at {} keeps its size of {} bytes {reason}",
@@ -70,7 +70,7 @@ fn keep_size(session: Session, reason: &str) -> Session {
     session
 }
 
-fn open_file(path: &Path) -> Result<Session> {
+fn open_file(path: &Path) -> Result<PoolSession> {
     let file = File::options()
         .read(true)
         .write(true)
@@ -97,11 +97,11 @@ fn open_file(path: &Path) -> Result<Session> {
         file.set_len(layout.size).context("grow", path)?;
     }
     let mapping = medium::map(&file, false).context("map", path)?;
-    Session::begin(Pool::new(path, file, layout, mapping)?)
+    PoolSession::begin(Pool::new(path, file, layout, mapping)?)
 }
 
 /// A device is formatted only if it starts with zeros, so nobody's data is lost.
-fn open_device(path: &Path, wanted: Layout, size_was_given: bool) -> Result<Session> {
+fn open_device(path: &Path, wanted: PoolLayout, size_was_given: bool) -> Result<PoolSession> {
     let _lock = OpeningLock::take(path)?;
     let file = File::options()
         .read(true)
@@ -123,7 +123,7 @@ fn open_device(path: &Path, wanted: Layout, size_was_given: bool) -> Result<Sess
     }
     let layout = header::identify(&device::first_page(&*mapping), path)?;
     let differs = size_was_given && layout.size != wanted.size;
-    let session = Session::begin(Pool::new(path, file, layout, mapping)?)?;
+    let session = PoolSession::begin(Pool::new(path, file, layout, mapping)?)?;
     Ok(if differs {
         keep_size(session, "until the device is wiped")
     } else {
@@ -132,10 +132,12 @@ fn open_device(path: &Path, wanted: Layout, size_was_given: bool) -> Result<Sess
 }
 
 /// Replaces the pool by a new file that has its pinned entries. A failure leaves it as it was.
-fn resize(session: Session, layout: &Layout) -> Result<Session> {
+fn resize(session: PoolSession, layout: &PoolLayout) -> Result<PoolSession> {
     let path = session.pool().path().to_owned();
     let draft = Draft::create(&path, layout)?;
-    match Store::new(session, 0).copy_pinned_to(&Store::new(open_file(&draft.temporary)?, 0)) {
+    match PoolStore::new(session, 0)
+        .copy_pinned_to(&PoolStore::new(open_file(&draft.temporary)?, 0))
+    {
         Err(Error::NoRoom { .. } | Error::NoRoomForLabel { .. }) => {
             return Err(Error::PinnedDoNotFit {
                 path,
@@ -155,7 +157,7 @@ struct Draft {
 }
 
 impl Draft {
-    fn create(target: &Path, layout: &Layout) -> Result<Draft> {
+    fn create(target: &Path, layout: &PoolLayout) -> Result<Draft> {
         os::check_file_size_limit(layout.size).context("create", target)?;
         let now = SystemTime::now()
             .duration_since(UNIX_EPOCH)

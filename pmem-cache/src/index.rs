@@ -11,17 +11,17 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 
 use crate::Key;
-use crate::entry::{Entry, Hold};
+use crate::entry::{CacheEntry, Hold};
 use crate::key::LabelId;
 use crate::pool::records::{Descriptor, RecordId};
-use crate::pool::session::Session;
+use crate::pool::session::PoolSession;
 
 /// Enough that two threads seldom touch the same shard's reader count.
 const SHARDS: usize = 256;
 
 pub(crate) struct Index {
-    session: Arc<Session>,
-    by_key: DashMap<Key, Arc<Entry>>,
+    session: Arc<PoolSession>,
+    by_key: DashMap<Key, Arc<CacheEntry>>,
     by_record: Mutex<ByRecord>,
     /// The journal's head when this was last current.
     seen: AtomicU64,
@@ -29,14 +29,14 @@ pub(crate) struct Index {
 
 #[derive(Default)]
 struct ByRecord {
-    entries: Vec<Option<Arc<Entry>>>,
+    entries: Vec<Option<Arc<CacheEntry>>>,
     bytes: u64,
     /// The pinned entries whose records are damaged.
     remains: HashMap<RecordId, Descriptor>,
 }
 
 impl Index {
-    pub(crate) fn load(session: Arc<Session>) -> Index {
+    pub(crate) fn load(session: Arc<PoolSession>) -> Index {
         let in_use = session.pool().records().in_use();
         let index = Index {
             seen: AtomicU64::new(session.pool().journal().head()),
@@ -69,7 +69,7 @@ impl Index {
     }
 
     /// Every entry, in the order of its records.
-    pub(crate) fn entries(&self) -> Vec<Arc<Entry>> {
+    pub(crate) fn entries(&self) -> Vec<Arc<CacheEntry>> {
         self.catch_up();
         self.by_record
             .lock()
@@ -148,15 +148,16 @@ impl Index {
                 if descriptor.has_damaged_records() {
                     by_record.remains.insert(id, descriptor.clone());
                 }
-                self.insert(
-                    slot.insert(Arc::new(Entry::new(Arc::clone(&self.session), descriptor))),
-                );
+                self.insert(slot.insert(Arc::new(CacheEntry::new(
+                    Arc::clone(&self.session),
+                    descriptor,
+                ))));
             }
         }
     }
 
     /// An entry and its replacement are both live for a moment, or after a crash.
-    fn insert(&self, entry: &Arc<Entry>) {
+    fn insert(&self, entry: &Arc<CacheEntry>) {
         let mut known = self
             .by_key
             .entry(entry.descriptor.key)

@@ -32,10 +32,10 @@ impl fmt::Display for Key {
 
 /// The heading under which entries are counted and removed, such as a table and a column.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Label(Arc<Names>);
+pub struct Label(Arc<KeyNames>);
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Names {
+struct KeyNames {
     group: Box<str>,
     member: Box<str>,
     id: LabelId,
@@ -49,7 +49,7 @@ impl Label {
     /// The label of `member` within `group`.
     pub fn new(group: &str, member: &str) -> Label {
         let Key([hash, _]) = Key::of(&[group.as_bytes(), member.as_bytes()]);
-        Label(Arc::new(Names {
+        Label(Arc::new(KeyNames {
             group: group.into(),
             member: member.into(),
             id: LabelId(hash >> 16),

@@ -9,11 +9,11 @@ use std::iter;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::policy::{self, Placement};
+use crate::policy::{self, QueuePlacement};
 use crate::pool::header::Word;
 use crate::pool::labels::Labels;
 use crate::pool::records::{Descriptor, RecordId, Records};
-use crate::pool::session::Session;
+use crate::pool::session::PoolSession;
 use crate::space::Space;
 use crate::{Error, Key, Result};
 
@@ -27,7 +27,7 @@ pub(crate) enum Claim {
 }
 
 pub(crate) struct Ledger {
-    session: Arc<Session>,
+    session: Arc<PoolSession>,
     /// The journal's head when this was last current.
     seen: Option<u64>,
     entries: HashMap<RecordId, Descriptor>,
@@ -65,7 +65,7 @@ impl Ranked {
 }
 
 impl Ledger {
-    pub(crate) fn new(session: Arc<Session>) -> Ledger {
+    pub(crate) fn new(session: Arc<PoolSession>) -> Ledger {
         Ledger {
             space: Space::new(session.pool().layout().data.clone()),
             session,
@@ -119,7 +119,12 @@ impl Ledger {
         self.ranking.entries.front().map(|ranked| ranked.demand)
     }
 
-    pub(crate) fn place(&mut self, key: Key, pieces: &[u64], claim: Claim) -> Option<Placement> {
+    pub(crate) fn place(
+        &mut self,
+        key: Key,
+        pieces: &[u64],
+        claim: Claim,
+    ) -> Option<QueuePlacement> {
         let spare_records = self.spare_records();
         if spare_records > 0 && self.space.largest_hole() >= pieces.iter().sum() {
             return policy::place(&mut self.space, spare_records, pieces, iter::empty());

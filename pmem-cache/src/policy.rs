@@ -38,7 +38,7 @@ pub(crate) fn usable_room(space: &Space) -> u64 {
 
 /// Where a value goes, and which entries must leave first.
 #[derive(Debug)]
-pub(crate) struct Placement {
+pub(crate) struct QueuePlacement {
     pub(crate) extents: Vec<Range<u64>>,
     pub(crate) victims: Vec<RecordId>,
 }
@@ -50,7 +50,7 @@ pub(crate) fn place<'a>(
     mut free_records: usize,
     pieces: &[u64],
     mut evictable: impl Iterator<Item = &'a Descriptor>,
-) -> Option<Placement> {
+) -> Option<QueuePlacement> {
     let bytes: u64 = pieces.iter().sum();
     let mut candidates = Vec::new();
     let extents = loop {
@@ -90,7 +90,7 @@ pub(crate) fn place<'a>(
     }
     space.give_back_all(wanted.iter().cloned());
     space.take_all(victims.iter().flat_map(|victim| victim.extents()));
-    Some(Placement {
+    Some(QueuePlacement {
         extents: extents?,
         victims: victims.iter().map(|victim| victim.id).collect(),
     })
@@ -106,7 +106,7 @@ mod tests {
     use super::*;
     use crate::Key;
     use crate::key::LabelId;
-    use crate::pool::layout::{LINE, Layout};
+    use crate::pool::layout::{LINE, PoolLayout};
 
     fn entry(id: RecordId, extents: impl IntoIterator<Item = Range<u64>>) -> Descriptor {
         Descriptor {
@@ -189,7 +189,7 @@ mod tests {
     #[test]
     fn long_churn_keeps_a_pool_95_percent_used() {
         let mut rng = StdRng::seed_from_u64(7);
-        let layout = Layout::new(8 << 30).unwrap();
+        let layout = PoolLayout::new(8 << 30).unwrap();
         let mut space = Space::new(layout.data.clone());
         let mut free_records = (layout.size / 8192) as usize;
         // By the time at which each falls out of favour, which is unrelated to its place.

@@ -21,9 +21,9 @@ use rand::{Rng, SeedableRng};
 use crate::folder::{self, POOL_NAME};
 use crate::medium::{FileMapping, Mapping};
 use crate::pool::Pool;
-use crate::pool::layout::{LINE, Layout};
-use crate::pool::session::Session;
-use crate::store::Store;
+use crate::pool::layout::{LINE, PoolLayout};
+use crate::pool::session::PoolSession;
+use crate::store::PoolStore;
 use crate::{Error, Key, Label, Medium};
 
 const SIZE: usize = 1 << 20;
@@ -123,7 +123,7 @@ type Versions = HashMap<u64, u64>;
 
 struct Simulation {
     medium: Medium,
-    store: Store,
+    store: PoolStore,
     disk: Arc<Mutex<Disk>>,
     versions: Versions,
     rng: StdRng,
@@ -148,10 +148,10 @@ impl Simulation {
         let pool = Pool::new(
             &path,
             open(),
-            Layout::new(SIZE as u64).unwrap(),
+            PoolLayout::new(SIZE as u64).unwrap(),
             Box::new(mapping),
         );
-        let store = Store::new(Session::begin(pool.unwrap()).unwrap(), u64::MAX);
+        let store = PoolStore::new(PoolSession::begin(pool.unwrap()).unwrap(), u64::MAX);
         Simulation {
             medium,
             store,
@@ -199,7 +199,7 @@ impl Simulation {
     /// The image must show each key as it was `before` the step, or as it is now.
     fn check(&self, image: &[u8], before: &Versions, dir: &Path) {
         fs::write(dir.join(POOL_NAME), image).unwrap();
-        let store = Store::new(folder::open(dir, None).unwrap(), u64::MAX);
+        let store = PoolStore::new(folder::open(dir, None).unwrap(), u64::MAX);
         let check_values = || {
             for number in CACHED_KEYS.chain(PINNED_KEYS) {
                 let is_pinned = PINNED_KEYS.contains(&number);

@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use crate::pool::layout::length;
-
 #[derive(Debug, PartialEq)]
 pub(crate) struct Space {
     ends_by_start: BTreeMap<u64, u64>,
@@ -141,6 +139,10 @@ impl Space {
         self.starts_by_length.remove(&(length(hole), hole.start));
         self.free_bytes -= length(hole);
     }
+}
+
+pub(crate) fn length(range: &Range<u64>) -> u64 {
+    range.end - range.start
 }
 
 #[cfg(test)]

@@ -16,8 +16,8 @@ use crate::device::{self, SpoolLock};
 use crate::folder::OpeningLock;
 use crate::medium::{self, Mapping, os};
 use crate::pool::header;
-use crate::pool::layout::{LINE, PAGE, length};
-use crate::space::Space;
+use crate::pool::layout::{LINE, PAGE};
+use crate::space::{Space, length};
 use crate::{Error, Medium, Result};
 
 /// An empty spool keeps these disk blocks, so that a trickle of bodies allocates none.
@@ -26,13 +26,13 @@ const KEPT_BYTES: u64 = 16 << 20;
 /// Bounded scratch space in persistent memory or a mapped file. Its contents
 /// end with the process. Clones share everything.
 #[derive(Clone)]
-pub struct Spool(Arc<Shared>);
+pub struct Spool(Arc<SpoolShared>);
 
-struct Shared {
+struct SpoolShared {
     mapping: Box<dyn Mapping>,
     backing: Backing,
     region: Range<u64>,
-    state: Mutex<State>,
+    state: Mutex<SpoolState>,
 }
 
 enum Backing {
@@ -40,7 +40,7 @@ enum Backing {
     Device { _lock: SpoolLock },
 }
 
-struct State {
+struct SpoolState {
     space: Space,
     used_bytes: u64,
     /// Nothing beyond this was written since the spool was last empty.
@@ -72,7 +72,7 @@ impl Spool {
     ///
     /// The room is free again when the last clone or slice of the result is dropped.
     pub fn put(&self, body: &[u8]) -> Option<Bytes> {
-        let stored = Stored {
+        let stored = SpooledValue {
             extent: self.0.reserve(body.len() as u64)?,
             length: body.len(),
             spool: Arc::clone(&self.0),
@@ -142,12 +142,12 @@ impl Spool {
     }
 
     fn new(mapping: Box<dyn Mapping>, backing: Backing, region: Range<u64>) -> Spool {
-        let state = State {
+        let state = SpoolState {
             space: Space::new(region.clone()),
             used_bytes: 0,
             high_water: 0,
         };
-        Spool(Arc::new(Shared {
+        Spool(Arc::new(SpoolShared {
             mapping,
             backing,
             region,
@@ -165,7 +165,7 @@ impl fmt::Debug for Spool {
     }
 }
 
-impl Shared {
+impl SpoolShared {
     fn reserve(&self, bytes: u64) -> Option<Range<u64>> {
         let bytes = bytes.max(1).next_multiple_of(LINE);
         let mut state = self.state.lock();
@@ -192,13 +192,13 @@ impl Shared {
 }
 
 /// One body, which keeps its extent and the mapping.
-struct Stored {
-    spool: Arc<Shared>,
+struct SpooledValue {
+    spool: Arc<SpoolShared>,
     extent: Range<u64>,
     length: usize,
 }
 
-impl AsRef<[u8]> for Stored {
+impl AsRef<[u8]> for SpooledValue {
     fn as_ref(&self) -> &[u8] {
         let memory = self.spool.mapping.memory().cast::<u8>().as_ptr();
         // SAFETY: the extent is mapped, and nobody writes to it again until `self` is dropped.
@@ -206,7 +206,7 @@ impl AsRef<[u8]> for Stored {
     }
 }
 
-impl Drop for Stored {
+impl Drop for SpooledValue {
     fn drop(&mut self) {
         self.spool.release(self.extent.clone());
     }

@@ -12,10 +12,10 @@ use crate::entry::Hold;
 use crate::index::Index;
 use crate::pool::Pool;
 use crate::pool::header::Word;
-use crate::pool::session::Session;
-use crate::pool::value::Value;
+use crate::pool::session::PoolSession;
+use crate::pool::value::PoolValue;
 use crate::queue::{Offer, Queue};
-use crate::usage::Usage;
+use crate::usage::UsageLog;
 use crate::writer::{Transaction, Writer};
 use crate::{Error, Key, Label, Result, Status, Verification, policy};
 
@@ -24,24 +24,24 @@ const BATCH_BYTES: u64 = 32 << 20;
 /// How long offers are refused after filling failed, as on a full disk.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 
-pub(crate) struct Store {
-    session: Arc<Session>,
+pub(crate) struct PoolStore {
+    session: Arc<PoolSession>,
     index: Index,
     queue: Queue,
-    usage: Usage,
+    usage: UsageLog,
     writer: Mutex<Writer>,
     failed_at: Mutex<Option<Instant>>,
     warned_of_size: AtomicBool,
     warned_of_damage: AtomicBool,
 }
 
-impl Store {
-    pub(crate) fn new(session: Session, queue_bytes: u64) -> Store {
+impl PoolStore {
+    pub(crate) fn new(session: PoolSession, queue_bytes: u64) -> PoolStore {
         let session = Arc::new(session);
-        Store {
+        PoolStore {
             index: Index::load(Arc::clone(&session)),
             queue: Queue::new(queue_bytes),
-            usage: Usage::new(),
+            usage: UsageLog::new(),
             writer: Mutex::new(Writer::new(Arc::clone(&session))),
             failed_at: Mutex::new(None),
             warned_of_size: AtomicBool::new(false),
@@ -104,7 +104,7 @@ impl Store {
     }
 
     pub(crate) fn offer(&self, key: Key, label: &Label, parts: Vec<Bytes>) {
-        let bytes = Value::new(&parts).bytes();
+        let bytes = PoolValue::new(&parts).bytes();
         if self.can_queue(bytes) {
             self.queue.push(Offer {
                 key,
@@ -182,7 +182,7 @@ impl Store {
     }
 
     /// Pins in `target` all that is pinned here.
-    pub(crate) fn copy_pinned_to(&self, target: &Store) -> Result<()> {
+    pub(crate) fn copy_pinned_to(&self, target: &PoolStore) -> Result<()> {
         let pinned = self
             .index
             .entries()

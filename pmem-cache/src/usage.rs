@@ -11,21 +11,21 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use parking_lot::Mutex;
 
 use crate::Label;
-use crate::entry::Entry;
+use crate::entry::CacheEntry;
 use crate::key::LabelId;
 use crate::pool::labels::Counter;
 use crate::pool::records::Descriptor;
 
-enum Event {
-    FirstHit(Arc<Entry>),
-    Damage(Arc<Entry>),
+enum UsageEvent {
+    FirstHit(Arc<CacheEntry>),
+    Damage(Arc<CacheEntry>),
     /// A lookup that has no entry to count on.
     Lookup(Label, Counter),
 }
 
-pub(crate) struct Usage {
-    sender: Sender<Event>,
-    receiver: Mutex<Receiver<Event>>,
+pub(crate) struct UsageLog {
+    sender: Sender<UsageEvent>,
+    receiver: Mutex<Receiver<UsageEvent>>,
 }
 
 /// What happened since the last collection.
@@ -36,33 +36,33 @@ pub(crate) struct Tally {
     pub(crate) damaged: Vec<Descriptor>,
 }
 
-impl Usage {
-    pub(crate) fn new() -> Usage {
+impl UsageLog {
+    pub(crate) fn new() -> UsageLog {
         let (sender, receiver) = channel();
-        Usage {
+        UsageLog {
             sender,
             receiver: Mutex::new(receiver),
         }
     }
 
-    pub(crate) fn hit(&self, entry: Arc<Entry>) {
+    pub(crate) fn hit(&self, entry: Arc<CacheEntry>) {
         if entry.unsettled_hits.fetch_add(1, Relaxed) == 0 {
-            self.post(Event::FirstHit(entry));
+            self.post(UsageEvent::FirstHit(entry));
         }
     }
 
     pub(crate) fn queued_hit(&self, label: &Label) {
-        self.post(Event::Lookup(label.clone(), Counter::Hits));
+        self.post(UsageEvent::Lookup(label.clone(), Counter::Hits));
     }
 
     pub(crate) fn miss(&self, label: &Label) {
-        self.post(Event::Lookup(label.clone(), Counter::Misses));
+        self.post(UsageEvent::Lookup(label.clone(), Counter::Misses));
     }
 
     /// Has `entry` dropped, unless it is pinned.
-    pub(crate) fn damage(&self, entry: Arc<Entry>) {
+    pub(crate) fn damage(&self, entry: Arc<CacheEntry>) {
         if !entry.descriptor.pinned {
-            self.post(Event::Damage(entry));
+            self.post(UsageEvent::Damage(entry));
         }
     }
 
@@ -72,12 +72,12 @@ impl Usage {
         let events: Vec<_> = self.receiver.lock().try_iter().collect();
         for event in events {
             match event {
-                Event::FirstHit(entry) => {
+                UsageEvent::FirstHit(entry) => {
                     *tally.hits.entry(entry.descriptor.label).or_default() +=
                         entry.unsettled_hits.swap(0, Relaxed)
                 }
-                Event::Damage(entry) => tally.damaged.push(entry.descriptor.clone()),
-                Event::Lookup(label, counter) => {
+                UsageEvent::Damage(entry) => tally.damaged.push(entry.descriptor.clone()),
+                UsageEvent::Lookup(label, counter) => {
                     *tally.without_entry.entry((label, counter)).or_default() += 1
                 }
             }
@@ -85,7 +85,7 @@ impl Usage {
         tally
     }
 
-    fn post(&self, event: Event) {
+    fn post(&self, event: UsageEvent) {
         // Sending cannot fail, as `self` has the receiver.
         let _ = self.sender.send(event);
     }

@@ -8,20 +8,19 @@ use bytes::Bytes;
 
 use crate::key::LabelId;
 use crate::ledger::{Claim, Ledger};
-use crate::policy;
 use crate::pool::Pool;
 use crate::pool::header::Word;
 use crate::pool::labels::{Counter, Labels};
 use crate::pool::lock::WriteLock;
 use crate::pool::records::Descriptor;
-use crate::pool::session::Session;
-use crate::pool::value::Value;
+use crate::pool::session::PoolSession;
+use crate::pool::value::PoolValue;
 use crate::usage::Tally;
-use crate::{Error, Key, Label, LabelStatus, Result};
+use crate::{Error, Key, Label, LabelStatus, Result, policy};
 
 /// What a handle remembers from one transaction to the next.
 pub(crate) struct Writer {
-    session: Arc<Session>,
+    session: Arc<PoolSession>,
     ledger: Ledger,
     labels: Option<Labels>,
 }
@@ -37,7 +36,7 @@ pub(crate) struct Transaction<'a> {
 }
 
 impl Writer {
-    pub(crate) fn new(session: Arc<Session>) -> Writer {
+    pub(crate) fn new(session: Arc<PoolSession>) -> Writer {
         Writer {
             ledger: Ledger::new(Arc::clone(&session)),
             session,
@@ -70,7 +69,7 @@ impl Transaction<'_> {
             }
             self.ledger.retire(id);
         }
-        if let Some(entry) = self.prepare(key, label, &Value::new(parts), Claim::Offered)? {
+        if let Some(entry) = self.prepare(key, label, &PoolValue::new(parts), Claim::Offered)? {
             self.ledger.commit(entry);
         }
         Ok(())
@@ -82,7 +81,7 @@ impl Transaction<'_> {
         if self.pool.is_deleted() {
             return Err(Error::Deleted { path });
         }
-        let value = Value::new(parts);
+        let value = PoolValue::new(parts);
         let entry = self
             .prepare(key, label, &value, Claim::Pinned)?
             .ok_or(Error::NoRoom {
@@ -205,10 +204,10 @@ impl Transaction<'_> {
         &mut self,
         key: Key,
         label: &Label,
-        value: &Value,
+        value: &PoolValue,
         claim: Claim,
     ) -> Result<Option<Descriptor>> {
-        if value.bytes() > Value::MAX_BYTES.min(self.pool.layout().data_bytes()) {
+        if value.bytes() > PoolValue::MAX_BYTES.min(self.pool.layout().data_bytes()) {
             return Ok(None);
         }
         if !self.insert_label(label)? {

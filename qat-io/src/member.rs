@@ -16,7 +16,7 @@ const MIN_DEFLATE_BYTES: usize = 2;
 const TIME_THAT_PROMISES_MORE: [u8; 4] = [1, 0, 0, 0];
 
 /// What the first bytes of a member say of its size.
-pub(crate) enum Header {
+pub(crate) enum GzipHeader {
     /// It takes this many bytes to tell.
     Incomplete(usize),
     Sized(SizedHeader),
@@ -28,11 +28,11 @@ pub(crate) struct SizedHeader {
     pub(crate) header_bytes: usize,
     /// With header and trailer.
     pub(crate) member_bytes: usize,
-    pub(crate) kind: Kind,
+    pub(crate) kind: MemberKind,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Kind {
+pub(crate) enum MemberKind {
     Bgzf,
     Qatzip {
         plain_bytes: u32,
@@ -40,7 +40,7 @@ pub(crate) enum Kind {
     },
 }
 
-impl Header {
+impl GzipHeader {
     pub(crate) fn parse(bytes: &[u8]) -> Self {
         let Some(fixed) = bytes.first_chunk::<BYTES_BEFORE_EXTRA>() else {
             return Self::Incomplete(BYTES_BEFORE_EXTRA);
@@ -55,13 +55,14 @@ impl Header {
         };
         let framing = header_bytes + TRAILER_BYTES;
         let sized = subfields(extra).find_map(|subfield| match subfield {
-            ([b'B', b'C'], &[low, high]) => {
-                Some((usize::from(u16::from_le_bytes([low, high])) + 1, Kind::Bgzf))
-            }
+            ([b'B', b'C'], &[low, high]) => Some((
+                usize::from(u16::from_le_bytes([low, high])) + 1,
+                MemberKind::Bgzf,
+            )),
             ([b'Q', b'Z'], sizes) => {
                 let (plain_bytes, deflate_bytes) = two_numbers(sizes)?;
                 let promises_more = fixed[4..8] == TIME_THAT_PROMISES_MORE;
-                let kind = Kind::Qatzip {
+                let kind = MemberKind::Qatzip {
                     plain_bytes,
                     promises_more,
                 };

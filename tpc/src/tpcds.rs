@@ -38,7 +38,7 @@ fn session(scale: f64) -> Option<Session> {
 }
 
 /// The generator counts in source rows: for a table of sales, one is a whole order.
-struct Table {
+struct TpcdsTable {
     id: TableId,
     /// `tpcgen-cli`'s estimate, in Parquet.
     bytes_per_source_row: u64,
@@ -46,7 +46,7 @@ struct Table {
     rows: fn(Session, u64, u64) -> Box<dyn RecordBatchReader>,
 }
 
-impl Table {
+impl TpcdsTable {
     fn write(&self, dir: &Path, session: &Session, row_group_bytes: u64) -> Result<(), Error> {
         let source_rows = session.get_scaling().get_row_count(self.id);
         let row_groups = (source_rows * self.bytes_per_source_row)
@@ -68,7 +68,7 @@ impl Table {
 
 macro_rules! table {
     ($id:ident, $arrow:ident, $bytes_per_source_row:literal) => {
-        Table {
+        TpcdsTable {
             id: TableId::$id,
             bytes_per_source_row: $bytes_per_source_row,
             rows: |session, first, last| {
@@ -78,7 +78,7 @@ macro_rules! table {
     };
 }
 
-const TABLES: [Table; 24] = [
+const TABLES: [TpcdsTable; 24] = [
     table!(CallCenter, CallCenterArrow, 230),
     table!(CatalogPage, CatalogPageArrow, 108),
     table!(CatalogReturns, CatalogReturnsArrow, 66),
@@ -117,7 +117,7 @@ mod tests {
     #[test]
     fn cutting_a_table_into_row_groups_changes_no_row() {
         let session = session(*SCALES.start()).unwrap();
-        let written = |table: &Table, row_group_bytes| {
+        let written = |table: &TpcdsTable, row_group_bytes| {
             let dir = tempfile::tempdir().unwrap();
             table.write(dir.path(), &session, row_group_bytes).unwrap();
             let path = dir.path().join(format!("{}.parquet", table.id.get_name()));

@@ -8,7 +8,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// `mi_option_purge_delay`, for which the binding has no name.
 const PURGE_DELAY: c_int = 15;
-const STOCK_DELAY_MS: c_long = 1000;
+const BUILTIN_DELAY_MS: c_long = 1000;
 const DELAY: Duration = Duration::from_secs(10);
 const WATCH_PAUSE: Duration = Duration::from_millis(100);
 
@@ -23,7 +23,7 @@ unsafe extern "C" {
 /// row group or query, which takes up to a quarter of a scan. So it is kept longer, while the heap
 /// is under three quarters of `memory_limit`. `MIMALLOC_PURGE_DELAY` turns this off.
 pub(crate) fn keep_freed_memory(memory_limit: u64) {
-    if mi_option_get(PURGE_DELAY) != STOCK_DELAY_MS || heap_bytes().is_none() {
+    if mi_option_get(PURGE_DELAY) != BUILTIN_DELAY_MS || heap_bytes().is_none() {
         return;
     }
     let watcher = std::thread::Builder::new().spawn(move || {

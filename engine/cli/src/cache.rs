@@ -9,9 +9,9 @@ use nearside::cache::{LabelStatus, Status, Verification};
 use nearside::datafusion::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use serde_json::{Value, json};
 
-use crate::failure::{Context, Failure, Result};
+use crate::failure::{Explain, Failure, Result};
 use crate::options::{CacheAction, CacheCommandOptions};
-use crate::output::{Format, print, text_column};
+use crate::output::{OutputFormat, print, text_column};
 
 pub(crate) fn run(options: &CacheCommandOptions) -> Result<()> {
     let cache = options.cache.apply(Nearside::builder()).open_cache()?;
@@ -46,11 +46,11 @@ const COUNTERS: [Counter; 6] = [
     ("evictions", |label| label.evictions),
 ];
 
-fn show_status(status: &Status, format: Format) -> Result<()> {
+fn show_status(status: &Status, format: OutputFormat) -> Result<()> {
     match format {
-        Format::Json | Format::Ndjson => print(format!("{}\n", status_json(status))),
-        Format::Csv => format.print(&by_column(&status.labels)?),
-        Format::Table => {
+        OutputFormat::Json | OutputFormat::Ndjson => print(format!("{}\n", status_json(status))),
+        OutputFormat::Csv => format.print(&by_column(&status.labels)?),
+        OutputFormat::Table => {
             print(format!(
                 "pool      {}\nmedium    {}\ncapacity  {}\nused      {}\nentries   {}\n",
                 status.path.display(),
@@ -101,7 +101,7 @@ fn number_column(numbers: impl IntoIterator<Item = u64>) -> ArrayRef {
     Arc::new(UInt64Array::from_iter_values(numbers))
 }
 
-fn show_verification(verification: &Verification, format: Format) -> Result<()> {
+fn show_verification(verification: &Verification, format: OutputFormat) -> Result<()> {
     let (entries, bytes, damaged) = (
         verification.entries,
         verification.bytes,
@@ -140,15 +140,15 @@ fn show_verification(verification: &Verification, format: Format) -> Result<()> 
     )))
 }
 
-fn show_counts(format: Format, sentence: &str, counts: &[(&str, u64)]) -> Result<()> {
+fn show_counts(format: OutputFormat, sentence: &str, counts: &[(&str, u64)]) -> Result<()> {
     let columns = counts
         .iter()
         .map(|&(name, count)| (name, number_column([count])));
     match format {
-        Format::Table => print(format!("{sentence}\n")),
-        Format::Csv => format.print(&RecordBatch::try_from_iter(columns)?),
-        Format::Json | Format::Ndjson => {
-            Format::Ndjson.print(&RecordBatch::try_from_iter(columns)?)
+        OutputFormat::Table => print(format!("{sentence}\n")),
+        OutputFormat::Csv => format.print(&RecordBatch::try_from_iter(columns)?),
+        OutputFormat::Json | OutputFormat::Ndjson => {
+            OutputFormat::Ndjson.print(&RecordBatch::try_from_iter(columns)?)
         }
     }
 }

@@ -7,10 +7,10 @@ use bytesize::ByteSize;
 use nearside::datafusion::arrow::array::RecordBatch;
 use nearside::{Builder, Nearside, Pushdown};
 
-use crate::failure::{Context, Failure, Result};
+use crate::failure::{Explain, Failure, Result};
 use crate::messages::note;
 use crate::options::DemoOptions;
-use crate::output::{Format, print, text_column};
+use crate::output::{OutputFormat, print, text_column};
 
 const ONE_DAY: &str = "SELECT l_orderkey, l_shipdate, l_linenumber FROM lineitem \
     WHERE l_shipdate = '1995-01-17' ORDER BY l_orderkey, l_linenumber";
@@ -30,7 +30,7 @@ All three gave the same answers. The node runs in this process, on the same core
 loopback, so bytes cost almost no time here. At 1 Gbit/s, each 100 MiB from storage takes 0.8 s.
 ";
 
-struct Query {
+struct DemoQuery {
     name: String,
     sql: String,
 }
@@ -96,13 +96,13 @@ async fn run_in(folder: &Path, options: &DemoOptions) -> Result<()> {
     report(&queries, &ways)
 }
 
-fn queries() -> Vec<Query> {
-    let one_day = Query {
+fn queries() -> Vec<DemoQuery> {
+    let one_day = DemoQuery {
         name: "one day's shipments".to_owned(),
         sql: ONE_DAY.to_owned(),
     };
     let tpch = TPCH_QUERIES.into_iter().filter_map(|number| {
-        Some(Query {
+        Some(DemoQuery {
             name: format!("TPC-H Q{number}"),
             sql: nearside_tpch_data::query(number)?,
         })
@@ -112,7 +112,7 @@ fn queries() -> Vec<Query> {
 
 async fn measure(
     builder: Builder,
-    queries: &[Query],
+    queries: &[DemoQuery],
     warming_passes: usize,
 ) -> Result<Vec<Measurement>> {
     let nearside = builder.build().await?;
@@ -130,7 +130,7 @@ async fn measure(
 async fn measure_query(nearside: &Nearside, sql: &str) -> Result<Measurement> {
     let (before, start) = (nearside.statistics(), Instant::now());
     let frame = nearside.sql(sql).await?;
-    let mut csv = Format::Csv.renderer(frame.schema().as_arrow());
+    let mut csv = OutputFormat::Csv.renderer(frame.schema().as_arrow());
     let batches = frame.collect().await?;
     let elapsed = start.elapsed();
     let used = nearside.statistics().since(&before);
@@ -149,7 +149,7 @@ async fn measure_query(nearside: &Nearside, sql: &str) -> Result<Measurement> {
 }
 
 /// `ways` holds, for the plain way first, one measurement for each query.
-fn report(queries: &[Query], ways: &[(&str, Vec<Measurement>); 3]) -> Result<()> {
+fn report(queries: &[DemoQuery], ways: &[(&str, Vec<Measurement>); 3]) -> Result<()> {
     let mut rows = Vec::new();
     for (index, query) in queries.iter().enumerate() {
         let plain = &ways[0].1[index];
@@ -171,7 +171,7 @@ fn report(queries: &[Query], ways: &[(&str, Vec<Measurement>); 3]) -> Result<()>
     }
     let size = |bytes| format!("{:>10}", ByteSize(bytes).to_string());
     let time = |elapsed: Duration| format!("{:>7.1} ms", elapsed.as_secs_f64() * 1000.0);
-    Format::Table.print(&RecordBatch::try_from_iter([
+    OutputFormat::Table.print(&RecordBatch::try_from_iter([
         ("query", text_column(&rows, |row| row.0)),
         ("way", text_column(&rows, |row| row.1)),
         ("time", text_column(&rows, |row| time(row.2.elapsed))),

@@ -62,12 +62,12 @@ impl From<ArrowError> for Failure {
     }
 }
 
-pub(crate) trait Context<T> {
+pub(crate) trait Explain<T> {
     /// Says what was being done when the error happened.
     fn context(self, action: impl Display) -> Result<T>;
 }
 
-impl<T, E: Display> Context<T> for Result<T, E> {
+impl<T, E: Display> Explain<T> for Result<T, E> {
     fn context(self, action: impl Display) -> Result<T> {
         self.map_err(|error| Failure::Message(format!("{action}: {error}")))
     }

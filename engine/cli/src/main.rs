@@ -21,7 +21,7 @@ use nearside::Nearside;
 use tokio::runtime::Runtime;
 
 use crate::failure::{Failure, Result};
-use crate::options::{Invocation, ResourceOptions, Role};
+use crate::options::{Invocation, ProcessRole, ResourceOptions};
 
 /// How long cancelled work may take to remove its temporary files at exit.
 const EXIT_GRACE: Duration = Duration::from_secs(2);
@@ -40,7 +40,9 @@ fn main() -> ExitCode {
 
 fn run(invocation: Invocation) -> Result<()> {
     match invocation.role {
-        Some(Role::Serve(_) | Role::Storage(_) | Role::Worker(_)) => server_log::start(),
+        Some(ProcessRole::Serve(_) | ProcessRole::Storage(_) | ProcessRole::Worker(_)) => {
+            server_log::start()
+        }
         _ => messages::show_warnings(),
     }
     match &invocation.role {
@@ -50,22 +52,22 @@ fn run(invocation: Invocation) -> Result<()> {
                 shell::run(runtime, options, &invocation.scripts)
             })
         }
-        Some(Role::Storage(options)) => with_runtime(&options.resources, |runtime| {
+        Some(ProcessRole::Storage(options)) => with_runtime(&options.resources, |runtime| {
             runtime.block_on(servers::storage(options))
         }),
-        Some(Role::Serve(options)) => with_runtime(&options.resources, |runtime| {
+        Some(ProcessRole::Serve(options)) => with_runtime(&options.resources, |runtime| {
             runtime.block_on(servers::serve(options))
         }),
-        Some(Role::Worker(options)) => with_runtime(&options.resources, |runtime| {
+        Some(ProcessRole::Worker(options)) => with_runtime(&options.resources, |runtime| {
             runtime.block_on(servers::worker(options))
         }),
-        Some(Role::Completions { shell }) => output::print(options::completions(*shell)),
-        Some(Role::HashPassword) => password::run(),
-        Some(Role::Demo(options)) => with_runtime(&options.resources, |runtime| {
+        Some(ProcessRole::Completions { shell }) => output::print(options::completions(*shell)),
+        Some(ProcessRole::HashPassword) => password::run(),
+        Some(ProcessRole::Demo(options)) => with_runtime(&options.resources, |runtime| {
             runtime.block_on(demo::run(options))
         }),
-        Some(Role::Cache(options)) => cache::run(options),
-        Some(Role::Doctor(options)) => doctor::run(options),
+        Some(ProcessRole::Cache(options)) => cache::run(options),
+        Some(ProcessRole::Doctor(options)) => doctor::run(options),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use crate::failure::{Context, Failure, Result};
+use crate::failure::{Explain, Failure, Result};
 
 pub(crate) fn run() -> Result<()> {
     let line = match io::stdin().is_terminal() {

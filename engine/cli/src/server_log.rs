@@ -11,25 +11,25 @@ use serde_json::{Map, Value};
 use crate::messages::note;
 
 /// Past this many, lines are dropped: a log that nobody reads must not stop the server.
-const MOST_WAITING_LINES: usize = 4096;
+const MAX_WAITING_LINES: usize = 4096;
 const FLUSH_LIMIT: Duration = Duration::from_secs(1);
 
-enum Item {
+enum LogItem {
     Line(Value),
     Flush(SyncSender<()>),
 }
 
-struct ServerLog(SyncSender<Item>);
+struct ServerLog(SyncSender<LogItem>);
 
 pub(crate) fn start() {
-    let (sender, items) = sync_channel(MOST_WAITING_LINES);
+    let (sender, items) = sync_channel(MAX_WAITING_LINES);
     let writing = std::thread::Builder::new()
         .name("nearside-log".to_owned())
         .spawn(|| {
             for item in items {
                 match item {
-                    Item::Line(line) => note(line),
-                    Item::Flush(done) => drop(done),
+                    LogItem::Line(line) => note(line),
+                    LogItem::Flush(done) => drop(done),
                 }
             }
         });
@@ -59,12 +59,12 @@ impl Log for ServerLog {
             "level".to_owned(),
             record.level().as_str().to_lowercase().into(),
         );
-        let _ = self.0.try_send(Item::Line(fields.into()));
+        let _ = self.0.try_send(LogItem::Line(fields.into()));
     }
 
     fn flush(&self) {
         let (done, wait) = sync_channel(0);
-        let _ = self.0.try_send(Item::Flush(done));
+        let _ = self.0.try_send(LogItem::Flush(done));
         let _ = wait.recv_timeout(FLUSH_LIMIT);
     }
 }

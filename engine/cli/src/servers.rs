@@ -6,14 +6,14 @@ use nearside::Nearside;
 use nearside_flight_sql::{Limits, Server, Users};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::failure::{Context, Failure, Result};
+use crate::failure::{Explain, Failure, Result};
 use crate::messages::note;
 use crate::options::{ServeOptions, StorageOptions, WorkerOptions};
 use crate::shell::history_file;
 
 const QUERIES_PER_THREAD: usize = 2;
 /// So that a few clients that read slowly do not hold up the rest.
-const LEAST_CONCURRENT_QUERIES: usize = 8;
+const MIN_CONCURRENT_QUERIES: usize = 8;
 
 pub(crate) async fn storage(options: &StorageOptions) -> Result<()> {
     let root = options
@@ -79,7 +79,7 @@ pub(crate) async fn serve(options: &ServeOptions) -> Result<()> {
     }
 
     let users = options.users.as_deref().map(Users::load).transpose()?;
-    let by_threads = LEAST_CONCURRENT_QUERIES.max(options.resources.threads() * QUERIES_PER_THREAD);
+    let by_threads = MIN_CONCURRENT_QUERIES.max(options.resources.threads() * QUERIES_PER_THREAD);
     let limits = Limits {
         concurrent_queries: options.max_queries.map_or(by_threads, usize::from),
         query_timeout: options.query_timeout,

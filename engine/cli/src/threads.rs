@@ -6,7 +6,7 @@ use std::time::Duration;
 use log::warn;
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::failure::{Context, Result};
+use crate::failure::{Explain, Result};
 
 /// Planning recurses as deeply as a statement is nested.
 const STACK_BYTES: usize = 16 << 20;

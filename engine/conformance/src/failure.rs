@@ -22,9 +22,9 @@ const FAULTS: [&str; 6] = [
 
 /// An error as its user would read it.
 #[derive(Debug, Clone)]
-pub(crate) struct Failure(pub(crate) String);
+pub(crate) struct QueryFailure(pub(crate) String);
 
-impl Failure {
+impl QueryFailure {
     /// Whether it is a panic, a hang or an internal error.
     pub(crate) fn is_fault(&self) -> bool {
         let message = self.0.to_lowercase();
@@ -34,40 +34,40 @@ impl Failure {
 
 /// Makes a panic or a hang of `work` its failure.
 pub(crate) async fn guarded<T>(
-    work: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Failure> {
+    work: impl Future<Output = Result<T, QueryFailure>>,
+) -> Result<T, QueryFailure> {
     match tokio::time::timeout(HANG, AssertUnwindSafe(work).catch_unwind()).await {
         Ok(Ok(outcome)) => outcome,
         Ok(Err(panic)) => {
             let text = panic.downcast_ref::<String>().map(String::as_str);
             let text = text.or(panic.downcast_ref::<&str>().copied());
-            Err(Failure(format!("panic: {}", text.unwrap_or_default())))
+            Err(QueryFailure(format!("panic: {}", text.unwrap_or_default())))
         }
-        Err(_) => Err(Failure("the statement hangs".to_owned())),
+        Err(_) => Err(QueryFailure("the statement hangs".to_owned())),
     }
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for QueryFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
     }
 }
 
-impl std::error::Error for Failure {}
+impl std::error::Error for QueryFailure {}
 
-impl From<nearside::Error> for Failure {
+impl From<nearside::Error> for QueryFailure {
     fn from(error: nearside::Error) -> Self {
         Self(error.to_string())
     }
 }
 
-impl From<DataFusionError> for Failure {
+impl From<DataFusionError> for QueryFailure {
     fn from(error: DataFusionError) -> Self {
         nearside::Error::from(error).into()
     }
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for QueryFailure {
     fn from(error: io::Error) -> Self {
         Self(error.to_string())
     }

@@ -15,12 +15,12 @@ use tempfile::TempDir;
 const ROW_GROUPS_PER_TABLE: usize = 6;
 const ROW_GROUPS_PER_FILE: usize = 2;
 
-pub(crate) struct Lake {
+pub(crate) struct TestLake {
     folder: TempDir,
     files_written: AtomicUsize,
 }
 
-impl Lake {
+impl TestLake {
     pub(crate) fn new() -> io::Result<Self> {
         let lake = Self {
             folder: tempfile::tempdir()?,

@@ -18,8 +18,8 @@ use nearside::datafusion::sql::sqlparser::tokenizer::Token;
 use nearside::{Nearside, Pushdown, Statistics, StorageNode, Worker};
 use parking_lot::Mutex;
 
-use crate::failure::{Failure, guarded};
-use crate::lake::{Lake, fits_parquet, row_group_rows};
+use crate::failure::{QueryFailure, guarded};
+use crate::lake::{TestLake, fits_parquet, row_group_rows};
 use crate::path::Path;
 
 const CACHE_BYTES: u64 = 64 << 20;
@@ -27,7 +27,7 @@ const CACHE_BYTES: u64 = 64 << 20;
 /// A chunk of which the first pass needed little is cached by the second.
 const PASSES_TO_CACHE: usize = 2;
 
-pub(crate) struct Session {
+pub(crate) struct PathSession {
     pub(crate) path: Path,
     /// `None` on the stock path.
     nearside: Option<Nearside>,
@@ -36,10 +36,10 @@ pub(crate) struct Session {
     tables: Mutex<HashMap<String, Arc<dyn TableProvider>>>,
     _node: Option<StorageNode>,
     _workers: Vec<Worker>,
-    lake: Arc<Lake>,
+    lake: Arc<TestLake>,
 }
 
-pub(crate) struct Answer {
+pub(crate) struct QueryResult {
     pub(crate) columns: usize,
     pub(crate) batches: Vec<RecordBatch>,
     /// Whether statistics show that these rows came along the session's path. Those of a query
@@ -47,8 +47,8 @@ pub(crate) struct Answer {
     pub(crate) took_path: bool,
 }
 
-impl Session {
-    pub(crate) async fn open(path: Path, lake: Arc<Lake>) -> Result<Self, Failure> {
+impl PathSession {
+    pub(crate) async fn open(path: Path, lake: Arc<TestLake>) -> Result<Self, QueryFailure> {
         let base = || Nearside::builder().with_threads(path.partitions());
         let uncached = || base().without_cache();
         let (mut node, mut workers) = (None, vec![]);
@@ -104,7 +104,7 @@ impl Session {
     }
 
     /// Runs any statement. A table that it makes or changes is stored in the lake.
-    pub(crate) async fn run(&self, sql: &str) -> Result<Answer, Failure> {
+    pub(crate) async fn run(&self, sql: &str) -> Result<QueryResult, QueryFailure> {
         guarded(Box::pin(async {
             let Some(table) = changed_table(sql) else {
                 return self.along_path(sql).await;
@@ -118,7 +118,7 @@ impl Session {
     }
 
     /// Adds a table that no statement can change.
-    pub(crate) async fn add(&self, table: &str, rows: &RecordBatch) -> Result<(), Failure> {
+    pub(crate) async fn add(&self, table: &str, rows: &RecordBatch) -> Result<(), QueryFailure> {
         self.lake.write(table, rows)?;
         if self.path == Path::Stock {
             let (name, folder) = (TableReference::bare(table), self.lake.folder_of(table));
@@ -128,7 +128,7 @@ impl Session {
         Ok(())
     }
 
-    async fn along_path(&self, sql: &str) -> Result<Answer, Failure> {
+    async fn along_path(&self, sql: &str) -> Result<QueryResult, QueryFailure> {
         if let (Path::Cached, Some(nearside)) = (self.path, &self.nearside) {
             for _ in 0..PASSES_TO_CACHE {
                 let before = nearside.statistics();
@@ -143,7 +143,7 @@ impl Session {
     }
 
     /// The answer, and whether the statement is a query.
-    async fn execute(&self, sql: &str) -> Result<(Answer, bool), Failure> {
+    async fn execute(&self, sql: &str) -> Result<(QueryResult, bool), QueryFailure> {
         let before = self.statistics();
         let (frame, is_query) = match &self.nearside {
             Some(nearside) => {
@@ -163,7 +163,7 @@ impl Session {
             Path::Workers => read.shuffle_bytes > 0,
             Path::Stock => true,
         };
-        let answer = Answer {
+        let answer = QueryResult {
             columns,
             batches,
             took_path,
@@ -177,7 +177,7 @@ impl Session {
     }
 
     /// Takes a table from the lake back into memory, where DataFusion can change or drop it.
-    async fn load(&self, table: &str) -> Result<(), Failure> {
+    async fn load(&self, table: &str) -> Result<(), QueryFailure> {
         let Some(provider) = self.tables.lock().remove(table) else {
             return Ok(());
         };
@@ -192,7 +192,7 @@ impl Session {
     }
 
     /// Moves a table that is in memory to the lake.
-    async fn store(&self, table: &str) -> Result<(), Failure> {
+    async fn store(&self, table: &str) -> Result<(), QueryFailure> {
         let name = TableReference::bare(table);
         let Ok(provider) = self.context.table_provider(name.clone()).await else {
             return Ok(());

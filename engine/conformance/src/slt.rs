@@ -14,10 +14,10 @@ use sqllogictest::{
     StatementExpect, default_validator, parse_file,
 };
 
-use crate::failure::Failure;
-use crate::lake::Lake;
+use crate::failure::QueryFailure;
+use crate::lake::TestLake;
 use crate::path::Path;
-use crate::session::Session;
+use crate::session::PathSession;
 use crate::{Result, fixtures, runtime};
 
 /// The project's files.
@@ -62,11 +62,11 @@ pub fn play(file: &std::path::Path, path: Path) -> Result<Report> {
 }
 
 async fn play_records(records: Vec<Record<DefaultColumnType>>, path: Path) -> Result<Report> {
-    let session = Session::open(path, Arc::new(Lake::new()?)).await?;
+    let session = PathSession::open(path, Arc::new(TestLake::new()?)).await?;
     for (table, rows) in fixtures::all()? {
         session.add(table, &rows).await?;
     }
-    let database = Database {
+    let database = SltDatabase {
         session: Arc::new(session),
         took_path: Arc::default(),
     };
@@ -97,7 +97,7 @@ async fn play_records(records: Vec<Record<DefaultColumnType>>, path: Path) -> Re
         let failure = match runner.run_async(record).await {
             Err(error) => Some(error.to_string()),
             Ok(RecordOutput::Query { error, .. } | RecordOutput::Statement { error, .. }) => error
-                .map(|error| Failure(error.to_string()))
+                .map(|error| QueryFailure(error.to_string()))
                 .filter(|failure| failure.is_fault() && path != Path::Stock)
                 .map(|failure| format!("this is no refusal: {failure}\n{place}")),
             Ok(_) => continue,
@@ -146,17 +146,17 @@ pub(crate) fn printed(batches: &[RecordBatch]) -> Result<Vec<Vec<String>>, DataF
 }
 
 #[derive(Clone)]
-struct Database {
-    session: Arc<Session>,
+struct SltDatabase {
+    session: Arc<PathSession>,
     took_path: Arc<AtomicUsize>,
 }
 
 #[async_trait]
-impl AsyncDB for Database {
-    type Error = Failure;
+impl AsyncDB for SltDatabase {
+    type Error = QueryFailure;
     type ColumnType = DefaultColumnType;
 
-    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, Failure> {
+    async fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, QueryFailure> {
         let answer = self.session.run(sql).await?;
         self.took_path
             .fetch_add(answer.took_path.into(), Ordering::Relaxed);

@@ -16,7 +16,7 @@ use tonic::Status;
 
 use crate::failure::{Outcome, malformed, shortened};
 use crate::sessions::Session;
-use crate::shared::Shared;
+use crate::shared::ServerState;
 
 pub(crate) const ACTIONS: [(&str, &str); 7] = [
     ("CreatePreparedStatement", "Prepares a statement"),
@@ -89,7 +89,7 @@ pub(crate) fn unpack<M: ProstMessageExt>(bytes: Bytes) -> Outcome<M> {
 
 /// The body of the action's result, if it has one.
 pub(crate) async fn perform(
-    shared: &Shared,
+    shared: &ServerState,
     session: Arc<Session>,
     action: Action,
 ) -> Outcome<Option<Vec<u8>>> {

@@ -9,7 +9,7 @@ use datafusion::arrow::ipc::writer::{DictionaryTracker, IpcDataGenerator, IpcWri
 use crate::failure::{Outcome, status};
 
 /// Half of the 4 MiB that gRPC clients take by default.
-const MOST_MESSAGE_BYTES: usize = 2 << 20;
+const MAX_MESSAGE_BYTES: usize = 2 << 20;
 
 pub(crate) fn schema_message(schema: &Schema) -> FlightData {
     SchemaAsIpc::new(schema, &IpcWriteOptions::default()).into()
@@ -41,7 +41,7 @@ pub(crate) fn messages(batch: RecordBatch) -> impl Iterator<Item = Outcome<Fligh
             // Rows differ in size, so each piece is measured again.
             let (rows, pieces) = (
                 batch.num_rows(),
-                encoded.arrow_data.len().div_ceil(MOST_MESSAGE_BYTES),
+                encoded.arrow_data.len().div_ceil(MAX_MESSAGE_BYTES),
             );
             if pieces <= 1 || rows <= 1 {
                 return Some(Ok(encoded.into()));

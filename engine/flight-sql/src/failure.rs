@@ -8,7 +8,7 @@ use nearside::ErrorKind;
 use tonic::{Code, Status};
 
 /// Clients bound the size of the headers that carry a status.
-const MOST_MESSAGE_CHARACTERS: usize = 1000;
+const MAX_MESSAGE_CHARACTERS: usize = 1000;
 
 /// Why a server could not start or a client's call failed, as one message.
 #[derive(Debug)]
@@ -51,7 +51,7 @@ pub(crate) fn status(error: impl Into<DataFusionError>) -> Status {
         ErrorKind::ResourcesExhausted => Code::ResourceExhausted,
         _ => Code::Unknown,
     };
-    Status::new(code, shortened(&error.to_string(), MOST_MESSAGE_CHARACTERS))
+    Status::new(code, shortened(&error.to_string(), MAX_MESSAGE_CHARACTERS))
 }
 
 pub(crate) fn malformed(error: impl fmt::Display) -> Status {

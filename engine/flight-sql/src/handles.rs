@@ -24,22 +24,22 @@ pub(crate) struct Prepared {
 /// A result that has been announced. It stays in its session while it streams, to be cancelled there.
 pub(crate) struct Ready {
     pub(crate) sql: String,
-    pub(crate) shape: Shape,
+    pub(crate) shape: ResultShape,
     /// Until it is fetched.
-    pub(crate) rows: Option<Rows>,
+    pub(crate) rows: Option<ReadyRows>,
     /// Dropping it cancels the stream.
     pub(crate) wanted: watch::Sender<()>,
 }
 
 /// The form in which a result's rows leave.
 #[derive(Clone)]
-pub(crate) struct Shape {
+pub(crate) struct ResultShape {
     pub(crate) announced: SchemaRef,
     pub(crate) streamed: SchemaRef,
     pub(crate) jdbc: Option<Jdbc>,
 }
 
-impl Shape {
+impl ResultShape {
     pub(crate) fn of(&self, batch: &RecordBatch) -> Outcome<RecordBatch> {
         let batch = conform(batch, &self.announced).map_err(status)?;
         match &self.jdbc {
@@ -49,7 +49,7 @@ impl Shape {
     }
 }
 
-pub(crate) enum Rows {
+pub(crate) enum ReadyRows {
     Query(Box<Statement>),
     /// Of a statement that has had its effect.
     Made(Vec<RecordBatch>),

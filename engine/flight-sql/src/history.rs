@@ -15,10 +15,10 @@ use crate::users::User;
 /// The `log` target of records whose message is a JSON object.
 pub const EVENT_TARGET: &str = "nearside::event";
 const RECENT_QUERIES: usize = 100;
-const MOST_SQL_CHARACTERS: usize = 4000;
+const MAX_SQL_CHARACTERS: usize = 4000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum State {
+pub(crate) enum QueryState {
     Queued,
     Running,
     Finished,
@@ -26,7 +26,7 @@ pub(crate) enum State {
     Cancelled,
 }
 
-impl State {
+impl QueryState {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Queued => "queued",
@@ -68,11 +68,11 @@ impl Sources {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Query {
+pub(crate) struct QueryRecord {
     pub(crate) number: u64,
     pub(crate) user: User,
     pub(crate) sql: String,
-    pub(crate) state: State,
+    pub(crate) state: QueryState,
     pub(crate) elapsed: Duration,
     pub(crate) rows: u64,
     pub(crate) sources: Sources,
@@ -82,7 +82,7 @@ pub(crate) struct Query {
     plan: Option<Arc<dyn ExecutionPlan>>,
 }
 
-impl Query {
+impl QueryRecord {
     fn measured(&self) -> Self {
         let mut now = Self {
             elapsed: self.started.elapsed(),
@@ -101,8 +101,8 @@ pub(crate) struct History(Mutex<Queries>);
 
 #[derive(Default)]
 struct Queries {
-    active: Vec<Arc<Mutex<Query>>>,
-    recent: VecDeque<Query>,
+    active: Vec<Arc<Mutex<QueryRecord>>>,
+    recent: VecDeque<QueryRecord>,
     started: u64,
     failed: u64,
     cancelled: u64,
@@ -111,20 +111,20 @@ struct Queries {
 }
 
 /// A query's line in the history. Dropping it ends the query, as cancelled unless it has been told otherwise.
-pub(crate) struct Entry {
+pub(crate) struct HistoryEntry {
     history: Arc<History>,
-    query: Arc<Mutex<Query>>,
+    query: Arc<Mutex<QueryRecord>>,
 }
 
 impl History {
-    pub(crate) fn begin(self: &Arc<Self>, user: &User, sql: &str) -> Entry {
+    pub(crate) fn begin(self: &Arc<Self>, user: &User, sql: &str) -> HistoryEntry {
         let mut queries = self.0.lock();
         queries.started += 1;
-        let query = Arc::new(Mutex::new(Query {
+        let query = Arc::new(Mutex::new(QueryRecord {
             number: queries.started,
             user: user.clone(),
-            sql: shortened(sql, MOST_SQL_CHARACTERS),
-            state: State::Queued,
+            sql: shortened(sql, MAX_SQL_CHARACTERS),
+            state: QueryState::Queued,
             elapsed: Duration::ZERO,
             rows: 0,
             sources: Sources::default(),
@@ -133,7 +133,7 @@ impl History {
             plan: None,
         }));
         queries.active.push(query.clone());
-        Entry {
+        HistoryEntry {
             history: self.clone(),
             query,
         }
@@ -141,9 +141,9 @@ impl History {
 
     /// Of the queries that `viewer` may see, those that are queued or running, oldest first,
     /// and those that have ended, newest first.
-    pub(crate) fn queries(&self, viewer: &User) -> (Vec<Query>, Vec<Query>) {
+    pub(crate) fn queries(&self, viewer: &User) -> (Vec<QueryRecord>, Vec<QueryRecord>) {
         let queries = self.0.lock();
-        let is_seen = |query: &Query| viewer.sees_queries_of(&query.user);
+        let is_seen = |query: &QueryRecord| viewer.sees_queries_of(&query.user);
         let active = queries.active.iter().map(|query| query.lock().measured());
         let recent = queries.recent.iter().cloned();
         (
@@ -164,12 +164,12 @@ impl History {
         metrics.gauge(
             "queries_running",
             "Queries that are running",
-            count(State::Running),
+            count(QueryState::Running),
         );
         metrics.gauge(
             "queries_queued",
             "Queries that wait for their turn",
-            count(State::Queued),
+            count(QueryState::Queued),
         );
         metrics.counter("queries", "Queries started", queries.started);
         metrics.counter(
@@ -195,14 +195,14 @@ impl History {
     }
 }
 
-impl Entry {
+impl HistoryEntry {
     pub(crate) fn start(&self) {
-        self.query.lock().state = State::Running;
+        self.query.lock().state = QueryState::Running;
     }
 
     pub(crate) fn watch(&self, plan: Arc<dyn ExecutionPlan>) {
         let mut query = self.query.lock();
-        *query = Query {
+        *query = QueryRecord {
             plan: Some(plan),
             ..query.measured()
         };
@@ -215,20 +215,20 @@ impl Entry {
     pub(crate) fn end(&self, failure: Option<&Status>) {
         let mut query = self.query.lock();
         match failure {
-            None => query.state = State::Finished,
-            Some(status) if status.code() == Code::Cancelled => query.state = State::Cancelled,
+            None => query.state = QueryState::Finished,
+            Some(status) if status.code() == Code::Cancelled => query.state = QueryState::Cancelled,
             Some(status) => {
-                (query.state, query.error) = (State::Failed, Some(status.message().to_owned()))
+                (query.state, query.error) = (QueryState::Failed, Some(status.message().to_owned()))
             }
         }
     }
 }
 
-impl Drop for Entry {
+impl Drop for HistoryEntry {
     fn drop(&mut self) {
         let mut query = self.query.lock().measured();
-        if matches!(query.state, State::Queued | State::Running) {
-            query.state = State::Cancelled;
+        if matches!(query.state, QueryState::Queued | QueryState::Running) {
+            query.state = QueryState::Cancelled;
         }
         let event = serde_json::json!({
             "event": "query",
@@ -249,8 +249,8 @@ impl Drop for Entry {
         queries
             .active
             .retain(|other| !Arc::ptr_eq(other, &self.query));
-        queries.failed += u64::from(query.state == State::Failed);
-        queries.cancelled += u64::from(query.state == State::Cancelled);
+        queries.failed += u64::from(query.state == QueryState::Failed);
+        queries.cancelled += u64::from(query.state == QueryState::Cancelled);
         queries.rows += query.rows;
         queries.seconds += query.elapsed.as_secs_f64();
         queries.recent.truncate(RECENT_QUERIES - 1);

@@ -16,8 +16,8 @@ use nearside::Nearside;
 use nearside_rpc::{Metrics, metrics_route};
 
 use crate::failure::{Outcome, status};
-use crate::history::Query;
-use crate::shared::Shared;
+use crate::history::QueryRecord;
+use crate::shared::ServerState;
 use crate::users::User;
 
 const STYLE: &str = include_str!("status.css");
@@ -25,7 +25,7 @@ const NO_SCRIPTS: &str = "default-src 'none'; style-src 'unsafe-inline'; frame-a
 const CACHE_BY_TABLE: &str = "SELECT table_name, location, sum(bytes)::BIGINT AS size, sum(entries)::BIGINT, \
     sum(hits)::BIGINT, sum(misses)::BIGINT, sum(evictions)::BIGINT FROM system.cache GROUP BY 1, 2 ORDER BY 3 DESC, 1";
 
-pub(crate) fn routes(shared: &Arc<Shared>) -> Router {
+pub(crate) fn routes(shared: &Arc<ServerState>) -> Router {
     let (for_page, for_metrics, guard) = (shared.clone(), shared.clone(), shared.clone());
     let signed_in = move |mut request: Request, next: Next| {
         let (shared, headers) = (guard.clone(), request.headers().clone());
@@ -58,7 +58,7 @@ pub(crate) fn routes(shared: &Arc<Shared>) -> Router {
         .route_layer(from_fn(signed_in))
 }
 
-fn report(shared: &Shared, metrics: &mut Metrics) {
+fn report(shared: &ServerState, metrics: &mut Metrics) {
     shared.runner.history.report(metrics);
     metrics.gauge("sessions", "Open sessions", shared.sessions.count());
     let reserved = shared.root.context().runtime_env().memory_pool.reserved();
@@ -118,7 +118,7 @@ fn table(title: &str, headings: &[(&str, &str)], rows: Vec<Vec<Cell>>) -> String
     html + "</tr></table>"
 }
 
-fn queries(title: &str, queries: Vec<Query>) -> String {
+fn queries(title: &str, queries: Vec<QueryRecord>) -> String {
     let headings = [
         ("number", "#"),
         ("", "User"),
@@ -130,7 +130,7 @@ fn queries(title: &str, queries: Vec<Query>) -> String {
         ("number", "From store"),
         ("", "SQL"),
     ];
-    let row = |query: Query| {
+    let row = |query: QueryRecord| {
         let failure = query
             .error
             .map(|error| format!("\n-- {error}"))
@@ -190,7 +190,7 @@ async fn cache(root: Nearside) -> Outcome<String> {
     Ok(table("Cache", &headings, rows))
 }
 
-async fn page(shared: Arc<Shared>, viewer: User) -> Response {
+async fn page(shared: Arc<ServerState>, viewer: User) -> Response {
     let (active, recent) = shared.runner.history.queries(&viewer);
     let cache = shared.runner.spawn(cache(shared.root.clone())).await;
     let cache = cache.unwrap_or_else(|failure| {

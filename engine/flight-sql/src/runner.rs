@@ -13,7 +13,7 @@ use tonic::Status;
 
 use crate::Limits;
 use crate::failure::{Outcome, status};
-use crate::history::{Entry, History};
+use crate::history::{History, HistoryEntry};
 use crate::users::User;
 
 pub(crate) struct Runner {
@@ -60,7 +60,7 @@ impl Runner {
     where
         T: Send + 'static,
         W: Future<Output = Outcome<T>> + Send + 'static,
-        F: FnOnce(Arc<Entry>) -> W + Send + 'static,
+        F: FnOnce(Arc<HistoryEntry>) -> W + Send + 'static,
     {
         let entry = Arc::new(self.history.begin(user, sql));
         let (turns, timeout) = (self.turns.clone(), self.timeout);
@@ -85,7 +85,10 @@ impl Runner {
 }
 
 /// Starts `frame`, with `entry` watching where its bytes come from.
-pub(crate) async fn execute(frame: DataFrame, entry: &Entry) -> Outcome<SendableRecordBatchStream> {
+pub(crate) async fn execute(
+    frame: DataFrame,
+    entry: &HistoryEntry,
+) -> Outcome<SendableRecordBatchStream> {
     let context = Arc::new(frame.task_ctx());
     let plan = frame.create_physical_plan().await.map_err(status)?;
     entry.watch(plan.clone());

@@ -15,13 +15,13 @@ use tonic::service::Routes;
 use crate::credentials::introducing;
 use crate::limits::Limits;
 use crate::runner::Runner;
-use crate::service::Service;
+use crate::service::FlightSqlHandler;
 use crate::sessions::Sessions;
-use crate::shared::Shared;
+use crate::shared::ServerState;
 use crate::{Error, Users, pages};
 
 /// A statement's text, or one batch of its parameters.
-const MOST_REQUEST_BYTES: usize = 4 << 20;
+const MAX_REQUEST_BYTES: usize = 4 << 20;
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A running Flight SQL server. It stops when dropped.
@@ -43,7 +43,7 @@ impl Server {
         users: Users,
         limits: &Limits,
     ) -> Result<Self, Error> {
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(ServerState {
             sessions: Sessions::new(
                 root.clone(),
                 security.clone(),
@@ -53,8 +53,8 @@ impl Server {
             runner: Runner::new(Handle::current(), limits),
             root: root.clone(),
         });
-        let flight = FlightServiceServer::new(Service(shared.clone()));
-        let routes = Routes::new(flight.max_decoding_message_size(MOST_REQUEST_BYTES));
+        let flight = FlightServiceServer::new(FlightSqlHandler(shared.clone()));
+        let routes = Routes::new(flight.max_decoding_message_size(MAX_REQUEST_BYTES));
         let router = routes
             .into_axum_router()
             .layer(from_fn(introducing))

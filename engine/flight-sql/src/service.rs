@@ -23,14 +23,14 @@ use crate::encoding::schema_bytes;
 use crate::failure::{Outcome, malformed};
 use crate::handles::Prepared;
 use crate::sessions::Session;
-use crate::shared::Shared;
+use crate::shared::ServerState;
 use crate::statements::{messages_of, read_parameters};
 use crate::{actions, metadata};
 
 type Items<T> = BoxStream<'static, Outcome<T>>;
 type Answer<T> = Outcome<Response<T>>;
 
-pub(crate) struct Service(pub(crate) Arc<Shared>);
+pub(crate) struct FlightSqlHandler(pub(crate) Arc<ServerState>);
 
 fn command(bytes: Bytes) -> Outcome<Command> {
     Command::try_from(Any::decode(bytes).map_err(malformed)?).map_err(malformed)
@@ -71,7 +71,7 @@ fn statement(command: &Command, session: &Session) -> Outcome<Option<Prepared>> 
 }
 
 #[tonic::async_trait]
-impl FlightService for Service {
+impl FlightService for FlightSqlHandler {
     type HandshakeStream = Items<HandshakeResponse>;
     type ListFlightsStream = Items<FlightInfo>;
     type DoGetStream = Items<FlightData>;

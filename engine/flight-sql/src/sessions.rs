@@ -22,9 +22,9 @@ use crate::handles::{Prepared, Ready};
 use crate::jdbc::Jdbc;
 use crate::users::User;
 
-const MOST_SESSIONS: usize = 1000;
+const MAX_SESSIONS: usize = 1000;
 /// Of a session's prepared statements, and of its results that have not been fetched.
-const MOST_HANDLES: usize = 256;
+const MAX_HANDLES: usize = 256;
 /// Each takes 19 MiB and a core.
 const PASSWORD_CHECKS_AT_ONCE: usize = 2;
 
@@ -60,7 +60,7 @@ pub(crate) struct Handles<T>(VecDeque<(Bytes, T)>);
 impl<T> Handles<T> {
     pub(crate) fn add(&mut self, value: T) -> Bytes {
         let handle = Bytes::from(random_name());
-        self.0.truncate(MOST_HANDLES - 1);
+        self.0.truncate(MAX_HANDLES - 1);
         self.0.push_front((handle.clone(), value));
         handle
     }
@@ -89,13 +89,13 @@ pub(crate) struct Sessions {
 }
 
 /// What a call says besides its message.
-struct Call {
+struct CallIdentity {
     headers: HeaderMap,
     caller: Caller,
     introduction: Introduction,
 }
 
-impl Call {
+impl CallIdentity {
     fn of<T>(request: Request<T>) -> Outcome<(Self, T)> {
         let (metadata, extensions, message) = request.into_parts();
         let caller = Caller::of(&extensions).cloned();
@@ -177,7 +177,7 @@ impl Sessions {
 
     /// Opens a session, and returns the token that names it.
     pub(crate) async fn sign_in(&self, request: Request<()>) -> Outcome<String> {
-        let (call, ()) = Call::of(request)?;
+        let (call, ()) = CallIdentity::of(request)?;
         let (user, name) = (self.user(&call.headers).await?, random_name());
         let (token, _) = self.token_and_name(&call.headers);
         let session = self
@@ -205,7 +205,7 @@ impl Sessions {
 
     /// The session of a call, and what it asks.
     pub(crate) async fn of<T>(&self, request: Request<T>) -> Outcome<(Arc<Session>, T)> {
-        let (call, message) = Call::of(request)?;
+        let (call, message) = CallIdentity::of(request)?;
         let (token, in_token) = self.token_and_name(&call.headers);
         let signed_in = in_token.and_then(|name| self.named(name));
         let user = match signed_in.filter(|session| session.is_signed_in) {
@@ -257,7 +257,7 @@ impl Sessions {
         &self,
         name: String,
         user: User,
-        call: &Call,
+        call: &CallIdentity,
         is_signed_in: bool,
     ) -> Outcome<Arc<Session>> {
         let (nearside, jdbc) = (self.root.connection(user.access), Jdbc::of(&call.headers)?);
@@ -280,7 +280,7 @@ impl Sessions {
             }),
         });
         let mut open = self.open.lock();
-        if open.len() >= MOST_SESSIONS {
+        if open.len() >= MAX_SESSIONS {
             // Most clients leave without closing their session.
             let left = open
                 .values()
@@ -289,7 +289,7 @@ impl Sessions {
             let oldest = oldest.map(|session| session.name.clone());
             let full = || {
                 Status::resource_exhausted(format!(
-                    "the server has {MOST_SESSIONS} sessions, its limit"
+                    "the server has {MAX_SESSIONS} sessions, its limit"
                 ))
             };
             open.remove(&oldest.ok_or_else(full)?);

@@ -5,7 +5,7 @@ use nearside::Nearside;
 use crate::runner::Runner;
 use crate::sessions::Sessions;
 
-pub(crate) struct Shared {
+pub(crate) struct ServerState {
     pub(crate) root: Nearside,
     pub(crate) sessions: Sessions,
     pub(crate) runner: Runner,

@@ -18,16 +18,16 @@ use tonic::Status;
 
 use crate::encoding::{messages, schema_bytes, schema_message};
 use crate::failure::{Outcome, malformed, status};
-use crate::handles::{Prepared, Ready, Row, Rows, Shape};
-use crate::history::Entry;
+use crate::handles::{Prepared, Ready, ReadyRows, ResultShape, Row};
+use crate::history::HistoryEntry;
 use crate::runner::{Runner, execute};
 use crate::sessions::Session;
 use crate::types::{client_schema, parameter_type};
 
 /// Encoded and not yet taken by the client. Past them the query waits.
 const MESSAGES_AHEAD: usize = 4;
-const MOST_PARAMETER_VALUES: usize = 1 << 20;
-const MOST_PARAMETER_BYTES: usize = 64 << 20;
+const MAX_PARAMETER_VALUES: usize = 1 << 20;
+const MAX_PARAMETER_BYTES: usize = 64 << 20;
 
 pub(crate) type Messages = BoxStream<'static, Outcome<FlightData>>;
 
@@ -49,7 +49,10 @@ impl Prepared {
     }
 }
 
-async fn run_whole(statement: Statement, entry: &Entry) -> Outcome<(SchemaRef, Vec<RecordBatch>)> {
+async fn run_whole(
+    statement: Statement,
+    entry: &HistoryEntry,
+) -> Outcome<(SchemaRef, Vec<RecordBatch>)> {
     let batches = execute(statement.run().await.map_err(status)?, entry).await?;
     Ok((
         batches.schema(),
@@ -127,17 +130,18 @@ impl Runner {
             Ok((statement.columns(), statement))
         });
         let (schema, rows) = match self.noting_failure(session, &sql, planned.await)? {
-            (Some(columns), query) => (columns, Rows::Query(Box::new(query))),
+            (Some(columns), query) => (columns, ReadyRows::Query(Box::new(query))),
             (None, statement) => {
-                let work = |entry: Arc<Entry>| async move { run_whole(statement, &entry).await };
+                let work =
+                    |entry: Arc<HistoryEntry>| async move { run_whole(statement, &entry).await };
                 let (schema, batches) = self.run(&session.user, &sql, work).await?;
-                (schema, Rows::Made(batches))
+                (schema, ReadyRows::Made(batches))
             }
         };
         let schema = client_schema(&schema);
         let ready = Ready {
             sql,
-            shape: Shape {
+            shape: ResultShape {
                 announced: schema.clone(),
                 streamed: match &jdbc {
                     Some(jdbc) => jdbc.streamed(&schema, session.time_zone().as_deref()),
@@ -160,7 +164,7 @@ impl Runner {
     ) -> Outcome<i64> {
         parameters.resize(parameters.len().max(1), vec![]);
         let (user, sql) = (session.user.clone(), prepared.sql.clone());
-        let work = |entry: Arc<Entry>| async move {
+        let work = |entry: Arc<HistoryEntry>| async move {
             let mut changed = 0;
             for values in parameters {
                 let statement = prepared.plan(&session, values).await?;
@@ -199,8 +203,8 @@ impl Runner {
         })?;
         let fetching = Fetching { session, handle };
         let query = match rows {
-            Rows::Query(query) => query,
-            Rows::Made(batches) => {
+            ReadyRows::Query(query) => query,
+            ReadyRows::Made(batches) => {
                 let batches = batches.iter().map(|batch| shape.of(batch));
                 return Ok(messages_of(
                     &shape.streamed,
@@ -211,7 +215,7 @@ impl Runner {
 
         let (sender, receiver) = mpsc::channel(MESSAGES_AHEAD);
         let cancelled = || Status::cancelled("the query was cancelled");
-        let work = move |entry: Arc<Entry>| async move {
+        let work = move |entry: Arc<HistoryEntry>| async move {
             let mut batches = execute(query.run().await.map_err(status)?, &entry).await?;
             let send = |message| sender.send(Ok(message));
             send(schema_message(&shape.streamed))
@@ -274,9 +278,9 @@ pub(crate) async fn read_parameters(
                 .get_slice_memory_size()
                 .map_err(malformed)?;
         }
-        if values > MOST_PARAMETER_VALUES || bytes > MOST_PARAMETER_BYTES {
+        if values > MAX_PARAMETER_VALUES || bytes > MAX_PARAMETER_BYTES {
             return Err(Status::resource_exhausted(format!(
-                "one call binds at most {MOST_PARAMETER_VALUES} values and {MOST_PARAMETER_BYTES} bytes"
+                "one call binds at most {MAX_PARAMETER_VALUES} values and {MAX_PARAMETER_BYTES} bytes"
             )));
         }
         for row in 0..batch.num_rows() {

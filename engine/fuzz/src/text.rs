@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use nearside::Nearside;
 use nearside_text::{ByteStream, Format, Layout, Options, Source, decode_script};
 
-use self::splitter::{Input, Splitter};
+use self::splitter::{SplitInput, StatementSplitter};
 use crate::sample::{ROWS, run, session};
 use crate::{RUNTIME, edited};
 
@@ -64,13 +64,13 @@ pub(crate) fn sql(edits: &[u8]) -> bool {
     let Ok(script) = decode_script(&edited(example.as_bytes(), edits)) else {
         return false;
     };
-    let mut splitter = Splitter::default();
+    let mut splitter = StatementSplitter::default();
     let mut inputs: Vec<_> = script
         .split_inclusive('\n')
         .flat_map(|line| splitter.push_line(line))
         .collect();
     inputs.extend(splitter.finish());
     let session = &*SESSION;
-    let planned = inputs.iter().filter(|input| matches!(input, Input::Statement(sql) if RUNTIME.block_on(session.plan(sql)).is_ok()));
+    let planned = inputs.iter().filter(|input| matches!(input, SplitInput::Statement(sql) if RUNTIME.block_on(session.plan(sql)).is_ok()));
     planned.count() == inputs.len()
 }

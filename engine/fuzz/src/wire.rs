@@ -10,27 +10,24 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use nearside::datafusion::arrow::array::RecordBatch;
 use nearside::datafusion::arrow::buffer::Buffer;
-use nearside::datafusion::arrow::datatypes::SchemaRef;
-use nearside::datafusion::catalog::Session;
 use nearside::datafusion::common::tree_node::{Transformed, TreeNode};
-use nearside::datafusion::common::{Result, exec_err, not_impl_err};
+use nearside::datafusion::common::{Result, exec_err};
 use nearside::datafusion::datasource::provider_as_source;
 use nearside::datafusion::execution::SessionStateBuilder;
 use nearside::datafusion::execution::object_store::ObjectStoreUrl;
 use nearside::datafusion::logical_expr::LogicalPlan;
-use nearside::datafusion::logical_expr::dml::InsertOp;
-use nearside::datafusion::physical_plan::{ExecutionPlan, collect};
+use nearside::datafusion::physical_plan::collect;
 use nearside::datafusion::prelude::{SessionConfig, SessionContext};
 use nearside_columns::{ChunkBatch, Validation};
 use nearside_optimizer_rules::{Options, install};
 use nearside_physical_plans::{
-    DataFile, EncodedFragment, KeySlot, NearData, NodePlace, PlannedScan, Push, Question,
+    DataFile, EncodedFragment, KeySlot, NearData, NodePlace, NodeRequest, PlannedScan, Push,
     Responder, RowGroup, ScanContext, ScanEstimate, Snapshot, SnapshotFile, Store,
 };
 use object_store::ObjectStoreExt;
 use prost::Message;
 
-use self::protocol::{Operation, Request, Run};
+use self::protocol::{NodeOperation, Request, Run};
 use crate::files::Example;
 use crate::sample::{ROWS, run, session};
 use crate::{RUNTIME, edited};
@@ -88,7 +85,7 @@ pub(crate) fn ticket(edits: &[u8]) -> bool {
     static EXAMPLE: LazyLock<(Vec<u8>, RowGroup)> = LazyLock::new(record_ticket);
     let (example, group) = &*EXAMPLE;
     let Ok(Request {
-        operation: Some(Operation::Run(run)),
+        operation: Some(NodeOperation::Run(run)),
         ..
     }) = Request::decode(edited(example, edits).as_slice())
     else {
@@ -163,7 +160,7 @@ impl NearData for Recorder {
         _: &DataFile,
         _: &[(String, Option<String>)],
         _: usize,
-        question: Question,
+        question: NodeRequest,
     ) -> Result<Vec<Bytes>> {
         let run = Run {
             fragment: fragment.bytes().clone(),
@@ -171,7 +168,7 @@ impl NearData for Recorder {
             ..Run::default()
         };
         let request = Request {
-            operation: Some(Operation::Run(run)),
+            operation: Some(NodeOperation::Run(run)),
             ..Request::default()
         };
         self.0.get_or_init(|| request.encode_to_vec());

@@ -9,14 +9,17 @@ use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 pub(crate) type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
-/// Gets a node and the stock rule.
+/// Gets a node and DataFusion's rule.
 type Guard = fn(LogicalPlan, &Rule, &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>>;
 
-/// Puts `guard` around each rule of the kind of `stock`.
-pub(crate) fn guard(rules: &mut [Rule], stock: &dyn OptimizerRule, guard: Guard) {
-    for rule in rules.iter_mut().filter(|rule| rule.name() == stock.name()) {
+/// Puts `guard` around each rule of the kind of `builtin`.
+pub(crate) fn guard(rules: &mut [Rule], builtin: &dyn OptimizerRule, guard: Guard) {
+    for rule in rules
+        .iter_mut()
+        .filter(|rule| rule.name() == builtin.name())
+    {
         *rule = Arc::new(GuardedRule {
-            stock: rule.clone(),
+            builtin: rule.clone(),
             guard,
         });
     }
@@ -24,17 +27,17 @@ pub(crate) fn guard(rules: &mut [Rule], stock: &dyn OptimizerRule, guard: Guard)
 
 #[derive(Debug)]
 struct GuardedRule {
-    stock: Rule,
+    builtin: Rule,
     guard: Guard,
 }
 
 impl OptimizerRule for GuardedRule {
     fn name(&self) -> &str {
-        self.stock.name()
+        self.builtin.name()
     }
 
     fn apply_order(&self) -> Option<ApplyOrder> {
-        self.stock.apply_order()
+        self.builtin.apply_order()
     }
 
     fn rewrite(
@@ -42,6 +45,6 @@ impl OptimizerRule for GuardedRule {
         plan: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
-        (self.guard)(plan, &self.stock, config)
+        (self.guard)(plan, &self.builtin, config)
     }
 }

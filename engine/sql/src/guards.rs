@@ -118,7 +118,7 @@ impl OptimizerRule for NullKeysAsConditions {
 /// or a window `random() < 0.1` would sample their input.
 fn push_down_filter(
     plan: LogicalPlan,
-    stock: &Rule,
+    builtin: &Rule,
     config: &dyn OptimizerConfig,
 ) -> Result<Transformed<LogicalPlan>> {
     let (mut below, mut conditions) = (&plan, vec![]);
@@ -140,7 +140,7 @@ fn push_down_filter(
         return Ok(Transformed::no(plan));
     }
     if !conditions.iter().any(|condition| condition.is_volatile()) {
-        return stock.rewrite(plan, config);
+        return builtin.rewrite(plan, config);
     }
     // The other conditions get a filter of their own, which the rule visits next.
     let (volatile, stable) = conditions.into_iter().cloned().partition(Expr::is_volatile);

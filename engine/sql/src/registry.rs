@@ -16,28 +16,31 @@ pub(crate) struct Functions {
 
 impl Functions {
     pub(crate) fn register(self, session: &mut SessionStateBuilder) {
-        let stock = SessionStateDefaults::default_scalar_functions();
+        let builtin = SessionStateDefaults::default_scalar_functions();
         merge(session.scalar_functions(), self.scalar, |function| {
             // Those that follow the settings differ from session to session.
             let kind = |function: &ScalarUDF| (function.inner().as_ref() as &dyn Any).type_id();
-            stock
+            builtin
                 .iter()
-                .any(|stock| kind(stock) == kind(function) && stock.name() == function.name())
+                .any(|builtin| kind(builtin) == kind(function) && builtin.name() == function.name())
         });
-        let stock = SessionStateDefaults::default_aggregate_functions();
+        let builtin = SessionStateDefaults::default_aggregate_functions();
         merge(session.aggregate_functions(), self.aggregate, |function| {
-            stock.contains(function)
+            builtin.contains(function)
         });
-        let stock = SessionStateDefaults::default_window_functions();
+        let builtin = SessionStateDefaults::default_window_functions();
         merge(session.window_functions(), self.window, |function| {
-            stock.contains(function)
+            builtin.contains(function)
         });
     }
 }
 
 /// Of two functions with one name the later counts, so ours go between DataFusion's and the embedder's.
-fn merge<F>(registered: &mut Option<Vec<F>>, ours: Vec<F>, is_stock: impl Fn(&F) -> bool) {
-    let (stock, embedders): (Vec<F>, Vec<F>) =
-        registered.take().into_iter().flatten().partition(is_stock);
-    *registered = Some(stock.into_iter().chain(ours).chain(embedders).collect());
+fn merge<F>(registered: &mut Option<Vec<F>>, ours: Vec<F>, is_builtin: impl Fn(&F) -> bool) {
+    let (builtin, embedders): (Vec<F>, Vec<F>) = registered
+        .take()
+        .into_iter()
+        .flatten()
+        .partition(is_builtin);
+    *registered = Some(builtin.into_iter().chain(ours).chain(embedders).collect());
 }

@@ -6,7 +6,7 @@ use datafusion::execution::SessionStateBuilder;
 
 use crate::coercion::{AfterCoercion, Coercion};
 use crate::subqueries::UnnestSubqueries;
-use crate::types::Types;
+use crate::types::SqlTypes;
 use crate::unbound::Unbound;
 use crate::window_keys::WindowKeys;
 use crate::{built_ins, functions, guards, numbers, time};
@@ -23,7 +23,7 @@ pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
     options.optimizer.prefer_existing_union = true;
 
     let embedders = session.type_planner().take();
-    *session.type_planner() = Some(Arc::new(Types { embedders }));
+    *session.type_planner() = Some(Arc::new(SqlTypes { embedders }));
 
     let rules = &mut session.analyzer().get_or_insert_default().rules;
     rules.insert(0, Arc::new(Unbound));

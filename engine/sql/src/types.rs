@@ -11,11 +11,11 @@ use datafusion::sql::sqlparser::ast;
 use crate::{numbers, time};
 
 #[derive(Debug)]
-pub(crate) struct Types {
+pub(crate) struct SqlTypes {
     pub(crate) embedders: Option<Arc<dyn TypePlanner>>,
 }
 
-impl TypePlanner for Types {
+impl TypePlanner for SqlTypes {
     fn plan_type_field(&self, name: &ast::DataType) -> Result<Option<FieldRef>> {
         if let Some(planner) = &self.embedders
             && let Some(field) = planner.plan_type_field(name)?

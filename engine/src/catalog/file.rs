@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 const FORMAT: u32 = 1;
 
 /// Definitions by schema and name.
-pub(super) type Schemas = BTreeMap<String, BTreeMap<String, Definition>>;
+pub(crate) type Schemas = BTreeMap<String, BTreeMap<String, Definition>>;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub(super) enum Definition {
+pub(crate) enum Definition {
     /// The statement is planned at each use, with unqualified names in `default_schema`.
     View { sql: String, default_schema: String },
     /// `locations` are the statement's, made absolute.
@@ -31,11 +31,11 @@ struct Contents<S> {
 }
 
 #[derive(Debug)]
-pub(super) struct CatalogFile(pub(super) PathBuf);
+pub(crate) struct CatalogFile(pub(crate) PathBuf);
 
 impl CatalogFile {
     /// The file's path with something appended.
-    pub(super) fn sibling(&self, ending: &str) -> PathBuf {
+    pub(crate) fn sibling(&self, ending: &str) -> PathBuf {
         let mut path = self.0.clone().into_os_string();
         path.push(ending);
         path.into()
@@ -46,7 +46,7 @@ impl CatalogFile {
     }
 
     /// Other processes may change it, so it is read for each use. A missing file is an empty catalog.
-    pub(super) fn read(&self) -> Result<Schemas> {
+    pub(crate) fn read(&self) -> Result<Schemas> {
         let bytes = match fs::read(&self.0) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Schemas::new()),
             bytes => bytes.map_err(|error| self.failure(error))?,
@@ -67,7 +67,7 @@ impl CatalogFile {
     }
 
     /// One process changes it at a time, and a crash leaves the old contents or the new.
-    pub(super) fn update<T>(&self, change: impl FnOnce(&mut Schemas) -> Result<T>) -> Result<T> {
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Schemas) -> Result<T>) -> Result<T> {
         let _lock = self.lock().map_err(|error| self.failure(error))?;
         let mut schemas = self.read()?;
         let outcome = change(&mut schemas)?;

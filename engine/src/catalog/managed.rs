@@ -14,15 +14,15 @@ use futures::TryStreamExt;
 use super::{Catalog, Definition};
 
 /// A table's folder, which is removed when this is dropped unless it has been kept.
-pub(super) struct Folder(Option<PathBuf>);
+pub(crate) struct ManagedFolder(Option<PathBuf>);
 
-impl Folder {
-    pub(super) fn keep(mut self) {
+impl ManagedFolder {
+    pub(crate) fn keep(mut self) {
         self.0 = None;
     }
 }
 
-impl Drop for Folder {
+impl Drop for ManagedFolder {
     fn drop(&mut self) {
         if let Some(path) = &self.0
             && let Err(error) = fs::remove_dir_all(path)
@@ -34,7 +34,7 @@ impl Drop for Folder {
 
 impl Catalog {
     /// Writes `rows` to a new folder. Even with no rows there is a file, which gives the columns.
-    pub(super) async fn write_table(&self, rows: DataFrame) -> Result<(Definition, Folder)> {
+    pub(crate) async fn write_table(&self, rows: DataFrame) -> Result<(Definition, ManagedFolder)> {
         let now = SystemTime::now()
             .duration_since(UNIX_EPOCH)
             .unwrap_or_default();
@@ -42,7 +42,7 @@ impl Catalog {
         let path = self.tables_folder().join(&name);
         fs::create_dir_all(self.tables_folder())?;
         fs::create_dir(&path)?;
-        let folder = Folder(Some(path.clone()));
+        let folder = ManagedFolder(Some(path.clone()));
 
         let mut batches = rows.execute_stream().await?;
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
@@ -59,12 +59,12 @@ impl Catalog {
     }
 
     /// Removes the files of a definition that has left the catalog, if they are the catalog's.
-    pub(super) fn discard(&self, definition: Definition) {
+    pub(crate) fn discard(&self, definition: Definition) {
         if let Definition::Managed { folder } = definition
             && let [Component::Normal(name)] =
                 PathBuf::from(folder).components().collect::<Vec<_>>()[..]
         {
-            drop(Folder(Some(self.tables_folder().join(name))));
+            drop(ManagedFolder(Some(self.tables_folder().join(name))));
         }
     }
 }

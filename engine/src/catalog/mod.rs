@@ -1,11 +1,10 @@
 //! Tables and views that outlive the process, and those that only one connection sees.
 
 mod data_schema;
-mod ddl;
-mod file;
-mod managed;
+pub(crate) mod file;
+pub(crate) mod managed;
 mod providers;
-mod temporary;
+pub(crate) mod temporary;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
@@ -22,13 +21,12 @@ use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName};
 use parking_lot::RwLock;
 
 pub(crate) use data_schema::DataSchema;
-pub(crate) use ddl::apply;
 use file::{CatalogFile, Definition};
 pub(crate) use providers::{StoredCatalog, StoredSchema};
 pub(crate) use temporary::with_temporary_views;
 
 /// Views can be redefined into a circle.
-const MOST_NESTED_VIEWS: usize = 32;
+const MAX_NESTED_VIEWS: usize = 32;
 
 tokio::task_local! {
     static NESTED_VIEWS: usize;
@@ -37,7 +35,7 @@ tokio::task_local! {
 /// Definitions in a file, which become tables each time that a query names them.
 #[derive(Debug)]
 pub(crate) struct Catalog {
-    file: CatalogFile,
+    pub(crate) file: CatalogFile,
     /// The session that definitions are planned in. It holds the catalog.
     pub(crate) session: OnceLock<Weak<RwLock<SessionState>>>,
 }
@@ -59,12 +57,12 @@ impl Catalog {
         ["", ".new", ".lock"].map(|ending| self.file.sibling(ending))
     }
 
-    fn definition(&self, schema: &str, name: &str) -> Result<Option<Definition>> {
+    pub(crate) fn definition(&self, schema: &str, name: &str) -> Result<Option<Definition>> {
         let tables = self.file.read()?.remove(schema);
         Ok(tables.and_then(|mut tables| tables.remove(name)))
     }
 
-    async fn table(&self, definition: &Definition) -> Result<Arc<dyn TableProvider>> {
+    pub(crate) async fn table(&self, definition: &Definition) -> Result<Arc<dyn TableProvider>> {
         let session = self.session.get().and_then(Weak::upgrade);
         let mut state = session
             .ok_or_else(|| exec_datafusion_err!("the session has ended"))?
@@ -90,9 +88,9 @@ impl Catalog {
         };
 
         let depth = NESTED_VIEWS.try_with(|depth| depth + 1).unwrap_or(1);
-        if depth > MOST_NESTED_VIEWS {
+        if depth > MAX_NESTED_VIEWS {
             return plan_err!(
-                "views refer to each other in a circle, or more than {MOST_NESTED_VIEWS} deep"
+                "views refer to each other in a circle, or more than {MAX_NESTED_VIEWS} deep"
             );
         }
         let statement = nearside_sql::parse(sql, state.config_options())?;
@@ -120,7 +118,7 @@ impl Catalog {
     }
 }
 
-fn view_table(
+pub(crate) fn view_table(
     plan: &LogicalPlan,
     sql: &str,
     state: &SessionState,

@@ -19,19 +19,19 @@ pub(crate) fn with_temporary_views(
     for name in shared.catalog_names() {
         if let Some(shared) = shared.catalog(&name) {
             let temporary = Mutex::default();
-            list.register_catalog(name, Arc::new(Catalog { shared, temporary }));
+            list.register_catalog(name, Arc::new(TemporaryCatalog { shared, temporary }));
         }
     }
     Arc::new(list)
 }
 
 #[derive(Debug)]
-struct Catalog {
+struct TemporaryCatalog {
     shared: Arc<dyn CatalogProvider>,
     temporary: Mutex<HashMap<String, Arc<MemorySchemaProvider>>>,
 }
 
-impl CatalogProvider for Catalog {
+impl CatalogProvider for TemporaryCatalog {
     fn schema_names(&self) -> Vec<String> {
         self.shared.schema_names()
     }

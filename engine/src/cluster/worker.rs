@@ -7,7 +7,7 @@ use std::time::Duration;
 use datafusion::common::DataFusionError;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use nearside_flight_shuffle::{self as shuffle, Exchange, Fault, Host, Usage};
+use nearside_flight_shuffle::{self as shuffle, Exchange, Fault, Usage, WorkerHost};
 use nearside_physical_plans::{NearData, NodePlace, ScanContext, ScanHost, Store};
 use nearside_pmem_cache::Spool;
 use nearside_rpc::Server;
@@ -117,7 +117,7 @@ impl ScanHost for LakeHost {
     }
 }
 
-impl Host for LakeHost {
+impl WorkerHost for LakeHost {
     fn usage(&self) -> Usage {
         Usage {
             storage_bytes: self.0.stores.traffic().bytes(),

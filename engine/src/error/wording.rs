@@ -2,7 +2,7 @@
 
 use datafusion::common::SchemaError;
 
-const MOST_NAMES_SHOWN: usize = 12;
+const MAX_NAMES_SHOWN: usize = 12;
 
 /// DataFusion lists every column, and a table can have thousands.
 pub(super) fn of_schema(error: &SchemaError) -> String {
@@ -20,7 +20,7 @@ pub(super) fn of_schema(error: &SchemaError) -> String {
     }
     let names: Vec<_> = valid_fields
         .iter()
-        .take(MOST_NAMES_SHOWN)
+        .take(MAX_NAMES_SHOWN)
         .map(|field| field.name())
         .collect();
     let more = match valid_fields.len() - names.len() {

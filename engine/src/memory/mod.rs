@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool};
 
-const MOST_QUEUE_BYTES: u64 = 512 << 20;
-const MOST_FOOTER_BYTES: u64 = 512 << 20;
+const MAX_QUEUE_BYTES: u64 = 512 << 20;
+const MAX_FOOTER_BYTES: u64 = 512 << 20;
 
 /// A limit, divided between queries and what outlives them.
 pub(crate) struct Budget {
@@ -26,7 +26,7 @@ impl Budget {
         let is_unlimited = embedders.name() == "unbounded";
         let limit = given.or_else(|| default_limit().filter(|_| is_unlimited));
         let part = |parts, most: u64| limit.map_or(most, |limit| most.min(limit / parts));
-        let (queue_bytes, footer_bytes) = (part(16, MOST_QUEUE_BYTES), part(32, MOST_FOOTER_BYTES));
+        let (queue_bytes, footer_bytes) = (part(16, MAX_QUEUE_BYTES), part(32, MAX_FOOTER_BYTES));
         let pool = limit.map(|limit| pool::pool_of(limit - queue_bytes - footer_bytes));
         Self {
             pool: pool.unwrap_or_else(|| embedders.clone()),

@@ -11,7 +11,7 @@ use datafusion::execution::memory_pool::{
     TrackConsumersPool,
 };
 
-use super::role::Role;
+use super::role::ConsumerRole;
 use super::sorts::Sorts;
 
 /// DataFusion sorts runs of this size, each under its own reservation, which may have to grow.
@@ -84,30 +84,34 @@ impl MemoryPool for Headroom {
     fn register(&self, consumer: &MemoryConsumer) {
         self.sorts.register(consumer);
         self.spillers
-            .fetch_add(Role::of(consumer).spills().into(), Relaxed);
+            .fetch_add(ConsumerRole::of(consumer).spills().into(), Relaxed);
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
         self.sorts.unregister(consumer);
         self.spillers
-            .fetch_sub(Role::of(consumer).spills().into(), Relaxed);
+            .fetch_sub(ConsumerRole::of(consumer).spills().into(), Relaxed);
     }
 
     fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
-        match Role::of(reservation.consumer()) {
-            Role::Repartition | Role::PartitionMerge => return,
-            Role::Writer | Role::Unspillable => _ = self.unspillable.fetch_add(bytes, Relaxed),
-            Role::Sorter | Role::SortMerge | Role::Spiller => {}
+        match ConsumerRole::of(reservation.consumer()) {
+            ConsumerRole::Repartition | ConsumerRole::PartitionMerge => return,
+            ConsumerRole::Writer | ConsumerRole::Unspillable => {
+                _ = self.unspillable.fetch_add(bytes, Relaxed)
+            }
+            ConsumerRole::Sorter | ConsumerRole::SortMerge | ConsumerRole::Spiller => {}
         }
         self.pool.grow(reservation, bytes);
     }
 
     fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
-        match Role::of(reservation.consumer()) {
-            Role::Repartition | Role::PartitionMerge => return,
-            Role::SortMerge => self.sorts.merge_shrank(reservation.consumer()),
-            Role::Writer | Role::Unspillable => _ = self.unspillable.fetch_sub(bytes, Relaxed),
-            Role::Sorter | Role::Spiller => {}
+        match ConsumerRole::of(reservation.consumer()) {
+            ConsumerRole::Repartition | ConsumerRole::PartitionMerge => return,
+            ConsumerRole::SortMerge => self.sorts.merge_shrank(reservation.consumer()),
+            ConsumerRole::Writer | ConsumerRole::Unspillable => {
+                _ = self.unspillable.fetch_sub(bytes, Relaxed)
+            }
+            ConsumerRole::Sorter | ConsumerRole::Spiller => {}
         }
         self.pool.shrink(reservation, bytes);
     }
@@ -122,19 +126,19 @@ impl MemoryPool for Headroom {
             };
             self.reserved().saturating_add(bytes) <= most
         };
-        let role = Role::of(reservation.consumer());
+        let role = ConsumerRole::of(reservation.consumer());
         let is_granted = match role {
-            Role::Unspillable => return self.try_grow_unspillable(reservation, bytes),
-            Role::Writer | Role::PartitionMerge => true,
-            Role::Sorter | Role::Spiller => fits(4),
-            Role::SortMerge => fits(5),
-            Role::Repartition => {
+            ConsumerRole::Unspillable => return self.try_grow_unspillable(reservation, bytes),
+            ConsumerRole::Writer | ConsumerRole::PartitionMerge => true,
+            ConsumerRole::Sorter | ConsumerRole::Spiller => fits(4),
+            ConsumerRole::SortMerge => fits(5),
+            ConsumerRole::Repartition => {
                 let backlog = reservation.size().saturating_add(bytes);
                 backlog <= REPARTITION_BACKLOG_BYTES.max(self.limit / 8)
             }
         };
         if !is_granted {
-            if role == Role::Sorter {
+            if role == ConsumerRole::Sorter {
                 self.sorts.sorter_was_refused(reservation.consumer());
             }
             return resources_err!("it has its share of the memory limit");

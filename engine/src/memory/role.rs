@@ -3,7 +3,7 @@
 use datafusion::execution::memory_pool::MemoryConsumer;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Role {
+pub(super) enum ConsumerRole {
     /// Gathers a sort's rows, and spills them when it is refused.
     Sorter,
     /// Merges a sort's runs, fewer at a time when it is refused.
@@ -19,7 +19,7 @@ pub(super) enum Role {
     Unspillable,
 }
 
-impl Role {
+impl ConsumerRole {
     pub(super) fn of(consumer: &MemoryConsumer) -> Self {
         match consumer.name() {
             name if name.starts_with("ExternalSorterMerge") => Self::SortMerge,

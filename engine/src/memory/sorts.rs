@@ -11,7 +11,7 @@ use std::thread::{self, ThreadId};
 
 use datafusion::execution::memory_pool::MemoryConsumer;
 
-use super::role::Role;
+use super::role::ConsumerRole;
 
 /// The sorts in progress, one for each partition.
 #[derive(Debug, Default)]
@@ -23,11 +23,11 @@ struct Sort {
     thread: ThreadId,
     sorter: usize,
     merge: Option<usize>,
-    phase: Phase,
+    phase: SortPhase,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Phase {
+enum SortPhase {
     Gathering,
     /// All its rows fitted, so it gave up what it had set aside for merging spilled runs.
     Returning,
@@ -40,48 +40,48 @@ enum Phase {
 impl Sorts {
     pub(super) fn register(&self, consumer: &MemoryConsumer) {
         let thread = thread::current().id();
-        let role = Role::of(consumer);
-        if role == Role::SortMerge {
+        let role = ConsumerRole::of(consumer);
+        if role == ConsumerRole::SortMerge {
             if let Some(sort) = self.all().iter_mut().rfind(|sort| sort.thread == thread) {
                 sort.merge.get_or_insert(consumer.id());
             }
-        } else if role == Role::Sorter {
+        } else if role == ConsumerRole::Sorter {
             self.all().push(Sort {
                 thread,
                 sorter: consumer.id(),
                 merge: None,
-                phase: Phase::Gathering,
+                phase: SortPhase::Gathering,
             });
         }
     }
 
     /// A sorter may end before its merge, which goes on with the last run.
     pub(super) fn unregister(&self, consumer: &MemoryConsumer) {
-        if Role::of(consumer).is_part_of_sort() {
-            self.advance(consumer, Phase::Spilling, Phase::MergingRuns);
+        if ConsumerRole::of(consumer).is_part_of_sort() {
+            self.advance(consumer, SortPhase::Spilling, SortPhase::MergingRuns);
             let is_last = |sort: &Sort| sort.merge.unwrap_or(sort.sorter) == consumer.id();
             self.all().retain(|sort| !is_last(sort));
         }
     }
 
     pub(super) fn sorter_was_refused(&self, consumer: &MemoryConsumer) {
-        self.advance(consumer, Phase::Gathering, Phase::Spilling);
+        self.advance(consumer, SortPhase::Gathering, SortPhase::Spilling);
     }
 
     pub(super) fn merge_shrank(&self, consumer: &MemoryConsumer) {
-        self.advance(consumer, Phase::Gathering, Phase::Returning);
+        self.advance(consumer, SortPhase::Gathering, SortPhase::Returning);
     }
 
     pub(super) fn cannot_do_with_less(&self, consumer: &MemoryConsumer) -> bool {
         let phase = || self.with(consumer, |sort| sort.phase);
-        match Role::of(consumer) {
-            Role::Sorter => phase() == Some(Phase::Returning),
-            Role::SortMerge => phase().is_some_and(|phase| phase != Phase::MergingRuns),
+        match ConsumerRole::of(consumer) {
+            ConsumerRole::Sorter => phase() == Some(SortPhase::Returning),
+            ConsumerRole::SortMerge => phase().is_some_and(|phase| phase != SortPhase::MergingRuns),
             _ => false,
         }
     }
 
-    fn advance(&self, consumer: &MemoryConsumer, from: Phase, to: Phase) {
+    fn advance(&self, consumer: &MemoryConsumer, from: SortPhase, to: SortPhase) {
         self.with(consumer, |sort| {
             if sort.phase == from {
                 sort.phase = to;

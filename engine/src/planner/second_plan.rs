@@ -35,7 +35,7 @@ type Batches = BoxStream<'static, Result<datafusion::arrow::array::RecordBatch>>
 /// Inputs below this part of the limit keep their plain plan, which embedders can walk.
 const HARMLESS_PARTS: f64 = 256.0;
 const PAUSE: Duration = Duration::from_millis(50);
-const MOST_PAUSES: usize = 40;
+const MAX_PAUSES: usize = 40;
 
 /// `first`, the plan for `logical`, or an operator that runs it and has a second plan in reserve.
 pub(super) fn around(
@@ -118,7 +118,7 @@ impl RetriedQuery {
         }
         log::debug!("the query ran out of memory, and runs again with joins that spill");
         // The tasks of the first run end, and free their memory, at their next turn.
-        for _ in 0..MOST_PAUSES {
+        for _ in 0..MAX_PAUSES {
             tokio::time::sleep(PAUSE).await;
             if context.memory_pool().reserved() <= held_before {
                 break;

@@ -6,7 +6,7 @@ mod tasks;
 use std::sync::Arc;
 
 use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err, plan_err};
-use nearside_sandbox::{MOST_MODULE_BYTES, Module, ProgramLimits, Sandbox};
+use nearside_sandbox::{MAX_MODULE_BYTES, Module, ProgramLimits, Sandbox};
 use nearside_stores::io_runtime;
 use nearside_tables::{Lake, Location};
 use object_store::ObjectStoreExt;
@@ -32,10 +32,10 @@ impl Programs {
         let location = exact_location(&self.lake, url)?;
         let store = self.lake.stores.store(&location.store)?;
         let file = store.objects().get(&location.path).await?;
-        if file.meta.size > MOST_MODULE_BYTES as u64 {
+        if file.meta.size > MAX_MODULE_BYTES as u64 {
             return plan_err!(
                 "cannot load {url}: the module is larger than {} MiB",
-                MOST_MODULE_BYTES >> 20
+                MAX_MODULE_BYTES >> 20
             );
         }
         let bytes = file.bytes().await?;

@@ -120,7 +120,7 @@ impl TableFunctionImpl for RunProgram {
 }
 
 fn table(lake: &Arc<Lake>, path: &str, stages: Vec<Stage>) -> Result<Arc<dyn TableProvider>> {
-    let run = Run {
+    let run = ChainRun {
         chain: Chain::new(stages).map_err(program_error)?,
         location: exact_location(lake, path)?,
         lake: lake.clone(),
@@ -134,13 +134,13 @@ fn table(lake: &Arc<Lake>, path: &str, stages: Vec<Stage>) -> Result<Arc<dyn Tab
 }
 
 #[derive(Debug, Clone)]
-struct Run {
+struct ChainRun {
     chain: Chain,
     location: Location,
     lake: Arc<Lake>,
 }
 
-impl Run {
+impl ChainRun {
     async fn start(self, pushdown: Pushdown) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let (stores, Location { store, path, .. }) = (&self.lake.stores, &self.location);
         let objects = stores.store(store)?.objects().clone();
@@ -172,7 +172,7 @@ fn located(mut error: Error, location: &Location) -> Error {
     error
 }
 
-impl PartitionStream for Run {
+impl PartitionStream for ChainRun {
     fn schema(&self) -> &SchemaRef {
         self.chain.schema()
     }

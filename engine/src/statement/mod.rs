@@ -1,6 +1,7 @@
 //! A statement between planning and running.
 
 mod authorization;
+mod ddl;
 mod parameter_uses;
 mod planning;
 mod text;
@@ -17,7 +18,7 @@ pub use parameter_uses::ParameterUse;
 
 use crate::caching::CacheStatement;
 use crate::programs::{FunctionChange, share_functions};
-use crate::{Access, Nearside, Result, catalog};
+use crate::{Access, Nearside, Result};
 
 /// A statement that has been planned, and has had no effect yet.
 pub struct Statement {
@@ -152,7 +153,7 @@ impl Statement {
                         .await?;
                     DataFrame::new(state, LogicalPlan::default())
                 }
-                None => catalog::apply(ddl, &sql, &session, state).await?,
+                None => ddl::apply(ddl, &sql, &session, state).await?,
             },
             // The same state, so that the listings made for it are known to be fresh.
             plan => DataFrame::new(state, plan),

@@ -28,7 +28,7 @@ pub enum ParameterUse {
 }
 
 /// A use whose column has yet to be looked at.
-enum Found {
+enum PendingUse {
     Cast,
     Compared(bool, TableScan, String),
 }
@@ -55,8 +55,8 @@ pub(super) async fn uses(
     let (mut uses, mut bounds) = (vec![], HashMap::new());
     for id in (1..=count).map(|number| format!("${number}")) {
         uses.push(match found.remove(&id).filter(|_| mentions[&id] == 1) {
-            Some(Found::Cast) => ParameterUse::Cast,
-            Some(Found::Compared(is_equality, scan, name)) => {
+            Some(PendingUse::Cast) => ParameterUse::Cast,
+            Some(PendingUse::Compared(is_equality, scan, name)) => {
                 let column = Column::new(Some(scan.table_name.clone()), &name);
                 if !bounds.contains_key(&column) {
                     bounds.insert(column.clone(), largest(&scan, &name, state).await);
@@ -73,14 +73,14 @@ pub(super) async fn uses(
 }
 
 /// Of the parameters that are operands of `expr`.
-fn uses_in(expr: &Expr, node: &LogicalPlan) -> Vec<(String, Found)> {
+fn uses_in(expr: &Expr, node: &LogicalPlan) -> Vec<(String, PendingUse)> {
     use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
     let id = |expr: &Expr| match expr {
         Expr::Placeholder(parameter) => Some(parameter.id.clone()),
         _ => None,
     };
     let (is_equality, pairs): (_, Vec<(&Expr, &Expr)>) = match expr {
-        Expr::Cast(cast) => return Vec::from_iter(id(&cast.expr).map(|id| (id, Found::Cast))),
+        Expr::Cast(cast) => return Vec::from_iter(id(&cast.expr).map(|id| (id, PendingUse::Cast))),
         Expr::BinaryExpr(binary) => {
             let is_equality = matches!(binary.op, Eq | NotEq | IsDistinctFrom | IsNotDistinctFrom);
             if !is_equality && !matches!(binary.op, Lt | LtEq | Gt | GtEq) {
@@ -102,7 +102,7 @@ fn uses_in(expr: &Expr, node: &LogicalPlan) -> Vec<(String, Found)> {
     let compared = |(column, parameter): (&Expr, &Expr)| {
         let id = id(parameter)?;
         let (scan, name) = origin(column.try_as_col()?, node)?;
-        Some((id, Found::Compared(is_equality, scan.clone(), name)))
+        Some((id, PendingUse::Compared(is_equality, scan.clone(), name)))
     };
     pairs.into_iter().filter_map(compared).collect()
 }

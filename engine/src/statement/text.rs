@@ -7,29 +7,29 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 /// Planning recurses along a chain such as `a + b + ...`, and must not overflow the stack.
-const MOST_CHAINED_TOKENS: usize = 4000;
+const MAX_CHAINED_TOKENS: usize = 4000;
 /// A plan's operator takes more stack than an expression's.
 const TOKENS_PER_RELATION: usize = 8;
 
 /// `sql` with each `?` numbered as `$1`, `$2` and so on. Fails if it is too deep to plan.
 pub(super) fn prepared(sql: &str) -> Result<Cow<'_, str>> {
-    if sql.len() > MOST_BYTES {
+    if sql.len() > MAX_BYTES {
         return plan_err!(
             "the statement is longer than {} MiB; put its values in a file and join that",
-            MOST_BYTES >> 20
+            MAX_BYTES >> 20
         );
     }
     // The parser has the better message for text that is not SQL.
     let Ok(tokens) = Tokenizer::new(&GenericDialect, sql).tokenize_with_location() else {
         return Ok(sql.into());
     };
-    if longest_chain(&tokens) > MOST_CHAINED_TOKENS {
+    if longest_chain(&tokens) > MAX_CHAINED_TOKENS {
         return plan_err!(
             "the statement chains more than {} operators or {} tables; use IN, VALUES or parentheses",
-            MOST_CHAINED_TOKENS / 2,
-            MOST_CHAINED_TOKENS / TOKENS_PER_RELATION
+            MAX_CHAINED_TOKENS / 2,
+            MAX_CHAINED_TOKENS / TOKENS_PER_RELATION
         );
     }
 

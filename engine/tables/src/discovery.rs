@@ -12,10 +12,10 @@ use futures::future::try_join_all;
 use nearside_physical_plans::{LakeTable, Snapshot};
 use object_store::ObjectStoreExt;
 
-use crate::kind::{Kind, stem};
-use crate::listing::Listing;
+use crate::kind::{FileKind, stem};
+use crate::listing::FolderListing;
 use crate::merge::partition_columns;
-use crate::objects::{Search, WantedFiles, is_hidden, is_other_format};
+use crate::objects::{FileSearch, WantedFiles, is_hidden, is_other_format};
 use crate::{Lake, Location, Lookups};
 
 impl Lake {
@@ -41,7 +41,7 @@ impl Lake {
             .objects()
             .list_with_delimiter(Some(&root.path))
             .await?;
-        let search = Search {
+        let search = FileSearch {
             store: &store,
             location: root,
             wanted: WantedFiles::Scanned,
@@ -70,7 +70,7 @@ impl Lake {
 
         let entry = |path: object_store::path::Path| {
             let name = path.filename().filter(|name| {
-                !is_hidden(name) && (!is_other_format(name) || Kind::of(name).is_some())
+                !is_hidden(name) && (!is_other_format(name) || FileKind::of(name).is_some())
             })?;
             root.segments_below(&path)?;
             Some((stem(name).to_owned(), root.at(path.clone())))
@@ -80,7 +80,7 @@ impl Lake {
 
     /// The table at a path or URL that a statement has in quotes.
     pub async fn table_named(self: &Arc<Self>, name: &str) -> Result<Arc<dyn TableProvider>> {
-        if is_other_format(name) && Kind::of(name).is_none() {
+        if is_other_format(name) && FileKind::of(name).is_none() {
             return plan_err!(
                 "the name {name} does not tell its format; define it with CREATE EXTERNAL TABLE ... STORED AS"
             );
@@ -90,7 +90,7 @@ impl Lake {
 
     /// The table with the columns that the files at `location` have now.
     pub async fn table_at(self: &Arc<Self>, location: Location) -> Result<Arc<dyn TableProvider>> {
-        let listing = || Listing::new(self.clone(), vec![location.clone()], vec![]);
+        let listing = || FolderListing::new(self.clone(), vec![location.clone()], vec![]);
         let open = async {
             let mut table = None;
             if !is_unscanned(&location) {
@@ -119,7 +119,7 @@ impl Lake {
         let locations = table.table_paths().iter().map(location).collect();
         let partitions = table.options().table_partition_cols.iter();
         let partitions = partitions.map(|(name, _)| name.clone()).collect();
-        let files = Arc::new(Listing::new(self.clone(), locations, partitions)?);
+        let files = Arc::new(FolderListing::new(self.clone(), locations, partitions)?);
         Ok(LakeTable::scanned(
             table.schema(),
             files,
@@ -127,12 +127,13 @@ impl Lake {
         ))
     }
 
-    async fn unscanned_table(&self, mut listing: Listing) -> Result<Option<LakeTable>> {
+    async fn unscanned_table(&self, mut listing: FolderListing) -> Result<Option<LakeTable>> {
         // Any kind that the scan does not read lists the files of all such kinds.
-        listing.kind = Kind::Csv;
+        listing.kind = FileKind::Csv;
         let snapshot = listing.list(None).await?;
         let first = snapshot.files.first();
-        let Some(kind) = first.and_then(|file| Kind::unscanned(file.meta.location.as_ref())) else {
+        let Some(kind) = first.and_then(|file| FileKind::unscanned(file.meta.location.as_ref()))
+        else {
             return Ok(None);
         };
         listing.kind = kind;
@@ -146,20 +147,20 @@ impl Lake {
 
 /// Whether its name is that of a format that Nearside's scan does not read.
 fn is_unscanned(location: &Location) -> bool {
-    Kind::unscanned(&location.to_string()).is_some()
+    FileKind::unscanned(&location.to_string()).is_some()
 }
 
 /// `None` if there are no Parquet or flat files.
-pub(crate) async fn scanned_table(listing: Listing) -> Result<Option<LakeTable>> {
+pub(crate) async fn scanned_table(listing: FolderListing) -> Result<Option<LakeTable>> {
     let lookups = Lookups::current();
-    let glance = listing.glance(lookups.may_sample()).await?;
-    if glance.snapshot.files.is_empty() {
+    let schema_files = listing.schema_files(lookups.may_sample()).await?;
+    if schema_files.snapshot.files.is_empty() {
         return Ok(None);
     }
-    let (listing, schema) = (Arc::new(listing), glance.schema_with(&[])?);
-    let table = listing.clone().into_table(schema, &glance);
-    if !glance.folders.is_empty() {
-        listing.sample.get_or_init(|| glance);
+    let (listing, schema) = (Arc::new(listing), schema_files.schema_with(&[])?);
+    let table = listing.clone().into_table(schema, &schema_files);
+    if !schema_files.folders.is_empty() {
+        listing.sample.get_or_init(|| schema_files);
         lookups.note_sampled(listing);
     }
     Ok(Some(table))

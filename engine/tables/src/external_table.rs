@@ -15,8 +15,8 @@ use nearside_physical_plans::{LakeTable, OpenSnapshot};
 use crate::Lake;
 use crate::discovery::{inferred_schema, scanned_table};
 use crate::formats::FormatFactory;
-use crate::kind::{EXTENSIONS, Kind};
-use crate::listing::Listing;
+use crate::kind::{EXTENSIONS, FileKind};
+use crate::listing::FolderListing;
 
 /// Has `COPY` and `CREATE EXTERNAL TABLE` use our formats.
 pub fn register(session: &mut SessionState, lake: &Arc<Lake>) -> Result<()> {
@@ -44,7 +44,7 @@ pub fn register(session: &mut SessionState, lake: &Arc<Lake>) -> Result<()> {
 #[derive(Debug)]
 struct TableFactory {
     lake: Arc<Lake>,
-    kind: Kind,
+    kind: FileKind,
 }
 
 #[async_trait]
@@ -70,12 +70,12 @@ impl TableProviderFactory for TableFactory {
 }
 
 impl TableFactory {
-    fn listing(&self, command: &CreateExternalTable) -> Result<Listing> {
+    fn listing(&self, command: &CreateExternalTable) -> Result<FolderListing> {
         let locations = command.locations.iter();
         let locations = locations.map(|location| self.lake.stores.locate(location));
         let locations = locations.collect::<Result<_>>()?;
         let partitions = command.table_partition_cols.clone();
-        let mut listing = Listing::new(self.lake.clone(), locations, partitions)?;
+        let mut listing = FolderListing::new(self.lake.clone(), locations, partitions)?;
         (listing.kind, listing.is_declared) = (self.kind, true);
         Ok(listing)
     }
@@ -92,12 +92,12 @@ impl TableFactory {
             let missing = || plan_datafusion_err!("{name} does not exist, or has no Parquet files");
             return scanned_table(listing).await?.ok_or_else(missing);
         }
-        let glance = listing.glance(true).await?;
-        check_spelling(declared, &glance.snapshot)?;
+        let schema_files = listing.schema_files(true).await?;
+        check_spelling(declared, &schema_files.snapshot)?;
         // Partition columns go last, as in DataFusion's own tables.
         let (mut fields, partitions) = (declared.fields().to_vec(), &command.table_partition_cols);
         fields.sort_by_key(|field| partitions.iter().position(|name| name == field.name()));
-        Ok(Arc::new(listing).into_table(Arc::new(Schema::new(fields)), &glance))
+        Ok(Arc::new(listing).into_table(Arc::new(Schema::new(fields)), &schema_files))
     }
 
     /// Columns that are not declared have the string types that DataFusion's own table gives them.

@@ -1,7 +1,7 @@
 //! The kinds of data file, and the names that tell them.
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum FileKind {
     Parquet,
     Flat,
     Csv,
@@ -12,21 +12,21 @@ pub(crate) enum Kind {
 }
 
 /// The first of each kind is what its new files end with, and its name in `STORED AS`.
-pub(crate) const EXTENSIONS: [(&str, Kind); 11] = [
-    ("parquet", Kind::Parquet),
-    (nearside_physical_plans::FLAT_EXTENSION, Kind::Flat),
-    ("csv", Kind::Csv),
-    ("tsv", Kind::Csv),
-    ("json", Kind::Json),
-    ("jsonl", Kind::Json),
-    ("ndjson", Kind::Json),
-    ("arrow", Kind::Arrow),
-    ("feather", Kind::Arrow),
-    ("avro", Kind::Avro),
-    ("orc", Kind::Orc),
+pub(crate) const EXTENSIONS: [(&str, FileKind); 11] = [
+    ("parquet", FileKind::Parquet),
+    (nearside_physical_plans::FLAT_EXTENSION, FileKind::Flat),
+    ("csv", FileKind::Csv),
+    ("tsv", FileKind::Csv),
+    ("json", FileKind::Json),
+    ("jsonl", FileKind::Json),
+    ("ndjson", FileKind::Json),
+    ("arrow", FileKind::Arrow),
+    ("feather", FileKind::Arrow),
+    ("avro", FileKind::Avro),
+    ("orc", FileKind::Orc),
 ];
 
-impl Kind {
+impl FileKind {
     /// The kind that a file's name gives, and the name without that ending.
     pub(crate) fn of(name: &str) -> Option<(Self, &str)> {
         let unzipped = name.strip_suffix(".gz");
@@ -62,8 +62,8 @@ pub fn stem(name: &str) -> &str {
     const ENDINGS: [&str; 8] = [
         "parquet", "parq", "pq", "snappy", "zstd", "gzip", "gz", "lz4",
     ];
-    if let Some((kind, rest)) = Kind::of(name)
-        && kind != Kind::Parquet
+    if let Some((kind, rest)) = FileKind::of(name)
+        && kind != FileKind::Parquet
     {
         return stem(rest);
     }

@@ -20,16 +20,16 @@ use parking_lot::Mutex;
 
 use crate::folder_filter::FolderFilter;
 use crate::insert::InsertTarget;
-use crate::kind::Kind;
+use crate::kind::FileKind;
 use crate::merge::table_schema;
-use crate::objects::{Listed, Search, WantedFiles};
+use crate::objects::{FileSearch, Listed, WantedFiles};
 use crate::{Lake, Location};
 
 /// A partitioned table with more files is listed only where a query's filters lead.
-const MOST_FILES_LISTED_BLINDLY: usize = 256;
+const MAX_FILES_LISTED_BLINDLY: usize = 256;
 
 #[derive(Debug)]
-pub(crate) struct Listing {
+pub(crate) struct FolderListing {
     lake: Arc<Lake>,
     /// Not empty, and all in one store.
     locations: Vec<Location>,
@@ -37,7 +37,7 @@ pub(crate) struct Listing {
     /// Those that `CREATE EXTERNAL TABLE` declared.
     partition_columns: Vec<String>,
     /// Of its files. A Parquet table may have flat ones too.
-    pub(crate) kind: Kind,
+    pub(crate) kind: FileKind,
     /// Whether a statement named the kind, so that the files may have any ending.
     pub(crate) is_declared: bool,
     /// What reads and writes the files, unless the scan does.
@@ -45,7 +45,7 @@ pub(crate) struct Listing {
     /// The columns by which a large table's listing skips folders.
     folder_columns: OnceLock<Vec<FieldRef>>,
     /// What the table's columns came from, if not from all its files.
-    pub(crate) sample: OnceLock<Glance>,
+    pub(crate) sample: OnceLock<SchemaFiles>,
     /// The listing that the schema came from or was checked against, until a query takes it.
     fresh: Mutex<Option<FreshListing>>,
 }
@@ -60,19 +60,19 @@ struct FreshListing {
 
 /// All of a table's files, or a sample.
 #[derive(Debug)]
-pub(crate) struct Glance {
+pub(crate) struct SchemaFiles {
     pub(crate) snapshot: Arc<OpenSnapshot>,
     /// The folders that were seen on the way to a sample.
     pub(crate) folders: Vec<PartitionValues>,
 }
 
-impl Glance {
+impl SchemaFiles {
     pub(crate) fn schema_with(&self, more: &[Arc<TableFile>]) -> Result<SchemaRef> {
         table_schema(&[&self.snapshot.files, more].concat(), &self.folders)
     }
 }
 
-impl Listing {
+impl FolderListing {
     pub(crate) fn new(
         lake: Arc<Lake>,
         locations: Vec<Location>,
@@ -95,7 +95,7 @@ impl Listing {
             locations,
             name,
             partition_columns,
-            kind: Kind::Parquet,
+            kind: FileKind::Parquet,
             is_declared: false,
             format: None,
             folder_columns: OnceLock::new(),
@@ -108,10 +108,14 @@ impl Listing {
         &self.name
     }
 
-    pub(crate) fn into_table(self: Arc<Self>, schema: SchemaRef, glance: &Glance) -> LakeTable {
-        let files = &glance.snapshot.files;
+    pub(crate) fn into_table(
+        self: Arc<Self>,
+        schema: SchemaRef,
+        schema_files: &SchemaFiles,
+    ) -> LakeTable {
+        let files = &schema_files.snapshot.files;
         if self.may_skip_folders()
-            && (!glance.folders.is_empty() || files.len() > MOST_FILES_LISTED_BLINDLY)
+            && (!schema_files.folders.is_empty() || files.len() > MAX_FILES_LISTED_BLINDLY)
         {
             let is_of_folders = |field: &&FieldRef| {
                 let is_stored = |file: &Arc<TableFile>| !file.leaves_to_folder(field);
@@ -152,14 +156,14 @@ impl Listing {
             && matches!(self.locations.as_slice(), [only] if only.glob.is_none())
     }
 
-    pub(crate) async fn glance(&self, may_sample: bool) -> Result<Glance> {
+    pub(crate) async fn schema_files(&self, may_sample: bool) -> Result<SchemaFiles> {
         let began = SystemTime::now();
         let mut whole = None;
         if may_sample && self.may_skip_folders() {
             let store = self.store()?;
             let search = self.search(&store, &self.locations[0]);
             if let Some(objects) = search
-                .unless_partitioned_beyond(MOST_FILES_LISTED_BLINDLY)
+                .unless_partitioned_beyond(MAX_FILES_LISTED_BLINDLY)
                 .await?
             {
                 whole = Some(self.snapshot_of(objects)?);
@@ -168,7 +172,7 @@ impl Listing {
             {
                 let (snapshot, folders) = (self.snapshot_of(sample.files)?, sample.folders);
                 let snapshot = snapshot.open(&self.lake.scans).await?;
-                return Ok(Glance { snapshot, folders });
+                return Ok(SchemaFiles { snapshot, folders });
             }
         }
         let snapshot = match whole {
@@ -180,7 +184,7 @@ impl Listing {
             filter: None,
             snapshot: snapshot.clone(),
         });
-        Ok(Glance {
+        Ok(SchemaFiles {
             snapshot: snapshot.open(&self.lake.scans).await?,
             folders: vec![],
         })
@@ -244,13 +248,13 @@ impl Listing {
         Ok(snapshot)
     }
 
-    fn search<'a>(&self, store: &'a Store, location: &'a Location) -> Search<'a> {
+    fn search<'a>(&self, store: &'a Store, location: &'a Location) -> FileSearch<'a> {
         let wanted = match (self.kind.is_scanned(), self.is_declared) {
             (true, _) => WantedFiles::Scanned,
             (false, true) => WantedFiles::Declared(self.kind),
             (false, false) => WantedFiles::Unscanned,
         };
-        Search {
+        FileSearch {
             store,
             location,
             wanted,
@@ -260,7 +264,7 @@ impl Listing {
     /// Refuses a folder with files of two formats, unless a statement has named one.
     pub(crate) fn check_kind(&self, snapshot: &Snapshot) -> Result<()> {
         let files = snapshot.files.iter();
-        let mut kinds = files.filter_map(|file| Kind::unscanned(file.meta.location.as_ref()));
+        let mut kinds = files.filter_map(|file| FileKind::unscanned(file.meta.location.as_ref()));
         let is_inferred = !self.kind.is_scanned() && !self.is_declared;
         match kinds.find(|other| is_inferred && *other != self.kind) {
             Some(other) => plan_err!(
@@ -288,7 +292,7 @@ impl Listing {
 }
 
 #[async_trait]
-impl TableFiles for Listing {
+impl TableFiles for FolderListing {
     fn location(&self) -> &str {
         &self.name
     }
@@ -328,7 +332,7 @@ impl TableFiles for Listing {
         };
         let is_flat = |file: &SnapshotFile| file.meta.location.extension() == Some(FLAT_EXTENSION);
         let kind = match snapshot.files.iter().any(is_flat) {
-            true => Kind::Flat,
+            true => FileKind::Flat,
             false => self.kind,
         };
         let format = match &self.format {

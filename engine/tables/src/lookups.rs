@@ -10,7 +10,7 @@ use datafusion::logical_expr::{DdlStatement, Expr, LogicalPlan};
 use nearside_optimizer_rules::filters_by_location;
 use parking_lot::Mutex;
 
-use crate::listing::Listing;
+use crate::listing::FolderListing;
 
 tokio::task_local! {
     static CURRENT: Arc<Lookups>;
@@ -21,7 +21,7 @@ tokio::task_local! {
 pub struct Lookups {
     /// Whether a large partitioned table may take its columns from a sample of its files.
     may_sample: bool,
-    sampled: Mutex<Vec<Arc<Listing>>>,
+    sampled: Mutex<Vec<Arc<FolderListing>>>,
     /// By location.
     tables: Mutex<HashMap<String, Arc<dyn TableProvider>>>,
 }
@@ -49,7 +49,7 @@ impl Lookups {
         self.may_sample
     }
 
-    pub(crate) fn note_sampled(&self, listing: Arc<Listing>) {
+    pub(crate) fn note_sampled(&self, listing: Arc<FolderListing>) {
         self.sampled.lock().push(listing);
     }
 

@@ -8,7 +8,7 @@ use object_store::{ListResult, ObjectMeta, ObjectStoreExt};
 
 use crate::Location;
 use crate::folder_filter::FolderFilter;
-use crate::kind::Kind;
+use crate::kind::FileKind;
 use crate::partitions::partition_values;
 
 /// A file, and the columns that its folders give it.
@@ -41,7 +41,7 @@ pub(crate) fn is_hidden(name: &str) -> bool {
 }
 
 /// A search of one location for the files whose names are wanted.
-pub(crate) struct Search<'a> {
+pub(crate) struct FileSearch<'a> {
     pub(crate) store: &'a Store,
     pub(crate) location: &'a Location,
     pub(crate) wanted: WantedFiles,
@@ -55,14 +55,14 @@ pub(crate) enum WantedFiles {
     /// Those whose names show a format that the scan does not read.
     Unscanned,
     /// Those of a kind that a statement has named, and those whose names show none.
-    Declared(Kind),
+    Declared(FileKind),
 }
 
-impl Search<'_> {
+impl FileSearch<'_> {
     fn is_wanted(&self, name: &str) -> bool {
-        match (self.wanted, Kind::of(name)) {
+        match (self.wanted, FileKind::of(name)) {
             (WantedFiles::Scanned, _) => !is_other_format(name),
-            (WantedFiles::Unscanned, _) => Kind::unscanned(name).is_some(),
+            (WantedFiles::Unscanned, _) => FileKind::unscanned(name).is_some(),
             (WantedFiles::Declared(declared), Some((kind, _))) => {
                 kind == declared || self.location.glob.is_some()
             }

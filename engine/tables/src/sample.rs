@@ -5,7 +5,7 @@ use futures::TryStreamExt;
 use nearside_physical_plans::PartitionValues;
 use object_store::path::Path;
 
-use crate::objects::{Listed, Search};
+use crate::objects::{FileSearch, Listed};
 
 #[derive(Default)]
 pub(crate) struct Sample {
@@ -15,7 +15,7 @@ pub(crate) struct Sample {
     pub(crate) folders: Vec<PartitionValues>,
 }
 
-impl Search<'_> {
+impl FileSearch<'_> {
     pub(crate) async fn sample(&self) -> Result<Sample> {
         let mut sample = Sample::default();
         let top = self.inside(&self.location.path).await?;

@@ -33,63 +33,6 @@ async fn nested_folders_belong_to_the_table() {
 }
 
 #[tokio::test]
-async fn a_guarded_filter_does_not_raise() {
-    let lake = Lake::new();
-    let table = "SELECT value % 3 AS d, 3 AS n, CASE WHEN value % 3 = 0 THEN 'none' ELSE '7' END AS s \
-                 FROM range(30000)";
-    lake.create("t.parquet", table).await;
-    for (filter, count) in [
-        ("d <> 0 AND n / d > 1", "10000"),
-        ("d <> 0 AND CAST(s AS INT) = 7", "20000"),
-        ("s <> 'none' AND CAST(s AS INT) = 7", "20000"),
-        ("d % 3 <> 0 AND n / d > 1", "10000"),
-    ] {
-        let sql = format!("SELECT count(*) FROM t WHERE {filter}");
-        Paths::of(&lake).check(&sql, &[count]).await;
-    }
-}
-
-#[tokio::test]
-async fn a_join_that_guards_a_division_stays_beneath_it() {
-    let lake = Lake::new();
-    let facts = "SELECT value AS id, value % 100 AS d FROM range(2000)";
-    lake.create("facts.parquet", facts).await;
-    lake.create(
-        "nonzero.parquet",
-        "SELECT value % 99 + 1 AS d FROM range(9900)",
-    )
-    .await;
-    lake.create("few.parquet", "SELECT unnest([0, 1]) AS id, 10 AS n")
-        .await;
-    let sql = "SELECT count(*) FROM facts JOIN nonzero ON facts.d = nonzero.d \
-               JOIN few ON facts.id = few.id AND few.n / facts.d > 1";
-    Paths::of(&lake).check(sql, &["100"]).await;
-}
-
-#[tokio::test]
-async fn the_clock_and_the_zone_are_the_engines() {
-    let lake = Lake::new();
-    let table = "SELECT s, CAST(s AS TIMESTAMP) AS t FROM \
-                 (SELECT unnest(['2024-01-01T00:00:00', '2024-01-01T09:00:00', '2200-01-01T00:00:00']) AS s)";
-    lake.create("times.parquet", table).await;
-    let paths = Paths::of(&lake).with_setup(&["SET datafusion.execution.time_zone = '+09:00'"]);
-    paths
-        .check(
-            "SELECT s FROM times WHERE t > now()",
-            &["2200-01-01T00:00:00"],
-        )
-        .await;
-    for instant in [
-        "CAST(t AS TIMESTAMPTZ)",
-        "CAST(s AS TIMESTAMPTZ)",
-        "to_timestamp(s)",
-    ] {
-        let sql = format!("SELECT s FROM times WHERE to_unixtime({instant}) = 1704067200");
-        paths.check(&sql, &["2024-01-01T09:00:00"]).await;
-    }
-}
-
-#[tokio::test]
 async fn a_file_without_statistics_may_hold_anything() {
     let lake = Lake::new();
     let bare = groups_of(10).set_statistics_enabled(EnabledStatistics::None);
@@ -115,21 +58,6 @@ async fn a_bloom_filter_is_asked_in_the_stored_width() {
             .check("SELECT count(*) FROM t WHERE d = 5", &["1"])
             .await;
     }
-}
-
-#[tokio::test]
-async fn truncated_statistics_are_not_values() {
-    let lake = Lake::new();
-    lake.create("t.parquet", "SELECT repeat('x', 5000) AS s")
-        .await;
-    let (paths, whole) = (Paths::of(&lake), "x".repeat(5000));
-    paths.check("SELECT min(s) FROM t", &[&whole]).await;
-    paths
-        .check(
-            "SELECT max(s) FROM t WHERE s = repeat('x', 5000)",
-            &[&whole],
-        )
-        .await;
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use datafusion::arrow::array::RecordBatch;
 use nearside::{Builder, Nearside, Pushdown, Statistics};
 
 use crate::lake::{Lake, Workers, url_of, without_cache};
-use crate::query::{open, rows, run, sorted_lines};
+use crate::query::{open, run, sorted_lines};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Path {
@@ -38,25 +38,15 @@ type Judge<'a> = &'a (dyn Fn(usize, Path, &RecordBatch, &Statistics) + Sync);
 pub(crate) struct Paths<'a> {
     lake: &'a Lake,
     threads: usize,
-    setup: &'a [&'a str],
 }
 
 impl<'a> Paths<'a> {
     pub(crate) fn of(lake: &'a Lake) -> Self {
-        Self {
-            lake,
-            threads: 2,
-            setup: &[],
-        }
+        Self { lake, threads: 2 }
     }
 
     pub(crate) fn with_threads(self, threads: usize) -> Self {
         Self { threads, ..self }
-    }
-
-    /// Statements that each session runs first.
-    pub(crate) fn with_setup(self, setup: &'a [&'a str]) -> Self {
-        Self { setup, ..self }
     }
 
     /// Asserts the rows, in any order, and that each path was taken.
@@ -103,25 +93,11 @@ impl<'a> Paths<'a> {
         pass(&self.session(pushing).await, Path::Pushed).await;
 
         let workers = Workers::start(2, |_| without_cache()).await;
-        pass(
-            &self
-                .set_up(workers.session(self.lake.uncached()).await)
-                .await,
-            Path::Workers,
-        )
-        .await;
+        pass(&workers.session(self.lake.uncached()).await, Path::Workers).await;
     }
 
     async fn session(&self, settings: Builder) -> Nearside {
-        self.set_up(open(settings.with_threads(self.threads)).await)
-            .await
-    }
-
-    async fn set_up(&self, session: Nearside) -> Nearside {
-        for statement in self.setup {
-            rows(&session, statement).await;
-        }
-        session
+        open(settings.with_threads(self.threads)).await
     }
 }
 

@@ -3,13 +3,12 @@
 use nearside::Nearside;
 
 use crate::lake::{Lake, url_of, without_cache};
-use crate::paths::Paths;
 use crate::query::{assert_mentions, expect, explain, failure, figure, open, rows};
 
 const SELECTIVE: &str = "SELECT count(noise) FROM events WHERE kind = 7";
 
 /// `events`, its 1,000 `kinds` in 10 `families`, and 3 `picked` kinds.
-async fn star() -> Lake {
+pub(crate) async fn star() -> Lake {
     let lake = Lake::with_events().await;
     lake.create(
         "kinds.parquet",
@@ -239,29 +238,6 @@ async fn a_repeated_cte_is_read_once() {
 }
 
 #[tokio::test]
-async fn each_step_of_a_recursive_cte_has_its_own_keys() {
-    let lake = Lake::new();
-    lake.create(
-        "edges.parquet",
-        "SELECT value / 2 AS parent, value AS child FROM range(2, 64)",
-    )
-    .await;
-    lake.create(
-        "open.parquet",
-        "SELECT value AS id FROM range(64) WHERE value <> 3",
-    )
-    .await;
-    let sql = "WITH RECURSIVE reached AS (SELECT 1 AS id UNION ALL SELECT child FROM reached \
-               JOIN edges ON parent = reached.id JOIN open ON child = open.id) SELECT count(*), max(id) FROM reached";
-    for threads in [1, 4] {
-        Paths::of(&lake)
-            .with_threads(threads)
-            .check_rows(sql, &["32|47"])
-            .await;
-    }
-}
-
-#[tokio::test]
 async fn a_join_of_thirty_tables_is_right() {
     let lake = Lake::new();
     lake.create(
@@ -288,36 +264,4 @@ async fn options_are_shown_under_the_names_that_set_them() {
     rows(&session, "SET nearside.sample_row_groups = 9").await;
     let sql = "SELECT value FROM information_schema.df_settings WHERE name = 'nearside.sample_row_groups'";
     assert_eq!(rows(&session, sql).await, ["9"]);
-}
-
-#[tokio::test]
-async fn a_lambda_in_or_above_a_join_still_works() {
-    let lake = star().await;
-    let session = open(lake.uncached()).await;
-    rows(&session, "SET datafusion.sql_parser.dialect = 'duckdb'").await;
-    let sql = "SELECT array_transform([f.family], v -> v + p.kind)[1] \
-        FROM families f JOIN kinds k ON f.family = k.family JOIN picked p ON p.kind = k.kind ORDER BY 1";
-    assert_eq!(rows(&session, sql).await, ["2", "500", "1008"]);
-}
-
-#[tokio::test]
-async fn a_filter_above_a_self_join_keeps_its_columns_apart() {
-    let lake = star().await;
-    let session = open(lake.uncached()).await;
-    let sql = "WITH totals AS (SELECT family, kind / 500 AS half, sum(kind) AS total FROM kinds GROUP BY 1, 2) \
-        SELECT count(*) FROM totals a JOIN totals b ON a.family = b.family JOIN totals c ON a.family = c.family \
-        WHERE a.half = 0 AND b.half = 1 AND c.half = 1 AND a.total > 0 AND b.total > 1 AND c.total > 2 \
-        AND b.total / a.total > a.total / c.total";
-    assert_eq!(rows(&session, sql).await, ["10"]);
-}
-
-#[tokio::test]
-async fn two_calls_of_a_table_function_are_not_taken_for_one() {
-    let session = open(crate::lake::without_cache()).await;
-    let counts =
-        "SELECT (SELECT count(*) FROM range(2)) AS a, (SELECT count(*) FROM range(3)) AS b";
-    expect(&session, counts, &["2|3"]).await;
-    let either = "SELECT count(*) FROM range(20) \
-        WHERE value IN (SELECT value FROM range(2)) OR value IN (SELECT value FROM range(5, 8))";
-    expect(&session, either, &["5"]).await;
 }

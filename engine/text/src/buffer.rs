@@ -20,7 +20,7 @@ pub(crate) struct Decoding {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Input {
+enum BufferedInput {
     Open,
     Ended,
     /// Reported only when the text before it is used up: it may be another part's.
@@ -31,7 +31,7 @@ pub(crate) struct TextBuffer {
     stream: ByteStream,
     undecoded: Bytes,
     decoder: Decoder,
-    input: Input,
+    input: BufferedInput,
     decoding: Decoding,
     text: String,
     consumed: usize,
@@ -47,7 +47,7 @@ impl TextBuffer {
             stream: stream.fuse().boxed(),
             undecoded: Bytes::new(),
             decoder: decoding.encoding.new_decoder_without_bom_handling(),
-            input: Input::Open,
+            input: BufferedInput::Open,
             decoding,
             text: String::new(),
             consumed: 0,
@@ -132,12 +132,16 @@ impl TextBuffer {
             );
             return Err(Error::at(self.place(), problem));
         }
-        while self.input == Input::Open && self.text.len() <= (2 * before).min(MAX_RECORD_BYTES) {
+        while self.input == BufferedInput::Open
+            && self.text.len() <= (2 * before).min(MAX_RECORD_BYTES)
+        {
             let is_last = !self.fetch().await?;
             self.decode_piece(is_last);
         }
         match self.input {
-            Input::Undecodable(byte) if self.text.len() == before => Err(self.undecodable(byte)),
+            BufferedInput::Undecodable(byte) if self.text.len() == before => {
+                Err(self.undecodable(byte))
+            }
             _ => Ok(self.text.len() > before),
         }
     }
@@ -164,9 +168,9 @@ impl TextBuffer {
         match result {
             DecoderResult::Malformed(length, read_after) => {
                 let at = read.checked_sub(usize::from(length + read_after));
-                self.input = Input::Undecodable(at.and_then(|at| piece.get(at).copied()));
+                self.input = BufferedInput::Undecodable(at.and_then(|at| piece.get(at).copied()));
             }
-            DecoderResult::InputEmpty if is_last => self.input = Input::Ended,
+            DecoderResult::InputEmpty if is_last => self.input = BufferedInput::Ended,
             _ => {}
         }
         self.undecoded.advance(read);

@@ -132,7 +132,7 @@ impl Layout {
         source: &dyn Source,
         part: Range<u64>,
         wanted: &Schema,
-    ) -> Result<Reader, Error> {
+    ) -> Result<RecordReader, Error> {
         let (data_start, line_ends) = match &self.body {
             Body::Csv(table) => (table.data_start, table.line_ends()),
             Body::Json(_) => (0, [b'\n'; 2]),
@@ -151,21 +151,21 @@ impl Layout {
         }
         Ok(match &self.body {
             Body::Csv(table) => {
-                Reader::Csv(Box::new(csv::CsvReader::new(table, buffer, part, wanted)?))
+                RecordReader::Csv(Box::new(csv::CsvReader::new(table, buffer, part, wanted)?))
             }
-            Body::Json(table) => Reader::Json(Box::new(json::JsonReader::new(
+            Body::Json(table) => RecordReader::Json(Box::new(json::JsonReader::new(
                 table, buffer, part, wanted,
             )?)),
         })
     }
 }
 
-enum Reader {
+enum RecordReader {
     Csv(Box<csv::CsvReader>),
     Json(Box<json::JsonReader>),
 }
 
-impl Reader {
+impl RecordReader {
     async fn next_batch(
         &mut self,
         wanted: SchemaRef,

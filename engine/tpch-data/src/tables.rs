@@ -14,7 +14,7 @@ const ROW_GROUP_BYTES: i64 = 7 << 20;
 /// A row group's ordinal is an `i16` in the footer.
 const MAX_ROW_GROUPS: i32 = i16::MAX as i32;
 
-pub(crate) struct Table {
+pub(crate) struct TpchTable {
     pub(crate) name: &'static str,
     /// `tpchgen-cli`'s estimate of the table's size in bytes at a scale.
     estimated_bytes: fn(f64) -> i64,
@@ -22,7 +22,7 @@ pub(crate) struct Table {
     pub(crate) part: fn(f64, i32, i32) -> Box<dyn RecordBatchReader>,
 }
 
-impl Table {
+impl TpchTable {
     pub(crate) fn row_groups(&self, scale: f64) -> i32 {
         let count = (self.estimated_bytes)(scale) / ROW_GROUP_BYTES + 1;
         i32::try_from(count).map_or(MAX_ROW_GROUPS, |count| count.min(MAX_ROW_GROUPS))
@@ -31,7 +31,7 @@ impl Table {
 
 macro_rules! table {
     ($name:literal, $arrow:ident, $generator:ident, $estimated_bytes:expr) => {
-        Table {
+        TpchTable {
             name: $name,
             estimated_bytes: $estimated_bytes,
             part: |scale, part, parts| Box::new($arrow::new($generator::new(scale, part, parts))),
@@ -39,7 +39,7 @@ macro_rules! table {
     };
 }
 
-pub(crate) const TABLES: [Table; 8] = [
+pub(crate) const TABLES: [TpchTable; 8] = [
     table!("region", RegionArrow, RegionGenerator, |_| 0),
     table!("nation", NationArrow, NationGenerator, |_| 0),
     table!("supplier", SupplierArrow, SupplierGenerator, |scale| {

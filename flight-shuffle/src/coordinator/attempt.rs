@@ -21,7 +21,7 @@ use url::Url;
 
 use super::Cluster;
 use crate::channel::{Channels, Ends, plan_codec};
-use crate::protocol::{Assignment, Control, Purpose, Report, Setting, TaskId};
+use crate::protocol::{Assignment, CallPurpose, Control, Setting, TaskId, TaskReport};
 use crate::worker::metrics_of;
 use crate::{Code, Fault, Planners, settings};
 
@@ -68,7 +68,7 @@ impl Attempt {
         &self,
         task: SetPlanRequest,
         query: impl Future<Output = ()>,
-    ) -> Result<Report> {
+    ) -> Result<TaskReport> {
         let operators = Arc::new(OperatorCodec::default());
         let plan = match task.plan {
             MaybeEncoded::Encoded(bytes) => bytes.into(),
@@ -91,10 +91,10 @@ impl Attempt {
             .cluster
             .exchange
             .peers
-            .call(&task.target_worker_url, Purpose::Task(assignment));
+            .call(&task.target_worker_url, CallPurpose::Task(assignment));
         let (requests, mut replies) = tokio::select! {
             call = calling => call?,
-            () = &mut query_end => return Ok(Report::default()),
+            () = &mut query_end => return Ok(TaskReport::default()),
         };
 
         let (collected, awaited) = (operators.collected(), operators.awaited().into_iter());

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use url::Url;
 
 use crate::peers::url_of;
-use crate::protocol::{Greeting, Purpose};
+use crate::protocol::{CallPurpose, Greeting};
 use crate::{Code, Exchange, Fault};
 
 const GREETING_WAIT: Duration = Duration::from_secs(5);
@@ -112,7 +112,7 @@ impl Members {
             let hello = async {
                 exchange
                     .peers
-                    .call(&url, Purpose::Hello(()))
+                    .call(&url, CallPurpose::Hello(()))
                     .await?
                     .1
                     .next_as()

@@ -3,7 +3,7 @@
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 /// A worker takes no more row groups once it has this many times an even share of a table's rows.
-const MOST_LOAD: f64 = 1.02;
+const MAX_LOAD: f64 = 1.02;
 
 /// For each of a table's row groups, given as its key and its rows, the position of its worker.
 ///
@@ -15,7 +15,7 @@ pub(super) fn owners(groups: &[(u64, usize)], workers: &[String]) -> Vec<usize> 
         .map(|name| xxh3_64(name.as_bytes()))
         .collect();
     let rows: usize = groups.iter().map(|(_, rows)| rows).sum();
-    let room = rows as f64 / workers.len() as f64 * MOST_LOAD;
+    let room = rows as f64 / workers.len() as f64 * MAX_LOAD;
     // By key, so that those that find their worker full are not all at the table's end.
     let mut order: Vec<usize> = (0..groups.len()).collect();
     order.sort_by_key(|&group| groups[group].0);
@@ -63,7 +63,7 @@ mod tests {
                     .filter(|(_, owner)| *owner == worker);
                 let rows: usize = own.map(|(group, _)| group.1).sum();
                 assert!(
-                    rows as f64 <= share * MOST_LOAD + 1500.0,
+                    rows as f64 <= share * MAX_LOAD + 1500.0,
                     "{rows} of {share}"
                 );
             }

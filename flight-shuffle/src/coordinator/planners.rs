@@ -7,7 +7,7 @@ use datafusion::execution::SessionState;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::LogicalPlan;
 
-use super::portability::Survey;
+use super::portability::Portability;
 
 /// How a session makes physical plans.
 #[derive(Debug, Clone)]
@@ -31,10 +31,10 @@ impl Planners {
         query: &LogicalPlan,
         session: &SessionState,
     ) -> Result<Option<String>> {
-        let Survey {
+        let Portability {
             scanned_bytes,
             obstacle,
-        } = Survey::of(query, session.config_options())?;
+        } = Portability::of(query, session.config_options())?;
         Ok(match scanned_bytes < self.least_bytes.max(1) {
             true => Some(format!(
                 "it scans {scanned_bytes} bytes, fewer than nearside.min_distributed_bytes"

@@ -19,7 +19,7 @@ use futures::future::BoxFuture;
 
 use super::attempt::Attempt;
 use super::planners::Planners;
-use super::query::{ClusterExec, Query};
+use super::query::{ClusterExec, ClusterQuery};
 use super::{Cluster, stages};
 use crate::channel::Channels;
 
@@ -56,7 +56,7 @@ impl Cluster {
             if changes_rows || planners.obstacle(query, session)?.is_some() {
                 return Ok(local);
             }
-            Ok(Arc::new(ClusterExec::new(Query {
+            Ok(Arc::new(ClusterExec::new(ClusterQuery {
                 cluster: self.clone(),
                 logical: statement.clone(),
                 session: session.clone(),
@@ -82,7 +82,9 @@ impl Cluster {
         }
         let rows = LogicalPlan::TableScan(TableScan {
             table_name: "workers".into(),
-            source: provider_as_source(Arc::new(Rows(self.plan(input, session, planners).await?))),
+            source: provider_as_source(Arc::new(PlannedRows(
+                self.plan(input, session, planners).await?,
+            ))),
             projection: None,
             projected_schema: input.schema().clone(),
             filters: vec![],
@@ -156,10 +158,10 @@ fn is_write(statement: &LogicalPlan) -> bool {
 
 /// Stands for a physical plan in a logical one.
 #[derive(Debug)]
-struct Rows(Plan);
+struct PlannedRows(Plan);
 
 #[async_trait]
-impl TableProvider for Rows {
+impl TableProvider for PlannedRows {
     fn schema(&self) -> SchemaRef {
         self.0.schema()
     }

@@ -27,14 +27,14 @@ type Plan = Arc<dyn ExecutionPlan>;
 
 /// What a logical plan shows of a query.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct Portability {
     /// Parquet bytes in the row groups and columns that it scans.
     pub(super) scanned_bytes: u64,
     /// Why it must run in this process.
     pub(super) obstacle: Option<String>,
 }
 
-impl Survey {
+impl Portability {
     pub(super) fn of(plan: &LogicalPlan, options: &ConfigOptions) -> Result<Self> {
         let mut survey = Self::default();
         plan.apply_with_subqueries(|node| {
@@ -79,7 +79,7 @@ impl Survey {
     }
 }
 
-/// Functions travel by name, and a user's may have the name of a stock one.
+/// Functions travel by name, and a user's may have the name of a built-in one.
 fn foreign_function<'a>(expr: &'a Expr, options: &ConfigOptions) -> Option<&'a str> {
     let aggregate = |function: &'a Arc<AggregateUDF>| {
         (
@@ -87,12 +87,12 @@ fn foreign_function<'a>(expr: &'a Expr, options: &ConfigOptions) -> Option<&'a s
             built_ins().aggregate_functions().get(function.name()) == Some(function),
         )
     };
-    let (name, is_stock) = match expr {
+    let (name, is_builtin) = match expr {
         Expr::ScalarFunction(call) => {
-            let stock = built_ins().scalar_functions().get(call.name());
+            let builtin = built_ins().scalar_functions().get(call.name());
             (
                 call.name(),
-                stock.is_some_and(|stock| settings::configured(stock, options) == call.func),
+                builtin.is_some_and(|builtin| settings::configured(builtin, options) == call.func),
             )
         }
         Expr::HigherOrderFunction(call) => {
@@ -112,7 +112,7 @@ fn foreign_function<'a>(expr: &'a Expr, options: &ConfigOptions) -> Option<&'a s
         },
         _ => return None,
     };
-    (!is_stock).then_some(name)
+    (!is_builtin).then_some(name)
 }
 
 /// Why `plan` cannot go to workers. It goes only if its bytes give the same operators back.

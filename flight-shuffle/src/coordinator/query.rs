@@ -27,9 +27,9 @@ use crate::{Code, Fault};
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// How many workers a query may lose and still be run again.
-const MOST_LOSSES: usize = 3;
+const MAX_LOSSES: usize = 3;
 
-pub(super) struct Query {
+pub(super) struct ClusterQuery {
     pub(super) cluster: Arc<Cluster>,
     /// Its scans are planned, so every attempt reads the same versions of the same files.
     pub(super) logical: LogicalPlan,
@@ -39,7 +39,7 @@ pub(super) struct Query {
     pub(super) local: Arc<dyn ExecutionPlan>,
 }
 
-impl Query {
+impl ClusterQuery {
     async fn run(self: Arc<Self>, context: Arc<TaskContext>) -> Result<Batches> {
         let mut values = HashMap::new();
         for subquery in subqueries::uncorrelated(&self.logical)? {
@@ -64,7 +64,7 @@ impl Query {
                 Err(error) => error,
             };
             match self.loss_in(&error) {
-                Some(loss) if losses.len() < MOST_LOSSES => {
+                Some(loss) if losses.len() < MAX_LOSSES => {
                     log::warn!("{loss}; running the query again without it");
                     losses.push(loss);
                 }
@@ -125,12 +125,12 @@ impl Query {
 
 /// A whole query. Its stages are planned when it runs, for the workers that there are then.
 pub(super) struct ClusterExec {
-    query: Arc<Query>,
+    query: Arc<ClusterQuery>,
     properties: Arc<PlanProperties>,
 }
 
 impl ClusterExec {
-    pub(super) fn new(query: Query) -> Self {
+    pub(super) fn new(query: ClusterQuery) -> Self {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(query.local.schema()),
             Partitioning::UnknownPartitioning(1),

@@ -33,7 +33,7 @@ use crate::channel::Channels;
 type Plan = Arc<dyn ExecutionPlan>;
 
 /// With one task or one partition the planners put in no exchange.
-const LEAST_WAYS: usize = 2;
+const MIN_WAYS: usize = 2;
 
 /// Where the tasks of a full stage run, in their order.
 struct Seats {
@@ -43,7 +43,7 @@ struct Seats {
 
 impl Seats {
     fn of(members: &[Member]) -> Self {
-        let seated = members.iter().cycle().take(members.len().max(LEAST_WAYS));
+        let seated = members.iter().cycle().take(members.len().max(MIN_WAYS));
         let mut seats = Self {
             urls: vec![],
             names: vec![],
@@ -165,7 +165,7 @@ pub(super) async fn cut(
     let (count, mut session) = (seats.urls.len(), session.clone());
     let options = session.config_mut().options_mut();
     let threads = members.iter().map(|member| member.threads);
-    options.execution.target_partitions = threads.fold(LEAST_WAYS, usize::max);
+    options.execution.target_partitions = threads.fold(MIN_WAYS, usize::max);
     options.optimizer.prefer_existing_sort = false;
     // Those filters are shared memory, and do not cross a stage.
     options.set(

@@ -20,7 +20,7 @@ use datafusion::common::Result;
 use nearside_qat_io::Engine;
 
 use crate::Fault;
-use crate::protocol::MOST_MESSAGE_BYTES;
+use crate::protocol::MAX_MESSAGE_BYTES;
 
 /// Enough for every Arrow type.
 const ALIGNMENT: usize = 16;
@@ -127,13 +127,13 @@ fn without_unused_bytes(array: &ArrayRef) -> ArrayRef {
 
 /// Reads the frames of one partition.
 #[derive(Clone)]
-pub(super) struct Decoder {
+pub(super) struct FrameDecoder {
     schema: SchemaRef,
     dictionaries: HashMap<i64, ArrayRef>,
     engine: Arc<dyn Engine>,
 }
 
-impl Decoder {
+impl FrameDecoder {
     pub(super) fn new(schema_header: &[u8], engine: Arc<dyn Engine>) -> Result<Self> {
         Ok(Self {
             schema: Arc::new(try_schema_from_flatbuffer_bytes(schema_header)?),
@@ -149,7 +149,7 @@ impl Decoder {
         if frame.is_gzip {
             let length = usize::try_from(message.bodyLength())
                 .ok()
-                .filter(|&length| length <= MOST_MESSAGE_BYTES);
+                .filter(|&length| length <= MAX_MESSAGE_BYTES);
             let mut body = vec![];
             self.engine
                 .gunzip_append(&frame.body, length.ok_or_else(malformed)?, &mut body)?;

@@ -17,7 +17,7 @@ use url::Url;
 use super::Transport;
 use super::transport::OpenFabric;
 use crate::peers::{Peers, Requests};
-use crate::protocol::{BodyAddress, LinkAnswer, LinkOffer, Purpose};
+use crate::protocol::{BodyAddress, CallPurpose, LinkAnswer, LinkOffer};
 use crate::{Code, Fault};
 
 /// How long a worker that could not be linked is reached by TCP before another try.
@@ -164,7 +164,7 @@ async fn join(fabric: Arc<dyn Fabric>, worker: &Url, peers: &Peers) -> Result<Ar
         details: link.details(),
         address: peer.ip().to_string(),
     };
-    let (call, mut replies) = peers.call(worker, Purpose::Link(offer)).await?;
+    let (call, mut replies) = peers.call(worker, CallPurpose::Link(offer)).await?;
     let LinkAnswer { id, details, probe } = replies.next_as().await?;
     let link = blocking(move || link.connect(&details).map(|()| link)).await?;
     let is_up = Arc::new(AtomicBool::new(true));

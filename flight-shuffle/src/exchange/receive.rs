@@ -15,12 +15,12 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use url::Url;
 
 use super::Exchange;
-use super::frame::{Decoder, Frame};
+use super::frame::{Frame, FrameDecoder};
 use super::links::Joined;
 use super::window::Window;
 use crate::Fault;
 use crate::peers::{Replies, Requests, WeakRequests};
-use crate::protocol::{Envelope, Feedback, Fetch, Metadata, Purpose, TaskId};
+use crate::protocol::{CallPurpose, Envelope, Feedback, Fetch, Metadata, TaskId};
 
 const READS_AT_ONCE: usize = 8;
 
@@ -82,7 +82,7 @@ impl Exchange {
             };
             let lane = call.clone().map(move |call| {
                 let (requests, decoder) = call?;
-                let lane = Lane {
+                let lane = PartitionLane {
                     number,
                     deliveries,
                     requests,
@@ -91,7 +91,7 @@ impl Exchange {
                     credit: 0,
                     _closing: closing,
                 };
-                Result::<_>::Ok(stream::try_unfold(lane, Lane::next))
+                Result::<_>::Ok(stream::try_unfold(lane, PartitionLane::next))
             });
             stream::once(lane).try_flatten().boxed()
         };
@@ -102,7 +102,7 @@ impl Exchange {
 /// Tells the producer when a lane is dropped, which may be before it was ever polled.
 struct Closing {
     number: u32,
-    call: Shared<BoxFuture<'static, Result<(Requests, Decoder), Fault>>>,
+    call: Shared<BoxFuture<'static, Result<(Requests, FrameDecoder), Fault>>>,
 }
 
 impl Drop for Closing {
@@ -117,18 +117,18 @@ impl Drop for Closing {
     }
 }
 
-struct Lane {
+struct PartitionLane {
     number: u32,
     deliveries: UnboundedReceiver<Delivery>,
     requests: Requests,
-    decoder: Decoder,
+    decoder: FrameDecoder,
     window: Window,
     /// Earned, and not yet returned.
     credit: u32,
     _closing: Closing,
 }
 
-impl Lane {
+impl PartitionLane {
     async fn next(mut self) -> Result<Option<(RecordBatch, Self)>> {
         loop {
             let delivery = self.deliveries.recv().await;
@@ -167,16 +167,17 @@ impl Receiver {
         mut self,
         mut fetch: Fetch,
         lanes: Vec<UnboundedSender<Delivery>>,
-    ) -> Result<(Requests, Decoder), Fault> {
+    ) -> Result<(Requests, FrameDecoder), Fault> {
         let exchange = self.exchange.clone();
         self.link = exchange.links.to(&self.worker, &exchange.peers).await?;
         fetch.link = self.link.as_ref().map(|link| link.id);
         let (requests, mut replies) = exchange
             .peers
-            .call(&self.worker, Purpose::Fetch(fetch))
+            .call(&self.worker, CallPurpose::Fetch(fetch))
             .await?;
-        let decoder = Decoder::new(&replies.next().await?.data_header, exchange.engine.clone())
-            .map_err(|_| Fault::malformed("a worker's schema"))?;
+        let decoder =
+            FrameDecoder::new(&replies.next().await?.data_header, exchange.engine.clone())
+                .map_err(|_| Fault::malformed("a worker's schema"))?;
         // It ends with the call, which the worker ends once every lane is dropped.
         exchange
             .peers

@@ -25,7 +25,7 @@ use crate::Fault;
 use crate::protocol::{BodyAddress, Envelope, Feedback, Fetch, Metadata};
 
 /// A smaller body costs less in the message that would announce it.
-const LEAST_RDMA_BYTES: usize = 16 << 10;
+const MIN_RDMA_BYTES: usize = 16 << 10;
 const LONGEST_READ: Duration = Duration::from_secs(10);
 
 struct Sender {
@@ -169,7 +169,7 @@ impl Sender {
         let link = self
             .link
             .as_ref()
-            .filter(|_| body.len() >= LEAST_RDMA_BYTES)?;
+            .filter(|_| body.len() >= MIN_RDMA_BYTES)?;
         let is_registrable =
             is_spooled && self.exchange.spool.as_ref().is_some_and(Spool::is_device);
         let in_place = is_registrable.then(|| link.expose_in_place(body)).flatten();

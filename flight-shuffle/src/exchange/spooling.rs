@@ -14,7 +14,7 @@ use tokio::sync::mpsc::unbounded_channel;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::Exchange;
-use super::frame::{self, Decoder, Frame};
+use super::frame::{self, Frame, FrameDecoder};
 
 /// A consumer that is only this far behind costs no copy.
 const BATCHES_ON_HEAP: usize = 4;
@@ -86,7 +86,7 @@ impl Exchange {
         if self.spool.is_none() {
             return Ok(batches.boxed());
         }
-        let mut decoder = Decoder::new(
+        let mut decoder = FrameDecoder::new(
             &frame::schema_header(&batches.schema()),
             self.engine.clone(),
         )?;

@@ -8,10 +8,10 @@ pub(super) struct Window(pub(super) u32);
 
 impl Window {
     pub(super) const CALL_BYTES: u32 = 8 << 20;
-    pub(super) const LEAST_LANE_BYTES: u32 = 512 << 10;
+    pub(super) const MIN_LANE_BYTES: u32 = 512 << 10;
 
     pub(super) fn of(lanes: usize) -> Self {
-        Self((Self::CALL_BYTES / lanes.max(1) as u32).max(Self::LEAST_LANE_BYTES))
+        Self((Self::CALL_BYTES / lanes.max(1) as u32).max(Self::MIN_LANE_BYTES))
     }
 
     /// At most half, so that any frame can go while the receiver withholds a quarter.

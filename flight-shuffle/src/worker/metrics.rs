@@ -10,7 +10,7 @@ use datafusion::physical_plan::metrics::{
 use nearside_operators::PassThrough;
 
 use super::panics::PanicsAsErrors;
-use crate::protocol::{Measure, OperatorMetrics, Reading};
+use crate::protocol::{Measure, MetricMessage, OperatorMetrics};
 
 /// For each operator that the coordinator sent, in pre-order.
 pub(super) fn readings_of(plan: &Arc<dyn ExecutionPlan>) -> Vec<OperatorMetrics> {
@@ -26,7 +26,7 @@ pub(super) fn readings_of(plan: &Arc<dyn ExecutionPlan>) -> Vec<OperatorMetrics>
 }
 
 /// `None` for what cannot be added up across tasks.
-fn reading(value: &MetricValue) -> Option<Reading> {
+fn reading(value: &MetricValue) -> Option<MetricMessage> {
     use MetricValue as V;
     let measure = match value {
         V::OutputRows(_) => Measure::OutputRows,
@@ -35,7 +35,7 @@ fn reading(value: &MetricValue) -> Option<Reading> {
         V::Count { .. } | V::Gauge { .. } | V::SpillCount(_) | V::SpilledBytes(_) => Measure::Count,
         _ => return None,
     };
-    Some(Reading {
+    Some(MetricMessage {
         name: value.name().to_owned(),
         measure: measure.into(),
         value: value.as_usize() as u64,

@@ -32,15 +32,17 @@ use tonic::{Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 pub(crate) use self::metrics::metrics_of;
-use self::registry::Tasks;
+use self::registry::TaskRegistry;
 use crate::exchange::{Answers, Inbound, unavailable};
-use crate::protocol::{Call, Greeting, MOST_MESSAGE_BYTES, Metadata, Purpose, Versioned, version};
+use crate::protocol::{
+    CallPurpose, Greeting, MAX_MESSAGE_BYTES, Metadata, Versioned, WorkerCall, version,
+};
 use crate::{Code, Exchange, Fault, Usage};
 
 const DO_EXCHANGE: &str = "/arrow.flight.protocol.FlightService/DoExchange";
 
 /// What a worker needs of the program that it is in.
-pub trait Host: ScanHost {
+pub trait WorkerHost: ScanHost {
     /// What its scans have read so far.
     fn usage(&self) -> Usage;
 
@@ -51,12 +53,12 @@ pub trait Host: ScanHost {
 /// Runs the tasks that coordinators send, and serves their output.
 #[derive(Debug)]
 pub struct Worker {
-    host: Arc<dyn Host>,
+    host: Arc<dyn WorkerHost>,
     exchange: Arc<Exchange>,
     runtime: Arc<RuntimeEnv>,
     compute: Handle,
     greeting: Greeting,
-    tasks: Tasks,
+    tasks: TaskRegistry,
     reported: Mutex<Usage>,
     closing: CancellationToken,
 }
@@ -65,7 +67,7 @@ impl Worker {
     /// Tasks run on the current Tokio runtime, each in `threads` partitions. Row groups are
     /// placed by `name`, or else by the address at which a coordinator finds the worker.
     pub fn new(
-        host: Arc<dyn Host>,
+        host: Arc<dyn WorkerHost>,
         exchange: Arc<Exchange>,
         runtime: Arc<RuntimeEnv>,
         threads: usize,
@@ -81,7 +83,7 @@ impl Worker {
                 name,
                 threads: threads as u32,
             },
-            tasks: Tasks::default(),
+            tasks: TaskRegistry::default(),
             reported: Mutex::default(),
             closing: CancellationToken::new(),
         })
@@ -92,7 +94,7 @@ impl Worker {
         let (calls, worker) = (Calls(self.clone()), self.clone());
         let do_exchange = post(async move |request: axum::extract::Request| {
             let mut grpc =
-                Grpc::new(ProstCodec::default()).max_decoding_message_size(MOST_MESSAGE_BYTES);
+                Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
             grpc.streaming(calls, request).await
         });
         let router = Routes::default()
@@ -145,19 +147,19 @@ impl Worker {
 
     async fn answer(
         self: &Arc<Self>,
-        purpose: Purpose,
+        purpose: CallPurpose,
         inbound: Inbound,
         answers: Answers,
     ) -> Result<()> {
         match purpose {
-            Purpose::Hello(()) if self.closing.is_cancelled() => {
+            CallPurpose::Hello(()) if self.closing.is_cancelled() => {
                 unavailable(&answers, "it is shutting down")
             }
-            Purpose::Hello(()) => answers.send(self.greeting.to_flight()),
-            Purpose::Task(assignment) => self.run_task(assignment, inbound, answers).await?,
-            Purpose::Fetch(fetch) => self.serve_fetch(fetch, inbound, answers).await?,
+            CallPurpose::Hello(()) => answers.send(self.greeting.to_flight()),
+            CallPurpose::Task(assignment) => self.run_task(assignment, inbound, answers).await?,
+            CallPurpose::Fetch(fetch) => self.serve_fetch(fetch, inbound, answers).await?,
             // A link would otherwise hold up the server's shutdown.
-            Purpose::Link(offer) => tokio::select! {
+            CallPurpose::Link(offer) => tokio::select! {
                 served = self.exchange.serve_link(offer, inbound, answers) => served?,
                 () = self.closing.cancelled().then(|()| self.tasks.none_left()) => {}
             },
@@ -185,13 +187,15 @@ impl Worker {
             );
             return Err(Fault::new(Code::InvalidArgument, message).into());
         }
-        let purpose = Call::decode(command).ok().and_then(|call| call.purpose);
+        let purpose = WorkerCall::decode(command)
+            .ok()
+            .and_then(|call| call.purpose);
         let purpose = purpose.ok_or_else(|| Fault::malformed("a call to a worker"))?;
 
         let (sender, receiver) = unbounded_channel();
         // A greeting must not wait behind a query.
         let runtime = match purpose {
-            Purpose::Hello(()) | Purpose::Link(_) => Handle::current(),
+            CallPurpose::Hello(()) | CallPurpose::Link(_) => Handle::current(),
             _ => self.compute.clone(),
         };
         let _entered = runtime.enter();

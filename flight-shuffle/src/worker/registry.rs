@@ -16,16 +16,16 @@ use crate::protocol::TaskId;
 pub(super) const PLAN_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Default)]
-pub(super) struct Tasks(watch::Sender<HashMap<TaskId, Arc<Task>>>);
+pub(super) struct TaskRegistry(watch::Sender<HashMap<TaskId, Arc<WorkerTask>>>);
 
 #[derive(Debug)]
-pub(super) struct Task {
+pub(super) struct WorkerTask {
     pub(super) plan: Arc<dyn ExecutionPlan>,
     pub(super) context: Arc<TaskContext>,
     pub(super) ended: CancellationToken,
 }
 
-impl Task {
+impl WorkerTask {
     pub(super) fn execute(&self, partition: usize) -> Result<SendableRecordBatchStream> {
         if partition >= self.plan.output_partitioning().partition_count() {
             return exec_err!("the task has no partition {partition}");
@@ -35,7 +35,7 @@ impl Task {
 }
 
 /// Ends its task when dropped.
-pub(super) struct Registered<'a>(&'a Tasks, TaskId);
+pub(super) struct Registered<'a>(&'a TaskRegistry, TaskId);
 
 impl Drop for Registered<'_> {
     fn drop(&mut self) {
@@ -47,7 +47,7 @@ impl Drop for Registered<'_> {
     }
 }
 
-impl Tasks {
+impl TaskRegistry {
     pub(super) fn count(&self) -> usize {
         self.0.borrow().len()
     }
@@ -56,13 +56,13 @@ impl Tasks {
         let _ = self.0.subscribe().wait_for(HashMap::is_empty).await;
     }
 
-    pub(super) fn register(&self, id: TaskId, task: Arc<Task>) -> Registered<'_> {
+    pub(super) fn register(&self, id: TaskId, task: Arc<WorkerTask>) -> Registered<'_> {
         self.0
             .send_modify(|tasks| drop(tasks.insert(id.clone(), task)));
         Registered(self, id)
     }
 
-    pub(super) async fn find(&self, id: &TaskId) -> Result<Arc<Task>> {
+    pub(super) async fn find(&self, id: &TaskId) -> Result<Arc<WorkerTask>> {
         let mut tasks = self.0.subscribe();
         let found =
             tokio::time::timeout(PLAN_WAIT, tasks.wait_for(|tasks| tasks.contains_key(id))).await;

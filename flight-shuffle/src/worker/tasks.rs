@@ -21,10 +21,10 @@ use url::Url;
 use super::Worker;
 use super::metrics::readings_of;
 use super::panics::guard_broadcasts;
-use super::registry::Task;
+use super::registry::WorkerTask;
 use crate::channel::{Channels, Ends, plan_codec};
 use crate::exchange::{Answers, Inbound, unavailable};
-use crate::protocol::{Assignment, Control, Fetch, Metadata, Report, TaskId};
+use crate::protocol::{Assignment, Control, Fetch, Metadata, TaskId, TaskReport};
 use crate::{Fault, settings};
 
 impl Worker {
@@ -66,7 +66,7 @@ impl Worker {
             false => plan,
         };
         let (awaited, ended) = (operators.awaited(), CancellationToken::new());
-        let task = Arc::new(Task {
+        let task = Arc::new(WorkerTask {
             plan: guard_broadcasts(plan)?,
             context,
             ended,
@@ -104,7 +104,7 @@ impl Worker {
             true => readings_of(&task.plan),
             false => Default::default(),
         };
-        let report = Some(Report { usage, operators });
+        let report = Some(TaskReport { usage, operators });
         answers.send(
             Control {
                 report,

@@ -12,7 +12,7 @@ use datafusion_distributed::{
 };
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use nearside_flight_shuffle::{Code, Exchange, Fault, Host, Usage, Worker};
+use nearside_flight_shuffle::{Code, Exchange, Fault, Usage, Worker, WorkerHost};
 use nearside_physical_plans::{NearData, NodePlace, ScanContext, ScanHost, Store};
 use nearside_rpc::{Security, Server};
 use tokio::task::JoinSet;
@@ -35,7 +35,7 @@ impl ScanHost for NoStores {
     }
 }
 
-impl Host for NoStores {
+impl WorkerHost for NoStores {
     fn usage(&self) -> Usage {
         Usage::default()
     }

@@ -2,7 +2,7 @@
 
 use datafusion::common::{JoinSide, JoinType};
 
-use super::selectivity::Values;
+use super::selectivity::ColumnValues;
 use crate::legality::legality;
 
 const BUILD: f64 = 4.0;
@@ -15,7 +15,7 @@ const CACHED_ROWS: f64 = 500_000.0;
 pub(crate) fn cost_of_join(
     (build_rows, build): (f64, Cost),
     (probe_rows, probe): (f64, Cost),
-    keys: &[(Values, Values)],
+    keys: &[(ColumnValues, ColumnValues)],
     join_type: JoinType,
     rows: f64,
 ) -> Cost {

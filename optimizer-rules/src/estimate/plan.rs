@@ -16,7 +16,7 @@ use nearside_physical_plans::ScanSource;
 
 use super::cost::{Cost, cost_of_join};
 use super::distinct::expected_distinct;
-use super::selectivity::{Values, key_selectivity, reduction, selectivity, values_of};
+use super::selectivity::{ColumnValues, key_selectivity, reduction, selectivity, values_of};
 use crate::join_view::JoinView;
 
 /// For a source that says nothing of its size.
@@ -28,7 +28,7 @@ const GROUPING_COST: f64 = 4.0;
 pub(crate) struct Estimate {
     pub(crate) rows: f64,
     pub(crate) cost: Cost,
-    pub(crate) columns: Vec<Values>,
+    pub(crate) columns: Vec<ColumnValues>,
 }
 
 impl Estimate {
@@ -41,7 +41,7 @@ impl Estimate {
         }
         let rows = estimate.rows.max(1.0);
         estimate.rows = rows;
-        estimate.columns.resize(width, Values::unique(rows));
+        estimate.columns.resize(width, ColumnValues::unique(rows));
         estimate
             .columns
             .iter_mut()
@@ -51,7 +51,7 @@ impl Estimate {
 
     fn before_limit(plan: &Arc<dyn ExecutionPlan>) -> Self {
         if let Some(scan) = ScanSource::of(plan.as_ref()).map(ScanSource::estimate) {
-            let values = |&domain: &f64| Values {
+            let values = |&domain: &f64| ColumnValues {
                 distinct: if domain * 2.0 > scan.table_rows {
                     domain * scan.rows / scan.table_rows.max(1.0)
                 } else {
@@ -94,7 +94,7 @@ impl Estimate {
         }
     }
 
-    fn source(rows: f64, columns: Vec<Values>) -> Self {
+    fn source(rows: f64, columns: Vec<ColumnValues>) -> Self {
         Self {
             rows,
             cost: Cost {
@@ -209,7 +209,7 @@ impl Estimate {
         let columns = join.outputs().into_iter().map(|output| match output.side {
             JoinSide::Left => left.columns[output.index],
             JoinSide::Right => right.columns[output.index],
-            JoinSide::None => Values::unique(2.0),
+            JoinSide::None => ColumnValues::unique(2.0),
         });
         Self {
             rows,
@@ -220,7 +220,11 @@ impl Estimate {
 }
 
 impl JoinView<'_> {
-    pub(crate) fn key_values(&self, left: &Estimate, right: &Estimate) -> Vec<(Values, Values)> {
+    pub(crate) fn key_values(
+        &self,
+        left: &Estimate,
+        right: &Estimate,
+    ) -> Vec<(ColumnValues, ColumnValues)> {
         let values = |key, side: &Estimate| values_of(key, &side.columns, side.rows);
         self.on
             .iter()

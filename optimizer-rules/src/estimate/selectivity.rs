@@ -12,7 +12,7 @@ pub(super) const UNKNOWN_SELECTIVITY: f64 = 0.25;
 
 /// The values of one column.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Values {
+pub(crate) struct ColumnValues {
     pub(crate) distinct: f64,
     /// Distinct values before any filter.
     pub(crate) domain: f64,
@@ -22,7 +22,7 @@ pub(crate) struct Values {
     pub(crate) filterable: bool,
 }
 
-impl Values {
+impl ColumnValues {
     pub(super) fn unique(rows: f64) -> Self {
         Self {
             distinct: rows,
@@ -56,7 +56,7 @@ impl Values {
 }
 
 /// The share of all pairs of rows that agree on `keys`.
-pub(crate) fn key_selectivity(keys: &[(Values, Values)]) -> f64 {
+pub(crate) fn key_selectivity(keys: &[(ColumnValues, ColumnValues)]) -> f64 {
     // Several keys between the same two tables are usually one composite key,
     // with no more values than the smaller table has rows.
     let mut by_tables: BTreeMap<(u64, u64), (f64, f64)> = BTreeMap::new();
@@ -80,7 +80,7 @@ pub(crate) fn key_selectivity(keys: &[(Values, Values)]) -> f64 {
 
 /// The share of `kept` rows that a semi or anti join yields. `keys` have the kept side first.
 pub(crate) fn reduction(
-    keys: &[(Values, Values)],
+    keys: &[(ColumnValues, ColumnValues)],
     other_rows: f64,
     filtered: bool,
     anti: bool,
@@ -98,26 +98,30 @@ pub(crate) fn reduction(
 }
 
 /// The values of `expr`, given those of the columns that it reads.
-pub(crate) fn values_of(expr: &Arc<dyn PhysicalExpr>, columns: &[Values], rows: f64) -> Values {
+pub(crate) fn values_of(
+    expr: &Arc<dyn PhysicalExpr>,
+    columns: &[ColumnValues],
+    rows: f64,
+) -> ColumnValues {
     if let Some(cast) = expr.downcast_ref::<CastExpr>() {
         return values_of(cast.expr(), columns, rows);
     }
-    let inputs: Vec<Values> = collect_columns(expr)
+    let inputs: Vec<ColumnValues> = collect_columns(expr)
         .iter()
         .filter_map(|c| columns.get(c.index()).copied())
         .collect();
     match inputs.as_slice() {
-        [] => Values::unique(1.0),
-        [only] => Values {
+        [] => ColumnValues::unique(1.0),
+        [only] => ColumnValues {
             filterable: only.filterable && expr.is::<Column>(),
             ..only.within(rows)
         },
-        _ => Values::unique(rows),
+        _ => ColumnValues::unique(rows),
     }
 }
 
 /// The share of rows that pass a predicate that was not sampled.
-pub(crate) fn selectivity(predicate: &Arc<dyn PhysicalExpr>, columns: &[Values]) -> f64 {
+pub(crate) fn selectivity(predicate: &Arc<dyn PhysicalExpr>, columns: &[ColumnValues]) -> f64 {
     let one_value = |subject| (1.0 / values_of(subject, columns, f64::MAX).distinct).max(0.02);
     if let Some(list) = predicate.downcast_ref::<InListExpr>() {
         let listed = (one_value(list.expr()) * list.list().len() as f64).min(0.9);

@@ -17,7 +17,7 @@ use datafusion::physical_plan::joins::{
 };
 use datafusion::physical_plan::projection::ProjectionExec;
 
-use super::graph::{Expr, Graph, Key, map_columns};
+use super::graph::{Expr, Graph, JoinKey, map_columns};
 use super::search::{Tree, due_predicates, reducing};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -183,10 +183,14 @@ fn build(
 }
 
 /// The comparisons that make all keys of `class` equal where `left` meets `right`.
-fn key_pairs<'a>(class: &'a [Key], left: &Tree, right: &Tree) -> Vec<(&'a Key, &'a Key)> {
+fn key_pairs<'a>(
+    class: &'a [JoinKey],
+    left: &Tree,
+    right: &Tree,
+) -> Vec<(&'a JoinKey, &'a JoinKey)> {
     // Keys from several inputs were made equal by an earlier join, so one stands for all.
-    let unequal = |side: &Tree| -> Vec<&'a Key> {
-        let keys: Vec<&Key> = side.keys(class).collect();
+    let unequal = |side: &Tree| -> Vec<&'a JoinKey> {
+        let keys: Vec<&JoinKey> = side.keys(class).collect();
         let joined = keys.iter().any(|key| key.inputs != keys[0].inputs);
         if joined { keys[..1].to_vec() } else { keys }
     };

@@ -17,7 +17,7 @@ use datafusion::physical_plan::joins::utils::ColumnIndex;
 use datafusion::physical_plan::projection::ProjectionExec;
 use nearside_physical_plans::can_fail;
 
-use crate::estimate::{Cost, Estimate, Values, selectivity, values_of};
+use crate::estimate::{ColumnValues, Cost, Estimate, selectivity, values_of};
 use crate::join_view::JoinView;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -29,18 +29,18 @@ pub(super) type Set = u128;
 
 #[derive(Default)]
 pub(super) struct Graph {
-    pub(super) inputs: Vec<Input>,
+    pub(super) inputs: Vec<JoinInput>,
     /// For each column: its input and its field.
     pub(super) columns: Vec<(Set, FieldRef)>,
-    pub(super) values: Vec<Values>,
+    pub(super) values: Vec<ColumnValues>,
     /// Keys that are all equal to each other.
-    pub(super) classes: Vec<Vec<Key>>,
+    pub(super) classes: Vec<Vec<JoinKey>>,
     pub(super) predicates: Vec<Predicate>,
     /// What the plan yields, and so which columns the joins have to carry.
     pub(super) output: Vec<Expr>,
 }
 
-pub(super) struct Input {
+pub(super) struct JoinInput {
     pub(super) plan: Plan,
     pub(super) rows: f64,
     pub(super) cost: Cost,
@@ -52,7 +52,7 @@ pub(super) struct Input {
 pub(super) struct Reducer {
     pub(super) anti: bool,
     /// The kept side's key first.
-    pub(super) on: Vec<(Key, Key)>,
+    pub(super) on: Vec<(JoinKey, JoinKey)>,
     pub(super) filter: Option<Expr>,
     pub(super) null_equality: NullEquality,
     /// The inputs that must be joined before it.
@@ -60,10 +60,10 @@ pub(super) struct Reducer {
 }
 
 #[derive(Clone)]
-pub(super) struct Key {
+pub(super) struct JoinKey {
     pub(super) expr: Expr,
     pub(super) inputs: Set,
-    pub(super) values: Values,
+    pub(super) values: ColumnValues,
 }
 
 pub(super) struct Predicate {
@@ -219,7 +219,7 @@ impl Graph {
                 .map(|field| (bit, field.clone())),
         );
         self.values.extend(values);
-        self.inputs.push(Input {
+        self.inputs.push(JoinInput {
             plan,
             rows,
             cost,
@@ -235,8 +235,8 @@ impl Graph {
             .fold(0, |inputs, column| inputs | self.columns[column.index()].0)
     }
 
-    fn key(&self, expr: Expr) -> Key {
-        Key {
+    fn key(&self, expr: Expr) -> JoinKey {
+        JoinKey {
             inputs: self.inputs_of(&expr),
             values: values_of(&expr, &self.values, f64::MAX),
             expr,
@@ -258,10 +258,11 @@ impl Graph {
         });
     }
 
-    fn equate(&mut self, a: Key, b: Key) {
-        let mut merged: Vec<Key> = vec![];
+    fn equate(&mut self, a: JoinKey, b: JoinKey) {
+        let mut merged: Vec<JoinKey> = vec![];
         for key in [a, b] {
-            let holds_key = |class: &Vec<Key>| class.iter().any(|other| other.expr.eq(&key.expr));
+            let holds_key =
+                |class: &Vec<JoinKey>| class.iter().any(|other| other.expr.eq(&key.expr));
             match self.classes.iter().position(holds_key) {
                 Some(class) => merged.extend(self.classes.remove(class)),
                 None if holds_key(&merged) => {}

@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use datafusion::common::JoinType;
 
-use super::graph::{Graph, Key, Predicate, Reducer, Set};
-use crate::estimate::{Cost, Values, cost_of_join, key_selectivity, reduction};
+use super::graph::{Graph, JoinKey, Predicate, Reducer, Set};
+use crate::estimate::{ColumnValues, Cost, cost_of_join, key_selectivity, reduction};
 
 /// Every split of every subset is tried, which is 3^n steps.
-const MOST_INPUTS_FOR_EXACT: usize = 10;
+const MAX_INPUTS_FOR_EXACT: usize = 10;
 
 pub(super) struct Tree {
     pub(super) inputs: Set,
@@ -30,8 +30,8 @@ impl Tree {
     /// Those keys of `class` that it holds.
     pub(super) fn keys<'a>(
         &self,
-        class: &'a [Key],
-    ) -> impl Iterator<Item = &'a Key> + Clone + use<'a> {
+        class: &'a [JoinKey],
+    ) -> impl Iterator<Item = &'a JoinKey> + Clone + use<'a> {
         let inputs = self.inputs;
         class.iter().filter(move |key| key.inputs & inputs != 0)
     }
@@ -102,7 +102,7 @@ pub(super) fn best_tree(graph: &Graph) -> Rc<Tree> {
             .total_cmp(&b.rows)
             .then(a.cost.total().total_cmp(&b.cost.total()))
     });
-    let exact = (inputs.len() <= MOST_INPUTS_FOR_EXACT).then(|| exact(graph, &inputs));
+    let exact = (inputs.len() <= MAX_INPUTS_FOR_EXACT).then(|| exact(graph, &inputs));
     exact.flatten().unwrap_or_else(|| greedy(graph, inputs))
 }
 
@@ -167,12 +167,12 @@ fn join(
     } else {
         (a, b)
     };
-    let (keys, rows): (Vec<(Values, Values)>, f64) = match b.reducer(graph) {
+    let (keys, rows): (Vec<(ColumnValues, ColumnValues)>, f64) = match b.reducer(graph) {
         Some(reducer) if a.reducer(graph).is_some() || reducer.needs & !a.inputs != 0 => {
             return None;
         }
         Some(reducer) => {
-            let pair = |(kept, other): &(Key, Key)| {
+            let pair = |(kept, other): &(JoinKey, JoinKey)| {
                 (kept.values.within(a.rows), other.values.within(b.rows))
             };
             let keys: Vec<_> = reducer.on.iter().map(pair).collect();
@@ -197,7 +197,7 @@ fn join(
         .product();
     let rows = known_rows.unwrap_or((rows * filtered).clamp(1.0, 1e100));
 
-    let tree = |build: &Rc<Tree>, probe: &Rc<Tree>, keys: &[(Values, Values)]| {
+    let tree = |build: &Rc<Tree>, probe: &Rc<Tree>, keys: &[(ColumnValues, ColumnValues)]| {
         let join_type =
             reducing(graph, build, probe).map_or(JoinType::Inner, |(join_type, _)| join_type);
         let cost = cost_of_join(
@@ -227,8 +227,8 @@ fn join(
 }
 
 /// The values that `tree` has for a class of equal keys, attributed to the largest table that has them.
-fn values(tree: &Tree, class: &[Key]) -> Option<Values> {
-    let meet = |a: Values, b: Values| {
+fn values(tree: &Tree, class: &[JoinKey]) -> Option<ColumnValues> {
+    let meet = |a: ColumnValues, b: ColumnValues| {
         if a.table_rows < b.table_rows {
             b.meet(a)
         } else {

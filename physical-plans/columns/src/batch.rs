@@ -139,11 +139,7 @@ impl ChunkBatch {
                 })
                 .collect::<Result<_>>()?;
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
-            Ok(RecordBatch::try_new_with_options(
-                output.clone(),
-                arrays,
-                &options,
-            )?)
+            RecordBatch::try_new_with_options(output.clone(), arrays, &options)
         }))
     }
 }

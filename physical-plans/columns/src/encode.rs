@@ -10,7 +10,7 @@ use crate::format::{array_part, coded_part, narrow_part, text_part};
 use crate::{Lanes, Narrow, is_view};
 
 /// Codes then fit two bytes, and a filter over the dictionary stays cheap.
-const MOST_DICTIONARY_ENTRIES: usize = 1 << 15;
+const MAX_DICTIONARY_ENTRIES: usize = 1 << 15;
 
 /// The parts of a chunk: its dictionary, empty if it has none, and then one for each array.
 pub fn encode(data_type: &DataType, arrays: &[ArrayRef]) -> Result<Vec<Bytes>> {
@@ -50,7 +50,7 @@ fn encode_strings(arrays: &[ArrayRef]) -> Result<Vec<Bytes>> {
 /// The distinct values and each row's code, if values repeat enough to pay for it.
 fn dictionary_of(arrays: &[BinaryViewArray]) -> Option<(Vec<&[u8]>, Vec<Narrow>)> {
     let rows: usize = arrays.iter().map(Array::len).sum();
-    let most_entries = MOST_DICTIONARY_ENTRIES.min(rows / 2);
+    let most_entries = MAX_DICTIONARY_ENTRIES.min(rows / 2);
     let mut entries = Vec::new();
     let mut code_of: HashMap<&[u8], i32> = HashMap::default();
     let mut slices = Vec::with_capacity(arrays.len());

@@ -240,3 +240,34 @@ fn append_text(views: &mut Vec<u128>, buffers: &mut Vec<Buffer>, text: &Text, ro
         buffers.push(Buffer::from_vec(copied));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Chunk, Validation, encode};
+
+    fn chunk(values: impl Iterator<Item = Vec<u8>>) -> Chunk {
+        let array: ArrayRef = Arc::new(BinaryViewArray::from_iter_values(values));
+        let parts = encode(&DataType::BinaryView, &[array]).unwrap();
+        Chunk::parse(&DataType::BinaryView, parts, Validation::FULL).unwrap()
+    }
+
+    #[test]
+    fn bytes_never_become_strings() {
+        for distinct in [1, 200] {
+            let chunk = chunk((0..200).map(|row| vec![0xff, row % distinct]));
+            let pieces = [(&chunk.slices[0], Rows::Run(0..200))];
+            assert_eq!(gather(&DataType::BinaryView, &pieces).unwrap().len(), 200);
+            assert!(gather(&DataType::Utf8View, &pieces).is_err());
+        }
+    }
+
+    #[test]
+    fn the_codes_of_two_dictionaries_are_not_mixed() {
+        let chunks = [1, 2].map(|byte| chunk(std::iter::repeat_n(vec![byte; 20], 200)));
+        let pieces = chunks
+            .each_ref()
+            .map(|it| (&it.slices[0], Rows::Run(0..200)));
+        assert!(gather(&DataType::BinaryView, &pieces).is_err());
+    }
+}

@@ -33,5 +33,5 @@ pub use self::kernels::{Outcomes, keep_between, keep_ordered, kept_rows};
 pub use self::keys::{is_key_type, key_of_bytes, keys_of};
 pub use self::like::LikePattern;
 pub use self::narrow::{Lane, Lanes, Narrow, is_integer};
-pub use self::parquet::{Decoder, MOST_DECODED_BYTES};
+pub use self::parquet::{MAX_DECODED_BYTES, PageDecoder};
 pub use self::selection::{Selection, truths};

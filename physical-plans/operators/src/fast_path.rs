@@ -1,4 +1,4 @@
-//! What a faster fast_path to run an operator has to provide.
+//! What a faster way to run an operator has to provide.
 
 use std::fmt;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ pub(crate) trait FastPath: fmt::Debug + Send + Sync {
 
     fn execute(
         &self,
-        stock: &Plan,
+        builtin: &Plan,
         partition: usize,
         context: Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,

@@ -1,4 +1,4 @@
-//! Faster ways to run some of DataFusion's operators. Each gives the stock
+//! Faster ways to run some of DataFusion's operators. Each gives that
 //! operator's rows, and hands over to it when the data does not suit.
 
 use std::fmt;
@@ -18,10 +18,10 @@ use datafusion::physical_plan::{
 use crate::fast_path::{FastPath, Plan};
 use crate::{aggregate, join};
 
-/// Stands in for a stock operator in a finished plan: it shows, and downcasts, as that one.
+/// Stands in for one of DataFusion's operators in a finished plan: it shows, and downcasts, as that one.
 #[derive(Debug)]
 pub struct FastPathExec {
-    stock: Plan,
+    builtin: Plan,
     fast_path: Arc<dyn FastPath>,
     metrics: ExecutionPlanMetricsSet,
 }
@@ -35,13 +35,13 @@ impl FastPathExec {
         Ok(transformed?.data)
     }
 
-    /// `None` if there is no faster fast_path to run `stock`.
-    pub fn of(stock: &Plan) -> Option<Plan> {
+    /// `None` if there is no faster way to run `builtin`.
+    pub fn of(builtin: &Plan) -> Option<Plan> {
         let fast_path = [aggregate::fast_path, join::fast_path]
             .iter()
-            .find_map(|fast_path| fast_path(stock))?;
+            .find_map(|fast_path| fast_path(builtin))?;
         Some(Arc::new(Self {
-            stock: stock.clone(),
+            builtin: builtin.clone(),
             fast_path,
             metrics: ExecutionPlanMetricsSet::new(),
         }))
@@ -50,7 +50,7 @@ impl FastPathExec {
 
 impl DisplayAs for FastPathExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.stock.fmt_as(format, f)?;
+        self.builtin.fmt_as(format, f)?;
         match format {
             DisplayFormatType::TreeRender => Ok(()),
             _ => write!(f, ", fast_path={}", self.fast_path.name()),
@@ -60,31 +60,31 @@ impl DisplayAs for FastPathExec {
 
 impl ExecutionPlan for FastPathExec {
     fn name(&self) -> &str {
-        self.stock.name()
+        self.builtin.name()
     }
 
     fn downcast_delegate(&self) -> Option<&dyn ExecutionPlan> {
-        Some(self.stock.as_ref())
+        Some(self.builtin.as_ref())
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
-        self.stock.properties()
+        self.builtin.properties()
     }
 
     fn children(&self) -> Vec<&Plan> {
-        self.stock.children()
+        self.builtin.children()
     }
 
     fn input_distribution_requirements(&self) -> InputDistributionRequirements {
-        self.stock.input_distribution_requirements()
+        self.builtin.input_distribution_requirements()
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
-        self.stock.maintains_input_order()
+        self.builtin.maintains_input_order()
     }
 
     fn child_stats_requests(&self, partition: Option<usize>) -> Vec<ChildStats> {
-        self.stock.child_stats_requests(partition)
+        self.builtin.child_stats_requests(partition)
     }
 
     fn statistics_from_inputs(
@@ -92,20 +92,20 @@ impl ExecutionPlan for FastPathExec {
         inputs: &[Arc<Statistics>],
         args: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        self.stock.statistics_from_inputs(inputs, args)
+        self.builtin.statistics_from_inputs(inputs, args)
     }
 
     fn apply_expressions(
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        self.stock.apply_expressions(visit)
+        self.builtin.apply_expressions(visit)
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
         let options = ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute);
-        let stock = self.stock.clone().replace_children(children, options)?;
-        Ok(Self::of(&stock).unwrap_or(stock))
+        let builtin = self.builtin.clone().replace_children(children, options)?;
+        Ok(Self::of(&builtin).unwrap_or(builtin))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
@@ -118,6 +118,6 @@ impl ExecutionPlan for FastPathExec {
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
         self.fast_path
-            .execute(&self.stock, partition, context, &self.metrics)
+            .execute(&self.builtin, partition, context, &self.metrics)
     }
 }

@@ -40,9 +40,9 @@ struct Held {
 
 /// Stands for a finished physical plan in every place where the query reads it.
 #[derive(Clone)]
-pub struct SharedTable(Arc<Subplan>);
+pub struct SharedTable(Arc<SharedSubplan>);
 
-struct Subplan {
+struct SharedSubplan {
     number: usize,
     plan: Arc<dyn ExecutionPlan>,
     run: Mutex<Option<Shared<BoxFuture<'static, Outcome>>>>,
@@ -57,7 +57,7 @@ impl fmt::Debug for SharedTable {
 impl SharedTable {
     /// Shown in plans as `#number`.
     pub fn new(number: usize, plan: Arc<dyn ExecutionPlan>) -> Self {
-        Self(Arc::new(Subplan {
+        Self(Arc::new(SharedSubplan {
             number,
             plan,
             run: Mutex::new(None),

@@ -19,10 +19,10 @@ use crate::host::Grant;
 use crate::layout::Offered;
 use crate::objects::Objects;
 use crate::ports::Ports;
-use crate::signature::{Kind, Signature};
+use crate::signature::{ExportKind, Signature};
 use crate::{Error, Module, Result};
 
-const MOST_COPIES: usize = 64;
+const MAX_COPIES: usize = 64;
 /// A sender waits while this many batches are in a port.
 const PORT_BATCHES: usize = 2;
 
@@ -43,10 +43,10 @@ impl Stage {
         arguments: &[ArrayRef],
         copies: usize,
     ) -> Result<Self> {
-        let signature = module.export(Kind::Task, name.unwrap_or("main"), name.is_none())?;
-        if !(1..=MOST_COPIES).contains(&copies) {
+        let signature = module.export(ExportKind::Task, name.unwrap_or("main"), name.is_none())?;
+        if !(1..=MAX_COPIES).contains(&copies) {
             return Err(Error::Refused(format!(
-                "{signature} may have from 1 to {MOST_COPIES} copies"
+                "{signature} may have from 1 to {MAX_COPIES} copies"
             )));
         }
         Ok(Self {
@@ -149,9 +149,9 @@ impl Chain {
             stage.check_follows(last.replace(stage))?;
         }
         let copies: usize = stages.iter().map(Stage::copies).sum();
-        let Some(last) = last.filter(|_| copies <= MOST_COPIES) else {
+        let Some(last) = last.filter(|_| copies <= MAX_COPIES) else {
             return Err(Error::Refused(format!(
-                "a chain has from 1 to {MOST_COPIES} copies of tasks"
+                "a chain has from 1 to {MAX_COPIES} copies of tasks"
             )));
         };
         let schema = last.signature.output.schema();

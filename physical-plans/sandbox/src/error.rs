@@ -36,7 +36,7 @@ impl Error {
 
 /// A module's own words, short and on one line.
 pub(crate) fn quoted(text: &[u8]) -> String {
-    const MOST_BYTES: usize = 500;
-    let start = &text[..text.len().min(MOST_BYTES)];
+    const MAX_BYTES: usize = 500;
+    let start = &text[..text.len().min(MAX_BYTES)];
     format!("{:?}", String::from_utf8_lossy(start))
 }

@@ -7,11 +7,11 @@ use arrow::compute::{CastOptions, cast_with_options, concat};
 
 use crate::host::Grant;
 use crate::layout::Offered;
-use crate::signature::{Kind, Signature, listed};
+use crate::signature::{ExportKind, Signature, listed};
 use crate::{Error, Module, Result, Type};
 
 /// So that a call's limits mean the same wherever it runs.
-const MOST_ROWS: usize = 8192;
+const MAX_ROWS: usize = 8192;
 
 /// It keeps its module loaded.
 #[derive(Debug, Clone)]
@@ -23,7 +23,7 @@ pub struct Function {
 impl Function {
     /// The function of that name, or the module's only one.
     pub fn new(module: Arc<Module>, name: &str) -> Result<Self> {
-        let signature = module.export(Kind::Function, name, true)?;
+        let signature = module.export(ExportKind::Function, name, true)?;
         Ok(Self { module, signature })
     }
 
@@ -56,8 +56,8 @@ impl Function {
     pub fn call(&self, arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
         let arguments = conformed(&self.signature, arguments, rows)?;
         let mut values = vec![];
-        for start in (0..rows).step_by(MOST_ROWS) {
-            let count = MOST_ROWS.min(rows - start);
+        for start in (0..rows).step_by(MAX_ROWS) {
+            let count = MAX_ROWS.min(rows - start);
             let slices: Vec<_> = arguments
                 .iter()
                 .map(|column| column.slice(start, count))

@@ -26,7 +26,7 @@ pub(crate) enum Grant {
 }
 
 #[derive(Debug)]
-pub(crate) struct Host {
+pub(crate) struct ModuleHost {
     pub(crate) memory: Allowance,
     pub(crate) grant: Grant,
     offered: Option<Offered>,
@@ -38,7 +38,7 @@ pub(crate) struct Host {
     most_time: Duration,
 }
 
-impl Host {
+impl ModuleHost {
     pub(crate) fn new(
         limits: &ProgramLimits,
         memory: Allowance,

@@ -9,7 +9,7 @@ use arrow::array::{Array, ArrayData, ArrayRef, AsArray, make_array};
 use arrow::buffer::{Buffer, MutableBuffer};
 use arrow::datatypes::DataType;
 
-use crate::limits::{MOST_BATCH_BYTES, mebibytes};
+use crate::limits::{MAX_BATCH_BYTES, mebibytes};
 use crate::{Error, Result, Type};
 
 const WORD: usize = 4;
@@ -102,19 +102,19 @@ pub(crate) fn read(
 ) -> Result<(Vec<ArrayRef>, u64)> {
     let table = within(memory, address, (types.len() * COLUMN_BYTES) as u64)?;
     let words = memory[table].as_chunks::<WORD>().0;
-    let mut reader = Reader { memory, bytes: 0 };
+    let mut reader = LayoutReader { memory, bytes: 0 };
     let columns = words.as_chunks::<3>().0.iter().zip(types);
     let columns =
         columns.map(|(column, of)| reader.column(column.map(u32::from_le_bytes), rows, *of));
     Ok((columns.collect::<Result<_>>()?, reader.bytes))
 }
 
-struct Reader<'a> {
+struct LayoutReader<'a> {
     memory: &'a [u8],
     bytes: u64,
 }
 
-impl Reader<'_> {
+impl LayoutReader<'_> {
     fn column(
         &mut self,
         [validity, offsets, values]: [u32; 3],
@@ -147,8 +147,8 @@ impl Reader<'_> {
     fn copy(&mut self, address: u32, length: u64) -> Result<Buffer> {
         let bytes = &self.memory[within(self.memory, address, length)?];
         self.bytes += length;
-        if self.bytes > MOST_BATCH_BYTES {
-            let most = mebibytes(MOST_BATCH_BYTES);
+        if self.bytes > MAX_BATCH_BYTES {
+            let most = mebibytes(MAX_BATCH_BYTES);
             return Err(Error::Limit(format!(
                 "emitted a batch of more than {most}; emit fewer rows at a time"
             )));

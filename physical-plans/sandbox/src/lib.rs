@@ -22,6 +22,6 @@ mod signature;
 pub use chain::{Chain, Stage};
 pub use error::{Error, Result};
 pub use function::Function;
-pub use limits::{MOST_MODULE_BYTES, ProgramLimits};
+pub use limits::{MAX_MODULE_BYTES, ProgramLimits};
 pub use modules::{Digest, Module, Sandbox};
 pub use signature::Type;

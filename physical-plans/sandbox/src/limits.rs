@@ -7,8 +7,8 @@ use std::time::Duration;
 use crate::{Error, Result};
 
 /// The size of the largest module.
-pub const MOST_MODULE_BYTES: usize = 8 << 20;
-pub(crate) const MOST_BATCH_BYTES: u64 = 64 << 20;
+pub const MAX_MODULE_BYTES: usize = 8 << 20;
+pub(crate) const MAX_BATCH_BYTES: u64 = 64 << 20;
 
 /// What one copy of a task, or one call of a function, may take.
 #[derive(Debug, Clone, Copy)]

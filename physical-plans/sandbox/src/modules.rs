@@ -11,16 +11,16 @@ use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
 use tokio::sync::Semaphore;
 
-use crate::host::{Grant, Host};
+use crate::host::{Grant, ModuleHost};
 use crate::layout::Offered;
 use crate::limits::{Allowance, mebibytes};
 use crate::runtime::{Code, Compiler};
-use crate::signature::{Kind, Signature, listed};
-use crate::{Error, MOST_MODULE_BYTES, ProgramLimits, Result};
+use crate::signature::{ExportKind, Signature, listed};
+use crate::{Error, MAX_MODULE_BYTES, ProgramLimits, Result};
 
-const MOST_MODULES: usize = 64;
+const MAX_MODULES: usize = 64;
 /// Each is a thread.
-const MOST_RUNNING_TASKS: usize = 256;
+const MAX_RUNNING_TASKS: usize = 256;
 
 /// SHA-256, so that no client can put its module in the place of another's.
 pub type Digest = [u8; 32];
@@ -53,7 +53,7 @@ impl Sandbox {
         Self {
             limits,
             free_memory: Arc::new(memory_bytes.into()),
-            threads: Arc::new(Semaphore::new(MOST_RUNNING_TASKS)),
+            threads: Arc::new(Semaphore::new(MAX_RUNNING_TASKS)),
             compiler: Mutex::default(),
             modules: Mutex::default(),
         }
@@ -61,8 +61,8 @@ impl Sandbox {
 
     /// Blocks while it compiles a new module. Nothing of the module runs.
     pub fn load(&self, bytes: Bytes) -> Result<Arc<Module>> {
-        if bytes.len() > MOST_MODULE_BYTES {
-            let most = mebibytes(MOST_MODULE_BYTES as u64);
+        if bytes.len() > MAX_MODULE_BYTES {
+            let most = mebibytes(MAX_MODULE_BYTES as u64);
             return Err(Error::Refused(format!("the module is larger than {most}")));
         }
         if !bytes.starts_with(b"\0asm") {
@@ -91,7 +91,7 @@ impl Sandbox {
         let by_age = modules
             .iter()
             .map(|(digest, (_, wanted))| (*wanted, *digest));
-        if let Some((_, oldest)) = by_age.min().filter(|_| modules.len() >= MOST_MODULES) {
+        if let Some((_, oldest)) = by_age.min().filter(|_| modules.len() >= MAX_MODULES) {
             modules.remove(&oldest);
         }
         modules.insert(digest, (module.clone(), Instant::now()));
@@ -124,14 +124,19 @@ impl Sandbox {
 
     /// How many copies of tasks are running.
     pub fn running(&self) -> usize {
-        MOST_RUNNING_TASKS - self.threads.available_permits()
+        MAX_RUNNING_TASKS - self.threads.available_permits()
     }
 }
 
 impl Module {
-    pub(crate) fn host(&self, signature: &Signature, arguments: Offered, grant: Grant) -> Host {
+    pub(crate) fn host(
+        &self,
+        signature: &Signature,
+        arguments: Offered,
+        grant: Grant,
+    ) -> ModuleHost {
         let memory = Allowance::new(self.free_memory.clone(), self.limits.memory_bytes);
-        Host::new(&self.limits, memory, signature, arguments, grant)
+        ModuleHost::new(&self.limits, memory, signature, arguments, grant)
     }
 
     /// What names it.
@@ -145,7 +150,12 @@ impl Module {
     }
 
     /// With `or_only`, the module's one export of that kind may have any name.
-    pub(crate) fn export(&self, kind: Kind, name: &str, or_only: bool) -> Result<Arc<Signature>> {
+    pub(crate) fn export(
+        &self,
+        kind: ExportKind,
+        name: &str,
+        or_only: bool,
+    ) -> Result<Arc<Signature>> {
         let all: Vec<_> = self
             .signatures
             .iter()

@@ -1,6 +1,6 @@
 //! Stands for the runtime in a build without it.
 
-use crate::host::Host;
+use crate::host::ModuleHost;
 use crate::signature::Signature;
 use crate::{Error, Result};
 
@@ -22,7 +22,7 @@ impl Compiler {
 }
 
 impl Code {
-    pub(crate) fn run(&self, _: &Signature, _: Host) -> (Host, Result<()>) {
+    pub(crate) fn run(&self, _: &Signature, _: ModuleHost) -> (ModuleHost, Result<()>) {
         match *self {}
     }
 }

@@ -10,7 +10,7 @@ use crate::error::quoted;
 use crate::{Error, Result};
 
 /// Bounds the copy that a read makes outside the module's memory.
-const MOST_READ_BYTES: usize = 8 << 20;
+const MAX_READ_BYTES: usize = 8 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Objects {
@@ -81,7 +81,7 @@ impl Objects {
         let (name, object) = self.get(number)?;
         let length = object.size.saturating_sub(offset).min(place.len() as u64) as usize;
         let mut start = offset;
-        for piece in place[..length].chunks_mut(MOST_READ_BYTES) {
+        for piece in place[..length].chunks_mut(MAX_READ_BYTES) {
             let end = start + piece.len() as u64;
             let options = GetOptions {
                 range: Some((start..end).into()),

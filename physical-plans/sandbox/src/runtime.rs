@@ -1,4 +1,4 @@
-//! All that is Wasmtime's: compiling a module, linking it to the [`Host`], and running it.
+//! All that is Wasmtime's: compiling a module, linking it to the [`ModuleHost`], and running it.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use wasmtime::{
 };
 
 use crate::error::quoted;
-use crate::host::Host;
+use crate::host::ModuleHost;
 use crate::signature::{INTERFACE, Signature};
 use crate::{Error, Result};
 
@@ -18,9 +18,9 @@ const TICK: Duration = Duration::from_millis(100);
 const STACK_BYTES: usize = 256 << 10;
 const MEMORY: &str = "memory";
 
-pub(crate) struct Compiler(Linker<Host>);
+pub(crate) struct Compiler(Linker<ModuleHost>);
 
-pub(crate) struct Code(InstancePre<Host>);
+pub(crate) struct Code(InstancePre<ModuleHost>);
 
 fn refused(what: &str, error: &wasmtime::Error) -> Error {
     let cause = error.root_cause().to_string();
@@ -95,7 +95,7 @@ impl Compiler {
 
 impl Code {
     /// In a new instance, so that no run depends on an earlier one.
-    pub(crate) fn run(&self, signature: &Signature, host: Host) -> (Host, Result<()>) {
+    pub(crate) fn run(&self, signature: &Signature, host: ModuleHost) -> (ModuleHost, Result<()>) {
         let size = host.offered_size();
         let mut store = Store::new(self.0.module().engine(), host);
         store.limiter(|host| host);
@@ -125,7 +125,7 @@ fn failure(error: wasmtime::Error) -> Error {
     })
 }
 
-impl ResourceLimiter for Host {
+impl ResourceLimiter for ModuleHost {
     fn memory_growing(
         &mut self,
         current: usize,
@@ -151,11 +151,11 @@ impl ResourceLimiter for Host {
     }
 }
 
-type Call<'a> = Caller<'a, Host>;
+type Call<'a> = Caller<'a, ModuleHost>;
 
 fn answer<T>(
     mut call: Call<'_>,
-    work: impl FnOnce(&mut Host, &mut [u8]) -> Result<T>,
+    work: impl FnOnce(&mut ModuleHost, &mut [u8]) -> Result<T>,
 ) -> wasmtime::Result<T> {
     let Some(Extern::Memory(memory)) = call.get_export(MEMORY) else {
         wasmtime::bail!("it has no memory");
@@ -166,7 +166,7 @@ fn answer<T>(
     Ok(work(host, memory)?)
 }
 
-fn link(linker: &mut Linker<Host>) -> wasmtime::Result<()> {
+fn link(linker: &mut Linker<ModuleHost>) -> wasmtime::Result<()> {
     macro_rules! calls {
         ($($name:ident($($argument:ident: $of:ty),*) => $work:expr;)*) => {
             $(linker.func_wrap(INTERFACE, stringify!($name), |call: Call<'_>, $($argument: $of),*| {

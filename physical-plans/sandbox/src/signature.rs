@@ -16,7 +16,7 @@ use crate::{Error, Result};
 
 /// Begins each export's name, and names the module of the imports.
 pub(crate) const INTERFACE: &str = "nearside/1";
-const MOST_COLUMNS: usize = 256;
+const MAX_COLUMNS: usize = 256;
 
 /// The type of a column that a program takes or gives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -111,12 +111,12 @@ impl fmt::Display for Columns {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum ExportKind {
     Function,
     Task,
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for ExportKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Function => "function",
@@ -128,7 +128,7 @@ impl fmt::Display for Kind {
 #[derive(Debug)]
 pub(crate) struct Signature {
     pub(crate) export: String,
-    pub(crate) kind: Kind,
+    pub(crate) kind: ExportKind,
     pub(crate) name: String,
     pub(crate) arguments: Vec<Type>,
     /// Of a task that follows another.
@@ -171,12 +171,12 @@ impl Signature {
         let (kind, input, output) = match (kind, input.trim()) {
             ("function", "") => {
                 let result = (name.to_owned(), Type::named(output)?);
-                (Kind::Function, None, Columns(vec![result]))
+                (ExportKind::Function, None, Columns(vec![result]))
             }
-            ("task", "") => (Kind::Task, None, Columns::parse(output)?),
+            ("task", "") => (ExportKind::Task, None, Columns::parse(output)?),
             ("task", input) => {
                 let input = Columns::parse(input.strip_prefix("from")?)?;
-                (Kind::Task, Some(input), Columns::parse(output)?)
+                (ExportKind::Task, Some(input), Columns::parse(output)?)
             }
             _ => return None,
         };
@@ -202,7 +202,7 @@ fn items<'a, T>(text: &'a str, item: impl FnMut(&'a str) -> Option<T>) -> Option
         .split_terminator(',')
         .map(item)
         .collect::<Option<_>>()?;
-    (items.len() <= MOST_COLUMNS).then_some(items)
+    (items.len() <= MAX_COLUMNS).then_some(items)
 }
 
 #[cfg(test)]

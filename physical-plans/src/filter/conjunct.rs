@@ -27,11 +27,11 @@ pub(crate) struct Conjunct {
     /// Refers to columns by their position in `columns`.
     expr: Arc<dyn PhysicalExpr>,
     schema: SchemaRef,
-    shape: Shape,
+    shape: ConjunctShape,
 }
 
 #[derive(Debug)]
-enum Shape {
+enum ConjunctShape {
     Between(i128, i128),
     Ordered(Outcomes),
     Like {
@@ -65,7 +65,7 @@ impl Conjunct {
             .data;
         Ok(Self {
             can_fail: can_fail(&expr, &schema),
-            shape: Shape::of(&expr, &schema).unwrap_or(Shape::Other),
+            shape: ConjunctShape::of(&expr, &schema).unwrap_or(ConjunctShape::Other),
             columns,
             expr,
             schema,
@@ -99,13 +99,13 @@ impl Conjunct {
                 _ => None,
             };
         let applied = match self.shape {
-            Shape::Between(low, high) => {
+            ConjunctShape::Between(low, high) => {
                 narrow(0).map(|values| keep_between(mask, values, low, high))
             }
-            Shape::Ordered(outcomes) => narrow(0)
+            ConjunctShape::Ordered(outcomes) => narrow(0)
                 .zip(narrow(1))
                 .map(|(left, right)| keep_ordered(mask, left, right, outcomes)),
-            Shape::Like { .. } | Shape::Other => None,
+            ConjunctShape::Like { .. } | ConjunctShape::Other => None,
         };
         applied.is_some()
     }
@@ -137,7 +137,7 @@ impl Conjunct {
                         return Ok(());
                     }
                 }
-                (Slice::Text(text), Shape::Like { pieces, negated }) => {
+                (Slice::Text(text), ConjunctShape::Like { pieces, negated }) => {
                     pieces.retain(selection, text, *negated);
                     return Ok(());
                 }
@@ -187,7 +187,7 @@ pub(super) fn loaded(chunks: &[Option<Chunk>], column: usize) -> Result<&Chunk> 
         .ok_or_else(|| internal_datafusion_err!("a filter's column was not loaded"))
 }
 
-impl Shape {
+impl ConjunctShape {
     fn of(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Option<Self> {
         if let Some(like) = expr.downcast_ref::<LikeExpr>() {
             let pattern = like

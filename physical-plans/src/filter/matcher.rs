@@ -17,15 +17,15 @@ use parquet::errors::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 /// Each is a sweep of its own over the page.
-const MOST_NEEDLES: usize = 8;
+const MAX_NEEDLES: usize = 8;
 /// A page that is kept is decompressed twice, so the search stops where it finds too much.
-const MOST_PAGES_KEPT_FIRST: usize = 2;
-const MOST_FAILURES: u64 = 4;
+const MAX_PAGES_KEPT_FIRST: usize = 2;
+const MAX_FAILURES: u64 = 4;
 const RETRY_EVERY_CHUNKS: u64 = 16;
 
 /// Byte strings of which every value that passes a filter holds one.
 #[derive(Debug)]
-pub(crate) struct Matcher {
+pub(crate) struct ByteMatcher {
     pub(crate) column: usize,
     physical_type: Type,
     needles: Vec<Finder<'static>>,
@@ -33,7 +33,7 @@ pub(crate) struct Matcher {
     fruitless: AtomicU64,
 }
 
-impl Matcher {
+impl ByteMatcher {
     pub(crate) fn of(filter: &Expr, schema: &Schema) -> Option<Self> {
         let mut needles = vec![];
         let mut column = None;
@@ -58,7 +58,7 @@ impl Matcher {
         let fruitless = self.fruitless.fetch_add(1, Relaxed);
         chunk.column_type() == self.physical_type
             && chunk.column_descr().max_rep_level() == 0
-            && (fruitless < MOST_FAILURES || fruitless.is_multiple_of(RETRY_EVERY_CHUNKS))
+            && (fruitless < MAX_FAILURES || fruitless.is_multiple_of(RETRY_EVERY_CHUNKS))
     }
 
     /// For each slice of `rows` rows, whether it may have a match.
@@ -93,7 +93,7 @@ impl Matcher {
                 dropped += 1;
             }
             start = end;
-            if kept > dropped + MOST_PAGES_KEPT_FIRST {
+            if kept > dropped + MAX_PAGES_KEPT_FIRST {
                 break;
             }
         }
@@ -159,7 +159,7 @@ fn collect(
             let pieces = needle.split(|byte| b"%_\\".contains(byte));
             needle = pieces.max_by_key(|piece| piece.len())?.to_vec();
         }
-        (!needle.is_empty() && needles.len() < MOST_NEEDLES).then_some(())?;
+        (!needle.is_empty() && needles.len() < MAX_NEEDLES).then_some(())?;
         needles.push(needle);
     }
     Some(())

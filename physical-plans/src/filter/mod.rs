@@ -16,7 +16,7 @@ use nearside_columns::{Chunk, SLICE_ROWS, Selection};
 
 pub(crate) use conjunct::Conjunct;
 use conjunct::{DictionaryVerdicts, loaded};
-pub(crate) use matcher::Matcher;
+pub(crate) use matcher::ByteMatcher;
 
 use crate::key_filter::KeyFilter;
 
@@ -28,12 +28,12 @@ const RETRY_EVERY_ROW_GROUPS: u64 = 16;
 
 #[derive(Debug)]
 pub(crate) struct Filter {
-    steps: Vec<Step>,
+    steps: Vec<FilterStep>,
     row_groups: AtomicU64,
 }
 
 #[derive(Debug)]
-struct Step {
+struct FilterStep {
     test: Test,
     seen: AtomicU64,
     kept: AtomicU64,
@@ -53,7 +53,7 @@ pub(crate) struct AppliedKeys {
     pub(crate) removed: Count,
 }
 
-impl Step {
+impl FilterStep {
     fn reads(&self, column: usize) -> bool {
         match &self.test {
             Test::Conjunct(conjunct) => conjunct.columns.contains(&column),
@@ -80,7 +80,7 @@ impl Filter {
     pub(crate) fn new(conjuncts: &[Arc<Conjunct>], keys: &[AppliedKeys]) -> Self {
         let conjuncts = conjuncts.iter().cloned().map(Test::Conjunct);
         let tests = conjuncts.chain(keys.iter().cloned().map(Test::Keys));
-        let steps = tests.map(|test| Step {
+        let steps = tests.map(|test| FilterStep {
             test,
             seen: AtomicU64::new(0),
             kept: AtomicU64::new(0),
@@ -101,7 +101,7 @@ impl Filter {
             .row_groups
             .fetch_add(1, Relaxed)
             .is_multiple_of(RETRY_EVERY_ROW_GROUPS);
-        let wanted = |step: &&Step| {
+        let wanted = |step: &&FilterStep| {
             retry
                 || matches!(step.test, Test::Conjunct(_))
                 || step.seen.load(Relaxed) < ROWS_BEFORE_JUDGING
@@ -111,7 +111,7 @@ impl Filter {
     }
 }
 
-pub(crate) struct Pass<'a>(Vec<&'a Step>);
+pub(crate) struct Pass<'a>(Vec<&'a FilterStep>);
 
 impl Pass<'_> {
     pub(crate) fn reads(&self, column: usize) -> bool {
@@ -120,7 +120,7 @@ impl Pass<'_> {
 
     /// Narrows each slice's selection, which must be all or none of its rows.
     pub(crate) fn run(&self, chunks: &[Option<Chunk>], selections: &mut [Selection]) -> Result<()> {
-        let mut steps: Vec<(f64, &Step, DictionaryVerdicts)> = self
+        let mut steps: Vec<(f64, &FilterStep, DictionaryVerdicts)> = self
             .0
             .iter()
             .map(|&step| (step.rank(chunks), step, None))

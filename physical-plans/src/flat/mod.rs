@@ -1,5 +1,5 @@
 //! The flat table format, after Albis (Trivedi et al., USENIX ATC 2018): no
-//! compression and no encoding. `docs/formats.md` describes its files.
+//! compression and no encoding. `docs/stored-formats.md` describes its files.
 
 mod index;
 mod ipc;
@@ -7,9 +7,6 @@ mod writer;
 
 pub(crate) use index::FlatIndex;
 pub use writer::{FlatOptions, FlatWriter};
-
-/// What an index file's name ends with.
-pub const FLAT_EXTENSION: &str = "flat";
 
 const VERSION: &str = "1";
 const VERSION_KEY: &str = "nearside.flat.version";

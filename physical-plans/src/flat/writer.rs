@@ -17,7 +17,7 @@ use super::{FOLDER_KEY, GROUP_KEY, VERSION, VERSION_KEY, data_file_name, ipc};
 use crate::scanned_type::scanned_type;
 
 /// A longer string is no bound, so that the index stays small.
-const MOST_BOUND_BYTES: usize = 256;
+const MAX_BOUND_BYTES: usize = 256;
 
 /// How a flat table is cut into files.
 #[derive(Debug, Clone, Copy)]
@@ -42,13 +42,13 @@ impl Default for FlatOptions {
 pub struct FlatWriter {
     folder: String,
     options: FlatOptions,
-    columns: Vec<Column>,
+    columns: Vec<FlatColumn>,
     pending_rows: usize,
     rows: Vec<u64>,
 }
 
 #[derive(Debug)]
-struct Column {
+struct FlatColumn {
     field: Field,
     group: usize,
     pending: Vec<ArrayRef>,
@@ -64,7 +64,7 @@ impl FlatWriter {
         if schema.fields().is_empty() {
             return plan_err!("a flat table needs a column that is not a partition column");
         }
-        let mut columns: Vec<Column> = vec![];
+        let mut columns: Vec<FlatColumn> = vec![];
         for field in schema.fields() {
             let field = Field::new(field.name(), scanned_type(field.data_type()), true);
             let is_fixed = |field: &Field| field.data_type().primitive_width().is_some();
@@ -79,7 +79,7 @@ impl FlatWriter {
                     && members < options.column_group_columns;
                 last.group + usize::from(!joins)
             });
-            columns.push(Column {
+            columns.push(FlatColumn {
                 field,
                 group,
                 pending: vec![],
@@ -152,7 +152,10 @@ impl FlatWriter {
                     .map(|column| column.field.clone())
                     .collect::<Vec<_>>(),
             );
-            let arrays = group.iter_mut().map(Column::take).collect::<Result<_>>()?;
+            let arrays = group
+                .iter_mut()
+                .map(FlatColumn::take)
+                .collect::<Result<_>>()?;
             let file = ipc::write(&RecordBatch::try_new(Arc::new(schema), arrays)?)?;
             let share = (file.len() / group.len()) as u64;
             group.iter_mut().for_each(|column| column.bytes.push(share));
@@ -164,7 +167,7 @@ impl FlatWriter {
     }
 }
 
-impl Column {
+impl FlatColumn {
     /// The pending values as one array, whose statistics are noted.
     fn take(&mut self) -> Result<ArrayRef> {
         let pending = std::mem::take(&mut self.pending);
@@ -186,7 +189,7 @@ impl Column {
             extreme
                 .evaluate()
                 .ok()
-                .filter(|value| value.size() <= MOST_BOUND_BYTES)
+                .filter(|value| value.size() <= MAX_BOUND_BYTES)
         };
         let (low, high) = match is_ordered {
             true => (

@@ -20,7 +20,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::{KeyLists, KeySlot};
 
 /// Past this many keys in one partition a filter is unlikely to repay its memory.
-const MOST_KEYS: usize = 1 << 25;
+const MAX_KEYS: usize = 1 << 25;
 
 /// Takes a slot's number and a task's part of its keys, for [`KeySlot::add_part`].
 pub type KeyOutlet = UnboundedSender<(usize, Option<Bytes>)>;
@@ -45,11 +45,11 @@ pub struct KeyCollector {
     pub(crate) sources: Vec<KeySource>,
     /// On a worker, where the keys go in place of the slots.
     pub(crate) outlet: Option<KeyOutlet>,
-    progress: Mutex<Progress>,
+    progress: Mutex<CollectorProgress>,
 }
 
 #[derive(Debug, Default)]
-struct Progress {
+struct CollectorProgress {
     started: Vec<usize>,
     finished: Vec<Vec<Collected>>,
     reservations: Vec<MemoryReservation>,
@@ -85,9 +85,9 @@ impl KeyCollector {
     /// Lets the scans go on without filters.
     fn abandon(&self) {
         let mut progress = self.progress.lock();
-        *progress = Progress {
+        *progress = CollectorProgress {
             abandoned: true,
-            ..Progress::default()
+            ..CollectorProgress::default()
         };
         for source in &self.sources {
             self.publish(&source.slot, None);
@@ -134,7 +134,7 @@ impl Watcher {
         };
         for (source, collected) in self.collector.sources.iter().zip(collected) {
             let array = source.key.evaluate(batch)?.into_array(batch.num_rows())?;
-            let keys = keys_of(array.as_ref()).filter(|_| collected.keys.len() < MOST_KEYS);
+            let keys = keys_of(array.as_ref()).filter(|_| collected.keys.len() < MAX_KEYS);
             let keys =
                 keys.ok_or_else(|| internal_datafusion_err!("no key filter can be built"))?;
             memory.try_grow(size_of_val(keys.as_slice()))?;

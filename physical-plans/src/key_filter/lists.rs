@@ -8,8 +8,8 @@ use super::KeyFilter;
 use super::set::KeySet;
 
 /// A larger part would cost more to move than its filter is likely to save.
-const MOST_PART_BYTES: usize = 64 << 20;
-const MOST_PART_KEYS: u64 = 1 << 27;
+const MAX_PART_BYTES: usize = 64 << 20;
+const MAX_PART_KEYS: u64 = 1 << 27;
 
 const KEEPS_NULL: u8 = 1;
 const IS_SET: u8 = 2;
@@ -30,7 +30,7 @@ impl KeyLists {
         let listed: usize = self.lists.iter().map(Vec::len).sum();
         let set = KeySet::exact(&self.lists).filter(|set| set.words.len() < listed);
         let words = set.as_ref().map_or(listed, |set| set.words.len());
-        if words * size_of::<u64>() > MOST_PART_BYTES || listed as u64 > MOST_PART_KEYS {
+        if words * size_of::<u64>() > MAX_PART_BYTES || listed as u64 > MAX_PART_KEYS {
             return None;
         }
         let mut part =
@@ -53,7 +53,7 @@ impl KeyLists {
             let keys = match (flags & IS_SET, keys.as_chunks()) {
                 (0, (keys, [])) => keys.iter().copied().map(i64::from_le_bytes).collect(),
                 (0, _) => return None,
-                _ => KeySet::read(keys)?.keys(MOST_PART_KEYS)?,
+                _ => KeySet::read(keys)?.keys(MAX_PART_KEYS)?,
             };
             Some((flags & KEEPS_NULL != 0, keys))
         };

@@ -4,8 +4,8 @@ use bytes::{Buf, BufMut};
 
 /// A bitmap this small is always worth its exactness.
 const SMALL_BITMAP_BITS: u64 = 1 << 22;
-const MOST_BITMAP_BITS_PER_KEY: u64 = 256;
-const MOST_BITMAP_BITS: u64 = 1 << 30;
+const MAX_BITMAP_BITS_PER_KEY: u64 = 256;
+const MAX_BITMAP_BITS: u64 = 1 << 30;
 /// With four bits set in one word, about one stranger in 200 passes.
 const BLOOM_BITS_PER_KEY: usize = 16;
 
@@ -98,7 +98,7 @@ impl KeySet {
         }
         let span = high.abs_diff(low);
         let affordable =
-            (listed as u64 * MOST_BITMAP_BITS_PER_KEY).clamp(SMALL_BITMAP_BITS, MOST_BITMAP_BITS);
+            (listed as u64 * MAX_BITMAP_BITS_PER_KEY).clamp(SMALL_BITMAP_BITS, MAX_BITMAP_BITS);
         (span < affordable).then_some(())?;
         let mut words = vec![0_u64; bitmap_words(low, high) as usize];
         lists.iter().flatten().for_each(|key| {

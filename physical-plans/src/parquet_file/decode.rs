@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::common::format::DEFAULT_CAST_OPTIONS;
 use datafusion::common::nested_struct::cast_column;
-use nearside_columns::{Chunk, Decoder, Selection};
+use nearside_columns::{Chunk, PageDecoder, Selection};
 use nearside_qat_io::{ChunkBytes, Engine, page_reader};
 use parquet::arrow::arrow_reader::{
     ParquetRecordBatchReader, RowGroups, RowSelection, RowSelector,
@@ -20,7 +20,7 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::page_index::offset_index::PageLocation;
 
 use super::DataFile;
-use crate::filter::Matcher;
+use crate::filter::ByteMatcher;
 use crate::object::guarded;
 
 /// The `parquet` reader skips between selected runs only when they are long on
@@ -72,7 +72,7 @@ impl Pages {
         &self,
         column: usize,
         data_type: &DataType,
-        matcher: &Matcher,
+        matcher: &ByteMatcher,
         bytes: &ChunkBytes,
         engine: &Arc<dyn Engine>,
     ) -> Result<Vec<bool>> {
@@ -104,7 +104,7 @@ impl Pages {
             return None;
         };
         (file.field(column).data_type() == data_type).then_some(())?;
-        let decoder = Decoder::of(chunk, data_type)?;
+        let decoder = PageDecoder::of(chunk, data_type)?;
         let row_bytes = (usize::try_from(chunk.uncompressed_size()).ok()? / rows.max(1)).max(8);
         let selected: usize = selections.iter().map(Selection::len).sum();
         *room = room.checked_sub(selected.checked_mul(row_bytes)?)?;
@@ -137,7 +137,7 @@ impl Pages {
                     cached.get_or_init(|| levels)
                 }
             };
-            let source = Fetched {
+            let source = FetchedRowGroup {
                 pages: self,
                 bytes,
                 engine,
@@ -173,13 +173,13 @@ fn visited_rows(selection: &RowSelection) -> RowSelection {
     vec![RowSelector::skip(start), RowSelector::select(end - start)].into()
 }
 
-struct Fetched<'a> {
+struct FetchedRowGroup<'a> {
     pages: &'a Pages,
     bytes: &'a ChunkBytes,
     engine: &'a Arc<dyn Engine>,
 }
 
-impl RowGroups for Fetched<'_> {
+impl RowGroups for FetchedRowGroup<'_> {
     fn num_rows(&self) -> usize {
         self.pages.file.rows(self.pages.row_group)
     }

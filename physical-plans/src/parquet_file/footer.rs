@@ -16,7 +16,7 @@ use parquet::file::metadata::{
     FooterTail, PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder,
 };
 
-use super::limits::{MOST_FOOTER_BYTES, decode_footer};
+use super::limits::{MAX_FOOTER_BYTES, decode_footer};
 use super::{DataFile, FileColumn};
 use crate::flat::FlatIndex;
 use crate::object::{Object, guarded};
@@ -178,8 +178,8 @@ async fn read_footer(object: &Object) -> Result<Bytes> {
             object.unreadable("its footer is longer than the file, so it is truncated or damaged")
         );
     };
-    if length > MOST_FOOTER_BYTES {
-        let most = MOST_FOOTER_BYTES >> 20;
+    if length > MAX_FOOTER_BYTES {
+        let most = MAX_FOOTER_BYTES >> 20;
         return Err(object.unreadable(format!(
             "its footer is larger than {most} MiB, which is the limit"
         )));

@@ -4,31 +4,31 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use parquet::schema::types::Type;
 
-pub(super) const MOST_FOOTER_BYTES: usize = 512 << 20;
-const MOST_SCHEMA_ELEMENTS: usize = 1 << 20;
+pub(super) const MAX_FOOTER_BYTES: usize = 512 << 20;
+const MAX_SCHEMA_ELEMENTS: usize = 1 << 20;
 /// In Parquet's levels, of which a list or a map takes two.
-const MOST_NESTING: usize = 128;
+const MAX_NESTING: usize = 128;
 /// `parquet` recurses once for each level, and every element could be a level.
 const STACK_BYTES_PER_ELEMENT: usize = 2 << 10;
 /// A repetition, a name, a count of children and an end.
-const LEAST_ELEMENT_BYTES: usize = 7;
+const MIN_ELEMENT_BYTES: usize = 7;
 
 pub(super) fn decode_footer(footer: &[u8]) -> Result<ParquetMetaData> {
     let refusal = |what: String| Err(ParquetError::General(format!("{what}, which is the limit")));
     let elements = declared_elements(footer)
         .unwrap_or(usize::MAX)
-        .min(footer.len() / LEAST_ELEMENT_BYTES);
-    if elements > MOST_SCHEMA_ELEMENTS {
+        .min(footer.len() / MIN_ELEMENT_BYTES);
+    if elements > MAX_SCHEMA_ELEMENTS {
         return refusal(format!(
-            "it has more than {MOST_SCHEMA_ELEMENTS} columns and groups"
+            "it has more than {MAX_SCHEMA_ELEMENTS} columns and groups"
         ));
     }
-    let stack = (elements + MOST_NESTING) * STACK_BYTES_PER_ELEMENT;
+    let stack = (elements + MAX_NESTING) * STACK_BYTES_PER_ELEMENT;
     stacker::maybe_grow(stack, stack, || {
         let metadata = ParquetMetaDataReader::decode_metadata(footer)?;
         match is_too_deep(metadata.file_metadata().schema()) {
             true => refusal(format!(
-                "its columns are nested more than {MOST_NESTING} deep"
+                "its columns are nested more than {MAX_NESTING} deep"
             )),
             false => Ok(metadata),
         }
@@ -54,7 +54,7 @@ fn declared_elements(footer: &[u8]) -> Option<usize> {
 
 fn is_too_deep(root: &Type) -> bool {
     let mut level = vec![root];
-    for _ in 0..=MOST_NESTING {
+    for _ in 0..=MAX_NESTING {
         let groups = level.into_iter().filter(|node| node.is_group());
         level = groups
             .flat_map(Type::get_fields)

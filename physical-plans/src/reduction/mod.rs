@@ -4,7 +4,6 @@
 //! cache or the store. What nodes have reduced goes round them, through a
 //! [`NodeResults`] stage.
 
-mod message;
 mod node_results;
 mod pipeline;
 
@@ -19,20 +18,22 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 
-pub(crate) use message::ReductionMessage;
-use message::{Aggregate, Call, First, Named, Project, SortKey, Step, StepMessage};
 pub(crate) use node_results::Bypass;
 pub use node_results::NodeResults;
-pub(crate) use pipeline::Pipeline;
+pub(crate) use pipeline::ReductionPipeline;
 
 use crate::Fragment;
 use crate::wire::encode_physical;
+use crate::wire::reduction::{
+    AggregateMessage, CallMessage, First, Named, Project, ReductionMessage, ReductionStep, SortKey,
+    StepMessage,
+};
 
 /// Steps that a node can run exactly as the engine would.
 #[derive(Debug, Clone)]
 pub struct Reduction {
     fragment: Arc<Fragment>,
-    steps: Vec<Step>,
+    steps: Vec<ReductionStep>,
     output: SchemaRef,
 }
 
@@ -51,11 +52,11 @@ impl Reduction {
         let step = if let Some(projection) = operator.downcast_ref::<ProjectionExec>() {
             let columns = projection.expr().iter();
             let columns = columns.map(|column| self.named(&column.expr, &column.alias));
-            Step::Project(Project {
+            ReductionStep::Project(Project {
                 columns: columns.collect::<Option<_>>()?,
             })
         } else if let Some(aggregate) = operator.downcast_ref() {
-            Step::Aggregate(self.aggregate(aggregate)?)
+            ReductionStep::Aggregate(self.aggregate(aggregate)?)
         } else {
             let sort = operator.downcast_ref::<SortExec>()?;
             let order = sort.expr().iter().map(|key| {
@@ -65,7 +66,7 @@ impl Reduction {
                     nulls_first: key.options.nulls_first,
                 })
             });
-            Step::First(First {
+            ReductionStep::First(First {
                 rows: sort.fetch()? as u64,
                 order: order.collect::<Option<_>>()?,
             })
@@ -76,18 +77,21 @@ impl Reduction {
     /// With a last step that keeps any `rows` rows.
     pub(crate) fn limited(&self, rows: usize) -> Option<Self> {
         let (rows, order) = (rows as u64, vec![]);
-        self.with_step(Step::First(First { rows, order }), self.output.clone())
+        self.with_step(
+            ReductionStep::First(First { rows, order }),
+            self.output.clone(),
+        )
     }
 
-    fn with_step(&self, step: Step, output: SchemaRef) -> Option<Self> {
+    fn with_step(&self, step: ReductionStep, output: SchemaRef) -> Option<Self> {
         let mut longer = self.clone();
         longer.steps.push(step);
         longer.output = output;
-        Pipeline::new(&longer.message()?, &self.fragment).ok()?;
+        ReductionPipeline::new(&longer.message()?, &self.fragment).ok()?;
         Some(longer)
     }
 
-    fn aggregate(&self, aggregate: &AggregateExec) -> Option<Aggregate> {
+    fn aggregate(&self, aggregate: &AggregateExec) -> Option<AggregateMessage> {
         // Any other kind promises something of its output that rows from elsewhere would break.
         let is_plain = *aggregate.mode() == AggregateMode::Partial
             && *aggregate.input_order_mode() == InputOrderMode::Linear
@@ -98,7 +102,7 @@ impl Reduction {
         let keys = keys.map(|(key, name)| self.named(key, name));
         let calls = aggregate.aggr_expr().iter().zip(aggregate.filter_expr());
         let calls = calls.map(|(call, filter)| self.call(call, filter.as_ref()));
-        Some(Aggregate {
+        Some(AggregateMessage {
             keys: keys.collect::<Option<_>>()?,
             calls: calls.collect::<Option<_>>()?,
         })
@@ -108,7 +112,7 @@ impl Reduction {
         &self,
         call: &AggregateFunctionExpr,
         filter: Option<&Arc<dyn PhysicalExpr>>,
-    ) -> Option<Call> {
+    ) -> Option<CallMessage> {
         let function = call.fun().name();
         let is_plain = pipeline::aggregate_function(function)?.as_ref() == call.fun()
             && !call.is_distinct()
@@ -117,7 +121,7 @@ impl Reduction {
         is_plain.then_some(())?;
         let arguments = call.expressions();
         let arguments = arguments.iter().map(|argument| self.encode(argument));
-        Some(Call {
+        Some(CallMessage {
             function: function.to_owned(),
             arguments: arguments.collect::<Option<_>>()?,
             filter: match filter {
@@ -168,16 +172,20 @@ impl Reduction {
 
     /// Whether it yields some of the scan's own rows, which then need no way round.
     pub(crate) fn only_drops_rows(&self) -> bool {
-        self.steps.iter().all(|step| matches!(step, Step::First(_)))
+        self.steps
+            .iter()
+            .all(|step| matches!(step, ReductionStep::First(_)))
     }
 
     /// As `EXPLAIN` shows it.
     pub(crate) fn description(&self) -> String {
         let steps = self.steps.iter().map(|step| match step {
-            Step::Project(_) => "expressions".to_owned(),
-            Step::Aggregate(_) => "aggregate".to_owned(),
-            Step::First(first) if first.order.is_empty() => format!("limit {}", first.rows),
-            Step::First(first) => format!("top {}", first.rows),
+            ReductionStep::Project(_) => "expressions".to_owned(),
+            ReductionStep::Aggregate(_) => "aggregate".to_owned(),
+            ReductionStep::First(first) if first.order.is_empty() => {
+                format!("limit {}", first.rows)
+            }
+            ReductionStep::First(first) => format!("top {}", first.rows),
         });
         steps.collect::<Vec<_>>().join(", ")
     }

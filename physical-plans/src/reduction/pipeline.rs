@@ -19,15 +19,15 @@ use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt, stream};
 use nearside_operators::{FastPathExec, leaf};
 
-use super::message::{Named, ReductionMessage, Step};
 use crate::batches::Batches;
 use crate::wire::decode_physical;
+use crate::wire::reduction::{Named, ReductionMessage, ReductionStep};
 use crate::{Fragment, built_ins};
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Expression = Arc<dyn PhysicalExpr>;
 
-const MOST_STEPS: usize = 8;
+const MAX_STEPS: usize = 8;
 /// Those whose state is small, and does not depend on the order of rows.
 const AGGREGATES: [&str; 19] = [
     "avg",
@@ -57,7 +57,7 @@ pub(super) fn aggregate_function(name: &str) -> Option<&'static Arc<AggregateUDF
 }
 
 #[derive(Debug)]
-pub(crate) struct Pipeline {
+pub(crate) struct ReductionPipeline {
     input: SchemaRef,
     operators: Vec<Operator>,
     output: SchemaRef,
@@ -75,11 +75,11 @@ enum Operator {
     First(usize, Option<LexOrdering>),
 }
 
-impl Pipeline {
+impl ReductionPipeline {
     pub(crate) fn new(message: &ReductionMessage, fragment: &Fragment) -> Result<Self> {
         static IDLE: LazyLock<Arc<TaskContext>> = LazyLock::new(Arc::default);
-        if message.steps.len() > MOST_STEPS {
-            return exec_err!("a reduction has at most {MOST_STEPS} steps");
+        if message.steps.len() > MAX_STEPS {
+            return exec_err!("a reduction has at most {MAX_STEPS} steps");
         }
         let mut plan = leaf(fragment.output(), stream::empty().boxed())?;
         let mut operators = vec![];
@@ -131,15 +131,17 @@ impl Pipeline {
 }
 
 impl Operator {
-    fn new(step: Option<&Step>, input: &SchemaRef, fragment: &Fragment) -> Result<Self> {
+    fn new(step: Option<&ReductionStep>, input: &SchemaRef, fragment: &Fragment) -> Result<Self> {
         let plan = |bytes: &bytes::Bytes| decode_physical(bytes, input, &fragment.options);
         let plan_named = |columns: &[Named]| -> Result<Vec<_>> {
             let planned = |column: &Named| Ok((plan(&column.expr)?, column.name.clone()));
             columns.iter().map(planned).collect()
         };
         match step {
-            Some(Step::Project(project)) => Ok(Self::Project(plan_named(&project.columns)?)),
-            Some(Step::Aggregate(aggregate)) => {
+            Some(ReductionStep::Project(project)) => {
+                Ok(Self::Project(plan_named(&project.columns)?))
+            }
+            Some(ReductionStep::Aggregate(aggregate)) => {
                 let (mut calls, mut filters) = (vec![], vec![]);
                 for (number, call) in aggregate.calls.iter().enumerate() {
                     let function = aggregate_function(&call.function).ok_or_else(|| {
@@ -158,7 +160,7 @@ impl Operator {
                     filters,
                 })
             }
-            Some(Step::First(first)) => {
+            Some(ReductionStep::First(first)) => {
                 let order = first.order.iter().map(|key| {
                     let options = SortOptions::new(key.descending, key.nulls_first);
                     Ok(PhysicalSortExpr::new(plan(&key.expr)?, options))

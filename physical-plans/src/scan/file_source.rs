@@ -12,7 +12,7 @@ use datafusion::physical_plan::DisplayFormatType;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use object_store::ObjectStore;
 
-use super::opener::Opener;
+use super::opener::RowGroupOpener;
 use super::source::ScanSource;
 use crate::{KeySlot, Reduction};
 
@@ -23,7 +23,11 @@ impl FileSource for ScanSource {
         config: &FileScanConfig,
         partition: usize,
     ) -> Result<Arc<dyn FileOpener>> {
-        Ok(Arc::new(Opener::new(self.clone(), config, partition)))
+        Ok(Arc::new(RowGroupOpener::new(
+            self.clone(),
+            config,
+            partition,
+        )))
     }
 
     fn table_schema(&self) -> &TableSchema {

@@ -2,17 +2,18 @@
 //!
 //! A [`LakeTable`] gives a [`Snapshot`] of its files for each query. A
 //! [`PlannedScan`] prunes them and becomes a [`ScanSource`], whose partitions
-//! each run a [`Program`] on their row groups.
+//! each run a [`PreparedFragment`] on their row groups.
 
 mod ahead;
 mod context;
 mod file_source;
+mod message;
 mod near_data;
 mod opener;
 mod output;
 mod planned;
 mod preload;
-mod program;
+mod prepared;
 mod provider;
 mod pushing;
 mod reading;
@@ -20,7 +21,6 @@ mod responder;
 mod route;
 mod row_group;
 mod sample;
-mod shipment;
 mod shipped;
 mod snapshot;
 mod source;
@@ -30,13 +30,13 @@ mod table;
 
 use self::summary::Summary;
 pub use context::ScanContext;
+pub use message::ScanHost;
+pub(crate) use message::ScanMessage;
 pub use near_data::{NearData, NodePlace, Push, ScanOptions};
 pub use planned::{PlannedScan, ScanEstimate};
-use program::Program;
+use prepared::PreparedFragment;
 pub use responder::Responder;
 pub use row_group::RowGroup;
-pub use shipment::ScanHost;
-pub(crate) use shipment::Shipment;
 pub use shipped::ShippedScan;
 pub use snapshot::{
     OpenSnapshot, PartitionValues, Snapshot, SnapshotFile, TableFile, partition_value,

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use datafusion::common::Result;
 
-use crate::{DataFile, EncodedFragment, Question};
+use crate::{DataFile, EncodedFragment, NodeRequest};
 
 /// Runs fragments beside the data. An error sends the scan back to the store.
 #[async_trait]
@@ -19,7 +19,7 @@ pub trait NearData: Debug + Send + Sync {
         file: &DataFile,
         partition: &[(String, Option<String>)],
         row_group: usize,
-        question: Question,
+        request: NodeRequest,
     ) -> Result<Vec<Bytes>>;
 
     /// The bytes a second at which data has come from it, once enough has.

@@ -14,19 +14,19 @@ use tokio::sync::OnceCell;
 use tokio::sync::mpsc::Sender;
 
 use super::ahead::{AheadMemory, Share};
-use super::pushing::{Pushing, Yield};
+use super::pushing::{PushdownReader, Yield};
 use super::{RowGroup, ScanSource};
 use crate::batches::Batches;
 
-const MOST_BYTES_AHEAD: u64 = 32 << 20;
+const MAX_BYTES_AHEAD: u64 = 32 << 20;
 
-pub(super) struct Opener(Arc<Partition>);
+pub(super) struct RowGroupOpener(Arc<Partition>);
 
 struct Partition {
     source: ScanSource,
     number: usize,
     bypass: Option<Sender<Batches>>,
-    scan: OnceCell<Arc<Pushing>>,
+    scan: OnceCell<Arc<PushdownReader>>,
     lookahead: Mutex<Lookahead>,
 }
 
@@ -48,7 +48,7 @@ struct Started {
 }
 
 impl Started {
-    fn new(group: RowGroup, scan: &Arc<Pushing>, memory: Option<Share>) -> Self {
+    fn new(group: RowGroup, scan: &Arc<PushdownReader>, memory: Option<Share>) -> Self {
         if scan.is_at_hand(&group) {
             return Self {
                 group,
@@ -59,7 +59,7 @@ impl Started {
         }
         let (owned, scan) = (group.clone(), scan.clone());
         Self {
-            bytes: group.stored_bytes(&scan.program.fragment),
+            bytes: group.stored_bytes(&scan.prepared.fragment),
             task: Some(SpawnedTask::spawn(async move { scan.run(&owned).await })),
             _memory: memory,
             group,
@@ -68,7 +68,7 @@ impl Started {
 }
 
 impl Lookahead {
-    fn take(&mut self, group: RowGroup, scan: &Arc<Pushing>) -> Started {
+    fn take(&mut self, group: RowGroup, scan: &Arc<PushdownReader>) -> Started {
         let current = self
             .started
             .pop_front_if(|started| started.group.is(&group));
@@ -82,9 +82,9 @@ impl Lookahead {
                 .iter()
                 .map(|started| started.bytes)
                 .sum::<u64>()
-                < MOST_BYTES_AHEAD
+                < MAX_BYTES_AHEAD
             && let Some(next) = self.upcoming.front()
-            && let Some(memory) = self.memory.take(next.stored_bytes(&scan.program.fragment))
+            && let Some(memory) = self.memory.take(next.stored_bytes(&scan.prepared.fragment))
             && let Some(next) = self.upcoming.pop_front()
         {
             self.started
@@ -95,7 +95,7 @@ impl Lookahead {
     }
 }
 
-impl Opener {
+impl RowGroupOpener {
     pub(super) fn new(source: ScanSource, config: &FileScanConfig, number: usize) -> Self {
         let files = config
             .file_groups
@@ -128,7 +128,7 @@ impl Opener {
     }
 }
 
-impl FileOpener for Opener {
+impl FileOpener for RowGroupOpener {
     fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
         let group = file.extension::<RowGroup>().cloned();
         let group = group.ok_or_else(|| {

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
 use datafusion::common::{Result, internal_datafusion_err};
-use nearside_columns::{Chunk, MOST_DECODED_BYTES, Rows, SLICE_ROWS, Selection, gather};
+use nearside_columns::{Chunk, MAX_DECODED_BYTES, Rows, SLICE_ROWS, Selection, gather};
 use nearside_qat_io::{ChunkBytes, Engine};
 use parquet::arrow::arrow_reader::RowSelection;
 
-use super::Program;
+use super::PreparedFragment;
 use crate::Fragment;
 use crate::parquet_file::{ColumnReader, Pages};
 
 /// Projected columns whose bytes are in memory. They are decoded when the first batch is asked
 /// for, so that a row group that was fetched ahead stays small.
-pub(super) struct Fetched {
+pub(super) struct FetchedPages {
     /// Each one's position in the fragment, and in the file.
     pub(super) columns: Vec<(usize, usize)>,
     pub(super) pages: Pages,
@@ -22,7 +22,7 @@ pub(super) struct Fetched {
     pub(super) engine: Arc<dyn Engine>,
 }
 
-enum Column {
+enum OutputColumn {
     Loaded(Chunk),
     /// Its slices hold only their selected rows.
     Selected(Chunk),
@@ -30,32 +30,32 @@ enum Column {
     Decoding(Box<ColumnReader>),
 }
 
-pub(super) struct Output {
+pub(super) struct BatchAssembler {
     fragment: Arc<Fragment>,
     batch_rows: usize,
     /// One for each of the fragment's columns that is projected.
-    columns: Vec<Option<Column>>,
-    fetched: Option<Fetched>,
+    columns: Vec<Option<OutputColumn>>,
+    fetched: Option<FetchedPages>,
     selections: Vec<Selection>,
     /// The next slice, and how many of its selected rows have been yielded.
     slice: usize,
     yielded: usize,
 }
 
-impl Output {
+impl BatchAssembler {
     pub(super) fn new(
-        program: &Program,
+        prepared: &PreparedFragment,
         chunks: Vec<Option<Chunk>>,
-        fetched: Fetched,
+        fetched: FetchedPages,
         selections: Vec<Selection>,
     ) -> Self {
         let columns = chunks.into_iter().enumerate().map(|(position, chunk)| {
-            let projected = chunk.filter(|_| program.fragment.projection.contains(&position));
-            projected.map(Column::Loaded)
+            let projected = chunk.filter(|_| prepared.fragment.projection.contains(&position));
+            projected.map(OutputColumn::Loaded)
         });
         Self {
-            fragment: program.fragment.clone(),
-            batch_rows: program.batch_rows,
+            fragment: prepared.fragment.clone(),
+            batch_rows: prepared.batch_rows,
             columns: columns.collect(),
             fetched: Some(fetched),
             selections,
@@ -64,22 +64,22 @@ impl Output {
         }
     }
 
-    fn decode(&mut self, mut fetched: Fetched) -> Result<()> {
+    fn decode(&mut self, mut fetched: FetchedPages) -> Result<()> {
         let (pages, bytes, engine) = (&mut fetched.pages, &fetched.bytes, &fetched.engine);
         let (selections, rows) = (&self.selections, pages.file.rows(pages.row_group));
         let is_partial = selections.iter().map(Selection::len).sum::<usize>() < rows;
-        let mut room = MOST_DECODED_BYTES;
+        let mut room = MAX_DECODED_BYTES;
         for &(column, stored) in &fetched.columns {
             let data_type = self.fragment.schema.field(column).data_type();
             let chunk = pages.decode(stored, data_type, bytes, engine, selections, &mut room);
             self.columns[column] = Some(match chunk {
-                Some(chunk) => Column::Selected(chunk),
+                Some(chunk) => OutputColumn::Selected(chunk),
                 None => {
                     if is_partial && pages.selection.is_none() {
                         pages.selection = Some(parquet_selection(selections, rows));
                     }
                     let reader = pages.reader(stored, data_type, bytes, engine, self.batch_rows)?;
-                    Column::Decoding(Box::new(reader))
+                    OutputColumn::Decoding(Box::new(reader))
                 }
             });
         }
@@ -115,15 +115,15 @@ impl Output {
             return Ok(None);
         }
 
-        let array = |column: &mut Column| match column {
-            Column::Decoding(reader) => reader.next(rows),
-            Column::Loaded(chunk) => {
+        let array = |column: &mut OutputColumn| match column {
+            OutputColumn::Decoding(reader) => reader.next(rows),
+            OutputColumn::Loaded(chunk) => {
                 let pieces = pieces
                     .iter()
                     .map(|(slice, rows, _)| (&chunk.slices[*slice], rows.clone()));
                 Ok(gather(&chunk.data_type, &pieces.collect::<Vec<_>>())?)
             }
-            Column::Selected(chunk) => {
+            OutputColumn::Selected(chunk) => {
                 let pieces = pieces
                     .iter()
                     .map(|(slice, _, taken)| (&chunk.slices[*slice], Rows::Run(taken.clone())));
@@ -152,7 +152,7 @@ impl Output {
     }
 }
 
-impl Iterator for Output {
+impl Iterator for BatchAssembler {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {

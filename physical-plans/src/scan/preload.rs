@@ -6,35 +6,35 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{PlannedScan, Program};
+use super::{PlannedScan, PreparedFragment};
 
 /// Each pass counts as a demand, so later ones displace entries that were as popular.
-const MOST_PASSES: usize = 3;
+const MAX_PASSES: usize = 3;
 
 impl PlannedScan {
     /// Reads the row groups that are not cached, `parallel` at a time. Returns
     /// the share of rows whose chunks are then all in the cache.
     pub async fn preload(&self, parallel: usize) -> Result<f64> {
         let table = &self.snapshot;
-        let program = Program::new(
+        let prepared = PreparedFragment::new(
             table.context.clone(),
             &table.location,
             self.fragment.clone(),
             vec![],
         );
-        let program = Arc::new(program);
+        let prepared = Arc::new(prepared);
         let uncached = || {
             self.groups
                 .iter()
-                .filter(|group| !program.is_cached(group))
+                .filter(|group| !prepared.is_cached(group))
                 .cloned()
                 .collect::<Vec<_>>()
         };
 
-        for _ in 0..MOST_PASSES {
+        for _ in 0..MAX_PASSES {
             let loads = stream::iter(uncached()).map(|group| {
-                let program = program.clone();
-                let load = SpawnedTask::spawn(async move { program.run(&group).await.map(drop) });
+                let prepared = prepared.clone();
+                let load = SpawnedTask::spawn(async move { prepared.run(&group).await.map(drop) });
                 async {
                     load.join_unwind()
                         .await

@@ -10,12 +10,12 @@ use nearside_columns::{ChunkBatch, Selection, Validation};
 use parking_lot::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::reading::Reading;
-use super::route::{Outlook, StoredBytes};
-use super::{NearData, Program, Push, RowGroup, ScanOptions};
+use super::reading::RowGroupReader;
+use super::route::{PushdownEstimate, StoredBytes};
+use super::{NearData, PreparedFragment, Push, RowGroup, ScanOptions};
 use crate::batches::Batches;
-use crate::wire::{Answer, Wanted, read_positions};
-use crate::{EncodedFragment, Question, Reduction};
+use crate::wire::{NodeReply, ReplyKind, read_positions};
+use crate::{EncodedFragment, NodeRequest, Reduction};
 
 /// 1 Gbit/s, until the link has been measured.
 const ASSUMED_RATE: f64 = 125e6;
@@ -33,10 +33,10 @@ pub(super) enum Yield {
     Reduced(Batches),
 }
 
-/// A [`Program`] that runs each row group where that costs least.
+/// A [`PreparedFragment`] that runs each row group where that costs least.
 #[derive(Debug)]
-pub(super) struct Pushing {
-    pub(super) program: Program,
+pub(super) struct PushdownReader {
+    pub(super) prepared: PreparedFragment,
     push: Push,
     options: ScanOptions,
     reduction: Option<Reduction>,
@@ -48,20 +48,20 @@ pub(super) struct Pushing {
 #[derive(Debug, Default)]
 struct Seen {
     /// Matching rows for each row. It starts from the estimate.
-    ratio: Average,
-    reduced_row_bytes: Average,
+    ratio: MovingAverage,
+    reduced_row_bytes: MovingAverage,
     received_bytes: usize,
     /// By address.
     failed_nodes: Vec<usize>,
 }
 
 #[derive(Debug, Default)]
-struct Average {
+struct MovingAverage {
     sum: f64,
     weight: f64,
 }
 
-impl Average {
+impl MovingAverage {
     fn add(&mut self, sum: usize, weight: usize) {
         self.sum = self.sum * MEMORY + sum as f64;
         self.weight = self.weight * MEMORY + weight as f64;
@@ -72,10 +72,10 @@ impl Average {
     }
 }
 
-impl Pushing {
+impl PushdownReader {
     /// `keys_pass` is the share of rows expected to pass the program's key filters.
     pub(super) fn new(
-        program: Program,
+        prepared: PreparedFragment,
         push: Push,
         options: ScanOptions,
         reduction: Option<Reduction>,
@@ -84,10 +84,10 @@ impl Pushing {
         let mut seen = Seen::default();
         if let Push::IfCheaper { ratio } = push {
             let sum = ratio.unwrap_or(1.0) * keys_pass;
-            seen.ratio = Average { sum, weight: 1.0 };
+            seen.ratio = MovingAverage { sum, weight: 1.0 };
         }
         Self {
-            program,
+            prepared,
             push,
             options,
             reduction,
@@ -99,15 +99,15 @@ impl Pushing {
 
     /// Whether `group` needs no I/O.
     pub(super) fn is_at_hand(&self, group: &RowGroup) -> bool {
-        self.program.keys_rule_out(group)
-            || (self.push != Push::Always && self.program.is_cached(group))
+        self.prepared.keys_rule_out(group)
+            || (self.push != Push::Always && self.prepared.is_cached(group))
     }
 
     pub(super) async fn run(&self, group: &RowGroup) -> Result<Yield> {
-        let program = &self.program;
+        let prepared = &self.prepared;
         let node = self.node_of(group);
-        let Some(node) = node.filter(|_| !program.keys_rule_out(group)) else {
-            return Ok(Yield::Rows(program.run(group).await?));
+        let Some(node) = node.filter(|_| !prepared.keys_rule_out(group)) else {
+            return Ok(Yield::Rows(prepared.run(group).await?));
         };
         let rate = (self.options.link_rate.or_else(|| node.link_rate())).unwrap_or(ASSUMED_RATE);
         let ask = |wanted| self.ask(node, group, wanted, rate);
@@ -116,21 +116,21 @@ impl Pushing {
             let wanted = self
                 .reduction
                 .as_ref()
-                .map_or(Wanted::Rows, |_| Wanted::Reduced);
+                .map_or(ReplyKind::Rows, |_| ReplyKind::Reduced);
             return match ask(wanted).await {
                 Some(Answered::Batches(answer)) => Ok(answer),
-                _ => Ok(Yield::Rows(program.run(group).await?)),
+                _ => Ok(Yield::Rows(prepared.run(group).await?)),
             };
         }
 
-        let mut reading = Reading::start(program, group)?;
+        let mut reading = RowGroupReader::start(prepared, group)?;
         let answer = match self.choose(&reading, group, rate) {
             None => None,
             // The columns are on their way while the node filters.
-            Some(Wanted::Positions) if self.options.prefetch_row_groups > 0 => {
+            Some(ReplyKind::Positions) if self.options.prefetch_row_groups > 0 => {
                 let expected = self.seen.lock().ratio.value() * group.rows() as f64;
                 let prefetch = reading.prefetch_output(expected as usize);
-                let (answer, fetched) = futures::join!(ask(Wanted::Positions), prefetch);
+                let (answer, fetched) = futures::join!(ask(ReplyKind::Positions), prefetch);
                 fetched?;
                 answer
             }
@@ -161,22 +161,27 @@ impl Pushing {
         (!failed).then_some(node)
     }
 
-    fn choose(&self, reading: &Reading<'_>, group: &RowGroup, rate: f64) -> Option<Wanted> {
+    fn choose(
+        &self,
+        reading: &RowGroupReader<'_>,
+        group: &RowGroup,
+        rate: f64,
+    ) -> Option<ReplyKind> {
         (self.push == Push::Always || !reading.is_better_cached()).then_some(())?;
-        let (program, fragment) = (&self.program, &self.program.fragment);
+        let (prepared, fragment) = (&self.prepared, &self.prepared.fragment);
         if !self.options.exact_node_filter {
-            return (!fragment.filters.is_empty()).then_some(Wanted::Candidates);
+            return (!fragment.filters.is_empty()).then_some(ReplyKind::Candidates);
         }
 
         let (rows, seen) = (group.rows() as f64, self.seen.lock());
         let reduction = self.reduction.as_ref();
-        let mut outlook = Outlook {
+        let mut estimate = PushdownEstimate {
             rows,
             matching_rows: rows * seen.ratio.value(),
             row_bytes: group.answer_bytes(fragment) as f64 / rows.max(1.0),
             // It counts as perfect until an answer shows otherwise.
             reduced_row_bytes: reduction.map(|_| seen.reduced_row_bytes.value()),
-            ..Outlook::default()
+            ..PushdownEstimate::default()
         };
         drop(seen);
         for (column, field) in fragment.schema.fields().iter().enumerate() {
@@ -189,19 +194,19 @@ impl Pushing {
                 filtered,
                 projected,
             } = match reading.has(column) {
-                true => &mut outlook.cached,
-                false => &mut outlook.missing,
+                true => &mut estimate.cached,
+                false => &mut estimate.missing,
             };
             *all += bytes;
-            *filtered += bytes * f64::from(program.filter.reads(column));
+            *filtered += bytes * f64::from(prepared.filter.reads(column));
             *projected += bytes * f64::from(fragment.projection.contains(&column));
         }
-        outlook.cheapest(rate, &self.options)
+        estimate.cheapest(rate, &self.options)
     }
 
     fn note_matches(&self, matched: usize, group: &RowGroup) {
         let is_no_reason =
-            self.push == Push::IfCheaper { ratio: None } && self.program.keys.is_empty();
+            self.push == Push::IfCheaper { ratio: None } && self.prepared.keys.is_empty();
         if !is_no_reason {
             self.seen.lock().ratio.add(matched, group.rows());
         }
@@ -213,28 +218,28 @@ impl Pushing {
         &self,
         node: &Arc<dyn NearData>,
         group: &RowGroup,
-        wanted: Wanted,
+        wanted: ReplyKind,
         rate: f64,
     ) -> Option<Answered> {
-        let (program, counters) = (&self.program, &self.program.counters);
+        let (prepared, counters) = (&self.prepared, &self.prepared.counters);
         let encode = || {
             let reduction = self.reduction.as_ref().and_then(Reduction::message);
             let matching = self.options.byte_matcher;
-            EncodedFragment::encode(&program.fragment, &program.keys, reduction, matching).ok()
+            EncodedFragment::encode(&prepared.fragment, &prepared.keys, reduction, matching).ok()
         };
         let fragment = self.encoded.get_or_init(encode).as_ref()?;
         let link_seconds = self.seen.lock().received_bytes as f64 / rate;
         let is_link_busy = link_seconds > self.started.elapsed().as_secs_f64() * BUSY_SHARE;
-        let question = match self.options.gzip_links {
-            true => Question::gzipped(wanted),
-            false => Question::new(wanted, is_link_busy && rate < COMPRESSION_RATE),
+        let request = match self.options.gzip_links {
+            true => NodeRequest::gzipped(wanted),
+            false => NodeRequest::new(wanted, is_link_busy && rate < COMPRESSION_RATE),
         };
 
-        let frames = group.ask(node.as_ref(), fragment, question).await;
+        let frames = group.ask(node.as_ref(), fragment, request).await;
         let error = match frames.and_then(|frames| self.read(&frames, group, wanted)) {
             Ok(answered) => {
                 counters.pushed.add(1);
-                program.context.pushed_row_groups.fetch_add(1, Relaxed);
+                prepared.context.pushed_row_groups.fetch_add(1, Relaxed);
                 return Some(answered);
             }
             Err(error) => error,
@@ -250,14 +255,14 @@ impl Pushing {
         None
     }
 
-    fn read(&self, frames: &[Bytes], group: &RowGroup, wanted: Wanted) -> Result<Answered> {
-        let counters = &self.program.counters;
+    fn read(&self, frames: &[Bytes], group: &RowGroup, wanted: ReplyKind) -> Result<Answered> {
+        let counters = &self.prepared.counters;
         let received = frames.iter().map(Bytes::len).sum();
         counters.node_bytes.add(received);
         self.seen.lock().received_bytes += received;
-        let Answer { matched_rows, body } =
-            Answer::read(frames, self.program.context.engine.as_ref())?;
-        if wanted != Wanted::Candidates {
+        let NodeReply { matched_rows, body } =
+            NodeReply::read(frames, self.prepared.context.engine.as_ref())?;
+        if wanted != ReplyKind::Candidates {
             self.note_matches(matched_rows, group);
         }
 
@@ -267,8 +272,8 @@ impl Pushing {
             read_positions(&body, group.rows()).ok_or_else(malformed)
         };
         Ok(match (wanted, &self.reduction) {
-            (Wanted::Positions, _) => Answered::Positions(positions()?),
-            (Wanted::Candidates, _) => {
+            (ReplyKind::Positions, _) => Answered::Positions(positions()?),
+            (ReplyKind::Candidates, _) => {
                 let selections = positions()?;
                 let is_whole = |s: &Selection| matches!(s, Selection::All(_)) || s.len() == 0;
                 selections
@@ -278,7 +283,7 @@ impl Pushing {
                     .ok_or_else(malformed)?;
                 Answered::Candidates(selections)
             }
-            (Wanted::Reduced, Some(reduction)) => {
+            (ReplyKind::Reduced, Some(reduction)) => {
                 counters.reduced.add(1);
                 self.seen
                     .lock()
@@ -292,7 +297,7 @@ impl Pushing {
             }
             _ => Answered::Batches(Yield::Rows(batches_of(
                 body,
-                self.program.fragment.output(),
+                self.prepared.fragment.output(),
             )?)),
         })
     }

@@ -12,15 +12,15 @@ use datafusion::common::format::DEFAULT_CAST_OPTIONS;
 use datafusion::common::nested_struct::cast_column;
 use futures::future::try_join_all;
 use nearside_columns::{
-    Chunk, MOST_DECODED_BYTES, SLICE_ROWS, Selection, Slice, Validation, encode, slice_lengths,
+    Chunk, MAX_DECODED_BYTES, SLICE_ROWS, Selection, Slice, Validation, encode, slice_lengths,
 };
 use nearside_pmem_cache::Key;
 use nearside_qat_io::ChunkBytes;
 use parquet::file::metadata::ParquetMetaData;
 
-use super::output::{Fetched, Output, parquet_selection};
+use super::output::{BatchAssembler, FetchedPages, parquet_selection};
 use super::row_group::Origin;
-use super::{Program, RowGroup};
+use super::{PreparedFragment, RowGroup};
 use crate::batches::Batches;
 use crate::parquet_file::{ColumnReader, Pages};
 
@@ -29,8 +29,8 @@ const SPARSE_ROWS: usize = 1000;
 /// A Bloom filter is read if it is at most this share of the bytes that it may save.
 const BLOOM_SHARE: u64 = 2;
 
-pub(super) struct Reading<'a> {
-    program: &'a Program,
+pub(super) struct RowGroupReader<'a> {
+    prepared: &'a PreparedFragment,
     group: &'a RowGroup,
     /// One for each of the fragment's columns, once it is in memory.
     chunks: Vec<Option<Chunk>>,
@@ -51,24 +51,24 @@ struct Missing {
     asked_before: bool,
 }
 
-impl Program {
+impl PreparedFragment {
     pub(super) async fn run(&self, group: &RowGroup) -> Result<Batches> {
         if self.keys_rule_out(group) {
             self.counters.pruned.add(1);
             return Ok(Box::new(std::iter::empty()));
         }
-        let mut reading = Reading::start(self, group)?;
+        let mut reading = RowGroupReader::start(self, group)?;
         reading.filter().await?;
         reading.output().await
     }
 }
 
-impl<'a> Reading<'a> {
+impl<'a> RowGroupReader<'a> {
     /// Takes what the cache has.
-    pub(super) fn start(program: &'a Program, group: &'a RowGroup) -> Result<Self> {
-        let fields = program.fragment.schema.fields();
+    pub(super) fn start(prepared: &'a PreparedFragment, group: &'a RowGroup) -> Result<Self> {
+        let fields = prepared.fragment.schema.fields();
         let mut reading = Self {
-            program,
+            prepared,
             group,
             chunks: vec![None; fields.len()],
             missing: vec![],
@@ -95,8 +95,8 @@ impl<'a> Reading<'a> {
             admitted: None,
             asked_before: false,
         };
-        if let Some(cache) = self.program.context.cache()
-            && let Some(key) = self.program.chunk_key(self.group, column)
+        if let Some(cache) = self.prepared.context.cache()
+            && let Some(key) = self.prepared.chunk_key(self.group, column)
         {
             missing.asked_before = cache.demand(key) > 0;
             if self.take_cached(column, key) {
@@ -109,22 +109,25 @@ impl<'a> Reading<'a> {
     }
 
     fn take_cached(&mut self, column: usize, key: Key) -> bool {
-        let program = self.program;
-        let parts = program
+        let prepared = self.prepared;
+        let parts = prepared
             .context
             .cache()
-            .and_then(|cache| cache.get(key, &program.labels[column]));
+            .and_then(|cache| cache.get(key, &prepared.labels[column]));
         let Some(parts) = parts else {
             return false;
         };
         let bytes: usize = parts.iter().map(Bytes::len).sum();
-        let data_type = program.fragment.schema.field(column).data_type();
+        let data_type = prepared.fragment.schema.field(column).data_type();
         // SAFETY: the key names the type, and the cache's checksum has shown that these are the bytes that we encoded.
         let chunk = Chunk::parse(data_type, parts, unsafe { Validation::skipped() }).ok();
         self.chunks[column] = chunk.filter(|chunk| chunk.has_rows(self.group.rows()));
         if self.chunks[column].is_some() {
-            program.counters.cache_bytes.add(bytes);
-            program.context.cache_bytes.fetch_add(bytes as u64, Relaxed);
+            prepared.counters.cache_bytes.add(bytes);
+            prepared
+                .context
+                .cache_bytes
+                .fetch_add(bytes as u64, Relaxed);
         }
         self.chunks[column].is_some()
     }
@@ -151,7 +154,7 @@ impl<'a> Reading<'a> {
 
     /// Narrows the selection to the rows that pass.
     pub(super) async fn filter(&mut self) -> Result<()> {
-        let (program, counters) = (self.program, &self.program.counters);
+        let (prepared, counters) = (self.prepared, &self.prepared.counters);
         if self.missing.is_empty() {
             counters.cached.add(1);
         } else {
@@ -162,11 +165,11 @@ impl<'a> Reading<'a> {
             }
             counters.read.add(1);
             self.fill_cache(|_| true).await?;
-            self.load_flat(|column| program.filter.reads(column))
+            self.load_flat(|column| prepared.filter.reads(column))
                 .await?;
         }
 
-        let pass = program.filter.next_pass();
+        let pass = prepared.filter.next_pass();
         let filtered = self.take_missing(|missing| pass.reads(missing.column));
         let bytes = self.fetch_matching(&filtered).await?;
         if self.selected_rows() > 0 {
@@ -182,7 +185,7 @@ impl<'a> Reading<'a> {
         if self.group.data().flat.is_some() {
             return Ok(());
         }
-        let matchers = &self.program.matchers;
+        let matchers = &self.prepared.matchers;
         let searched =
             self.take_missing(|m| matchers.iter().any(|matcher| matcher.column == m.column));
         self.fetch_matching(&searched).await.map(drop)
@@ -193,7 +196,7 @@ impl<'a> Reading<'a> {
         if self.is_sparse(expected_rows) || self.group.data().flat.is_some() {
             return Ok(());
         }
-        let projection = &self.program.fragment.projection;
+        let projection = &self.prepared.fragment.projection;
         let is_projected = |missing: &Missing| projection.contains(&missing.column);
         self.fill_cache(is_projected).await?;
         let late: Vec<_> = self.missing.iter().copied().filter(is_projected).collect();
@@ -207,14 +210,14 @@ impl<'a> Reading<'a> {
 
     /// The selected rows.
     pub(super) async fn output(mut self) -> Result<Batches> {
-        let program = self.program;
+        let prepared = self.prepared;
         if self.selected_rows() == 0 {
             return Ok(Box::new(std::iter::empty()));
         }
-        self.load_flat(|column| program.fragment.projection.contains(&column))
+        self.load_flat(|column| prepared.fragment.projection.contains(&column))
             .await?;
         let late =
-            self.take_missing(|missing| program.fragment.projection.contains(&missing.column));
+            self.take_missing(|missing| prepared.fragment.projection.contains(&missing.column));
         if !late.is_empty() && self.prefetched.is_none() && self.is_sparse(self.selected_rows()) {
             self.load_page_index().await?;
         }
@@ -224,13 +227,13 @@ impl<'a> Reading<'a> {
             Some(bytes) => bytes,
             None => self.fetch(&pages, &late).await?,
         };
-        let late = Fetched {
+        let late = FetchedPages {
             columns: late.iter().map(|m| (m.column, m.stored)).collect(),
             pages,
             bytes,
-            engine: program.context.engine.clone(),
+            engine: prepared.context.engine.clone(),
         };
-        let output = Output::new(program, self.chunks, late, self.selections);
+        let output = BatchAssembler::new(prepared, self.chunks, late, self.selections);
         Ok(Box::new(output))
     }
 
@@ -245,8 +248,8 @@ impl<'a> Reading<'a> {
     }
 
     async fn prune(&mut self) -> Result<()> {
-        let (program, file, index) = (self.program, self.group.data(), self.group.index);
-        let Some(pruner) = &program.fragment.pruner else {
+        let (prepared, file, index) = (self.prepared, self.group.data(), self.group.index);
+        let Some(pruner) = &prepared.fragment.pruner else {
             return Ok(());
         };
         let at_stake: u64 = self
@@ -255,7 +258,7 @@ impl<'a> Reading<'a> {
             .map(|m| file.stored_bytes(index, m.stored))
             .sum();
         let most_bytes = (at_stake / BLOOM_SHARE).max(4096);
-        let (cache, label) = (program.context.cache(), &program.metadata_label);
+        let (cache, label) = (prepared.context.cache(), &prepared.metadata_label);
         if pruner
             .bloom_rules_out(file, index, most_bytes, cache, label)
             .await?
@@ -271,24 +274,24 @@ impl<'a> Reading<'a> {
     }
 
     async fn load_page_index(&mut self) -> Result<()> {
-        let (cache, label) = (self.program.context.cache(), &self.program.metadata_label);
+        let (cache, label) = (self.prepared.context.cache(), &self.prepared.metadata_label);
         self.indexed = self.group.data().indexed(cache, label).await?.cloned();
         Ok(())
     }
 
     /// Reads whole chunks and offers them to the cache. Only whole chunks are ever cached.
     async fn fill_cache(&mut self, among: impl Fn(&Missing) -> bool) -> Result<()> {
-        let (program, group) = (self.program, self.group);
+        let (prepared, group) = (self.prepared, self.group);
         let needs_most_pages = self.selected_rows() * 2 > group.rows();
         let mut wanted = self.take_missing(|m| {
             among(m) && m.admitted.is_some() && (needs_most_pages || m.asked_before)
         });
         let lock = group.data().object.key(&[&group.index.to_le_bytes()]);
-        let (Some(cache), Some(lock), false) = (program.context.cache(), lock, wanted.is_empty())
+        let (Some(cache), Some(lock), false) = (prepared.context.cache(), lock, wanted.is_empty())
         else {
             return Ok(());
         };
-        let fills = &program.context.fills;
+        let fills = &prepared.context.fills;
         let Ok(lock) = fills.get_or_insert_with(&lock, || Ok::<_, Infallible>(Arc::default()));
         let _filling = lock.lock().await;
         wanted.retain(|missing| {
@@ -299,7 +302,7 @@ impl<'a> Reading<'a> {
         let pages = self.pages(false);
         let bytes = self.fetch(&pages, &wanted).await?;
         for missing in &wanted {
-            let data_type = program.fragment.schema.field(missing.column).data_type();
+            let data_type = prepared.fragment.schema.field(missing.column).data_type();
             let mut reader = self.reader(&pages, missing, &bytes)?;
             let arrays: Vec<_> = slice_lengths(group.rows())
                 .map(|rows| reader.next(rows))
@@ -310,7 +313,7 @@ impl<'a> Reading<'a> {
                 .and_then(|parts| Ok((Chunk::parse(data_type, parts.clone(), validation)?, parts)));
             self.chunks[missing.column] = Some(match (encoded, missing.admitted) {
                 (Ok((chunk, parts)), Some(key)) => {
-                    cache.offer(key, &program.labels[missing.column], parts);
+                    cache.offer(key, &prepared.labels[missing.column], parts);
                     chunk
                 }
                 // What the encoding cannot hold passes through uncached.
@@ -325,7 +328,7 @@ impl<'a> Reading<'a> {
 
     /// Takes a flat table's `wanted` columns, and any that share their files.
     async fn load_flat(&mut self, wanted: impl Fn(usize) -> bool) -> Result<()> {
-        let (program, group) = (self.program, self.group);
+        let (prepared, group) = (self.prepared, self.group);
         let Some(flat) = &group.data().flat else {
             return Ok(());
         };
@@ -338,23 +341,23 @@ impl<'a> Reading<'a> {
                 &group.data().object,
                 group.index,
                 file,
-                &program.context.mapped,
+                &prepared.context.mapped,
             )
         };
         let batches = try_join_all(files.iter().map(read).collect::<Vec<_>>()).await?;
         for (file, (batch, fetched)) in files.into_iter().zip(batches) {
-            program.counters.store_bytes.add(fetched);
+            prepared.counters.store_bytes.add(fetched);
             for Missing { column, .. } in
                 self.take_missing(|missing| flat.group_of(missing.stored) == file)
             {
-                let field = program.fragment.schema.field(column);
+                let field = prepared.fragment.schema.field(column);
                 let array = batch.column(batch.schema_ref().index_of(field.name())?);
                 let array = match array.data_type() == field.data_type() {
                     true => array.clone(),
                     false => cast_column(array, field.data_type(), &DEFAULT_CAST_OPTIONS)
                         .map_err(|error| group.data().object.unreadable(error.message()))?,
                 };
-                self.chunks[column] = Some(Chunk::of_array(&array, program.filter.reads(column)));
+                self.chunks[column] = Some(Chunk::of_array(&array, prepared.filter.reads(column)));
             }
         }
         Ok(())
@@ -362,10 +365,10 @@ impl<'a> Reading<'a> {
 
     /// Fetches the selected pages of `columns`, and drops the slices that the byte matchers rule out.
     async fn fetch_matching(&mut self, columns: &[Missing]) -> Result<ChunkBytes> {
-        let program = self.program;
+        let prepared = self.prepared;
         let pages = self.pages(!columns.is_empty());
         let bytes = self.fetch(&pages, columns).await?;
-        for matcher in program
+        for matcher in prepared
             .matchers
             .iter()
             .filter(|_| pages.selection.is_none())
@@ -373,8 +376,8 @@ impl<'a> Reading<'a> {
             let Some(missing) = columns.iter().find(|m| m.column == matcher.column) else {
                 continue;
             };
-            let data_type = program.fragment.schema.field(missing.column).data_type();
-            let engine = &program.context.engine;
+            let data_type = prepared.fragment.schema.field(missing.column).data_type();
+            let engine = &prepared.context.engine;
             let possible = pages.search(missing.stored, data_type, matcher, &bytes, engine)?;
             for (selection, _) in self
                 .selections
@@ -382,7 +385,7 @@ impl<'a> Reading<'a> {
                 .zip(possible)
                 .filter(|(_, kept)| !kept)
             {
-                program.counters.unmatched_rows.add(selection.len());
+                prepared.counters.unmatched_rows.add(selection.len());
                 *selection = Selection::NONE;
             }
         }
@@ -395,13 +398,13 @@ impl<'a> Reading<'a> {
         let mut decoded = Vec::with_capacity(columns.len());
         for missing in columns {
             let data_type = self
-                .program
+                .prepared
                 .fragment
                 .schema
                 .field(missing.column)
                 .data_type()
                 .clone();
-            let (engine, mut room) = (&self.program.context.engine, MOST_DECODED_BYTES);
+            let (engine, mut room) = (&self.prepared.context.engine, MAX_DECODED_BYTES);
             let (stored, selections) = (missing.stored, &self.selections);
             if let Some(chunk) =
                 pages.decode(stored, &data_type, bytes, engine, selections, &mut room)
@@ -441,13 +444,13 @@ impl<'a> Reading<'a> {
     async fn fetch(&self, pages: &Pages, columns: &[Missing]) -> Result<ChunkBytes> {
         let ranges = pages.ranges(columns.iter().map(|missing| missing.stored));
         let bytes: u64 = ranges.iter().map(|range| range.end - range.start).sum();
-        self.program.counters.store_bytes.add(bytes as usize);
+        self.prepared.counters.store_bytes.add(bytes as usize);
         self.group.data().object.read_ranges(ranges).await
     }
 
     fn reader(&self, pages: &Pages, missing: &Missing, bytes: &ChunkBytes) -> Result<ColumnReader> {
         let data_type = self
-            .program
+            .prepared
             .fragment
             .schema
             .field(missing.column)
@@ -456,7 +459,7 @@ impl<'a> Reading<'a> {
             missing.stored,
             data_type,
             bytes,
-            &self.program.context.engine,
+            &self.prepared.context.engine,
             SLICE_ROWS,
         )
     }

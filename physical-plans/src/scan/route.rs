@@ -1,18 +1,18 @@
 //! The cost model: what to ask a storage node about one row group, if anything.
 
 use super::ScanOptions;
-use crate::wire::Wanted;
+use crate::wire::ReplyKind;
 
 /// Bytes a second that a core encodes as an answer and decodes again.
 const ANSWER_RATE: f64 = 500e6;
 /// Parquet bytes a second that a core decodes.
 const DECODE_RATE: f64 = 300e6;
 /// A reduction that leaves more than this share of the rows' bytes is not worth its work.
-const MOST_REDUCED_SHARE: f64 = 0.75;
+const MAX_REDUCED_SHARE: f64 = 0.75;
 
 /// What is known of a row group before it is read.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Outlook {
+pub(super) struct PushdownEstimate {
     pub(super) rows: f64,
     pub(super) matching_rows: f64,
     /// Bytes of an answer for each matching row.
@@ -31,9 +31,9 @@ pub(super) struct StoredBytes {
     pub(super) projected: f64,
 }
 
-impl Outlook {
+impl PushdownEstimate {
     /// The cheapest answer on a link of `rate` bytes a second. `None` if reading the columns is cheaper.
-    pub(super) fn cheapest(&self, rate: f64, options: &ScanOptions) -> Option<Wanted> {
+    pub(super) fn cheapest(&self, rate: f64, options: &ScanOptions) -> Option<ReplyKind> {
         // Whoever has the bytes decodes the missing columns, so only work beyond that counts.
         let again = |stored: f64| stored / DECODE_RATE;
         let rows = self.matching_rows * self.row_bytes;
@@ -41,16 +41,16 @@ impl Outlook {
             |wanted, bytes: f64| (wanted, bytes, bytes / ANSWER_RATE + again(self.cached.all));
 
         let reduced = self.reduced_row_bytes.map(|each| each * self.matching_rows);
-        let reduced = reduced.filter(|&bytes| bytes <= rows * MOST_REDUCED_SHARE);
+        let reduced = reduced.filter(|&bytes| bytes <= rows * MAX_REDUCED_SHARE);
         let positions = options.match_hints.then(|| {
             let hints = (self.matching_rows * 2.0).min(self.rows / 8.0);
             let on_both_sides = self.missing.filtered + self.missing.projected - self.missing.all;
             let work = again(self.cached.filtered + on_both_sides.max(0.0));
-            (Wanted::Positions, hints + self.missing.projected, work)
+            (ReplyKind::Positions, hints + self.missing.projected, work)
         });
         let ways = [
-            reduced.map(|bytes| answer(Wanted::Reduced, bytes)),
-            Some(answer(Wanted::Rows, rows)),
+            reduced.map(|bytes| answer(ReplyKind::Reduced, bytes)),
+            Some(answer(ReplyKind::Rows, rows)),
             positions,
         ];
         (ways.into_iter().flatten())
@@ -79,53 +79,53 @@ mod tests {
     }
 
     /// A small column is filtered, and a large one projected.
-    fn matching(share: f64) -> Outlook {
-        Outlook {
+    fn matching(share: f64) -> PushdownEstimate {
+        PushdownEstimate {
             rows: 1e5,
             matching_rows: 1e5 * share,
             row_bytes: 10.0,
             missing: stored(1e5, 1e6),
-            ..Outlook::default()
+            ..PushdownEstimate::default()
         }
     }
 
-    fn cheapest(outlook: Outlook, rate: f64) -> Option<Wanted> {
-        outlook.cheapest(rate, &ScanOptions::default())
+    fn cheapest(estimate: PushdownEstimate, rate: f64) -> Option<ReplyKind> {
+        estimate.cheapest(rate, &ScanOptions::default())
     }
 
     #[test]
     fn a_faster_link_needs_a_smaller_answer() {
-        assert_eq!(cheapest(matching(0.01), FAST), Some(Wanted::Rows));
-        assert_eq!(cheapest(matching(0.5), SLOW), Some(Wanted::Rows));
+        assert_eq!(cheapest(matching(0.01), FAST), Some(ReplyKind::Rows));
+        assert_eq!(cheapest(matching(0.5), SLOW), Some(ReplyKind::Rows));
         assert_eq!(cheapest(matching(0.5), FAST), None);
         assert_eq!(cheapest(matching(0.95), SLOW), None);
     }
 
     #[test]
     fn a_reduction_is_used_while_it_reduces() {
-        let reduced = |bytes, share| Outlook {
+        let reduced = |bytes, share| PushdownEstimate {
             reduced_row_bytes: Some(bytes),
             ..matching(share)
         };
-        assert_eq!(cheapest(reduced(0.1, 1.0), FAST), Some(Wanted::Reduced));
-        assert_eq!(cheapest(reduced(9.0, 0.1), SLOW), Some(Wanted::Rows));
+        assert_eq!(cheapest(reduced(0.1, 1.0), FAST), Some(ReplyKind::Reduced));
+        assert_eq!(cheapest(reduced(9.0, 0.1), SLOW), Some(ReplyKind::Rows));
         assert_eq!(cheapest(reduced(9.0, 1.0), SLOW), None);
     }
 
     #[test]
     fn cached_columns_are_not_sent_again() {
-        let output_cached = Outlook {
+        let output_cached = PushdownEstimate {
             missing: stored(1e6, 0.0),
             cached: stored(0.0, 1e6),
             ..matching(0.5)
         };
-        assert_eq!(cheapest(output_cached, SLOW), Some(Wanted::Positions));
+        assert_eq!(cheapest(output_cached, SLOW), Some(ReplyKind::Positions));
         let no_hints = ScanOptions {
             match_hints: false,
             ..ScanOptions::default()
         };
         assert_eq!(output_cached.cheapest(SLOW, &no_hints), None);
-        let nearly_all_cached = Outlook {
+        let nearly_all_cached = PushdownEstimate {
             missing: stored(0.0, 1e4),
             cached: stored(1e5, 1e6),
             ..matching(0.001)

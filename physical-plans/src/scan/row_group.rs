@@ -8,7 +8,7 @@ use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
 
 use super::{NearData, TableFile};
 use crate::filter::Conjunct;
-use crate::{DataFile, EncodedFragment, Fragment, Question};
+use crate::{DataFile, EncodedFragment, Fragment, NodeRequest};
 
 /// One row group of one file of a table.
 #[derive(Debug, Clone)]
@@ -42,10 +42,10 @@ impl RowGroup {
         &self,
         node: &dyn NearData,
         fragment: &EncodedFragment,
-        question: Question,
+        request: NodeRequest,
     ) -> Result<Vec<Bytes>> {
         let (file, partition) = (&self.file.data, &self.file.partition);
-        node.ask(fragment, file, partition, self.index, question)
+        node.ask(fragment, file, partition, self.index, request)
             .await
     }
 

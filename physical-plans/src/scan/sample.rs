@@ -7,9 +7,9 @@ use futures::future::try_join_all;
 use prost::Message;
 
 use super::summary::{Spread, Summary};
-use super::{PlannedScan, Program, RowGroup};
-use crate::wire::{Answer, Wanted};
-use crate::{EncodedFragment, Fragment, Question};
+use super::{PlannedScan, PreparedFragment, RowGroup};
+use crate::wire::{NodeReply, ReplyKind};
+use crate::{EncodedFragment, Fragment, NodeRequest};
 
 impl PlannedScan {
     /// The share of rows that pass the filters in up to `count` of the row
@@ -18,11 +18,11 @@ impl PlannedScan {
         let count = count.min(self.groups.len());
         let groups =
             (0..count).map(|n| &self.groups[(2 * n + 1) * self.groups.len() / (2 * count)]);
-        let (program, encoded) = self.sampler(self.fragment.filters.clone(), &[])?;
+        let (prepared, encoded) = self.sampler(self.fragment.filters.clone(), &[])?;
         let summaries = try_join_all(
             groups
                 .clone()
-                .map(|group| program.remembered_summary(&encoded, group, ask_node)),
+                .map(|group| prepared.remembered_summary(&encoded, group, ask_node)),
         )
         .await?;
         let matched: u64 = summaries.iter().map(|summary| summary.rows).sum();
@@ -37,8 +37,8 @@ impl PlannedScan {
         let Some(group) = self.groups.get(self.groups.len().saturating_sub(1) / 2) else {
             return Ok(None);
         };
-        let (program, encoded) = self.sampler(vec![], &[self.fragment.projection[column]])?;
-        Ok(program
+        let (prepared, encoded) = self.sampler(vec![], &[self.fragment.projection[column]])?;
+        Ok(prepared
             .remembered_summary(&encoded, group, ask_node)
             .await?
             .spread)
@@ -48,18 +48,19 @@ impl PlannedScan {
         &self,
         filters: Vec<datafusion::logical_expr::Expr>,
         projection: &[usize],
-    ) -> Result<(Program, Option<EncodedFragment>)> {
+    ) -> Result<(PreparedFragment, Option<EncodedFragment>)> {
         let options = self.fragment.options.clone();
         let fragment = Fragment::new(&self.fragment.schema, filters, projection, options)?;
         let (table, matching) = (&self.snapshot, self.options.byte_matcher);
         let encoded = EncodedFragment::encode(&fragment, &[], None, matching).ok();
         let location = &table.location;
-        let program = Program::new(table.context.clone(), location, Arc::new(fragment), vec![]);
-        Ok((program.with_byte_matcher(matching), encoded))
+        let prepared =
+            PreparedFragment::new(table.context.clone(), location, Arc::new(fragment), vec![]);
+        Ok((prepared.with_byte_matcher(matching), encoded))
     }
 }
 
-impl Program {
+impl PreparedFragment {
     async fn remembered_summary(
         &self,
         encoded: &Option<EncodedFragment>,
@@ -72,9 +73,9 @@ impl Program {
             let Some((node, fragment)) = node.zip(encoded.as_ref()) else {
                 return Summary::of(self.run(group).await?);
             };
-            let question = Question::new(Wanted::Summary, false);
-            let answer = Answer::read(
-                &group.ask(node.as_ref(), fragment, question).await?,
+            let request = NodeRequest::new(ReplyKind::Summary, false);
+            let answer = NodeReply::read(
+                &group.ask(node.as_ref(), fragment, request).await?,
                 self.context.engine.as_ref(),
             )?;
             Summary::decode(answer.body).map_err(|error| group.data().object.unreadable(error))

@@ -1,5 +1,5 @@
 //! One task's share of a scan. It is an operator of its own because DataFusion
-//! would serialize a file scan as the stock reader, which has no cache.
+//! would serialize a file scan as DataFusion's reader, which has no cache.
 
 use std::fmt;
 use std::sync::Arc;
@@ -18,14 +18,14 @@ use datafusion::physical_plan::{
 use futures::{TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
-use super::{RowGroup, ScanHost, ScanSource, Shipment};
+use super::{RowGroup, ScanHost, ScanMessage, ScanSource};
 use crate::KeySlot;
 use crate::reduction::Bypass;
 
 /// Runs where the session's configuration has an `Arc<dyn ScanHost>` as an extension.
 #[derive(Debug, Clone)]
 pub struct ShippedScan {
-    pub(crate) shipment: Arc<Shipment>,
+    pub(crate) message: Arc<ScanMessage>,
     pub(crate) slots: Vec<Arc<KeySlot>>,
     pub(crate) bypass: Arc<Bypass>,
     properties: Arc<PlanProperties>,
@@ -39,7 +39,7 @@ impl ShippedScan {
         let (config, source) = ScanSource::with_config(plan)
             .ok_or_else(|| internal_datafusion_err!("{} is not a scan", plan.name()))?;
         let partitions = plan.output_partitioning().partition_count();
-        let shipment = Shipment::new(source, groups, partitions, config.limit)?;
+        let message = ScanMessage::new(source, groups, partitions, config.limit)?;
         let slots: Vec<_> = source.slots.iter().map(|(_, slot)| slot.clone()).collect();
         let mut description = format!(", row_groups={}", groups.len());
         let filters: Vec<_> = source
@@ -63,28 +63,28 @@ impl ShippedScan {
         }
         Ok(Self {
             description,
-            ..Self::with_properties(shipment, slots, plan.properties().clone())
+            ..Self::with_properties(message, slots, plan.properties().clone())
         })
     }
 
-    pub(crate) fn received(shipment: Shipment, slots: Vec<Arc<KeySlot>>) -> Result<Self> {
+    pub(crate) fn received(message: ScanMessage, slots: Vec<Arc<KeySlot>>) -> Result<Self> {
         let properties = PlanProperties::new(
-            EquivalenceProperties::new(shipment.output()?),
-            Partitioning::UnknownPartitioning(shipment.partitions as usize),
+            EquivalenceProperties::new(message.output()?),
+            Partitioning::UnknownPartitioning(message.partitions as usize),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
         let properties = properties.with_scheduling_type(SchedulingType::Cooperative);
-        Ok(Self::with_properties(shipment, slots, Arc::new(properties)))
+        Ok(Self::with_properties(message, slots, Arc::new(properties)))
     }
 
     fn with_properties(
-        shipment: Shipment,
+        message: ScanMessage,
         slots: Vec<Arc<KeySlot>>,
         properties: Arc<PlanProperties>,
     ) -> Self {
         Self {
-            shipment: Arc::new(shipment),
+            message: Arc::new(message),
             slots,
             bypass: Arc::default(),
             properties,
@@ -99,15 +99,15 @@ impl ShippedScan {
             .get_extension::<Arc<dyn ScanHost>>();
         let host = host.ok_or_else(|| internal_datafusion_err!("only a worker runs this scan"))?;
         let mut source = self
-            .shipment
+            .message
             .open(host.as_ref().as_ref(), &self.slots)
             .await?;
         source.bypass = self.bypass.clone();
-        let limit = self.shipment.limit.map(|rows| rows as usize);
+        let limit = self.message.limit.map(|rows| rows as usize);
         Ok(source
             .scan
             .clone()
-            .plan_of(source, self.shipment.partitions as usize, limit))
+            .plan_of(source, self.message.partitions as usize, limit))
     }
 }
 
@@ -117,7 +117,7 @@ impl DisplayAs for ShippedScan {
             f,
             "{}: table={}{}",
             self.name(),
-            self.shipment.table,
+            self.message.table,
             self.description
         )
     }

@@ -11,9 +11,9 @@ use datafusion::physical_plan::metrics::{
 };
 use nearside_columns::SLICE_ROWS;
 
-use super::program::Counters;
-use super::pushing::Pushing;
-use super::{PlannedScan, Program, Push, ScanEstimate, ScanOptions};
+use super::prepared::ScanCounters;
+use super::pushing::PushdownReader;
+use super::{PlannedScan, PreparedFragment, Push, ScanEstimate, ScanOptions};
 use crate::filter::AppliedKeys;
 use crate::reduction::Bypass;
 use crate::{KeySlot, NodeResults, Reduction};
@@ -125,7 +125,7 @@ impl ScanSource {
     }
 
     /// Waits for the key filters. Only then is it known how small a node's answers would be.
-    pub(super) async fn start(&self, partition: usize, has_bypass: bool) -> Pushing {
+    pub(super) async fn start(&self, partition: usize, has_bypass: bool) -> PushdownReader {
         let scan = &self.scan;
         let counter = |name: String| -> Count {
             let builder = MetricBuilder::new(&self.metrics).with_type(MetricType::Summary);
@@ -148,15 +148,15 @@ impl ScanSource {
         }
 
         let table = &scan.snapshot;
-        let mut program = Program::new(
+        let mut prepared = PreparedFragment::new(
             table.context.clone(),
             &table.location,
             scan.fragment.clone(),
             keys,
         )
         .with_byte_matcher(scan.options.byte_matcher);
-        program.batch_rows = self.batch_rows;
-        program.counters = Counters {
+        prepared.batch_rows = self.batch_rows;
+        prepared.counters = ScanCounters {
             cached: counter("row_groups_cached".into()),
             pushed: counter("row_groups_pushed".into()),
             reduced: counter("row_groups_reduced".into()),
@@ -171,6 +171,6 @@ impl ScanSource {
         };
         let reduction = self.reduction.clone();
         let reduction = reduction.filter(|reduction| has_bypass || reduction.only_drops_rows());
-        Pushing::new(program, scan.push, scan.options, reduction, keys_pass)
+        PushdownReader::new(prepared, scan.push, scan.options, reduction, keys_pass)
     }
 }

@@ -20,7 +20,7 @@ use crate::built_ins;
 use crate::fragment::{is_portable, plan_filters};
 
 /// Evaluation recurses, and a node's stack must not depend on what it is sent.
-const MOST_DEPTH: usize = 256;
+const MAX_DEPTH: usize = 256;
 
 /// It may call the functions of `modules`.
 pub(super) fn encode(expr: &Expr, modules: &[Arc<Module>]) -> Result<Bytes> {
@@ -44,8 +44,8 @@ pub(super) fn encode(expr: &Expr, modules: &[Arc<Module>]) -> Result<Bytes> {
 pub(super) fn decode(bytes: &[u8], modules: &[Arc<Module>]) -> Result<Expr> {
     let node = LogicalExprNode::decode(bytes)
         .map_err(|error| exec_datafusion_err!("an expression is malformed: {error}"))?;
-    if depth(&node)? > MOST_DEPTH {
-        return exec_err!("an expression is more than {MOST_DEPTH} operators deep");
+    if depth(&node)? > MAX_DEPTH {
+        return exec_err!("an expression is more than {MAX_DEPTH} operators deep");
     }
     let expr = parse_expr(&node, built_ins(), &FunctionCodec(modules.to_vec()))?;
     if !is_portable(&expr) {
@@ -104,7 +104,7 @@ pub(crate) fn encode_physical(
     schema: &SchemaRef,
     options: &Arc<ConfigOptions>,
 ) -> Result<Bytes> {
-    let bytes = encode(&logical(expr, MOST_DEPTH)?, &[])?;
+    let bytes = encode(&logical(expr, MAX_DEPTH)?, &[])?;
     if &decode_physical(&bytes, schema, options)? != expr {
         return exec_err!("{expr} would be planned otherwise at a storage node");
     }
@@ -201,8 +201,8 @@ mod tests {
             let expr_type = Some(ExprType::BinaryExpr(BinaryExprNode { operands, op }));
             LogicalExprNode { expr_type }.encode_to_vec()
         };
-        decode(&chain(MOST_DEPTH), &[]).unwrap();
-        for terms in [MOST_DEPTH + 1, 200_000] {
+        decode(&chain(MAX_DEPTH), &[]).unwrap();
+        for terms in [MAX_DEPTH + 1, 200_000] {
             assert!(refusal(&chain(terms)).contains("256 operators deep"));
         }
     }

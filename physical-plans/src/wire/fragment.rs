@@ -15,10 +15,10 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::expression;
 use super::functions::modules_of;
+use super::reduction::ReductionMessage;
 use crate::Fragment;
 use crate::filter::AppliedKeys;
 use crate::key_filter::KeyFilter;
-use crate::reduction::ReductionMessage;
 
 #[derive(Clone, PartialEq, Message)]
 struct FragmentMessage {

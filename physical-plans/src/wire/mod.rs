@@ -1,13 +1,14 @@
 //! What an engine says to a storage node about a scan, and to a worker about its operators.
 
-mod answer;
 mod expression;
 mod fragment;
 mod functions;
 mod positions;
+pub(crate) mod reduction;
+mod reply;
 
-pub use answer::Question;
-pub(crate) use answer::{Answer, Wanted};
 pub(crate) use expression::{decode_physical, encode_physical};
 pub use fragment::EncodedFragment;
 pub(crate) use positions::{read_positions, write_positions};
+pub use reply::NodeRequest;
+pub(crate) use reply::{NodeReply, ReplyKind};

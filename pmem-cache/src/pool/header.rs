@@ -4,7 +4,7 @@ use std::path::Path;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::layout::{Layout, PAGE};
+use super::layout::{PAGE, PoolLayout};
 use crate::{Error, Result};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"NEARPOOL");
@@ -39,7 +39,7 @@ pub(crate) enum Word {
 }
 
 /// The first page of a new pool.
-pub(crate) fn new_page(layout: &Layout) -> Page {
+pub(crate) fn new_page(layout: &PoolLayout) -> Page {
     let mut page = [0; PAGE as usize];
     let fields = [MAGIC, FORMAT, layout.size].map(u64::to_le_bytes).concat();
     let identity = [&fields[..], &xxh3_64(&fields).to_le_bytes()].concat();
@@ -50,7 +50,7 @@ pub(crate) fn new_page(layout: &Layout) -> Page {
 }
 
 /// The layout of the pool that starts with `page`.
-pub(crate) fn identify(page: &Page, path: &Path) -> Result<Layout> {
+pub(crate) fn identify(page: &Page, path: &Path) -> Result<PoolLayout> {
     let not_a_pool = || Error::NotAPool {
         path: path.to_owned(),
     };
@@ -61,7 +61,7 @@ pub(crate) fn identify(page: &Page, path: &Path) -> Result<Layout> {
         (magic == MAGIC && checksum == xxh3_64(words[..3].as_flattened())).then_some((format, size))
     });
     match intact.ok_or_else(not_a_pool)? {
-        (FORMAT, size) => Layout::new(size).ok_or_else(not_a_pool),
+        (FORMAT, size) => PoolLayout::new(size).ok_or_else(not_a_pool),
         (found, _) => Err(Error::UnknownFormat {
             path: path.to_owned(),
             found,

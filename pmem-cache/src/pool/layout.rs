@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::space::length;
+
 pub(crate) const PAGE: u64 = 4096;
 /// A cache line: the size of a record, and the alignment of every part.
 pub(crate) const LINE: u64 = 64;
@@ -9,7 +11,7 @@ pub(crate) const LINE: u64 = 64;
 pub(super) const SESSIONS: u64 = 128;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Layout {
+pub(crate) struct PoolLayout {
     pub(crate) size: u64,
     pub(super) journal: Range<u64>,
     pub(super) demand: Range<u64>,
@@ -19,9 +21,9 @@ pub(crate) struct Layout {
     pub(crate) data: Range<u64>,
 }
 
-impl Layout {
+impl PoolLayout {
     /// The layout of `size` bytes, rounded down to a page, if a pool can have that size.
-    pub(crate) fn new(size: u64) -> Option<Layout> {
+    pub(crate) fn new(size: u64) -> Option<PoolLayout> {
         if !(1 << 20..=1 << 46).contains(&size) {
             return None;
         }
@@ -33,7 +35,7 @@ impl Layout {
             end += bytes.next_multiple_of(PAGE);
             start..end
         };
-        Some(Layout {
+        Some(PoolLayout {
             size,
             journal: region(records.min(64 << 10)),
             demand: region((records * 2).max(16 << 10)),
@@ -52,8 +54,4 @@ impl Layout {
     pub(crate) fn data_bytes(&self) -> u64 {
         length(&self.data)
     }
-}
-
-pub(crate) fn length(range: &Range<u64>) -> u64 {
-    range.end - range.start
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::Pool;
 use super::header::Word;
-use crate::error::Context;
+use crate::error::WithPath;
 use crate::medium::os;
 use crate::{Error, Result};
 

@@ -21,11 +21,12 @@ use std::ptr::NonNull;
 use std::slice;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use crate::error::Context;
+use crate::error::WithPath;
 use crate::medium::{Mapping, os};
+use crate::space::length;
 use crate::{Error, Medium, Result};
 use header::Word;
-use layout::{Layout, length};
+use layout::PoolLayout;
 
 #[cfg(not(all(target_endian = "little", target_pointer_width = "64")))]
 compile_error!("the pool format needs a little-endian 64-bit machine");
@@ -34,7 +35,7 @@ pub(crate) struct Pool {
     path: PathBuf,
     file: File,
     is_device: bool,
-    layout: Layout,
+    layout: PoolLayout,
     mapping: Box<dyn Mapping>,
 }
 
@@ -42,7 +43,7 @@ impl Pool {
     pub(crate) fn new(
         path: &Path,
         file: File,
-        layout: Layout,
+        layout: PoolLayout,
         mapping: Box<dyn Mapping>,
     ) -> Result<Pool> {
         if (mapping.memory().len() as u64) < layout.size {
@@ -66,7 +67,7 @@ impl Pool {
         &self.path
     }
 
-    pub(crate) fn layout(&self) -> &Layout {
+    pub(crate) fn layout(&self) -> &PoolLayout {
         &self.layout
     }
 

@@ -8,8 +8,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Pool;
 use super::header::Word;
-use super::layout::{LINE, PAGE, length};
+use super::layout::{LINE, PAGE};
 use crate::key::LabelId;
+use crate::space::length;
 use crate::{Key, Result};
 
 pub(crate) type RecordId = u32;

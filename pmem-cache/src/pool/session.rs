@@ -12,26 +12,27 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use super::Pool;
 use super::header::Word;
-use super::layout::{SESSIONS, length};
+use super::layout::SESSIONS;
 use super::records::RecordId;
-use crate::error::Context;
+use crate::error::WithPath;
 use crate::medium::os;
+use crate::space::length;
 use crate::{Error, Result};
 
 const FIRST_SESSION_BYTE: u64 = 64;
 
-pub(crate) struct Session {
+pub(crate) struct PoolSession {
     pool: Pool,
     number: u64,
 }
 
-impl Session {
-    pub(crate) fn begin(pool: Pool) -> Result<Session> {
+impl PoolSession {
+    pub(crate) fn begin(pool: Pool) -> Result<PoolSession> {
         for number in 0..SESSIONS {
             if os::try_lock_byte(&pool.file, FIRST_SESSION_BYTE + number)
                 .context("lock", &pool.path)?
             {
-                let session = Session { pool, number };
+                let session = PoolSession { pool, number };
                 session.reset_row()?;
                 return Ok(session);
             }
@@ -102,7 +103,7 @@ impl Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for PoolSession {
     // Closing the file is not enough while a forked child still shares it.
     fn drop(&mut self) {
         os::unlock_byte(&self.pool.file, FIRST_SESSION_BYTE + self.number);

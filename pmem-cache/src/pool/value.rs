@@ -10,26 +10,27 @@ use bytes::Bytes;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::Pool;
-use super::layout::{LINE, length};
+use super::layout::LINE;
 use super::records::Descriptor;
 use crate::Result;
-use crate::error::Context;
+use crate::error::WithPath;
 use crate::medium::os;
+use crate::space::length;
 
 /// A value that is ready to be written.
-pub(crate) struct Value<'a> {
+pub(crate) struct PoolValue<'a> {
     manifest: Vec<u8>,
     parts: &'a [Bytes],
 }
 
-impl<'a> Value<'a> {
+impl<'a> PoolValue<'a> {
     /// A record counts an extent's lines in 32 bits.
     pub(crate) const MAX_BYTES: u64 = u32::MAX as u64 * LINE;
 
-    pub(crate) fn new(parts: &'a [Bytes]) -> Value<'a> {
+    pub(crate) fn new(parts: &'a [Bytes]) -> PoolValue<'a> {
         let words = iter::once(parts.len()).chain(parts.iter().map(Bytes::len));
         let manifest = words.flat_map(|word| (word as u64).to_le_bytes()).collect();
-        Value { manifest, parts }
+        PoolValue { manifest, parts }
     }
 
     /// The room that each piece needs.
@@ -66,7 +67,11 @@ impl Pool {
     /// # Safety
     ///
     /// The caller has the write lock, and the extents belong to no entry, live or retired.
-    pub(crate) unsafe fn write_value(&self, value: &Value, extents: &[Range<u64>]) -> Result<()> {
+    pub(crate) unsafe fn write_value(
+        &self,
+        value: &PoolValue,
+        extents: &[Range<u64>],
+    ) -> Result<()> {
         const PADDING: [u8; LINE as usize] = [0; LINE as usize];
         let mut pieces = value.pieces().peekable();
         for extent in extents {

@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use super::interface::{Engine, MAX_HARDWARE_BYTES};
 use super::libdeflate::append_zeroed;
 use super::software::Software;
-use super::usage::{self, Counters, QAT_HARDWARE, QAT_SOFTWARE, SOFTWARE, Usage};
-use crate::member::{self, Header, PLAIN_HEADER, Trailer};
+use super::usage::{self, EngineCounters, QAT_HARDWARE, QAT_SOFTWARE, SOFTWARE, Usage};
+use crate::member::{self, GzipHeader, PLAIN_HEADER, Trailer};
 
 /// QATzip reads this much of its input, however short that is.
 pub(super) const MIN_MEMBER_BYTES: usize = 24;
@@ -63,7 +63,7 @@ pub fn device_engine(device: impl Device + 'static) -> io::Result<Arc<dyn Engine
         idle_sessions: Mutex::new(vec![device.open_session()?]),
         device: Box::new(device),
         health: Mutex::default(),
-        counters: Counters::default(),
+        counters: EngineCounters::default(),
         software: Software::default(),
     }))
 }
@@ -72,7 +72,7 @@ struct DeviceEngine {
     device: Box<dyn Device>,
     idle_sessions: Mutex<Vec<Box<dyn DeviceSession>>>,
     health: Mutex<Health>,
-    counters: Counters,
+    counters: EngineCounters,
     software: Software,
 }
 
@@ -236,9 +236,9 @@ fn acceptable_member(input: &[u8], size: usize) -> Option<Cow<'_, [u8]>> {
     if !fits || Trailer::at_end_of(input)?.size as usize != size {
         return None;
     }
-    let member: Cow<'_, [u8]> = match Header::parse(input) {
+    let member: Cow<'_, [u8]> = match GzipHeader::parse(input) {
         // Exchanging the header lets one kind of session read BGZF and QATzip's format too.
-        Header::Sized(sized) if sized.member_bytes == input.len() => {
+        GzipHeader::Sized(sized) if sized.member_bytes == input.len() => {
             [&PLAIN_HEADER, &input[sized.header_bytes..]]
                 .concat()
                 .into()

@@ -60,7 +60,7 @@ impl Device for Qatzip {
         } else {
             (library.compress_in_software, library.decompress_in_software)
         };
-        let mut session = Box::new(Session {
+        let mut session = Box::new(QatzipSession {
             library,
             compress,
             decompress,
@@ -96,14 +96,14 @@ impl Device for Qatzip {
     }
 }
 
-struct Session {
+struct QatzipSession {
     library: &'static Library,
     compress: Compress,
     decompress: Decompress,
     raw: QzSession,
 }
 
-impl Session {
+impl QatzipSession {
     fn start_device(&mut self) -> io::Result<()> {
         // Each search that fails leaks a thread key, so there is only one.
         static FAILED_START: Mutex<Option<c_int>> = Mutex::new(None);
@@ -120,9 +120,9 @@ impl Session {
 }
 
 // SAFETY: QATzip ties a session to no thread, and `&mut self` keeps its calls apart.
-unsafe impl Send for Session {}
+unsafe impl Send for QatzipSession {}
 
-impl DeviceSession for Session {
+impl DeviceSession for QatzipSession {
     fn inflate(&mut self, input: &[u8], output: &mut [u8]) -> io::Result<Progress> {
         if input.len() < MIN_MEMBER_BYTES {
             return Err(ErrorKind::InvalidInput.into());
@@ -156,7 +156,7 @@ impl DeviceSession for Session {
     }
 }
 
-impl Drop for Session {
+impl Drop for QatzipSession {
     fn drop(&mut self) {
         // SAFETY: no call is in progress, and a session that was never set up is allowed.
         unsafe { (self.library.teardown_session)(&mut self.raw) };

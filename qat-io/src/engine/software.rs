@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::interface::Engine;
 use super::libdeflate;
-use super::usage::{self, Counters, SOFTWARE, Usage};
+use super::usage::{self, EngineCounters, SOFTWARE, Usage};
 
 /// The engine that needs no hardware.
 pub fn software_engine() -> Arc<dyn Engine> {
@@ -19,7 +19,7 @@ pub fn software_engine() -> Arc<dyn Engine> {
 pub(super) struct Software {
     /// Kept because each holds some hundred KiB of tables.
     idle_compressors: Mutex<Vec<Compressor>>,
-    pub(super) counters: Counters,
+    pub(super) counters: EngineCounters,
 }
 
 impl fmt::Debug for Software {

@@ -21,13 +21,13 @@ pub struct Usage {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Counters {
+pub(super) struct EngineCounters {
     inflated_bytes: AtomicU64,
     deflated_bytes: AtomicU64,
     fallbacks: AtomicU64,
 }
 
-impl Counters {
+impl EngineCounters {
     pub(super) fn inflated(&self, bytes: usize) {
         self.inflated_bytes.fetch_add(bytes as u64, Relaxed);
     }
@@ -51,8 +51,8 @@ impl Counters {
 }
 
 /// A row for every back end, with zeros for those that are not among `counted`.
-pub(super) fn report(counted: &[(&str, &Counters)]) -> Vec<Usage> {
-    let idle = Counters::default();
+pub(super) fn report(counted: &[(&str, &EngineCounters)]) -> Vec<Usage> {
+    let idle = EngineCounters::default();
     let row = |name| {
         let found = counted.iter().find(|(counted, _)| *counted == name);
         found.map_or(&idle, |(_, counters)| counters).usage(name)

@@ -91,9 +91,9 @@ impl Deflater {
 }
 
 /// An upload that deflates its parts, and cuts the result into parts of its own.
-pub(super) struct DeflatingUpload(Arc<State>);
+pub(super) struct DeflatingUpload(Arc<DeflateState>);
 
-struct State {
+struct DeflateState {
     upload: SharedUpload,
     /// Parts in the order given. Their futures may be polled in any order, so
     /// each deflates whichever part is first here.
@@ -103,7 +103,7 @@ struct State {
 
 impl DeflatingUpload {
     pub(super) fn new(upload: Box<dyn MultipartUpload>, deflater: Deflater) -> Self {
-        Self(Arc::new(State {
+        Self(Arc::new(DeflateState {
             upload: SharedUpload::new(upload, deflater.location.clone()),
             waiting: Mutex::default(),
             deflater: deflater.into(),
@@ -111,7 +111,7 @@ impl DeflatingUpload {
     }
 }
 
-impl State {
+impl DeflateState {
     async fn put_first_waiting(&self) -> Result<()> {
         let mut deflater = self.deflater.lock().await;
         let payload = self.waiting.lock().pop_front().unwrap_or_default();

@@ -12,9 +12,9 @@ use log::warn;
 use nearside_stores::{start_blocking, store_error};
 use object_store::{Error, Result};
 
-use super::input::Input;
+use super::input::GzipInput;
 use crate::engine::{Engine, threads_per_object};
-use crate::member::{Header, Kind, SizedHeader, Trailer, damaged};
+use crate::member::{GzipHeader, MemberKind, SizedHeader, Trailer, damaged};
 
 /// About so many plain bytes are inflated on one trip to another thread.
 const STEP_BYTES: usize = 1 << 20;
@@ -34,8 +34,8 @@ pub fn gunzip_stream(
     engine: Arc<dyn Engine>,
 ) -> BoxStream<'static, Result<Bytes>> {
     let in_flight = threads_per_object(engine.as_ref());
-    let splitter = Splitter {
-        input: Input::new(input),
+    let splitter = MemberSplitter {
+        input: GzipInput::new(input),
         name: object_name.into(),
         engine,
         unfinished: None,
@@ -67,8 +67,8 @@ enum Ending {
     Proper,
 }
 
-struct Splitter {
-    input: Input,
+struct MemberSplitter {
+    input: GzipInput,
     name: Arc<str>,
     engine: Arc<dyn Engine>,
     /// The decoder of a member that is being streamed.
@@ -76,7 +76,7 @@ struct Splitter {
     ending: Ending,
 }
 
-impl Splitter {
+impl MemberSplitter {
     async fn next_step(&mut self) -> Result<Option<Step>> {
         if self.unfinished.is_some() {
             self.fill(1).await?;
@@ -116,13 +116,13 @@ impl Splitter {
 
     /// How many bytes must be ready to go on with the next member, if they are not.
     fn bytes_lacking(&self) -> Option<usize> {
-        match Header::parse(&self.input.ready) {
-            Header::Incomplete(length) => Some(length),
-            Header::Sized(SizedHeader { member_bytes, .. }) => {
+        match GzipHeader::parse(&self.input.ready) {
+            GzipHeader::Incomplete(length) => Some(length),
+            GzipHeader::Sized(SizedHeader { member_bytes, .. }) => {
                 (self.input.ready.len() < member_bytes && member_bytes <= MAX_SIZED_BYTES)
                     .then_some(member_bytes)
             }
-            Header::Unsized => None,
+            GzipHeader::Unsized => None,
         }
     }
 
@@ -131,19 +131,19 @@ impl Splitter {
         let (mut members, mut total) = (Vec::new(), 0);
         while total < STEP_BYTES
             && members.len() < MAX_MEMBERS_PER_STEP
-            && let Header::Sized(header) = Header::parse(&self.input.ready)
+            && let GzipHeader::Sized(header) = GzipHeader::parse(&self.input.ready)
             && let Some(member) = self.input.ready.get(..header.member_bytes)
             && let Some(Trailer { size, .. }) = Trailer::at_end_of(member)
         {
             self.ending = match header.kind {
-                Kind::Qatzip { plain_bytes, .. } if plain_bytes != size => {
+                MemberKind::Qatzip { plain_bytes, .. } if plain_bytes != size => {
                     return Err(self.error(damaged("declares two different sizes")));
                 }
-                Kind::Qatzip {
+                MemberKind::Qatzip {
                     promises_more: true,
                     ..
                 } => Ending::TooEarly,
-                Kind::Bgzf if size > 0 => Ending::WithoutBgzfMarker,
+                MemberKind::Bgzf if size > 0 => Ending::WithoutBgzfMarker,
                 _ => Ending::Proper,
             };
             let size = size as usize;
@@ -230,7 +230,7 @@ fn stream_members(input: &mut Bytes, unfinished: &mut Option<Decompress>) -> io:
             break;
         }
         *unfinished = None;
-        if filled == plain.len() || !matches!(Header::parse(input), Header::Unsized) {
+        if filled == plain.len() || !matches!(GzipHeader::parse(input), GzipHeader::Unsized) {
             break;
         }
     }

@@ -7,7 +7,7 @@ use futures::stream::{BoxStream, Fuse};
 use futures::{StreamExt, TryStreamExt};
 use object_store::Result;
 
-pub(super) struct Input {
+pub(super) struct GzipInput {
     /// The next bytes. The reader takes from their front.
     pub(super) ready: Bytes,
     /// The rest of a piece whose start was copied to `ready`.
@@ -15,7 +15,7 @@ pub(super) struct Input {
     pieces: Fuse<BoxStream<'static, Result<Bytes>>>,
 }
 
-impl Input {
+impl GzipInput {
     pub(super) fn new(pieces: BoxStream<'static, Result<Bytes>>) -> Self {
         Self {
             ready: Bytes::new(),

@@ -10,7 +10,7 @@ use crate::error::invalid_input;
 use crate::opened::OpenedStore;
 use crate::options::StoreOptions;
 use crate::remote::{
-    ConfigKey, Connection, Key, Layer, Settings, StoreUrl, is_true, normal_endpoint,
+    ConfigKey, Layer, SettingKey, Settings, StoreConnection, StoreUrl, is_true, normal_endpoint,
 };
 use crate::traffic::Traffic;
 
@@ -28,31 +28,34 @@ impl ConfigKey for Azure {
     const OPTION: &str = "an Azure option";
     const PREFIX: Option<&str> = Some("azure_");
     const OWN: &[&str] = &[CONNECTION_STRING];
-    const VARIABLES: &[(&str, Key<Self>)] = &[
-        ("AZURE_STORAGE_ACCOUNT", Key::Store(Self::AccountName)),
-        ("AZURE_STORAGE_KEY", Key::Store(Self::AccessKey)),
-        ("IDENTITY_ENDPOINT", Key::Store(Self::MsiEndpoint)),
+    const VARIABLES: &[(&str, SettingKey<Self>)] = &[
+        (
+            "AZURE_STORAGE_ACCOUNT",
+            SettingKey::Store(Self::AccountName),
+        ),
+        ("AZURE_STORAGE_KEY", SettingKey::Store(Self::AccessKey)),
+        ("IDENTITY_ENDPOINT", SettingKey::Store(Self::MsiEndpoint)),
     ];
     const UNSIGNED: Option<Self> = Some(Self::SkipSignature);
-    const CREDENTIALS: &[Key<Self>] = &[
-        Key::Store(Self::AccessKey),
-        Key::Store(Self::SasKey),
-        Key::Store(Self::Token),
-        Key::Store(Self::ClientId),
-        Key::Store(Self::ClientSecret),
-        Key::Store(Self::FederatedTokenFile),
-        Key::Store(Self::ObjectId),
-        Key::Store(Self::MsiResourceId),
-        Key::Store(Self::FabricSessionToken),
-        Key::Store(Self::UseAzureCli),
+    const CREDENTIALS: &[SettingKey<Self>] = &[
+        SettingKey::Store(Self::AccessKey),
+        SettingKey::Store(Self::SasKey),
+        SettingKey::Store(Self::Token),
+        SettingKey::Store(Self::ClientId),
+        SettingKey::Store(Self::ClientSecret),
+        SettingKey::Store(Self::FederatedTokenFile),
+        SettingKey::Store(Self::ObjectId),
+        SettingKey::Store(Self::MsiResourceId),
+        SettingKey::Store(Self::FabricSessionToken),
+        SettingKey::Store(Self::UseAzureCli),
     ];
 
     fn normalize(layer: &mut Layer<Self>) -> Result<()> {
-        let Some(text) = layer.remove(&Key::Own(CONNECTION_STRING)) else {
+        let Some(text) = layer.remove(&SettingKey::Own(CONNECTION_STRING)) else {
             return Ok(());
         };
         for (key, value) in connection_string(&text)? {
-            layer.entry(Key::Store(key)).or_insert(value);
+            layer.entry(SettingKey::Store(key)).or_insert(value);
         }
         Ok(())
     }
@@ -104,7 +107,7 @@ pub(crate) fn open(
     settings.endpoint(Azure::AuthorityHost, "Azure sign-in")?;
     settings.endpoint(Azure::MsiEndpoint, "Azure identity")?;
     let (account, endpoint) = locate(address, &settings)?;
-    let connection = Connection::new(&settings, Some(&endpoint), traffic)?;
+    let connection = StoreConnection::new(&settings, Some(&endpoint), traffic)?;
     let built = settings
         .apply(
             MicrosoftAzureBuilder::new(),

@@ -8,7 +8,7 @@ use object_store::{Result, StaticCredentialProvider};
 use crate::error::invalid_input;
 use crate::opened::OpenedStore;
 use crate::options::StoreOptions;
-use crate::remote::{ConfigKey, Connection, Key, Layer, Settings, StoreUrl, between};
+use crate::remote::{ConfigKey, Layer, SettingKey, Settings, StoreConnection, StoreUrl, between};
 use crate::traffic::Traffic;
 
 const ENDPOINT: &str = "endpoint";
@@ -18,22 +18,23 @@ impl ConfigKey for Gcs {
     const OPTION: &str = "a Google Cloud Storage option";
     const PREFIX: Option<&str> = Some("google_");
     const OWN: &[&str] = &[ENDPOINT];
-    const VARIABLES: &[(&str, Key<Self>)] = &[("STORAGE_EMULATOR_HOST", Key::Own(EMULATOR))];
+    const VARIABLES: &[(&str, SettingKey<Self>)] =
+        &[("STORAGE_EMULATOR_HOST", SettingKey::Own(EMULATOR))];
     const UNSIGNED: Option<Self> = Some(Self::SkipSignature);
-    const CREDENTIALS: &[Key<Self>] = &[
-        Key::Store(Self::ServiceAccount),
-        Key::Store(Self::ServiceAccountKey),
-        Key::Store(Self::ApplicationCredentials),
+    const CREDENTIALS: &[SettingKey<Self>] = &[
+        SettingKey::Store(Self::ServiceAccount),
+        SettingKey::Store(Self::ServiceAccountKey),
+        SettingKey::Store(Self::ApplicationCredentials),
     ];
 
     fn normalize(layer: &mut Layer<Self>) -> Result<()> {
-        let emulator = layer.remove(&Key::Own(EMULATOR));
+        let emulator = layer.remove(&SettingKey::Own(EMULATOR));
         let emulator = emulator.map(|host| match host.contains("://") {
             true => host,
             false => format!("http://{host}"),
         });
-        if let Some(url) = layer.remove(&Key::Own(ENDPOINT)).or(emulator) {
-            layer.entry(Key::Store(Self::BaseUrl)).or_insert(url);
+        if let Some(url) = layer.remove(&SettingKey::Own(ENDPOINT)).or(emulator) {
+            layer.entry(SettingKey::Store(Self::BaseUrl)).or_insert(url);
         }
         Ok(())
     }
@@ -55,11 +56,11 @@ pub(crate) fn open(
         }
     }
     if let Some(url) = endpoint_in_key(&settings) {
-        let key = Key::Store(Gcs::BaseUrl);
+        let key = SettingKey::Store(Gcs::BaseUrl);
         settings.add_under(key, [(key, url)].into());
     }
     let endpoint = settings.endpoint(Gcs::BaseUrl, "Google Cloud Storage")?;
-    let connection = Connection::new(&settings, endpoint.as_deref(), traffic)?;
+    let connection = StoreConnection::new(&settings, endpoint.as_deref(), traffic)?;
     let mut builder = settings
         .apply(
             GoogleCloudStorageBuilder::new(),

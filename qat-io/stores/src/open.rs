@@ -10,7 +10,7 @@ use crate::error::invalid_input;
 use crate::local::LocalStore;
 use crate::opened::OpenedStore;
 use crate::options::StoreOptions;
-use crate::remote::{Service, StoreUrl};
+use crate::remote::{CloudService, StoreUrl};
 use crate::traffic::Traffic;
 use crate::{azure, gcs, s3, web};
 
@@ -31,9 +31,9 @@ pub fn open_store(url: &Url, options: &StoreOptions, traffic: Arc<Traffic>) -> R
     }
     let address = StoreUrl::parse(url)?;
     match address.service {
-        Service::S3 => s3::open(&address, options, traffic),
-        Service::Gcs => gcs::open(&address, options, traffic),
-        Service::Azure => azure::open(&address, options, traffic),
-        Service::Web => web::open(&address, options, traffic),
+        CloudService::S3 => s3::open(&address, options, traffic),
+        CloudService::Gcs => gcs::open(&address, options, traffic),
+        CloudService::Azure => azure::open(&address, options, traffic),
+        CloudService::Web => web::open(&address, options, traffic),
     }
 }

@@ -6,11 +6,11 @@ use std::fmt;
 /// variables, which take precedence over the AWS profile files.
 #[derive(Clone, Default)]
 pub struct StoreOptions {
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) entries: Vec<OptionEntry>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Entry {
+pub(crate) struct OptionEntry {
     /// The URL of the one store that this is for.
     pub(crate) store: Option<String>,
     pub(crate) key: String,
@@ -48,7 +48,7 @@ impl StoreOptions {
     }
 
     fn push(mut self, store: Option<String>, key: String, value: String) -> Self {
-        self.entries.push(Entry { store, key, value });
+        self.entries.push(OptionEntry { store, key, value });
         self
     }
 }

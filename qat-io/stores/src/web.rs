@@ -16,7 +16,7 @@ use object_store::{ClientConfigKey, GetRange, Result};
 use crate::error::store_error;
 use crate::opened::OpenedStore;
 use crate::options::StoreOptions;
-use crate::remote::{ConfigKey, Connection, FixedConnector, Settings, StoreUrl};
+use crate::remote::{ConfigKey, FixedConnector, Settings, StoreConnection, StoreUrl};
 use crate::traffic::Traffic;
 
 /// Up to this size, a range is cut from the whole file if a server sends that.
@@ -33,7 +33,7 @@ pub(crate) fn open(
     traffic: Arc<Traffic>,
 ) -> Result<OpenedStore> {
     let settings = Settings::<ClientConfigKey>::gather(address, options)?;
-    let connection = Connection::new(&settings, Some(&address.url), traffic)?;
+    let connection = StoreConnection::new(&settings, Some(&address.url), traffic)?;
     let server = PlainServer {
         client: connection.client()?,
         url: address.url.clone(),

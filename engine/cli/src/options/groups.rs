@@ -9,8 +9,8 @@ use clap::builder::BoolishValueParser;
 use nearside::{Builder, Codec, ProgramLimits, Pushdown, Security, Transport};
 
 use super::sources::{Stores, TOKEN_VARIABLE, variable};
-use super::values::{self, Data, Node};
-use crate::failure::{Context, Failure, Result};
+use super::values::{self, Data, NodeAddress};
+use crate::failure::{Explain, Failure, Result};
 
 #[derive(Args)]
 #[command(next_help_heading = "Tables")]
@@ -20,7 +20,7 @@ pub(crate) struct TableOptions {
     data: Vec<Data>,
     /// That storage node holds these objects; repeatable
     #[arg(long, value_name = "s3://BUCKET/PREFIX=HOST:PORT", value_parser = values::node)]
-    ndp: Vec<Node>,
+    ndp: Vec<NodeAddress>,
     /// Which scans run at a storage node [default: auto]
     #[arg(long, value_name = "auto|always|never", value_parser = values::pushdown)]
     pushdown: Option<Pushdown>,
@@ -37,7 +37,7 @@ impl TableOptions {
                 None => builder.with_data(url),
             };
         }
-        for Node { prefix, address } in &self.ndp {
+        for NodeAddress { prefix, address } in &self.ndp {
             builder = builder.with_ndp(prefix, address);
         }
         if let Some(file) = &self.catalog {

@@ -18,7 +18,7 @@ use self::groups::{
 };
 pub(crate) use self::sources::variable;
 use crate::failure::{Failure, Result};
-use crate::output::Format;
+use crate::output::OutputFormat;
 
 const AFTER_HELP: &str = "Examples:
   nearside --data s3://sales/lake/                       a shell on every table there
@@ -40,7 +40,7 @@ usual AWS_* variables and profiles.";
 #[command(args_conflicts_with_subcommands = true, args_override_self = true)]
 pub(crate) struct Invocation {
     #[command(subcommand)]
-    pub(crate) role: Option<Role>,
+    pub(crate) role: Option<ProcessRole>,
 
     /// Run these statements; repeatable
     #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
@@ -68,7 +68,7 @@ pub(crate) enum Script {
 }
 
 #[derive(Subcommand)]
-pub(crate) enum Role {
+pub(crate) enum ProcessRole {
     /// Run a Flight SQL server, for BI tools and notebooks
     #[command(after_help = "Example:\n  nearside serve --data s3://sales/lake/ --users users.toml")]
     Serve(Box<ServeOptions>),
@@ -100,7 +100,7 @@ pub(crate) enum Role {
 pub(crate) struct ShellOptions {
     /// How results are written
     #[arg(long, default_value = "table")]
-    pub(crate) format: Format,
+    pub(crate) format: OutputFormat,
     /// Run the statements on this server, and not in this process
     #[arg(long, value_name = "grpc[+tls]://[USER@]HOST:PORT")]
     pub(crate) connect: Option<String>,
@@ -206,7 +206,7 @@ pub(crate) struct CacheCommandOptions {
     pub(crate) action: CacheAction,
     /// How the report is written
     #[arg(long, default_value = "table")]
-    pub(crate) format: Format,
+    pub(crate) format: OutputFormat,
     #[command(flatten)]
     pub(crate) cache: CacheOptions,
 }
@@ -225,7 +225,7 @@ pub(crate) enum CacheAction {
 pub(crate) struct DoctorOptions {
     /// How the report is written
     #[arg(long, default_value = "table")]
-    pub(crate) format: Format,
+    pub(crate) format: OutputFormat,
     #[command(flatten)]
     pub(crate) codec: CodecOptions,
     #[command(flatten)]
@@ -269,9 +269,9 @@ pub(crate) fn parse() -> Result<Invocation> {
     invocation.scripts = scripts_in_order(&invocation, &matches);
     match &mut invocation.role {
         None => invocation.shell.resources.stores = stores,
-        Some(Role::Serve(options)) => options.resources.stores = stores,
-        Some(Role::Storage(options)) => options.resources.stores = stores,
-        Some(Role::Worker(options)) => options.resources.stores = stores,
+        Some(ProcessRole::Serve(options)) => options.resources.stores = stores,
+        Some(ProcessRole::Storage(options)) => options.resources.stores = stores,
+        Some(ProcessRole::Worker(options)) => options.resources.stores = stores,
         Some(_) => {}
     }
     Ok(invocation)

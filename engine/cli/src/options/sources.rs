@@ -12,7 +12,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use toml::{Table, Value};
 
-use crate::failure::{Context, Failure, Result};
+use crate::failure::{Explain, Failure, Result};
 
 pub(super) const TOKEN_VARIABLE: &str = "NEARSIDE_TOKEN";
 

@@ -13,7 +13,7 @@ pub(super) struct Data {
 }
 
 #[derive(Clone)]
-pub(super) struct Node {
+pub(super) struct NodeAddress {
     pub(super) prefix: String,
     pub(super) address: String,
 }
@@ -36,9 +36,9 @@ pub(super) fn data(text: &str) -> Result<Data, &'static str> {
     })
 }
 
-pub(super) fn node(text: &str) -> Result<Node, &'static str> {
+pub(super) fn node(text: &str) -> Result<NodeAddress, &'static str> {
     match text.rsplit_once('=') {
-        Some((prefix, address)) if !prefix.is_empty() && address.contains(':') => Ok(Node {
+        Some((prefix, address)) if !prefix.is_empty() && address.contains(':') => Ok(NodeAddress {
             prefix: prefix.to_owned(),
             address: address.to_owned(),
         }),

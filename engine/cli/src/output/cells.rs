@@ -9,14 +9,14 @@ use nearside::datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 /// The NULL is for those inside a list or struct.
 static OPTIONS: FormatOptions<'static> = FormatOptions::new().with_null("NULL");
 
-pub(super) struct Cells<'a> {
+pub(super) struct CellFormatter<'a> {
     formatter: ArrayFormatter<'a>,
     /// A file can hold more digits than its type declares, and Arrow would cut off the last ones.
     decimals: Option<&'a Decimal128Array>,
     nulls: Option<NullBuffer>,
 }
 
-impl<'a> Cells<'a> {
+impl<'a> CellFormatter<'a> {
     pub(super) fn new(column: &'a dyn Array) -> Result<Self, ArrowError> {
         Ok(Self {
             formatter: ArrayFormatter::try_new(column, &OPTIONS)?,

@@ -6,7 +6,7 @@ use nearside::datafusion::arrow::datatypes::Schema;
 use nearside::datafusion::arrow::error::ArrowError;
 
 use super::Renderer;
-use super::cells::Cells;
+use super::cells::CellFormatter;
 
 pub(super) struct Csv {
     /// Empty once written.
@@ -27,7 +27,7 @@ impl Csv {
 impl Renderer for Csv {
     fn batch(&mut self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<(), ArrowError> {
         out.append(&mut self.header);
-        let columns = Cells::of_columns(batch)?;
+        let columns = CellFormatter::of_columns(batch)?;
         let mut buffer = String::new();
         for row in 0..batch.num_rows() {
             for (index, column) in columns.iter().enumerate() {

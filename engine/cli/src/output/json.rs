@@ -17,7 +17,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Renderer;
-use super::cells::Cells;
+use super::cells::CellFormatter;
 
 pub(super) struct Json {
     /// Each is quoted and followed by a colon.
@@ -52,8 +52,8 @@ impl Renderer for Json {
         let mut columns = Vec::new();
         for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
             columns.push(match make_encoder(field, array.as_ref(), &self.options) {
-                Ok(encoder) => Column::Encoded(encoder, array.logical_nulls()),
-                Err(_) => Column::Text(Cells::new(array.as_ref())?),
+                Ok(encoder) => JsonColumn::Encoded(encoder, array.logical_nulls()),
+                Err(_) => JsonColumn::Text(CellFormatter::new(array.as_ref())?),
             });
         }
         for row in 0..batch.num_rows() {
@@ -98,13 +98,13 @@ fn distinct_keys(schema: &Schema) -> Vec<String> {
     keys
 }
 
-enum Column<'a> {
+enum JsonColumn<'a> {
     Encoded(NullableEncoder<'a>, Option<NullBuffer>),
     /// A type that JSON cannot hold, such as a map with keys that are numbers.
-    Text(Cells<'a>),
+    Text(CellFormatter<'a>),
 }
 
-impl Column<'_> {
+impl JsonColumn<'_> {
     fn write(&mut self, row: usize, out: &mut Vec<u8>) -> Result<(), ArrowError> {
         match self {
             Self::Encoded(_, Some(nulls)) if nulls.is_null(row) => out.extend_from_slice(b"null"),

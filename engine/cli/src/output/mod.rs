@@ -15,21 +15,21 @@ use nearside::datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use nearside::datafusion::arrow::datatypes::Schema;
 
 pub(crate) use self::screen::Screen;
-use crate::failure::{Context, Failure, Result};
+use crate::failure::{Explain, Failure, Result};
 pub(crate) use renderer::Renderer;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Format {
+pub(crate) enum OutputFormat {
     Table,
     Csv,
     Json,
     Ndjson,
 }
 
-impl Format {
+impl OutputFormat {
     pub(crate) fn renderer(self, schema: &Schema) -> Box<dyn Renderer> {
         match self {
-            Self::Table => Box::new(table::Table::new(schema)),
+            Self::Table => Box::new(table::TableRenderer::new(schema)),
             Self::Csv => Box::new(csv::Csv::new(schema)),
             Self::Json => Box::new(json::Json::array(schema)),
             Self::Ndjson => Box::new(json::Json::lines(schema)),
@@ -50,11 +50,11 @@ pub(crate) struct Printer {
 }
 
 impl Printer {
-    pub(crate) fn new(format: Format, schema: &Schema, screen: Option<Screen>) -> Self {
+    pub(crate) fn new(format: OutputFormat, schema: &Schema, screen: Option<Screen>) -> Self {
         Self {
             renderer: match screen {
-                Some(screen) if format == Format::Table => {
-                    Box::new(table::Table::new(schema).on(screen))
+                Some(screen) if format == OutputFormat::Table => {
+                    Box::new(table::TableRenderer::new(schema).on(screen))
                 }
                 _ => format.renderer(schema),
             },

@@ -5,8 +5,8 @@ use std::io;
 use unicode_width::UnicodeWidthChar;
 
 /// Text is wrapped in a column no narrower than this.
-const LEAST_WIDTH: usize = 16;
-const MOST_CHARACTERS_IN_A_LINE: usize = 2000;
+const MIN_WIDTH: usize = 16;
+const MAX_CHARACTERS_IN_A_LINE: usize = 2000;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Screen {
@@ -34,7 +34,7 @@ impl Screen {
             };
             widths.iter().zip(is_numeric).map(cap)
         };
-        let most = (LEAST_WIDTH..=room.max(LEAST_WIDTH))
+        let most = (MIN_WIDTH..=room.max(MIN_WIDTH))
             .rev()
             .find(|&most| capped(most).sum::<usize>() <= room)?;
         Some(capped(most).collect())
@@ -46,10 +46,7 @@ pub(super) fn wrapped(cell: &str, width: usize) -> String {
     let mut text = String::new();
     for line in cell.lines() {
         let (mut characters, mut used) = (line.chars(), 0);
-        let shown: Vec<char> = characters
-            .by_ref()
-            .take(MOST_CHARACTERS_IN_A_LINE)
-            .collect();
+        let shown: Vec<char> = characters.by_ref().take(MAX_CHARACTERS_IN_A_LINE).collect();
         for character in shown.into_iter().chain(characters.next().map(|_| '…')) {
             let needed = character.width().unwrap_or(0);
             if used > 0 && used + needed > width {

@@ -10,14 +10,14 @@ use nearside::datafusion::arrow::error::ArrowError;
 use unicode_width::UnicodeWidthStr;
 
 use super::Renderer;
-use super::cells::Cells;
+use super::cells::CellFormatter;
 use super::screen::{Screen, wrapped};
 
 const ROWS_THAT_SET_WIDTHS: usize = 1000;
 
 type Row = Vec<String>;
 
-pub(super) struct Table {
+pub(super) struct TableRenderer {
     header: Row,
     has_begun: bool,
     held: Vec<Row>,
@@ -30,7 +30,7 @@ pub(super) struct Table {
     written_rows: usize,
 }
 
-impl Table {
+impl TableRenderer {
     pub(super) fn new(schema: &Schema) -> Self {
         let fields = schema.fields();
         let header: Row = fields.iter().map(|field| printable(field.name())).collect();
@@ -152,9 +152,9 @@ impl Table {
     }
 }
 
-impl Renderer for Table {
+impl Renderer for TableRenderer {
     fn batch(&mut self, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<(), ArrowError> {
-        let columns = Cells::of_columns(batch)?;
+        let columns = CellFormatter::of_columns(batch)?;
         let mut buffer = String::new();
         let shown = batch
             .num_rows()

@@ -9,11 +9,11 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::backend::Backend;
-use crate::failure::{Context, Failure, Result};
+use crate::failure::{Explain, Failure, Result};
 
 const BATCHES_AHEAD: usize = 2;
 
-pub(super) enum Event {
+pub(super) enum QueryEvent {
     Schema(SchemaRef),
     Batch(RecordBatch),
     End,
@@ -21,7 +21,7 @@ pub(super) enum Event {
 
 /// Dropping it cancels the statement.
 pub(super) struct Execution {
-    events: mpsc::Receiver<Event>,
+    events: mpsc::Receiver<QueryEvent>,
     task: JoinHandle<Result<()>>,
 }
 
@@ -31,9 +31,9 @@ impl Execution {
         let task = workers.spawn(async move {
             let send = async |event| sender.send(event).await.map_err(|_| Failure::Cancelled);
             let (schema, mut batches) = backend.query(sql).await?;
-            send(Event::Schema(schema)).await?;
+            send(QueryEvent::Schema(schema)).await?;
             while let Some(batch) = batches.try_next().await? {
-                send(Event::Batch(batch)).await?;
+                send(QueryEvent::Batch(batch)).await?;
             }
             Ok(())
         });
@@ -41,13 +41,13 @@ impl Execution {
     }
 
     /// Loses nothing if it is cancelled. Not to be called after `End` or an error.
-    pub(super) async fn next(&mut self) -> Result<Event> {
+    pub(super) async fn next(&mut self) -> Result<QueryEvent> {
         match self.events.recv().await {
             Some(event) => Ok(event),
             None => (&mut self.task)
                 .await
                 .context("internal error")?
-                .map(|()| Event::End),
+                .map(|()| QueryEvent::End),
         }
     }
 }

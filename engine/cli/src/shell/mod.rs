@@ -22,10 +22,10 @@ use std::path::Path;
 use tokio::runtime::Runtime;
 
 use self::backend::Backend;
-use self::session::Session;
-use self::splitter::Splitter;
+use self::session::ShellSession;
+use self::splitter::StatementSplitter;
 use self::statistics::StatisticsFile;
-use crate::failure::{Context, Failure, Result};
+use crate::failure::{Explain, Failure, Result};
 use crate::options::{Script, ShellOptions};
 
 pub(crate) fn run(runtime: &Runtime, options: &ShellOptions, scripts: &[Script]) -> Result<()> {
@@ -35,7 +35,7 @@ pub(crate) fn run(runtime: &Runtime, options: &ShellOptions, scripts: &[Script])
         .map(StatisticsFile::open)
         .transpose()?;
     let backend = runtime.block_on(Backend::open(options))?;
-    let mut session = Session::new(
+    let mut session = ShellSession::new(
         backend.clone(),
         runtime.handle(),
         options.format,
@@ -51,7 +51,7 @@ pub(crate) fn run(runtime: &Runtime, options: &ShellOptions, scripts: &[Script])
     outcome
 }
 
-fn run_scripts(session: &mut Session, scripts: &[Script]) -> Result<()> {
+fn run_scripts(session: &mut ShellSession, scripts: &[Script]) -> Result<()> {
     for script in scripts {
         let flow = match script {
             Script::Text(text) => run_lines(session, text.as_bytes(), "the command", false)?,
@@ -69,13 +69,13 @@ fn run_scripts(session: &mut Session, scripts: &[Script]) -> Result<()> {
     Ok(())
 }
 
-fn run_standard_input(session: &mut Session) -> Result<ControlFlow<()>> {
+fn run_standard_input(session: &mut ShellSession) -> Result<ControlFlow<()>> {
     run_encoded(session, io::stdin().lock(), "standard input", false)
 }
 
 /// Windows tools save scripts as UTF-16, which is read whole.
 fn run_encoded(
-    session: &mut Session,
+    session: &mut ShellSession,
     mut input: impl BufRead,
     name: &str,
     is_file: bool,
@@ -96,7 +96,7 @@ fn run_encoded(
 
 /// Runs each statement as soon as its line has arrived, up to the first failure.
 fn run_lines(
-    session: &mut Session,
+    session: &mut ShellSession,
     mut input: impl BufRead,
     name: &str,
     is_file: bool,
@@ -111,7 +111,7 @@ fn run_lines(
             failure => failure,
         })
     };
-    let (mut splitter, mut bytes, mut first_line) = (Splitter::default(), vec![], 1);
+    let (mut splitter, mut bytes, mut first_line) = (StatementSplitter::default(), vec![], 1);
     for number in 1.. {
         bytes.clear();
         if input

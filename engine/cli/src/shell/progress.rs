@@ -14,7 +14,7 @@ const SPARE_COLUMNS: usize = 4;
 const ERASE_LINE: &str = "\r\x1b[K";
 
 /// Leaves nothing on the screen when dropped.
-pub(super) struct Progress {
+pub(super) struct ProgressBar {
     started: Instant,
     before: Statistics,
     /// `None` unless standard error is a terminal.
@@ -22,7 +22,7 @@ pub(super) struct Progress {
     drawn: Option<Instant>,
 }
 
-impl Progress {
+impl ProgressBar {
     pub(super) fn start(before: Statistics) -> Self {
         let terminal = terminal_size::terminal_size_of(io::stderr());
         Self {
@@ -70,7 +70,7 @@ fn draw(line: &str) {
     let _ = io::stderr().write_all(format!("{ERASE_LINE}{line}").as_bytes());
 }
 
-impl Drop for Progress {
+impl Drop for ProgressBar {
     fn drop(&mut self) {
         self.hide();
     }

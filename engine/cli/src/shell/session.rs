@@ -10,16 +10,16 @@ use tokio::time::timeout;
 
 use super::backend::Backend;
 use super::completion::Completion;
-use super::execution::{Event, Execution};
+use super::execution::{Execution, QueryEvent};
 use super::interrupt;
 use super::meta::{HELP, Meta};
 use super::pointer::pointer;
-use super::progress::Progress;
-use super::splitter::Input;
-use super::statistics::{Cost, StatisticsFile};
-use crate::failure::{Context, Failure, Result};
+use super::progress::ProgressBar;
+use super::splitter::SplitInput;
+use super::statistics::{QueryCost, StatisticsFile};
+use crate::failure::{Explain, Failure, Result};
 use crate::messages::note;
-use crate::output::{Format, Printer, Screen};
+use crate::output::{OutputFormat, Printer, Screen};
 use crate::threads;
 
 const INTERRUPT_POLL: Duration = Duration::from_millis(50);
@@ -27,22 +27,22 @@ const INTERRUPT_POLL: Duration = Duration::from_millis(50);
 const HOLD_LIMIT: Duration = Duration::from_secs(1);
 const ROWS_ON_SCREEN: usize = 100;
 
-pub(super) struct Session {
+pub(super) struct ShellSession {
     backend: Backend,
     workers: Handle,
     /// Drives this thread's timer, which busy workers would delay.
     foreground: Runtime,
-    format: Format,
+    format: OutputFormat,
     statistics: Option<StatisticsFile>,
     timing: bool,
     rows_on_screen: usize,
 }
 
-impl Session {
+impl ShellSession {
     pub(super) fn new(
         backend: Backend,
         workers: &Handle,
-        format: Format,
+        format: OutputFormat,
         statistics: Option<StatisticsFile>,
     ) -> Result<Self> {
         Ok(Self {
@@ -62,12 +62,12 @@ impl Session {
     /// Stops at the first failure, and breaks at `\q`.
     pub(super) fn run_all(
         &mut self,
-        inputs: impl IntoIterator<Item = Input>,
+        inputs: impl IntoIterator<Item = SplitInput>,
     ) -> Result<ControlFlow<()>> {
         for input in inputs {
             match input {
-                Input::Statement(sql) => self.run_statement(sql)?,
-                Input::Meta(line) => match Meta::parse(&line)? {
+                SplitInput::Statement(sql) => self.run_statement(sql)?,
+                SplitInput::Meta(line) => match Meta::parse(&line)? {
                     Meta::Query(sql) => self.print_result(sql, &mut 0)?,
                     Meta::Timing(wanted) => {
                         self.timing = wanted.unwrap_or(!self.timing);
@@ -103,7 +103,7 @@ impl Session {
         let outcome = self.print_result(sql.clone(), &mut rows);
         let elapsed = start.elapsed();
         let used = self.backend.statistics().since(&before);
-        let cost = Cost {
+        let cost = QueryCost {
             elapsed_ms: elapsed.as_micros() as f64 / 1000.0,
             rows,
             storage_bytes: used.storage_bytes,
@@ -142,7 +142,7 @@ impl Session {
 
     /// Counts in `rows`, which stays meaningful after a failure.
     fn print_result(&self, sql: String, rows: &mut u64) -> Result<()> {
-        let mut progress = Progress::start(self.backend.statistics());
+        let mut progress = ProgressBar::start(self.backend.statistics());
         let screen = Screen::of_output(self.rows_on_screen);
         let mut execution = Execution::start(self.backend.clone(), sql, &self.workers);
         // A statement without columns, such as SET, prints nothing.
@@ -158,10 +158,11 @@ impl Session {
             // Rows and the bar share a terminal, until no more rows are shown.
             let is_printing = |rows| {
                 screen.is_some()
-                    && (self.format != Format::Table || rows < self.rows_on_screen as u64)
+                    && (self.format != OutputFormat::Table || rows < self.rows_on_screen as u64)
             };
-            let has_rows = matches!(&event, Ok(Ok(Event::Batch(batch))) if batch.num_rows() > 0);
-            if matches!(event, Ok(Ok(Event::End)))
+            let has_rows =
+                matches!(&event, Ok(Ok(QueryEvent::Batch(batch))) if batch.num_rows() > 0);
+            if matches!(event, Ok(Ok(QueryEvent::End)))
                 || ((has_rows || *rows > 0) && is_printing(*rows))
             {
                 progress.hide();
@@ -169,15 +170,15 @@ impl Session {
                 progress.show(|| self.backend.statistics(), *rows);
             }
             match (event.ok().transpose()?, &mut printer) {
-                (Some(Event::Schema(schema)), _) if !schema.fields().is_empty() => {
+                (Some(QueryEvent::Schema(schema)), _) if !schema.fields().is_empty() => {
                     printer = Some(Printer::new(self.format, &schema, screen));
                 }
-                (Some(Event::Batch(batch)), Some(printer)) if batch.num_rows() > 0 => {
+                (Some(QueryEvent::Batch(batch)), Some(printer)) if batch.num_rows() > 0 => {
                     first_row_at.get_or_insert_with(Instant::now);
                     *rows += batch.num_rows() as u64;
                     printer.batch(&batch)?;
                 }
-                (Some(Event::End), _) => return printer.map_or(Ok(()), Printer::finish),
+                (Some(QueryEvent::End), _) => return printer.map_or(Ok(()), Printer::finish),
                 _ => {}
             }
             if let Some(printer) = &mut printer

@@ -1,21 +1,21 @@
 //! Cuts lines of input into statements, at each `;` that is outside a string,
 //! a quoted name and a comment.
 
-pub(super) enum Input {
+pub(super) enum SplitInput {
     Statement(String),
     /// A line that starts with a backslash.
     Meta(String),
 }
 
 #[derive(Default)]
-pub(super) struct Splitter {
+pub(super) struct StatementSplitter {
     /// The statement so far, from its first token on.
     pending: String,
-    state: State,
+    state: LexerState,
 }
 
 #[derive(Default)]
-enum State {
+enum LexerState {
     #[default]
     Code,
     /// In `'...'`, `"..."`, `` `...` `` or `$tag$...$tag$`.
@@ -29,10 +29,10 @@ enum State {
     },
 }
 
-impl Splitter {
+impl StatementSplitter {
     /// Whether nothing has begun that needs another line.
     pub(super) fn is_idle(&self) -> bool {
-        self.pending.is_empty() && matches!(self.state, State::Code)
+        self.pending.is_empty() && matches!(self.state, LexerState::Code)
     }
 
     /// Whether no statement has begun, though a comment may have.
@@ -41,17 +41,17 @@ impl Splitter {
     }
 
     /// Takes one line with its line break, and gives what it completes.
-    pub(super) fn push_line(&mut self, mut line: &str) -> Vec<Input> {
-        if matches!(self.state, State::Code) {
+    pub(super) fn push_line(&mut self, mut line: &str) -> Vec<SplitInput> {
+        if matches!(self.state, LexerState::Code) {
             // Not only on the first line: scripts get concatenated.
             line = line.trim_start_matches('\u{feff}');
             if line.trim_start().starts_with('\\') {
-                return vec![Input::Meta(line.trim().to_owned())];
+                return vec![SplitInput::Meta(line.trim().to_owned())];
             }
         }
         let mut complete = Vec::new();
         while !line.is_empty() {
-            if let (State::Code, Some(rest)) = (&self.state, line.strip_prefix(';')) {
+            if let (LexerState::Code, Some(rest)) = (&self.state, line.strip_prefix(';')) {
                 complete.extend(self.take_statement());
                 line = rest;
                 continue;
@@ -67,54 +67,54 @@ impl Splitter {
     }
 
     /// The last statement, which needs no `;`.
-    pub(super) fn finish(mut self) -> Option<Input> {
+    pub(super) fn finish(mut self) -> Option<SplitInput> {
         // An unclosed comment may have swallowed statements: let the parser object.
-        if matches!(self.state, State::Comment { .. }) && self.pending.is_empty() {
+        if matches!(self.state, LexerState::Comment { .. }) && self.pending.is_empty() {
             self.pending.push_str("/*");
         }
         self.take_statement()
     }
 
-    fn take_statement(&mut self) -> Option<Input> {
+    fn take_statement(&mut self) -> Option<SplitInput> {
         let statement = std::mem::take(&mut self.pending);
-        (!statement.is_empty()).then_some(Input::Statement(statement))
+        (!statement.is_empty()).then_some(SplitInput::Statement(statement))
     }
 
     /// Steps over the start of `text`. Gives the length of the step, and
     /// whether that was more than space or comment.
     fn advance(&mut self, text: &str) -> (usize, bool) {
         match &mut self.state {
-            State::Code => self.advance_in_code(text),
+            LexerState::Code => self.advance_in_code(text),
             // A doubled quote closes the string and opens it again.
-            State::Quoted { closer } => match text.find(closer.as_str()) {
+            LexerState::Quoted { closer } => match text.find(closer.as_str()) {
                 Some(position) => {
                     let length = position + closer.len();
-                    self.state = State::Code;
+                    self.state = LexerState::Code;
                     (length, true)
                 }
                 None => (text.len(), true),
             },
-            State::EscapeString if text.starts_with('\\') || text.starts_with("''") => {
+            LexerState::EscapeString if text.starts_with('\\') || text.starts_with("''") => {
                 (1 + first_length(&text[1..]), true)
             }
-            State::EscapeString => {
+            LexerState::EscapeString => {
                 if text.starts_with('\'') {
-                    self.state = State::Code;
+                    self.state = LexerState::Code;
                 }
                 (first_length(text), true)
             }
-            State::Comment { depth } if text.starts_with("/*") => {
+            LexerState::Comment { depth } if text.starts_with("/*") => {
                 *depth += 1;
                 (2, false)
             }
-            State::Comment { depth } if text.starts_with("*/") => {
+            LexerState::Comment { depth } if text.starts_with("*/") => {
                 *depth -= 1;
                 if *depth == 0 {
-                    self.state = State::Code;
+                    self.state = LexerState::Code;
                 }
                 (2, false)
             }
-            State::Comment { .. } => (first_length(text), false),
+            LexerState::Comment { .. } => (first_length(text), false),
         }
     }
 
@@ -122,13 +122,13 @@ impl Splitter {
         if text.starts_with("--") {
             (text.len(), false)
         } else if text.starts_with("/*") {
-            self.state = State::Comment { depth: 1 };
+            self.state = LexerState::Comment { depth: 1 };
             (2, false)
         } else if text.starts_with("E'") || text.starts_with("e'") {
-            self.state = State::EscapeString;
+            self.state = LexerState::EscapeString;
             (2, true)
         } else if let Some(quote) = opening_quote(text) {
-            self.state = State::Quoted {
+            self.state = LexerState::Quoted {
                 closer: quote.to_owned(),
             };
             (quote.len(), true)

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::failure::{Context, Result};
+use crate::failure::{Explain, Result};
 
 #[derive(Serialize)]
-pub(super) struct Cost {
+pub(super) struct QueryCost {
     pub(super) elapsed_ms: f64,
     pub(super) rows: u64,
     pub(super) storage_bytes: u64,
@@ -36,7 +36,7 @@ impl StatisticsFile {
     }
 
     /// In one write, so that processes can share the file.
-    pub(super) fn append(&mut self, cost: &Cost) -> Result<()> {
+    pub(super) fn append(&mut self, cost: &QueryCost) -> Result<()> {
         let line = serde_json::to_string(cost).context("cannot encode the statistics")? + "\n";
         self.file
             .write_all(line.as_bytes())

@@ -10,16 +10,16 @@ use rustyline::history::FileHistory;
 
 use super::completion::Completion;
 use super::interrupt;
-use super::session::Session;
-use super::splitter::Splitter;
-use crate::failure::{Context, Failure, Result};
+use super::session::ShellSession;
+use super::splitter::StatementSplitter;
+use crate::failure::{Explain, Failure, Result};
 use crate::messages::{self, note};
 
 const PROMPT: &str = "nearside> ";
 const CONTINUATION: &str = "     ...> ";
 const HISTORY_ENTRIES: usize = 2000;
 
-pub(super) fn run(session: &mut Session) -> Result<()> {
+pub(super) fn run(session: &mut ShellSession) -> Result<()> {
     let mut editor = Editor::open().context("cannot use the terminal")?;
     // After the editor, which installs a handler of its own.
     interrupt::catch();
@@ -29,7 +29,7 @@ pub(super) fn run(session: &mut Session) -> Result<()> {
         ". End a statement with a semicolon; \\? gives help."
     ));
 
-    let mut splitter = Splitter::default();
+    let mut splitter = StatementSplitter::default();
     let mut entry = String::new();
     loop {
         let prompt = if splitter.is_idle() {
@@ -42,7 +42,7 @@ pub(super) fn run(session: &mut Session) -> Result<()> {
             Ok(text) => text + "\n",
             Err(ReadlineError::Interrupted) => {
                 editor.remember(&mut entry);
-                splitter = Splitter::default();
+                splitter = StatementSplitter::default();
                 continue;
             }
             Err(ReadlineError::Eof) => return Ok(()),
@@ -70,7 +70,7 @@ pub(super) fn run(session: &mut Session) -> Result<()> {
             Err(failure) => messages::error(failure),
         }
         editor.remember(&mut entry);
-        splitter = Splitter::default();
+        splitter = StatementSplitter::default();
     }
 }
 

@@ -6,26 +6,26 @@ use nearside::datafusion::arrow::array::RecordBatch;
 
 use super::postgres::{Postgres, Reference};
 use super::tables::Database;
-use super::tree::Node;
+use super::tree::SyntaxNode;
 use super::value::{Expected, rows_of};
 use super::verdict::{Outcome, Verdict};
 use crate::Result;
-use crate::failure::Failure;
-use crate::lake::Lake;
+use crate::failure::QueryFailure;
+use crate::lake::TestLake;
 use crate::path::Path;
-use crate::session::{Answer, Session};
+use crate::session::{PathSession, QueryResult};
 
 pub(super) struct Engines<'a> {
     pub(super) postgres: &'a Postgres,
     /// Has no zone, so that the columns' zone is not that of the queries.
-    writer: Session,
-    sessions: Vec<Session>,
+    writer: PathSession,
+    sessions: Vec<PathSession>,
 }
 
 /// One query on some paths.
 pub(super) struct Trial {
     pub(super) reference: Reference,
-    pub(super) answers: Vec<(Path, Result<Answer, Failure>)>,
+    pub(super) answers: Vec<(Path, Result<QueryResult, QueryFailure>)>,
     pub(super) verdict: Verdict,
     /// The fewest paths that show the verdict.
     pub(super) witnesses: Vec<Path>,
@@ -33,15 +33,15 @@ pub(super) struct Trial {
 
 impl<'a> Engines<'a> {
     pub(super) async fn open(postgres: &'a Postgres, database: &Database) -> Result<Self> {
-        let lake = Arc::new(Lake::new()?);
+        let lake = Arc::new(TestLake::new()?);
         let mut engines = Self {
             postgres,
-            writer: Session::open(Path::Plain, lake.clone()).await?,
+            writer: PathSession::open(Path::Plain, lake.clone()).await?,
             sessions: vec![],
         };
         engines.load(database).await?;
         for path in Path::NEARSIDE {
-            let session = Session::open(path, lake.clone()).await?;
+            let session = PathSession::open(path, lake.clone()).await?;
             if let Some(statement) = database.zone_statement() {
                 set_up(&session, &statement).await?;
             }
@@ -62,7 +62,12 @@ impl<'a> Engines<'a> {
         Ok(())
     }
 
-    pub(super) async fn try_on(&self, paths: &[Path], query: &Node, reference: Reference) -> Trial {
+    pub(super) async fn try_on(
+        &self,
+        paths: &[Path],
+        query: &SyntaxNode,
+        reference: Reference,
+    ) -> Trial {
         let (sql, is_ordered) = (query.to_string(), query.is_ordered());
         let mut trial = Trial {
             reference,
@@ -75,7 +80,7 @@ impl<'a> Engines<'a> {
         let sessions = self.sessions.iter();
         for session in sessions.filter(|session| paths.contains(&session.path)) {
             let answer = session.run(&sql).await;
-            let rows = answer.as_ref().map_err(Failure::clone);
+            let rows = answer.as_ref().map_err(QueryFailure::clone);
             let rows = rows.and_then(|answer| Ok(rows_of(&answer.batches)?));
             let mut verdict = Verdict::of(&trial.reference, &rows, is_ordered);
             let mut witnesses = vec![session.path];
@@ -108,7 +113,7 @@ fn names(batches: &[RecordBatch]) -> Vec<String> {
     fields.map(|field| field.name().clone()).collect()
 }
 
-async fn set_up(session: &Session, sql: &str) -> Result<()> {
+async fn set_up(session: &PathSession, sql: &str) -> Result<()> {
     match session.run(sql).await {
         Ok(_) => Ok(()),
         Err(failure) => Err(format!("Nearside fails on {sql}: {failure}").into()),

@@ -22,10 +22,10 @@ use parking_lot::Mutex;
 use engines::{Engines, Trial};
 use postgres::{Postgres, Reference};
 use random::Random;
-use server::Server;
-use shrink::Finding;
+use server::PostgresServer;
+use shrink::Counterexample;
 use tables::Database;
-use tree::Node;
+use tree::SyntaxNode;
 pub use verdict::{Counts, Outcome};
 
 use crate::path::Path;
@@ -68,9 +68,9 @@ pub fn run(options: &Options, report: &(dyn Fn(&str) + Sync)) -> Result<Counts> 
     let mut server = None;
     let address = match &options.postgres {
         Some(address) => address.clone(),
-        None => server.insert(Server::start()?).address(),
+        None => server.insert(PostgresServer::start()?).address(),
     };
-    let run = Run {
+    let run = GeneratorRun {
         options,
         report,
         next_round: AtomicU64::new(options.first / ROUND_QUERIES),
@@ -89,7 +89,7 @@ pub fn run(options: &Options, report: &(dyn Fn(&str) + Sync)) -> Result<Counts> 
     Ok(run.counts.into_inner())
 }
 
-struct Run<'a> {
+struct GeneratorRun<'a> {
     options: &'a Options,
     report: &'a (dyn Fn(&str) + Sync),
     next_round: AtomicU64,
@@ -97,7 +97,7 @@ struct Run<'a> {
     counts: Mutex<Counts>,
 }
 
-impl Run<'_> {
+impl GeneratorRun<'_> {
     async fn rounds(&self, address: &str) -> Result<()> {
         let postgres = Postgres::connect(address).await?;
         let Options { first, count, .. } = *self.options;
@@ -120,7 +120,7 @@ impl Run<'_> {
             let (query, reference) = self.draw(number, &database, postgres).await?;
             let trial = engines.try_on(self.paths(number), &query, reference).await;
             if self.record(&trial) {
-                let mut finding = Finding {
+                let mut finding = Counterexample {
                     database: database.clone(),
                     query,
                     trial,
@@ -139,7 +139,7 @@ impl Run<'_> {
         number: u64,
         database: &Database,
         postgres: &Postgres,
-    ) -> Result<(Node, Reference)> {
+    ) -> Result<(SyntaxNode, Reference)> {
         let draw =
             |stream| grammar::query(database, Random::new([self.options.seed, stream, number]));
         let mut query = draw(1);

@@ -4,7 +4,7 @@ use tokio_postgres::types::{FromSql, Type};
 use tokio_postgres::{Client, NoTls, Row};
 
 use super::tables::Database;
-use super::value::{DAY_NANOS, Expected, Value};
+use super::value::{DAY_NANOS, Expected, SqlValue};
 use crate::Result;
 
 /// PostgreSQL counts from the year 2000.
@@ -68,7 +68,7 @@ impl Postgres {
     }
 }
 
-impl FromSql<'_> for Value {
+impl FromSql<'_> for SqlValue {
     fn from_sql(of: &Type, bytes: &[u8]) -> Result<Self> {
         let int = |bytes: &[u8]| i32::from_sql(of, bytes);
         let long = |bytes: &[u8]| i64::from_sql(of, bytes).map(i128::from);
@@ -105,7 +105,7 @@ impl FromSql<'_> for Value {
 }
 
 /// A count, the first digit's exponent, a sign and a scale, and then digits of base 10,000.
-fn numeric(bytes: &[u8]) -> Result<Value> {
+fn numeric(bytes: &[u8]) -> Result<SqlValue> {
     let (words, _) = bytes.as_chunks();
     let words: Vec<_> = words.iter().copied().map(i16::from_be_bytes).collect();
     let [
@@ -125,7 +125,7 @@ fn numeric(bytes: &[u8]) -> Result<Value> {
     };
     let whole: String = (0..=exponent).rev().map(digit).collect();
     let fraction: String = (1..=scale / 4 + 1).map(|place| digit(-place)).collect();
-    Ok(Value::Exact(format!(
+    Ok(SqlValue::Exact(format!(
         "{}{:0>1}{}{}",
         if sign == 0 { "" } else { "-" },
         whole.trim_start_matches('0'),

@@ -15,7 +15,7 @@ use crate::Result;
 const NOBODY: u32 = 65_534;
 const PORT: &str = "5432";
 
-pub(super) struct Server {
+pub(super) struct PostgresServer {
     process: Child,
     home: Home,
 }
@@ -26,7 +26,7 @@ struct Home {
     is_root: bool,
 }
 
-impl Server {
+impl PostgresServer {
     pub(super) fn start() -> Result<Self> {
         let programs = programs().ok_or(
             "PostgreSQL is not installed; use .ci/with-postgres, or name a server with --postgres",
@@ -76,7 +76,7 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for PostgresServer {
     fn drop(&mut self) {
         let mut stop = self.home.command("pg_ctl");
         let stopped = stop

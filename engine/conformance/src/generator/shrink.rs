@@ -7,7 +7,7 @@ use nearside::datafusion::arrow::array::RecordBatch;
 use super::engines::{Engines, Trial};
 use super::postgres::Reference;
 use super::tables::Database;
-use super::tree::Node;
+use super::tree::SyntaxNode;
 use super::value::Row;
 use super::verdict::Outcome;
 use crate::Result;
@@ -18,13 +18,13 @@ use crate::slt::printed;
 const MAX_TRIALS: usize = 200;
 const MAX_ROWS_SHOWN: usize = 8;
 
-pub(super) struct Finding {
+pub(super) struct Counterexample {
     pub(super) database: Database,
-    pub(super) query: Node,
+    pub(super) query: SyntaxNode,
     pub(super) trial: Trial,
 }
 
-impl Finding {
+impl Counterexample {
     /// Leaves the engines with other tables.
     pub(super) async fn shrink(&mut self, engines: &Engines<'_>) -> Result<()> {
         self.shrink_query(engines).await?;
@@ -44,7 +44,7 @@ impl Finding {
     }
 
     /// Whether `query` has the same verdict, and then takes it. `None` if it is not valid.
-    async fn take(&mut self, query: Node, engines: &Engines<'_>) -> Result<Option<bool>> {
+    async fn take(&mut self, query: SyntaxNode, engines: &Engines<'_>) -> Result<Option<bool>> {
         let reference = engines.postgres.ask(&query.to_string()).await?;
         let is_rejected = |reference: &Reference| matches!(reference, Reference::Rejected(_));
         if is_rejected(&reference) != is_rejected(&self.trial.reference) {

@@ -1,56 +1,56 @@
 //! Small tables, as SQL that both engines understand.
 
 use super::random::Random;
-use super::types::{Type, ZONES};
+use super::types::{SqlType, ZONES};
 
 /// A declared type, and the extreme values that it holds.
 type Storage = (&'static str, &'static [&'static str]);
 
 #[rustfmt::skip]
-const KINDS: [(&str, Type, &[Storage]); 12] = [
-    ("k", Type::Int, &[("INT", &[]), ("INT", &[]), ("BIGINT", &[]), ("SMALLINT", &[])]),
-    ("n", Type::Int, &[
+const KINDS: [(&str, SqlType, &[Storage]); 12] = [
+    ("k", SqlType::Int, &[("INT", &[]), ("INT", &[]), ("BIGINT", &[]), ("SMALLINT", &[])]),
+    ("n", SqlType::Int, &[
         ("SMALLINT", &["32767", "-32768"]),
         ("INT", &["2147483647", "-2147483648", "65536"]),
         ("BIGINT", &["9223372036854775807", "-9223372036854775808", "4294967296", "9007199254740993"]),
     ]),
-    ("m", Type::Decimal, &[
+    ("m", SqlType::Decimal, &[
         ("DECIMAL(4, 2)", &["-99.99"]),
         ("DECIMAL(10, 2)", &["99999999.99", "-99999999.99"]),
         ("DECIMAL(18, 4)", &["99999999999999.9999", "0.0001"]),
         ("DECIMAL(38, 6)", &["99999999999999999999999999999999.999999", "9223372036854775808.5", "-0.000001"]),
     ]),
-    ("f", Type::Double, &[("DOUBLE PRECISION", &["1e308", "-1e308", "1e-300", "9007199254740992"])]),
-    ("q", Type::Quarter, &[("DOUBLE PRECISION", &[])]),
-    ("r", Type::Real, &[("REAL", &["3e38", "16777216"])]),
-    ("s", Type::Text, &[("TEXT", &[]), ("VARCHAR", &[])]),
-    ("b", Type::Bool, &[("BOOLEAN", &[])]),
-    ("d", Type::Date, &[("DATE", &["9999-12-31", "1582-10-10"])]),
+    ("f", SqlType::Double, &[("DOUBLE PRECISION", &["1e308", "-1e308", "1e-300", "9007199254740992"])]),
+    ("q", SqlType::Quarter, &[("DOUBLE PRECISION", &[])]),
+    ("r", SqlType::Real, &[("REAL", &["3e38", "16777216"])]),
+    ("s", SqlType::Text, &[("TEXT", &[]), ("VARCHAR", &[])]),
+    ("b", SqlType::Bool, &[("BOOLEAN", &[])]),
+    ("d", SqlType::Date, &[("DATE", &["9999-12-31", "1582-10-10"])]),
     // PostgreSQL takes 9 digits for 6.
-    ("ts", Type::Timestamp, &[
+    ("ts", SqlType::Timestamp, &[
         ("TIMESTAMP", &["2200-01-01 00:00:00"]),
         ("TIMESTAMP(3)", &["9999-12-31 23:59:59", "1600-01-01 00:00:00"]),
         ("TIMESTAMP(6)", &["9999-12-31 23:59:59.999999", "1600-01-01 00:00:00"]),
         ("TIMESTAMP(9)", &["2262-01-01 00:00:00", "1700-01-01 00:00:00"]),
     ]),
-    ("tz", Type::Zoned, &[
+    ("tz", SqlType::Zoned, &[
         ("TIMESTAMPTZ", &["2200-01-01 00:00:00+00"]),
         ("TIMESTAMPTZ(3)", &["9999-12-30 00:00:00+00", "1600-01-01 00:00:00+00"]),
         ("TIMESTAMPTZ(9)", &["2262-01-01 00:00:00+00"]),
     ]),
-    ("iv", Type::Interval, &[("INTERVAL", &["400 years", "100000 hours"])]),
+    ("iv", SqlType::Interval, &[("INTERVAL", &["400 years", "100000 hours"])]),
 ];
 
 /// What a run of queries sees. All its tables have columns of the same names.
 #[derive(Debug, Clone)]
 pub(super) struct Database {
-    pub(super) tables: Vec<Table>,
+    pub(super) tables: Vec<GeneratedTable>,
     /// The session's, if it is set.
     pub(super) zone: Option<&'static str>,
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Table {
+pub(super) struct GeneratedTable {
     pub(super) name: &'static str,
     /// The first is `id`, which is unique and never NULL.
     pub(super) columns: Vec<TableColumn>,
@@ -60,7 +60,7 @@ pub(super) struct Table {
 #[derive(Debug, Clone)]
 pub(super) struct TableColumn {
     pub(super) name: &'static str,
-    pub(super) of: Type,
+    pub(super) of: SqlType,
     declared: &'static str,
     is_required: bool,
     values: Vec<Option<String>>,
@@ -71,7 +71,7 @@ impl Database {
         // An interval makes the tables flat, and those are neither Parquet nor cached.
         let mut others = KINDS[1..].to_vec();
         if random.percent(55) {
-            others.retain(|(_, of, _)| *of != Type::Interval);
+            others.retain(|(_, of, _)| *of != SqlType::Interval);
         }
         let mut kinds = vec![KINDS[0]];
         kinds.extend((0..4).map(|_| others.remove(random.below(others.len()))));
@@ -80,7 +80,7 @@ impl Database {
             let rows = random.pick(sizes);
             let id = TableColumn {
                 name: "id",
-                of: Type::Int,
+                of: SqlType::Int,
                 declared: "INT",
                 is_required: true,
                 values: (1..=rows).map(|id| Some(id.to_string())).collect(),
@@ -108,7 +108,7 @@ impl Database {
                     values,
                 }
             });
-            Table {
+            GeneratedTable {
                 name,
                 columns: [id].into_iter().chain(others).collect(),
                 rows,
@@ -129,7 +129,7 @@ impl Database {
     }
 }
 
-impl Table {
+impl GeneratedTable {
     pub(super) fn statements(&self) -> Vec<String> {
         let declaration = |column: &TableColumn| {
             let required = if column.is_required { " NOT NULL" } else { "" };
@@ -162,7 +162,7 @@ impl TableColumn {
         };
         let cast = format!("CAST('{value}' AS {})", self.declared);
         match self.of {
-            Type::Bool | Type::Int | Type::Text => self.of.literal(value),
+            SqlType::Bool | SqlType::Int | SqlType::Text => self.of.literal(value),
             // Every other NaN has its sign bit set.
             _ if value == "NaN" && row % 2 == 1 => format!("-{cast}"),
             _ => cast,

@@ -2,27 +2,27 @@
 
 use std::fmt;
 
-use super::types::Type;
+use super::types::SqlType;
 
 /// Marks pieces that can only be removed together, such as a column and its place in `ORDER BY`.
 pub(super) type Tag = usize;
 
 #[derive(Debug, Clone)]
-pub(super) struct Node {
-    kind: Kind,
+pub(super) struct SyntaxNode {
+    kind: NodeKind,
     tag: Option<Tag>,
-    children: Vec<Node>,
+    children: Vec<SyntaxNode>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum NodeKind {
     Text(String),
     Sequence,
     /// Items with commas between them, of which one must stay.
     List,
     /// Its opening words and its separator. Without items it is left out.
     Clause(&'static str, &'static str),
-    Expression(Type),
+    Expression(SqlType),
     /// Queries with the same mark have the same columns.
     Query(Tag),
     /// An `ORDER BY` that leaves its query's rows only one order.
@@ -32,13 +32,13 @@ pub(super) enum Kind {
 /// A sequence of texts and nodes.
 macro_rules! sql {
     ($($piece:expr),* $(,)?) => {
-        Node::new(Kind::Sequence, [$(Node::from($piece)),*])
+        SyntaxNode::new(NodeKind::Sequence, [$(SyntaxNode::from($piece)),*])
     };
 }
 pub(super) use sql;
 
-impl Node {
-    pub(super) fn new(kind: Kind, children: impl IntoIterator<Item = Node>) -> Self {
+impl SyntaxNode {
+    pub(super) fn new(kind: NodeKind, children: impl IntoIterator<Item = SyntaxNode>) -> Self {
         Self {
             kind,
             tag: None,
@@ -46,7 +46,7 @@ impl Node {
         }
     }
 
-    pub(super) fn of_kind(self, kind: Kind) -> Self {
+    pub(super) fn of_kind(self, kind: NodeKind) -> Self {
         Self { kind, ..self }
     }
 
@@ -56,25 +56,25 @@ impl Node {
         Self { tag, ..sql![self] }
     }
 
-    pub(super) fn after(mut self, first: Node) -> Self {
+    pub(super) fn after(mut self, first: SyntaxNode) -> Self {
         self.children.insert(0, first);
         self
     }
 
     pub(super) fn is_ordered(&self) -> bool {
         self.children.iter().any(|child| match child.kind {
-            Kind::Order => true,
-            Kind::Sequence => child.is_ordered(),
+            NodeKind::Order => true,
+            NodeKind::Sequence => child.is_ordered(),
             _ => false,
         })
     }
 
     /// Queries that are one step simpler, roughly the simplest first. Not all are valid.
-    pub(super) fn simpler(&self) -> Vec<Node> {
+    pub(super) fn simpler(&self) -> Vec<SyntaxNode> {
         let inside = self.descendants();
         let queries = inside
             .iter()
-            .filter(|node| matches!(node.kind, Kind::Query(_)));
+            .filter(|node| matches!(node.kind, NodeKind::Query(_)));
         let mut simpler: Vec<_> = queries.map(|&query| query.clone()).collect();
         let mut tags = vec![];
         for tag in inside.iter().filter_map(|node| node.tag) {
@@ -89,7 +89,7 @@ impl Node {
         simpler
     }
 
-    fn descendants(&self) -> Vec<&Node> {
+    fn descendants(&self) -> Vec<&SyntaxNode> {
         let mut found = vec![];
         for child in &self.children {
             found.push(child);
@@ -99,12 +99,12 @@ impl Node {
     }
 
     /// `None` if that empties a list.
-    fn without(&self, tag: Tag) -> Option<Node> {
+    fn without(&self, tag: Tag) -> Option<SyntaxNode> {
         let kept = self.children.iter().filter(|child| child.tag != Some(tag));
         let children: Vec<_> = kept
             .map(|child| child.without(tag))
             .collect::<Option<_>>()?;
-        (self.kind != Kind::List || !children.is_empty()).then(|| Node {
+        (self.kind != NodeKind::List || !children.is_empty()).then(|| SyntaxNode {
             kind: self.kind.clone(),
             tag: self.tag,
             children,
@@ -112,14 +112,14 @@ impl Node {
     }
 
     /// This node with itself or one descendant replaced by a constant, or by a part of it.
-    fn replacements(&self) -> Vec<Node> {
+    fn replacements(&self) -> Vec<SyntaxNode> {
         let mut found = vec![];
-        if let Kind::Expression(of) = self.kind {
-            found.push(sql![of.simplest()].of_kind(Kind::Expression(of)));
+        if let NodeKind::Expression(of) = self.kind {
+            found.push(sql![of.simplest()].of_kind(NodeKind::Expression(of)));
         }
-        if matches!(self.kind, Kind::Expression(_) | Kind::Query(_)) {
-            let fits = |part: &&Node| match (&self.kind, &part.kind) {
-                (Kind::Expression(wanted), Kind::Expression(of)) => wanted.admits(*of),
+        if matches!(self.kind, NodeKind::Expression(_) | NodeKind::Query(_)) {
+            let fits = |part: &&SyntaxNode| match (&self.kind, &part.kind) {
+                (NodeKind::Expression(wanted), NodeKind::Expression(of)) => wanted.admits(*of),
                 (wanted, kind) => wanted == kind,
             };
             found.extend(self.descendants().into_iter().filter(fits).cloned());
@@ -135,30 +135,30 @@ impl Node {
     }
 }
 
-impl From<String> for Node {
+impl From<String> for SyntaxNode {
     fn from(text: String) -> Self {
-        Self::new(Kind::Text(text), [])
+        Self::new(NodeKind::Text(text), [])
     }
 }
 
-impl From<&str> for Node {
+impl From<&str> for SyntaxNode {
     fn from(text: &str) -> Self {
         text.to_owned().into()
     }
 }
 
-impl From<Option<Node>> for Node {
-    fn from(node: Option<Node>) -> Self {
-        Self::new(Kind::Sequence, node)
+impl From<Option<SyntaxNode>> for SyntaxNode {
+    fn from(node: Option<SyntaxNode>) -> Self {
+        Self::new(NodeKind::Sequence, node)
     }
 }
 
-impl fmt::Display for Node {
+impl fmt::Display for SyntaxNode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (opening, separator) = match &self.kind {
-            Kind::Text(text) => return f.write_str(text),
-            Kind::List => ("", ", "),
-            Kind::Clause(opening, separator) => (*opening, *separator),
+            NodeKind::Text(text) => return f.write_str(text),
+            NodeKind::List => ("", ", "),
+            NodeKind::Clause(opening, separator) => (*opening, *separator),
             _ => ("", ""),
         };
         for (position, child) in self.children.iter().enumerate() {

@@ -6,7 +6,7 @@
 use super::random::Random;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Type {
+pub(super) enum SqlType {
     Bool,
     Int,
     Decimal,
@@ -27,7 +27,7 @@ pub(super) enum Type {
     Span,
 }
 
-impl Type {
+impl SqlType {
     pub(super) fn named(name: &str) -> Option<Self> {
         Some(match name {
             "bool" => Self::Bool,
@@ -49,7 +49,7 @@ impl Type {
 
     /// Whether a value of `other` will do for one of this type.
     pub(super) fn admits(self, other: Self) -> bool {
-        use Type::*;
+        use SqlType::*;
         self == other
             || matches!(
                 (self, other),
@@ -67,7 +67,7 @@ impl Type {
 
     /// Other types that it can be compared with.
     pub(super) fn relatives(self) -> &'static [Self] {
-        use Type::*;
+        use SqlType::*;
         match self {
             Int | Decimal | Number | Real | Double | Quarter => &[Int, Decimal, Number, Double],
             Date | Timestamp | Zoned => &[Date, Timestamp, Zoned],

@@ -17,7 +17,7 @@ const ABSOLUTE_ERROR: f64 = 1e-9;
 const MIN_PLACES: usize = 4;
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Value {
+pub(super) enum SqlValue {
     Null,
     Bool(bool),
     /// An integer or a decimal, with all the places of its scale.
@@ -39,21 +39,21 @@ pub(super) enum Value {
     Other(String),
 }
 
-pub(super) type Row = Vec<Value>;
+pub(super) type Row = Vec<SqlValue>;
 
 pub(super) fn rows_of(batches: &[RecordBatch]) -> Result<Vec<Row>> {
     let rows = batches.iter().flat_map(|batch| {
         (0..batch.num_rows()).map(|row| {
             let columns = batch.columns().iter();
             columns
-                .map(|column| Value::of(ScalarValue::try_from_array(column, row)?))
+                .map(|column| SqlValue::of(ScalarValue::try_from_array(column, row)?))
                 .collect()
         })
     });
     rows.collect()
 }
 
-impl Value {
+impl SqlValue {
     fn of(value: ScalarValue) -> Result<Self> {
         use ScalarValue as S;
         let text = || array_value_to_string(&value.to_array()?, 0);
@@ -142,7 +142,7 @@ impl Value {
 
     /// Whether `actual` is this value, for a column of that name.
     fn is_met_by(&self, actual: &Self, column: &str) -> bool {
-        use Value::{Exact, Float};
+        use SqlValue::{Exact, Float};
         if self == actual {
             return true;
         }
@@ -208,11 +208,11 @@ impl Expected {
 
 #[cfg(test)]
 mod tests {
-    use super::Value::{Float, Interval, Null, Timestamp};
+    use super::SqlValue::{Float, Interval, Null, Timestamp};
     use super::*;
 
-    fn exact(text: &str) -> Value {
-        Value::Exact(text.to_owned())
+    fn exact(text: &str) -> SqlValue {
+        SqlValue::Exact(text.to_owned())
     }
 
     #[test]

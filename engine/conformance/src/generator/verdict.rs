@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::postgres::Reference;
 use super::value::Row;
-use crate::failure::Failure;
+use crate::failure::QueryFailure;
 use crate::path::Path;
 
 /// What marks an error for a value that its type cannot hold.
@@ -98,7 +98,7 @@ impl Verdict {
 
     pub(super) fn of(
         reference: &Reference,
-        answer: &Result<Vec<Row>, Failure>,
+        answer: &Result<Vec<Row>, QueryFailure>,
         is_ordered: bool,
     ) -> Self {
         use Outcome::*;
@@ -111,7 +111,7 @@ impl Verdict {
                 true => Self::new(Agree, ""),
                 false => Self::new(Differ, ""),
             },
-            (Reference::Rows(_), Err(Failure(message))) => {
+            (Reference::Rows(_), Err(QueryFailure(message))) => {
                 let text = message.to_lowercase();
                 // The second names a piece of a plan that should have been rewritten.
                 let is_refusal = text.starts_with("not supported:")

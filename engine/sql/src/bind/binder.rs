@@ -5,14 +5,14 @@ use datafusion::common::{Column, Result, TableReference, not_impl_err};
 use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::sql::sqlparser::ast::Ident;
 
-use super::scope::{Relation, Rows, Scope, Visible};
+use super::scope::{BoundQuery, BoundRelation, Scope, Visible};
 use crate::plans;
 
 pub(super) struct Binder<'a> {
     pub(super) context: &'a mut dyn RelationPlannerContext,
     /// The outermost first.
     pub(super) scopes: Vec<Scope>,
-    pub(super) common_tables: Vec<(String, Rows)>,
+    pub(super) common_tables: Vec<(String, BoundQuery)>,
     /// An aggregate's arguments are evaluated before the rows are grouped.
     pub(super) in_aggregate: bool,
 }
@@ -84,7 +84,11 @@ impl<'a> Binder<'a> {
     }
 
     /// `rows` as a table that the text calls `table`.
-    pub(super) fn relation(&self, rows: Rows, table: Option<TableReference>) -> Result<Relation> {
+    pub(super) fn relation(
+        &self,
+        rows: BoundQuery,
+        table: Option<TableReference>,
+    ) -> Result<BoundRelation> {
         let wanted = table.as_ref().map_or("subquery", TableReference::table);
         let unused = self.unused_table(wanted);
         let schema = rows.plan.schema();
@@ -107,7 +111,7 @@ impl<'a> Binder<'a> {
                 field: field.clone(),
                 is_merged: false,
             });
-        Ok(Relation {
+        Ok(BoundRelation {
             columns: columns.collect(),
             plan,
         })

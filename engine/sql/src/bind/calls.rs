@@ -10,9 +10,9 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::binder::{Binder, refuse};
-use super::scope::{Clause, Computed, Kind, uses};
+use super::scope::{Clause, ColumnKind, Computed, uses};
 use super::syntax;
-use super::value::Value;
+use super::value::BoundExpr;
 
 const COUNTS: [&str; 10] = [
     "approx_distinct",
@@ -28,7 +28,7 @@ const COUNTS: [&str; 10] = [
 ];
 
 impl Binder<'_> {
-    pub(super) fn call(&mut self, mut call: ast::Function) -> Result<Value> {
+    pub(super) fn call(&mut self, mut call: ast::Function) -> Result<BoundExpr> {
         let parts = syntax::parts(&call.name);
         let name = parts
             .iter()
@@ -110,13 +110,13 @@ impl Binder<'_> {
     }
 
     /// DataFusion counts in unsigned integers, whose arithmetic with a literal is that of decimals.
-    fn signed(&mut self, value: Value, name: &str) -> Result<Value> {
+    fn signed(&mut self, value: BoundExpr, name: &str) -> Result<BoundExpr> {
         let name = name
             .strip_prefix("array_")
             .or(name.strip_prefix("list_"))
             .unwrap_or(name);
         match COUNTS.contains(&name) && value.data_type().is_ok_and(|own| own == DataType::UInt64) {
-            true => Ok(Value {
+            true => Ok(BoundExpr {
                 name: value.name.clone(),
                 ..self.converted(value, &DataType::Int64)?
             }),
@@ -124,7 +124,7 @@ impl Binder<'_> {
         }
     }
 
-    fn aggregate_call(&mut self, call: ast::Function, name: &str) -> Result<Value> {
+    fn aggregate_call(&mut self, call: ast::Function, name: &str) -> Result<BoundExpr> {
         let is_grouping = name == "grouping";
         let outside = std::mem::replace(&mut self.in_aggregate, !is_grouping);
         let value = self.node(ast::Expr::Function(call));
@@ -141,7 +141,7 @@ impl Binder<'_> {
             .rposition(uses_own)
             .unwrap_or(self.scopes.len() - 1);
         let scope = &self.scopes[level];
-        if scope.kind != Kind::Input || !scope.clause.follows_grouping() {
+        if scope.kind != ColumnKind::Input || !scope.clause.follows_grouping() {
             return plan_err!(
                 "the aggregate {name} is not allowed in {}",
                 scope.clause.name()
@@ -165,7 +165,7 @@ impl Binder<'_> {
                 return plan_err!("the arguments of grouping must be keys of GROUP BY");
             }
             if !scope.has_grouping_sets {
-                return Ok(Value {
+                return Ok(BoundExpr {
                     expr: lit(0_i32),
                     columns: vec![],
                     ..value
@@ -175,7 +175,7 @@ impl Binder<'_> {
         self.hoisted(value, level)
     }
 
-    fn window_call(&mut self, call: ast::Function) -> Result<Value> {
+    fn window_call(&mut self, call: ast::Function) -> Result<BoundExpr> {
         // A named window has only now brought its frame.
         let mut call = ast::Expr::Function(call);
         crate::time::syntax(&mut call, self.config())?;
@@ -196,7 +196,7 @@ impl Binder<'_> {
     }
 
     /// Gives each aggregate and window function in `value` to the query at `level` to compute.
-    fn hoisted(&mut self, value: Value, level: usize) -> Result<Value> {
+    fn hoisted(&mut self, value: BoundExpr, level: usize) -> Result<BoundExpr> {
         let (schema, mut results, mut number) = (value.schema()?, vec![value.clone()], 0);
         let expr = value.expr.clone().transform_up(|call| {
             let is_window = match &call {
@@ -221,7 +221,7 @@ impl Binder<'_> {
                     );
                     let field = field.or_else(|_| value.field())?;
                     let computed = Computed {
-                        value: Value {
+                        value: BoundExpr {
                             expr: call,
                             key,
                             ..value.clone()
@@ -242,7 +242,7 @@ impl Binder<'_> {
             results.push(result);
             Ok(Transformed::yes(column))
         });
-        let mut hoisted = Value::from_parts(expr?.data, value.name, value.key, &results);
+        let mut hoisted = BoundExpr::from_parts(expr?.data, value.name, value.key, &results);
         let used = hoisted.expr.column_refs();
         let columns = hoisted
             .columns

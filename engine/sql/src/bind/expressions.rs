@@ -17,7 +17,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::binder::Binder;
 use super::syntax::{call, without_brackets};
-use super::value::Value;
+use super::value::BoundExpr;
 use crate::{coercion, functions, numbers, stack, time};
 
 /// Encloses the number of a stand-in. No name in a statement has it.
@@ -31,7 +31,7 @@ fn stand_in_column(number: usize) -> Expr {
     Expr::Column(Column::new_unqualified(stand_in(number)))
 }
 
-fn operand_of<'a>(name: &str, operands: &'a [Value]) -> Option<&'a Value> {
+fn operand_of<'a>(name: &str, operands: &'a [BoundExpr]) -> Option<&'a BoundExpr> {
     operands.get(
         name.strip_prefix(MARK)?
             .strip_suffix(MARK)?
@@ -41,7 +41,7 @@ fn operand_of<'a>(name: &str, operands: &'a [Value]) -> Option<&'a Value> {
 }
 
 /// `text` with something of each operand in place of its stand-in.
-fn spelled(text: &str, operands: &[Value], spell: impl Fn(&Value) -> String) -> String {
+fn spelled(text: &str, operands: &[BoundExpr], spell: impl Fn(&BoundExpr) -> String) -> String {
     let pieces = text.split(MARK).enumerate().map(|(position, piece)| {
         let operand = piece
             .parse()
@@ -54,25 +54,29 @@ fn spelled(text: &str, operands: &[Value], spell: impl Fn(&Value) -> String) -> 
 }
 
 impl Binder<'_> {
-    pub(super) fn value(&mut self, expr: ast::Expr) -> Result<Value> {
+    pub(super) fn value(&mut self, expr: ast::Expr) -> Result<BoundExpr> {
         let expr = self.prepared(expr)?;
         self.prepared_value(expr)
     }
 
     /// As in DuckDB, an integer is true unless it is 0.
-    pub(super) fn condition(&mut self, expr: ast::Expr) -> Result<Value> {
+    pub(super) fn condition(&mut self, expr: ast::Expr) -> Result<BoundExpr> {
         let value = self.value(expr)?;
         self.truth(value)
     }
 
-    fn truth(&mut self, value: Value) -> Result<Value> {
+    fn truth(&mut self, value: BoundExpr) -> Result<BoundExpr> {
         match value.data_type() {
             Ok(data_type) if data_type.is_integer() => self.converted(value, &DataType::Boolean),
             _ => Ok(value),
         }
     }
 
-    pub(super) fn converted(&mut self, value: Value, data_type: &DataType) -> Result<Value> {
+    pub(super) fn converted(
+        &mut self,
+        value: BoundExpr,
+        data_type: &DataType,
+    ) -> Result<BoundExpr> {
         if value.data_type()? == *data_type {
             return Ok(value);
         }
@@ -95,7 +99,7 @@ impl Binder<'_> {
         Ok(without_brackets(expr))
     }
 
-    fn prepared_value(&mut self, expr: ast::Expr) -> Result<Value> {
+    fn prepared_value(&mut self, expr: ast::Expr) -> Result<BoundExpr> {
         let is_variable =
             |ident: &Ident| ident.quote_style.is_none() && ident.value.starts_with('@');
         let value = stack::grow(|| match expr {
@@ -130,7 +134,7 @@ impl Binder<'_> {
     }
 
     /// After `GROUP BY`, an expression that is one of its keys is that key's column.
-    pub(super) fn grouped(&self, value: Value) -> Value {
+    pub(super) fn grouped(&self, value: BoundExpr) -> BoundExpr {
         let scopes = self
             .scopes
             .iter()
@@ -147,7 +151,7 @@ impl Binder<'_> {
     }
 
     /// `a.b[1].c`
-    fn access(&mut self, root: ast::Expr, chain: Vec<AccessExpr>) -> Result<Value> {
+    fn access(&mut self, root: ast::Expr, chain: Vec<AccessExpr>) -> Result<BoundExpr> {
         let mut chain = chain.into_iter().peekable();
         let is_name =
             |access: &AccessExpr| matches!(access, AccessExpr::Dot(ast::Expr::Identifier(_)));
@@ -181,7 +185,7 @@ impl Binder<'_> {
         Ok(value)
     }
 
-    pub(super) fn node(&mut self, expr: ast::Expr) -> Result<Value> {
+    pub(super) fn node(&mut self, expr: ast::Expr) -> Result<BoundExpr> {
         let (template, operands) = self.template(expr, vec![])?;
         self.filled(template, &operands)
     }
@@ -190,8 +194,8 @@ impl Binder<'_> {
     pub(super) fn template(
         &mut self,
         mut node: ast::Expr,
-        operands: Vec<Value>,
-    ) -> Result<(Expr, Vec<Value>)> {
+        operands: Vec<BoundExpr>,
+    ) -> Result<(Expr, Vec<BoundExpr>)> {
         let mut visitor = Operands {
             binder: self,
             operands,
@@ -230,24 +234,24 @@ impl Binder<'_> {
     /// The value that `build` makes of `operands`.
     pub(super) fn combine<const N: usize>(
         &mut self,
-        operands: [Value; N],
+        operands: [BoundExpr; N],
         build: impl FnOnce([Expr; N]) -> Result<Expr>,
-    ) -> Result<Value> {
+    ) -> Result<BoundExpr> {
         self.filled(build(std::array::from_fn(stand_in_column))?, &operands)
     }
 
     pub(super) fn combine_all(
         &mut self,
-        operands: &[Value],
+        operands: &[BoundExpr],
         build: impl FnOnce(Vec<Expr>) -> Result<Expr>,
-    ) -> Result<Value> {
+    ) -> Result<BoundExpr> {
         self.filled(
             build((0..operands.len()).map(stand_in_column).collect())?,
             operands,
         )
     }
 
-    pub(super) fn filled(&self, template: Expr, operands: &[Value]) -> Result<Value> {
+    pub(super) fn filled(&self, template: Expr, operands: &[BoundExpr]) -> Result<BoundExpr> {
         let name = spelled(&template.schema_name().to_string(), operands, |operand| {
             operand.name.clone()
         });
@@ -255,7 +259,7 @@ impl Binder<'_> {
         let key = spelled(&template.to_string(), operands, |operand| {
             format!("({})", operand.key)
         });
-        let mut value = Value::from_parts(Expr::default(), name, key, operands);
+        let mut value = BoundExpr::from_parts(Expr::default(), name, key, operands);
         let schema = value.schema()?;
         let expr = template.transform_up(|expr| {
             if let Some(operand) = expr
@@ -284,7 +288,7 @@ pub(super) fn has_parameter(expr: &Expr) -> bool {
 }
 
 /// `error` without stand-ins in its text.
-fn legible(error: DataFusionError, operands: &[Value]) -> DataFusionError {
+fn legible(error: DataFusionError, operands: &[BoundExpr]) -> DataFusionError {
     let message = error.find_root().message();
     if !message.contains(MARK) && !message.contains("\\0") {
         return error;
@@ -301,7 +305,7 @@ fn legible(error: DataFusionError, operands: &[Value]) -> DataFusionError {
 /// Binds the operands of one node, and leaves stand-ins in their places.
 struct Operands<'a, 'b> {
     binder: &'a mut Binder<'b>,
-    operands: Vec<Value>,
+    operands: Vec<BoundExpr>,
     depth: usize,
     /// Those of the lambdas that the visit is in, with the depth of each.
     parameters: Vec<(usize, String)>,

@@ -11,13 +11,13 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::binder::{Binder, refuse};
-use super::scope::{Kind, Relation, Rows, Scope};
+use super::scope::{BoundQuery, BoundRelation, ColumnKind, Scope};
 use super::syntax;
-use super::value::Value;
+use super::value::BoundExpr;
 use crate::{built_ins, correlation, plans};
 
 impl Binder<'_> {
-    pub(super) fn factor(&mut self, mut factor: TableFactor) -> Result<Relation> {
+    pub(super) fn factor(&mut self, mut factor: TableFactor) -> Result<BoundRelation> {
         let sample = match &mut factor {
             TableFactor::Table { sample, .. } | TableFactor::Derived { sample, .. } => {
                 sample.take()
@@ -34,7 +34,7 @@ impl Binder<'_> {
         }
     }
 
-    fn whole_factor(&mut self, mut factor: TableFactor) -> Result<Relation> {
+    fn whole_factor(&mut self, mut factor: TableFactor) -> Result<BoundRelation> {
         for planner in self
             .context
             .context_provider()
@@ -43,7 +43,7 @@ impl Binder<'_> {
         {
             match planner.plan_relation(factor, self.context)? {
                 RelationPlanning::Planned(planned) => {
-                    return self.aliased(Rows::of(planned.plan), planned.alias, None);
+                    return self.aliased(BoundQuery::of(planned.plan), planned.alias, None);
                 }
                 RelationPlanning::Original(original) => factor = *original,
             }
@@ -138,10 +138,10 @@ impl Binder<'_> {
 
     pub(super) fn aliased(
         &self,
-        rows: Rows,
+        rows: BoundQuery,
         alias: Option<TableAlias>,
         own_name: Option<TableReference>,
-    ) -> Result<Relation> {
+    ) -> Result<BoundRelation> {
         match alias {
             Some(alias) => self.relation(
                 self.renamed(rows, &alias)?,
@@ -151,7 +151,7 @@ impl Binder<'_> {
         }
     }
 
-    fn table(&mut self, name: ObjectName, alias: Option<TableAlias>) -> Result<Relation> {
+    fn table(&mut self, name: ObjectName, alias: Option<TableAlias>) -> Result<BoundRelation> {
         let (span, name) = (
             name.span(),
             self.context.object_name_to_table_reference(name)?,
@@ -173,7 +173,7 @@ impl Binder<'_> {
                             Span::try_from_sqlparser_span(span),
                         ))
                     })?;
-                Rows::of(LogicalPlanBuilder::scan(name.clone(), source, None)?.build()?)
+                BoundQuery::of(LogicalPlanBuilder::scan(name.clone(), source, None)?.build()?)
             }
         };
         self.aliased(rows, alias, Some(name))
@@ -184,19 +184,19 @@ impl Binder<'_> {
         let first = self
             .scopes
             .iter()
-            .rposition(|scope| scope.kind != Kind::Beside)
+            .rposition(|scope| scope.kind != ColumnKind::Beside)
             .map_or(0, |level| level + 1);
         self.scopes[first..]
             .iter_mut()
-            .for_each(|scope| scope.kind = Kind::Lateral);
+            .for_each(|scope| scope.kind = ColumnKind::Lateral);
         let result = work(self);
         self.scopes[first..]
             .iter_mut()
-            .for_each(|scope| scope.kind = Kind::Beside);
+            .for_each(|scope| scope.kind = ColumnKind::Beside);
         result
     }
 
-    fn arguments(&mut self, arguments: Vec<ast::Expr>) -> Result<Vec<Value>> {
+    fn arguments(&mut self, arguments: Vec<ast::Expr>) -> Result<Vec<BoundExpr>> {
         self.laterally(|binder| {
             binder.within(Scope::default(), |binder| {
                 arguments
@@ -212,7 +212,7 @@ impl Binder<'_> {
         name: &ObjectName,
         arguments: &[FunctionArg],
         alias: Option<TableAlias>,
-    ) -> Result<Relation> {
+    ) -> Result<BoundRelation> {
         let name = syntax::parts(name)
             .last()
             .map(|name| self.name(name))
@@ -238,7 +238,7 @@ impl Binder<'_> {
             let plan =
                 LogicalPlanBuilder::scan(TableReference::bare(format!("{name}()")), source, None)?
                     .build()?;
-            return self.aliased(Rows::of(plan), alias, own_name);
+            return self.aliased(BoundQuery::of(plan), alias, own_name);
         }
         // A series that differs from row to row is the list of that name, unnested.
         if name != "range" && name != "generate_series" {
@@ -251,7 +251,11 @@ impl Binder<'_> {
     }
 
     /// As in PostgreSQL, the only column takes the table's alias.
-    fn elements(&mut self, lists: Vec<Value>, alias: Option<TableAlias>) -> Result<Relation> {
+    fn elements(
+        &mut self,
+        lists: Vec<BoundExpr>,
+        alias: Option<TableAlias>,
+    ) -> Result<BoundRelation> {
         let mut rows = self.unnest_table(lists)?;
         if let ([name], Some(alias)) = (&mut rows.names[..], &alias) {
             *name = self.name(&alias.name);
@@ -260,7 +264,7 @@ impl Binder<'_> {
     }
 }
 
-fn sampled(relation: Relation, sample: TableSample) -> Result<Relation> {
+fn sampled(relation: BoundRelation, sample: TableSample) -> Result<BoundRelation> {
     let TableSample {
         modifier: _,
         name: method,
@@ -306,5 +310,5 @@ fn sampled(relation: Relation, sample: TableSample) -> Result<Relation> {
         ) if size <= 100.0 => plans::filter(relation.plan, vec![random.lt(lit(size / 100.0))])?,
         _ => return plan_err!("a sample is a whole number of rows, or at most 100 percent"),
     };
-    Ok(Relation { plan, ..relation })
+    Ok(BoundRelation { plan, ..relation })
 }

@@ -5,15 +5,15 @@ use datafusion::logical_expr::{Expr, GroupingSet, JoinType, LogicalPlan, Logical
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
 
 use super::binder::Binder;
-use super::items::{Item, Source};
+use super::items::{ItemSource, OutputItem};
 use super::scope::{Clause, Computed, uses};
 use super::syntax;
-use super::value::Value;
+use super::value::BoundExpr;
 use crate::{built_ins, plans};
 
-const MOST_SETS: usize = 4096;
+const MAX_SETS: usize = 4096;
 /// DataFusion tells the sets apart by one bit for each key, and some for repeats.
-const MOST_KEYS_IN_SETS: usize = 50;
+const MAX_KEYS_IN_SETS: usize = 50;
 
 /// Each has positions in the scope's keys.
 type Sets = Vec<Vec<usize>>;
@@ -50,7 +50,11 @@ pub(super) fn ordinal(expr: &ast::Expr, length: usize, clause: &str) -> Result<O
 }
 
 impl Binder<'_> {
-    pub(super) fn grouping(&mut self, clause: GroupByExpr, items: &[Item]) -> Result<Grouping> {
+    pub(super) fn grouping(
+        &mut self,
+        clause: GroupByExpr,
+        items: &[OutputItem],
+    ) -> Result<Grouping> {
         let mut grouping = Grouping::default();
         let (mut exprs, modifiers) = match clause {
             GroupByExpr::Expressions(exprs, modifiers) => (exprs, modifiers),
@@ -74,14 +78,14 @@ impl Binder<'_> {
             set.dedup();
         }
         self.scope().has_grouping_sets = grouping.sets.len() > 1;
-        if grouping.sets.len() > 1 && self.scope().keys.len() > MOST_KEYS_IN_SETS {
-            return not_impl_err!("grouping sets of more than {MOST_KEYS_IN_SETS} keys");
+        if grouping.sets.len() > 1 && self.scope().keys.len() > MAX_KEYS_IN_SETS {
+            return not_impl_err!("grouping sets of more than {MAX_KEYS_IN_SETS} keys");
         }
         Ok(grouping)
     }
 
     /// `GROUP BY ALL`
-    fn positions_without_aggregates(&mut self, items: &[Item]) -> Result<Vec<ast::Expr>> {
+    fn positions_without_aggregates(&mut self, items: &[OutputItem]) -> Result<Vec<ast::Expr>> {
         let mut positions = vec![];
         self.scope().clause = Clause::Select;
         for (position, item) in items.iter().enumerate() {
@@ -109,7 +113,7 @@ impl Binder<'_> {
     fn product(
         &mut self,
         exprs: Vec<ast::Expr>,
-        items: &[Item],
+        items: &[OutputItem],
         named: &mut Vec<(usize, usize)>,
     ) -> Result<Sets> {
         let mut product = vec![vec![]];
@@ -122,7 +126,7 @@ impl Binder<'_> {
     fn sets(
         &mut self,
         expr: ast::Expr,
-        items: &[Item],
+        items: &[OutputItem],
         named: &mut Vec<(usize, usize)>,
     ) -> Result<Sets> {
         // Inside `GROUPING SETS` the parser takes these for functions.
@@ -172,7 +176,7 @@ impl Binder<'_> {
     fn key(
         &mut self,
         expr: ast::Expr,
-        items: &[Item],
+        items: &[OutputItem],
         named: &mut Vec<(usize, usize)>,
     ) -> Result<usize> {
         let mut item = ordinal(&expr, items.len(), "GROUP BY")?;
@@ -189,7 +193,7 @@ impl Binder<'_> {
             }
         }
         let value = self.source(&item.map_or_else(
-            || Source::Expr(Box::new(expr)),
+            || ItemSource::Expr(Box::new(expr)),
             |position| items[position].source.clone(),
         ))?;
         let known = self
@@ -217,7 +221,7 @@ impl Binder<'_> {
         Ok(position)
     }
 
-    pub(super) fn check_grouped(&mut self, value: &Value) -> Result<()> {
+    pub(super) fn check_grouped(&mut self, value: &BoundExpr) -> Result<()> {
         let scope = self.scope();
         let Some((column, _)) = value
             .columns
@@ -289,8 +293,8 @@ impl Binder<'_> {
 }
 
 fn times(left: &Sets, right: &Sets) -> Result<Sets> {
-    if left.len() * right.len() > MOST_SETS {
-        return not_impl_err!("more than {MOST_SETS} grouping sets");
+    if left.len() * right.len() > MAX_SETS {
+        return not_impl_err!("more than {MAX_SETS} grouping sets");
     }
     Ok(left
         .iter()

@@ -12,25 +12,25 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::binder::{Binder, refuse};
-use super::scope::{Rows, Visible};
+use super::scope::{BoundQuery, Visible};
 use super::syntax;
-use super::value::Value;
+use super::value::BoundExpr;
 use crate::plans;
 
 #[derive(Clone)]
-pub(super) enum Source {
+pub(super) enum ItemSource {
     Column(Visible),
     Expr(Box<ast::Expr>),
 }
 
 #[derive(Clone)]
-pub(super) struct Item {
-    pub(super) source: Source,
+pub(super) struct OutputItem {
+    pub(super) source: ItemSource,
     pub(super) alias: Option<String>,
 }
 
 impl Binder<'_> {
-    pub(super) fn items(&mut self, list: Vec<SelectItem>) -> Result<Vec<Item>> {
+    pub(super) fn items(&mut self, list: Vec<SelectItem>) -> Result<Vec<OutputItem>> {
         let mut items = vec![];
         for item in list {
             let (expr, alias) = match item {
@@ -52,8 +52,8 @@ impl Binder<'_> {
             self.scope()
                 .aliases
                 .extend(alias.clone().map(|alias| (alias, expr.clone())));
-            items.push(Item {
-                source: Source::Expr(Box::new(expr)),
+            items.push(OutputItem {
+                source: ItemSource::Expr(Box::new(expr)),
                 alias,
             });
         }
@@ -64,7 +64,7 @@ impl Binder<'_> {
         &mut self,
         table: &[ast::Ident],
         options: WildcardAdditionalOptions,
-    ) -> Result<Vec<Item>> {
+    ) -> Result<Vec<OutputItem>> {
         let WildcardAdditionalOptions {
             wildcard_token: _,
             opt_ilike,
@@ -100,8 +100,8 @@ impl Binder<'_> {
         let mut items: Vec<_> = columns
             .iter()
             .map(|visible| {
-                Some(Item {
-                    source: Source::Column(visible.clone()),
+                Some(OutputItem {
+                    source: ItemSource::Column(visible.clone()),
                     alias: None,
                 })
             })
@@ -144,13 +144,13 @@ impl Binder<'_> {
                 self.position_of(std::slice::from_ref(&replacement.column_name), &columns)?;
             match &mut items[position] {
                 Some(
-                    item @ Item {
-                        source: Source::Column(_),
+                    item @ OutputItem {
+                        source: ItemSource::Column(_),
                         ..
                     },
                 ) => {
-                    *item = Item {
-                        source: Source::Expr(Box::new(replacement.expr)),
+                    *item = OutputItem {
+                        source: ItemSource::Expr(Box::new(replacement.expr)),
                         alias: Some(columns[position].name.clone()),
                     };
                 }
@@ -176,16 +176,16 @@ impl Binder<'_> {
         Ok(items.into_iter().flatten().collect())
     }
 
-    pub(super) fn source(&mut self, source: &Source) -> Result<Value> {
+    pub(super) fn source(&mut self, source: &ItemSource) -> Result<BoundExpr> {
         match source {
-            Source::Column(visible) => Ok(self.grouped(visible.value())),
-            Source::Expr(expr) => self.value(expr.as_ref().clone()),
+            ItemSource::Column(visible) => Ok(self.grouped(visible.value())),
+            ItemSource::Expr(expr) => self.value(expr.as_ref().clone()),
         }
     }
 
     /// The columns that `item` gives, with their names.
-    pub(super) fn outputs(&mut self, item: &Item) -> Result<Vec<(String, Value)>> {
-        if let Source::Expr(expr) = &item.source
+    pub(super) fn outputs(&mut self, item: &OutputItem) -> Result<Vec<(String, BoundExpr)>> {
+        if let ItemSource::Expr(expr) = &item.source
             && let Some([argument]) = syntax::arguments_of(expr, "unnest").as_deref()
         {
             let argument = self.value(argument.clone())?;
@@ -200,13 +200,13 @@ impl Binder<'_> {
         Ok(vec![(self.item_name(item, &value), value)])
     }
 
-    pub(super) fn item_name(&self, item: &Item, value: &Value) -> String {
+    pub(super) fn item_name(&self, item: &OutputItem, value: &BoundExpr) -> String {
         let is_named = |visible: &&Visible| value.key == visible.column.quoted_flat_name();
         let mut columns = self.scopes.iter().flat_map(|scope| &scope.columns);
         match (&item.alias, &item.source) {
             (Some(alias), _) => alias.clone(),
-            (None, Source::Column(visible)) => visible.name.clone(),
-            (None, Source::Expr(_)) => columns
+            (None, ItemSource::Column(visible)) => visible.name.clone(),
+            (None, ItemSource::Expr(_)) => columns
                 .rfind(is_named)
                 .map_or(&value.name, |visible| &visible.name)
                 .clone(),
@@ -215,7 +215,7 @@ impl Binder<'_> {
 }
 
 /// A column keeps its qualifier where it can, so `a.id` and `b.id` are both `id`. Other names that repeat get a number.
-pub(super) fn projected(input: LogicalPlan, outputs: &[(String, Value)]) -> Result<Rows> {
+pub(super) fn projected(input: LogicalPlan, outputs: &[(String, BoundExpr)]) -> Result<BoundQuery> {
     let (mut exprs, mut names, mut flat_names) = (vec![], HashSet::new(), HashSet::new());
     for (name, value) in outputs {
         let expr = value.over(input.schema())?;
@@ -233,7 +233,7 @@ pub(super) fn projected(input: LogicalPlan, outputs: &[(String, Value)]) -> Resu
         names.insert(column.name);
     }
     let names = outputs.iter().map(|(name, _)| name.clone()).collect();
-    Ok(Rows {
+    Ok(BoundQuery {
         plan: plans::project(input, exprs)?,
         names,
     })

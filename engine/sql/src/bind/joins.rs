@@ -7,15 +7,15 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::binder::{Binder, refuse};
-use super::scope::{Kind, Relation, Scope, Visible};
+use super::scope::{BoundRelation, ColumnKind, Scope, Visible};
 use super::syntax;
 use crate::{built_ins, correlation, plans};
 
 impl Binder<'_> {
-    pub(super) fn from(&mut self, list: Vec<TableWithJoins>) -> Result<Relation> {
+    pub(super) fn from(&mut self, list: Vec<TableWithJoins>) -> Result<BoundRelation> {
         let mut list = list.into_iter();
         let Some(first) = list.next() else {
-            return Ok(Relation {
+            return Ok(BoundRelation {
                 plan: plans::one_row(),
                 columns: vec![],
             });
@@ -28,7 +28,7 @@ impl Binder<'_> {
         Ok(left)
     }
 
-    pub(super) fn joined(&mut self, tables: TableWithJoins) -> Result<Relation> {
+    pub(super) fn joined(&mut self, tables: TableWithJoins) -> Result<BoundRelation> {
         let first = self.factor(tables.relation)?;
         tables
             .joins
@@ -38,13 +38,17 @@ impl Binder<'_> {
 
     fn beside(
         &mut self,
-        left: &Relation,
-        work: impl FnOnce(&mut Self) -> Result<Relation>,
-    ) -> Result<Relation> {
-        self.within(Scope::over(Kind::Beside, left.columns.clone()), work)
+        left: &BoundRelation,
+        work: impl FnOnce(&mut Self) -> Result<BoundRelation>,
+    ) -> Result<BoundRelation> {
+        self.within(Scope::over(ColumnKind::Beside, left.columns.clone()), work)
     }
 
-    pub(super) fn join_to(&mut self, left: Relation, join: ast::Join) -> Result<Relation> {
+    pub(super) fn join_to(
+        &mut self,
+        left: BoundRelation,
+        join: ast::Join,
+    ) -> Result<BoundRelation> {
         use JoinOperator as Op;
         let ast::Join {
             mut relation,
@@ -91,11 +95,11 @@ impl Binder<'_> {
 
     fn join(
         &mut self,
-        mut left: Relation,
-        mut right: Relation,
+        mut left: BoundRelation,
+        mut right: BoundRelation,
         kind: JoinType,
         constraint: JoinConstraint,
-    ) -> Result<Relation> {
+    ) -> Result<BoundRelation> {
         let is_lateral = correlation::references(&right.plan)?
             .iter()
             .any(|(column, _)| left.plan.schema().has_column(column));
@@ -109,7 +113,7 @@ impl Binder<'_> {
         let shared: Vec<Vec<Ident>> = match constraint {
             JoinConstraint::On(condition) => {
                 let scope = Scope::over(
-                    Kind::Input,
+                    ColumnKind::Input,
                     [&left.columns[..], &right.columns[..]].concat(),
                 );
                 conditions.push(
@@ -156,18 +160,18 @@ impl Binder<'_> {
         let plan = plans::join(left.plan, right.plan, kind, conditions)?;
         let mut relation = match kind {
             JoinType::LeftSemi | JoinType::LeftAnti => {
-                return Ok(Relation {
+                return Ok(BoundRelation {
                     plan,
                     columns: left.columns,
                 });
             }
             JoinType::RightSemi | JoinType::RightAnti => {
-                return Ok(Relation {
+                return Ok(BoundRelation {
                     plan,
                     columns: right.columns,
                 });
             }
-            _ => Relation {
+            _ => BoundRelation {
                 plan,
                 columns: [left.columns, right.columns].concat(),
             },
@@ -190,7 +194,7 @@ impl Binder<'_> {
                 _ => self.converted(column.value(), &either.data_type()?)?,
             };
             if !matches!(value.expr, Expr::Column(_)) {
-                let scope = Scope::over(Kind::Beside, relation.columns.clone());
+                let scope = Scope::over(ColumnKind::Beside, relation.columns.clone());
                 let table = self.within(scope, |binder| Ok(binder.unused_table("using")))?;
                 column.column = Column::new(
                     Some(datafusion::common::TableReference::bare(table)),

@@ -8,15 +8,15 @@ use datafusion::logical_expr::Operator;
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 
 use super::binder::Binder;
-use super::value::Value;
+use super::value::BoundExpr;
 
-const MOST_CHAINED_TERMS: usize = 32;
+const MAX_CHAINED_TERMS: usize = 32;
 
 /// A term, and whether it is subtracted.
-type Term = (Value, bool);
+type Term = (BoundExpr, bool);
 
 pub(super) fn is_long_sum(mut expr: &ast::Expr) -> bool {
-    for _ in 0..MOST_CHAINED_TERMS {
+    for _ in 0..MAX_CHAINED_TERMS {
         match expr {
             ast::Expr::BinaryOp {
                 left,
@@ -38,7 +38,7 @@ fn operator(subtracts: bool) -> Operator {
 }
 
 impl Binder<'_> {
-    pub(super) fn long_sum(&mut self, mut first: ast::Expr) -> Result<Value> {
+    pub(super) fn long_sum(&mut self, mut first: ast::Expr) -> Result<BoundExpr> {
         let mut later = vec![];
         while let ast::Expr::BinaryOp {
             left,
@@ -82,7 +82,7 @@ impl Binder<'_> {
         {
             *term = self.converted(term.clone(), integer)?;
         }
-        Ok(Value {
+        Ok(BoundExpr {
             name,
             ..self.balanced(terms)?.0
         })

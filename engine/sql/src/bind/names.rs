@@ -9,8 +9,8 @@ use datafusion::logical_expr::lit;
 use datafusion::sql::sqlparser::ast::Ident;
 
 use super::binder::Binder;
-use super::scope::{Kind, Scope, Visible};
-use super::value::Value;
+use super::scope::{ColumnKind, Scope, Visible};
+use super::value::BoundExpr;
 use crate::fields;
 
 fn span_of(parts: &[Ident]) -> Option<Span> {
@@ -135,15 +135,15 @@ impl Binder<'_> {
     }
 
     /// A column, an alias, or a field of either.
-    pub(super) fn resolve(&mut self, parts: &[Ident]) -> Result<Value> {
+    pub(super) fn resolve(&mut self, parts: &[Ident]) -> Result<BoundExpr> {
         let levels = || (0..self.scopes.len()).rev();
         let (beside, in_sight): (Vec<_>, Vec<_>) =
-            levels().partition(|level| self.scopes[*level].kind == Kind::Beside);
+            levels().partition(|level| self.scopes[*level].kind == ColumnKind::Beside);
         let innermost = self.scopes.len() - 1;
         for &level in &in_sight {
             let column = self.column_in(parts, &self.scopes[level])?;
             let scope = &self.scopes[level];
-            let is_ungrouped = |(value, _): &(Value, usize)| {
+            let is_ungrouped = |(value, _): &(BoundExpr, usize)| {
                 value
                     .columns
                     .iter()
@@ -176,12 +176,12 @@ impl Binder<'_> {
         let nearest = self
             .scopes
             .iter()
-            .rfind(|scope| scope.kind == Kind::Input && !scope.columns.is_empty());
+            .rfind(|scope| scope.kind == ColumnKind::Input && !scope.columns.is_empty());
         Err(self.not_found(parts, nearest.map_or(&[], |scope| &scope.columns)))
     }
 
     /// The column, and how many of `parts` name it.
-    fn column_in(&self, parts: &[Ident], scope: &Scope) -> Result<Option<(Value, usize)>> {
+    fn column_in(&self, parts: &[Ident], scope: &Scope) -> Result<Option<(BoundExpr, usize)>> {
         for length in (1..=parts.len().min(4)).rev() {
             if let Some(visible) = self.find(&parts[..length], &scope.columns)? {
                 let mut value = visible.value();
@@ -199,7 +199,7 @@ impl Binder<'_> {
     }
 
     /// Binds the aliased expression again, where it was written, and with the aliases before it.
-    fn alias_in(&mut self, ident: &Ident, level: usize) -> Result<Option<Value>> {
+    fn alias_in(&mut self, ident: &Ident, level: usize) -> Result<Option<BoundExpr>> {
         let aliases = &self.scopes[level].aliases;
         let position = match self.named(ident, aliases.iter().enumerate(), |(_, (name, _))| name)[..]
         {
@@ -223,7 +223,7 @@ impl Binder<'_> {
         Ok(Some(value))
     }
 
-    pub(super) fn fields(&mut self, mut value: Value, names: &[Ident]) -> Result<Value> {
+    pub(super) fn fields(&mut self, mut value: BoundExpr, names: &[Ident]) -> Result<BoundExpr> {
         for ident in names {
             let name = match value.data_type()? {
                 DataType::Struct(fields) => {
@@ -245,7 +245,7 @@ impl Binder<'_> {
         Ok(value)
     }
 
-    pub(super) fn field(&mut self, parent: Value, name: String) -> Result<Value> {
+    pub(super) fn field(&mut self, parent: BoundExpr, name: String) -> Result<BoundExpr> {
         self.combine([parent], |[parent]| {
             Ok(fields::get_field().call(vec![parent, lit(name)]))
         })

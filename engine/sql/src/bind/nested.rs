@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Query};
 
 use super::binder::Binder;
 use super::syntax::{self, members};
-use super::value::Value;
+use super::value::BoundExpr;
 use crate::relations::order;
 use crate::relations::single_row::exactly_one;
 use crate::{built_ins, correlation, plans};
@@ -75,9 +75,9 @@ pub(super) fn is_subquery(expr: &ast::Expr) -> bool {
 fn with_subquery(
     plan: LogicalPlan,
     text: String,
-    operands: &[Value],
+    operands: &[BoundExpr],
     build: impl FnOnce(Subquery) -> Expr,
-) -> Result<Value> {
+) -> Result<BoundExpr> {
     let columns = correlation::references(&plan)?;
     let expr = build(correlation::subquery(plan)?);
     let (name, key) = (
@@ -90,13 +90,13 @@ fn with_subquery(
                 .collect::<Vec<_>>()
         ),
     );
-    let own = Value {
+    let own = BoundExpr {
         expr: Expr::default(),
         name: String::new(),
         key: String::new(),
         columns,
     };
-    Ok(Value::from_parts(
+    Ok(BoundExpr::from_parts(
         expr,
         name,
         key,
@@ -104,12 +104,12 @@ fn with_subquery(
     ))
 }
 
-pub(super) fn scalar(plan: LogicalPlan, text: String) -> Result<Value> {
+pub(super) fn scalar(plan: LogicalPlan, text: String) -> Result<BoundExpr> {
     with_subquery(exactly_one(plan)?, text, &[], Expr::ScalarSubquery)
 }
 
 impl Binder<'_> {
-    pub(super) fn subquery(&mut self, expr: ast::Expr) -> Result<Value> {
+    pub(super) fn subquery(&mut self, expr: ast::Expr) -> Result<BoundExpr> {
         let text = expr.to_string();
         if let Some((left, op, query, negated)) = quantified(&expr) {
             let Some(op) = op else {
@@ -129,7 +129,7 @@ impl Binder<'_> {
             ast::Expr::Subquery(query) => {
                 let rows = self.query(*query)?;
                 check_width(rows.names.len(), 1)?;
-                Ok(Value {
+                Ok(BoundExpr {
                     name: rows.names[0].clone(),
                     ..scalar(rows.plan, text)?
                 })
@@ -145,7 +145,7 @@ impl Binder<'_> {
         query: Query,
         negated: bool,
         text: String,
-    ) -> Result<Value> {
+    ) -> Result<BoundExpr> {
         let rows = self.query(query)?;
         let left = match members(left) {
             Some(members) if rows.names.len() != 1 || members.len() == 1 => members,
@@ -208,14 +208,14 @@ impl Binder<'_> {
                 .when(unknown, lit(ScalarValue::Boolean(None)))
                 .otherwise(lit(negated))
         })?;
-        Ok(Value {
+        Ok(BoundExpr {
             name: text,
             ..value
         })
     }
 
     /// `ARRAY(query)`
-    pub(super) fn array_of(&mut self, query: Query) -> Result<Value> {
+    pub(super) fn array_of(&mut self, query: Query) -> Result<BoundExpr> {
         let text = format!("ARRAY({query})");
         let rows = self.query(query)?;
         check_width(rows.names.len(), 1)?;
@@ -230,7 +230,7 @@ impl Binder<'_> {
         let value = self.combine([list], |[list]| {
             built_ins::scalar("coalesce", vec![list, lit(empty)])
         })?;
-        Ok(Value {
+        Ok(BoundExpr {
             name: "array".to_owned(),
             ..value
         })

@@ -7,18 +7,22 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::binder::{Binder, refuse};
-use super::scope::{Relation, Rows};
+use super::scope::{BoundQuery, BoundRelation};
 use super::select::Clauses;
 
 impl Binder<'_> {
-    pub(super) fn piped(&mut self, mut rows: Rows, operators: Vec<PipeOperator>) -> Result<Rows> {
+    pub(super) fn piped(
+        &mut self,
+        mut rows: BoundQuery,
+        operators: Vec<PipeOperator>,
+    ) -> Result<BoundQuery> {
         for operator in operators {
             rows = self.pipe(rows, operator)?;
         }
         Ok(rows)
     }
 
-    fn pipe(&mut self, mut rows: Rows, operator: PipeOperator) -> Result<Rows> {
+    fn pipe(&mut self, mut rows: BoundQuery, operator: PipeOperator) -> Result<BoundQuery> {
         let all = Clauses::default();
         let clauses = match operator {
             PipeOperator::Where { expr } => Clauses {
@@ -62,7 +66,7 @@ impl Binder<'_> {
             PipeOperator::Limit { expr, offset } => return self.limited(rows, offset, Some(expr)),
             PipeOperator::As { alias } => {
                 let plan = crate::plans::alias(rows.plan, &self.name(&alias))?;
-                return Ok(Rows { plan, ..rows });
+                return Ok(BoundQuery { plan, ..rows });
             }
             PipeOperator::Join(join) => {
                 let input = self.pipe_input(rows)?;
@@ -97,7 +101,7 @@ impl Binder<'_> {
     }
 
     /// The columns can still be named by their tables.
-    fn pipe_input(&self, rows: Rows) -> Result<Relation> {
+    fn pipe_input(&self, rows: BoundQuery) -> Result<BoundRelation> {
         let tables: Vec<Option<TableReference>> = rows
             .plan
             .schema()

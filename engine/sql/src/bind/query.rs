@@ -6,7 +6,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{self, Fetch, LimitClause, OrderBy, Query, SetExpr};
 
 use super::binder::{Binder, refuse};
-use super::scope::{Clause, Rows, Scope};
+use super::scope::{BoundQuery, Clause, Scope};
 use super::select::Clauses;
 use crate::relations::order;
 use crate::{correlation, plans, stack};
@@ -26,7 +26,7 @@ impl Binder<'_> {
         }
     }
 
-    pub(super) fn query(&mut self, mut query: Query) -> Result<Rows> {
+    pub(super) fn query(&mut self, mut query: Query) -> Result<BoundQuery> {
         let outside = self.common_tables.len();
         let rows = stack::grow(|| {
             self.define_tables(&mut query)?;
@@ -36,7 +36,7 @@ impl Binder<'_> {
         rows
     }
 
-    fn query_without_with(&mut self, query: Query) -> Result<Rows> {
+    fn query_without_with(&mut self, query: Query) -> Result<BoundQuery> {
         let Query {
             with: _,
             body,
@@ -86,7 +86,7 @@ impl Binder<'_> {
         self.piped(rows, pipe_operators)
     }
 
-    pub(super) fn body(&mut self, body: SetExpr, order_by: Option<OrderBy>) -> Result<Rows> {
+    pub(super) fn body(&mut self, body: SetExpr, order_by: Option<OrderBy>) -> Result<BoundQuery> {
         let rows = match body {
             SetExpr::Select(select) => return self.select(*select, order_by),
             SetExpr::Query(query) => self.query(*query)?,
@@ -118,17 +118,17 @@ impl Binder<'_> {
 
     pub(super) fn limited(
         &mut self,
-        rows: Rows,
+        rows: BoundQuery,
         skip: Option<ast::Expr>,
         fetch: Option<ast::Expr>,
-    ) -> Result<Rows> {
+    ) -> Result<BoundQuery> {
         if skip.is_none() && fetch.is_none() {
             return Ok(rows);
         }
         let (skip, fetch) = (self.row_count(skip)?, self.row_count(fetch)?);
         let varies = |count: &Expr| count.contains_outer() || correlation::has_subquery(count);
         if !skip.iter().chain(&fetch).any(varies) {
-            return Ok(Rows {
+            return Ok(BoundQuery {
                 plan: plans::limit(rows.plan, skip, fetch),
                 ..rows
             });
@@ -141,7 +141,7 @@ impl Binder<'_> {
             order::page(plan, vec![], order.clone(), skip, fetch)?,
             order,
         );
-        Ok(Rows {
+        Ok(BoundQuery {
             plan: plans::project_as(plan, exprs, &columns)?,
             names: rows.names,
         })

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast;
 use super::binder::Binder;
 use super::nested::{check_width, comparison, query_of, scalar};
 use super::syntax::members;
-use super::value::Value;
+use super::value::BoundExpr;
 use crate::plans;
 use crate::relations::single_row::exactly_one;
 
@@ -37,7 +37,7 @@ pub(super) fn compares_rows(expr: &ast::Expr) -> bool {
 }
 
 impl Binder<'_> {
-    pub(super) fn row_comparison(&mut self, expr: ast::Expr) -> Result<Value> {
+    pub(super) fn row_comparison(&mut self, expr: ast::Expr) -> Result<BoundExpr> {
         let (tests, join, negated) = match &expr {
             ast::Expr::IsNull(row) | ast::Expr::IsNotNull(row) => {
                 let test = if matches!(expr, ast::Expr::IsNull(_)) {
@@ -89,7 +89,7 @@ impl Binder<'_> {
         }
     }
 
-    fn row(&mut self, row: &ast::Expr) -> Result<Vec<Value>> {
+    fn row(&mut self, row: &ast::Expr) -> Result<Vec<BoundExpr>> {
         members(row)
             .into_iter()
             .flatten()
@@ -97,7 +97,7 @@ impl Binder<'_> {
             .collect()
     }
 
-    fn two_rows(&mut self, left: &ast::Expr, op: Operator, right: &ast::Expr) -> Result<Value> {
+    fn two_rows(&mut self, left: &ast::Expr, op: Operator, right: &ast::Expr) -> Result<BoundExpr> {
         let (text, left_row) = (format!("{left} {op} {right}"), self.row(left)?);
         let Some(query) = query_of(right) else {
             let right = self.row(right)?;
@@ -122,10 +122,10 @@ impl Binder<'_> {
 
     pub(super) fn compare_rows(
         &mut self,
-        left: Vec<Value>,
+        left: Vec<BoundExpr>,
         op: Operator,
-        right: Vec<Value>,
-    ) -> Result<Value> {
+        right: Vec<BoundExpr>,
+    ) -> Result<BoundExpr> {
         use Operator::{And, Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, NotEq, Or};
         check_width(right.len(), left.len())?;
         let mut pairs = left.into_iter().zip(right);
@@ -159,14 +159,19 @@ impl Binder<'_> {
         Ok(rest)
     }
 
-    pub(super) fn binary(&mut self, left: Value, op: Operator, right: Value) -> Result<Value> {
+    pub(super) fn binary(
+        &mut self,
+        left: BoundExpr,
+        op: Operator,
+        right: BoundExpr,
+    ) -> Result<BoundExpr> {
         self.combine([left, right], |[left, right]| {
             Ok(binary_expr(left, op, right))
         })
     }
 
     /// As a balanced tree, since a list may be long.
-    fn chain(&mut self, mut tests: Vec<Value>, op: Operator) -> Result<Value> {
+    fn chain(&mut self, mut tests: Vec<BoundExpr>, op: Operator) -> Result<BoundExpr> {
         if tests.len() <= 1 {
             return tests.pop().ok_or_else(empty_row);
         }

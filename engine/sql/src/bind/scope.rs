@@ -5,16 +5,16 @@ use datafusion::common::{Column, NullHandling, Result, TableReference};
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, WindowFrameUnits};
 use datafusion::sql::sqlparser::ast;
 
-use super::value::Value;
+use super::value::BoundExpr;
 
 /// What a query yields. The plan's columns may have other names, since they cannot repeat.
 #[derive(Clone)]
-pub(super) struct Rows {
+pub(super) struct BoundQuery {
     pub(super) plan: LogicalPlan,
     pub(super) names: Vec<String>,
 }
 
-impl Rows {
+impl BoundQuery {
     pub(super) fn of(plan: LogicalPlan) -> Self {
         let names = plan
             .schema()
@@ -27,7 +27,7 @@ impl Rows {
 }
 
 /// What a `FROM` clause yields.
-pub(super) struct Relation {
+pub(super) struct BoundRelation {
     pub(super) plan: LogicalPlan,
     pub(super) columns: Vec<Visible>,
 }
@@ -44,23 +44,23 @@ pub(super) struct Visible {
 }
 
 impl Visible {
-    pub(super) fn value(&self) -> Value {
+    pub(super) fn value(&self) -> BoundExpr {
         let name = Column::new(self.table.clone(), &self.name).flat_name();
-        Value::column(self.column.clone(), &self.field, name)
+        BoundExpr::column(self.column.clone(), &self.field, name)
     }
 }
 
 /// A value that an operator computes, and that the operators above see as a column.
 pub(super) struct Computed {
-    pub(super) value: Value,
+    pub(super) value: BoundExpr,
     pub(super) column: Column,
     pub(super) field: FieldRef,
 }
 
 impl Computed {
-    pub(super) fn result(&self) -> Value {
-        let result = Value::column(self.column.clone(), &self.field, self.value.name.clone());
-        Value {
+    pub(super) fn result(&self) -> BoundExpr {
+        let result = BoundExpr::column(self.column.clone(), &self.field, self.value.name.clone());
+        BoundExpr {
             key: self.value.key.clone(),
             ..result
         }
@@ -107,7 +107,7 @@ impl Clause {
 }
 
 #[derive(Clone, Copy, PartialEq, Default)]
-pub(super) enum Kind {
+pub(super) enum ColumnKind {
     /// The input of a `SELECT` or of a join's condition.
     #[default]
     Input,
@@ -119,7 +119,7 @@ pub(super) enum Kind {
 
 #[derive(Default)]
 pub(super) struct Scope {
-    pub(super) kind: Kind,
+    pub(super) kind: ColumnKind,
     pub(super) clause: Clause,
     pub(super) columns: Vec<Visible>,
     /// The select list's, in order.
@@ -139,7 +139,7 @@ pub(super) struct Scope {
 }
 
 impl Scope {
-    pub(super) fn over(kind: Kind, columns: Vec<Visible>) -> Self {
+    pub(super) fn over(kind: ColumnKind, columns: Vec<Visible>) -> Self {
         Self {
             kind,
             columns,
@@ -221,7 +221,7 @@ impl Scope {
 }
 
 /// Whether `value` uses the result of one of `computed`.
-pub(super) fn uses(value: &Value, computed: &[Computed]) -> bool {
+pub(super) fn uses(value: &BoundExpr, computed: &[Computed]) -> bool {
     value
         .columns
         .iter()

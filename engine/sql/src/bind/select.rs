@@ -10,9 +10,9 @@ use datafusion::sql::sqlparser::ast::{
 use super::binder::{Binder, refuse};
 use super::grouping::ordinal;
 use super::items::projected;
-use super::scope::{Clause, Relation, Rows, Scope};
+use super::scope::{BoundQuery, BoundRelation, Clause, Scope};
 use super::syntax;
-use super::value::Value;
+use super::value::BoundExpr;
 use crate::plans;
 use crate::relations::numbering::numbered;
 use crate::relations::order;
@@ -50,7 +50,7 @@ type WindowKeys = (Vec<Expr>, Vec<SortExpr>);
 
 /// The select list, and after it what only `ORDER BY` and `DISTINCT ON` need.
 struct Outputs {
-    columns: Vec<(String, Value)>,
+    columns: Vec<(String, BoundExpr)>,
     selected: usize,
 }
 
@@ -59,7 +59,7 @@ impl Binder<'_> {
         &mut self,
         select: ast::Select,
         order_by: Option<OrderBy>,
-    ) -> Result<Rows> {
+    ) -> Result<BoundQuery> {
         let ast::Select {
             select_token: _,
             optimizer_hints: _,
@@ -118,7 +118,7 @@ impl Binder<'_> {
         )
     }
 
-    pub(super) fn clauses(&mut self, input: Relation, clauses: Clauses) -> Result<Rows> {
+    pub(super) fn clauses(&mut self, input: BoundRelation, clauses: Clauses) -> Result<BoundQuery> {
         let (plan, order) = order::exposed(input.plan)?;
         let scope = Scope {
             columns: input.columns,
@@ -128,7 +128,7 @@ impl Binder<'_> {
         self.within(scope, |binder| binder.clauses_in_scope(plan, clauses))
     }
 
-    fn clauses_in_scope(&mut self, mut plan: LogicalPlan, clauses: Clauses) -> Result<Rows> {
+    fn clauses_in_scope(&mut self, mut plan: LogicalPlan, clauses: Clauses) -> Result<BoundQuery> {
         let Clauses {
             selection,
             group_by,
@@ -237,8 +237,8 @@ impl Binder<'_> {
         &mut self,
         expr: ast::Expr,
         is_grouped: bool,
-        bind: fn(&mut Self, ast::Expr) -> Result<Value>,
-    ) -> Result<Value> {
+        bind: fn(&mut Self, ast::Expr) -> Result<BoundExpr>,
+    ) -> Result<BoundExpr> {
         let value = bind(self, expr.clone())?;
         if !is_grouped || self.check_grouped(&value).is_ok() {
             return Ok(value);
@@ -334,7 +334,11 @@ impl Binder<'_> {
             if let Expr::Column(column) = &sort.expr {
                 let field = plan.schema().qualified_field_from_column(column)?.1;
                 order.push((
-                    outputs.add(Value::column(column.clone(), field, column.name.clone())),
+                    outputs.add(BoundExpr::column(
+                        column.clone(),
+                        field,
+                        column.name.clone(),
+                    )),
                     sort.asc,
                     sort.nulls_first,
                 ));
@@ -373,7 +377,7 @@ impl Binder<'_> {
 }
 
 impl Outputs {
-    fn add(&mut self, value: Value) -> usize {
+    fn add(&mut self, value: BoundExpr) -> usize {
         self.columns
             .iter()
             .position(|(_, known)| known.key == value.key)
@@ -384,7 +388,7 @@ impl Outputs {
     }
 }
 
-fn filtered(plan: LogicalPlan, condition: Option<Value>) -> Result<LogicalPlan> {
+fn filtered(plan: LogicalPlan, condition: Option<BoundExpr>) -> Result<LogicalPlan> {
     let condition = condition
         .map(|condition| condition.over(plan.schema()))
         .transpose()?;
@@ -397,8 +401,8 @@ fn finished(
     outputs: Outputs,
     distinct_on: Option<Vec<usize>>,
     order: Vec<(usize, bool, bool)>,
-) -> Result<Rows> {
-    let Rows {
+) -> Result<BoundQuery> {
+    let BoundQuery {
         mut plan,
         mut names,
     } = projected(plan, &outputs.columns)?;
@@ -425,7 +429,7 @@ fn finished(
     }
     columns.truncate(outputs.selected);
     names.truncate(outputs.selected);
-    Ok(Rows {
+    Ok(BoundQuery {
         plan: plans::project(plans::sort(plan, order), columns)?,
         names,
     })

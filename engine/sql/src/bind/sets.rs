@@ -10,8 +10,8 @@ use datafusion::sql::sqlparser::ast::{self, SetOperator, SetQuantifier};
 
 use super::binder::{Binder, refuse};
 use super::expressions::has_parameter;
-use super::scope::{Rows, Scope};
-use super::value::Value;
+use super::scope::{BoundQuery, Scope};
+use super::value::BoundExpr;
 use crate::relations::sets;
 use crate::{correlation, plans};
 
@@ -48,7 +48,7 @@ impl Binder<'_> {
                 continue;
             }
             let operand = |name: &str, data_type: &DataType| {
-                Value::column(
+                BoundExpr::column(
                     Column::new_unqualified(name),
                     &Field::new(name, data_type.clone(), true),
                     name.to_owned(),
@@ -75,8 +75,8 @@ impl Binder<'_> {
 
     pub(super) fn common_types(
         &mut self,
-        left: &Rows,
-        right: &Rows,
+        left: &BoundQuery,
+        right: &BoundQuery,
         operation: &str,
     ) -> Result<Vec<DataType>> {
         if left.names.len() != right.names.len() {
@@ -94,10 +94,10 @@ impl Binder<'_> {
             .collect()
     }
 
-    pub(super) fn in_types(&mut self, rows: Rows, types: &[DataType]) -> Result<LogicalPlan> {
+    pub(super) fn in_types(&mut self, rows: BoundQuery, types: &[DataType]) -> Result<LogicalPlan> {
         let mut outputs = vec![];
         for (field, data_type) in rows.plan.schema().iter().zip(types) {
-            let value = Value::column(field.into(), field.1, field.1.name().clone());
+            let value = BoundExpr::column(field.into(), field.1, field.1.name().clone());
             outputs.push((field.1.name().clone(), self.converted(value, data_type)?));
         }
         Ok(super::items::projected(rows.plan, &outputs)?.plan)
@@ -105,11 +105,11 @@ impl Binder<'_> {
 
     pub(super) fn set_operation(
         &mut self,
-        mut left: Rows,
+        mut left: BoundQuery,
         op: SetOperator,
         quantifier: SetQuantifier,
-        mut right: Rows,
-    ) -> Result<Rows> {
+        mut right: BoundQuery,
+    ) -> Result<BoundQuery> {
         use SetQuantifier::{All, AllByName, ByName, DistinctByName};
         if matches!(quantifier, ByName | AllByName | DistinctByName) {
             if op != SetOperator::Union {
@@ -131,7 +131,7 @@ impl Binder<'_> {
         let kind = match op {
             SetOperator::Union => {
                 let union = plans::union(vec![left, right])?;
-                return Ok(Rows {
+                return Ok(BoundQuery {
                     plan: if keeps_copies {
                         union
                     } else {
@@ -145,7 +145,7 @@ impl Binder<'_> {
         };
 
         let plan = sets::compared(left, right, kind, keeps_copies)?;
-        Ok(Rows {
+        Ok(BoundQuery {
             plan: plans::union(vec![plan])?,
             names,
         })
@@ -156,7 +156,7 @@ impl Binder<'_> {
         &mut self,
         values: ast::Values,
         target: Option<&[FieldRef]>,
-    ) -> Result<Rows> {
+    ) -> Result<BoundQuery> {
         refuse([(values.value_keyword, "VALUE; use VALUES")])?;
         let bind = |binder: &mut Self| {
             let rows = values.rows.into_iter().map(|row| {
@@ -165,7 +165,7 @@ impl Binder<'_> {
                     .map(|cell| binder.value(cell))
                     .collect()
             });
-            rows.collect::<Result<Vec<Vec<Value>>>>()
+            rows.collect::<Result<Vec<Vec<BoundExpr>>>>()
         };
         let rows = self.within(Scope::default(), bind)?;
         let width = target.map_or_else(|| rows.first().map_or(0, Vec::len), <[_]>::len);
@@ -188,7 +188,7 @@ impl Binder<'_> {
                     self.common_type(&types.collect::<Result<Vec<_>>>()?)?
                 }
             };
-            let is_never_null = |row: &Vec<Value>| matches!(&row[position].expr, Expr::Literal(value, _) if !value.is_null());
+            let is_never_null = |row: &Vec<BoundExpr>| matches!(&row[position].expr, Expr::Literal(value, _) if !value.is_null());
             fields.push(Field::new(
                 format!("column{}", position + 1),
                 data_type,
@@ -220,7 +220,7 @@ impl Binder<'_> {
             HashMap::new(),
         )?);
         if is_constant {
-            return Ok(Rows::of(LogicalPlan::Values(Values {
+            return Ok(BoundQuery::of(LogicalPlan::Values(Values {
                 schema,
                 values: cells,
             })));
@@ -228,7 +228,7 @@ impl Binder<'_> {
         let rows = cells
             .into_iter()
             .map(|row| plans::project_as(plans::one_row(), row, &schema.columns()));
-        Ok(Rows::of(plans::union(rows.collect::<Result<_>>()?)?))
+        Ok(BoundQuery::of(plans::union(rows.collect::<Result<_>>()?)?))
     }
 }
 
@@ -242,7 +242,7 @@ fn position_by_name(name: &str, names: &[String]) -> Option<usize> {
 }
 
 /// `rows` with exactly these columns. Those that it lacks are NULL.
-fn by_name(rows: Rows, names: &[String]) -> Result<Rows> {
+fn by_name(rows: BoundQuery, names: &[String]) -> Result<BoundQuery> {
     if let Some((_, name)) = rows
         .names
         .iter()
@@ -257,5 +257,5 @@ fn by_name(rows: Rows, names: &[String]) -> Result<Rows> {
             .map_or(lit(ScalarValue::Null), |position| columns[position].clone())
     };
     let exprs = names.iter().map(|name| column(name).alias(name)).collect();
-    Ok(Rows::of(plans::project(rows.plan, exprs)?))
+    Ok(BoundQuery::of(plans::project(rows.plan, exprs)?))
 }

@@ -7,12 +7,16 @@ use datafusion::common::{NullHandling, Result, not_impl_err, plan_err};
 use datafusion::logical_expr::LogicalPlan;
 
 use super::binder::Binder;
-use super::scope::{Clause, Computed, Expansion, Rows, Scope, uses};
-use super::value::Value;
+use super::scope::{BoundQuery, Clause, Computed, Expansion, Scope, uses};
+use super::value::BoundExpr;
 use crate::plans;
 
 impl Binder<'_> {
-    pub(super) fn expansion(&mut self, mut list: Value, empty: NullHandling) -> Result<Value> {
+    pub(super) fn expansion(
+        &mut self,
+        mut list: BoundExpr,
+        empty: NullHandling,
+    ) -> Result<BoundExpr> {
         let clause = self.scope().clause;
         if !matches!(clause, Clause::Select | Clause::GroupBy) {
             return plan_err!("unnest is not allowed in {}", clause.name());
@@ -52,7 +56,7 @@ impl Binder<'_> {
         let list = Computed {
             column: self.unused_column(&name),
             field: Arc::clone(&field),
-            value: Value { name, key, ..list },
+            value: BoundExpr { name, key, ..list },
         };
         let result = list.result();
         self.scope().expansions.push(Expansion {
@@ -89,7 +93,7 @@ impl Binder<'_> {
     }
 
     /// `FROM unnest(a, b)`. A struct gives its fields.
-    pub(super) fn unnest_table(&mut self, arguments: Vec<Value>) -> Result<Rows> {
+    pub(super) fn unnest_table(&mut self, arguments: Vec<BoundExpr>) -> Result<BoundQuery> {
         let scope = Scope {
             clause: Clause::Select,
             ..Scope::default()
@@ -105,7 +109,7 @@ impl Binder<'_> {
     }
 
     /// The elements of a list, or the fields of a struct, each with its name.
-    pub(super) fn unnested(&mut self, value: Value) -> Result<Vec<(String, Value)>> {
+    pub(super) fn unnested(&mut self, value: BoundExpr) -> Result<Vec<(String, BoundExpr)>> {
         let DataType::Struct(fields) = value.data_type()? else {
             let element = self.expansion(value, NullHandling::Drop)?;
             return Ok(vec![(element.name.clone(), element)]);

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable};
 use crate::correlation::Reference;
 
 #[derive(Clone)]
-pub(super) struct Value {
+pub(super) struct BoundExpr {
     pub(super) expr: Expr,
     /// What it is called in a result, without an alias.
     pub(super) name: String,
@@ -21,7 +21,7 @@ pub(super) struct Value {
     pub(super) columns: Vec<Reference>,
 }
 
-impl Value {
+impl BoundExpr {
     pub(super) fn column(column: Column, field: &Field, name: String) -> Self {
         // Grouping sets and outer joins can make any column NULL.
         let field = Arc::new(field.clone().with_name(&column.name).with_nullable(true));
@@ -34,7 +34,7 @@ impl Value {
     }
 
     /// `expr` is made of `parts`.
-    pub(super) fn from_parts(expr: Expr, name: String, key: String, parts: &[Value]) -> Self {
+    pub(super) fn from_parts(expr: Expr, name: String, key: String, parts: &[BoundExpr]) -> Self {
         let mut columns: Vec<Reference> = vec![];
         for reference in parts.iter().flat_map(|part| &part.columns) {
             if columns.iter().all(|(known, _)| *known != reference.0) {

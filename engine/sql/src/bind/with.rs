@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::binder::{Binder, refuse};
-use super::scope::Rows;
+use super::scope::BoundQuery;
 use crate::plans;
 use crate::relations::repetition::repeatable;
 
@@ -74,7 +74,12 @@ impl Binder<'_> {
         count
     }
 
-    fn recursion(&mut self, name: &str, alias: &ast::TableAlias, mut query: Query) -> Result<Rows> {
+    fn recursion(
+        &mut self,
+        name: &str,
+        alias: &ast::TableAlias,
+        mut query: Query,
+    ) -> Result<BoundQuery> {
         let outside = self.common_tables.len();
         self.define_tables(&mut query)?;
         let is_plain = query.order_by.is_none()
@@ -125,7 +130,7 @@ impl Binder<'_> {
                 );
             }
         }
-        let start = Rows {
+        let start = BoundQuery {
             plan: plans::union(vec![self.in_types(start, &types)?])?,
             names,
         };
@@ -140,13 +145,13 @@ impl Binder<'_> {
             Arc::new(step),
             is_distinct,
         )?;
-        Ok(Rows {
+        Ok(BoundQuery {
             plan: LogicalPlan::RecursiveQuery(plan),
             names: start.names,
         })
     }
 
-    fn step(&mut self, name: &str, start: &Rows, step: &SetExpr) -> Result<Rows> {
+    fn step(&mut self, name: &str, start: &BoundQuery, step: &SetExpr) -> Result<BoundQuery> {
         let fields = start
             .plan
             .schema()
@@ -160,7 +165,7 @@ impl Binder<'_> {
         let plan = LogicalPlanBuilder::scan(TableReference::bare(name), table, None)?.build()?;
         self.common_tables.push((
             name.to_owned(),
-            Rows {
+            BoundQuery {
                 plan,
                 names: start.names.clone(),
             },
@@ -171,7 +176,11 @@ impl Binder<'_> {
     }
 
     /// `rows` with the first columns named as in `alias`.
-    pub(super) fn renamed(&self, mut rows: Rows, alias: &ast::TableAlias) -> Result<Rows> {
+    pub(super) fn renamed(
+        &self,
+        mut rows: BoundQuery,
+        alias: &ast::TableAlias,
+    ) -> Result<BoundQuery> {
         let ast::TableAlias {
             explicit: _,
             name,
@@ -202,7 +211,7 @@ impl Binder<'_> {
         let outputs = fields.map(|(field, name)| {
             (
                 name.clone(),
-                super::value::Value::column(field.into(), field.1, name.clone()),
+                super::value::BoundExpr::column(field.into(), field.1, name.clone()),
             )
         });
         let outputs: Vec<_> = outputs.collect();

@@ -46,8 +46,8 @@ fn is_wrapped(name: &str) -> bool {
 }
 
 pub(super) fn functions() -> Vec<Arc<AggregateUDF>> {
-    let stock = SessionStateDefaults::default_aggregate_functions();
-    stock
+    let builtin = SessionStateDefaults::default_aggregate_functions();
+    builtin
         .iter()
         .filter(|it| is_wrapped(it.name()))
         .map(wrap)

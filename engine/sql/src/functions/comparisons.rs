@@ -16,14 +16,16 @@ use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, binary_expr, lit};
 use datafusion::sql::sqlparser::ast;
 
-use super::kernel::{Call, Kernel, Types, as_lists, element_type, literal, sql_call, take_sql};
+use super::kernel::{
+    Kernel, KernelCall, KernelTypes, as_lists, element_type, literal, sql_call, take_sql,
+};
 
 pub(super) static KERNELS: &[&Kernel] = &[&ANY, &COMPARE, &GREATEST, &LEAST];
 
 /// `(value, list, operator)`
 static ANY: Kernel = Kernel::new(
     "nearside_any",
-    Types::Own(|given| {
+    KernelTypes::Own(|given| {
         let [value, list, operator] = given else {
             return None;
         };
@@ -46,7 +48,7 @@ static ANY: Kernel = Kernel::new(
 
 static COMPARE: Kernel = Kernel::new(
     "nearside_compare",
-    Types::Own(|given| Some((alike(given)?, DataType::Int8))),
+    KernelTypes::Own(|given| Some((alike(given)?, DataType::Int8))),
     compare,
 );
 
@@ -58,7 +60,8 @@ static LEAST: Kernel = Kernel::new("nearside_least_nested", ONE_OF_THEM, |call| 
     extreme(call, Ordering::Less)
 });
 
-const ONE_OF_THEM: Types = Types::Own(|given| Some((alike(given)?, alike(given)?.pop()?)));
+const ONE_OF_THEM: KernelTypes =
+    KernelTypes::Own(|given| Some((alike(given)?, alike(given)?.pop()?)));
 
 fn alike(given: &[DataType]) -> Option<Vec<DataType>> {
     let (first, rest) = given.split_first()?;
@@ -195,7 +198,7 @@ pub(super) fn validity(values: &dyn Array) -> impl Fn(usize) -> bool + use<> {
     move |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))
 }
 
-fn any(call: &Call) -> Result<ArrayRef> {
+fn any(call: &KernelCall) -> Result<ArrayRef> {
     let holds = match call.constant_text(2) {
         Some("=") => Ordering::is_eq,
         Some("<>") => Ordering::is_ne,
@@ -222,7 +225,7 @@ fn any(call: &Call) -> Result<ArrayRef> {
     Ok(Arc::new(answers.collect::<BooleanArray>()))
 }
 
-fn compare(call: &Call) -> Result<ArrayRef> {
+fn compare(call: &KernelCall) -> Result<ArrayRef> {
     let (left, right) = (call.array(0)?, call.array(1)?);
     let compare = comparator(&left, &right)?;
     let (has_left, has_right) = (validity(&left), validity(&right));
@@ -230,7 +233,7 @@ fn compare(call: &Call) -> Result<ArrayRef> {
     Ok(Arc::new((0..call.rows()).map(sign).collect::<Int8Array>()))
 }
 
-fn extreme(call: &Call, wanted: Ordering) -> Result<ArrayRef> {
+fn extreme(call: &KernelCall, wanted: Ordering) -> Result<ArrayRef> {
     (1..call.arity()).try_fold(call.array(0)?, |best, index| {
         let next = call.array(index)?;
         let compare = comparator(&next, &best)?;

@@ -18,17 +18,17 @@ use datafusion::sql::sqlparser::ast;
 #[derive(Debug)]
 pub(super) struct Kernel {
     pub(super) name: &'static str,
-    types: Types,
-    invoke: fn(&Call) -> Result<ArrayRef>,
+    types: KernelTypes,
+    invoke: fn(&KernelCall) -> Result<ArrayRef>,
     simplify: fn(&[Expr], &SimplifyContext) -> Option<Expr>,
     /// The name of the result's column, for a function that stands for other syntax.
     title: fn(&[Expr]) -> Option<String>,
 }
 
 #[derive(Debug)]
-pub(super) enum Types {
+pub(super) enum KernelTypes {
     /// Those of the function of DataFusion's that is replaced, and its aliases.
-    Stock(fn() -> Arc<ScalarUDF>),
+    Builtin(fn() -> Arc<ScalarUDF>),
     /// The same but for the result.
     StockArguments(fn() -> Arc<ScalarUDF>, DataType),
     /// The types that the arguments are cast to and that of the result, if the arguments fit.
@@ -40,8 +40,8 @@ type Resolved = (Vec<DataType>, DataType);
 impl Kernel {
     pub(super) const fn new(
         name: &'static str,
-        types: Types,
-        invoke: fn(&Call) -> Result<ArrayRef>,
+        types: KernelTypes,
+        invoke: fn(&KernelCall) -> Result<ArrayRef>,
     ) -> Self {
         Self {
             name,
@@ -66,13 +66,15 @@ impl Kernel {
     }
 
     pub(super) fn udf(&'static self) -> Arc<ScalarUDF> {
-        let stock = match self.types {
-            Types::Stock(stock) | Types::StockArguments(stock, _) => Some(stock()),
-            Types::Own(_) => None,
+        let builtin = match self.types {
+            KernelTypes::Builtin(builtin) | KernelTypes::StockArguments(builtin, _) => {
+                Some(builtin())
+            }
+            KernelTypes::Own(_) => None,
         };
-        Arc::new(ScalarUDF::new_from_impl(Function {
+        Arc::new(ScalarUDF::new_from_impl(KernelFunction {
             kernel: self,
-            stock,
+            builtin,
         }))
     }
 
@@ -82,14 +84,14 @@ impl Kernel {
 }
 
 #[derive(Debug)]
-struct Function {
+struct KernelFunction {
     kernel: &'static Kernel,
-    stock: Option<Arc<ScalarUDF>>,
+    builtin: Option<Arc<ScalarUDF>>,
 }
 
-impl Function {
+impl KernelFunction {
     fn own_types(&self, given: &[DataType]) -> Result<(Vec<DataType>, DataType)> {
-        if let Types::Own(types) = self.kernel.types
+        if let KernelTypes::Own(types) = self.kernel.types
             && let Some(types) = types(given)
         {
             return Ok(types);
@@ -99,27 +101,29 @@ impl Function {
     }
 }
 
-impl PartialEq for Function {
+impl PartialEq for KernelFunction {
     fn eq(&self, other: &Self) -> bool {
         self.name() == other.name()
     }
 }
 
-impl Eq for Function {}
+impl Eq for KernelFunction {}
 
-impl Hash for Function {
+impl Hash for KernelFunction {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.name().hash(state);
     }
 }
 
-impl ScalarUDFImpl for Function {
+impl ScalarUDFImpl for KernelFunction {
     fn name(&self) -> &str {
         self.kernel.name
     }
 
     fn aliases(&self) -> &[String] {
-        self.stock.as_ref().map_or(&[], |stock| stock.aliases())
+        self.builtin
+            .as_ref()
+            .map_or(&[], |builtin| builtin.aliases())
     }
 
     fn schema_name(&self, args: &[Expr]) -> Result<String> {
@@ -132,27 +136,31 @@ impl ScalarUDFImpl for Function {
     fn signature(&self) -> &Signature {
         static OWN: LazyLock<Signature> =
             LazyLock::new(|| Signature::user_defined(Volatility::Immutable));
-        self.stock.as_ref().map_or(&OWN, |stock| stock.signature())
+        self.builtin
+            .as_ref()
+            .map_or(&OWN, |builtin| builtin.signature())
     }
 
     fn coerce_types(&self, given: &[DataType]) -> Result<Vec<DataType>> {
-        match &self.stock {
-            Some(stock) => stock.coerce_types(given),
+        match &self.builtin {
+            Some(builtin) => builtin.coerce_types(given),
             None => Ok(self.own_types(given)?.0),
         }
     }
 
     fn return_type(&self, given: &[DataType]) -> Result<DataType> {
-        match (&self.kernel.types, &self.stock) {
-            (Types::StockArguments(_, result), _) => Ok(result.clone()),
-            (_, Some(stock)) => stock.return_type(given),
+        match (&self.kernel.types, &self.builtin) {
+            (KernelTypes::StockArguments(_, result), _) => Ok(result.clone()),
+            (_, Some(builtin)) => builtin.return_type(given),
             (_, None) => Ok(self.own_types(given)?.1),
         }
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
         let data_type = match self.kernel.types {
-            Types::Stock(stock) => stock().return_field_from_args(args)?.data_type().clone(),
+            KernelTypes::Builtin(builtin) => {
+                builtin().return_field_from_args(args)?.data_type().clone()
+            }
             _ => {
                 let given = args.arg_fields.iter().map(|arg| arg.data_type().clone());
                 self.return_type(&given.collect::<Vec<_>>())?
@@ -168,7 +176,7 @@ impl ScalarUDFImpl for Function {
         if constant {
             args.number_rows = 1;
         }
-        let call = Call(args);
+        let call = KernelCall(args);
         let result = cast(&(self.kernel.invoke)(&call)?, call.0.return_type())?;
         Ok(match constant {
             true => ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?),
@@ -184,14 +192,14 @@ impl ScalarUDFImpl for Function {
     }
 
     fn documentation(&self) -> Option<&Documentation> {
-        self.stock.as_ref()?.documentation()
+        self.builtin.as_ref()?.documentation()
     }
 }
 
 /// The arguments of one batch. The result is cast to the function's type afterwards.
-pub(super) struct Call(ScalarFunctionArgs);
+pub(super) struct KernelCall(ScalarFunctionArgs);
 
-impl Call {
+impl KernelCall {
     pub(super) fn rows(&self) -> usize {
         self.0.number_rows
     }
@@ -250,11 +258,11 @@ impl Call {
     }
 
     /// What one of DataFusion's functions makes of the same arguments.
-    pub(super) fn stock(&self, function: &ScalarUDF) -> Result<ArrayRef> {
-        self.stock_with(function, self.0.args.clone())
+    pub(super) fn builtin(&self, function: &ScalarUDF) -> Result<ArrayRef> {
+        self.builtin_with(function, self.0.args.clone())
     }
 
-    pub(super) fn stock_with(
+    pub(super) fn builtin_with(
         &self,
         function: &ScalarUDF,
         args: Vec<ColumnarValue>,

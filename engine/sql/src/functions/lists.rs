@@ -22,71 +22,71 @@ use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, GetFieldAcces
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::comparisons::{comparator, validity};
-use super::kernel::{Call, Kernel, Types, as_lists, element_type};
+use super::kernel::{Kernel, KernelCall, KernelTypes, as_lists, element_type};
 
 pub(super) static KERNELS: &[&Kernel] = &[
     &Kernel::new(
         "array_length",
-        Types::Stock(length::array_length_udf),
+        KernelTypes::Builtin(length::array_length_udf),
         array_length,
     ),
     &Kernel::new(
         "array_ndims",
-        Types::Stock(dimension::array_ndims_udf),
+        KernelTypes::Builtin(dimension::array_ndims_udf),
         array_ndims,
     ),
     &Kernel::new(
         "array_dims",
-        Types::StockArguments(dimension::array_dims_udf, DataType::Utf8),
+        KernelTypes::StockArguments(dimension::array_dims_udf, DataType::Utf8),
         array_dims,
     ),
     &Kernel::new(
         "array_remove",
-        Types::Stock(remove::array_remove_udf),
+        KernelTypes::Builtin(remove::array_remove_udf),
         array_remove,
     ),
     &Kernel::new(
         "array_replace",
-        Types::Stock(replace::array_replace_udf),
-        |call| call.stock(&replace::array_replace_all_udf()),
+        KernelTypes::Builtin(replace::array_replace_udf),
+        |call| call.builtin(&replace::array_replace_all_udf()),
     ),
     // DataFusion simplifies its own to `IN`, which is NULL where the list holds a NULL.
     &Kernel::new(
         "array_has",
-        Types::Stock(array_has::array_has_udf),
-        |call| call.stock(&array_has::array_has_udf()),
+        KernelTypes::Builtin(array_has::array_has_udf),
+        |call| call.builtin(&array_has::array_has_udf()),
     ),
     &Kernel::new(
         "array_has_any",
-        Types::Stock(array_has::array_has_any_udf),
+        KernelTypes::Builtin(array_has::array_has_any_udf),
         |call| {
             let lists = vec![
                 argument_without_nulls(call, 0)?,
                 argument_without_nulls(call, 1)?,
             ];
-            call.stock_with(&array_has::array_has_any_udf(), lists)
+            call.builtin_with(&array_has::array_has_any_udf(), lists)
         },
     ),
     &Kernel::new(
         "array_has_all",
-        Types::Stock(array_has::array_has_all_udf),
+        KernelTypes::Builtin(array_has::array_has_all_udf),
         |call| {
             let lists = vec![
                 argument_without_nulls(call, 0)?,
                 argument_without_nulls(call, 1)?,
             ];
-            call.stock_with(&array_has::array_has_all_udf(), lists)
+            call.builtin_with(&array_has::array_has_all_udf(), lists)
         },
     ),
     &Kernel::new(
         "array_distinct",
-        Types::Stock(set_ops::array_distinct_udf),
-        |call| without_nulls(&call.stock(&set_ops::array_distinct_udf())?),
+        KernelTypes::Builtin(set_ops::array_distinct_udf),
+        |call| without_nulls(&call.builtin(&set_ops::array_distinct_udf())?),
     ),
     &Kernel::new(
         "array_intersect",
-        Types::Stock(set_ops::array_intersect_udf),
-        |call| without_nulls(&call.stock(&set_ops::array_intersect_udf())?),
+        KernelTypes::Builtin(set_ops::array_intersect_udf),
+        |call| without_nulls(&call.builtin(&set_ops::array_intersect_udf())?),
     ),
     &CONTAINS,
 ];
@@ -94,7 +94,7 @@ pub(super) static KERNELS: &[&Kernel] = &[
 /// `@>`, for which NULL is in no list.
 static CONTAINS: Kernel = Kernel::new(
     "nearside_list_contains",
-    Types::Own(|given| {
+    KernelTypes::Own(|given| {
         let [left, right] = given else { return None };
         let common = comparison_coercion(element_type(left)?, element_type(right)?)?;
         Some((vec![DataType::new_list(common, true); 2], DataType::Boolean))
@@ -194,13 +194,13 @@ fn without_nulls(array: &ArrayRef) -> Result<ArrayRef> {
     )?)
 }
 
-fn argument_without_nulls(call: &Call, index: usize) -> Result<ColumnarValue> {
+fn argument_without_nulls(call: &KernelCall, index: usize) -> Result<ColumnarValue> {
     without_nulls(&call.array(index)?).map(ColumnarValue::Array)
 }
 
 /// An empty list has no dimension to name. The form with one argument is DuckDB's, and gives 0.
-fn array_length(call: &Call) -> Result<ArrayRef> {
-    let lengths = call.stock(&length::array_length_udf())?;
+fn array_length(call: &KernelCall) -> Result<ArrayRef> {
+    let lengths = call.builtin(&length::array_length_udf())?;
     if call.arity() == 1 {
         return Ok(lengths);
     }
@@ -210,18 +210,18 @@ fn array_length(call: &Call) -> Result<ArrayRef> {
     )?)
 }
 
-fn null_if_empty(call: &Call, result: &dyn Array) -> Result<ArrayRef> {
+fn null_if_empty(call: &KernelCall, result: &dyn Array) -> Result<ArrayRef> {
     let lists = call.lists(0)?;
     let empty: Vec<bool> = lists.offsets().lengths().map(|it| it == 0).collect();
     Ok(nullif(result, &BooleanArray::from(empty))?)
 }
 
-fn array_ndims(call: &Call) -> Result<ArrayRef> {
-    null_if_empty(call, &call.stock(&dimension::array_ndims_udf())?)
+fn array_ndims(call: &KernelCall) -> Result<ArrayRef> {
+    null_if_empty(call, &call.builtin(&dimension::array_ndims_udf())?)
 }
 
-fn array_dims(call: &Call) -> Result<ArrayRef> {
-    let dimensions = as_lists(&call.stock(&dimension::array_dims_udf())?)?;
+fn array_dims(call: &KernelCall) -> Result<ArrayRef> {
+    let dimensions = as_lists(&call.builtin(&dimension::array_dims_udf())?)?;
     let bounds = |lengths: ArrayRef| -> String {
         let lengths = lengths.as_primitive::<UInt64Type>().iter().flatten();
         lengths.map(|length| format!("[1:{length}]")).collect()
@@ -231,7 +231,7 @@ fn array_dims(call: &Call) -> Result<ArrayRef> {
 }
 
 /// Removes every member that is not distinct from the value.
-fn array_remove(call: &Call) -> Result<ArrayRef> {
+fn array_remove(call: &KernelCall) -> Result<ArrayRef> {
     let lists = call.lists(0)?;
     if call.value(0)?.data_type().is_null() {
         return call.array(0);
@@ -240,7 +240,7 @@ fn array_remove(call: &Call) -> Result<ArrayRef> {
     retain(&lists, |row, member| compare(row, member).is_ne())
 }
 
-fn contains(call: &Call) -> Result<ArrayRef> {
+fn contains(call: &KernelCall) -> Result<ArrayRef> {
     let (lists, wanted) = (call.lists(0)?, call.lists(1)?);
     let compare = comparator(lists.values(), wanted.values())?;
     let has_member = validity(wanted.values());

@@ -82,10 +82,10 @@ pub(crate) fn after_coercion(
 /// A data frame holds DataFusion's function itself, where SQL would have found ours by its name.
 fn replaced(expr: Expr) -> Transformed<Expr> {
     static OURS: LazyLock<HashMap<Arc<ScalarUDF>, Arc<ScalarUDF>>> = LazyLock::new(|| {
-        let stock = SessionStateDefaults::default_scalar_functions().into_iter();
-        let pairs = stock.filter_map(|stock| {
-            let ours = kernels().find(|kernel| kernel.name == stock.name())?;
-            Some((stock, ours.udf()))
+        let builtin = SessionStateDefaults::default_scalar_functions().into_iter();
+        let pairs = builtin.filter_map(|builtin| {
+            let ours = kernels().find(|kernel| kernel.name == builtin.name())?;
+            Some((builtin, ours.udf()))
         });
         pairs.collect()
     });

@@ -21,17 +21,17 @@ use super::comparisons::validity;
 use super::kernel::literal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Kind {
+enum OffsetKind {
     Lag,
     Lead,
     Nth,
 }
 
 pub(super) fn functions() -> [Arc<WindowUDF>; 3] {
-    [Kind::Lag, Kind::Lead, Kind::Nth].map(function)
+    [OffsetKind::Lag, OffsetKind::Lead, OffsetKind::Nth].map(function)
 }
 
-fn function(kind: Kind) -> Arc<WindowUDF> {
+fn function(kind: OffsetKind) -> Arc<WindowUDF> {
     let signature = Signature::variadic_any(Volatility::Immutable);
     Arc::new(WindowUDF::new_from_impl(ByRow { kind, signature }))
 }
@@ -41,9 +41,9 @@ pub(super) fn by_row(expr: Expr) -> Transformed<Expr> {
         return Transformed::no(expr);
     };
     let kind = match call.fun.name() {
-        "lag" => Kind::Lag,
-        "lead" => Kind::Lead,
-        "nth_value" => Kind::Nth,
+        "lag" => OffsetKind::Lag,
+        "lead" => OffsetKind::Lead,
+        "nth_value" => OffsetKind::Nth,
         _ => return Transformed::no(Expr::WindowFunction(call)),
     };
     let args = &call.params.args;
@@ -59,16 +59,16 @@ pub(super) fn by_row(expr: Expr) -> Transformed<Expr> {
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct ByRow {
-    kind: Kind,
+    kind: OffsetKind,
     signature: Signature,
 }
 
 impl WindowUDFImpl for ByRow {
     fn name(&self) -> &str {
         match self.kind {
-            Kind::Lag => "nearside_lag",
-            Kind::Lead => "nearside_lead",
-            Kind::Nth => "nearside_nth_value",
+            OffsetKind::Lag => "nearside_lag",
+            OffsetKind::Lead => "nearside_lead",
+            OffsetKind::Nth => "nearside_nth_value",
         }
     }
 
@@ -83,8 +83,8 @@ impl WindowUDFImpl for ByRow {
             .map(|it| it.data_type())
             .collect();
         let value = match (self.kind, types.as_slice()) {
-            (_, [value, DataType::Int64]) | (Kind::Lag | Kind::Lead, [value]) => value,
-            (Kind::Lag | Kind::Lead, [value, DataType::Int64, _]) => value,
+            (_, [value, DataType::Int64]) | (OffsetKind::Lag | OffsetKind::Lead, [value]) => value,
+            (OffsetKind::Lag | OffsetKind::Lead, [value, DataType::Int64, _]) => value,
             _ => return plan_err!("{} takes a value and a BIGINT", self.name()),
         };
         Ok(Arc::new(Field::new(args.name(), (*value).clone(), true)))
@@ -105,7 +105,7 @@ impl WindowUDFImpl for ByRow {
 
 #[derive(Debug)]
 struct Evaluator {
-    kind: Kind,
+    kind: OffsetKind,
     ignore_nulls: bool,
     /// The rows of the partition that an offset counts.
     counted: Vec<usize>,
@@ -133,14 +133,14 @@ impl Evaluator {
 
 impl PartitionEvaluator for Evaluator {
     fn uses_window_frame(&self) -> bool {
-        self.kind == Kind::Nth
+        self.kind == OffsetKind::Nth
     }
 
     fn evaluate_all(&mut self, args: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
         self.count_rows(&args[0]);
         let nulls = new_null_array(args[0].data_type(), rows);
         let offsets = args.get(1).map(|it| it.as_primitive::<Int64Type>());
-        let direction = if self.kind == Kind::Lead { 1 } else { -1 };
+        let direction = if self.kind == OffsetKind::Lead { 1 } else { -1 };
         let source = |row| match offsets {
             Some(offsets) if offsets.is_null(row) => (2, row),
             _ => {

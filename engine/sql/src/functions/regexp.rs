@@ -14,7 +14,7 @@ use datafusion::functions::regex::compile_regex;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator, lit};
 
-use super::kernel::{Call, Kernel, Types, literal, text_type};
+use super::kernel::{Kernel, KernelCall, KernelTypes, literal, text_type};
 use super::patterns::{self, Flags};
 
 pub(super) static KERNELS: &[&Kernel] = &[
@@ -29,14 +29,14 @@ pub(super) static KERNELS: &[&Kernel] = &[
 
 static LIKE: Kernel = Kernel::new(
     "regexp_like",
-    Types::Own(|given| Some((arguments(given, 2, "ttt")?, DataType::Boolean))),
+    KernelTypes::Own(|given| Some((arguments(given, 2, "ttt")?, DataType::Boolean))),
     like,
 )
 .simplified_by(as_like);
 
 static MATCH: Kernel = Kernel::new(
     "regexp_match",
-    Types::Own(|given| {
+    KernelTypes::Own(|given| {
         let types = arguments(given, 2, "ttt")?;
         let result = DataType::new_list(types[0].clone(), true);
         Some((types, result))
@@ -46,19 +46,19 @@ static MATCH: Kernel = Kernel::new(
 
 static REPLACE: Kernel = Kernel::new(
     "regexp_replace",
-    Types::Own(|given| Some((arguments(given, 3, "tttt")?, text_type(&given[0])?))),
+    KernelTypes::Own(|given| Some((arguments(given, 3, "tttt")?, text_type(&given[0])?))),
     replace,
 );
 
 static COUNT: Kernel = Kernel::new(
     "regexp_count",
-    Types::Own(|given| Some((arguments(given, 2, "ttit")?, DataType::Int64))),
+    KernelTypes::Own(|given| Some((arguments(given, 2, "ttit")?, DataType::Int64))),
     count,
 );
 
 static INSTR: Kernel = Kernel::new(
     "regexp_instr",
-    Types::Own(|given| Some((arguments(given, 2, "ttiiiti")?, DataType::Int64))),
+    KernelTypes::Own(|given| Some((arguments(given, 2, "ttiiiti")?, DataType::Int64))),
     position,
 );
 
@@ -72,8 +72,8 @@ static LIKE_PATTERN: Kernel = Kernel::new("nearside_like_pattern", PATTERN, |cal
     escaped(call, patterns::with_backslashes)
 });
 
-const PATTERN: Types =
-    Types::Own(|given| Some((arguments(given, 2, "tt")?, text_type(&given[0])?)));
+const PATTERN: KernelTypes =
+    KernelTypes::Own(|given| Some((arguments(given, 2, "tt")?, text_type(&given[0])?)));
 
 /// `kinds` has a `t` for each text and an `i` for each integer.
 fn arguments(given: &[DataType], required: usize, kinds: &str) -> Option<Vec<DataType>> {
@@ -132,7 +132,7 @@ fn as_like(args: &[Expr], info: &SimplifyContext) -> Option<Expr> {
     Some(text.clone().like(lit(like.ok()?)))
 }
 
-fn escaped(call: &Call, translate: fn(&str, char) -> Result<String>) -> Result<ArrayRef> {
+fn escaped(call: &KernelCall, translate: fn(&str, char) -> Result<String>) -> Result<ArrayRef> {
     let (patterns, escapes) = (call.texts(0)?, call.texts(1)?);
     let translated = patterns.iter().zip(&escapes).map(|(pattern, escape)| {
         let escape = escape.and_then(|escape| escape.chars().next());
@@ -156,13 +156,13 @@ enum Detail {
 /// Looks for the first match in a text from a byte on, and fills in the groups.
 type Search = Box<dyn FnMut(&str, usize, Detail, &mut Groups) -> bool>;
 
-struct Matcher {
+struct RegexMatcher {
     search: Search,
     groups: Groups,
     global: bool,
 }
 
-impl Matcher {
+impl RegexMatcher {
     fn new(pattern: &str, flags: &str) -> Result<Self> {
         let flags = Flags::default().with(flags)?;
         let translated = patterns::translate(pattern, flags)?;
@@ -214,12 +214,12 @@ const KEPT_PATTERNS: usize = 256;
 
 /// Calls `each` for every row, with its text and its pattern unless an argument is NULL.
 fn for_rows(
-    call: &Call,
+    call: &KernelCall,
     flags_at: usize,
     takes_global: bool,
-    mut each: impl FnMut(usize, Option<(&str, &mut Matcher)>) -> Result<()>,
+    mut each: impl FnMut(usize, Option<(&str, &mut RegexMatcher)>) -> Result<()>,
 ) -> Result<()> {
-    let compile = |pattern, flags| match Matcher::new(pattern, flags)? {
+    let compile = |pattern, flags| match RegexMatcher::new(pattern, flags)? {
         matcher if takes_global || !matcher.global => Ok(matcher),
         _ => exec_err!("only regexp_replace takes the flag 'g'"),
     };
@@ -248,10 +248,10 @@ fn for_rows(
     Ok(())
 }
 
-fn like(call: &Call) -> Result<ArrayRef> {
+fn like(call: &KernelCall) -> Result<ArrayRef> {
     let mut found = BooleanBuilder::with_capacity(call.rows());
     for_rows(call, 2, false, |_, row| {
-        let search = |(text, it): (&str, &mut Matcher)| {
+        let search = |(text, it): (&str, &mut RegexMatcher)| {
             (it.search)(text, 0, Detail::Whether, &mut it.groups)
         };
         found.append_option(row.map(search));
@@ -260,7 +260,7 @@ fn like(call: &Call) -> Result<ArrayRef> {
     Ok(Arc::new(found.finish()))
 }
 
-fn first_match(call: &Call) -> Result<ArrayRef> {
+fn first_match(call: &KernelCall) -> Result<ArrayRef> {
     let mut lists = ListBuilder::new(StringViewBuilder::new());
     for_rows(call, 2, false, |_, row| {
         lists.append_option(row.and_then(|(text, matcher)| {
@@ -273,7 +273,7 @@ fn first_match(call: &Call) -> Result<ArrayRef> {
     Ok(Arc::new(lists.finish()))
 }
 
-fn replace(call: &Call) -> Result<ArrayRef> {
+fn replace(call: &KernelCall) -> Result<ArrayRef> {
     let replacements = call.texts(2)?;
     let mut results = StringViewBuilder::with_capacity(call.rows());
     let mut result = String::new();
@@ -331,7 +331,7 @@ fn start_byte(text: &str, start: i64) -> Result<usize> {
     Ok(bytes.nth(start as usize - 1).unwrap_or(text.len() + 1))
 }
 
-fn count(call: &Call) -> Result<ArrayRef> {
+fn count(call: &KernelCall) -> Result<ArrayRef> {
     let starts = call.integers_or(2, 1)?;
     let mut counts = Int64Builder::with_capacity(call.rows());
     for_rows(call, 3, false, |index, row| {
@@ -347,7 +347,7 @@ fn count(call: &Call) -> Result<ArrayRef> {
     Ok(Arc::new(counts.finish()))
 }
 
-fn position(call: &Call) -> Result<ArrayRef> {
+fn position(call: &KernelCall) -> Result<ArrayRef> {
     let numbers = [
         call.integers_or(2, 1)?,
         call.integers_or(3, 1)?,

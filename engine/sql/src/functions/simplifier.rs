@@ -29,7 +29,7 @@ pub(super) fn guard(rules: &mut [Rule]) {
 
 fn simplify(
     plan: LogicalPlan,
-    stock: &Rule,
+    builtin: &Rule,
     config: &dyn OptimizerConfig,
 ) -> Result<Transformed<LogicalPlan>> {
     let only_conditions = match &plan {
@@ -40,7 +40,7 @@ fn simplify(
     let hidden = keeping_names(plan, |expr| {
         hide_lists(expr, only_conditions)?.transform_data(hide_bits)
     })?;
-    let simplified = stock.rewrite(hidden.data, config)?;
+    let simplified = builtin.rewrite(hidden.data, config)?;
     if !hidden.transformed {
         return Ok(simplified);
     }

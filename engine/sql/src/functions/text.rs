@@ -14,12 +14,16 @@ use datafusion::functions::{encoding, string, unicode};
 use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, lit};
 use datafusion::sql::sqlparser::ast;
 
-use super::kernel::{Call, Kernel, Types, element_type, sql_call, take_sql, text_type};
+use super::kernel::{Kernel, KernelCall, KernelTypes, element_type, sql_call, take_sql, text_type};
 
 pub(super) static KERNELS: &[&Kernel] = &[
-    &Kernel::new("split_part", Types::Stock(string::split_part), split_part),
-    &Kernel::new("encode", Types::Stock(encoding::encode), encode),
-    &Kernel::new("decode", Types::Stock(encoding::decode), decode),
+    &Kernel::new(
+        "split_part",
+        KernelTypes::Builtin(string::split_part),
+        split_part,
+    ),
+    &Kernel::new("encode", KernelTypes::Builtin(encoding::encode), encode),
+    &Kernel::new("decode", KernelTypes::Builtin(encoding::decode), decode),
     &BYTES,
     &TRY_BYTES,
     &VARCHAR,
@@ -34,7 +38,7 @@ static BYTES: Kernel =
 static TRY_BYTES: Kernel =
     Kernel::new("nearside_try_bytea", TO_BYTES, |call| bytes(call, true)).titled(as_operand);
 
-const TO_BYTES: Types = Types::Own(|given| match given {
+const TO_BYTES: KernelTypes = KernelTypes::Own(|given| match given {
     [given] => Some((
         vec![text_type(given).unwrap_or(given.clone())],
         DataType::Binary,
@@ -43,18 +47,18 @@ const TO_BYTES: Types = Types::Own(|given| match given {
 });
 
 static VARCHAR: Kernel = Kernel::new("nearside_varchar", TO_LENGTH, |call| {
-    call.stock(&unicode::left())
+    call.builtin(&unicode::left())
 })
 .titled(as_operand);
 
 /// The padding of a `CHAR` does not count in a comparison, a length or a concatenation.
 static CHAR: Kernel = Kernel::new("nearside_char", TO_LENGTH, |call| {
-    let cut = ColumnarValue::Array(call.stock(&unicode::left())?);
-    call.stock_with(&string::rtrim(), vec![cut])
+    let cut = ColumnarValue::Array(call.builtin(&unicode::left())?);
+    call.builtin_with(&string::rtrim(), vec![cut])
 })
 .titled(as_operand);
 
-const TO_LENGTH: Types = Types::Own(|given| match given {
+const TO_LENGTH: KernelTypes = KernelTypes::Own(|given| match given {
     [text, _] => Some((vec![text_type(text)?, DataType::Int64], text_type(text)?)),
     _ => None,
 });
@@ -66,14 +70,14 @@ fn as_operand(args: &[Expr]) -> Option<String> {
 
 static BYTE_COUNT: Kernel = Kernel::new(
     "nearside_byte_count",
-    Types::Own(|given| Some((given.to_vec(), DataType::Int32))),
+    KernelTypes::Own(|given| Some((given.to_vec(), DataType::Int32))),
     |call| Ok(length(&call.array(0)?)?),
 );
 
 /// Booleans, alone or in a list, as `t` and `f`.
 static LETTERS: Kernel = Kernel::new(
     "nearside_boolean_letters",
-    Types::Own(|given| match given {
+    KernelTypes::Own(|given| match given {
         [DataType::Boolean] => Some((given.to_vec(), DataType::Utf8)),
         [list] if element_type(list) == Some(&DataType::Boolean) => {
             Some((given.to_vec(), DataType::new_list(DataType::Utf8, true)))
@@ -179,7 +183,7 @@ pub(super) fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>
     ))
 }
 
-fn letters(call: &Call) -> Result<ArrayRef> {
+fn letters(call: &KernelCall) -> Result<ArrayRef> {
     let letters = |values: &BooleanArray| -> ArrayRef {
         let letter = |value| if value { "t" } else { "f" };
         Arc::new(
@@ -199,11 +203,11 @@ fn letters(call: &Call) -> Result<ArrayRef> {
 }
 
 /// Fields are found from the left even when they are counted from the right.
-fn split_part(call: &Call) -> Result<ArrayRef> {
+fn split_part(call: &KernelCall) -> Result<ArrayRef> {
     let numbers = call.integers_or(2, 1)?;
     let cannot_overlap = call.constant_text(1).is_some_and(|it| it.len() == 1);
     if cannot_overlap || numbers.iter().flatten().all(|number| number >= 0) {
-        return call.stock(&string::split_part());
+        return call.builtin(&string::split_part());
     }
     let (texts, delimiters) = (call.texts(0)?, call.texts(1)?);
     let rows = texts.iter().zip(&delimiters).zip(&numbers);
@@ -230,12 +234,12 @@ fn split_part(call: &Call) -> Result<ArrayRef> {
 const BASE64_LINE: usize = 76;
 
 /// Base64 is padded and broken into lines.
-fn encode(call: &Call) -> Result<ArrayRef> {
+fn encode(call: &KernelCall) -> Result<ArrayRef> {
     if call.constant_text(1) != Some("base64") {
-        return call.stock(&encoding::encode());
+        return call.builtin(&encoding::encode());
     }
     let padded = ColumnarValue::Scalar(ScalarValue::from("base64pad"));
-    let encoded = call.stock_with(&encoding::encode(), vec![call.value(0)?.clone(), padded])?;
+    let encoded = call.builtin_with(&encoding::encode(), vec![call.value(0)?.clone(), padded])?;
     let encoded = cast_array(&encoded, &DataType::Utf8View)?;
     let in_lines = |mut rest: &str| {
         let mut lines = String::new();
@@ -252,7 +256,7 @@ fn encode(call: &Call) -> Result<ArrayRef> {
 }
 
 /// White space is skipped.
-fn decode(call: &Call) -> Result<ArrayRef> {
+fn decode(call: &KernelCall) -> Result<ArrayRef> {
     let encoded = cast_array(&call.array(0)?, &DataType::Binary)?;
     let compact = |bytes: &[u8]| -> Vec<u8> {
         let kept = bytes.iter().filter(|byte| !byte.is_ascii_whitespace());
@@ -260,10 +264,10 @@ fn decode(call: &Call) -> Result<ArrayRef> {
     };
     let encoded = encoded.as_binary::<i32>().iter().map(|it| it.map(compact));
     let encoded = ColumnarValue::Array(Arc::new(encoded.collect::<BinaryArray>()));
-    call.stock_with(&encoding::decode(), vec![encoded, call.value(1)?.clone()])
+    call.builtin_with(&encoding::decode(), vec![encoded, call.value(1)?.clone()])
 }
 
-fn bytes(call: &Call, null_if_invalid: bool) -> Result<ArrayRef> {
+fn bytes(call: &KernelCall, null_if_invalid: bool) -> Result<ArrayRef> {
     let given = call.array(0)?;
     if !given.data_type().is_string() {
         return Ok(given);

@@ -21,17 +21,22 @@ use datafusion::common::{DFSchema, Result, ScalarValue, exec_err};
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, ScalarUDF, TryCast};
 
 use super::decimal::{self, Digits, Rounding, scale_of};
-use super::function::{Function, Nulls, Types, call, typed_null};
+use super::function::{NumericFunction, NumericNulls, Types, call, typed_null};
 use super::nested::{children, counterpart, map_children, plain};
 
 pub(super) static CAST: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
     let kernel = |args: &[ArrayRef], to: &DataType| cast(&args[0], to, false);
-    Function::udf(&["nearside_cast"], Nulls::WithFirst(1), types, kernel)
+    NumericFunction::udf(
+        &["nearside_cast"],
+        NumericNulls::WithFirst(1),
+        types,
+        kernel,
+    )
 });
 
 pub(super) static TRY_CAST: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
     let kernel = |args: &[ArrayRef], to: &DataType| cast(&args[0], to, true);
-    Function::udf(&["nearside_try_cast"], Nulls::Anytime, types, kernel)
+    NumericFunction::udf(&["nearside_try_cast"], NumericNulls::Anytime, types, kernel)
 });
 
 fn types(types: &[DataType]) -> Types {

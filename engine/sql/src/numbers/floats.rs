@@ -17,16 +17,16 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::AnalyzerRule;
 
-use super::function::{Function, Nulls, call, is_call};
+use super::function::{NumericFunction, NumericNulls, call, is_call};
 use super::nested::{has_floats, map_children};
 use super::unify::is_comparison;
 
 /// Pruning knows this function by its name, and looks through it.
 pub(super) static CANONICAL: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
     let types = |types: &[DataType]| (types.len() == 1).then(|| (types.to_vec(), types[0].clone()));
-    Function::udf(
+    NumericFunction::udf(
         &["nearside_canonical"],
-        Nulls::WithAnyArgument,
+        NumericNulls::WithAnyArgument,
         types,
         |args, _| canonical_array(&args[0]),
     )

@@ -23,28 +23,28 @@ type Kernel = Box<dyn Fn(&[ArrayRef], &DataType) -> Result<ArrayRef> + Send + Sy
 
 /// When a function gives NULL.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Nulls {
+pub(super) enum NumericNulls {
     WithAnyArgument,
     /// Any later argument is a NULL that only carries a type.
     WithFirst(usize),
     Anytime,
 }
 
-pub(super) struct Function {
+pub(super) struct NumericFunction {
     name: &'static str,
     aliases: Vec<String>,
     signature: Signature,
-    nulls: Nulls,
+    nulls: NumericNulls,
     is_conversion: bool,
     resolver: Resolver,
     kernel: Kernel,
 }
 
-impl Function {
+impl NumericFunction {
     /// The first of `names` is its own, and the rest are aliases.
     pub(super) fn udf(
         names: &[&'static str],
-        nulls: Nulls,
+        nulls: NumericNulls,
         resolver: impl Fn(&[DataType]) -> Types + Send + Sync + 'static,
         kernel: impl Fn(&[ArrayRef], &DataType) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Arc<ScalarUDF> {
@@ -63,7 +63,7 @@ impl Function {
         let kernel = |args: &[ArrayRef], _: &DataType| Ok(args[0].clone());
         let mut function = Self::new(
             &[name],
-            Nulls::WithAnyArgument,
+            NumericNulls::WithAnyArgument,
             Box::new(resolver),
             Box::new(kernel),
         );
@@ -71,7 +71,12 @@ impl Function {
         Arc::new(function.into())
     }
 
-    fn new(names: &[&'static str], nulls: Nulls, resolver: Resolver, kernel: Kernel) -> Self {
+    fn new(
+        names: &[&'static str],
+        nulls: NumericNulls,
+        resolver: Resolver,
+        kernel: Kernel,
+    ) -> Self {
         Self {
             name: names[0],
             aliases: names[1..].iter().map(ToString::to_string).collect(),
@@ -126,7 +131,7 @@ where
     }
 }
 
-impl ScalarUDFImpl for Function {
+impl ScalarUDFImpl for NumericFunction {
     fn name(&self) -> &str {
         self.name
     }
@@ -162,15 +167,15 @@ impl ScalarUDFImpl for Function {
         let fields = args.arg_fields.iter();
         let types: Vec<_> = fields.clone().map(|f| f.data_type().clone()).collect();
         let nullable = match self.nulls {
-            Nulls::WithAnyArgument => fields.clone().any(|field| field.is_nullable()),
-            Nulls::WithFirst(count) => fields.take(count).any(|field| field.is_nullable()),
-            Nulls::Anytime => true,
+            NumericNulls::WithAnyArgument => fields.clone().any(|field| field.is_nullable()),
+            NumericNulls::WithFirst(count) => fields.take(count).any(|field| field.is_nullable()),
+            NumericNulls::Anytime => true,
         };
         Ok(Field::new(self.name, self.return_type(&types)?, nullable).into())
     }
 
     fn is_strict(&self) -> bool {
-        self.nulls == Nulls::WithAnyArgument
+        self.nulls == NumericNulls::WithAnyArgument
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
@@ -184,21 +189,21 @@ impl ScalarUDFImpl for Function {
     }
 }
 
-impl fmt::Debug for Function {
+impl fmt::Debug for NumericFunction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name)
     }
 }
 
-impl PartialEq for Function {
+impl PartialEq for NumericFunction {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
     }
 }
 
-impl Eq for Function {}
+impl Eq for NumericFunction {}
 
-impl Hash for Function {
+impl Hash for NumericFunction {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.name.hash(state);
     }

@@ -10,12 +10,12 @@ use datafusion::sql::sqlparser::ast::{self, CastKind, ExactNumberInfo, UnaryOper
 
 use super::cast::convert;
 use super::decimal::{self, Digits, NARROW_DIGITS, QUOTIENT_SCALE, WIDE_DIGITS};
-use super::function::{Function, is_call};
+use super::function::{NumericFunction, is_call};
 use super::nested::plain;
 
 /// A cast to `NUMERIC` without a precision, whose type depends on its operand.
 pub(super) static NUMERIC: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
-    Function::conversion("nearside_numeric", |from| {
+    NumericFunction::conversion("nearside_numeric", |from| {
         let unknown = Digits::new(NARROW_DIGITS - QUOTIENT_SCALE, QUOTIENT_SCALE);
         Digits::of(plain(from)).unwrap_or(unknown).data_type()
     })
@@ -23,7 +23,7 @@ pub(super) static NUMERIC: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
 
 /// Makes a decimal of an integer, and leaves any other value as it is.
 pub(super) static EXACT: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
-    Function::conversion("nearside_exact", |from| match Digits::of(plain(from)) {
+    NumericFunction::conversion("nearside_exact", |from| match Digits::of(plain(from)) {
         Some(digits) if plain(from).is_integer() => digits.data_type(),
         _ => from.clone(),
     })

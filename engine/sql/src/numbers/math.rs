@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::{DataType, Float64Type};
 use datafusion::arrow::error::ArrowError;
 use datafusion::logical_expr::ScalarUDF;
 
-use super::function::{Function, Nulls, Types, out_of_range, pairwise};
+use super::function::{NumericFunction, NumericNulls, Types, out_of_range, pairwise};
 use super::nested::plain;
 
 type Checked = Result<f64, ArrowError>;
@@ -50,7 +50,12 @@ pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
         unary("atanh", |x| defined(x, x.atanh())),
         binary(&["atan2"], |y, x| Ok(y.atan2(x))),
         binary(&["power", "pow"], power),
-        Function::udf(&["log"], Nulls::WithAnyArgument, one_or_two, logarithm),
+        NumericFunction::udf(
+            &["log"],
+            NumericNulls::WithAnyArgument,
+            one_or_two,
+            logarithm,
+        ),
     ]
 }
 
@@ -69,19 +74,29 @@ fn unary(
     op: impl Fn(f64) -> Checked + Send + Sync + 'static,
 ) -> Arc<ScalarUDF> {
     let types = |args: &[DataType]| types(args, 1);
-    Function::udf(&[name], Nulls::WithAnyArgument, types, move |args, _| {
-        Ok(Arc::new(
-            doubles(&args[0]).try_unary::<_, Float64Type, _>(&op)?,
-        ))
-    })
+    NumericFunction::udf(
+        &[name],
+        NumericNulls::WithAnyArgument,
+        types,
+        move |args, _| {
+            Ok(Arc::new(
+                doubles(&args[0]).try_unary::<_, Float64Type, _>(&op)?,
+            ))
+        },
+    )
 }
 
 fn binary(names: &[&'static str], op: fn(f64, f64) -> Checked) -> Arc<ScalarUDF> {
     let types = |args: &[DataType]| types(args, 2);
-    Function::udf(names, Nulls::WithAnyArgument, types, move |args, _| {
-        let result: Float64Array = pairwise(doubles(&args[0]), doubles(&args[1]), op)?;
-        Ok(Arc::new(result))
-    })
+    NumericFunction::udf(
+        names,
+        NumericNulls::WithAnyArgument,
+        types,
+        move |args, _| {
+            let result: Float64Array = pairwise(doubles(&args[0]), doubles(&args[1]), op)?;
+            Ok(Arc::new(result))
+        },
+    )
 }
 
 fn defined(input: f64, result: f64) -> Checked {

@@ -92,21 +92,21 @@ pub(crate) fn data_type(name: &ast::DataType) -> Result<Option<DataType>> {
 
 /// A data frame holds DataFusion's functions themselves, not their names.
 fn with_our_function(mut expr: Expr) -> Transformed<Expr> {
-    static STOCK_SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> =
+    static BUILTIN_SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> =
         LazyLock::new(SessionStateDefaults::default_scalar_functions);
-    static STOCK_AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> =
+    static BUILTIN_AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> =
         LazyLock::new(SessionStateDefaults::default_aggregate_functions);
     if let Expr::ScalarFunction(call) = &mut expr
         && let Some(ours) = SCALARS.iter().find(|ours| ours.name() == call.name())
         && *ours != call.func
-        && STOCK_SCALARS.contains(&call.func)
+        && BUILTIN_SCALARS.contains(&call.func)
     {
         call.func = ours.clone();
     } else if let Some((function, _)) = aggregates::parts(&mut expr)
         && let Some(ours) = AGGREGATES
             .iter()
             .find(|ours| ours.name() == function.name())
-        && STOCK_AGGREGATES.contains(function)
+        && BUILTIN_AGGREGATES.contains(function)
     {
         *function = ours.clone();
     } else {

@@ -10,14 +10,14 @@ use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF};
 
 use super::cast::cast_literal;
 use super::decimal::{self, Digits, NARROW_DIGITS, Rounding, scale_of};
-use super::function::{Function, Nulls, Types, out_of_range, pairwise, typed_null};
+use super::function::{NumericFunction, NumericNulls, Types, out_of_range, pairwise, typed_null};
 use super::nested::plain;
 
 pub(super) static FUNCTIONS: LazyLock<[Arc<ScalarUDF>; 5]> = LazyLock::new(|| {
     let function = |names: &[&'static str], rounding, most_args| {
         let types = move |args: &[DataType]| types(args).filter(|_| args.len() <= most_args);
         let name = names[0];
-        Function::udf(names, Nulls::WithFirst(2), types, move |args, to| {
+        NumericFunction::udf(names, NumericNulls::WithFirst(2), types, move |args, to| {
             round(name, rounding, args, to)
         })
     };
@@ -27,7 +27,7 @@ pub(super) static FUNCTIONS: LazyLock<[Arc<ScalarUDF>; 5]> = LazyLock::new(|| {
         function(&["trunc"], Rounding::TowardZero, 3),
         function(&["ceil", "ceiling"], Rounding::Up, 1),
         function(&["floor"], Rounding::Down, 1),
-        Function::udf(&["sign"], Nulls::WithAnyArgument, one, sign),
+        NumericFunction::udf(&["sign"], NumericNulls::WithAnyArgument, one, sign),
     ]
 });
 

@@ -16,7 +16,7 @@ use super::literals::literal_digits;
 use super::nested::{children, counterpart, has_floats, plain, with_children};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Purpose {
+enum UnifyPurpose {
     Comparison,
     Value,
 }
@@ -29,7 +29,7 @@ pub(super) fn is_comparison(operator: Operator) -> bool {
     )
 }
 
-fn common(types: &[DataType], purpose: Purpose) -> Option<DataType> {
+fn common(types: &[DataType], purpose: UnifyPurpose) -> Option<DataType> {
     let types: Vec<_> = types.iter().map(plain).filter(|t| !t.is_null()).collect();
     let first = *types.first()?;
     if types.iter().all(|other| *other == first) {
@@ -44,7 +44,7 @@ fn common(types: &[DataType], purpose: Purpose) -> Option<DataType> {
     let exact = types.iter().filter_map(|t| Digits::of(t));
     if types.iter().any(|t| t.is_floating()) {
         let is_double = types.contains(&&DataType::Float64)
-            || purpose == Purpose::Comparison && exact.count() > 0;
+            || purpose == UnifyPurpose::Comparison && exact.count() > 0;
         return Some(match is_double {
             true => DataType::Float64,
             false => DataType::Float32,
@@ -52,25 +52,25 @@ fn common(types: &[DataType], purpose: Purpose) -> Option<DataType> {
     }
     let digits = exact.clone().reduce(Digits::union)?;
     Some(match purpose {
-        Purpose::Comparison => digits.data_type(),
-        Purpose::Value => digits.result_type(exact.clone().any(Digits::is_wide)),
+        UnifyPurpose::Comparison => digits.data_type(),
+        UnifyPurpose::Value => digits.result_type(exact.clone().any(Digits::is_wide)),
     })
 }
 
 /// Only for lists and structs that are alike but for their numbers.
-fn common_nested(types: &[&DataType], purpose: Purpose) -> Option<DataType> {
+fn common_nested(types: &[&DataType], purpose: UnifyPurpose) -> Option<DataType> {
     let (first, rest) = types.split_first()?;
-    let stock = (rest.iter()).try_fold((*first).clone(), |a, b| type_union_coercion(&a, b))?;
-    let ours = with_children(&stock, |index| {
-        let members = types.iter().filter_map(|t| counterpart(&stock, index, t));
+    let builtin = (rest.iter()).try_fold((*first).clone(), |a, b| type_union_coercion(&a, b))?;
+    let ours = with_children(&builtin, |index| {
+        let members = types.iter().filter_map(|t| counterpart(&builtin, index, t));
         let members: Vec<_> = members.cloned().collect();
-        common(&members, purpose).unwrap_or_else(|| children(&stock)[index].data_type().clone())
+        common(&members, purpose).unwrap_or_else(|| children(&builtin)[index].data_type().clone())
     });
-    (ours != stock).then_some(ours)
+    (ours != builtin).then_some(ours)
 }
 
 pub(super) fn coerce(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    use Purpose::{Comparison, Value};
+    use UnifyPurpose::{Comparison, Value};
     let unify = |operands: Vec<&mut Expr>, purpose| unify(operands, purpose, schema);
     let is_changed = match &mut expr {
         Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
@@ -119,7 +119,7 @@ pub(super) fn coerce(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Ex
     Ok(Transformed::new_transformed(expr, is_changed))
 }
 
-fn unify(operands: Vec<&mut Expr>, purpose: Purpose, schema: &DFSchema) -> Result<bool> {
+fn unify(operands: Vec<&mut Expr>, purpose: UnifyPurpose, schema: &DFSchema) -> Result<bool> {
     let declared = operands.iter().map(|operand| operand.get_type(schema));
     let declared = declared.collect::<Result<Vec<_>>>()?;
     if declared.windows(2).all(|pair| pair[0] == pair[1]) {
@@ -132,7 +132,7 @@ fn unify(operands: Vec<&mut Expr>, purpose: Purpose, schema: &DFSchema) -> Resul
             // Text may have any number of digits.
             None if has_decimal
                 && plain(declared).is_string()
-                && purpose == Purpose::Comparison =>
+                && purpose == UnifyPurpose::Comparison =>
             {
                 DataType::Float64
             }
@@ -142,7 +142,7 @@ fn unify(operands: Vec<&mut Expr>, purpose: Purpose, schema: &DFSchema) -> Resul
     let Some(mut to) = common(&types, purpose) else {
         return Ok(false);
     };
-    if purpose == Purpose::Comparison {
+    if purpose == UnifyPurpose::Comparison {
         to = column_type(&operands, &declared, &to).unwrap_or(to);
     }
     for operand in operands {

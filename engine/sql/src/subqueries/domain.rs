@@ -12,9 +12,9 @@ use crate::plans;
 
 /// Numbers the relations and columns that unnesting adds.
 #[derive(Default)]
-pub(super) struct Names(Cell<usize>);
+pub(super) struct FreshNames(Cell<usize>);
 
-impl Names {
+impl FreshNames {
     pub(super) fn next(&self, kind: &str) -> String {
         self.0.set(self.0.get() + 1);
         format!("__{kind}_{}", self.0.get())
@@ -33,7 +33,7 @@ pub(super) struct Flat {
 }
 
 /// A column that holds the value of an expression over the outer row.
-pub(super) struct Key {
+pub(super) struct CorrelationKey {
     pub(super) outer: Expr,
     pub(super) column: Column,
     /// Otherwise a row in which the column is NULL belongs to no outer row.
@@ -43,13 +43,13 @@ pub(super) struct Key {
 /// A [`Flat`] whose conditions are all equalities, so that each outer row has one group of it.
 pub(super) struct Keyed {
     pub(super) plan: LogicalPlan,
-    pub(super) keys: Vec<Key>,
+    pub(super) keys: Vec<CorrelationKey>,
 }
 
 /// The rows that a subquery depends on.
 pub(super) struct Outer<'a> {
     pub(super) plan: &'a LogicalPlan,
-    pub(super) names: &'a Names,
+    pub(super) names: &'a FreshNames,
     /// Whether a copy of the plan has gone into the subquery.
     pub(super) is_copied: Cell<bool>,
 }
@@ -70,7 +70,7 @@ impl Outer<'_> {
     ///
     /// A column that a condition equates with an outer value serves as its key. The other values come from the domain.
     pub(super) fn keyed(&self, flat: Flat, needed: &[Reference]) -> Result<Keyed> {
-        let (mut keys, mut values, mut others) = (Vec::<Key>::new(), vec![], vec![]);
+        let (mut keys, mut values, mut others) = (Vec::<CorrelationKey>::new(), vec![], vec![]);
         for condition in flat.conditions {
             match equated(&condition, &flat.plan) {
                 Some((outer, inner, matches_null))
@@ -78,7 +78,7 @@ impl Outer<'_> {
                 {
                     let column = self.names.column();
                     values.push(plans::named(inner.clone(), &column));
-                    keys.push(Key {
+                    keys.push(CorrelationKey {
                         outer: outer.clone(),
                         column,
                         matches_null,
@@ -122,8 +122,9 @@ impl Outer<'_> {
             .into_iter()
             .partition(|key| matches!(key.outer, Expr::OuterReferenceColumn(..)));
         let keyed = Keyed { plan, keys: plain };
-        let computed: Vec<Key> = computed;
-        let mut conditions = keyed.substitute_all(computed.iter().map(Key::condition).collect())?;
+        let computed: Vec<CorrelationKey> = computed;
+        let mut conditions =
+            keyed.substitute_all(computed.iter().map(CorrelationKey::condition).collect())?;
         let mut values = vec![];
         for (reference, _) in references {
             let key = keyed
@@ -138,7 +139,7 @@ impl Outer<'_> {
     }
 }
 
-impl Key {
+impl CorrelationKey {
     pub(super) fn condition(&self) -> Expr {
         let (outer, column) = (self.outer.clone(), Expr::Column(self.column.clone()));
         match self.matches_null {
@@ -154,7 +155,7 @@ impl Keyed {
         let keys = references
             .iter()
             .zip(columns)
-            .map(|((reference, field), column)| Key {
+            .map(|((reference, field), column)| CorrelationKey {
                 outer: Expr::OuterReferenceColumn(field.clone(), reference.clone()),
                 column,
                 matches_null: true,
@@ -165,8 +166,8 @@ impl Keyed {
         }
     }
 
-    fn key(&self, reference: &Column) -> Option<&Key> {
-        let holds = |key: &&Key| matches!(&key.outer, Expr::OuterReferenceColumn(_, column) if column == reference);
+    fn key(&self, reference: &Column) -> Option<&CorrelationKey> {
+        let holds = |key: &&CorrelationKey| matches!(&key.outer, Expr::OuterReferenceColumn(_, column) if column == reference);
         self.keys.iter().find(holds)
     }
 
@@ -181,13 +182,13 @@ impl Keyed {
     pub(super) fn flat(&self, plan: LogicalPlan) -> Flat {
         Flat {
             plan,
-            conditions: self.keys.iter().map(Key::condition).collect(),
+            conditions: self.keys.iter().map(CorrelationKey::condition).collect(),
         }
     }
 
     /// What stands for an outer reference in an operator over these rows, or in a subquery of that.
     pub(super) fn replacement(&self, reference: &Column, is_nested: bool) -> Result<Option<Expr>> {
-        let Some(Key { column, .. }) = self.key(reference) else {
+        let Some(CorrelationKey { column, .. }) = self.key(reference) else {
             return Ok(None);
         };
         let field = self.plan.schema().qualified_field_from_column(column)?.1;

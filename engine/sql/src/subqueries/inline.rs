@@ -6,14 +6,14 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan, Unnest};
 
-use super::domain::Names;
+use super::domain::FreshNames;
 use crate::{correlation, plans};
 
 /// The inner join of `outer` with `subquery`, if that is of this kind.
 pub(super) fn inlined(
     outer: &LogicalPlan,
     subquery: &LogicalPlan,
-    names: &Names,
+    names: &FreshNames,
 ) -> Result<Option<LogicalPlan>> {
     let Some((rows, values)) = over(outer, subquery, names)? else {
         return Ok(None);
@@ -29,7 +29,7 @@ pub(super) fn inlined(
 fn over(
     outer: &LogicalPlan,
     plan: &LogicalPlan,
-    names: &Names,
+    names: &FreshNames,
 ) -> Result<Option<(LogicalPlan, Vec<Column>)>> {
     let input = match plan {
         LogicalPlan::EmptyRelation(empty)

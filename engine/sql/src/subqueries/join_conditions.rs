@@ -5,12 +5,12 @@ use datafusion::common::{Column, Result, ScalarValue, not_impl_err};
 use datafusion::logical_expr::expr::Exists;
 use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, lit};
 
-use super::domain::Names;
+use super::domain::FreshNames;
 use crate::relations::repetition::repeatable;
 use crate::{correlation, plans};
 
 /// The same rows, from a plan in which this join's subqueries stand in projections, filters or a lateral join.
-pub(super) fn without_subqueries(join: &Join, names: &Names) -> Result<LogicalPlan> {
+pub(super) fn without_subqueries(join: &Join, names: &FreshNames) -> Result<LogicalPlan> {
     let mut sides = [join.left.as_ref().clone(), join.right.as_ref().clone()];
     let mut conditions = plans::join_conditions(join);
     if join.join_type == JoinType::Inner {
@@ -70,7 +70,7 @@ pub(super) fn without_subqueries(join: &Join, names: &Names) -> Result<LogicalPl
 fn onto_one_side(
     expr: Expr,
     sides: &mut [LogicalPlan; 2],
-    names: &Names,
+    names: &FreshNames,
 ) -> Result<Transformed<Expr>> {
     let Some(subquery) = correlation::subquery_of(&expr) else {
         return Ok(Transformed::no(expr));

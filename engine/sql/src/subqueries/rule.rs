@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Expr, Filter, Join, JoinType, LogicalPlan};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::attach::{Attacher, Attachment};
-use super::domain::{Names, Outer};
+use super::domain::{FreshNames, Outer};
 use super::{inline, join_conditions};
 use crate::relations::repetition::repeatable;
 use crate::relations::single_row::exactly_one;
@@ -25,12 +25,12 @@ impl AnalyzerRule for UnnestSubqueries {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        unnest(plan, &Names::default())
+        unnest(plan, &FreshNames::default())
     }
 }
 
 /// `plan` must have no outer reference.
-fn unnest(plan: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
+fn unnest(plan: LogicalPlan, names: &FreshNames) -> Result<LogicalPlan> {
     stack::grow(|| {
         if let LogicalPlan::Join(join) = &plan {
             if let Some(right) = correlation::lateral(&join.right)? {
@@ -72,11 +72,11 @@ fn needs_join(expr: &Expr) -> Result<bool> {
 }
 
 /// Unnests within the subqueries that stay.
-fn in_scalar_subqueries(plan: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
+fn in_scalar_subqueries(plan: LogicalPlan, names: &FreshNames) -> Result<LogicalPlan> {
     rewrite_expressions(plan, |expr| within(expr, names))
 }
 
-fn within(expr: Expr, names: &Names) -> Result<Expr> {
+fn within(expr: Expr, names: &FreshNames) -> Result<Expr> {
     let rewrite = |expr| {
         correlation::map_subquery(expr, |plan| {
             unnest(exactly_one(plan)?, names).map(Transformed::yes)
@@ -100,7 +100,7 @@ fn rewrite_expressions(
 /// The rows to join with, the joins that `work` asks for, and what it returns.
 fn attached<T>(
     input: LogicalPlan,
-    names: &Names,
+    names: &FreshNames,
     work: impl FnOnce(&mut Attacher) -> Result<T>,
 ) -> Result<(LogicalPlan, Vec<Attachment>, T)> {
     let copyable = repeatable(input.clone())?;
@@ -126,7 +126,7 @@ fn attached<T>(
 /// `input` with the joins that `work` asks for, and what `work` returns.
 fn joined<T>(
     input: LogicalPlan,
-    names: &Names,
+    names: &FreshNames,
     work: impl FnOnce(&mut Attacher) -> Result<T>,
 ) -> Result<(LogicalPlan, T)> {
     let (mut plan, attachments, result) = attached(input, names, work)?;
@@ -146,7 +146,7 @@ fn joined<T>(
     Ok((plan, result))
 }
 
-fn filter(filter: Filter, names: &Names) -> Result<LogicalPlan> {
+fn filter(filter: Filter, names: &FreshNames) -> Result<LogicalPlan> {
     let (mut plain, mut dependent) = (vec![], vec![]);
     for condition in split_conjunction_owned(filter.predicate) {
         match needs_join(&condition)? {
@@ -164,7 +164,7 @@ fn filter(filter: Filter, names: &Names) -> Result<LogicalPlan> {
     plans::project(plans::filter(plan, rest)?, plans::columns(&filter.input))
 }
 
-fn operator(plan: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
+fn operator(plan: LogicalPlan, names: &FreshNames) -> Result<LogicalPlan> {
     let columns = plans::columns(&plan);
     let [input] = plan.inputs()[..] else {
         return not_impl_err!("a subquery in {}", plan.display());
@@ -178,7 +178,7 @@ fn operator(plan: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
     plans::project(plan.recompute_schema()?, columns)
 }
 
-fn lateral(join: &Join, right: LogicalPlan, names: &Names) -> Result<LogicalPlan> {
+fn lateral(join: &Join, right: LogicalPlan, names: &FreshNames) -> Result<LogicalPlan> {
     let (left, conditions) = (join.left.as_ref().clone(), plans::join_conditions(join));
     if correlation::references(&right)?.is_empty() {
         return unnest(plans::join(left, right, join.join_type, conditions)?, names);

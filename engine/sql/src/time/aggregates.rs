@@ -13,12 +13,12 @@ use datafusion::logical_expr::{
 };
 
 use super::arrays;
-use super::interval::{self, Interval, Total};
+use super::interval::{self, Interval, IntervalTotal};
 use super::key::key_value;
-use super::kind::{INTERVAL, Kind};
+use super::kind::{INTERVAL, TimeKind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-enum Operation {
+enum IntervalReduction {
     Sum,
     Average,
     Min,
@@ -26,13 +26,21 @@ enum Operation {
 }
 
 /// `DISTINCT` is part of the function, since DataFusion would make it a grouping by the fields.
-const AGGREGATES: [(&str, Operation, bool); 6] = [
-    ("nearside_interval_sum", Operation::Sum, false),
-    ("nearside_interval_avg", Operation::Average, false),
-    ("nearside_interval_sum_distinct", Operation::Sum, true),
-    ("nearside_interval_avg_distinct", Operation::Average, true),
-    ("nearside_interval_min", Operation::Min, true),
-    ("nearside_interval_max", Operation::Max, true),
+const AGGREGATES: [(&str, IntervalReduction, bool); 6] = [
+    ("nearside_interval_sum", IntervalReduction::Sum, false),
+    ("nearside_interval_avg", IntervalReduction::Average, false),
+    (
+        "nearside_interval_sum_distinct",
+        IntervalReduction::Sum,
+        true,
+    ),
+    (
+        "nearside_interval_avg_distinct",
+        IntervalReduction::Average,
+        true,
+    ),
+    ("nearside_interval_min", IntervalReduction::Min, true),
+    ("nearside_interval_max", IntervalReduction::Max, true),
 ];
 
 pub(super) fn functions() -> impl Iterator<Item = Arc<AggregateUDF>> {
@@ -40,7 +48,7 @@ pub(super) fn functions() -> impl Iterator<Item = Arc<AggregateUDF>> {
         .into_iter()
         .map(|(name, operation, is_distinct)| {
             let signature = Signature::any(1, Volatility::Immutable);
-            Arc::new(AggregateUDF::new_from_impl(Aggregate {
+            Arc::new(AggregateUDF::new_from_impl(IntervalAggregate {
                 name,
                 operation,
                 is_distinct,
@@ -61,14 +69,14 @@ pub(super) fn in_place_of(name: &str, is_distinct: bool) -> Option<Arc<Aggregate
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Aggregate {
+struct IntervalAggregate {
     name: &'static str,
-    operation: Operation,
+    operation: IntervalReduction,
     is_distinct: bool,
     signature: Signature,
 }
 
-impl Aggregate {
+impl IntervalAggregate {
     fn start(&self, slides: bool) -> Box<dyn Accumulator> {
         let operation = self.operation;
         if self.is_distinct {
@@ -78,16 +86,16 @@ impl Aggregate {
                 values: BTreeMap::new(),
             })
         } else {
-            Box::new(Sum {
+            Box::new(IntervalSum {
                 operation,
-                total: Total::default(),
+                total: IntervalTotal::default(),
                 count: 0,
             })
         }
     }
 }
 
-impl AggregateUDFImpl for Aggregate {
+impl AggregateUDFImpl for IntervalAggregate {
     fn name(&self) -> &str {
         self.name
     }
@@ -98,7 +106,9 @@ impl AggregateUDFImpl for Aggregate {
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
         match types {
-            [only] if matches!(Kind::of(only), Kind::Interval | Kind::Time) => Ok(INTERVAL),
+            [only] if matches!(TimeKind::of(only), TimeKind::Interval | TimeKind::Time) => {
+                Ok(INTERVAL)
+            }
             _ => plan_err!("{} takes one interval", self.name),
         }
     }
@@ -139,13 +149,13 @@ fn present(array: &ArrayRef) -> Result<impl Iterator<Item = Interval> + use<>> {
 }
 
 #[derive(Debug)]
-struct Sum {
-    operation: Operation,
-    total: Total,
+struct IntervalSum {
+    operation: IntervalReduction,
+    total: IntervalTotal,
     count: i128,
 }
 
-impl Sum {
+impl IntervalSum {
     fn add(&mut self, values: impl Iterator<Item = Interval>, times: i128) {
         for value in values {
             self.total.add(value.into(), times);
@@ -154,7 +164,7 @@ impl Sum {
     }
 }
 
-impl Accumulator for Sum {
+impl Accumulator for IntervalSum {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         present(&values[0]).map(|values| self.add(values, 1))
     }
@@ -168,7 +178,7 @@ impl Accumulator for Sum {
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        let Total {
+        let IntervalTotal {
             months,
             days,
             nanos,
@@ -187,7 +197,7 @@ impl Accumulator for Sum {
                 .sum::<i128>()
         };
         self.total.add(
-            Total {
+            IntervalTotal {
                 months: sum(0),
                 days: sum(1),
                 nanos: sum(2),
@@ -200,7 +210,7 @@ impl Accumulator for Sum {
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
         let result = (self.count > 0).then(|| match self.operation {
-            Operation::Average => self.total.divided(self.count as f64),
+            IntervalReduction::Average => self.total.divided(self.count as f64),
             _ => self.total.carried(),
         });
         Ok(ScalarValue::IntervalMonthDayNano(result.transpose()?))
@@ -213,7 +223,7 @@ impl Accumulator for Sum {
 
 #[derive(Debug)]
 struct DistinctValues {
-    operation: Operation,
+    operation: IntervalReduction,
     /// Whether values may be taken back. If not, `min` and `max` keep only one.
     slides: bool,
     /// How often each came, in the order of their lengths.
@@ -229,9 +239,9 @@ impl Accumulator for DistinctValues {
                 .or_default() += 1;
             match self.operation {
                 _ if self.slides || self.values.len() == 1 => None,
-                Operation::Min => self.values.pop_last(),
-                Operation::Max => self.values.pop_first(),
-                Operation::Sum | Operation::Average => None,
+                IntervalReduction::Min => self.values.pop_last(),
+                IntervalReduction::Max => self.values.pop_first(),
+                IntervalReduction::Sum | IntervalReduction::Average => None,
             };
         }
         Ok(())
@@ -268,12 +278,12 @@ impl Accumulator for DistinctValues {
     fn evaluate(&mut self) -> Result<ScalarValue> {
         let mut values = self.values.keys().copied();
         let found = match self.operation {
-            Operation::Min => values.next(),
-            Operation::Max => values.next_back(),
+            IntervalReduction::Min => values.next(),
+            IntervalReduction::Max => values.next_back(),
             operation => {
-                let mut sum = Sum {
+                let mut sum = IntervalSum {
                     operation,
-                    total: Total::default(),
+                    total: IntervalTotal::default(),
                     count: 0,
                 };
                 sum.add(values.collect::<BTreeMap<_, _>>().into_values(), 1);

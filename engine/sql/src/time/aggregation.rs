@@ -14,29 +14,29 @@ use datafusion::logical_expr::{
 
 use super::aggregates;
 use super::calendar::{add_months, midnight};
-use super::call::Call;
+use super::call::TimeCall;
 use super::cast::converted;
-use super::function::{Definition, Nulls, Parameter};
+use super::function::{Parameter, TimeFunctionSpec, TimeNulls};
 use super::interval::{self, Interval};
 use super::key::{key, key_value, needs_key, sorted, use_keys};
-use super::kind::{Kind, has_fields, working_unit};
+use super::kind::{TimeKind, has_fields, working_unit};
 use super::text::read_interval;
 use super::zone::Zone;
 
 /// Gives its first argument, an instant that is labelled with the session's zone. The others are
 /// how far a frame reaches from it. DataFusion cannot add to a time if the clocks then show the sum
 /// twice or never, and silently takes the whole partition instead, so this fails first.
-pub(super) static FRAME_ORDER: Definition = Definition {
+pub(super) static FRAME_ORDER: TimeFunctionSpec = TimeFunctionSpec {
     names: &["nearside_time_frame_order"],
     parameters: &[Parameter::Temporal, Parameter::Interval],
     arity: 2..=3,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: true,
     returns: |types, _| Ok(Some(types[0].clone())),
     kernel: frame_order,
 };
 
-fn frame_order(call: &mut Call) -> Result<ArrayRef> {
+fn frame_order(call: &mut TimeCall) -> Result<ArrayRef> {
     let (instants, zone) = (call.nanos(0)?, call.zone);
     let reaches = (1..call.args.len())
         .map(|arg| call.intervals(arg))
@@ -101,7 +101,10 @@ fn arguments(
     };
     let data_type = arg.get_type(schema)?;
     let is_sum = matches!(name, "sum" | "avg")
-        && matches!(Kind::of(&data_type), Kind::Interval | Kind::Time);
+        && matches!(
+            TimeKind::of(&data_type),
+            TimeKind::Interval | TimeKind::Time
+        );
     if (is_sum || has_fields(&data_type))
         && let Some(ours) = aggregates::in_place_of(name, *is_distinct)
     {
@@ -126,7 +129,7 @@ fn range_frame(
         return Ok(false);
     };
     let data_type = order.expr.get_type(schema)?;
-    let kind = Kind::of(&data_type);
+    let kind = TimeKind::of(&data_type);
     if !kind.is_temporal() || FRAME_ORDER.called_by(&order.expr).is_some() {
         return Ok(false);
     }
@@ -141,7 +144,7 @@ fn range_frame(
     if kind.has_date() && lengths().next().is_none() {
         return Ok(false);
     }
-    let zone = if kind == Kind::Zoned {
+    let zone = if kind == TimeKind::Zoned {
         Zone::of_session(config)?
     } else {
         Zone::UTC
@@ -152,7 +155,7 @@ fn range_frame(
     {
         for (offset, _, value) in offsets {
             let length = |offset: Interval| match kind {
-                Kind::Time => offset.nanoseconds.into(),
+                TimeKind::Time => offset.nanoseconds.into(),
                 _ => interval::length(offset),
             };
             *value = key_value(offset.map(length));
@@ -160,7 +163,7 @@ fn range_frame(
         order.expr = key(std::mem::take(&mut order.expr));
         return Ok(true);
     }
-    let label = (kind == Kind::Zoned).then(|| zone.name().into());
+    let label = (kind == TimeKind::Zoned).then(|| zone.name().into());
     let unit = working_unit(&data_type);
     let mut args = vec![converted(
         order.expr.clone(),

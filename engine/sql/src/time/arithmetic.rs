@@ -8,65 +8,67 @@ use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 
 use super::calendar::{DAY, midnight, split};
-use super::call::Call;
+use super::call::TimeCall;
 use super::cast::converted;
-use super::function::{Definition, Nulls, Parameter};
-use super::interval::{self, Total};
-use super::kind::{INTERVAL, Kind, TIME, working_type, working_unit, zoned};
+use super::function::{Parameter, TimeFunctionSpec, TimeNulls};
+use super::interval::{self, IntervalTotal};
+use super::kind::{INTERVAL, TIME, TimeKind, working_type, working_unit, zoned};
 use super::text::read_interval;
 use super::zone::Zone;
 
-pub(super) static ADD: Definition = Definition {
+pub(super) static ADD: TimeFunctionSpec = TimeFunctionSpec {
     names: &["nearside_time_add"],
     parameters: &[Parameter::Any],
     arity: 2..=2,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: true,
     returns: |types, _| Ok(sum_type(&types[0], &types[1])),
     kernel: |call| add(call, 1),
 };
 
-pub(super) static SUBTRACT: Definition = Definition {
+pub(super) static SUBTRACT: TimeFunctionSpec = TimeFunctionSpec {
     names: &["nearside_time_subtract"],
     parameters: &[Parameter::Any],
     arity: 2..=2,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: true,
     returns: |types, _| Ok(difference_type(&types[0], &types[1])),
     kernel: subtract,
 };
 
-pub(super) static MULTIPLY: Definition = Definition {
+pub(super) static MULTIPLY: TimeFunctionSpec = TimeFunctionSpec {
     names: &["nearside_interval_multiply"],
     parameters: &[Parameter::Interval, Parameter::Number],
     arity: 2..=2,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: false,
     returns: |_, _| Ok(Some(INTERVAL)),
     kernel: |call| {
         let (intervals, factors) = (call.intervals(0)?, call.floats(1)?);
-        call.give_intervals(|row| Total::from(intervals.at(row)).multiplied(factors.at(row)))
+        call.give_intervals(|row| {
+            IntervalTotal::from(intervals.at(row)).multiplied(factors.at(row))
+        })
     },
 };
 
-pub(super) static DIVIDE: Definition = Definition {
+pub(super) static DIVIDE: TimeFunctionSpec = TimeFunctionSpec {
     names: &["nearside_interval_divide"],
     parameters: &[Parameter::Interval, Parameter::Number],
     arity: 2..=2,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: false,
     returns: |_, _| Ok(Some(INTERVAL)),
     kernel: |call| {
         let (intervals, divisors) = (call.intervals(0)?, call.floats(1)?);
-        call.give_intervals(|row| Total::from(intervals.at(row)).divided(divisors.at(row)))
+        call.give_intervals(|row| IntervalTotal::from(intervals.at(row)).divided(divisors.at(row)))
     },
 };
 
-pub(super) static NEGATE: Definition = Definition {
+pub(super) static NEGATE: TimeFunctionSpec = TimeFunctionSpec {
     names: &["nearside_interval_negate"],
     parameters: &[Parameter::Interval],
     arity: 1..=1,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: false,
     returns: |_, _| Ok(Some(INTERVAL)),
     kernel: |call| {
@@ -78,8 +80,10 @@ pub(super) static NEGATE: Definition = Definition {
 /// The call that takes the place of an operator on times, if `expr` is one.
 pub(super) fn rewritten(expr: &Expr, schema: &DFSchema) -> Result<Option<Expr>> {
     match expr {
-        Expr::Negative(operand) => match Kind::of(&operand.get_type(schema)?) {
-            Kind::Interval | Kind::Time => Ok(Some(NEGATE.call(vec![operand.as_ref().clone()]))),
+        Expr::Negative(operand) => match TimeKind::of(&operand.get_type(schema)?) {
+            TimeKind::Interval | TimeKind::Time => {
+                Ok(Some(NEGATE.call(vec![operand.as_ref().clone()])))
+            }
             kind if kind.has_date() => {
                 plan_err!("the negation of a date or timestamp is not supported")
             }
@@ -95,13 +99,13 @@ fn operator(binary: &BinaryExpr, schema: &DFSchema) -> Result<Option<Expr>> {
     let written = [left.get_type(schema)?, right.get_type(schema)?];
     if !written
         .iter()
-        .any(|data_type| Kind::of(data_type).is_temporal())
+        .any(|data_type| TimeKind::of(data_type).is_temporal())
     {
         return Ok(None);
     }
     let typed = |operand: &Expr, own: &DataType, other: &DataType| {
-        let data_type = match Kind::of(own) {
-            Kind::Text | Kind::Null => assumed_type(operand, *op, other),
+        let data_type = match TimeKind::of(own) {
+            TimeKind::Text | TimeKind::Null => assumed_type(operand, *op, other),
             _ => own.clone(),
         };
         converted(operand.clone(), &data_type, schema).map(|operand| (operand, data_type))
@@ -110,16 +114,16 @@ fn operator(binary: &BinaryExpr, schema: &DFSchema) -> Result<Option<Expr>> {
         typed(left, &written[0], &written[1])?,
         typed(right, &written[1], &written[0])?,
     );
-    let rank = |data_type| match Kind::of(data_type) {
+    let rank = |data_type| match TimeKind::of(data_type) {
         kind if kind.has_date() => 3,
-        Kind::Time => 2,
-        kind => u8::from(kind == Kind::Interval),
+        TimeKind::Time => 2,
+        kind => u8::from(kind == TimeKind::Interval),
     };
     if matches!(op, Operator::Plus | Operator::Multiply) && rank(&left.1) < rank(&right.1) {
         std::mem::swap(&mut left, &mut right);
     }
-    let scales =
-        matches!(Kind::of(&left.1), Kind::Interval | Kind::Time) && Kind::of(&right.1).is_number();
+    let scales = matches!(TimeKind::of(&left.1), TimeKind::Interval | TimeKind::Time)
+        && TimeKind::of(&right.1).is_number();
     let function = match op {
         Operator::Plus if sum_type(&left.1, &right.1).is_some() => &ADD,
         Operator::Minus if difference_type(&left.1, &right.1).is_some() => &SUBTRACT,
@@ -143,42 +147,42 @@ fn assumed_type(operand: &Expr, op: Operator, other: &DataType) -> DataType {
     let has_unit = text.is_some_and(|text| {
         text.contains(char::is_alphabetic) && read_interval::read(text).is_ok()
     });
-    match (op, Kind::of(other)) {
+    match (op, TimeKind::of(other)) {
         (Operator::Multiply | Operator::Divide, _) => DataType::Float64,
-        (Operator::Plus, Kind::Date)
+        (Operator::Plus, TimeKind::Date)
             if is_number || operand.as_literal().is_some_and(|value| value.is_null()) =>
         {
             DataType::Int64
         }
-        (Operator::Minus, Kind::Date) if !has_unit => DataType::Date32,
-        (Operator::Minus, Kind::Time) if !has_unit => TIME,
-        (Operator::Minus, Kind::Plain) if !has_unit => working_type(other),
-        (Operator::Minus, Kind::Zoned) if !has_unit => zoned(working_unit(other)),
+        (Operator::Minus, TimeKind::Date) if !has_unit => DataType::Date32,
+        (Operator::Minus, TimeKind::Time) if !has_unit => TIME,
+        (Operator::Minus, TimeKind::Plain) if !has_unit => working_type(other),
+        (Operator::Minus, TimeKind::Zoned) if !has_unit => zoned(working_unit(other)),
         _ => INTERVAL,
     }
 }
 
 fn sum_type(left: &DataType, right: &DataType) -> Option<DataType> {
-    match (Kind::of(left), Kind::of(right)) {
-        (Kind::Date, Kind::Integer) => Some(DataType::Date32),
-        (kind, Kind::Interval | Kind::Time) if kind.has_date() => Some(working_type(left)),
-        (Kind::Time, Kind::Interval) => Some(TIME),
-        (Kind::Interval, Kind::Interval) => Some(INTERVAL),
+    match (TimeKind::of(left), TimeKind::of(right)) {
+        (TimeKind::Date, TimeKind::Integer) => Some(DataType::Date32),
+        (kind, TimeKind::Interval | TimeKind::Time) if kind.has_date() => Some(working_type(left)),
+        (TimeKind::Time, TimeKind::Interval) => Some(TIME),
+        (TimeKind::Interval, TimeKind::Interval) => Some(INTERVAL),
         _ => None,
     }
 }
 
 fn difference_type(left: &DataType, right: &DataType) -> Option<DataType> {
-    match (Kind::of(left), Kind::of(right)) {
-        (Kind::Date, Kind::Date) => Some(DataType::Int64),
+    match (TimeKind::of(left), TimeKind::of(right)) {
+        (TimeKind::Date, TimeKind::Date) => Some(DataType::Int64),
         (left, right) if left.has_date() && right.has_date() => Some(INTERVAL),
-        (Kind::Time | Kind::Interval, Kind::Time) => Some(INTERVAL),
+        (TimeKind::Time | TimeKind::Interval, TimeKind::Time) => Some(INTERVAL),
         _ => sum_type(left, right),
     }
 }
 
-fn add(call: &Call, sign: i8) -> Result<ArrayRef> {
-    if call.kind(1) == Kind::Integer {
+fn add(call: &TimeCall, sign: i8) -> Result<ArrayRef> {
+    if call.kind(1) == TimeKind::Integer {
         let (dates, days) = (call.nanos(0)?, call.integers(1)?);
         return call
             .give_nanos(|row| Ok(dates.at(row) + midnight(days.at(row)) * i128::from(sign)));
@@ -187,13 +191,13 @@ fn add(call: &Call, sign: i8) -> Result<ArrayRef> {
     if call.result == INTERVAL {
         let lefts = call.intervals(0)?;
         return call.give_intervals(|row| {
-            let mut total = Total::from(lefts.at(row));
+            let mut total = IntervalTotal::from(lefts.at(row));
             total.add(intervals.at(row).into(), sign.into());
             interval::checked(total.months, total.days, total.nanos)
         });
     }
     let (moments, zone) = (call.nanos(0)?, call.zone_of(0));
-    if call.kind(0) == Kind::Time {
+    if call.kind(0) == TimeKind::Time {
         return call.give_nanos(|row| {
             let nanos = i128::from(intervals.at(row).nanoseconds) * i128::from(sign);
             Ok((moments.at(row) + nanos).rem_euclid(DAY.into()))
@@ -209,7 +213,7 @@ fn add(call: &Call, sign: i8) -> Result<ArrayRef> {
     })
 }
 
-fn subtract(call: &mut Call) -> Result<ArrayRef> {
+fn subtract(call: &mut TimeCall) -> Result<ArrayRef> {
     if !call.kind(1).has_date() {
         return add(call, -1);
     }
@@ -221,7 +225,7 @@ fn subtract(call: &mut Call) -> Result<ArrayRef> {
     }
     // Beside an instant, a wall clock is the session's.
     let [end, start] = [0, 1].map(|arg| {
-        if call.kind(arg) == Kind::Zoned {
+        if call.kind(arg) == TimeKind::Zoned {
             Zone::UTC
         } else {
             call.zone

@@ -9,7 +9,7 @@ use super::calendar::{
     DAY, MAX_YEAR, MICROSECOND, MILLISECOND, SECOND, divide, first_of_month, midnight,
 };
 use super::interval::{self, Interval};
-use super::kind::{INTERVAL, Kind, tick, value_type};
+use super::kind::{INTERVAL, TimeKind, tick, value_type};
 
 pub(super) fn converted(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let options = CastOptions {
@@ -68,7 +68,7 @@ pub(super) fn intervals(array: &ArrayRef) -> Result<Vec<Interval>> {
 /// How nanoseconds are stored in one type.
 #[derive(Clone, Copy)]
 pub(super) struct Storage {
-    kind: Kind,
+    kind: TimeKind,
     tick: i64,
     first: i128,
     end: i128,
@@ -76,12 +76,12 @@ pub(super) struct Storage {
 
 impl Storage {
     pub(super) fn of(data_type: &DataType) -> Result<Self> {
-        let kind = Kind::of(data_type);
+        let kind = TimeKind::of(data_type);
         let tick =
             tick(data_type).ok_or_else(|| exec_datafusion_err!("{data_type} is not a time"))?;
         let (first, end) = match kind {
-            Kind::Time => (0, DAY.into()),
-            Kind::Interval => (i128::MIN, i128::MAX),
+            TimeKind::Time => (0, DAY.into()),
+            TimeKind::Interval => (i128::MIN, i128::MAX),
             _ => (
                 midnight(first_of_month(-MAX_YEAR, 1)),
                 midnight(first_of_month(MAX_YEAR + 1, 1)),
@@ -98,7 +98,7 @@ impl Storage {
     /// A date is the day that holds `nanos`. All else is rounded to the nearest unit.
     #[inline]
     pub(super) fn ticks(self, nanos: i128) -> Result<i64> {
-        let ticks = if self.kind == Kind::Date {
+        let ticks = if self.kind == TimeKind::Date {
             divide(nanos, DAY).0
                 * if self.tick == DAY {
                     1
@@ -126,9 +126,9 @@ impl Storage {
     #[cold]
     fn out_of_range(self) -> Result<i64> {
         match self.kind {
-            Kind::Date => exec_err!("date out of range"),
-            Kind::Time => exec_err!("time out of range"),
-            Kind::Interval => Err(interval::out_of_range()),
+            TimeKind::Date => exec_err!("date out of range"),
+            TimeKind::Time => exec_err!("time out of range"),
+            TimeKind::Interval => Err(interval::out_of_range()),
             _ if self.tick == 1 => exec_err!(
                 "timestamp out of range: nanoseconds reach from the year 1678 to 2261, \
                  so cast to TIMESTAMP(6) first"

@@ -23,8 +23,8 @@ use super::calendar::{DAY, MAX_YEAR, divide_up, first_of_month, midnight};
 use super::cast::CAST;
 use super::comparison::is_comparison;
 use super::key::KEY;
-use super::kind::{Kind, tick, value_type};
-use super::parts::{DATE_PART, Part};
+use super::kind::{TimeKind, tick, value_type};
+use super::parts::{DATE_PART, DatePart};
 use super::unit::Unit;
 use super::zone::Zone;
 use crate::plans;
@@ -141,7 +141,7 @@ impl<'a> Span<'a> {
         let tick = tick(&data_type)?;
         let ticks = divide_up(nanos.start, tick)..divide_up(nanos.end, tick);
         // A bound outside the day is no time.
-        let is_valid = Kind::of(&data_type) != Kind::Time
+        let is_valid = TimeKind::of(&data_type) != TimeKind::Time
             || (ticks.start > 0 && ticks.end < (DAY / tick).into());
         is_valid.then_some(Self {
             column: expr,
@@ -220,14 +220,14 @@ fn preimage<'a>(
     }
     if let Some(([name, operand], zone)) = DATE_PART.called_by(call) {
         let is_year =
-            Part::named(name.as_literal()?.try_as_str()??).ok()? == Part::Unit(Unit::Year);
+            DatePart::named(name.as_literal()?.try_as_str()??).ok()? == DatePart::Unit(Unit::Year);
         let year = i64::try_from(results.start)
             .ok()
             .filter(|year| is_year && (1..MAX_YEAR).contains(year))?;
         let local = midnight(first_of_month(year, 1))..midnight(first_of_month(year + 1, 1));
-        return match Kind::of(&operand.get_type(schema).ok()?) {
-            Kind::Date | Kind::Plain => Some((operand, local)),
-            Kind::Zoned => Some((operand, instants(local, zone?)?)),
+        return match TimeKind::of(&operand.get_type(schema).ok()?) {
+            TimeKind::Date | TimeKind::Plain => Some((operand, local)),
+            TimeKind::Zoned => Some((operand, instants(local, zone?)?)),
             _ => None,
         };
     }
@@ -238,22 +238,23 @@ fn preimage<'a>(
         operand.get_type(schema).ok()?,
         target.get_type(schema).ok()?,
     );
-    let results = match Kind::of(&to) {
-        Kind::Date => {
+    let results = match TimeKind::of(&to) {
+        TimeKind::Date => {
             divide_up(results.start, DAY) * i128::from(DAY)
                 ..divide_up(results.end, DAY) * i128::from(DAY)
         }
-        Kind::Plain | Kind::Zoned if tick(&to)? <= tick(&from)? => results,
+        TimeKind::Plain | TimeKind::Zoned if tick(&to)? <= tick(&from)? => results,
         _ => return None,
     };
-    let nanos = match (Kind::of(&from), Kind::of(&to)) {
-        (Kind::Zoned, Kind::Zoned) | (Kind::Date | Kind::Plain, Kind::Date | Kind::Plain) => {
-            results
-        }
-        (Kind::Zoned, Kind::Date) => instants(results, zone?)?,
+    let nanos = match (TimeKind::of(&from), TimeKind::of(&to)) {
+        (TimeKind::Zoned, TimeKind::Zoned)
+        | (TimeKind::Date | TimeKind::Plain, TimeKind::Date | TimeKind::Plain) => results,
+        (TimeKind::Zoned, TimeKind::Date) => instants(results, zone?)?,
         // Around a change of the clocks, a later wall clock may be an earlier instant.
-        (Kind::Zoned, _) => shifted(results, |local| Some(-zone?.steady_offset(local)?))?,
-        (Kind::Date | Kind::Plain, _) => shifted(results, |instant| zone?.steady_offset(instant))?,
+        (TimeKind::Zoned, _) => shifted(results, |local| Some(-zone?.steady_offset(local)?))?,
+        (TimeKind::Date | TimeKind::Plain, _) => {
+            shifted(results, |instant| zone?.steady_offset(instant))?
+        }
         _ => return None,
     };
     Some((operand, nanos))

@@ -14,10 +14,10 @@ use datafusion::common::Result;
 
 use super::arrays::{self, Storage, converted};
 use super::interval::Interval;
-use super::kind::Kind;
+use super::kind::TimeKind;
 use super::zone::Zone;
 
-pub(super) struct Call {
+pub(super) struct TimeCall {
     /// A constant is an array of one row.
     pub(super) args: Vec<ArrayRef>,
     pub(super) rows: usize,
@@ -29,9 +29,9 @@ pub(super) struct Call {
 }
 
 /// The values of an argument, which may be a constant.
-pub(super) struct Values<T>(Vec<T>);
+pub(super) struct TimeValues<T>(Vec<T>);
 
-impl<T: Copy> Values<T> {
+impl<T: Copy> TimeValues<T> {
     #[inline]
     pub(super) fn at(&self, row: usize) -> T {
         self.0[row.min(self.0.len() - 1)]
@@ -47,13 +47,13 @@ impl Texts {
 }
 
 /// An argument that is costly to read, such as a pattern, and is mostly the same in every row.
-pub(super) struct Parsed<T> {
+pub(super) struct ParsedArgument<T> {
     texts: Texts,
     parse: fn(&str) -> Result<T>,
     last: Option<(usize, T)>,
 }
 
-impl<T> Parsed<T> {
+impl<T> ParsedArgument<T> {
     pub(super) fn at(&mut self, row: usize) -> Result<&T> {
         let text = self.texts.at(row);
         self.last.take_if(|(last, _)| self.texts.at(*last) != text);
@@ -64,39 +64,39 @@ impl<T> Parsed<T> {
     }
 }
 
-impl Call {
-    pub(super) fn kind(&self, arg: usize) -> Kind {
-        Kind::of(self.args[arg].data_type())
+impl TimeCall {
+    pub(super) fn kind(&self, arg: usize) -> TimeKind {
+        TimeKind::of(self.args[arg].data_type())
     }
 
     /// The zone whose wall clock an argument is read on. Only an instant needs one.
     pub(super) fn zone_of(&self, arg: usize) -> Zone {
-        if self.kind(arg) == Kind::Zoned {
+        if self.kind(arg) == TimeKind::Zoned {
             self.zone
         } else {
             Zone::UTC
         }
     }
 
-    pub(super) fn nanos(&self, arg: usize) -> Result<Values<i128>> {
-        arrays::nanos(&self.args[arg]).map(Values)
+    pub(super) fn nanos(&self, arg: usize) -> Result<TimeValues<i128>> {
+        arrays::nanos(&self.args[arg]).map(TimeValues)
     }
 
-    pub(super) fn intervals(&self, arg: usize) -> Result<Values<Interval>> {
-        arrays::intervals(&self.args[arg]).map(Values)
+    pub(super) fn intervals(&self, arg: usize) -> Result<TimeValues<Interval>> {
+        arrays::intervals(&self.args[arg]).map(TimeValues)
     }
 
-    pub(super) fn integers(&self, arg: usize) -> Result<Values<i64>> {
+    pub(super) fn integers(&self, arg: usize) -> Result<TimeValues<i64>> {
         self.numbers::<Int64Type>(arg)
     }
 
-    pub(super) fn floats(&self, arg: usize) -> Result<Values<f64>> {
+    pub(super) fn floats(&self, arg: usize) -> Result<TimeValues<f64>> {
         self.numbers::<Float64Type>(arg)
     }
 
-    fn numbers<T: ArrowPrimitiveType>(&self, arg: usize) -> Result<Values<T::Native>> {
+    fn numbers<T: ArrowPrimitiveType>(&self, arg: usize) -> Result<TimeValues<T::Native>> {
         let array = converted(&self.args[arg], &T::DATA_TYPE)?;
-        Ok(Values(array.as_primitive::<T>().values().to_vec()))
+        Ok(TimeValues(array.as_primitive::<T>().values().to_vec()))
     }
 
     pub(super) fn texts(&self, arg: usize) -> Result<Texts> {
@@ -104,8 +104,12 @@ impl Call {
         Ok(Texts(array.as_string_view().clone()))
     }
 
-    pub(super) fn parsed<T>(&self, arg: usize, parse: fn(&str) -> Result<T>) -> Result<Parsed<T>> {
-        Ok(Parsed {
+    pub(super) fn parsed<T>(
+        &self,
+        arg: usize,
+        parse: fn(&str) -> Result<T>,
+    ) -> Result<ParsedArgument<T>> {
+        Ok(ParsedArgument {
             texts: self.texts(arg)?,
             parse,
             last: None,

@@ -12,31 +12,31 @@ use datafusion::logical_expr::{Cast, Expr, ExprSchemable, TryCast, cast, lit};
 
 use super::arrays::{self, Storage};
 use super::calendar::{DAY, split};
-use super::call::Call;
-use super::function::{Definition, Nulls, Parameter};
+use super::call::TimeCall;
+use super::function::{Parameter, TimeFunctionSpec, TimeNulls};
 use super::interval;
-use super::kind::{INTERVAL, Kind, tick, value_type};
+use super::kind::{INTERVAL, TimeKind, tick, value_type};
 use super::text::{read_interval, read_timestamp, write};
 use super::zone::Zone;
 
 /// Names the field of a `TIMESTAMP` without a precision, which takes one from what is cast to it.
 pub(super) const ANY_PRECISION: &str = "timestamp of any precision";
 
-pub(super) static CAST: Definition = Definition {
+pub(super) static CAST: TimeFunctionSpec = TimeFunctionSpec {
     names: &["nearside_time_cast"],
     parameters: &[Parameter::Any, Parameter::Type],
     arity: 2..=2,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: true,
     returns: |types, _| Ok(is_ours(&types[0], &types[1]).then(|| types[1].clone())),
     kernel: |call| convert(call, false),
 };
 
-pub(super) static TRY_CAST: Definition = Definition {
+pub(super) static TRY_CAST: TimeFunctionSpec = TimeFunctionSpec {
     names: &["nearside_time_try_cast"],
     parameters: &[Parameter::Any, Parameter::Type],
     arity: 2..=2,
-    nulls: Nulls::Added,
+    nulls: TimeNulls::Added,
     reads_zone: true,
     returns: CAST.returns,
     kernel: |call| convert(call, true),
@@ -63,7 +63,7 @@ pub(super) fn rewritten(expr: &Expr, schema: &DFSchema) -> Result<Option<Expr>> 
     };
     let from = operand.get_type(schema)?;
     let to = target(&from, field);
-    let kinds = (Kind::of(&from), Kind::of(&to));
+    let kinds = (TimeKind::of(&from), TimeKind::of(&to));
     if is_ours(&from, value_type(&to)) {
         let marker = lit(ScalarValue::try_from(value_type(&to))?);
         let call = function.call(vec![operand.as_ref().clone(), marker]);
@@ -107,20 +107,20 @@ fn is_ours(from: &DataType, to: &DataType) -> bool {
     if value_type(from) == to || matches!(to, DataType::Dictionary(..)) {
         return false;
     }
-    match (Kind::of(from), Kind::of(to)) {
-        (from, Kind::Text) => from.is_temporal(),
-        (Kind::Text | Kind::Time | Kind::Interval, Kind::Interval) => {
+    match (TimeKind::of(from), TimeKind::of(to)) {
+        (from, TimeKind::Text) => from.is_temporal(),
+        (TimeKind::Text | TimeKind::Time | TimeKind::Interval, TimeKind::Interval) => {
             *to == INTERVAL || tick(to).is_some()
         }
         // Arrow only changes the label.
-        (Kind::Zoned, Kind::Zoned) => tick(from) != tick(to),
-        (Kind::Text, to) => to.is_temporal(),
-        (from, Kind::Time) => from.is_temporal() && from != Kind::Date,
+        (TimeKind::Zoned, TimeKind::Zoned) => tick(from) != tick(to),
+        (TimeKind::Text, to) => to.is_temporal(),
+        (from, TimeKind::Time) => from.is_temporal() && from != TimeKind::Date,
         (from, to) => from.has_date() && to.has_date(),
     }
 }
 
-fn convert(call: &mut Call, is_lenient: bool) -> Result<ArrayRef> {
+fn convert(call: &mut TimeCall, is_lenient: bool) -> Result<ArrayRef> {
     if let (Some(lists), DataType::List(element)) =
         (call.args[0].as_list_opt::<i32>(), &call.result)
     {
@@ -131,7 +131,7 @@ fn convert(call: &mut Call, is_lenient: bool) -> Result<ArrayRef> {
         } else {
             let (args, rows, nulls) = (vec![values.clone()], values.len(), values.logical_nulls());
             convert(
-                &mut Call {
+                &mut TimeCall {
                     args,
                     rows,
                     nulls,
@@ -149,11 +149,11 @@ fn convert(call: &mut Call, is_lenient: bool) -> Result<ArrayRef> {
             nulls,
         )?));
     }
-    let (from, to, zone) = (call.kind(0), Kind::of(&call.result), call.zone);
-    if to == Kind::Text {
+    let (from, to, zone) = (call.kind(0), TimeKind::of(&call.result), call.zone);
+    if to == TimeKind::Text {
         return to_text(call);
     }
-    if from == Kind::Text {
+    if from == TimeKind::Text {
         let texts = call.texts(0)?;
         let read = |row| read_interval::read(texts.at(row));
         if call.result == INTERVAL {
@@ -163,7 +163,7 @@ fn convert(call: &mut Call, is_lenient: bool) -> Result<ArrayRef> {
             return call.give_intervals(read);
         }
         return store(call, is_lenient, |row| match to {
-            Kind::Interval => read(row).map(interval::length),
+            TimeKind::Interval => read(row).map(interval::length),
             _ => read_timestamp::read(texts.at(row), to, zone),
         });
     }
@@ -172,26 +172,30 @@ fn convert(call: &mut Call, is_lenient: bool) -> Result<ArrayRef> {
         return call.give_intervals(|row| Ok(intervals.at(row)));
     }
     let values = call.nanos(0)?;
-    let local = if to == Kind::Zoned {
+    let local = if to == TimeKind::Zoned {
         Zone::UTC
     } else {
         call.zone_of(0)
     };
     match (from, to) {
-        (Kind::Date | Kind::Plain, Kind::Zoned) => {
+        (TimeKind::Date | TimeKind::Plain, TimeKind::Zoned) => {
             store(call, is_lenient, |row| Ok(zone.instant(values.at(row))))
         }
-        (Kind::Interval, Kind::Time) => store(call, is_lenient, |row| {
+        (TimeKind::Interval, TimeKind::Time) => store(call, is_lenient, |row| {
             Ok(values.at(row).rem_euclid(DAY.into()))
         }),
-        (_, Kind::Time) => store(call, is_lenient, |row| {
+        (_, TimeKind::Time) => store(call, is_lenient, |row| {
             Ok(split(local.local(values.at(row))).1.into())
         }),
         _ => store(call, is_lenient, |row| Ok(local.local(values.at(row)))),
     }
 }
 
-fn store(call: &Call, is_lenient: bool, nanos: impl Fn(usize) -> Result<i128>) -> Result<ArrayRef> {
+fn store(
+    call: &TimeCall,
+    is_lenient: bool,
+    nanos: impl Fn(usize) -> Result<i128>,
+) -> Result<ArrayRef> {
     if !is_lenient {
         return call.give_nanos(nanos);
     }
@@ -206,9 +210,9 @@ fn store(call: &Call, is_lenient: bool, nanos: impl Fn(usize) -> Result<i128>) -
     )
 }
 
-fn to_text(call: &Call) -> Result<ArrayRef> {
+fn to_text(call: &TimeCall) -> Result<ArrayRef> {
     let (kind, zone) = (call.kind(0), call.zone_of(0));
-    if kind == Kind::Interval {
+    if kind == TimeKind::Interval {
         let intervals = call.intervals(0)?;
         return call
             .give_texts(|row, text| write::interval(text, intervals.at(row)).map_err(Into::into));

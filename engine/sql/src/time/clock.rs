@@ -12,7 +12,7 @@ use datafusion::logical_expr::{
 
 use super::arrays::{self, Storage};
 use super::calendar::{MICROSECOND, split};
-use super::kind::{Kind, TIME, TIMESTAMP, zoned};
+use super::kind::{TIME, TIMESTAMP, TimeKind, zoned};
 use super::zone::Zone;
 
 pub(super) fn functions() -> [Arc<ScalarUDF>; 4] {
@@ -78,9 +78,9 @@ impl ScalarUDFImpl for Clock {
         };
         let now = i128::from(start.timestamp_micros()) * i128::from(MICROSECOND);
         let local = Zone::of_session(info.config_options())?.local(now);
-        let nanos = match Kind::of(&self.result) {
-            Kind::Zoned => now,
-            Kind::Time => split(local).1.into(),
+        let nanos = match TimeKind::of(&self.result) {
+            TimeKind::Zoned => now,
+            TimeKind::Time => split(local).1.into(),
             _ => local,
         };
         let value = arrays::scalar(Storage::of(&self.result)?.ticks(nanos)?, &self.result)?;

@@ -8,36 +8,36 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Operator, lit, when};
 
 use super::arrays::{self, Storage};
 use super::calendar::MICROSECOND;
-use super::call::Call;
+use super::call::TimeCall;
 use super::cast::converted;
-use super::function::{Definition, Nulls, Parameter, constant};
+use super::function::{Parameter, TimeFunctionSpec, TimeNulls, constant};
 use super::interval::length;
 use super::key::{key, refuse_nested};
-use super::kind::{INTERVAL, Kind, TIME, has_fields, tick, value_type, working_unit, zoned};
+use super::kind::{INTERVAL, TIME, TimeKind, has_fields, tick, value_type, working_unit, zoned};
 use super::text::read_timestamp;
 use super::zone::Zone;
 
-pub(super) static GREATEST: Definition = Definition {
+pub(super) static GREATEST: TimeFunctionSpec = TimeFunctionSpec {
     names: &["nearside_interval_greatest"],
     parameters: &[Parameter::Interval],
     arity: 1..=usize::MAX,
-    nulls: Nulls::Handled,
+    nulls: TimeNulls::Handled,
     reads_zone: false,
     returns: |_, _| Ok(Some(INTERVAL)),
     kernel: |call| extreme(call, 1),
 };
 
-pub(super) static LEAST: Definition = Definition {
+pub(super) static LEAST: TimeFunctionSpec = TimeFunctionSpec {
     names: &["nearside_interval_least"],
     parameters: &[Parameter::Interval],
     arity: 1..=usize::MAX,
-    nulls: Nulls::Handled,
+    nulls: TimeNulls::Handled,
     reads_zone: false,
     returns: |_, _| Ok(Some(INTERVAL)),
     kernel: |call| extreme(call, -1),
 };
 
-fn extreme(call: &mut Call, sign: i128) -> Result<ArrayRef> {
+fn extreme(call: &mut TimeCall, sign: i128) -> Result<ArrayRef> {
     let mut best = vec![None; call.rows];
     for (arg, array) in call.args.iter().enumerate() {
         let (values, nulls) = (call.intervals(arg)?, array.logical_nulls());
@@ -118,7 +118,7 @@ pub(super) fn coerce(expr: &mut Expr, schema: &DFSchema, config: &ConfigOptions)
             *expr = if name == "least" { &LEAST } else { &GREATEST }.call(args.to_vec());
             Ok(true)
         }
-        ("nullif", [value, other]) if Kind::of(&value.get_type(schema)?).is_temporal() => {
+        ("nullif", [value, other]) if TimeKind::of(&value.get_type(schema)?).is_temporal() => {
             let (mut left, mut right) = (value.clone(), other.clone());
             if !compare(vec![&mut left, &mut right], schema)? {
                 return Ok(false);
@@ -141,29 +141,29 @@ fn common_type(types: &[DataType]) -> Result<Option<DataType>> {
         types
             .iter()
             .map(value_type)
-            .filter(|data_type| Kind::of(data_type).is_temporal())
+            .filter(|data_type| TimeKind::of(data_type).is_temporal())
     };
     let Some(first) = times().next() else {
         return Ok(None);
     };
-    let has_date = Kind::of(first).has_date();
-    let fits = |kind: Kind| {
-        matches!(kind, Kind::Text | Kind::Null)
+    let has_date = TimeKind::of(first).has_date();
+    let fits = |kind: TimeKind| {
+        matches!(kind, TimeKind::Text | TimeKind::Null)
             || (kind.is_temporal() && kind.has_date() == has_date)
     };
-    if let Some(other) = types.iter().find(|other| !fits(Kind::of(other))) {
+    if let Some(other) = types.iter().find(|other| !fits(TimeKind::of(other))) {
         return plan_err!("the types {first} and {other} cannot be matched");
     }
-    let all_are = |kind| times().all(|data_type| Kind::of(data_type) == kind);
+    let all_are = |kind| times().all(|data_type| TimeKind::of(data_type) == kind);
     let has_text = types
         .iter()
-        .any(|data_type| Kind::of(data_type) == Kind::Text);
+        .any(|data_type| TimeKind::of(data_type) == TimeKind::Text);
     Ok(Some(
         if !has_text && times().all(|data_type| data_type == first) {
             first.clone()
-        } else if all_are(Kind::Date) {
+        } else if all_are(TimeKind::Date) {
             DataType::Date32
-        } else if all_are(Kind::Time) {
+        } else if all_are(TimeKind::Time) {
             TIME
         } else if has_date {
             let unit = times()
@@ -192,12 +192,12 @@ pub(super) fn compare(operands: Vec<&mut Expr>, schema: &DFSchema) -> Result<boo
         operands
             .iter()
             .zip(&types)
-            .map(|(operand, own)| match (Kind::of(own), &common) {
-                (Kind::Text, DataType::Timestamp(unit, label)) => {
+            .map(|(operand, own)| match (TimeKind::of(own), &common) {
+                (TimeKind::Text, DataType::Timestamp(unit, label)) => {
                     DataType::Timestamp(quoted_unit(operand).unwrap_or(*unit), label.clone())
                 }
-                (Kind::Text, _) => common.clone(),
-                (Kind::Date | Kind::Plain, DataType::Timestamp(_, Some(_))) => {
+                (TimeKind::Text, _) => common.clone(),
+                (TimeKind::Date | TimeKind::Plain, DataType::Timestamp(_, Some(_))) => {
                     zoned(working_unit(own))
                 }
                 _ => own.clone(),
@@ -206,7 +206,7 @@ pub(super) fn compare(operands: Vec<&mut Expr>, schema: &DFSchema) -> Result<boo
     let mut stored = targets
         .iter()
         .filter(|target| !target.is_null())
-        .map(|target| (Kind::of(target), tick(target)));
+        .map(|target| (TimeKind::of(target), tick(target)));
     let first = stored.next();
     let is_uniform = stored.all(|other| Some(other) == first) && !targets.iter().any(has_fields);
     for (operand, target) in operands.into_iter().zip(&targets) {
@@ -220,7 +220,7 @@ pub(super) fn compare(operands: Vec<&mut Expr>, schema: &DFSchema) -> Result<boo
 
 /// The unit that a quoted timestamp needs.
 pub(super) fn unit_of_text(text: &str) -> TimeUnit {
-    match read_timestamp::read(text, Kind::Plain, Zone::UTC) {
+    match read_timestamp::read(text, TimeKind::Plain, Zone::UTC) {
         Ok(nanos) if i64::try_from(nanos).is_ok_and(|nanos| nanos % MICROSECOND != 0) => {
             TimeUnit::Nanosecond
         }
@@ -256,7 +256,7 @@ fn unify(operands: Vec<&mut Expr>, schema: &DFSchema, config: &ConfigOptions) ->
 fn constant_nanos(expr: &Expr, config: &ConfigOptions) -> Option<i128> {
     let value = constant(expr, config).filter(|value| !value.is_null())?;
     match value.try_as_str() {
-        Some(text) => read_timestamp::read(text?, Kind::Plain, Zone::UTC).ok(),
+        Some(text) => read_timestamp::read(text?, TimeKind::Plain, Zone::UTC).ok(),
         None => arrays::nanos(&value.to_array().ok()?).ok()?.pop(),
     }
 }

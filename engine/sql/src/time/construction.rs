@@ -5,16 +5,16 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err};
 
 use super::calendar::{Date, HOUR, MICROSECOND, MINUTE, midnight};
-use super::call::Call;
-use super::function::{Definition, Nulls, Parameter};
-use super::kind::{Kind, TIME, working_unit, zoned};
+use super::call::TimeCall;
+use super::function::{Parameter, TimeFunctionSpec, TimeNulls};
+use super::kind::{TIME, TimeKind, working_unit, zoned};
 use super::zone::Zone;
 
-pub(super) static MAKE_DATE: Definition = Definition {
+pub(super) static MAKE_DATE: TimeFunctionSpec = TimeFunctionSpec {
     names: &["make_date"],
     parameters: &[Parameter::Integer],
     arity: 3..=3,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: false,
     returns: |_, _| Ok(Some(DataType::Date32)),
     kernel: |call| {
@@ -29,11 +29,11 @@ pub(super) static MAKE_DATE: Definition = Definition {
     },
 };
 
-pub(super) static MAKE_TIME: Definition = Definition {
+pub(super) static MAKE_TIME: TimeFunctionSpec = TimeFunctionSpec {
     names: &["make_time"],
     parameters: &[Parameter::Integer, Parameter::Integer, Parameter::Number],
     arity: 3..=3,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: false,
     returns: |_, _| Ok(Some(TIME)),
     kernel: |call| {
@@ -53,17 +53,19 @@ pub(super) static MAKE_TIME: Definition = Definition {
 };
 
 /// `AT TIME ZONE`: the wall clock of an instant, or the instant of a wall clock.
-pub(super) static TIMEZONE: Definition = Definition {
+pub(super) static TIMEZONE: TimeFunctionSpec = TimeFunctionSpec {
     names: &["timezone"],
     parameters: &[Parameter::Any],
     arity: 2..=2,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: false,
     returns: |types, _| {
         let unit = working_unit(&types[1]);
-        Ok(match (Kind::of(&types[0]), Kind::of(&types[1])) {
-            (Kind::Text | Kind::Interval | Kind::Null, Kind::Plain) => Some(zoned(unit)),
-            (Kind::Text | Kind::Interval | Kind::Null, Kind::Zoned) => {
+        Ok(match (TimeKind::of(&types[0]), TimeKind::of(&types[1])) {
+            (TimeKind::Text | TimeKind::Interval | TimeKind::Null, TimeKind::Plain) => {
+                Some(zoned(unit))
+            }
+            (TimeKind::Text | TimeKind::Interval | TimeKind::Null, TimeKind::Zoned) => {
                 Some(DataType::Timestamp(unit, None))
             }
             _ => None,
@@ -72,14 +74,14 @@ pub(super) static TIMEZONE: Definition = Definition {
     kernel: at_time_zone,
 };
 
-fn at_time_zone(call: &mut Call) -> Result<ArrayRef> {
+fn at_time_zone(call: &mut TimeCall) -> Result<ArrayRef> {
     let moments = call.nanos(1)?;
-    let convert = if call.kind(1) == Kind::Zoned {
+    let convert = if call.kind(1) == TimeKind::Zoned {
         Zone::local
     } else {
         Zone::instant
     };
-    if call.kind(0) == Kind::Text {
+    if call.kind(0) == TimeKind::Text {
         let mut zones = call.parsed(0, Zone::of_argument)?;
         return call.give_nanos(|row| Ok(convert(*zones.at(row)?, moments.at(row))));
     }

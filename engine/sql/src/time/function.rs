@@ -20,8 +20,8 @@ use datafusion::logical_expr::{
     Volatility, lit,
 };
 
-use super::call::Call;
-use super::kind::{INTERVAL, Kind, TIMESTAMP, has_instants};
+use super::call::TimeCall;
+use super::kind::{INTERVAL, TIMESTAMP, TimeKind, has_instants};
 use super::zone::Zone;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,17 +40,17 @@ pub(super) enum Parameter {
 impl Parameter {
     /// The type in which an argument is passed, or `None` if it does not fit.
     fn takes(self, given: &DataType) -> Option<DataType> {
-        match (self, Kind::of(given)) {
-            (Self::Text, Kind::Null) => Some(DataType::Utf8),
-            (Self::Temporal, Kind::Text | Kind::Null) => Some(TIMESTAMP),
-            (Self::Interval, Kind::Text | Kind::Null) => Some(INTERVAL),
-            (Self::Integer, Kind::Text | Kind::Null) => Some(DataType::Int64),
-            (Self::Number, Kind::Text | Kind::Null) => Some(DataType::Float64),
+        match (self, TimeKind::of(given)) {
+            (Self::Text, TimeKind::Null) => Some(DataType::Utf8),
+            (Self::Temporal, TimeKind::Text | TimeKind::Null) => Some(TIMESTAMP),
+            (Self::Interval, TimeKind::Text | TimeKind::Null) => Some(INTERVAL),
+            (Self::Integer, TimeKind::Text | TimeKind::Null) => Some(DataType::Int64),
+            (Self::Number, TimeKind::Text | TimeKind::Null) => Some(DataType::Float64),
             (Self::Any | Self::Type, _)
-            | (Self::Text, Kind::Text)
-            | (Self::Interval, Kind::Interval | Kind::Time)
-            | (Self::Integer, Kind::Integer)
-            | (Self::Number, Kind::Integer | Kind::Fraction) => Some(given.clone()),
+            | (Self::Text, TimeKind::Text)
+            | (Self::Interval, TimeKind::Interval | TimeKind::Time)
+            | (Self::Integer, TimeKind::Integer)
+            | (Self::Number, TimeKind::Integer | TimeKind::Fraction) => Some(given.clone()),
             (Self::Temporal, kind) if kind.is_temporal() => Some(given.clone()),
             _ => None,
         }
@@ -58,7 +58,7 @@ impl Parameter {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Nulls {
+pub(super) enum TimeNulls {
     /// The result is NULL just where an argument is.
     Propagated,
     /// It may be NULL elsewhere too.
@@ -70,19 +70,19 @@ pub(super) enum Nulls {
 /// The type of the result from the arguments' types and constants, or `None` if they do not fit.
 type Returns = fn(&[DataType], &[Option<&ScalarValue>]) -> Result<Option<DataType>>;
 
-pub(super) struct Definition {
+pub(super) struct TimeFunctionSpec {
     /// The name, and then its aliases.
     pub(super) names: &'static [&'static str],
     /// The last one may repeat.
     pub(super) parameters: &'static [Parameter],
     pub(super) arity: std::ops::RangeInclusive<usize>,
-    pub(super) nulls: Nulls,
+    pub(super) nulls: TimeNulls,
     pub(super) reads_zone: bool,
     pub(super) returns: Returns,
-    pub(super) kernel: fn(&mut Call) -> Result<ArrayRef>,
+    pub(super) kernel: fn(&mut TimeCall) -> Result<ArrayRef>,
 }
 
-impl Definition {
+impl TimeFunctionSpec {
     pub(super) fn call(&'static self, args: Vec<Expr>) -> Expr {
         self.function(false).call(args)
     }
@@ -119,7 +119,7 @@ impl Definition {
             )];
         }
         let signature = Signature::user_defined(Volatility::Immutable);
-        ScalarUDF::new_from_impl(Function {
+        ScalarUDF::new_from_impl(TimeFunction {
             definition: self,
             is_twin,
             names,
@@ -132,14 +132,14 @@ impl Definition {
     }
 }
 
-fn ours(expr: &Expr) -> Option<(&Function, &[Expr])> {
+fn ours(expr: &Expr) -> Option<(&TimeFunction, &[Expr])> {
     let Expr::ScalarFunction(call) = expr else {
         return None;
     };
     Some((function_of(call)?, &call.args))
 }
 
-fn function_of(call: &ScalarFunction) -> Option<&Function> {
+fn function_of(call: &ScalarFunction) -> Option<&TimeFunction> {
     (call.func.inner().as_ref() as &dyn Any).downcast_ref()
 }
 
@@ -177,14 +177,14 @@ pub(super) fn constant(expr: &Expr, config: &ConfigOptions) -> Option<ScalarValu
     ScalarValue::try_from_array(&function.run(args, 1, result, config).ok()?, 0).ok()
 }
 
-struct Function {
-    definition: &'static Definition,
+struct TimeFunction {
+    definition: &'static TimeFunctionSpec,
     is_twin: bool,
     names: Vec<String>,
     signature: Signature,
 }
 
-impl Function {
+impl TimeFunction {
     fn own<'a, T>(&self, args: &'a [T]) -> &'a [T] {
         &args[..args.len().saturating_sub(self.is_twin.into())]
     }
@@ -238,7 +238,7 @@ impl Function {
             }
             None => Zone::UTC,
         };
-        let mut call = Call {
+        let mut call = TimeCall {
             args: Vec::new(),
             rows,
             nulls: None,
@@ -248,7 +248,7 @@ impl Function {
         for (position, arg) in args.into_iter().enumerate() {
             let is_constant = matches!(arg, ColumnarValue::Scalar(_));
             let array = arg.into_array(1)?;
-            if self.definition.nulls != Nulls::Handled
+            if self.definition.nulls != TimeNulls::Handled
                 && self.definition.parameter(position) != Parameter::Type
             {
                 match array.logical_nulls() {
@@ -268,7 +268,7 @@ impl Function {
     }
 }
 
-impl ScalarUDFImpl for Function {
+impl ScalarUDFImpl for TimeFunction {
     fn name(&self) -> &str {
         &self.names[0]
     }
@@ -302,7 +302,7 @@ impl ScalarUDFImpl for Function {
             .map(|field| field.data_type().clone())
             .collect();
         let result = self.result_type(&types, args.scalar_arguments)?;
-        let nullable = self.definition.nulls != Nulls::Propagated
+        let nullable = self.definition.nulls != TimeNulls::Propagated
             || self
                 .own(args.arg_fields)
                 .iter()
@@ -314,7 +314,7 @@ impl ScalarUDFImpl for Function {
     }
 
     fn is_strict(&self) -> bool {
-        self.definition.nulls != Nulls::Handled
+        self.definition.nulls != TimeNulls::Handled
             && !self.definition.parameters.contains(&Parameter::Type)
     }
 
@@ -333,21 +333,21 @@ impl ScalarUDFImpl for Function {
     }
 }
 
-impl fmt::Debug for Function {
+impl fmt::Debug for TimeFunction {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.name())
     }
 }
 
-impl PartialEq for Function {
+impl PartialEq for TimeFunction {
     fn eq(&self, other: &Self) -> bool {
         self.names == other.names
     }
 }
 
-impl Eq for Function {}
+impl Eq for TimeFunction {}
 
-impl Hash for Function {
+impl Hash for TimeFunction {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.names.hash(state);
     }

@@ -51,13 +51,13 @@ pub(super) fn shift(mut moment: i128, interval: Interval, zone: Zone) -> i128 {
 
 /// An interval with room for any sum.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Total {
+pub(super) struct IntervalTotal {
     pub(super) months: i128,
     pub(super) days: i128,
     pub(super) nanos: i128,
 }
 
-impl From<Interval> for Total {
+impl From<Interval> for IntervalTotal {
     fn from(interval: Interval) -> Self {
         Self {
             months: interval.months.into(),
@@ -67,7 +67,7 @@ impl From<Interval> for Total {
     }
 }
 
-impl Total {
+impl IntervalTotal {
     pub(super) fn add(&mut self, other: Self, times: i128) {
         self.months += other.months * times;
         self.days += other.days * times;

@@ -9,16 +9,16 @@ use datafusion::arrow::datatypes::{DataType, Decimal128Type, FieldRef};
 use datafusion::common::{DFSchema, Result, ScalarValue, not_impl_err};
 use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr};
 
-use super::function::{Definition, Nulls, Parameter};
+use super::function::{Parameter, TimeFunctionSpec, TimeNulls};
 use super::kind::has_fields;
 
 const TYPE: DataType = DataType::Decimal128(38, 0);
 
-pub(super) static KEY: Definition = Definition {
+pub(super) static KEY: TimeFunctionSpec = TimeFunctionSpec {
     names: &["nearside_time_key"],
     parameters: &[Parameter::Temporal],
     arity: 1..=1,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: false,
     returns: |_, _| Ok(Some(TYPE)),
     kernel: |call| {

@@ -9,7 +9,7 @@ pub(super) const TIME: DataType = DataType::Time64(TimeUnit::Nanosecond);
 pub(super) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum TimeKind {
     Date,
     /// A timestamp without a zone: what a wall clock shows.
     Plain,
@@ -24,7 +24,7 @@ pub(super) enum Kind {
     Other,
 }
 
-impl Kind {
+impl TimeKind {
     pub(super) fn of(data_type: &DataType) -> Self {
         match value_type(data_type) {
             DataType::Date32 | DataType::Date64 => Self::Date,
@@ -102,7 +102,7 @@ pub(super) fn zoned(unit: TimeUnit) -> DataType {
 pub(super) fn has_instants(data_type: &DataType) -> bool {
     match data_type {
         DataType::List(element) => has_instants(element.data_type()),
-        other => Kind::of(other) == Kind::Zoned,
+        other => TimeKind::of(other) == TimeKind::Zoned,
     }
 }
 

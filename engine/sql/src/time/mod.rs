@@ -39,13 +39,13 @@ use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 
-use self::function::Definition;
-use self::kind::{Kind, working_unit, zoned};
+use self::function::TimeFunctionSpec;
+use self::kind::{TimeKind, working_unit, zoned};
 pub(crate) use self::statements::{in_session_zone, set_time_zone};
 use self::zone::Zone;
 use crate::registry::Functions;
 
-static FUNCTIONS: [&Definition; 22] = [
+static FUNCTIONS: [&TimeFunctionSpec; 22] = [
     &aggregation::FRAME_ORDER,
     &arithmetic::ADD,
     &arithmetic::DIVIDE,
@@ -73,7 +73,7 @@ static FUNCTIONS: [&Definition; 22] = [
 pub(crate) fn register(functions: &mut Functions) {
     functions
         .scalar
-        .extend(FUNCTIONS.into_iter().flat_map(Definition::functions));
+        .extend(FUNCTIONS.into_iter().flat_map(TimeFunctionSpec::functions));
     functions.scalar.extend(clock::functions());
     functions.aggregate.extend(aggregates::functions());
 }
@@ -127,7 +127,7 @@ pub(crate) fn before_coercion(
 
 fn rewritten_call(call: &ScalarFunction, schema: &DFSchema) -> Result<Option<Expr>> {
     // A data frame holds DataFusion's own function, whatever is registered.
-    let is_stock = || datafusion::functions::datetime::functions().contains(&call.func);
+    let is_builtin = || datafusion::functions::datetime::functions().contains(&call.func);
     match (call.name(), call.args.as_slice()) {
         (name @ ("generate_series" | "range"), args) => {
             series::as_list(args, name != "range", schema)
@@ -135,7 +135,7 @@ fn rewritten_call(call: &ScalarFunction, schema: &DFSchema) -> Result<Option<Exp
         ("to_local_time", [instant]) => {
             let data_type = instant.get_type(schema)?;
             let plain = DataType::Timestamp(working_unit(&data_type), None);
-            let is_zoned = Kind::of(&data_type) == Kind::Zoned;
+            let is_zoned = TimeKind::of(&data_type) == TimeKind::Zoned;
             is_zoned
                 .then(|| cast::converted(instant.clone(), &plain, schema))
                 .transpose()
@@ -143,8 +143,8 @@ fn rewritten_call(call: &ScalarFunction, schema: &DFSchema) -> Result<Option<Exp
         ("timezone", [zone, value]) if construction::TIMEZONE.is(call) => {
             // As in PostgreSQL, what is not yet a timestamp becomes an instant.
             if !matches!(
-                Kind::of(&value.get_type(schema)?),
-                Kind::Date | Kind::Text | Kind::Null
+                TimeKind::of(&value.get_type(schema)?),
+                TimeKind::Date | TimeKind::Text | TimeKind::Null
             ) {
                 return Ok(None);
             }
@@ -155,10 +155,10 @@ fn rewritten_call(call: &ScalarFunction, schema: &DFSchema) -> Result<Option<Exp
         }
         // A quoted origin has the kind of what is binned, so an instant's keeps its offset.
         ("date_bin", [stride, source, origin])
-            if Kind::of(&origin.get_type(schema)?) == Kind::Text =>
+            if TimeKind::of(&origin.get_type(schema)?) == TimeKind::Text =>
         {
             let data_type = match source.get_type(schema)? {
-                time if Kind::of(&time) == Kind::Time => kind::TIME,
+                time if TimeKind::of(&time) == TimeKind::Time => kind::TIME,
                 other => kind::working_type(&other),
             };
             let origin = cast::converted(origin.clone(), &data_type, schema)?;
@@ -168,7 +168,9 @@ fn rewritten_call(call: &ScalarFunction, schema: &DFSchema) -> Result<Option<Exp
                 origin,
             ])))
         }
-        ("date_trunc", [unit, value, zone]) if Kind::of(&value.get_type(schema)?) == Kind::Text => {
+        ("date_trunc", [unit, value, zone])
+            if TimeKind::of(&value.get_type(schema)?) == TimeKind::Text =>
+        {
             let instant = cast::converted(value.clone(), &zoned(TimeUnit::Microsecond), schema)?;
             Ok(Some(truncation::DATE_TRUNC.call(vec![
                 unit.clone(),
@@ -181,7 +183,7 @@ fn rewritten_call(call: &ScalarFunction, schema: &DFSchema) -> Result<Option<Exp
                 .into_iter()
                 .find(|ours| ours.names[0] == name && !ours.is(call));
             Ok(ours
-                .filter(|_| is_stock())
+                .filter(|_| is_builtin())
                 .map(|ours| ours.call(args.to_vec())))
         }
     }

@@ -12,14 +12,14 @@ use super::calendar::{
     self, DAY, Date, HOUR, JULIAN_EPOCH, MICROSECOND, MILLISECOND, MINUTE, SECOND, divide,
     midnight, ordinal_period, split, without_year_zero,
 };
-use super::call::Call;
-use super::function::{Definition, Nulls, Parameter};
+use super::call::TimeCall;
+use super::function::{Parameter, TimeFunctionSpec, TimeNulls};
 use super::interval::Interval;
-use super::kind::Kind;
+use super::kind::TimeKind;
 use super::unit::{Size, Unit};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Part {
+pub(super) enum DatePart {
     Unit(Unit),
     DayOfWeek,
     IsoDayOfWeek,
@@ -32,7 +32,7 @@ pub(super) enum Part {
     OffsetMinute,
 }
 
-impl Part {
+impl DatePart {
     pub(super) fn named(name: &str) -> Result<Self> {
         let name = name.trim_matches(['\'', '"']);
         Ok(match name.to_ascii_lowercase().as_str() {
@@ -52,13 +52,13 @@ impl Part {
         })
     }
 
-    fn applies_to(self, kind: Kind) -> bool {
+    fn applies_to(self, kind: TimeKind) -> bool {
         match self {
             Self::Epoch => true,
-            Self::Offset | Self::OffsetHour | Self::OffsetMinute => kind == Kind::Zoned,
+            Self::Offset | Self::OffsetHour | Self::OffsetMinute => kind == TimeKind::Zoned,
             Self::Unit(unit) => match kind {
-                Kind::Time => unit < Unit::Day,
-                Kind::Interval => unit != Unit::Week,
+                TimeKind::Time => unit < Unit::Day,
+                TimeKind::Interval => unit != Unit::Week,
                 _ => true,
             },
             _ => kind.has_date(),
@@ -66,11 +66,11 @@ impl Part {
     }
 }
 
-pub(super) static DATE_PART: Definition = Definition {
+pub(super) static DATE_PART: TimeFunctionSpec = TimeFunctionSpec {
     names: &["date_part", "datepart"],
     parameters: &[Parameter::Text, Parameter::Temporal],
     arity: 2..=2,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: true,
     returns: result_type,
     kernel: date_part,
@@ -90,28 +90,28 @@ fn result_type(types: &[DataType], constants: &[Option<&ScalarValue>]) -> Result
     let Some(name) = constants[0].and_then(|name| name.try_as_str()?) else {
         return plan_err!("date_part with a field that is not a quoted constant is not supported");
     };
-    let part = Part::named(name)?;
-    if !part.applies_to(Kind::of(&types[1])) {
+    let part = DatePart::named(name)?;
+    if !part.applies_to(TimeKind::of(&types[1])) {
         return plan_err!("the field \"{name}\" is not supported for {}", types[1]);
     }
     Ok(Some(match part {
-        Part::Unit(Unit::Second | Unit::Millisecond) | Part::Epoch | Part::Julian => {
+        DatePart::Unit(Unit::Second | Unit::Millisecond) | DatePart::Epoch | DatePart::Julian => {
             DataType::Float64
         }
-        Part::Unit(Unit::Nanosecond) => DataType::Int64,
+        DatePart::Unit(Unit::Nanosecond) => DataType::Int64,
         _ => DataType::Int32,
     }))
 }
 
-fn date_part(call: &mut Call) -> Result<ArrayRef> {
-    let part = Part::named(call.texts(0)?.at(0))?;
-    if let (Part::Unit(Unit::Year), Some(dates)) =
+fn date_part(call: &mut TimeCall) -> Result<ArrayRef> {
+    let part = DatePart::named(call.texts(0)?.at(0))?;
+    if let (DatePart::Unit(Unit::Year), Some(dates)) =
         (part, call.args[1].as_primitive_opt::<Date32Type>())
     {
         let year = |days: i32| without_year_zero(Date::from_days(days.into()).year) as i32;
         return Ok(Arc::new(dates.unary::<_, Int32Type>(year)));
     }
-    if call.kind(1) == Kind::Interval {
+    if call.kind(1) == TimeKind::Interval {
         let intervals = call.intervals(1)?;
         return give(call, part, |row| of_interval(part, intervals.at(row)));
     }
@@ -119,12 +119,12 @@ fn date_part(call: &mut Call) -> Result<ArrayRef> {
     give(call, part, |row| {
         let moment = moments.at(row);
         match part {
-            Part::Epoch => moment,
-            Part::Offset => (zone.offset(moment) / SECOND).into(),
-            Part::OffsetHour => (zone.offset(moment) / HOUR).into(),
-            Part::OffsetMinute => (zone.offset(moment) % HOUR / MINUTE).into(),
-            Part::Julian => zone.local(moment) + midnight(JULIAN_EPOCH),
-            Part::Unit(unit) if unit < Unit::Day => {
+            DatePart::Epoch => moment,
+            DatePart::Offset => (zone.offset(moment) / SECOND).into(),
+            DatePart::OffsetHour => (zone.offset(moment) / HOUR).into(),
+            DatePart::OffsetMinute => (zone.offset(moment) % HOUR / MINUTE).into(),
+            DatePart::Julian => zone.local(moment) + midnight(JULIAN_EPOCH),
+            DatePart::Unit(unit) if unit < Unit::Day => {
                 of_time(unit, split(zone.local(moment)).1).into()
             }
             _ => of_date(part, split(zone.local(moment)).0).into(),
@@ -133,10 +133,10 @@ fn date_part(call: &mut Call) -> Result<ArrayRef> {
 }
 
 /// `value` gives a part that has a fraction in nanoseconds.
-fn give(call: &Call, part: Part, value: impl Fn(usize) -> i128) -> Result<ArrayRef> {
+fn give(call: &TimeCall, part: DatePart, value: impl Fn(usize) -> i128) -> Result<ArrayRef> {
     let unit = match part {
-        Part::Unit(Unit::Millisecond) => MILLISECOND,
-        Part::Julian => DAY,
+        DatePart::Unit(Unit::Millisecond) => MILLISECOND,
+        DatePart::Julian => DAY,
         _ => SECOND,
     };
     Ok(match call.result {
@@ -167,27 +167,27 @@ fn of_time(unit: Unit, time: i64) -> i64 {
 }
 
 #[inline]
-fn of_date(part: Part, days: i64) -> i64 {
+fn of_date(part: DatePart, days: i64) -> i64 {
     let date = || Date::from_days(days);
     match part {
-        Part::DayOfWeek => calendar::weekday(days),
-        Part::IsoDayOfWeek => days - calendar::monday_of_week(days) + 1,
-        Part::DayOfYear => calendar::day_of_year(days),
-        Part::IsoYear => without_year_zero(calendar::iso_week(days).0),
-        Part::Unit(Unit::Day) => date().day,
-        Part::Unit(Unit::Week) => calendar::iso_week(days).1,
-        Part::Unit(Unit::Month) => date().month,
-        Part::Unit(Unit::Quarter) => (date().month + 2) / 3,
-        Part::Unit(Unit::Decade) => date().year.div_euclid(10),
-        Part::Unit(Unit::Century) => ordinal_period(date().year, 100),
-        Part::Unit(Unit::Millennium) => ordinal_period(date().year, 1000),
+        DatePart::DayOfWeek => calendar::weekday(days),
+        DatePart::IsoDayOfWeek => days - calendar::monday_of_week(days) + 1,
+        DatePart::DayOfYear => calendar::day_of_year(days),
+        DatePart::IsoYear => without_year_zero(calendar::iso_week(days).0),
+        DatePart::Unit(Unit::Day) => date().day,
+        DatePart::Unit(Unit::Week) => calendar::iso_week(days).1,
+        DatePart::Unit(Unit::Month) => date().month,
+        DatePart::Unit(Unit::Quarter) => (date().month + 2) / 3,
+        DatePart::Unit(Unit::Decade) => date().year.div_euclid(10),
+        DatePart::Unit(Unit::Century) => ordinal_period(date().year, 100),
+        DatePart::Unit(Unit::Millennium) => ordinal_period(date().year, 1000),
         _ => without_year_zero(date().year),
     }
 }
 
-fn of_interval(part: Part, interval: Interval) -> i128 {
+fn of_interval(part: DatePart, interval: Interval) -> i128 {
     let (months, days) = (i64::from(interval.months), i64::from(interval.days));
-    let Part::Unit(unit) = part else {
+    let DatePart::Unit(unit) = part else {
         // For the epoch a year has 365.25 days.
         let years = midnight(months / 12 * 1461) / 4;
         return years + midnight(months % 12 * 30 + days) + i128::from(interval.nanoseconds);

@@ -15,18 +15,18 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 
 use super::arrays::{self, Storage};
-use super::call::Call;
+use super::call::TimeCall;
 use super::cast::converted;
-use super::function::{Definition, Nulls, Parameter, constant};
+use super::function::{Parameter, TimeFunctionSpec, TimeNulls, constant};
 use super::interval::{self, Interval};
-use super::kind::{INTERVAL, Kind, working_unit, zoned};
+use super::kind::{INTERVAL, TimeKind, working_unit, zoned};
 use super::zone::Zone;
 
 /// A list is built whole, where no memory limit sees it.
 const MAX_LISTED: usize = 1 << 25;
 
 /// The last argument says whether the end is included.
-pub(super) static SERIES: Definition = Definition {
+pub(super) static SERIES: TimeFunctionSpec = TimeFunctionSpec {
     names: &["nearside_time_series"],
     parameters: &[
         Parameter::Temporal,
@@ -35,7 +35,7 @@ pub(super) static SERIES: Definition = Definition {
         Parameter::Integer,
     ],
     arity: 4..=4,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: true,
     returns: |types, _| Ok(Some(DataType::new_list(types[0].clone(), true))),
     kernel: lists,
@@ -77,17 +77,18 @@ fn typed(args: &[Expr], schema: &DFSchema) -> Result<Option<(Vec<Expr>, DataType
         .iter()
         .map(|arg| arg.get_type(schema))
         .collect::<Result<Vec<_>>>()?;
-    let kinds: Vec<_> = types.iter().map(Kind::of).collect();
+    let kinds: Vec<_> = types.iter().map(TimeKind::of).collect();
     if !kinds.iter().any(|kind| kind.is_temporal()) {
         return Ok(None);
     }
-    let is_bound = |kind: Kind| kind.has_date() || matches!(kind, Kind::Text | Kind::Null);
-    if !matches!(kinds[..], [start, end, Kind::Interval | Kind::Text | Kind::Null] if is_bound(start) && is_bound(end))
+    let is_bound =
+        |kind: TimeKind| kind.has_date() || matches!(kind, TimeKind::Text | TimeKind::Null);
+    if !matches!(kinds[..], [start, end, TimeKind::Interval | TimeKind::Text | TimeKind::Null] if is_bound(start) && is_bound(end))
     {
         return plan_err!("a series of times takes two dates or timestamps and an interval");
     }
     let unit = working_unit(&types[0]).max(working_unit(&types[1]));
-    let element = if kinds.contains(&Kind::Zoned) {
+    let element = if kinds.contains(&TimeKind::Zoned) {
         zoned(unit)
     } else {
         DataType::Timestamp(unit, None)
@@ -108,7 +109,7 @@ pub(super) fn as_list(
     }))
 }
 
-fn lists(call: &mut Call) -> Result<ArrayRef> {
+fn lists(call: &mut TimeCall) -> Result<ArrayRef> {
     let element = call.args[0].data_type();
     let storage = Storage::of(element)?;
     let (starts, ends, steps, included) = (
@@ -183,7 +184,7 @@ impl SeriesFunction {
             }
             values.push(value.to_array()?);
         }
-        let is_zoned = Kind::of(values[0].data_type()) == Kind::Zoned;
+        let is_zoned = TimeKind::of(values[0].data_type()) == TimeKind::Zoned;
         Ok(Some(Series {
             next: arrays::nanos(&values[0])?[0],
             end: arrays::nanos(&values[1])?[0],

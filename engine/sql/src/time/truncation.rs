@@ -5,23 +5,25 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 
 use super::calendar::{self, Date, add_months, divide, first_of_month, midnight, split};
-use super::call::Call;
-use super::function::{Definition, Nulls, Parameter};
+use super::call::TimeCall;
+use super::function::{Parameter, TimeFunctionSpec, TimeNulls};
 use super::interval::{self, Interval};
-use super::kind::{INTERVAL, Kind, TIME, TIMESTAMP, value_type, working_type, working_unit, zoned};
+use super::kind::{
+    INTERVAL, TIME, TIMESTAMP, TimeKind, value_type, working_type, working_unit, zoned,
+};
 use super::unit::{Size, Unit};
 use super::zone::Zone;
 
-pub(super) static DATE_TRUNC: Definition = Definition {
+pub(super) static DATE_TRUNC: TimeFunctionSpec = TimeFunctionSpec {
     names: &["date_trunc", "datetrunc"],
     parameters: &[Parameter::Text, Parameter::Temporal, Parameter::Text],
     arity: 2..=3,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: true,
     returns: |types, _| {
-        Ok(match (Kind::of(&types[1]), types.len()) {
-            (Kind::Date, 2) => Some(TIMESTAMP),
-            (Kind::Interval, 2) => Some(INTERVAL),
+        Ok(match (TimeKind::of(&types[1]), types.len()) {
+            (TimeKind::Date, 2) => Some(TIMESTAMP),
+            (TimeKind::Interval, 2) => Some(INTERVAL),
             (_, 2) => Some(value_type(&types[1]).clone()),
             (kind, _) => kind.has_date().then(|| zoned(working_unit(&types[1]))),
         })
@@ -29,23 +31,23 @@ pub(super) static DATE_TRUNC: Definition = Definition {
     kernel: date_trunc,
 };
 
-pub(super) static DATE_BIN: Definition = Definition {
+pub(super) static DATE_BIN: TimeFunctionSpec = TimeFunctionSpec {
     names: &["date_bin"],
     parameters: &[Parameter::Interval, Parameter::Temporal],
     arity: 2..=3,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: true,
     returns: |types, _| Ok(bin_type(&types[1], types.get(2).unwrap_or(&types[1]))),
     kernel: date_bin,
 };
 
-fn date_trunc(call: &mut Call) -> Result<ArrayRef> {
+fn date_trunc(call: &mut TimeCall) -> Result<ArrayRef> {
     let mut units = call.parsed(0, |name| {
         Unit::named(name)
             .ok_or_else(|| exec_datafusion_err!("the unit \"{name}\" is not supported"))
     })?;
     let kind = call.kind(1);
-    if kind == Kind::Interval {
+    if kind == TimeKind::Interval {
         let intervals = call.intervals(1)?;
         return call.give_intervals(|row| match *units.at(row)? {
             Unit::Week => exec_err!("the unit \"week\" is not supported for an interval"),
@@ -58,7 +60,7 @@ fn date_trunc(call: &mut Call) -> Result<ArrayRef> {
         return call.give_nanos(|row| Ok(truncated(moments.at(row), *units.at(row)?, zone)));
     }
     let mut zones = call.parsed(2, Zone::of_argument)?;
-    let session = if kind == Kind::Zoned {
+    let session = if kind == TimeKind::Zoned {
         Zone::UTC
     } else {
         call.zone
@@ -94,10 +96,10 @@ fn truncated(moment: i128, unit: Unit, zone: Zone) -> i128 {
 
 fn bin_type(source: &DataType, origin: &DataType) -> Option<DataType> {
     let unit = working_unit(source).max(working_unit(origin));
-    match (Kind::of(source), Kind::of(origin)) {
-        (Kind::Time, Kind::Time) => Some(TIME),
+    match (TimeKind::of(source), TimeKind::of(origin)) {
+        (TimeKind::Time, TimeKind::Time) => Some(TIME),
         (source, origin) if !source.has_date() || !origin.has_date() => None,
-        (Kind::Date | Kind::Plain, Kind::Zoned) => Some(zoned(unit)),
+        (TimeKind::Date | TimeKind::Plain, TimeKind::Zoned) => Some(zoned(unit)),
         _ => match working_type(source) {
             DataType::Timestamp(_, label) => Some(DataType::Timestamp(unit, label)),
             _ => None,
@@ -105,11 +107,11 @@ fn bin_type(source: &DataType, origin: &DataType) -> Option<DataType> {
     }
 }
 
-fn date_bin(call: &mut Call) -> Result<ArrayRef> {
+fn date_bin(call: &mut TimeCall) -> Result<ArrayRef> {
     let (strides, sources) = (call.intervals(0)?, call.nanos(1)?);
     let origins = (call.args.len() == 3).then(|| call.nanos(2)).transpose()?;
     let instant = |arg, moment| {
-        if call.kind(arg) == Kind::Zoned {
+        if call.kind(arg) == TimeKind::Zoned {
             moment
         } else {
             call.zone.instant(moment)

@@ -10,13 +10,13 @@ use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 
-use super::file::{Batches, Failure, File};
+use super::file::{Batches, Failure, StoredFile};
 
 /// The reader holds all of the range that it is given, so a file is read as several.
 const RANGE_BYTES: u64 = 16 << 20;
 const HEADER_BYTES: u64 = 16 << 10;
 
-impl AsyncFileReader for File {
+impl AsyncFileReader for StoredFile {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, Result<Bytes, AvroError>> {
         self.read(range)
             .map_err(|error| AvroError::External(Box::new(error)))
@@ -25,7 +25,7 @@ impl AsyncFileReader for File {
 }
 
 pub(super) async fn open(
-    mut file: File,
+    mut file: StoredFile,
     part: Range<u64>,
     wanted: Option<&Schema>,
     batch_rows: usize,

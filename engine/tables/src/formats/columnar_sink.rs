@@ -53,11 +53,11 @@ pub(super) fn flat_options(options: &HashMap<String, String>) -> Result<FlatOpti
 #[derive(Debug)]
 pub(super) struct ColumnarSink {
     config: FileSinkConfig,
-    layout: Layout,
+    layout: SinkLayout,
 }
 
 #[derive(Debug)]
-enum Layout {
+enum SinkLayout {
     Flat(FlatOptions),
     GzipParquet(Box<WriterProperties>, Arc<dyn Engine>),
 }
@@ -87,9 +87,9 @@ impl ColumnarSink {
                 // DataFusion demands a level, which the engine does not take.
                 options.global.compression = Some("gzip(1)".to_owned());
                 let properties = WriterPropertiesBuilder::try_from(&options)?.build();
-                Layout::GzipParquet(Box::new(properties), engine.clone())
+                SinkLayout::GzipParquet(Box::new(properties), engine.clone())
             }
-            _ if let Some(options) = flat => Layout::Flat(options),
+            _ if let Some(options) = flat => SinkLayout::Flat(options),
             _ => return Ok(None),
         };
         if config.insert_op != InsertOp::Append {
@@ -104,15 +104,15 @@ impl ColumnarSink {
     fn encoder(&self, path: &Path) -> Result<Encoder> {
         let schema = get_writer_schema(&self.config);
         Ok(match &self.layout {
-            Layout::GzipParquet(properties, engine) => Encoder::Parquet(Box::new(
+            SinkLayout::GzipParquet(properties, engine) => Encoder::Parquet(Box::new(
                 ParquetWriter::try_new(schema, *properties.clone(), engine.clone())?,
             )),
-            Layout::Flat(_) if path.extension() != Some(FLAT_EXTENSION) => {
+            SinkLayout::Flat(_) if path.extension() != Some(FLAT_EXTENSION) => {
                 return plan_err!(
                     "a flat table is a folder, or a file whose name ends in .{FLAT_EXTENSION}"
                 );
             }
-            Layout::Flat(options) => {
+            SinkLayout::Flat(options) => {
                 // The underscore hides it from listings, ours and Spark's.
                 let name = format!("_{}", uuid::Uuid::new_v4().simple());
                 let parents = path.parts().take(path.parts().count() - 1);
@@ -195,8 +195,8 @@ async fn write_file(
 impl DisplayAs for ColumnarSink {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.layout {
-            Layout::Flat(_) => write!(f, "FlatSink({})", self.config.original_url),
-            Layout::GzipParquet(_, engine) => write!(
+            SinkLayout::Flat(_) => write!(f, "FlatSink({})", self.config.original_url),
+            SinkLayout::GzipParquet(_, engine) => write!(
                 f,
                 "ParquetSink({}, gzip by {})",
                 self.config.original_url,

@@ -15,12 +15,12 @@ use datafusion::sql::parser::Statement;
 use nearside_physical_plans::FlatOptions;
 use nearside_qat_io::Engine;
 
-use super::format::Format;
-use super::text::Text;
+use super::format::LakeFormat;
+use super::text::TextFormat;
 use super::{columnar_sink, opened};
-use crate::kind::Kind;
+use crate::kind::FileKind;
 
-impl Kind {
+impl FileKind {
     /// `options` are those of `COPY` or `CREATE EXTERNAL TABLE`.
     pub(crate) fn format(
         self,
@@ -40,7 +40,7 @@ impl Kind {
         engine: &Arc<dyn Engine>,
     ) -> Result<Arc<dyn FileFormat>> {
         let mut flat = FlatOptions::default();
-        let stock: &dyn FileFormatFactory = match self {
+        let builtin: &dyn FileFormatFactory = match self {
             Self::Parquet => &ParquetFormatFactory::new(),
             Self::Csv => &CsvFormatFactory::new(),
             Self::Json => &JsonFormatFactory::new(),
@@ -51,24 +51,24 @@ impl Kind {
             }
             Self::Avro | Self::Orc => return opened::format(self, options),
         };
-        let stock = given.unwrap_or(stock);
+        let builtin = given.unwrap_or(builtin);
         let (mut written, mut unwritable) = (options.clone(), None);
         if self.is_text() {
             written.retain(|key, value| {
-                let is_stock = key == "format.compression"
-                    || stock
+                let is_builtin = key == "format.compression"
+                    || builtin
                         .create(session, &[(key.clone(), value.clone())].into())
                         .is_ok();
-                if !is_stock {
+                if !is_builtin {
                     unwritable = Some(format!(
                         "files cannot be written with the option {} '{value}'",
                         key.trim_start_matches("format.")
                     ));
                 }
-                is_stock
+                is_builtin
             });
         }
-        let declared = stock.create(session, &written)?;
+        let declared = builtin.create(session, &written)?;
         let mut text = None;
         if self.is_text() {
             let mut options = options.clone();
@@ -80,7 +80,7 @@ impl Kind {
             let compression = declared
                 .compression_type()
                 .unwrap_or(FileCompressionType::UNCOMPRESSED);
-            text = Some(Arc::new(Text::new(
+            text = Some(Arc::new(TextFormat::new(
                 self,
                 &options,
                 compression,
@@ -88,10 +88,10 @@ impl Kind {
             )?));
             written.insert("format.compression".to_owned(), "uncompressed".to_owned());
         }
-        Ok(Arc::new(Format {
+        Ok(Arc::new(LakeFormat {
             kind: self,
             declared,
-            plain: stock.create(session, &written)?,
+            plain: builtin.create(session, &written)?,
             text,
             unwritable,
             flat,
@@ -104,7 +104,7 @@ impl Kind {
 pub fn name_target_format(statement: &mut Statement) {
     if let Statement::CopyTo(copy) = statement
         && copy.stored_as.is_none()
-        && let Some((kind, stem)) = Kind::of(&copy.target)
+        && let Some((kind, stem)) = FileKind::of(&copy.target)
     {
         let has_tabs = copy.target[stem.len()..]
             .to_ascii_lowercase()
@@ -116,7 +116,7 @@ pub fn name_target_format(statement: &mut Statement) {
 #[derive(Debug)]
 pub(crate) struct FormatFactory {
     pub(crate) ending: &'static str,
-    pub(crate) kind: Kind,
+    pub(crate) kind: FileKind,
     pub(crate) engine: Arc<dyn Engine>,
     /// What a data frame has chosen, with its options.
     pub(crate) given: Option<Arc<dyn FileFormatFactory>>,
@@ -146,11 +146,13 @@ impl FileFormatFactory for FormatFactory {
 
     fn default(&self) -> Arc<dyn FileFormat> {
         match self.kind {
-            Kind::Parquet => FileFormatFactory::default(&ParquetFormatFactory::new()),
-            Kind::Json => FileFormatFactory::default(&JsonFormatFactory::new()),
-            Kind::Arrow | Kind::Flat => FileFormatFactory::default(&ArrowFormatFactory::new()),
-            kind @ (Kind::Avro | Kind::Orc) => Arc::new(opened::OpenedFormat(kind)),
-            Kind::Csv => FileFormatFactory::default(&CsvFormatFactory::new()),
+            FileKind::Parquet => FileFormatFactory::default(&ParquetFormatFactory::new()),
+            FileKind::Json => FileFormatFactory::default(&JsonFormatFactory::new()),
+            FileKind::Arrow | FileKind::Flat => {
+                FileFormatFactory::default(&ArrowFormatFactory::new())
+            }
+            kind @ (FileKind::Avro | FileKind::Orc) => Arc::new(opened::OpenedFormat(kind)),
+            FileKind::Csv => FileFormatFactory::default(&CsvFormatFactory::new()),
         }
     }
 }

@@ -10,7 +10,7 @@ use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use futures::stream::BoxStream;
 use object_store::{GetOptions, ObjectMeta, ObjectStore};
 
-use crate::kind::Kind;
+use crate::kind::FileKind;
 
 pub(super) type Failure = Box<dyn Error + Send + Sync>;
 
@@ -18,12 +18,12 @@ pub(super) type Batches = BoxStream<'static, Result<RecordBatch, Failure>>;
 
 /// One version of one file.
 #[derive(Clone)]
-pub(super) struct File {
+pub(super) struct StoredFile {
     pub(super) store: Arc<dyn ObjectStore>,
     pub(super) meta: ObjectMeta,
 }
 
-impl File {
+impl StoredFile {
     pub(super) async fn read(&self, range: Range<u64>) -> object_store::Result<Bytes> {
         if range.is_empty() {
             return Ok(Bytes::new());
@@ -46,7 +46,7 @@ impl File {
     }
 
     /// A failure of the store stays what it is, so that its kind is known.
-    pub(super) fn unreadable(&self, kind: Kind, cause: Failure) -> DataFusionError {
+    pub(super) fn unreadable(&self, kind: FileKind, cause: Failure) -> DataFusionError {
         let first: &(dyn Error + 'static) = &*cause;
         let mut causes = std::iter::successors(Some(first), |cause| (*cause).source());
         match causes.any(|cause| cause.is::<object_store::Error>()) {

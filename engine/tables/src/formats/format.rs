@@ -21,19 +21,19 @@ use object_store::{ObjectMeta, ObjectStore};
 
 use super::columnar_sink::ColumnarSink;
 use super::committed::Committed;
-use super::file::File;
+use super::file::StoredFile;
 use super::opened::{self, OpenedFormat};
-use super::text::Text;
-use crate::kind::Kind;
+use super::text::TextFormat;
+use crate::kind::FileKind;
 
 #[derive(Debug)]
-pub(super) struct Format {
-    pub(super) kind: Kind,
+pub(super) struct LakeFormat {
+    pub(super) kind: FileKind,
     /// With the options as they were given.
     pub(super) declared: Arc<dyn FileFormat>,
     /// The same without compression, for text that the store deflates.
     pub(super) plain: Arc<dyn FileFormat>,
-    pub(super) text: Option<Arc<Text>>,
+    pub(super) text: Option<Arc<TextFormat>>,
     /// Why the options are only for reading.
     pub(super) unwritable: Option<String>,
     pub(super) flat: FlatOptions,
@@ -45,14 +45,14 @@ fn is_gzip(path: &Path) -> bool {
 }
 
 #[async_trait]
-impl FileFormat for Format {
+impl FileFormat for LakeFormat {
     fn get_ext(&self) -> String {
         self.kind.extension().to_owned()
     }
 
     fn get_ext_with_compression(&self, compression: &FileCompressionType) -> Result<String> {
         match self.kind {
-            Kind::Flat => Ok(self.get_ext()),
+            FileKind::Flat => Ok(self.get_ext()),
             _ => self.declared.get_ext_with_compression(compression),
         }
     }
@@ -69,7 +69,7 @@ impl FileFormat for Format {
     ) -> Result<SchemaRef> {
         let Some(text) = &self.text else {
             return match self.kind {
-                Kind::Arrow => {
+                FileKind::Arrow => {
                     OpenedFormat(self.kind)
                         .infer_schema(session, store, objects)
                         .await
@@ -77,7 +77,7 @@ impl FileFormat for Format {
                 _ => self.declared.infer_schema(session, store, objects).await,
             };
         };
-        let file = |meta: &ObjectMeta| File {
+        let file = |meta: &ObjectMeta| StoredFile {
             store: store.clone(),
             meta: meta.clone(),
         };
@@ -126,7 +126,7 @@ impl FileFormat for Format {
                 Some(url) if is_one_file(url) => is_gzip(url.prefix()),
                 _ => config.file_extension.ends_with(".gz"),
             };
-        let flat = (self.kind == Kind::Flat).then_some(self.flat);
+        let flat = (self.kind == FileKind::Flat).then_some(self.flat);
         let plan = match ColumnarSink::of(self.declared.as_ref(), flat, &self.engine, &config)? {
             Some(sink) => Arc::new(DataSinkExec::new(input, Arc::new(sink), order)),
             None => {

@@ -15,7 +15,7 @@ use datafusion::optimizer::AnalyzerRule;
 use nearside_qat_io::Engine;
 
 use super::factory::FormatFactory;
-use crate::kind::Kind;
+use crate::kind::FileKind;
 
 /// The rule, with the engine that does gzip.
 #[derive(Debug)]
@@ -26,9 +26,9 @@ impl FrameWrites {
     fn factory(&self, copy: &CopyTo) -> Option<FormatFactory> {
         let given = file_type_to_format(&copy.file_type).ok()?;
         let kinds = [
-            (given.is::<ParquetFormatFactory>(), Kind::Parquet),
-            (given.is::<CsvFormatFactory>(), Kind::Csv),
-            (given.is::<JsonFormatFactory>(), Kind::Json),
+            (given.is::<ParquetFormatFactory>(), FileKind::Parquet),
+            (given.is::<CsvFormatFactory>(), FileKind::Csv),
+            (given.is::<JsonFormatFactory>(), FileKind::Json),
         ];
         let (_, kind) = kinds.into_iter().find(|(is_it, _)| *is_it)?;
         Some(FormatFactory {

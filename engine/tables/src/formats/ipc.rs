@@ -11,7 +11,7 @@ use datafusion::arrow::ipc::reader::{FileDecoder, StreamDecoder, read_footer_len
 use datafusion::arrow::ipc::{Block, root_as_footer};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::file::{Batches, Failure, File};
+use super::file::{Batches, Failure, StoredFile};
 
 const MAGIC: &[u8] = b"ARROW1";
 /// The footer's length, and the magic again.
@@ -20,7 +20,7 @@ const BLOCKS_AT_ONCE: usize = 4;
 const STREAM_PIECE_BYTES: u64 = 4 << 20;
 
 pub(super) async fn open(
-    file: File,
+    file: StoredFile,
     part: Range<u64>,
     wanted: Option<&Schema>,
 ) -> Result<(SchemaRef, Batches), Failure> {
@@ -95,7 +95,7 @@ fn range_of(block: &Block) -> Option<Range<u64>> {
 }
 
 /// A stream cannot be cut, so the first part has all of it.
-async fn open_stream(file: File, part: Range<u64>) -> Result<(SchemaRef, Batches), Failure> {
+async fn open_stream(file: StoredFile, part: Range<u64>) -> Result<(SchemaRef, Batches), Failure> {
     let mut reader = Stream {
         file,
         decoder: StreamDecoder::new(),
@@ -114,7 +114,7 @@ async fn open_stream(file: File, part: Range<u64>) -> Result<(SchemaRef, Batches
 }
 
 struct Stream {
-    file: File,
+    file: StoredFile,
     decoder: StreamDecoder,
     piece: Buffer,
     offset: u64,

@@ -30,28 +30,28 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use object_store::{ObjectMeta, ObjectStore};
 
-use super::file::File;
+use super::file::StoredFile;
 use super::ipc;
-use super::text::Text;
-use crate::kind::Kind;
+use super::text::TextFormat;
+use crate::kind::FileKind;
 use crate::merge::merged_columns;
 
-impl File {
+impl StoredFile {
     /// The blocks or stripes that start in `part`, with the columns that `wanted` names, or all.
     /// The crates panic on some damaged files.
     async fn open(
         &self,
-        kind: Kind,
+        kind: FileKind,
         part: Range<u64>,
         wanted: Option<&Schema>,
         #[allow(unused_variables, reason = "only ORC and Avro take it")] batch_rows: usize,
     ) -> Result<(SchemaRef, BoxStream<'static, Result<RecordBatch>>)> {
         let opening = match kind {
             #[cfg(feature = "orc")]
-            Kind::Orc => super::orc::open(self.clone(), part, wanted, batch_rows).boxed(),
+            FileKind::Orc => super::orc::open(self.clone(), part, wanted, batch_rows).boxed(),
             #[cfg(feature = "avro")]
-            Kind::Avro => super::avro::open(self.clone(), part, wanted, batch_rows).boxed(),
-            Kind::Arrow => ipc::open(self.clone(), part, wanted).boxed(),
+            FileKind::Avro => super::avro::open(self.clone(), part, wanted, batch_rows).boxed(),
+            FileKind::Arrow => ipc::open(self.clone(), part, wanted).boxed(),
             other => return not_impl_err!("{0} without the cargo feature {0}", other.extension()),
         };
         let opened = AssertUnwindSafe(opening)
@@ -71,7 +71,10 @@ impl File {
     }
 }
 
-pub(super) fn format(kind: Kind, options: &HashMap<String, String>) -> Result<Arc<dyn FileFormat>> {
+pub(super) fn format(
+    kind: FileKind,
+    options: &HashMap<String, String>,
+) -> Result<Arc<dyn FileFormat>> {
     match options.keys().min() {
         Some(option) => config_err!(
             "{} takes no option, such as {option}",
@@ -82,7 +85,7 @@ pub(super) fn format(kind: Kind, options: &HashMap<String, String>) -> Result<Ar
 }
 
 #[derive(Debug)]
-pub(super) struct OpenedFormat(pub(super) Kind);
+pub(super) struct OpenedFormat(pub(super) FileKind);
 
 #[async_trait]
 impl FileFormat for OpenedFormat {
@@ -106,7 +109,7 @@ impl FileFormat for OpenedFormat {
     ) -> Result<SchemaRef> {
         let mut fields: Option<Fields> = None;
         for meta in objects {
-            let file = File {
+            let file = StoredFile {
                 store: store.clone(),
                 meta: meta.clone(),
             };
@@ -154,11 +157,11 @@ impl FileFormat for OpenedFormat {
 }
 
 pub(super) fn source(
-    kind: Kind,
-    text: Option<Arc<Text>>,
+    kind: FileKind,
+    text: Option<Arc<TextFormat>>,
     schema: TableSchema,
 ) -> Arc<dyn FileSource> {
-    Arc::new(Source {
+    Arc::new(FormatSource {
         kind,
         text,
         projection: SplitProjection::unprojected(&schema),
@@ -169,16 +172,16 @@ pub(super) fn source(
 }
 
 #[derive(Clone)]
-struct Source {
-    kind: Kind,
-    text: Option<Arc<Text>>,
+struct FormatSource {
+    kind: FileKind,
+    text: Option<Arc<TextFormat>>,
     schema: TableSchema,
     projection: SplitProjection,
     batch_rows: usize,
     metrics: ExecutionPlanMetricsSet,
 }
 
-impl FileSource for Source {
+impl FileSource for FormatSource {
     fn create_file_opener(
         &self,
         store: Arc<dyn ObjectStore>,
@@ -187,7 +190,7 @@ impl FileSource for Source {
     ) -> Result<Arc<dyn FileOpener>> {
         let stored = self.schema.file_schema();
         let wanted = Arc::new(stored.project(&self.projection.file_indices)?);
-        let opener = Opener {
+        let opener = FormatOpener {
             kind: self.kind,
             text: self.text.clone(),
             columns: stored.clone(),
@@ -243,9 +246,9 @@ impl FileSource for Source {
     }
 }
 
-struct Opener {
-    kind: Kind,
-    text: Option<Arc<Text>>,
+struct FormatOpener {
+    kind: FileKind,
+    text: Option<Arc<TextFormat>>,
     /// All that the table has in its files.
     columns: SchemaRef,
     store: Arc<dyn ObjectStore>,
@@ -253,7 +256,7 @@ struct Opener {
     batch_rows: usize,
 }
 
-impl FileOpener for Opener {
+impl FileOpener for FormatOpener {
     fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
         let part = file
             .range
@@ -261,7 +264,7 @@ impl FileOpener for Opener {
             .map_or(0..file.object_meta.size, |range| {
                 range.start as u64..range.end as u64
             });
-        let file = File {
+        let file = StoredFile {
             store: self.store.clone(),
             meta: file.object_meta,
         };

@@ -11,9 +11,9 @@ use orc_rust::ArrowReaderBuilder;
 use orc_rust::projection::ProjectionMask;
 use orc_rust::reader::AsyncChunkReader;
 
-use super::file::{Batches, Failure, File};
+use super::file::{Batches, Failure, StoredFile};
 
-impl AsyncChunkReader for File {
+impl AsyncChunkReader for StoredFile {
     fn len(&mut self) -> BoxFuture<'_, io::Result<u64>> {
         std::future::ready(Ok(self.meta.size)).boxed()
     }
@@ -26,7 +26,7 @@ impl AsyncChunkReader for File {
 }
 
 pub(super) async fn open(
-    file: File,
+    file: StoredFile,
     part: Range<u64>,
     wanted: Option<&Schema>,
     batch_rows: usize,

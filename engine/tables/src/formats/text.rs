@@ -14,8 +14,8 @@ use nearside_text::{ByteStream, Format, Layout, Options, Source, common_type};
 use object_store::{GetOptions, GetRange};
 use quick_cache::sync::Cache;
 
-use super::file::{Batches, Failure, File};
-use crate::kind::Kind;
+use super::file::{Batches, Failure, StoredFile};
+use crate::kind::FileKind;
 
 const REMEMBERED_LAYOUTS: usize = 1 << 14;
 const SURVEYS_AT_ONCE: usize = 16;
@@ -24,8 +24,8 @@ const TABLE_SAMPLE_BYTES: usize = 32 << 20;
 const FILE_SAMPLE_BYTES: std::ops::RangeInclusive<usize> = 128 << 10..=4 << 20;
 
 #[derive(Debug)]
-pub(super) struct Text {
-    kind: Kind,
+pub(super) struct TextFormat {
+    kind: FileKind,
     options: Vec<(String, String)>,
     compression: FileCompressionType,
     engine: Arc<dyn Engine>,
@@ -35,9 +35,9 @@ pub(super) struct Text {
     layouts: Cache<String, Layout>,
 }
 
-impl Text {
+impl TextFormat {
     pub(super) fn new(
-        kind: Kind,
+        kind: FileKind,
         options: &HashMap<String, String>,
         compression: FileCompressionType,
         engine: Arc<dyn Engine>,
@@ -59,7 +59,7 @@ impl Text {
 
     fn format(&self) -> Format {
         match self.kind {
-            Kind::Json => Format::Json,
+            FileKind::Json => Format::Json,
             _ => Format::Csv,
         }
     }
@@ -82,7 +82,7 @@ impl Text {
     }
 
     /// Every column of any of `files`, in a type that holds all its values.
-    pub(super) async fn infer(&self, files: Vec<File>) -> Result<SchemaRef> {
+    pub(super) async fn infer(&self, files: Vec<StoredFile>) -> Result<SchemaRef> {
         self.is_inferred.store(true, Relaxed);
         let options = &self.options(files.len())?;
         let surveys = stream::iter(files).map(|file| async move {
@@ -110,7 +110,7 @@ impl Text {
 
     async fn layout(
         &self,
-        file: &File,
+        file: &StoredFile,
         options: &Options,
         declared: Option<&Schema>,
     ) -> Result<Layout, Failure> {
@@ -126,7 +126,7 @@ impl Text {
     /// The records that start in `part`. Of a file that cannot be cut, the first part has them all.
     pub(super) async fn open(
         &self,
-        file: &File,
+        file: &StoredFile,
         part: Range<u64>,
         columns: &Schema,
         wanted: SchemaRef,
@@ -149,8 +149,8 @@ impl Text {
             .boxed())
     }
 
-    fn source(&self, file: &File) -> Stored {
-        let mut stored = Stored {
+    fn source(&self, file: &StoredFile) -> TextSource {
+        let mut stored = TextSource {
             file: file.clone(),
             compression: self.compression,
         };
@@ -163,13 +163,13 @@ impl Text {
 }
 
 #[derive(Clone)]
-struct Stored {
-    file: File,
+struct TextSource {
+    file: StoredFile,
     /// What its store does not undo.
     compression: FileCompressionType,
 }
 
-impl Stored {
+impl TextSource {
     fn is_for_engine(&self) -> bool {
         self.file.meta.location.as_ref().ends_with(".gz")
     }
@@ -182,7 +182,7 @@ impl Stored {
         self,
         offset: u64,
     ) -> Result<futures::stream::BoxStream<'static, Result<bytes::Bytes>>> {
-        let File { store, meta } = &self.file;
+        let StoredFile { store, meta } = &self.file;
         if offset >= meta.size {
             return Ok(stream::empty().boxed());
         }
@@ -197,7 +197,7 @@ impl Stored {
     }
 }
 
-impl Source for Stored {
+impl Source for TextSource {
     fn bytes_from(&self, offset: u64) -> ByteStream {
         stream::once(self.clone().open(offset))
             .try_flatten()

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use arrow::datatypes::Schema;
 
-use super::fields::{Line, Splitter};
+use super::fields::{FieldSplitter, Line};
 use crate::encoding::BYTE_ORDER_MARK;
 use crate::error::{Error, Position, quote_value};
 use crate::options::Options;
@@ -32,7 +32,7 @@ struct Row {
 }
 
 /// The first rows as one separator splits them.
-struct Probe {
+struct DialectProbe {
     delimiter: u8,
     rows: Vec<Row>,
     usual_len: usize,
@@ -67,7 +67,7 @@ pub(crate) fn detect(
     let may_have_title =
         options.skip_rows.is_none() && !options.headerless && !options.truncated_rows;
     let probe = match given {
-        Some(delimiter) => Probe::new(head, offset, delimiter, options),
+        Some(delimiter) => DialectProbe::new(head, offset, delimiter, options),
         None => best_probe(head, offset, may_have_title, options, declared)?,
     };
     if may_have_title && let Some(header) = probe.header(head)? {
@@ -99,17 +99,18 @@ fn best_probe(
     may_have_title: bool,
     options: &Options,
     declared: Option<&Schema>,
-) -> Result<Probe, Error> {
-    let mut probes = DELIMITERS.map(|delimiter| Probe::new(head, offset, delimiter, options));
+) -> Result<DialectProbe, Error> {
+    let mut probes =
+        DELIMITERS.map(|delimiter| DialectProbe::new(head, offset, delimiter, options));
     if probes[0].is_one_column_of_decimal_commas() {
-        return Ok(Probe::new(head, offset, b';', options));
+        return Ok(DialectProbe::new(head, offset, b';', options));
     }
     let declared_len = declared.map(|schema| schema.fields().len());
     if declared_len == Some(1) && probes[0].usual_len == 1 {
         let [comma, ..] = probes;
         return Ok(comma);
     }
-    let rank = |probe: &Probe| {
+    let rank = |probe: &DialectProbe| {
         let splits_first = probe.rows.first().is_some_and(|row| row.len > 1);
         let splits_rows = probe.usual_len > 1 && (may_have_title || splits_first);
         (
@@ -138,9 +139,9 @@ fn best_probe(
     Ok(best)
 }
 
-impl Probe {
+impl DialectProbe {
     fn new(head: &str, mut offset: usize, delimiter: u8, options: &Options) -> Self {
-        let mut splitter = Splitter::new(delimiter, options);
+        let mut splitter = FieldSplitter::new(delimiter, options);
         let mut rows: Vec<Row> = Vec::new();
         let mut content_end = offset;
         while rows.len() < PROBED_ROWS {

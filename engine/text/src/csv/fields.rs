@@ -9,7 +9,7 @@ use crate::limits::MAX_COLUMNS;
 use crate::options::Options;
 use crate::values::trimmed;
 
-pub(super) struct Splitter {
+pub(super) struct FieldSplitter {
     reader: csv_core::Reader,
     delimiter: u8,
     line_ends: [u8; 2],
@@ -74,7 +74,7 @@ impl<'a> Record<'a> {
     }
 }
 
-impl Splitter {
+impl FieldSplitter {
     pub(super) fn new(delimiter: u8, options: &Options) -> Self {
         let reader = ReaderBuilder::new()
             .delimiter(delimiter)

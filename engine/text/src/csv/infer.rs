@@ -229,12 +229,15 @@ fn is_total(record: &Record) -> bool {
             .any(|total| label.eq_ignore_ascii_case(total))
 }
 
-struct Header {
+struct CsvHeader {
     names: Vec<String>,
     is_padded: bool,
 }
 
-async fn read_header(records: &mut CsvRecords, options: &Options) -> Result<Option<Header>, Error> {
+async fn read_header(
+    records: &mut CsvRecords,
+    options: &Options,
+) -> Result<Option<CsvHeader>, Error> {
     let mut header = None;
     let take = |record: &Record, _| {
         // A lone "" is the header of a column without a name.
@@ -242,7 +245,7 @@ async fn read_header(records: &mut CsvRecords, options: &Options) -> Result<Opti
             let names = record
                 .fields()
                 .map(|name| unpadded(name, options.quote()).into_owned());
-            header = Some(Header {
+            header = Some(CsvHeader {
                 names: names.collect(),
                 is_padded: record.is_padded(),
             });

@@ -13,13 +13,13 @@ use crate::batch_size::BatchSize;
 use crate::buffer::TextBuffer;
 use crate::error::{Error, quote_value};
 use crate::types::positions_by_name;
-use crate::values::{Column, DateStyle, NumberStyle, ValueFormat};
+use crate::values::{ColumnBuilder, DateStyle, NumberStyle, ValueFormat};
 
 pub(crate) struct CsvReader {
     table: Arc<CsvLayout>,
     records: CsvRecords,
     /// Each with its position in the file, if the file has it.
-    columns: Vec<(Option<usize>, Column)>,
+    columns: Vec<(Option<usize>, ColumnBuilder)>,
     is_split: bool,
 }
 
@@ -38,7 +38,7 @@ impl CsvReader {
         let columns = wanted.fields().iter().map(|field| {
             let at = positions.get(field.name()).copied();
             let spelling = at.map_or(&unused, |at| &table.spellings[at]).clone();
-            Ok((at, Column::new(field, spelling, table.is_inferred)?))
+            Ok((at, ColumnBuilder::new(field, spelling, table.is_inferred)?))
         });
         Ok(Self {
             table: Arc::clone(table),

@@ -1,13 +1,13 @@
 //! The records of a stream, one after another.
 
-use super::fields::{Line, Record, Splitter};
+use super::fields::{FieldSplitter, Line, Record};
 use crate::buffer::TextBuffer;
 use crate::error::{Error, Position, Problem, quote_value};
 use crate::options::Options;
 
 pub(super) struct CsvRecords {
     pub(super) buffer: TextBuffer,
-    splitter: Splitter,
+    splitter: FieldSplitter,
     /// A record that starts here or later is another part's.
     end: u64,
     /// Taken when it has ended the last line.
@@ -16,7 +16,7 @@ pub(super) struct CsvRecords {
 
 impl CsvRecords {
     pub(super) fn new(buffer: TextBuffer, end: u64, delimiter: u8, options: &Options) -> Self {
-        let splitter = Splitter::new(delimiter, options);
+        let splitter = FieldSplitter::new(delimiter, options);
         Self {
             buffer,
             splitter,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 
 use super::records::JsonRecords;
-use super::tokens::{Kind, Value};
+use super::tokens::{JsonKind, JsonValue};
 use crate::buffer::TextBuffer;
 use crate::error::{Error, Problem, quote_value};
 use crate::limits::MAX_COLUMNS;
@@ -32,7 +32,7 @@ pub(crate) async fn infer(
         all_text: options.all_text,
     };
     let (mut bytes, mut count) = (0, 0);
-    let sample = |object: Value| {
+    let sample = |object: JsonValue| {
         if declared.is_none() {
             infer.add_members(&mut columns, object)?;
         }
@@ -74,7 +74,11 @@ struct SchemaInference {
 }
 
 impl SchemaInference {
-    fn add_members(&mut self, members: &mut InferredFields, object: Value) -> Result<(), Problem> {
+    fn add_members(
+        &mut self,
+        members: &mut InferredFields,
+        object: JsonValue,
+    ) -> Result<(), Problem> {
         for (key, value) in object.entries() {
             let key = key.text()?;
             let at = match members.positions.get(key.as_ref()) {
@@ -109,28 +113,28 @@ impl SchemaInference {
         Ok(members.shapes.len() - 1)
     }
 
-    fn add(&mut self, shape: &mut InferredType, value: Value) -> Result<(), Problem> {
+    fn add(&mut self, shape: &mut InferredType, value: JsonValue) -> Result<(), Problem> {
         if matches!(shape, InferredType::Null) {
             *shape = match value.kind() {
-                Kind::Null => InferredType::Null,
-                Kind::Boolean => InferredType::Boolean,
-                Kind::Number => InferredType::Number {
+                JsonKind::Null => InferredType::Null,
+                JsonKind::Boolean => InferredType::Boolean,
+                JsonKind::Number => InferredType::Number {
                     has_fractions: false,
                     overflows_float: false,
                 },
-                Kind::String => InferredType::Text,
-                Kind::Array => InferredType::List(Box::new(InferredType::Null)),
-                Kind::Object => InferredType::Object(InferredFields::default()),
+                JsonKind::String => InferredType::Text,
+                JsonKind::Array => InferredType::List(Box::new(InferredType::Null)),
+                JsonKind::Object => InferredType::Object(InferredFields::default()),
             };
         }
         match (&mut *shape, value.kind()) {
-            (_, Kind::Null) | (InferredType::Boolean, Kind::Boolean) => {}
+            (_, JsonKind::Null) | (InferredType::Boolean, JsonKind::Boolean) => {}
             (
                 InferredType::Number {
                     has_fractions,
                     overflows_float,
                 },
-                Kind::Number,
+                JsonKind::Number,
             ) => match NumberStyle::POINT.read(value.raw()) {
                 Some(number) if !number.overflows_integer() => {
                     *has_fractions |= !number.is_whole;
@@ -138,10 +142,12 @@ impl SchemaInference {
                 }
                 _ => *shape = InferredType::Text,
             },
-            (InferredType::List(items), Kind::Array) => {
+            (InferredType::List(items), JsonKind::Array) => {
                 value.items().try_for_each(|item| self.add(items, item))?;
             }
-            (InferredType::Object(members), Kind::Object) => self.add_members(members, value)?,
+            (InferredType::Object(members), JsonKind::Object) => {
+                self.add_members(members, value)?
+            }
             _ => *shape = InferredType::Text,
         }
         Ok(())

@@ -10,15 +10,15 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use arrow::error::ArrowError;
 
 use super::infer::JsonLayout;
-use super::tokens::{Kind, Value};
+use super::tokens::{JsonKind, JsonValue};
 use crate::error::{Error, Problem, quote_value};
-use crate::values::{Column, NumberStyle, ValueFormat};
+use crate::values::{ColumnBuilder, NumberStyle, ValueFormat};
 
 pub(super) enum ValueBuilder {
     Flat {
-        column: Column,
+        column: ColumnBuilder,
         /// An inferred type takes only the kind of value that it was inferred from.
-        only: Option<Kind>,
+        only: Option<JsonKind>,
     },
     Nested {
         field: Field,
@@ -73,15 +73,15 @@ impl ValueBuilder {
             }
             flat => {
                 let only = match flat {
-                    DataType::Boolean => Some(Kind::Boolean),
-                    DataType::Null => Some(Kind::Null),
-                    _ => flat.is_numeric().then_some(Kind::Number),
+                    DataType::Boolean => Some(JsonKind::Boolean),
+                    DataType::Null => Some(JsonKind::Null),
+                    _ => flat.is_numeric().then_some(JsonKind::Number),
                 };
                 let spelling = ValueFormat {
                     numbers: NumberStyle::POINT,
                     dates: table.dates.clone(),
                 };
-                let column = Column::new(field, spelling, table.is_inferred)?;
+                let column = ColumnBuilder::new(field, spelling, table.is_inferred)?;
                 return Ok(Self::Flat {
                     column,
                     only: only.filter(|_| table.is_inferred),
@@ -96,9 +96,9 @@ impl ValueBuilder {
         })
     }
 
-    pub(super) fn push(&mut self, value: Value) -> Result<(), Problem> {
+    pub(super) fn push(&mut self, value: JsonValue) -> Result<(), Problem> {
         match self {
-            _ if value.kind() == Kind::Null => self.push_null(),
+            _ if value.kind() == JsonKind::Null => self.push_null(),
             Self::Flat {
                 column,
                 only: Some(kind),
@@ -112,8 +112,10 @@ impl ValueBuilder {
             } => {
                 nulls.append_non_null();
                 match (inner.as_mut(), value.kind()) {
-                    (NestedBuilder::Struct { members, .. }, Kind::Object) => members.push(value),
-                    (NestedBuilder::List { items, lengths, .. }, Kind::Array) => {
+                    (NestedBuilder::Struct { members, .. }, JsonKind::Object) => {
+                        members.push(value)
+                    }
+                    (NestedBuilder::List { items, lengths, .. }, JsonKind::Array) => {
                         lengths.push(value.items().count());
                         value.items().try_for_each(|item| items.push(item))
                     }
@@ -124,7 +126,7 @@ impl ValueBuilder {
                             lengths,
                             ..
                         },
-                        Kind::Object,
+                        JsonKind::Object,
                     ) => {
                         lengths.push(value.entries().count());
                         value
@@ -225,13 +227,13 @@ pub(super) struct ObjectBuilder {
     /// For each node, the last object that had its key.
     filled_by: Vec<u64>,
     objects: u64,
-    keys: Vec<Key>,
+    keys: Vec<JsonKey>,
     positions: HashMap<String, usize>,
     first_key: usize,
     refuses_new_keys: bool,
 }
 
-struct Key {
+struct JsonKey {
     name: String,
     /// None if it is not wanted.
     node: Option<usize>,
@@ -262,7 +264,7 @@ impl ObjectBuilder {
     pub(super) fn add_key(&mut self, name: &str, node: Option<usize>) {
         if !self.positions.contains_key(name) {
             self.positions.insert(name.to_owned(), self.keys.len());
-            self.keys.push(Key {
+            self.keys.push(JsonKey {
                 name: name.to_owned(),
                 node,
                 next: 0,
@@ -283,13 +285,13 @@ impl ObjectBuilder {
         Some(found)
     }
 
-    pub(super) fn push(&mut self, object: Value) -> Result<(), Problem> {
+    pub(super) fn push(&mut self, object: JsonValue) -> Result<(), Problem> {
         self.objects += 1;
         let mut previous = None;
         for (name, value) in object.entries() {
             let name = name.text()?;
             let Some(key) = self.find(&name, previous) else {
-                if self.refuses_new_keys && value.kind() != Kind::Null {
+                if self.refuses_new_keys && value.kind() != JsonKind::Null {
                     return Err(format!(
                         "the key {} was not in the sample; set OPTIONS (sample_size 'all'), or \
                          declare the columns",

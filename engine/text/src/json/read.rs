@@ -8,7 +8,7 @@ use arrow::datatypes::Schema;
 use super::infer::JsonLayout;
 use super::nodes::ObjectBuilder;
 use super::records::JsonRecords;
-use super::tokens::Value;
+use super::tokens::JsonValue;
 use crate::batch_size::BatchSize;
 use crate::buffer::TextBuffer;
 use crate::error::Error;
@@ -39,7 +39,7 @@ impl JsonReader {
         &mut self,
         size: &mut BatchSize,
     ) -> Result<Vec<ArrayRef>, Error> {
-        let push = |object: Value| {
+        let push = |object: JsonValue| {
             self.columns.push(object)?;
             Ok(size.add(object.raw().len()))
         };

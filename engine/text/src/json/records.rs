@@ -1,6 +1,6 @@
 //! The objects of a stream, one after another.
 
-use super::tokens::{Token, TokenError, Value, tokenize, unexpected};
+use super::tokens::{JsonValue, Token, TokenError, tokenize, unexpected};
 use crate::buffer::TextBuffer;
 use crate::encoding::BYTE_ORDER_MARK;
 use crate::error::{Error, Position, Problem, quote_value};
@@ -42,7 +42,7 @@ impl JsonRecords {
     /// Visits objects until `visit` returns false or they end.
     pub(super) async fn each(
         &mut self,
-        mut visit: impl FnMut(Value) -> Result<bool, Problem> + Send,
+        mut visit: impl FnMut(JsonValue) -> Result<bool, Problem> + Send,
     ) -> Result<(), Error> {
         while !(self.is_at_line_start && self.buffer.offset() >= self.end) {
             let text = self.buffer.text();

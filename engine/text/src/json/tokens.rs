@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 64;
 const NON_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum JsonKind {
     Null,
     Boolean,
     Number,
@@ -27,7 +27,7 @@ pub(super) enum Kind {
 /// The limit on a record keeps the positions within `u32`.
 #[derive(Clone, Copy)]
 pub(super) struct Token {
-    kind: Kind,
+    kind: JsonKind,
     start: u32,
     end: u32,
     /// The count of tokens with those inside it.
@@ -44,7 +44,7 @@ pub(super) enum TokenError {
 pub(super) fn tokenize<'a>(
     text: &'a str,
     tokens: &'a mut Vec<Token>,
-) -> Result<Value<'a>, TokenError> {
+) -> Result<JsonValue<'a>, TokenError> {
     tokens.clear();
     Tokenizer {
         text,
@@ -52,7 +52,7 @@ pub(super) fn tokenize<'a>(
         tokens,
     }
     .value(0)?;
-    Ok(Value { text, tokens })
+    Ok(JsonValue { text, tokens })
 }
 
 struct Tokenizer<'a> {
@@ -76,12 +76,12 @@ impl Tokenizer<'_> {
 
     fn value(&mut self, depth: usize) -> Result<(), TokenError> {
         let kind = match self.peek()? {
-            b'{' => Kind::Object,
-            b'[' => Kind::Array,
-            b'"' => Kind::String,
-            b't' | b'f' => Kind::Boolean,
-            b'n' => Kind::Null,
-            _ => Kind::Number,
+            b'{' => JsonKind::Object,
+            b'[' => JsonKind::Array,
+            b'"' => JsonKind::String,
+            b't' | b'f' => JsonKind::Boolean,
+            b'n' => JsonKind::Null,
+            _ => JsonKind::Number,
         };
         let (index, start) = (self.tokens.len(), self.at as u32);
         self.tokens.push(Token {
@@ -91,8 +91,8 @@ impl Tokenizer<'_> {
             size: 1,
         });
         match kind {
-            Kind::Object => self.members(b'}', depth + 1)?,
-            Kind::Array => self.members(b']', depth + 1)?,
+            JsonKind::Object => self.members(b'}', depth + 1)?,
+            JsonKind::Array => self.members(b']', depth + 1)?,
             _ => self.scalar()?,
         }
         let size = (self.tokens.len() - index) as u32;
@@ -188,14 +188,14 @@ pub(super) fn unexpected(expected: &str, text: &str) -> Problem {
 
 /// A value with all that is inside it.
 #[derive(Clone, Copy)]
-pub(super) struct Value<'a> {
+pub(super) struct JsonValue<'a> {
     text: &'a str,
     tokens: &'a [Token],
 }
 
-impl<'a> Value<'a> {
+impl<'a> JsonValue<'a> {
     #[inline]
-    pub(super) fn kind(self) -> Kind {
+    pub(super) fn kind(self) -> JsonKind {
         self.tokens[0].kind
     }
 
@@ -209,7 +209,7 @@ impl<'a> Value<'a> {
     #[inline]
     pub(super) fn text(self) -> Result<Cow<'a, str>, Problem> {
         let raw = self.raw();
-        if self.kind() != Kind::String {
+        if self.kind() != JsonKind::String {
             Ok(raw.into())
         } else if !raw.as_bytes().contains(&b'\\') {
             Ok(raw[1..raw.len() - 1].into())
@@ -221,12 +221,12 @@ impl<'a> Value<'a> {
     }
 
     #[inline]
-    pub(super) fn items(self) -> impl Iterator<Item = Value<'a>> {
+    pub(super) fn items(self) -> impl Iterator<Item = JsonValue<'a>> {
         let mut rest = &self.tokens[1..];
         std::iter::from_fn(move || {
             let tokens;
             (tokens, rest) = rest.split_at(rest.first()?.size as usize);
-            Some(Value {
+            Some(JsonValue {
                 text: self.text,
                 tokens,
             })
@@ -234,7 +234,7 @@ impl<'a> Value<'a> {
     }
 
     #[inline]
-    pub(super) fn entries(self) -> impl Iterator<Item = (Value<'a>, Value<'a>)> {
+    pub(super) fn entries(self) -> impl Iterator<Item = (JsonValue<'a>, JsonValue<'a>)> {
         let mut items = self.items();
         std::iter::from_fn(move || Some((items.next()?, items.next()?)))
     }

@@ -8,7 +8,7 @@ use super::cells::{Cells, cells};
 use super::format::{ValueFormat, trimmed};
 use crate::error::{Error, Problem, quote_value};
 
-pub(crate) struct Column {
+pub(crate) struct ColumnBuilder {
     field: Field,
     spelling: ValueFormat,
     /// The type was inferred and not declared, so no value may lose anything in it.
@@ -16,7 +16,7 @@ pub(crate) struct Column {
     cells: Box<dyn Cells>,
 }
 
-impl Column {
+impl ColumnBuilder {
     pub(crate) fn new(
         field: &Field,
         spelling: ValueFormat,

@@ -7,7 +7,7 @@ mod format;
 mod inference;
 mod numbers;
 
-pub(crate) use column::Column;
+pub(crate) use column::ColumnBuilder;
 pub(crate) use dates::DateStyle;
 pub(crate) use format::{ValueFormat, trimmed};
 pub(crate) use inference::{FileMarks, TypeInference};

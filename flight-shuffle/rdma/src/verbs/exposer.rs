@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use sideway::ibverbs::AccessFlags;
 use sideway::ibverbs::memory_region::MemoryRegion;
 
-use super::memory::{self, Allowance, Pool};
+use super::memory::{self, BufferPool, LockedBudget};
 use super::queue_pair::QueuePair;
 
 const ALIGNMENT: usize = 64;
@@ -56,7 +56,7 @@ impl Exposer {
                 lease: Box::new(()),
             });
         }
-        let allowance = Allowance::take(length)?;
+        let allowance = LockedBudget::take(length)?;
         let domain = &self.queue_pair.domain;
         let region = self.in_place_refusal.unless_remembered(|| {
             // SAFETY: the device only reads, and the lease keeps the body for longer than the region.
@@ -76,7 +76,7 @@ impl Exposer {
     fn arena(&self) -> Option<Arc<Arena>> {
         let mut arena = self.arena.lock();
         if arena.is_none() {
-            let register = || Pool::for_exposing(&self.queue_pair.domain);
+            let register = || BufferPool::for_exposing(&self.queue_pair.domain);
             *arena = Some(Arc::new(Arena {
                 _queue_pair: Arc::clone(&self.queue_pair),
                 pool: self.arena_refusal.unless_remembered(register)?,
@@ -99,7 +99,7 @@ fn remote(start: *const u8, length: usize, key: u32) -> RemoteBody {
 #[derive(Debug)]
 struct Arena {
     _queue_pair: Arc<QueuePair>,
-    pool: Pool,
+    pool: BufferPool,
     ends_by_start: Mutex<BTreeMap<usize, usize>>,
 }
 
@@ -138,7 +138,7 @@ struct InPlaceLease {
     // Declared first, so that the peer loses the memory before it is reused.
     region: Arc<MemoryRegion>,
     _body: Bytes,
-    _allowance: Allowance,
+    _allowance: LockedBudget,
     _queue_pair: Arc<QueuePair>,
 }
 

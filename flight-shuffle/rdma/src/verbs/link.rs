@@ -10,13 +10,13 @@ use nearside_rpc::{Exposed, Link, RemoteBody};
 use super::exposer::Exposer;
 use super::port::Port;
 use super::queue_pair::QueuePair;
-use super::reader::Reader;
+use super::reader::RemoteReader;
 
 #[derive(Debug)]
 pub(super) struct VerbsLink {
     queue_pair: Arc<QueuePair>,
     exposer: Exposer,
-    reader: OnceLock<Reader>,
+    reader: OnceLock<RemoteReader>,
 }
 
 impl VerbsLink {
@@ -49,7 +49,7 @@ impl Link for VerbsLink {
     }
 
     fn read(&self, remote: RemoteBody) -> Pin<Box<dyn Future<Output = io::Result<Bytes>> + Send>> {
-        let start = || Reader::start(Arc::clone(&self.queue_pair));
+        let start = || RemoteReader::start(Arc::clone(&self.queue_pair));
         Box::pin(self.reader.get_or_init(start).read(remote))
     }
 }

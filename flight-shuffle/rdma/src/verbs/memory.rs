@@ -14,23 +14,23 @@ const SMALLEST_POOL: usize = 64 << 10;
 
 /// Memory of our own that stays registered.
 #[derive(Debug)]
-pub(super) struct Pool {
+pub(super) struct BufferPool {
     // Declared first, so that the device loses the memory before it is unmapped.
     pub(super) region: Arc<MemoryRegion>,
     memory: MmapRaw,
 }
 
-impl Pool {
+impl BufferPool {
     /// Takes at most an eighth of the limit, since a process has several peers.
-    pub(super) fn for_exposing(domain: &Arc<ProtectionDomain>) -> io::Result<Pool> {
+    pub(super) fn for_exposing(domain: &Arc<ProtectionDomain>) -> io::Result<BufferPool> {
         // Without write access the kernel might pin pages that our first store replaces.
         let access = AccessFlags::LocalWrite | AccessFlags::RemoteRead;
-        Pool::at_most(lock_limit() / 8, domain, access)
+        BufferPool::at_most(lock_limit() / 8, domain, access)
     }
 
     /// Takes half as much, since a body need not fit it.
-    pub(super) fn for_receiving(domain: &Arc<ProtectionDomain>) -> io::Result<Pool> {
-        Pool::at_most(lock_limit() / 16, domain, AccessFlags::LocalWrite)
+    pub(super) fn for_receiving(domain: &Arc<ProtectionDomain>) -> io::Result<BufferPool> {
+        BufferPool::at_most(lock_limit() / 16, domain, AccessFlags::LocalWrite)
     }
 
     pub(super) fn len(&self) -> usize {
@@ -45,10 +45,10 @@ impl Pool {
         share: usize,
         domain: &Arc<ProtectionDomain>,
         access: AccessFlags,
-    ) -> io::Result<Pool> {
+    ) -> io::Result<BufferPool> {
         let mut bytes = 1 << share.clamp(SMALLEST_POOL, LARGEST_POOL).ilog2();
         loop {
-            match Pool::exactly(bytes, domain, access) {
+            match BufferPool::exactly(bytes, domain, access) {
                 Ok(pool) => return Ok(pool),
                 Err(_) if bytes > SMALLEST_POOL => bytes /= 2,
                 Err(error) => {
@@ -63,13 +63,13 @@ impl Pool {
         bytes: usize,
         domain: &Arc<ProtectionDomain>,
         access: AccessFlags,
-    ) -> io::Result<Pool> {
+    ) -> io::Result<BufferPool> {
         let memory = MmapRaw::from(MmapMut::map_anon(bytes)?);
         // Before Linux 5.12, a fork could leave the device with the child's copy of a page.
         memory.advise(Advice::DontFork)?;
         // SAFETY: the pool keeps the memory for longer than the region.
         let region = unsafe { register(domain, memory.as_ptr(), bytes, access) }?;
-        Ok(Pool { region, memory })
+        Ok(BufferPool { region, memory })
     }
 }
 
@@ -94,18 +94,18 @@ static BYTES_IN_PLACE: AtomicUsize = AtomicUsize::new(0);
 /// Leave to register a body in place. Together they get half of the limit, so
 /// that they do not starve the pool of a link that has yet to receive.
 #[derive(Debug)]
-pub(super) struct Allowance(usize);
+pub(super) struct LockedBudget(usize);
 
-impl Allowance {
-    pub(super) fn take(bytes: usize) -> Option<Allowance> {
+impl LockedBudget {
+    pub(super) fn take(bytes: usize) -> Option<LockedBudget> {
         let limit = lock_limit() / 2;
         let add = |taken: usize| taken.checked_add(bytes).filter(|sum| *sum <= limit);
         BYTES_IN_PLACE.fetch_update(Relaxed, Relaxed, add).ok()?;
-        Some(Allowance(bytes))
+        Some(LockedBudget(bytes))
     }
 }
 
-impl Drop for Allowance {
+impl Drop for LockedBudget {
     fn drop(&mut self) {
         BYTES_IN_PLACE.fetch_sub(self.0, Relaxed);
     }

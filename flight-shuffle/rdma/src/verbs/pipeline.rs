@@ -7,7 +7,7 @@ use bytes::Bytes;
 use nearside_rpc::RemoteBody;
 use tokio::sync::oneshot;
 
-use super::memory::Pool;
+use super::memory::BufferPool;
 use super::queue_pair::QueuePair;
 
 const ALIGNMENT: usize = 64;
@@ -100,21 +100,21 @@ impl Reads {
     }
 }
 
-pub(super) struct Pipeline<'a> {
+pub(super) struct ReadPipeline<'a> {
     queue_pair: &'a QueuePair,
-    pool: Pool,
+    pool: BufferPool,
     slots: usize,
     slot_bytes: usize,
     oldest_slot: usize,
     lengths_in_flight: VecDeque<usize>,
 }
 
-impl Pipeline<'_> {
-    pub(super) fn new(queue_pair: &QueuePair) -> io::Result<Pipeline<'_>> {
+impl ReadPipeline<'_> {
+    pub(super) fn new(queue_pair: &QueuePair) -> io::Result<ReadPipeline<'_>> {
         let largest_read = queue_pair.largest_read()?.min(LARGEST_PIECE);
-        let pool = Pool::for_receiving(&queue_pair.domain)?;
+        let pool = BufferPool::for_receiving(&queue_pair.domain)?;
         let slot_bytes = largest_read.min(pool.len() / FEWEST_SLOTS);
-        Ok(Pipeline {
+        Ok(ReadPipeline {
             queue_pair,
             slots: queue_pair.depth.min(pool.len() / slot_bytes),
             slot_bytes,
@@ -162,7 +162,7 @@ impl Pipeline<'_> {
     }
 }
 
-impl Drop for Pipeline<'_> {
+impl Drop for ReadPipeline<'_> {
     // The device must stop writing to the pool before the pool goes.
     fn drop(&mut self) {
         if !self.is_idle() {

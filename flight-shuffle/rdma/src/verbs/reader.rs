@@ -12,7 +12,7 @@ use bytes::Bytes;
 use nearside_rpc::RemoteBody;
 use tokio::sync::oneshot;
 
-use super::pipeline::{Pipeline, Read, Reads};
+use super::pipeline::{Read, ReadPipeline, Reads};
 use super::queue_pair::QueuePair;
 
 /// A backstop: the device's own retries should end well before.
@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Once this is dropped, the thread finishes the reads that are still awaited, and ends.
 #[derive(Debug)]
-pub(super) struct Reader {
+pub(super) struct RemoteReader {
     // Declared before the bell, so that the thread wakes to a closed channel.
     requests: Sender<Read>,
     bell: Bell,
@@ -42,10 +42,10 @@ impl Drop for Bell {
     }
 }
 
-impl Reader {
-    pub(super) fn start(queue_pair: Arc<QueuePair>) -> Reader {
+impl RemoteReader {
+    pub(super) fn start(queue_pair: Arc<QueuePair>) -> RemoteReader {
         let (requests, inbox) = mpsc::channel();
-        let reader = Reader {
+        let reader = RemoteReader {
             requests,
             bell: Bell(Arc::clone(&queue_pair)),
             failure: Arc::default(),
@@ -85,7 +85,7 @@ impl Reader {
 }
 
 fn serve(queue_pair: &QueuePair, inbox: &Receiver<Read>, reads: &mut Reads) -> io::Result<()> {
-    let mut pipeline = Pipeline::new(queue_pair)?;
+    let mut pipeline = ReadPipeline::new(queue_pair)?;
     let mut last_progress = Instant::now();
     loop {
         let is_closed = loop {

@@ -3,7 +3,7 @@
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use bytes::Bytes;
 
-use super::values::Values;
+use super::values::ValueDecoder;
 use crate::{Lane, Lanes, Narrow, Slice};
 
 /// Appends the values that some bytes hold.
@@ -66,7 +66,7 @@ impl Integers<i64> {
     }
 }
 
-impl<T: Lane> Values for Integers<T> {
+impl<T: Lane> ValueDecoder for Integers<T> {
     fn set_dictionary(&mut self, plain: Bytes, count: usize) -> Option<()> {
         self.dictionary = self.parsed(&plain, count, vec![])?;
         Some(())

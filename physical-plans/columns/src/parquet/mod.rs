@@ -22,18 +22,18 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use self::integers::Integers;
 use self::page::DataPage;
 use self::strings::Strings;
-use self::values::Values;
+use self::values::ValueDecoder;
 use crate::{Chunk, Lanes, Rows, SLICE_ROWS, Selection, Slice};
-pub use values::MOST_DECODED_BYTES;
+pub use values::MAX_DECODED_BYTES;
 
 /// The decoder for a chunk.
-pub struct Decoder {
+pub struct PageDecoder {
     data_type: DataType,
     is_optional: bool,
-    values: Box<dyn Values>,
+    values: Box<dyn ValueDecoder>,
 }
 
-impl Decoder {
+impl PageDecoder {
     /// `None` unless a flat chunk of this type, with these encodings, can be decoded here.
     pub fn of(chunk: &ColumnChunkMetaData, data_type: &DataType) -> Option<Self> {
         use DataType::*;
@@ -49,7 +49,7 @@ impl Decoder {
         };
         let is_flat = column.max_rep_level() == 0 && column.max_def_level() <= 1;
         (is_flat && chunk.encodings().all(is_known)).then_some(())?;
-        let values: Box<dyn Values> = match (chunk.column_type(), data_type) {
+        let values: Box<dyn ValueDecoder> = match (chunk.column_type(), data_type) {
             (Type::INT32, Int32 | Date32 | Decimal128(..)) => {
                 Box::new(Integers::little_endian(i32::from_le_bytes, Lanes::I32))
             }

@@ -6,8 +6,8 @@ use bytes::Buf;
 use parquet::basic::Encoding;
 use parquet::column::page::Page;
 
-use super::values::Values;
-use super::{MOST_DECODED_BYTES, hybrid};
+use super::values::ValueDecoder;
+use super::{MAX_DECODED_BYTES, hybrid};
 
 #[derive(Default)]
 pub(super) struct DataPage {
@@ -34,10 +34,10 @@ impl DataPage {
         &mut self,
         page: Page,
         is_optional: bool,
-        values: &mut dyn Values,
+        values: &mut dyn ValueDecoder,
     ) -> Option<()> {
         let (rows, encoding) = (page.num_values() as usize, page.encoding());
-        (rows <= MOST_DECODED_BYTES / 8).then_some(())?;
+        (rows <= MAX_DECODED_BYTES / 8).then_some(())?;
         let (mut body, level_bytes) = match page {
             Page::DataPage { buf, .. } if !is_optional => (buf, 0),
             Page::DataPage {

@@ -7,20 +7,20 @@ use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::DataType;
 use bytes::Bytes;
 
-use super::MOST_DECODED_BYTES;
-use super::values::Values;
+use super::MAX_DECODED_BYTES;
+use super::values::ValueDecoder;
 use crate::{Lanes, Narrow, Rows, Slice, Text, gather};
 
 /// A larger dictionary is of values that hardly repeat, and a filter is quicker on the rows.
-const MOST_DICTIONARY_BYTES: usize = 128 << 10;
+const MAX_DICTIONARY_BYTES: usize = 128 << 10;
 const LENGTH_BYTES: usize = 4;
 
 pub(super) struct Strings {
     data_type: DataType,
-    dictionary: Stored,
+    dictionary: StoredStrings,
     /// The dictionary again, if slices may refer to it.
     shared: Option<ArrayRef>,
-    page: Stored,
+    page: StoredStrings,
     /// The slice so far is either these or `text`.
     codes: Vec<i32>,
     text: TextBuilder,
@@ -29,15 +29,15 @@ pub(super) struct Strings {
 
 /// Strings as Parquet has them, each behind its length.
 #[derive(Default)]
-struct Stored {
+struct StoredStrings {
     bytes: Bytes,
     /// Never empty, so that a NULL row has something to point at.
     values: Vec<Range<u32>>,
 }
 
-impl Stored {
+impl StoredStrings {
     fn load(&mut self, bytes: Bytes, count: usize) -> Option<()> {
-        (count <= bytes.len() / LENGTH_BYTES && bytes.len() <= MOST_DECODED_BYTES).then_some(())?;
+        (count <= bytes.len() / LENGTH_BYTES && bytes.len() <= MAX_DECODED_BYTES).then_some(())?;
         self.values.clear();
         self.values.reserve(count);
         let mut end = 0;
@@ -61,11 +61,11 @@ struct TextBuilder {
 }
 
 impl TextBuilder {
-    fn append(&mut self, from: &Stored, positions: &[u32]) -> Option<()> {
+    fn append(&mut self, from: &StoredStrings, positions: &[u32]) -> Option<()> {
         let (bytes, values): (&[u8], &[_]) = (&from.bytes, &from.values);
         let lengths = positions.iter().map(|&at| values[at as usize].len());
         let added: usize = lengths.sum();
-        (self.data.len() + added <= MOST_DECODED_BYTES).then_some(())?;
+        (self.data.len() + added <= MAX_DECODED_BYTES).then_some(())?;
         self.data.reserve_exact(added);
         self.offsets.reserve_exact(positions.len() + 1);
         if self.offsets.is_empty() {
@@ -99,9 +99,9 @@ impl Strings {
     pub(super) fn new(data_type: &DataType) -> Self {
         Self {
             data_type: data_type.clone(),
-            dictionary: Stored::default(),
+            dictionary: StoredStrings::default(),
             shared: None,
-            page: Stored::default(),
+            page: StoredStrings::default(),
             codes: vec![],
             text: TextBuilder::default(),
             bytes_made: 0,
@@ -109,10 +109,10 @@ impl Strings {
     }
 }
 
-impl Values for Strings {
+impl ValueDecoder for Strings {
     fn set_dictionary(&mut self, plain: Bytes, count: usize) -> Option<()> {
         self.dictionary.load(plain, count)?;
-        if self.dictionary.bytes.len() <= MOST_DICTIONARY_BYTES {
+        if self.dictionary.bytes.len() <= MAX_DICTIONARY_BYTES {
             let all: Vec<u32> = (0..self.dictionary.values.len() as u32).collect();
             let mut entries = TextBuilder::default();
             entries.append(&self.dictionary, &all)?;
@@ -146,7 +146,7 @@ impl Values for Strings {
         if self.codes.is_empty() {
             let text = std::mem::take(&mut self.text).finish(&self.data_type, nulls)?;
             self.bytes_made += text.data.len();
-            return (self.bytes_made <= MOST_DECODED_BYTES).then_some(Slice::Text(text));
+            return (self.bytes_made <= MAX_DECODED_BYTES).then_some(Slice::Text(text));
         }
         Some(Slice::Coded {
             codes: Narrow {

@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Decimal128Array, RecordBatch, StringViewArray, UInt32Array};
 use arrow::compute::{cast, take};
+use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::{WriterProperties, WriterVersion};
 use parquet::file::reader::{FileReader, SerializedFileReader};
@@ -24,7 +25,7 @@ fn written(array: &ArrayRef, is_nullable: bool, how: WriterProperties) -> Vec<u8
 fn decoded(file: Vec<u8>, data_type: &DataType, selections: &[Selection]) -> Option<ArrayRef> {
     let reader = SerializedFileReader::new(Bytes::from(file)).unwrap();
     let group = reader.get_row_group(0).unwrap();
-    let decoder = Decoder::of(group.metadata().column(0), data_type)?;
+    let decoder = PageDecoder::of(group.metadata().column(0), data_type)?;
     let mut pages = group.get_column_page_reader(0).unwrap();
     let chunk = decoder.decode(pages.as_mut(), selections)?;
     let slices = chunk.slices.iter().filter(|slice| slice.len() > 0);

@@ -6,10 +6,10 @@ use bytes::Bytes;
 use crate::Slice;
 
 /// No chunk and no page is held decoded if it is larger.
-pub const MOST_DECODED_BYTES: usize = 64 << 20;
+pub const MAX_DECODED_BYTES: usize = 64 << 20;
 
 /// Collects the values of one slice after another.
-pub(super) trait Values {
+pub(super) trait ValueDecoder {
     fn set_dictionary(&mut self, plain: Bytes, count: usize) -> Option<()>;
 
     /// Starts on a page that holds its `count` values themselves.

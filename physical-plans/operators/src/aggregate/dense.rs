@@ -10,11 +10,11 @@ use super::groups::Groups;
 
 const PAGE_BITS: u32 = 10;
 const PAGE_SLOTS: usize = 1 << PAGE_BITS;
-const MOST_PAGES: u64 = 1 << 19;
+const MAX_PAGES: u64 = 1 << 19;
 /// Up to here the array is at home in the processor's caches, however few its groups.
 const FREE_SLOTS: usize = 1 << 21;
 /// Beyond this a hash table is the smaller.
-const MOST_SLOTS_PER_GROUP: usize = 16;
+const MAX_SLOTS_PER_GROUP: usize = 16;
 
 /// A slot holds its key's group plus one, or 0.
 type Page = Box<[u32; PAGE_SLOTS]>;
@@ -51,7 +51,7 @@ impl DenseKeys {
         }
         let first = self.first_page.min(low >> PAGE_BITS);
         let end = (self.first_page + self.pages.len() as i64).max((high >> PAGE_BITS) + 1);
-        (end.abs_diff(first) <= MOST_PAGES).then_some(())?;
+        (end.abs_diff(first) <= MAX_PAGES).then_some(())?;
         let before = (self.first_page - first) as usize;
         if before > 0 {
             self.pages.splice(..0, std::iter::repeat_n(None, before));
@@ -77,7 +77,7 @@ impl DenseKeys {
 
     #[cold]
     fn make_page(&mut self, page: usize) -> Option<()> {
-        let most_slots = FREE_SLOTS + self.keys.len() * MOST_SLOTS_PER_GROUP;
+        let most_slots = FREE_SLOTS + self.keys.len() * MAX_SLOTS_PER_GROUP;
         (self.pages_made * PAGE_SLOTS < most_slots).then_some(())?;
         self.pages[page] = Some(Box::new([0; PAGE_SLOTS]));
         self.pages_made += 1;

@@ -1,8 +1,8 @@
 //! An aggregate that finds each row's group without a hash table.
 //!
-//! The accumulators are the stock operator's, and so are the states between the stages. When the keys
+//! The accumulators are DataFusion's operator's, and so are the states between the stages. When the keys
 //! stop suiting, or memory runs out, the states so far and the rest of the input go to the
-//! stock operator, which can spill.
+//! original operator, which can spill.
 
 mod dense;
 mod groups;
@@ -27,8 +27,8 @@ use self::recent::RecentKeys;
 use self::spec::AggregateSpec;
 use crate::fast_path::{Expression, FastPath, Plan};
 
-pub(crate) fn fast_path(stock: &Plan) -> Option<Arc<dyn FastPath>> {
-    let aggregate = stock.downcast_ref::<AggregateExec>()?;
+pub(crate) fn fast_path(builtin: &Plan) -> Option<Arc<dyn FastPath>> {
+    let aggregate = builtin.downcast_ref::<AggregateExec>()?;
     let (group_by, calls) = (aggregate.group_expr(), aggregate.aggr_expr());
     let is_plain = |call: &Arc<AggregateFunctionExpr>| {
         call.groups_accumulator_supported() && call.order_bys().is_empty() && !call.is_distinct()
@@ -68,11 +68,11 @@ impl FastPath for AggregateSpec {
 
     fn execute(
         &self,
-        stock: &Plan,
+        builtin: &Plan,
         partition: usize,
         context: Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<SendableRecordBatchStream> {
-        run::start(self, stock, partition, context, metrics)
+        run::start(self, builtin, partition, context, metrics)
     }
 }

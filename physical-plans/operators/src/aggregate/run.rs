@@ -24,7 +24,7 @@ use crate::leaf::{BatchStream, leaf};
 
 struct AggregateStream {
     plan: AggregateSpec,
-    stock: AggregateExec,
+    builtin: AggregateExec,
     context: Arc<TaskContext>,
     input: BatchStream,
     table: GroupTable,
@@ -36,18 +36,18 @@ struct AggregateStream {
 
 pub(super) fn start(
     plan: &AggregateSpec,
-    stock: &Plan,
+    builtin: &Plan,
     partition: usize,
     context: Arc<TaskContext>,
     metrics: &ExecutionPlanMetricsSet,
 ) -> Result<SendableRecordBatchStream> {
-    let aggregate = stock.downcast_ref::<AggregateExec>();
+    let aggregate = builtin.downcast_ref::<AggregateExec>();
     let aggregate = aggregate.ok_or_else(|| internal_datafusion_err!("not an aggregate"))?;
     let baseline = BaselineMetrics::new(metrics, partition);
     let consumer = MemoryConsumer::new(format!("DirectAggregate[{partition}]"));
     let run = AggregateStream {
         plan: plan.clone(),
-        stock: aggregate.clone(),
+        builtin: aggregate.clone(),
         input: aggregate
             .input()
             .execute(partition, context.clone())?
@@ -70,14 +70,14 @@ pub(super) fn start(
     let batches = pieces.try_flatten();
     let batches = batches.map_ok(move |batch| batch.record_output(&baseline));
     Ok(Box::pin(RecordBatchStreamAdapter::new(
-        stock.schema(),
+        builtin.schema(),
         batches,
     )))
 }
 
 impl AggregateStream {
     fn gives_results(&self) -> bool {
-        self.stock.mode().output_mode() == AggregateOutputMode::Final
+        self.builtin.mode().output_mode() == AggregateOutputMode::Final
     }
 
     fn batch_rows(&self) -> usize {
@@ -99,7 +99,7 @@ impl AggregateStream {
                 && groups.count() >= self.batch_rows() / 2
                 && groups.is_behind(&keys)
             {
-                let states = self.drain(self.stock.schema(), false)?;
+                let states = self.drain(self.builtin.schema(), false)?;
                 if !self.table.add(&self.plan, &keys, &batch)? {
                     return Ok((states.chain(self.hand_over(Some(batch))?).boxed(), None));
                 }
@@ -108,13 +108,16 @@ impl AggregateStream {
             if !self.table.add(&self.plan, &keys, &batch)? {
                 return Ok((self.hand_over(Some(batch))?, None));
             }
-            // Half stays free, for the stock operator to take the states in.
+            // Half stays free, for DataFusion's operator to take the states in.
             if self.memory.try_resize(2 * self.table.bytes()).is_err() {
                 return Ok((self.hand_over(None)?, None));
             }
         }
         let _timer = computing.timer();
-        Ok((self.drain(self.stock.schema(), self.gives_results())?, None))
+        Ok((
+            self.drain(self.builtin.schema(), self.gives_results())?,
+            None,
+        ))
     }
 
     /// Empties the table. Its memory stays reserved until the last batch has been taken.
@@ -136,22 +139,22 @@ impl AggregateStream {
         Ok(batches.boxed())
     }
 
-    /// Lets the stock operator finish, with `unread` and the rest of the input.
+    /// Lets DataFusion's operator finish, with `unread` and the rest of the input.
     fn hand_over(mut self, unread: Option<RecordBatch>) -> Result<BatchStream> {
         self.handed_over.add(1);
         let input = std::mem::replace(&mut self.input, stream::empty().boxed());
         let mut rest = stream::iter(unread.map(Ok)).chain(input).boxed();
-        let mut schema = self.stock.input().schema();
-        let mut keys = self.stock.group_expr().clone();
+        let mut schema = self.builtin.input().schema();
+        let mut keys = self.builtin.group_expr().clone();
         if self.plan.takes_rows {
-            rest = self.stock_stage(AggregateMode::Partial, &keys, &mut schema, rest)?;
+            rest = self.builtin_stage(AggregateMode::Partial, &keys, &mut schema, rest)?;
             keys = keys.as_final();
         }
         let mut all = self.drain(schema.clone(), false)?.chain(rest).boxed();
         if self.gives_results() {
-            all = self.stock_stage(AggregateMode::Final, &keys, &mut schema, all)?;
+            all = self.builtin_stage(AggregateMode::Final, &keys, &mut schema, all)?;
         }
-        let schema = self.stock.schema();
+        let schema = self.builtin.schema();
         let as_planned = move |batch: RecordBatch| {
             RecordBatch::try_new(schema.clone(), batch.columns().to_vec())
         };
@@ -159,7 +162,7 @@ impl AggregateStream {
     }
 
     /// `schema` is that of `input`, and becomes that of the result.
-    fn stock_stage(
+    fn builtin_stage(
         &self,
         mode: AggregateMode,
         keys: &PhysicalGroupBy,
@@ -170,9 +173,9 @@ impl AggregateStream {
             mode,
             keys.clone(),
             self.plan.calls.clone(),
-            self.stock.filter_expr().to_vec(),
+            self.builtin.filter_expr().to_vec(),
             leaf(schema, input)?,
-            self.stock.input_schema(),
+            self.builtin.input_schema(),
         )?;
         *schema = stage.schema();
         let batches = stage.execute(0, self.context.clone())?;

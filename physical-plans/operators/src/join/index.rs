@@ -21,7 +21,7 @@ pub(super) struct JoinIndex {
 
 /// The rows of a batch whose key the index has, ascending, and their keys' numbers.
 #[derive(Default)]
-pub(super) struct Found {
+pub(super) struct Matches {
     pub(super) rows: Vec<u32>,
     pub(super) numbers: Vec<u32>,
 }
@@ -41,7 +41,7 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    pub(super) fn has_passed(&self, found: &Found) -> bool {
+    pub(super) fn has_passed(&self, found: &Matches) -> bool {
         self.found == found.rows.len()
     }
 }
@@ -112,7 +112,7 @@ impl JoinIndex {
         self.columns.is_empty()
     }
 
-    pub(super) fn find(&self, keys: &JoinKeys) -> Found {
+    pub(super) fn find(&self, keys: &JoinKeys) -> Matches {
         let mut numbers = self.numbering.numbers(&combined(&keys.columns));
         if let Some(nulls) = &keys.nulls {
             for row in (!nulls.inner()).set_indices() {
@@ -124,7 +124,7 @@ impl JoinIndex {
             let found = BooleanBuffer::collect_bool(numbers.len(), |row| numbers[row] != ABSENT);
             retain_both(&mut rows, &mut numbers, &found);
         }
-        Found { rows, numbers }
+        Matches { rows, numbers }
     }
 
     pub(super) fn rows_of(&self, number: u32) -> &[u32] {
@@ -136,7 +136,7 @@ impl JoinIndex {
     }
 
     /// The next pairs, at most `most`.
-    pub(super) fn pairs(&self, found: &Found, cursor: &mut Cursor, most: usize) -> Pairs {
+    pub(super) fn pairs(&self, found: &Matches, cursor: &mut Cursor, most: usize) -> Pairs {
         if self.starts.is_empty() {
             let taken = cursor.found..found.rows.len().min(cursor.found + most);
             cursor.found = taken.end;

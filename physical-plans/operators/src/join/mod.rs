@@ -1,6 +1,6 @@
 //! A hash join on integer keys, which mostly needs neither hashes nor comparisons.
 //!
-//! Rows come in the stock operator's order: that of the probe side, and then of the build side.
+//! Rows come in DataFusion's operator's order: that of the probe side, and then of the build side.
 
 mod index;
 mod keys;
@@ -45,8 +45,8 @@ fn fits_64_bits(data_type: &DataType) -> bool {
     is_integer(data_type) && data_type.primitive_width().is_some_and(|width| width <= 8)
 }
 
-pub(crate) fn fast_path(stock: &Plan) -> Option<Arc<dyn FastPath>> {
-    let join = stock.downcast_ref::<HashJoinExec>()?;
+pub(crate) fn fast_path(builtin: &Plan) -> Option<Arc<dyn FastPath>> {
+    let join = builtin.downcast_ref::<HashJoinExec>()?;
     let (build, probe) = (join.left().schema(), join.right().schema());
     let is_integer_pair = |(left, right): &(Expression, Expression)| {
         let types = (left.data_type(&build), right.data_type(&probe));
@@ -109,20 +109,20 @@ pub(crate) fn fast_path(stock: &Plan) -> Option<Arc<dyn FastPath>> {
 impl IntegerJoin {
     fn table(
         &self,
-        stock: &HashJoinExec,
+        builtin: &HashJoinExec,
         partition: usize,
         context: &Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<Building> {
         let build = |of: usize, probes: usize| -> Result<Building> {
-            let input = stock.left().execute(of, context.clone())?;
+            let input = builtin.left().execute(of, context.clone())?;
             let table = JoinTable::build(self.join.clone(), input, probes, of, context, metrics);
             Ok(table.map_ok(Arc::new).map_err(Arc::new).boxed().shared())
         };
-        if *stock.partition_mode() == PartitionMode::Partitioned {
+        if *builtin.partition_mode() == PartitionMode::Partitioned {
             return build(partition, 1);
         }
-        let probes = stock.right().output_partitioning().partition_count();
+        let probes = builtin.right().output_partitioning().partition_count();
         let mut shared = self.shared.lock();
         let (table, mut takers) = match shared.take() {
             Some((table, takers)) if !takers.contains(&partition) => (table, takers),
@@ -147,16 +147,16 @@ impl FastPath for IntegerJoin {
 
     fn execute(
         &self,
-        stock: &Plan,
+        builtin: &Plan,
         partition: usize,
         context: Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<SendableRecordBatchStream> {
-        let stock = stock.downcast_ref::<HashJoinExec>();
-        let stock = stock.ok_or_else(|| internal_datafusion_err!("not a hash join"))?;
-        let table = self.table(stock, partition, &context, metrics)?;
+        let builtin = builtin.downcast_ref::<HashJoinExec>();
+        let builtin = builtin.ok_or_else(|| internal_datafusion_err!("not a hash join"))?;
+        let table = self.table(builtin, partition, &context, metrics)?;
         let batch_rows = context.session_config().batch_size();
-        let input = stock.right().execute(partition, context)?;
+        let input = builtin.right().execute(partition, context)?;
         let baseline = BaselineMetrics::new(metrics, partition);
         let (join, computing) = (self.join.clone(), baseline.elapsed_compute().clone());
         let batches = table
@@ -165,7 +165,7 @@ impl FastPath for IntegerJoin {
             .try_flatten_stream()
             .map_ok(move |batch| batch.record_output(&baseline));
         Ok(Box::pin(RecordBatchStreamAdapter::new(
-            stock.schema(),
+            builtin.schema(),
             batches,
         )))
     }

@@ -9,7 +9,7 @@ use multiversion::multiversion;
 const FREE_PLACES: u64 = 1 << 21;
 /// Up to here the bitmap is within three times a hash table's size. It is still the faster for
 /// keys that come in order.
-const MOST_PLACES_PER_KEY: u64 = 256;
+const MAX_PLACES_PER_KEY: u64 = 256;
 const TOUCHED_KEYS: usize = 128;
 pub(super) const ABSENT: u32 = u32::MAX;
 
@@ -112,7 +112,7 @@ impl Numbering {
         let (low, high) = extremes(keys);
         let span = high.abs_diff(low);
         let blocks = (span / 32 + 2) as usize;
-        if span <= FREE_PLACES + keys.len() as u64 * MOST_PLACES_PER_KEY
+        if span <= FREE_PLACES + keys.len() as u64 * MAX_PLACES_PER_KEY
             && reserve(blocks * size_of::<Block>()).is_ok()
         {
             let mut blocks = vec![Block::default(); blocks];

@@ -17,7 +17,7 @@ use datafusion::physical_plan::metrics::Time;
 use futures::{Stream, TryStreamExt, stream};
 use nearside_columns::truths;
 
-use super::index::{Cursor, Found, Pairs};
+use super::index::{Cursor, Matches, Pairs};
 use super::keys::JoinKeys;
 use super::spec::JoinSpec;
 use super::table::JoinTable;
@@ -30,7 +30,7 @@ pub(super) struct ProbeStream {
     computing: Time,
 }
 
-enum Phase {
+enum ProbePhase {
     Reading(SendableRecordBatchStream),
     Matching(SendableRecordBatchStream, Box<Matching>),
     /// These build rows are still to be output or not, by their marks.
@@ -42,7 +42,7 @@ enum Phase {
 struct Matching {
     batch: RecordBatch,
     keys: JoinKeys,
-    found: Found,
+    found: Matches,
     cursor: Cursor,
     /// The rows before this one have matched, or are known to have no match.
     settled: u32,
@@ -84,15 +84,15 @@ impl ProbeStream {
         input: SendableRecordBatchStream,
     ) -> impl Stream<Item = Result<RecordBatch>> {
         let first = match self.table.index.is_empty() && !self.join.keeps_unmatched_probe_rows() {
-            true => Phase::Sweeping(0..self.table.end_probe()),
-            false => Phase::Reading(input),
+            true => ProbePhase::Sweeping(0..self.table.end_probe()),
+            false => ProbePhase::Reading(input),
         };
         stream::try_unfold((self, first), |(mut probe, mut phase)| async move {
             loop {
                 if let Some(batch) = probe.output.next_completed_batch() {
                     return Ok(Some((batch, (probe, phase))));
                 }
-                if matches!(phase, Phase::Ended) {
+                if matches!(phase, ProbePhase::Ended) {
                     return Ok(None);
                 }
                 phase = probe.step(phase).await?;
@@ -101,33 +101,33 @@ impl ProbeStream {
         })
     }
 
-    async fn step(&mut self, phase: Phase) -> Result<Phase> {
+    async fn step(&mut self, phase: ProbePhase) -> Result<ProbePhase> {
         let (rows, mut next) = match phase {
-            Phase::Reading(mut input) => {
+            ProbePhase::Reading(mut input) => {
                 return Ok(match input.try_next().await? {
-                    Some(batch) => Phase::Matching(input, Box::new(self.look_up(batch)?)),
-                    None => Phase::Sweeping(0..self.table.end_probe()),
+                    Some(batch) => ProbePhase::Matching(input, Box::new(self.look_up(batch)?)),
+                    None => ProbePhase::Sweeping(0..self.table.end_probe()),
                 });
             }
-            Phase::Matching(input, mut matching) => {
+            ProbePhase::Matching(input, mut matching) => {
                 let rows = self.next_matches(&mut matching)?;
                 match matching.cursor.has_passed(&matching.found) {
-                    true => (rows, Phase::Reading(input)),
-                    false => (rows, Phase::Matching(input, matching)),
+                    true => (rows, ProbePhase::Reading(input)),
+                    false => (rows, ProbePhase::Matching(input, matching)),
                 }
             }
-            Phase::Sweeping(mut rest) if !rest.is_empty() => {
-                (Some(self.sweep(&mut rest)?), Phase::Sweeping(rest))
+            ProbePhase::Sweeping(mut rest) if !rest.is_empty() => {
+                (Some(self.sweep(&mut rest)?), ProbePhase::Sweeping(rest))
             }
-            Phase::Sweeping(_) | Phase::Ended => (None, Phase::Ended),
+            ProbePhase::Sweeping(_) | ProbePhase::Ended => (None, ProbePhase::Ended),
         };
         let _timer = self.computing.timer();
         if let Some(rows) = rows
             && self.output.push_batch(rows)? == PushBatchStatus::LimitReached
         {
-            next = Phase::Ended;
+            next = ProbePhase::Ended;
         }
-        if matches!(next, Phase::Ended) {
+        if matches!(next, ProbePhase::Ended) {
             self.output.finish()?;
         }
         Ok(next)

@@ -18,7 +18,7 @@ use super::keys::JoinKeys;
 use super::spec::JoinSpec;
 
 /// Rows and their keys are numbered in 32 bits.
-const MOST_ROWS: usize = u32::MAX as usize - 2;
+const MAX_ROWS: usize = u32::MAX as usize - 2;
 
 pub(super) struct JoinTable {
     /// Those that the join keeps.
@@ -52,8 +52,8 @@ impl JoinTable {
             while let Some(batch) = input.try_next().await? {
                 let _timer = building.timer();
                 let (rows, kept) = (batch.num_rows(), batch.project(&join.kept)?);
-                if valid.len() + rows > MOST_ROWS {
-                    return resources_err!("HashJoinInput cannot hold over {MOST_ROWS} rows");
+                if valid.len() + rows > MAX_ROWS {
+                    return resources_err!("HashJoinInput cannot hold over {MAX_ROWS} rows");
                 }
                 let key_bytes = rows * keys.len() * size_of::<i64>();
                 memory.try_grow(counter.count_batch(&kept) + key_bytes)?;

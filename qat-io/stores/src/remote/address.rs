@@ -6,7 +6,7 @@ use url::Url;
 use crate::error::invalid_input;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Service {
+pub(crate) enum CloudService {
     S3,
     Gcs,
     Azure,
@@ -15,7 +15,7 @@ pub(crate) enum Service {
 
 #[derive(Clone, Debug)]
 pub(crate) struct StoreUrl {
-    pub(crate) service: Service,
+    pub(crate) service: CloudService,
     /// As messages show it, without a path.
     pub(crate) url: String,
     /// The bucket or container, or a web server's origin.
@@ -28,10 +28,10 @@ impl StoreUrl {
     pub(crate) fn parse(url: &Url) -> Result<Self> {
         let scheme = url.scheme();
         let service = match scheme {
-            "s3" | "s3a" => Service::S3,
-            "gs" | "gcs" => Service::Gcs,
-            "az" | "azure" | "abfs" | "abfss" => Service::Azure,
-            "http" | "https" => Service::Web,
+            "s3" | "s3a" => CloudService::S3,
+            "gs" | "gcs" => CloudService::Gcs,
+            "az" | "azure" | "abfs" | "abfss" => CloudService::Azure,
+            "http" | "https" => CloudService::Web,
             _ => {
                 return Err(invalid_input(format!(
                     "{scheme}:// is not a supported store; use s3://, gs://, az://, abfss://, \
@@ -45,12 +45,12 @@ impl StoreUrl {
             )));
         };
         let user = url.username();
-        if url.password().is_some() || (!user.is_empty() && service != Service::Azure) {
+        if url.password().is_some() || (!user.is_empty() && service != CloudService::Azure) {
             return Err(invalid_input(format!(
                 "a {scheme}:// URL may not hold a user name or password"
             )));
         }
-        if service == Service::Web {
+        if service == CloudService::Web {
             let origin = url.origin().ascii_serialization();
             if origin.parse::<http::Uri>().is_err() {
                 return Err(invalid_input(format!("{host:?} is not a valid host name")));
@@ -69,7 +69,9 @@ impl StoreUrl {
         }
         // `$` starts the names of Azure's own containers, such as `$web`.
         let is_allowed = |c: char| {
-            c.is_ascii_alphanumeric() || "-._".contains(c) || (c, service) == ('$', Service::Azure)
+            c.is_ascii_alphanumeric()
+                || "-._".contains(c)
+                || (c, service) == ('$', CloudService::Azure)
         };
         if let Some(name) = [user, host].iter().find(|n| !n.chars().all(is_allowed)) {
             return Err(invalid_input(format!(
@@ -77,7 +79,7 @@ impl StoreUrl {
             )));
         }
         let (url, name, account_host) = match user {
-            "" if service == Service::S3 => (format!("s3://{host}"), host, None),
+            "" if service == CloudService::S3 => (format!("s3://{host}"), host, None),
             "" => (format!("{scheme}://{host}"), host, None),
             _ => (format!("{scheme}://{user}@{host}"), user, Some(host)),
         };

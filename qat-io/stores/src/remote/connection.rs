@@ -13,9 +13,9 @@ use tokio::runtime::Handle;
 use super::address::StoreUrl;
 use super::explain::ErrorContext;
 use super::retry::RetryPolicy;
-use super::settings::{CA_BUNDLE, ConfigKey, Key, Settings};
+use super::settings::{CA_BUNDLE, ConfigKey, SettingKey, Settings};
 use super::store::RemoteStore;
-use super::transport::Transport;
+use super::transport::HttpTransport;
 use crate::error::{invalid_input, store_error};
 use crate::opened::OpenedStore;
 use crate::runtime::io_runtime;
@@ -24,7 +24,7 @@ use crate::traffic::Traffic;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
-pub(crate) struct Connection {
+pub(crate) struct StoreConnection {
     /// A proxy's URL in here may hold a password.
     pub(crate) options: ClientOptions,
     pub(crate) retry: RetryPolicy,
@@ -32,7 +32,7 @@ pub(crate) struct Connection {
     traffic: Arc<Traffic>,
 }
 
-impl Connection {
+impl StoreConnection {
     /// Plain HTTP is allowed only if `endpoint` asks for it.
     pub(crate) fn new<K: ConfigKey>(
         settings: &Settings<K>,
@@ -45,7 +45,9 @@ impl Connection {
             .with_connect_timeout(CONNECT_TIMEOUT)
             .with_allow_http(endpoint.is_some_and(|url| url.starts_with("http:")));
         for (key, value) in settings.entries() {
-            let Key::Client(key) = key else { continue };
+            let SettingKey::Client(key) = key else {
+                continue;
+            };
             if key == ClientConfigKey::DefaultContentType
                 && http::HeaderValue::from_str(value).is_err()
             {
@@ -55,7 +57,7 @@ impl Connection {
             }
             options = options.with_config(key, value);
         }
-        if let Some(path) = settings.get(Key::Own(CA_BUNDLE)) {
+        if let Some(path) = settings.get(SettingKey::Own(CA_BUNDLE)) {
             let authorities = authorities(path)?.into_iter();
             options = authorities.fold(options, ClientOptions::with_root_certificate);
         }
@@ -149,15 +151,15 @@ fn authorities(path: &str) -> Result<Vec<Certificate>> {
         .ok_or_else(|| invalid_input(format!("the CA bundle {path} holds no PEM certificate")))
 }
 
-impl std::fmt::Debug for Connection {
+impl std::fmt::Debug for StoreConnection {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Connection").field(&self.retry).finish()
     }
 }
 
-impl HttpConnector for Connection {
+impl HttpConnector for StoreConnection {
     fn connect(&self, options: &ClientOptions) -> Result<HttpClient> {
-        Ok(HttpClient::new(Transport::new(
+        Ok(HttpClient::new(HttpTransport::new(
             ReqwestConnector::default().connect(options)?,
             self.runtime,
             Arc::clone(&self.traffic),

@@ -11,7 +11,7 @@ use object_store::Error;
 use object_store::client::HttpError;
 use object_store::path::Path;
 
-use super::address::{Service, StoreUrl};
+use super::address::{CloudService, StoreUrl};
 use crate::error::{STORE, invalid_input, store_error};
 
 /// What object_store says when Google or Azure gives no token.
@@ -54,10 +54,10 @@ impl ErrorResponse<'_> {
 impl ErrorContext {
     pub(super) fn new(address: StoreUrl, endpoint: Option<String>) -> Self {
         let endpoint = endpoint.unwrap_or_else(|| match address.service {
-            Service::S3 => "Amazon S3".to_owned(),
-            Service::Gcs => "Google Cloud Storage".to_owned(),
-            Service::Azure => "Azure Storage".to_owned(),
-            Service::Web => address.url.clone(),
+            CloudService::S3 => "Amazon S3".to_owned(),
+            CloudService::Gcs => "Google Cloud Storage".to_owned(),
+            CloudService::Azure => "Azure Storage".to_owned(),
+            CloudService::Web => address.url.clone(),
         });
         Self { address, endpoint }
     }
@@ -94,7 +94,7 @@ impl ErrorContext {
         if let Some(cause) = lost {
             return self.unreachable(&path, &cause, &answer);
         }
-        if self.address.service == Service::Web
+        if self.address.service == CloudService::Web
             && let Some(error) = unsupported_by_web_server(&path, &error, &answer)
         {
             return error;
@@ -145,7 +145,7 @@ impl ErrorContext {
             let message = format!("the {what} {name} does not exist at {endpoint}");
             Some(store_error(ErrorKind::NotFound, message))
         };
-        let is_s3 = self.address.service == Service::S3;
+        let is_s3 = self.address.service == CloudService::S3;
         let reason = match answer.code.unwrap_or_default() {
             "NoSuchBucket" => return missing("bucket"),
             "ContainerNotFound" => return missing("container"),
@@ -159,7 +159,7 @@ impl ErrorContext {
             "RequestTimeTooSkewed" => "this machine's clock is too far from the server's",
             // The answer to a HEAD request has no body, and so no code.
             _ if answer.is(&["401", "403"]) => match self.address.service {
-                Service::Web => "the server does not give it out without a login",
+                CloudService::Web => "the server does not give it out without a login",
                 _ => "the credentials are wrong or do not allow it",
             },
             code if is_s3

@@ -10,9 +10,11 @@ mod store;
 mod transport;
 mod upload;
 
-pub(crate) use address::{Service, StoreUrl};
-pub(crate) use connection::{Connection, FixedConnector};
+pub(crate) use address::{CloudService, StoreUrl};
+pub(crate) use connection::{FixedConnector, StoreConnection};
 pub(crate) use explain::between;
-pub(crate) use settings::{ConfigKey, Key, Layer, PROFILE, Settings, is_true, normal_endpoint};
+pub(crate) use settings::{
+    ConfigKey, Layer, PROFILE, SettingKey, Settings, is_true, normal_endpoint,
+};
 #[cfg(feature = "aws")]
 pub(crate) use {explain::causes, settings::CA_BUNDLE};

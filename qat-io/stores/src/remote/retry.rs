@@ -5,7 +5,7 @@ use std::time::Duration;
 use object_store::Result;
 
 use super::settings::{
-    ConfigKey, Key, MAX_BACKOFF, MAX_RETRIES, RETRY_TIMEOUT, SILENCE_TIMEOUT, Settings,
+    ConfigKey, MAX_BACKOFF, MAX_RETRIES, RETRY_TIMEOUT, SILENCE_TIMEOUT, SettingKey, Settings,
 };
 use crate::error::invalid_input;
 
@@ -25,7 +25,7 @@ pub(crate) struct RetryPolicy {
 
 impl RetryPolicy {
     pub(super) fn read<K: ConfigKey>(settings: &Settings<K>) -> Result<Self> {
-        let time = |key, default_seconds| match settings.get(Key::Own(key)) {
+        let time = |key, default_seconds| match settings.get(SettingKey::Own(key)) {
             None => Ok(Duration::from_secs(default_seconds)),
             Some(text) => duration(text).ok_or_else(|| {
                 invalid_input(format!(
@@ -33,7 +33,7 @@ impl RetryPolicy {
                 ))
             }),
         };
-        let retries = settings.get(Key::Own(MAX_RETRIES)).unwrap_or("10");
+        let retries = settings.get(SettingKey::Own(MAX_RETRIES)).unwrap_or("10");
         Ok(Self {
             max_retries: retries.parse().map_err(|_| {
                 invalid_input(format!(

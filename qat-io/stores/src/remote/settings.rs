@@ -7,7 +7,7 @@ use std::str::FromStr;
 use object_store::{ClientConfigKey, Result};
 use url::Url;
 
-use super::address::{Service, StoreUrl};
+use super::address::{CloudService, StoreUrl};
 use crate::error::invalid_input;
 use crate::options::StoreOptions;
 
@@ -26,7 +26,7 @@ const CONNECTION_KEYS: [&str; 5] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Key<K> {
+pub(crate) enum SettingKey<K> {
     /// One that object_store does not have.
     Own(&'static str),
     Client(ClientConfigKey),
@@ -34,7 +34,7 @@ pub(crate) enum Key<K> {
 }
 
 /// The settings from one source.
-pub(crate) type Layer<K> = HashMap<Key<K>, String>;
+pub(crate) type Layer<K> = HashMap<SettingKey<K>, String>;
 
 /// object_store's keys for one service.
 pub(crate) trait ConfigKey: Copy + Eq + Hash + FromStr + AsRef<str> + 'static {
@@ -45,12 +45,12 @@ pub(crate) trait ConfigKey: Copy + Eq + Hash + FromStr + AsRef<str> + 'static {
     /// Its keys that object_store does not have.
     const OWN: &[&str] = &[];
     /// Variables that are not named after their keys.
-    const VARIABLES: &[(&str, Key<Self>)] = &[];
+    const VARIABLES: &[(&str, SettingKey<Self>)] = &[];
     /// The switch for unsigned requests.
     const UNSIGNED: Option<Self> = None;
     /// Keys that say who is asking. They come from one source or not at all: one
     /// key's session token spoils another key.
-    const CREDENTIALS: &[Key<Self>] = &[];
+    const CREDENTIALS: &[SettingKey<Self>] = &[];
 
     /// Resolves the synonyms and shorthands in one source.
     fn normalize(_: &mut Layer<Self>) -> Result<()> {
@@ -86,7 +86,7 @@ impl<K: ConfigKey> Settings<K> {
         Ok(Self { layers })
     }
 
-    pub(crate) fn get(&self, key: Key<K>) -> Option<&str> {
+    pub(crate) fn get(&self, key: SettingKey<K>) -> Option<&str> {
         let mut layers = self.layers.iter();
         let value = match is_credential(key) {
             true => layers.find(|layer| has_credentials(layer))?.get(&key),
@@ -96,18 +96,18 @@ impl<K: ConfigKey> Settings<K> {
     }
 
     pub(crate) fn value(&self, key: K) -> Option<&str> {
-        self.get(Key::Store(key))
+        self.get(SettingKey::Store(key))
     }
 
     /// The strongest value of `key`, even if credentials come from another source.
     #[cfg(feature = "aws")]
-    pub(crate) fn any(&self, key: Key<K>) -> Option<&str> {
+    pub(crate) fn any(&self, key: SettingKey<K>) -> Option<&str> {
         let value = self.layers.iter().find_map(|layer| layer.get(&key));
         value.map(String::as_str)
     }
 
     /// Adds a source just under the one that sets `key`, or else under all.
-    pub(crate) fn add_under(&mut self, key: Key<K>, layer: Layer<K>) {
+    pub(crate) fn add_under(&mut self, key: SettingKey<K>, layer: Layer<K>) {
         let above = self.layers.iter().position(|l| l.contains_key(&key));
         let at = above.map_or(self.layers.len(), |above| above + 1);
         self.layers.insert(at, layer);
@@ -116,7 +116,7 @@ impl<K: ConfigKey> Settings<K> {
     /// Whether `key` is set by an option, as opposed to a variable.
     pub(crate) fn is_option(&self, key: K) -> bool {
         let mut options = self.layers.iter().take(2);
-        options.any(|layer| layer.contains_key(&Key::Store(key)))
+        options.any(|layer| layer.contains_key(&SettingKey::Store(key)))
     }
 
     pub(crate) fn is_unsigned(&self) -> bool {
@@ -124,7 +124,7 @@ impl<K: ConfigKey> Settings<K> {
     }
 
     /// Every key in force, with its value. A key may come more than once.
-    pub(super) fn entries(&self) -> impl Iterator<Item = (Key<K>, &str)> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = (SettingKey<K>, &str)> {
         let keys = self.layers.iter().flat_map(HashMap::keys);
         keys.filter_map(|&key| Some((key, self.get(key)?)))
     }
@@ -132,7 +132,7 @@ impl<K: ConfigKey> Settings<K> {
     /// Gives the service's own keys to its builder.
     pub(crate) fn apply<B>(&self, builder: B, set: fn(B, K, String) -> B) -> B {
         self.entries().fold(builder, |builder, entry| match entry {
-            (Key::Store(key), value) => set(builder, key, value.to_owned()),
+            (SettingKey::Store(key), value) => set(builder, key, value.to_owned()),
             _ => builder,
         })
     }
@@ -178,39 +178,40 @@ pub(crate) fn is_true(value: &str) -> bool {
     ["1", "true", "on", "yes", "y"].contains(&value.to_lowercase().as_str())
 }
 
-fn is_credential<K: ConfigKey>(key: Key<K>) -> bool {
-    K::CREDENTIALS.contains(&key) || K::UNSIGNED.map(Key::Store) == Some(key)
+fn is_credential<K: ConfigKey>(key: SettingKey<K>) -> bool {
+    K::CREDENTIALS.contains(&key) || K::UNSIGNED.map(SettingKey::Store) == Some(key)
 }
 
 fn has_credentials<K: ConfigKey>(layer: &Layer<K>) -> bool {
-    let unsigned = K::UNSIGNED.and_then(|key| layer.get(&Key::Store(key)));
+    let unsigned = K::UNSIGNED.and_then(|key| layer.get(&SettingKey::Store(key)));
     unsigned.is_some_and(|value| is_true(value))
         || K::CREDENTIALS.iter().any(|key| layer.contains_key(key))
 }
 
 /// A bare `token` or `endpoint` is S3's, so that no secret goes to another cloud.
-fn applies_to(service: Service, name: &str) -> bool {
+fn applies_to(service: CloudService, name: &str) -> bool {
     match name.split_once('_') {
         _ if CONNECTION_KEYS.contains(&name) || name.parse::<ClientConfigKey>().is_ok() => true,
-        Some(("google", _)) => service == Service::Gcs,
-        Some(("azure", _)) => service == Service::Azure,
-        _ => service == Service::S3,
+        Some(("google", _)) => service == CloudService::Gcs,
+        Some(("azure", _)) => service == CloudService::Azure,
+        _ => service == CloudService::S3,
     }
 }
 
-fn parse<K: ConfigKey>(name: &str) -> Option<Key<K>> {
+fn parse<K: ConfigKey>(name: &str) -> Option<SettingKey<K>> {
     let bare = K::PREFIX.and_then(|prefix| name.strip_prefix(prefix));
     let bare = bare.unwrap_or(name);
     let own_name = bare.strip_prefix("storage_").unwrap_or(bare);
     let mut own = CONNECTION_KEYS.iter().chain(K::OWN);
-    (own.find(|key| **key == own_name).map(|key| Key::Own(key)))
-        .or_else(|| bare.parse().ok().map(Key::Client))
-        .or_else(|| name.parse().ok().map(Key::Store))
+    (own.find(|key| **key == own_name)
+        .map(|key| SettingKey::Own(key)))
+    .or_else(|| bare.parse().ok().map(SettingKey::Client))
+    .or_else(|| name.parse().ok().map(SettingKey::Store))
 }
 
 fn environment<K: ConfigKey>() -> Layer<K> {
     let aliases = K::VARIABLES.iter().copied();
-    let aliases = [("AWS_CA_BUNDLE", Key::Own(CA_BUNDLE))]
+    let aliases = [("AWS_CA_BUNDLE", SettingKey::Own(CA_BUNDLE))]
         .into_iter()
         .chain(aliases)
         .filter_map(|(name, key)| Some((key, std::env::var(name).ok()?)));

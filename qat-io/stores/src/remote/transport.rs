@@ -37,7 +37,7 @@ const MAX_DOCUMENT_BYTES: usize = 64 << 20;
 pub(super) struct DownloadMarker(pub(super) Arc<Mutex<Option<HttpError>>>);
 
 #[derive(Debug)]
-pub(super) struct Transport {
+pub(super) struct HttpTransport {
     link: HttpSender,
     runtime: &'static Handle,
 }
@@ -53,7 +53,7 @@ struct HttpSender {
 type Reply = oneshot::Sender<Result<HttpResponse, HttpError>>;
 type Chunks = BoxStream<'static, Result<Bytes, HttpError>>;
 
-impl Transport {
+impl HttpTransport {
     pub(super) fn new(
         client: HttpClient,
         runtime: &'static Handle,
@@ -71,7 +71,7 @@ impl Transport {
 }
 
 #[async_trait]
-impl HttpService for Transport {
+impl HttpService for HttpTransport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         self.link.traffic.record(1, 0);
         let (reply, response) = oneshot::channel();

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use super::source::{CredentialSource, ExpiringCredential};
 use crate::error::store_error;
-use crate::remote::Connection;
+use crate::remote::StoreConnection;
 
 /// How long before their end credentials are renewed, if they last twice as long.
 const REFRESH_MARGIN: Duration = Duration::from_secs(5 * 60);
@@ -28,25 +28,25 @@ const RENEWAL_PAUSE: Duration = Duration::from_secs(10);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
-pub(super) struct CredentialCache(Arc<Shared>);
+pub(super) struct CredentialCache(Arc<SharedCredentials>);
 
-struct Shared {
+struct SharedCredentials {
     source: CredentialSource,
     url: String,
     runtime: &'static Handle,
-    state: Mutex<State>,
+    state: Mutex<CredentialState>,
     renewing: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// Times are the wall clock's, which goes on while a laptop sleeps.
 #[derive(Default)]
-struct State {
+struct CredentialState {
     issued: Option<ExpiringCredential>,
     renew_at: Option<SystemTime>,
     failure: Option<(io::Error, SystemTime)>,
 }
 
-impl State {
+impl CredentialState {
     fn valid(&self) -> Option<Arc<AwsCredential>> {
         let (keys, expiry) = self.issued.as_ref()?;
         let is_valid = expiry.is_none_or(|expiry| SystemTime::now() < expiry);
@@ -65,8 +65,8 @@ impl State {
 }
 
 impl CredentialCache {
-    pub(super) fn new(source: CredentialSource, url: &str, connection: &Connection) -> Self {
-        Self(Arc::new(Shared {
+    pub(super) fn new(source: CredentialSource, url: &str, connection: &StoreConnection) -> Self {
+        Self(Arc::new(SharedCredentials {
             source,
             url: url.to_owned(),
             runtime: connection.runtime,
@@ -84,7 +84,7 @@ impl CredentialCache {
     }
 }
 
-impl Shared {
+impl SharedCredentials {
     async fn renew(&self) -> Result<Arc<AwsCredential>> {
         let fetched = self.fetch().await;
         let (mut state, now) = (self.state.lock(), SystemTime::now());
@@ -94,7 +94,7 @@ impl Shared {
                     let lifetime = expiry.duration_since(now).unwrap_or_default();
                     expiry - REFRESH_MARGIN.min(lifetime / 2)
                 });
-                *state = State {
+                *state = CredentialState {
                     issued: Some((Arc::clone(&keys), expiry)),
                     renew_at,
                     failure: None,

@@ -18,7 +18,7 @@ use self::resend::Resender;
 use self::source::CredentialSource;
 use crate::opened::OpenedStore;
 use crate::options::StoreOptions;
-use crate::remote::{Connection, FixedConnector, StoreUrl, is_true};
+use crate::remote::{FixedConnector, StoreConnection, StoreUrl, is_true};
 use crate::traffic::Traffic;
 
 const DEFAULT_REGION: &str = "us-east-1";
@@ -35,7 +35,7 @@ pub(crate) fn open(
     settings::check(&settings)?;
     let endpoint = settings.endpoint(S3::Endpoint, "S3")?;
     let region = settings.value(S3::Region).unwrap_or(DEFAULT_REGION);
-    let connection = Connection::new(&settings, endpoint.as_deref(), traffic)?;
+    let connection = StoreConnection::new(&settings, endpoint.as_deref(), traffic)?;
     let mut client = connection.client()?;
     #[cfg(feature = "aws")]
     let source = match sdk::SdkSource::choose(&settings, profile, &connection, region)? {

@@ -5,7 +5,7 @@ use object_store::aws::AmazonS3ConfigKey as S3;
 
 use crate::error::invalid_input;
 use crate::options::StoreOptions;
-use crate::remote::{ConfigKey, Key, Layer, PROFILE, Settings, StoreUrl};
+use crate::remote::{ConfigKey, Layer, PROFILE, SettingKey, Settings, StoreUrl};
 
 pub(super) const METADATA_DISABLED: &str = "ec2_metadata_disabled";
 
@@ -13,25 +13,27 @@ impl ConfigKey for S3 {
     const OPTION: &str = "an S3 option";
     const PREFIX: Option<&str> = Some("aws_");
     const OWN: &[&str] = &[PROFILE, METADATA_DISABLED];
-    const VARIABLES: &[(&str, Key<Self>)] = &[(
+    const VARIABLES: &[(&str, SettingKey<Self>)] = &[(
         "AWS_EC2_METADATA_SERVICE_ENDPOINT",
-        Key::Store(Self::MetadataEndpoint),
+        SettingKey::Store(Self::MetadataEndpoint),
     )];
     const UNSIGNED: Option<Self> = Some(Self::SkipSignature);
-    const CREDENTIALS: &[Key<Self>] = &[
-        Key::Store(Self::AccessKeyId),
-        Key::Store(Self::SecretAccessKey),
-        Key::Store(Self::Token),
-        Key::Store(Self::WebIdentityTokenFile),
-        Key::Own(PROFILE),
+    const CREDENTIALS: &[SettingKey<Self>] = &[
+        SettingKey::Store(Self::AccessKeyId),
+        SettingKey::Store(Self::SecretAccessKey),
+        SettingKey::Store(Self::Token),
+        SettingKey::Store(Self::WebIdentityTokenFile),
+        SettingKey::Own(PROFILE),
     ];
 
     fn normalize(layer: &mut Layer<Self>) -> Result<()> {
-        if let Some(endpoint) = layer.remove(&Key::Store(Self::S3Endpoint)) {
-            layer.insert(Key::Store(Self::Endpoint), endpoint);
+        if let Some(endpoint) = layer.remove(&SettingKey::Store(Self::S3Endpoint)) {
+            layer.insert(SettingKey::Store(Self::Endpoint), endpoint);
         }
-        if let Some(region) = layer.remove(&Key::Store(Self::DefaultRegion)) {
-            layer.entry(Key::Store(Self::Region)).or_insert(region);
+        if let Some(region) = layer.remove(&SettingKey::Store(Self::DefaultRegion)) {
+            layer
+                .entry(SettingKey::Store(Self::Region))
+                .or_insert(region);
         }
         Ok(())
     }

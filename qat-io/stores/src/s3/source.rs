@@ -16,7 +16,7 @@ use object_store::aws::{
 use super::sdk::SdkSource;
 use super::settings::METADATA_DISABLED;
 use crate::error::invalid_input;
-use crate::remote::{Connection, Key, PROFILE, Settings, is_true};
+use crate::remote::{PROFILE, SettingKey, Settings, StoreConnection, is_true};
 
 /// A metadata service is on this machine, and in a container it may never answer.
 const METADATA_SILENCE: Duration = Duration::from_secs(2);
@@ -39,13 +39,13 @@ pub(super) type ExpiringCredential = (Arc<AwsCredential>, Option<SystemTime>);
 
 impl CredentialSource {
     /// Chooses among the sources that need no SDK.
-    pub(super) fn choose(settings: &Settings<S3>, connection: &Connection) -> Result<Self> {
+    pub(super) fn choose(settings: &Settings<S3>, connection: &StoreConnection) -> Result<Self> {
         if settings.is_unsigned() {
             return Ok(Self::Nothing);
         }
         let value = |key| settings.value(key).map(str::to_owned);
-        let needs_sdk =
-            value(S3::WebIdentityTokenFile).is_some() || settings.get(Key::Own(PROFILE)).is_some();
+        let needs_sdk = value(S3::WebIdentityTokenFile).is_some()
+            || settings.get(SettingKey::Own(PROFILE)).is_some();
         match (
             value(S3::AccessKeyId),
             value(S3::SecretAccessKey),
@@ -69,7 +69,7 @@ impl CredentialSource {
         }
     }
 
-    fn machine(settings: &Settings<S3>, mut connection: Connection) -> Result<Self> {
+    fn machine(settings: &Settings<S3>, mut connection: StoreConnection) -> Result<Self> {
         settings.check(S3::ContainerCredentialsRelativeUri, |c| {
             c.is_ascii_alphanumeric() || "/-_.?=&%".contains(c)
         })?;
@@ -77,7 +77,7 @@ impl CredentialSource {
         let full_uri = settings.endpoint(S3::ContainerCredentialsFullUri, "container")?;
         let is_container = has(S3::ContainerCredentialsRelativeUri)
             || (full_uri.is_some() && has(S3::ContainerAuthorizationTokenFile));
-        let disabled = settings.get(Key::Own(METADATA_DISABLED));
+        let disabled = settings.get(SettingKey::Own(METADATA_DISABLED));
         if !is_container && disabled.is_some_and(is_true) {
             return Ok(Self::Nothing);
         }

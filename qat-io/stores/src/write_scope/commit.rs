@@ -9,7 +9,7 @@ use log::warn;
 use object_store::path::Path;
 use object_store::{Error, ObjectStore, ObjectStoreExt, Result};
 
-use super::store::{ScopedStore, Stage, Write};
+use super::store::{ScopedStore, Write, WriteStage};
 use crate::error::store_error;
 
 const MAX_CONCURRENT_REQUESTS: usize = 16;
@@ -160,9 +160,9 @@ fn finished(writes: &[Arc<Write>]) -> Result<Vec<Arc<Write>>> {
     for write in writes {
         let location = &write.upload.location;
         match *write.stage.lock() {
-            Stage::Finished => drop(latest.insert(location, Arc::clone(write))),
-            Stage::Withdrawn => {}
-            Stage::Writing => {
+            WriteStage::Finished => drop(latest.insert(location, Arc::clone(write))),
+            WriteStage::Withdrawn => {}
+            WriteStage::Writing => {
                 let message = format!("cannot commit: {location} was not written to its end");
                 return Err(store_error(ErrorKind::Other, message));
             }

@@ -45,12 +45,12 @@ struct Writes {
 #[derive(Debug)]
 pub(super) struct Write {
     pub(super) upload: SharedUpload,
-    pub(super) stage: Mutex<Stage>,
+    pub(super) stage: Mutex<WriteStage>,
 }
 
 /// What the writer of an object has said.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum Stage {
+pub(super) enum WriteStage {
     Writing,
     Finished,
     Withdrawn,
@@ -79,7 +79,7 @@ impl ScopedStore {
         let upload = self.store.put_multipart_opts(&location, options).await?;
         let write = Arc::new(Write {
             upload: SharedUpload::new(upload, location),
-            stage: Mutex::new(Stage::Writing),
+            stage: Mutex::new(WriteStage::Writing),
         });
         self.writes.started.lock().push(Arc::clone(&write));
         Ok(write)
@@ -183,13 +183,13 @@ impl MultipartUpload for DeferredUpload {
 
     async fn complete(&mut self) -> Result<PutResult> {
         self.0.upload.check_parts()?;
-        *self.0.stage.lock() = Stage::Finished;
+        *self.0.stage.lock() = WriteStage::Finished;
         Ok(UNCOMMITTED)
     }
 
     /// The scope aborts the upload when it ends, where that cannot be cancelled.
     async fn abort(&mut self) -> Result<()> {
-        *self.0.stage.lock() = Stage::Withdrawn;
+        *self.0.stage.lock() = WriteStage::Withdrawn;
         Ok(())
     }
 }

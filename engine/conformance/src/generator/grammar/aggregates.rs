@@ -3,24 +3,24 @@
 use std::rc::Rc;
 
 use super::Grammar;
-use super::scope::{Column, Scope};
+use super::scope::{GrammarScope, ScopeColumn};
 use super::templates::{AGGREGATES, BOUNDS, GROUP_AGGREGATES, NEIGHBOURS, NUMBERINGS, RANKS};
-use crate::generator::tree::{Kind, Node, sql};
-use crate::generator::types::Type;
+use crate::generator::tree::{NodeKind, SyntaxNode, sql};
+use crate::generator::types::SqlType;
 
 impl Grammar<'_> {
     /// A `GROUP BY` of up to `keys` keys, and what can be named after it.
-    pub(super) fn group_by(&self, rows: &Scope, keys: usize) -> (Node, Scope) {
+    pub(super) fn group_by(&self, rows: &GrammarScope, keys: usize) -> (SyntaxNode, GrammarScope) {
         let random = &self.random;
         let has_sets = keys > 0 && random.percent(25);
-        let mut columns: Vec<Column> = vec![];
+        let mut columns: Vec<ScopeColumn> = vec![];
         for _ in 0..keys {
             let mut key = random.pick(&rows.columns);
             if !has_sets && random.percent(25) {
                 let of = self.some_type(rows);
                 let text = self.plain_text(of, &rows.uncorrelated(), 1);
                 if rows.is_used_by(&text) {
-                    key = Column::unqualified(text, of);
+                    key = ScopeColumn::unqualified(text, of);
                 }
             }
             key.of = key.of.among_equals();
@@ -29,14 +29,14 @@ impl Grammar<'_> {
             }
         }
         let key_nodes = columns.iter().enumerate().map(|(position, key)| {
-            let key = Node::from(key.sql.as_str());
+            let key = SyntaxNode::from(key.sql.as_str());
             match position {
                 0 => key,
                 _ => key.tagged(self.tag()),
             }
         });
         let key_nodes: Vec<_> = key_nodes.collect();
-        let list = Node::new(Kind::Clause("", ", "), key_nodes.clone());
+        let list = SyntaxNode::new(NodeKind::Clause("", ", "), key_nodes.clone());
         let clause = match &columns[..] {
             [] => sql![],
             [first, ..] if has_sets => {
@@ -49,9 +49,9 @@ impl Grammar<'_> {
                     _ => sql![format!("{last}, ROLLUP ("), list, ")"],
                 };
                 let arguments = random.pick(&[first.clone(), format!("{last}, {first}")]);
-                columns.push(Column::unqualified(
+                columns.push(ScopeColumn::unqualified(
                     format!("GROUPING({arguments})"),
-                    Type::Int,
+                    SqlType::Int,
                 ));
                 sql![" GROUP BY ", sets]
             }
@@ -60,13 +60,13 @@ impl Grammar<'_> {
         // In a subquery too, an aggregate of this query's column is this query's.
         let counted = random.pick(&rows.columns);
         if counted.is_qualified && random.percent(10) {
-            columns.push(Column {
+            columns.push(ScopeColumn {
                 sql: format!("count({})", counted.sql),
-                of: Type::Int,
+                of: SqlType::Int,
                 is_qualified: true,
             });
         }
-        let scope = Scope {
+        let scope = GrammarScope {
             columns,
             unique: (!has_sets && keys > 0).then_some(key_nodes),
             grouped: Some(Rc::new(rows.clone())),
@@ -75,9 +75,9 @@ impl Grammar<'_> {
         (clause, scope)
     }
 
-    pub(super) fn aggregate(&self, of: Type, scope: &Scope) -> Node {
+    pub(super) fn aggregate(&self, of: SqlType, scope: &GrammarScope) -> SyntaxNode {
         let rows = scope.grouped.as_deref().expect("the scope is grouped");
-        let call = |rows: &Scope| {
+        let call = |rows: &GrammarScope| {
             let mut choices = self.aggregates(of, rows);
             choices.extend(self.fitting(GROUP_AGGREGATES, of, rows));
             let template = self.random.weighted(choices).expect("each type has one");
@@ -91,23 +91,23 @@ impl Grammar<'_> {
             .unwrap_or_else(|| call(&rows.uncorrelated()))
     }
 
-    fn aggregates(&self, of: Type, rows: &Scope) -> Vec<(usize, &'static str)> {
+    fn aggregates(&self, of: SqlType, rows: &GrammarScope) -> Vec<(usize, &'static str)> {
         let mut choices = self.fitting(AGGREGATES, of, rows);
-        if !matches!(of, Type::Bool | Type::Near) {
+        if !matches!(of, SqlType::Bool | SqlType::Near) {
             choices.push((BOUNDS.0 * 5, BOUNDS.1));
         }
         choices
     }
 
-    fn filter(&self, rows: &Scope) -> Option<Node> {
+    fn filter(&self, rows: &GrammarScope) -> Option<SyntaxNode> {
         self.maybe(12, || sql![" FILTER (WHERE ", self.predicate(rows), ")"])
     }
 
-    pub(super) fn window(&self, of: Type, scope: &Scope) -> Node {
+    pub(super) fn window(&self, of: SqlType, scope: &GrammarScope) -> SyntaxNode {
         let (random, rows) = (&self.random, &scope.with_windows(false));
         let unique = rows.unique.clone().filter(|_| random.percent(60));
         let mut others = self.fitting(RANKS, of, rows);
-        if unique.is_some() && of != Type::Near {
+        if unique.is_some() && of != SqlType::Near {
             others.extend(self.fitting(NUMBERINGS, of, rows));
             others.extend(NEIGHBOURS.iter().map(|&(weight, text)| (weight * 3, text)));
         }
@@ -122,13 +122,16 @@ impl Grammar<'_> {
         };
         let key = || self.expression(self.some_type(rows), rows, random.pick(&[0, 0, 0, 1]));
         let partition = self.maybe(50, || sql!["PARTITION BY ", key()]);
-        let sorted = |key: Node| sql![key, self.word("direction")];
+        let sorted = |key: SyntaxNode| sql![key, self.word("direction")];
         let order = match unique {
             Some(unique) => {
                 let first = self.maybe(60, || sorted(key()));
                 let keys = first.into_iter().chain(unique);
                 let frame = self.maybe(65, || self.frame("ROWS", ["1", "2"]));
-                sql![Node::new(Kind::Clause(" ORDER BY ", ", "), keys), frame]
+                sql![
+                    SyntaxNode::new(NodeKind::Clause(" ORDER BY ", ", "), keys),
+                    frame
+                ]
             }
             None => self.maybe(80, || self.peer_order(rows, sorted)).into(),
         };
@@ -137,8 +140,12 @@ impl Grammar<'_> {
     }
 
     /// An order that may have ties, and a frame that takes all of them or none.
-    fn peer_order(&self, rows: &Scope, sorted: impl Fn(Node) -> Node) -> Node {
-        use Type::*;
+    fn peer_order(
+        &self,
+        rows: &GrammarScope,
+        sorted: impl Fn(SyntaxNode) -> SyntaxNode,
+    ) -> SyntaxNode {
+        use SqlType::*;
         let of = self.some_type(rows);
         let offsets = match of {
             Int => Some(["1", "2"]),
@@ -154,7 +161,7 @@ impl Grammar<'_> {
         sql![" ORDER BY ", sorted(self.expression(of, rows, 0)), frame]
     }
 
-    fn frame(&self, units: &str, [near, far]: [&str; 2]) -> Node {
+    fn frame(&self, units: &str, [near, far]: [&str; 2]) -> SyntaxNode {
         let bounds = [
             "UNBOUNDED PRECEDING".to_owned(),
             format!("{far} PRECEDING"),

@@ -3,48 +3,48 @@
 use std::cell::OnceCell;
 
 use super::Grammar;
-use super::scope::{Column, Scope};
+use super::scope::{GrammarScope, ScopeColumn};
 use super::templates::{CONDITIONALS, EXTREMES, SCALARS, Template, words};
-use crate::generator::tree::{Kind, Node, sql};
-use crate::generator::types::Type;
+use crate::generator::tree::{NodeKind, SyntaxNode, sql};
+use crate::generator::types::SqlType;
 
 impl Grammar<'_> {
-    pub(super) fn expression(&self, of: Type, scope: &Scope, depth: usize) -> Node {
-        sql![self.bare_expression(of, scope, depth)].of_kind(Kind::Expression(of))
+    pub(super) fn expression(&self, of: SqlType, scope: &GrammarScope, depth: usize) -> SyntaxNode {
+        sql![self.bare_expression(of, scope, depth)].of_kind(NodeKind::Expression(of))
     }
 
-    fn bare_expression(&self, of: Type, scope: &Scope, depth: usize) -> Node {
+    fn bare_expression(&self, of: SqlType, scope: &GrammarScope, depth: usize) -> SyntaxNode {
         let random = &self.random;
         // Which of two equal intervals these give is not defined.
-        if of != Type::Interval {
+        if of != SqlType::Interval {
             if scope.allows_windows && random.percent(50) {
                 return self.window(of, scope);
             }
             if scope.grouped.is_some() && random.percent(if depth == 0 { 60 } else { 35 }) {
                 return self.aggregate(of, scope);
             }
-            if of == Type::Bool && self.spends(40) {
+            if of == SqlType::Bool && self.spends(40) {
                 return self.subquery_predicate(scope);
             }
-            if of != Type::Near && self.spends(8) {
+            if of != SqlType::Near && self.spends(8) {
                 return self.scalar_subquery(of, scope);
             }
         }
         let is_leaf = match of {
-            Type::Near => false,
-            Type::Bool => depth == 0 && random.percent(20),
+            SqlType::Near => false,
+            SqlType::Bool => depth == 0 && random.percent(20),
             _ => depth == 0 || random.percent(15),
         };
         if is_leaf {
             return self.leaf(of, scope);
         }
-        if of == Type::Bool && (depth == 0 || random.percent(25)) {
+        if of == SqlType::Bool && (depth == 0 || random.percent(25)) {
             return self.column_test(scope);
         }
         let mut choices = self.fitting(SCALARS, of, scope);
-        if of != Type::Near && random.percent(if of == Type::Bool { 8 } else { 22 }) {
+        if of != SqlType::Near && random.percent(if of == SqlType::Bool { 8 } else { 22 }) {
             choices = CONDITIONALS.to_vec();
-            choices.extend((of != Type::Interval).then_some(EXTREMES));
+            choices.extend((of != SqlType::Interval).then_some(EXTREMES));
         }
         let template = random.weighted(choices).expect("each type has templates");
         self.fill(template, of, scope, depth.saturating_sub(1), sql![])
@@ -54,11 +54,11 @@ impl Grammar<'_> {
     pub(super) fn fitting(
         &self,
         templates: &[Template],
-        of: Type,
-        scope: &Scope,
+        of: SqlType,
+        scope: &GrammarScope,
     ) -> Vec<(usize, &'static str)> {
         let has_columns = |text: &str| {
-            let mut operands = text.split(['{', '}', '=']).filter_map(Type::named);
+            let mut operands = text.split(['{', '}', '=']).filter_map(SqlType::named);
             operands.all(|of| scope.columns.iter().any(|column| of.admits(column.of)))
         };
         let fitting = templates.iter().filter(|(_, gives, _)| of.admits(*gives));
@@ -71,11 +71,11 @@ impl Grammar<'_> {
     pub(super) fn fill(
         &self,
         template: &str,
-        same: Type,
-        scope: &Scope,
+        same: SqlType,
+        scope: &GrammarScope,
         depth: usize,
-        tail: Node,
-    ) -> Node {
+        tail: SyntaxNode,
+    ) -> SyntaxNode {
         let (any, other) = (self.some_type(scope), self.some_type(scope));
         let repeated = OnceCell::new();
         let operand = |of| self.expression(of, scope, depth);
@@ -85,7 +85,7 @@ impl Grammar<'_> {
             "any" => operand(any),
             "other" => operand(other),
             "like" => operand(self.comparable(any)),
-            _ => match Type::named(hole.trim_start_matches('=')) {
+            _ => match SqlType::named(hole.trim_start_matches('=')) {
                 // As text, so that the shrinker leaves the copies alike.
                 Some(of) if hole.starts_with('=') => {
                     let text = repeated.get_or_init(|| self.plain_text(of, scope, depth));
@@ -101,7 +101,7 @@ impl Grammar<'_> {
             0 => piece.into(),
             _ => fill_hole(piece),
         });
-        Node::new(Kind::Sequence, pieces)
+        SyntaxNode::new(NodeKind::Sequence, pieces)
     }
 
     pub(super) fn word(&self, list: &str) -> &'static str {
@@ -110,7 +110,7 @@ impl Grammar<'_> {
     }
 
     /// An expression without subqueries.
-    pub(super) fn plain_text(&self, of: Type, scope: &Scope, depth: usize) -> String {
+    pub(super) fn plain_text(&self, of: SqlType, scope: &GrammarScope, depth: usize) -> String {
         let budget = self.budget.replace(0);
         let text = self.expression(of, scope, depth).to_string();
         self.budget.set(budget);
@@ -118,8 +118,8 @@ impl Grammar<'_> {
     }
 
     /// Mostly the type of a column.
-    pub(super) fn some_type(&self, scope: &Scope) -> Type {
-        use Type::*;
+    pub(super) fn some_type(&self, scope: &GrammarScope) -> SqlType {
+        use SqlType::*;
         let rows = scope.grouped.as_deref().unwrap_or(scope);
         match self.random.any(&rows.columns) {
             Some(column) if self.random.percent(85) => column.of.among_equals(),
@@ -130,19 +130,23 @@ impl Grammar<'_> {
         }
     }
 
-    pub(super) fn comparable(&self, of: Type) -> Type {
+    pub(super) fn comparable(&self, of: SqlType) -> SqlType {
         match self.random.percent(20) {
             true => self.random.pick(of.relatives()),
             false => of.among_equals(),
         }
     }
 
-    pub(super) fn column<'a>(&self, of: Type, columns: &'a [Column]) -> Option<&'a Column> {
+    pub(super) fn column<'a>(
+        &self,
+        of: SqlType,
+        columns: &'a [ScopeColumn],
+    ) -> Option<&'a ScopeColumn> {
         let fitting = columns.iter().filter(|column| of.admits(column.of));
         self.random.any(fitting)
     }
 
-    fn leaf(&self, of: Type, scope: &Scope) -> Node {
+    fn leaf(&self, of: SqlType, scope: &GrammarScope) -> SyntaxNode {
         let (own, outer) = (
             self.column(of, &scope.columns),
             self.column(of, &scope.outer),
@@ -159,13 +163,13 @@ impl Grammar<'_> {
     }
 
     /// A column against constants, which is what statistics, kernels and nodes take.
-    fn column_test(&self, scope: &Scope) -> Node {
+    fn column_test(&self, scope: &GrammarScope) -> SyntaxNode {
         let random = &self.random;
         let Some(column) = random.any(&scope.columns) else {
-            return self.fill("({int} {op} {int})", Type::Bool, scope, 0, sql![]);
+            return self.fill("({int} {op} {int})", SqlType::Bool, scope, 0, sql![]);
         };
-        let constant = |of: Type| match of {
-            Type::Date | Type::Timestamp | Type::Zoned if random.percent(30) => {
+        let constant = |of: SqlType| match of {
+            SqlType::Date | SqlType::Timestamp | SqlType::Zoned if random.percent(30) => {
                 format!("'{}'", of.value(random))
             }
             _ => of.literal(of.value(random)),
@@ -194,7 +198,12 @@ impl Grammar<'_> {
     }
 
     /// Compares a column of each side, if two can be compared.
-    pub(super) fn link(&self, left: &[Column], right: &[Column], op: &str) -> Option<Node> {
+    pub(super) fn link(
+        &self,
+        left: &[ScopeColumn],
+        right: &[ScopeColumn],
+        op: &str,
+    ) -> Option<SyntaxNode> {
         let pairs = left.iter().flat_map(|left| {
             right.iter().map(move |right| {
                 let weight = match left.of.among_equals() == right.of.among_equals() {
@@ -220,7 +229,7 @@ impl Grammar<'_> {
         }
     }
 
-    pub(super) fn predicate(&self, scope: &Scope) -> Node {
-        self.expression(Type::Bool, scope, self.random.pick(&[0, 1, 1, 1, 2]))
+    pub(super) fn predicate(&self, scope: &GrammarScope) -> SyntaxNode {
+        self.expression(SqlType::Bool, scope, self.random.pick(&[0, 1, 1, 1, 2]))
     }
 }

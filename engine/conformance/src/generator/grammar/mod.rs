@@ -12,7 +12,7 @@ use std::cell::Cell;
 
 use super::random::Random;
 use super::tables::Database;
-use super::tree::{Node, Tag};
+use super::tree::{SyntaxNode, Tag};
 
 /// Makes one query.
 struct Grammar<'a> {
@@ -23,7 +23,7 @@ struct Grammar<'a> {
     last_tag: Cell<Tag>,
 }
 
-pub(super) fn query(database: &Database, random: Random) -> Node {
+pub(super) fn query(database: &Database, random: Random) -> SyntaxNode {
     let grammar = Grammar {
         budget: Cell::new(random.pick(&[0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 3, 4])),
         random,
@@ -41,7 +41,7 @@ impl Grammar<'_> {
     }
 
     /// With that chance, a piece that the shrinker may remove.
-    fn maybe(&self, percent: usize, piece: impl FnOnce() -> Node) -> Option<Node> {
+    fn maybe(&self, percent: usize, piece: impl FnOnce() -> SyntaxNode) -> Option<SyntaxNode> {
         let is_wanted = self.random.percent(percent);
         is_wanted.then(|| piece().tagged(self.tag()))
     }

@@ -1,9 +1,9 @@
 //! `SELECT`, set operations and `WITH`.
 
 use super::Grammar;
-use super::scope::{Output, Scope, Shape};
-use crate::generator::tree::{Kind, Node, sql};
-use crate::generator::types::Type;
+use super::scope::{GrammarScope, QueryOutput, QueryShape};
+use crate::generator::tree::{NodeKind, SyntaxNode, sql};
+use crate::generator::types::SqlType;
 
 #[rustfmt::skip]
 const SET_OPERATORS: [&str; 7] = [
@@ -11,30 +11,30 @@ const SET_OPERATORS: [&str; 7] = [
 ];
 
 impl Grammar<'_> {
-    pub(super) fn statement(&self) -> Node {
-        let nothing = Scope::default();
+    pub(super) fn statement(&self) -> SyntaxNode {
+        let nothing = GrammarScope::default();
         if self.random.percent(4) {
             let (sources, rows) = self.sources(&nothing);
             let query = sql!["SELECT * FROM ", sources, self.conditions(&rows, None)];
-            return query.of_kind(Kind::Query(self.tag()));
+            return query.of_kind(NodeKind::Query(self.tag()));
         }
-        self.query(&nothing, None, Shape::Statement).0
+        self.query(&nothing, None, QueryShape::Statement).0
     }
 
     /// A query with the `wanted` columns, or with any.
     pub(super) fn query(
         &self,
-        outside: &Scope,
-        wanted: Option<Vec<Output>>,
-        shape: Shape,
-    ) -> (Node, Vec<Output>) {
+        outside: &GrammarScope,
+        wanted: Option<Vec<QueryOutput>>,
+        shape: QueryShape,
+    ) -> (SyntaxNode, Vec<QueryOutput>) {
         if !self.spends(8) {
             return self.body(outside, wanted, shape);
         }
         let name = format!("w{}", self.tag());
         let (opening, (definition, outputs)) = match self.random.percent(15) {
             true => ("WITH RECURSIVE ", self.recursion(&name)),
-            false => ("WITH ", self.body(outside, None, Shape::Any)),
+            false => ("WITH ", self.body(outside, None, QueryShape::Any)),
         };
         let with = sql![opening, name.as_str(), " AS (", definition, ") "];
         let mut outside = outside.clone();
@@ -43,8 +43,8 @@ impl Grammar<'_> {
         (body.after(with.tagged(self.tag())), outputs)
     }
 
-    fn recursion(&self, name: &str) -> (Node, Vec<Output>) {
-        let outputs = self.outputs(&[Type::Int]);
+    fn recursion(&self, name: &str) -> (SyntaxNode, Vec<QueryOutput>) {
+        let outputs = self.outputs(&[SqlType::Int]);
         let (n, all) = (outputs[0].name(), self.random.pick(&["", " ALL"]));
         let text = format!(
             "SELECT CAST(k AS BIGINT) AS {n} FROM tb UNION{all} SELECT {n} + 2 FROM {name} WHERE {n} < 3"
@@ -54,19 +54,19 @@ impl Grammar<'_> {
 
     fn body(
         &self,
-        outside: &Scope,
-        wanted: Option<Vec<Output>>,
-        shape: Shape,
-    ) -> (Node, Vec<Output>) {
+        outside: &GrammarScope,
+        wanted: Option<Vec<QueryOutput>>,
+        shape: QueryShape,
+    ) -> (SyntaxNode, Vec<QueryOutput>) {
         if !self.spends(12) {
             return self.select(outside, wanted, shape);
         }
         let branch = |wanted| match self.random.percent(20) {
             true => {
-                let (query, outputs) = self.query(outside, wanted, Shape::Any);
+                let (query, outputs) = self.query(outside, wanted, QueryShape::Any);
                 (sql!["(", query, ")"], outputs)
             }
-            false => self.select(outside, wanted, Shape::Unordered),
+            false => self.select(outside, wanted, QueryShape::Unordered),
         };
         let (first, outputs) = branch(wanted);
         let mut pieces = vec![first];
@@ -75,18 +75,21 @@ impl Grammar<'_> {
             pieces.push(sql![operator, branch(Some(outputs.clone())).0].tagged(self.tag()));
         }
         pieces.extend(self.maybe(25, || self.order(None, &outputs, shape)));
-        (Node::new(Kind::Query(outputs[0].tag), pieces), outputs)
+        (
+            SyntaxNode::new(NodeKind::Query(outputs[0].tag), pieces),
+            outputs,
+        )
     }
 
     pub(super) fn select(
         &self,
-        outside: &Scope,
-        wanted: Option<Vec<Output>>,
-        shape: Shape,
-    ) -> (Node, Vec<Output>) {
+        outside: &GrammarScope,
+        wanted: Option<Vec<QueryOutput>>,
+        shape: QueryShape,
+    ) -> (SyntaxNode, Vec<QueryOutput>) {
         let random = &self.random;
         let (sources, rows, lookup) = match shape {
-            Shape::Lookup => self.lookup(outside),
+            QueryShape::Lookup => self.lookup(outside),
             _ => {
                 let (sources, rows) = self.sources(outside);
                 (sources, rows, None)
@@ -94,8 +97,8 @@ impl Grammar<'_> {
         };
         let conditions = self.conditions(&rows, lookup);
         let keys = match shape {
-            Shape::Aggregate => Some(0),
-            Shape::Lookup => None,
+            QueryShape::Aggregate => Some(0),
+            QueryShape::Lookup => None,
             _ => random
                 .percent(28)
                 .then(|| random.pick(&[0, 1, 1, 1, 2, 2, 3])),
@@ -108,19 +111,19 @@ impl Grammar<'_> {
             sql![" HAVING ", self.predicate(&scope)]
         });
         let is_ordered = match shape {
-            Shape::FirstRow => true,
-            Shape::Statement | Shape::Any => random.percent(28),
+            QueryShape::FirstRow => true,
+            QueryShape::Statement | QueryShape::Any => random.percent(28),
             _ => false,
         };
         let is_distinct = random.percent(10);
-        let is_final = shape == Shape::Statement && !is_ordered && !is_distinct;
+        let is_final = shape == QueryShape::Statement && !is_ordered && !is_distinct;
         let outputs = wanted.unwrap_or_else(|| self.any_outputs(&scope, is_final));
 
         let has_windows = keys != Some(0) && random.percent(15);
         let list_scope = scope.with_windows(has_windows);
         let items = outputs.iter().enumerate().map(|(position, output)| {
             let depth = match shape {
-                Shape::Statement => random.pick(&[0, 0, 1, 1, 1, 2]),
+                QueryShape::Statement => random.pick(&[0, 0, 1, 1, 1, 2]),
                 _ => random.pick(&[0, 0, 0, 1]),
             };
             // Without keys, only an aggregate makes one row of all.
@@ -130,7 +133,7 @@ impl Grammar<'_> {
             };
             sql![value, " AS ", output.name()].tagged(output.tag)
         });
-        let list = Node::new(Kind::List, items);
+        let list = SyntaxNode::new(NodeKind::List, items);
 
         let order_tag = self.tag();
         let (distinct, first_key) = match (is_distinct, is_ordered) {
@@ -147,22 +150,22 @@ impl Grammar<'_> {
         let query = sql![
             "SELECT ", distinct, list, " FROM ", sources, conditions, group_by, having, order
         ];
-        (query.of_kind(Kind::Query(outputs[0].tag)), outputs)
+        (query.of_kind(NodeKind::Query(outputs[0].tag)), outputs)
     }
 
     /// A table, and a condition that at most one of its rows meets.
-    fn lookup(&self, outside: &Scope) -> (Node, Scope, Option<Node>) {
+    fn lookup(&self, outside: &GrammarScope) -> (SyntaxNode, GrammarScope, Option<SyntaxNode>) {
         let table = self.table();
-        let value = self.column(Type::Int, &outside.outer);
+        let value = self.column(SqlType::Int, &outside.outer);
         let value = value.map_or("2", |column| &column.sql);
-        let rows = Scope {
+        let rows = GrammarScope {
             columns: table.columns,
             ..outside.clone()
         };
         (table.sql, rows, Some(sql![table.key, " = ", value]))
     }
 
-    fn conditions(&self, rows: &Scope, required: Option<Node>) -> Node {
+    fn conditions(&self, rows: &GrammarScope, required: Option<SyntaxNode>) -> SyntaxNode {
         let link = || self.link(&rows.columns, &rows.outer, self.link_operator());
         let correlation = self.random.percent(if required.is_some() { 0 } else { 70 });
         let correlation = correlation.then(link).flatten().map(|first| {
@@ -178,18 +181,18 @@ impl Grammar<'_> {
         };
         let predicates = [chance, 5].map(|chance| self.maybe(chance, || self.predicate(rows)));
         let all = [required, correlation].into_iter().chain(predicates);
-        Node::new(Kind::Clause(" WHERE ", " AND "), all.flatten())
+        SyntaxNode::new(NodeKind::Clause(" WHERE ", " AND "), all.flatten())
     }
 
     /// A final result is not sorted or compared, so its values may be inexact.
-    fn any_outputs(&self, scope: &Scope, is_final: bool) -> Vec<Output> {
+    fn any_outputs(&self, scope: &GrammarScope, is_final: bool) -> Vec<QueryOutput> {
         let choose = |_| match self.some_type(scope) {
-            _ if is_final && self.random.percent(10) => Type::Near,
-            Type::Span if is_final && scope.grouped.is_none() && self.random.percent(70) => {
-                Type::Interval
+            _ if is_final && self.random.percent(10) => SqlType::Near,
+            SqlType::Span if is_final && scope.grouped.is_none() && self.random.percent(70) => {
+                SqlType::Interval
             }
-            _ if self.random.percent(8) => Type::Bool,
-            Type::Int if self.random.percent(25) => Type::Number,
+            _ if self.random.percent(8) => SqlType::Bool,
+            SqlType::Int if self.random.percent(25) => SqlType::Number,
             other => other,
         };
         let types: Vec<_> = (0..self.random.pick(&[1, 2, 2, 3, 3]))
@@ -199,7 +202,7 @@ impl Grammar<'_> {
     }
 
     /// A sort key that need not be among the results.
-    fn hidden_key(&self, scope: &Scope) -> Node {
+    fn hidden_key(&self, scope: &GrammarScope) -> SyntaxNode {
         let of = self.some_type(scope);
         let key = self.expression(of, scope, self.random.pick(&[0, 0, 1]));
         // A constant would be a column's position, or an error.
@@ -211,7 +214,12 @@ impl Grammar<'_> {
     }
 
     /// By every column, so that rows which tie are alike.
-    fn order(&self, first: Option<Node>, outputs: &[Output], shape: Shape) -> Node {
+    fn order(
+        &self,
+        first: Option<SyntaxNode>,
+        outputs: &[QueryOutput],
+        shape: QueryShape,
+    ) -> SyntaxNode {
         let by_position = self.random.percent(25);
         let keys = outputs.iter().enumerate().map(|(position, output)| {
             let key = match by_position {
@@ -222,21 +230,21 @@ impl Grammar<'_> {
         });
         let mut keys: Vec<_> = keys.collect();
         keys.rotate_left(self.random.below(outputs.len()));
-        let keys = Node::new(Kind::List, first.into_iter().chain(keys));
+        let keys = SyntaxNode::new(NodeKind::List, first.into_iter().chain(keys));
         let limit = match shape {
-            Shape::FirstRow => sql![" LIMIT 1", self.maybe(25, || " OFFSET 1".into())],
-            Shape::Statement => self.maybe(50, || self.limit()).into(),
+            QueryShape::FirstRow => sql![" LIMIT 1", self.maybe(25, || " OFFSET 1".into())],
+            QueryShape::Statement => self.maybe(50, || self.limit()).into(),
             _ => self.maybe(90, || self.limit()).into(),
         };
-        sql![" ORDER BY ", keys, limit].of_kind(Kind::Order)
+        sql![" ORDER BY ", keys, limit].of_kind(NodeKind::Order)
     }
 
-    pub(super) fn limit(&self) -> Node {
+    pub(super) fn limit(&self) -> SyntaxNode {
         let template = match self.random.below(10) {
             0..6 => " LIMIT {1|1|2|2|3|3|5|5|100|0}",
             6..9 => " LIMIT {1|2|3} OFFSET {0|1|1|2}",
             _ => " OFFSET {1|2}",
         };
-        self.fill(template, Type::Int, &Scope::default(), 0, sql![])
+        self.fill(template, SqlType::Int, &GrammarScope::default(), 0, sql![])
     }
 }

@@ -1,10 +1,10 @@
 //! `FROM` clauses.
 
 use super::Grammar;
-use super::scope::{Column, Output, Scope, Shape};
-use crate::generator::tables::Table;
-use crate::generator::tree::{Kind, Node, sql};
-use crate::generator::types::Type;
+use super::scope::{GrammarScope, QueryOutput, QueryShape, ScopeColumn};
+use crate::generator::tables::GeneratedTable;
+use crate::generator::tree::{NodeKind, SyntaxNode, sql};
+use crate::generator::types::SqlType;
 
 #[rustfmt::skip]
 const JOINS: [&str; 8] = [
@@ -12,20 +12,20 @@ const JOINS: [&str; 8] = [
 ];
 
 pub(super) struct Relation {
-    pub(super) sql: Node,
-    pub(super) columns: Vec<Column>,
+    pub(super) sql: SyntaxNode,
+    pub(super) columns: Vec<ScopeColumn>,
     /// A column that is unique and never NULL.
-    pub(super) key: Option<Node>,
+    pub(super) key: Option<SyntaxNode>,
 }
 
 impl Grammar<'_> {
     /// What follows `FROM`, and `outside` with its columns.
-    pub(super) fn sources(&self, outside: &Scope) -> (Node, Scope) {
+    pub(super) fn sources(&self, outside: &GrammarScope) -> (SyntaxNode, GrammarScope) {
         if self.spends(6) {
             return self.joins_using(outside);
         }
         let first = self.relation(outside);
-        let mut scope = Scope {
+        let mut scope = GrammarScope {
             columns: first.columns,
             unique: first.key.map(|key| vec![key]),
             ..outside.clone()
@@ -59,7 +59,8 @@ impl Grammar<'_> {
             let link = self.link(&left, &right.columns, op);
             let link = link.filter(|_| !is_lateral || self.random.percent(30));
             let has_link = link.is_some();
-            let link = sql![link.unwrap_or("true".into())].of_kind(Kind::Expression(Type::Bool));
+            let link =
+                sql![link.unwrap_or("true".into())].of_kind(NodeKind::Expression(SqlType::Bool));
             let more = self.maybe(if has_link { 35 } else { 0 }, || {
                 let is_alternative = !join.contains("FULL") && self.random.percent(25);
                 let word = if is_alternative { " OR " } else { " AND " };
@@ -68,19 +69,21 @@ impl Grammar<'_> {
             pieces.push(sql![join, right.sql, " ON ", link, more].tagged(tag));
         }
         if let [_] = pieces[..] {
-            let bare = |column: &Column| {
+            let bare = |column: &ScopeColumn| {
                 let (_, name) = column.sql.split_once('.')?;
-                Some(Column::unqualified(name.to_owned(), column.of))
+                Some(ScopeColumn::unqualified(name.to_owned(), column.of))
             };
             let names: Vec<_> = scope.columns.iter().filter_map(bare).collect();
             scope.columns.extend(self.random.any(names));
         }
-        (Node::new(Kind::Sequence, pieces), scope)
+        (SyntaxNode::new(NodeKind::Sequence, pieces), scope)
     }
 
-    fn joins_using(&self, outside: &Scope) -> (Node, Scope) {
+    fn joins_using(&self, outside: &GrammarScope) -> (SyntaxNode, GrammarScope) {
         let columns = &self.database.tables[0].columns;
-        let keys = columns.iter().filter(|column| column.of != Type::Interval);
+        let keys = columns
+            .iter()
+            .filter(|column| column.of != SqlType::Interval);
         let keys: Vec<_> = keys.collect();
         let mut keys = vec![self.random.pick(&keys), self.random.pick(&keys)];
         keys.truncate(self.random.pick(&[1, 1, 1, 2]));
@@ -99,16 +102,16 @@ impl Grammar<'_> {
         }
         // Several times, so that they are often chosen.
         let merged = keys.iter().cycle().take(6);
-        columns.extend(merged.map(|key| Column::unqualified(key.name.to_owned(), key.of)));
-        let scope = Scope {
+        columns.extend(merged.map(|key| ScopeColumn::unqualified(key.name.to_owned(), key.of)));
+        let scope = GrammarScope {
             columns,
             unique: Some(unique),
             ..outside.clone()
         };
-        (Node::new(Kind::Sequence, pieces), scope)
+        (SyntaxNode::new(NodeKind::Sequence, pieces), scope)
     }
 
-    fn relation(&self, outside: &Scope) -> Relation {
+    fn relation(&self, outside: &GrammarScope) -> Relation {
         match self.random.any(&outside.named) {
             Some((name, outputs)) if self.random.percent(70) => {
                 self.aliased(name.as_str().into(), outputs)
@@ -121,26 +124,27 @@ impl Grammar<'_> {
 
     pub(super) fn table(&self) -> Relation {
         let tables = [5, 4, 2].into_iter().zip(&self.database.tables);
-        let Table { name, columns, .. } = self.random.weighted(tables).expect("there are tables");
+        let GeneratedTable { name, columns, .. } =
+            self.random.weighted(tables).expect("there are tables");
         let alias = format!("x{}", self.tag());
         let columns = columns.iter();
         Relation {
             sql: format!("{name} {alias}").into(),
             columns: columns
-                .map(|column| Column::of(&alias, column.name, column.of))
+                .map(|column| ScopeColumn::of(&alias, column.name, column.of))
                 .collect(),
             key: Some(format!("{alias}.id").into()),
         }
     }
 
-    fn derived(&self, outside: &Scope, opening: &str) -> Relation {
-        let (query, outputs) = self.query(outside, None, Shape::Any);
+    fn derived(&self, outside: &GrammarScope, opening: &str) -> Relation {
+        let (query, outputs) = self.query(outside, None, QueryShape::Any);
         self.aliased(sql![opening, "(", query, ")"], &outputs)
     }
 
-    fn aliased(&self, source: Node, outputs: &[Output]) -> Relation {
+    fn aliased(&self, source: SyntaxNode, outputs: &[QueryOutput]) -> Relation {
         let alias = format!("x{}", self.tag());
-        let column = |output: &Output| Column::of(&alias, &output.name(), output.of);
+        let column = |output: &QueryOutput| ScopeColumn::of(&alias, &output.name(), output.of);
         Relation {
             columns: outputs.iter().map(column).collect(),
             sql: sql![source, " ", alias],
@@ -148,26 +152,26 @@ impl Grammar<'_> {
         }
     }
 
-    fn constant_rows(&self, outside: &Scope) -> Relation {
-        let nothing = Scope::default();
-        let value = |of: Type| self.plain_text(of, &nothing, 0);
+    fn constant_rows(&self, outside: &GrammarScope) -> Relation {
+        let nothing = GrammarScope::default();
+        let value = |of: SqlType| self.plain_text(of, &nothing, 0);
         let (source, types) = match self.random.below(4) {
-            0 => ("generate_series(0, 3)".into(), vec![Type::Int]),
+            0 => ("generate_series(0, 3)".into(), vec![SqlType::Int]),
             1 => {
-                let items = [(); 3].map(|()| self.plain_text(Type::Int, outside, 0));
+                let items = [(); 3].map(|()| self.plain_text(SqlType::Int, outside, 0));
                 let list = format!("unnest(ARRAY[{}])", items.join(", "));
-                (list.into(), vec![Type::Int])
+                (list.into(), vec![SqlType::Int])
             }
             _ => {
                 let other = self.some_type(&nothing);
-                let row = |_| format!("({}, {})", value(Type::Int), value(other));
+                let row = |_| format!("({}, {})", value(SqlType::Int), value(other));
                 let rows = (0..3).map(row).map(|row| sql![row].tagged(self.tag()));
-                let values = sql!["(VALUES ", Node::new(Kind::List, rows), ")"];
-                (values, vec![Type::Int, other])
+                let values = sql!["(VALUES ", SyntaxNode::new(NodeKind::List, rows), ")"];
+                (values, vec![SqlType::Int, other])
             }
         };
         let outputs = self.outputs(&types);
-        let names: Vec<_> = outputs.iter().map(Output::name).collect();
+        let names: Vec<_> = outputs.iter().map(QueryOutput::name).collect();
         let relation = self.aliased(source, &outputs);
         Relation {
             sql: sql![relation.sql, format!("({})", names.join(", "))],

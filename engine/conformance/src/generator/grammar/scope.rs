@@ -2,40 +2,40 @@
 
 use std::rc::Rc;
 
-use crate::generator::tree::{Node, Tag};
-use crate::generator::types::Type;
+use crate::generator::tree::{SyntaxNode, Tag};
+use crate::generator::types::SqlType;
 
 #[derive(Debug, Clone)]
-pub(super) struct Column {
+pub(super) struct ScopeColumn {
     pub(super) sql: String,
-    pub(super) of: Type,
+    pub(super) of: SqlType,
     /// A name with its table's alias, which means the same in a subquery.
     pub(super) is_qualified: bool,
 }
 
 /// A column of a query's result.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Output {
+pub(super) struct QueryOutput {
     pub(super) tag: Tag,
-    pub(super) of: Type,
+    pub(super) of: SqlType,
 }
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Scope {
-    pub(super) columns: Vec<Column>,
+pub(super) struct GrammarScope {
+    pub(super) columns: Vec<ScopeColumn>,
     /// Those of enclosing queries.
-    pub(super) outer: Vec<Column>,
+    pub(super) outer: Vec<ScopeColumn>,
     /// The queries that `WITH` has named.
-    pub(super) named: Vec<(String, Vec<Output>)>,
+    pub(super) named: Vec<(String, Vec<QueryOutput>)>,
     /// Keys that tell all rows apart, if there are any.
-    pub(super) unique: Option<Vec<Node>>,
+    pub(super) unique: Option<Vec<SyntaxNode>>,
     /// After grouping, the rows that aggregates see.
-    pub(super) grouped: Option<Rc<Scope>>,
+    pub(super) grouped: Option<Rc<GrammarScope>>,
     pub(super) allows_windows: bool,
 }
 
-impl Column {
-    pub(super) fn of(alias: &str, name: &str, of: Type) -> Self {
+impl ScopeColumn {
+    pub(super) fn of(alias: &str, name: &str, of: SqlType) -> Self {
         Self {
             sql: format!("{alias}.{name}"),
             of,
@@ -43,7 +43,7 @@ impl Column {
         }
     }
 
-    pub(super) fn unqualified(sql: String, of: Type) -> Self {
+    pub(super) fn unqualified(sql: String, of: SqlType) -> Self {
         Self {
             sql,
             of,
@@ -52,13 +52,13 @@ impl Column {
     }
 }
 
-impl Output {
+impl QueryOutput {
     pub(super) fn name(&self) -> String {
         format!("{}{}", self.of.prefix(), self.tag)
     }
 }
 
-impl Scope {
+impl GrammarScope {
     /// What a subquery starts from.
     pub(super) fn inner(&self) -> Self {
         let visible = self.columns.iter().filter(|column| column.is_qualified);
@@ -85,14 +85,14 @@ impl Scope {
 
     /// Whether `sql` names a column of this query itself.
     pub(super) fn is_used_by(&self, sql: &str) -> bool {
-        let is_used = |column: &Column| column.is_qualified && sql.contains(&column.sql);
+        let is_used = |column: &ScopeColumn| column.is_qualified && sql.contains(&column.sql);
         self.columns.iter().any(is_used)
     }
 }
 
 /// What a `SELECT` must be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Shape {
+pub(super) enum QueryShape {
     /// The statement itself.
     Statement,
     Any,

@@ -1,18 +1,18 @@
 //! Subqueries in expressions.
 
 use super::Grammar;
-use super::scope::{Output, Scope, Shape};
-use crate::generator::tree::{Kind, Node, sql};
-use crate::generator::types::Type;
+use super::scope::{GrammarScope, QueryOutput, QueryShape};
+use crate::generator::tree::{NodeKind, SyntaxNode, sql};
+use crate::generator::types::SqlType;
 
 impl Grammar<'_> {
-    pub(super) fn scalar_subquery(&self, of: Type, scope: &Scope) -> Node {
+    pub(super) fn scalar_subquery(&self, of: SqlType, scope: &GrammarScope) -> SyntaxNode {
         self.single_row(&[of], scope)
     }
 
     /// Engines may differ in whether they come to a subquery, so none has a second row to fail on.
-    fn single_row(&self, types: &[Type], scope: &Scope) -> Node {
-        use Shape::*;
+    fn single_row(&self, types: &[SqlType], scope: &GrammarScope) -> SyntaxNode {
+        use QueryShape::*;
         let shape = self
             .random
             .pick(&[Aggregate, Aggregate, Aggregate, FirstRow, FirstRow, Lookup]);
@@ -20,10 +20,10 @@ impl Grammar<'_> {
         sql!["(", query, ")"]
     }
 
-    pub(super) fn subquery_predicate(&self, scope: &Scope) -> Node {
+    pub(super) fn subquery_predicate(&self, scope: &GrammarScope) -> SyntaxNode {
         let (random, not) = (&self.random, self.word("not"));
         if random.percent(28) {
-            let (query, _) = self.query(&scope.inner(), None, Shape::Any);
+            let (query, _) = self.query(&scope.inner(), None, QueryShape::Any);
             // Which rows are left does not matter here.
             let limit = match query.is_ordered() {
                 true => None,
@@ -36,14 +36,18 @@ impl Grammar<'_> {
         let operands = types
             .iter()
             .map(|&of| self.expression(of, scope, random.pick(&[0, 0, 1])));
-        let left = match Node::new(Kind::List, operands) {
+        let left = match SyntaxNode::new(NodeKind::List, operands) {
             operand if width == 1 => operand,
             row => sql!["(", row, ")"],
         };
         let types: Vec<_> = types.into_iter().map(|of| self.comparable(of)).collect();
         let rows = || {
             let outputs = Some(self.outputs(&types));
-            sql!["(", self.query(&scope.inner(), outputs, Shape::Any).0, ")"]
+            sql![
+                "(",
+                self.query(&scope.inner(), outputs, QueryShape::Any).0,
+                ")"
+            ]
         };
         let op = self.word("op");
         let right = match random.below(10) {
@@ -54,8 +58,8 @@ impl Grammar<'_> {
         sql!["(", left, " ", right, ")"]
     }
 
-    pub(super) fn outputs(&self, types: &[Type]) -> Vec<Output> {
-        let output = |&of| Output {
+    pub(super) fn outputs(&self, types: &[SqlType]) -> Vec<QueryOutput> {
+        let output = |&of| QueryOutput {
             tag: self.tag(),
             of,
         };

@@ -13,10 +13,10 @@
 //! | `{tail}` | An aggregate's `FILTER` and `OVER` |
 //! | A name in [`words`] | One of its words |
 
-use crate::generator::types::Type::{self, *};
+use crate::generator::types::SqlType::{self, *};
 use crate::generator::types::ZONES;
 
-pub(super) type Template = (usize, Type, &'static str);
+pub(super) type Template = (usize, SqlType, &'static str);
 
 #[rustfmt::skip]
 pub(super) fn words(name: &str) -> Option<&'static [&'static str]> {

@@ -60,7 +60,7 @@ impl<F: Fold> Accumulators for F {
     }
 
     fn grouped(&self) -> Box<dyn GroupsAccumulator> {
-        Box::new(Grouped {
+        Box::new(GroupedFold {
             fold: self.clone(),
             states: vec![],
             has_rows: None,
@@ -163,7 +163,7 @@ impl<F: Fold> Accumulator for Single<F> {
     }
 }
 
-struct Grouped<F: Fold> {
+struct GroupedFold<F: Fold> {
     fold: F,
     states: Vec<F::State>,
     /// `None` while every group has.
@@ -199,7 +199,7 @@ fn add_in_lanes<F: Fold>(
     fits
 }
 
-impl<F: Fold> Grouped<F> {
+impl<F: Fold> GroupedFold<F> {
     fn add(
         &mut self,
         rows: impl Iterator<Item = F::State>,
@@ -242,7 +242,7 @@ impl<F: Fold> Grouped<F> {
     }
 }
 
-impl<F: Fold> GroupsAccumulator for Grouped<F> {
+impl<F: Fold> GroupsAccumulator for GroupedFold<F> {
     fn update_batch(
         &mut self,
         args: &[ArrayRef],

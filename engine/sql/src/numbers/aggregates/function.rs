@@ -22,7 +22,7 @@ type Resolver = Box<dyn Fn(&[DataType]) -> Types + Send + Sync>;
 /// Is given the types of the first argument and of the result.
 type Folds = Box<dyn Fn(&DataType, &DataType) -> Arc<dyn Accumulators> + Send + Sync>;
 
-pub(super) struct Aggregate {
+pub(super) struct NumericAggregate {
     name: &'static str,
     aliases: Vec<String>,
     signature: Signature,
@@ -33,7 +33,7 @@ pub(super) struct Aggregate {
     is_count: bool,
 }
 
-impl Aggregate {
+impl NumericAggregate {
     /// The first of `names` is its own, and the rest are aliases.
     pub(super) fn new(
         names: &[&'static str],
@@ -83,7 +83,7 @@ fn types_of(fields: &[FieldRef]) -> Vec<DataType> {
     fields.iter().map(|f| f.data_type().clone()).collect()
 }
 
-impl AggregateUDFImpl for Aggregate {
+impl AggregateUDFImpl for NumericAggregate {
     fn name(&self) -> &str {
         self.name
     }
@@ -97,26 +97,26 @@ impl AggregateUDFImpl for Aggregate {
     }
 
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
-        if let Some(stock) = self.delegate(types.first()) {
+        if let Some(builtin) = self.delegate(types.first()) {
             let fields = types.iter().map(|t| Field::new("", t.clone(), true).into());
             return Ok(types_of(&fields_with_udf(
                 &fields.collect::<Vec<_>>(),
-                stock,
+                builtin,
             )?));
         }
         (self.resolver)(types).map_or_else(|| refuse_types(self.name, types), |types| Ok(types.0))
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        if let Some(stock) = self.delegate(types.first()) {
-            return stock.return_type(types);
+        if let Some(builtin) = self.delegate(types.first()) {
+            return builtin.return_type(types);
         }
         (self.resolver)(types).map_or_else(|| refuse_types(self.name, types), |types| Ok(types.1))
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        if let Some(stock) = self.delegate(Some(args.return_type())) {
-            return stock.state_fields(args);
+        if let Some(builtin) = self.delegate(Some(args.return_type())) {
+            return builtin.state_fields(args);
         }
         let inputs = types_of(args.input_fields);
         let types = match args.is_distinct {
@@ -135,8 +135,8 @@ impl AggregateUDFImpl for Aggregate {
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        if let Some(stock) = self.delegate(Some(args.return_type())) {
-            return stock.accumulator(args);
+        if let Some(builtin) = self.delegate(Some(args.return_type())) {
+            return builtin.accumulator(args);
         }
         let (fold, types) = (self.fold(&args), types_of(args.expr_fields));
         Ok(match args.is_distinct {
@@ -147,7 +147,7 @@ impl AggregateUDFImpl for Aggregate {
 
     fn groups_accumulator_supported(&self, args: AccumulatorArgs) -> bool {
         match self.delegate(Some(args.return_type())) {
-            Some(stock) => stock.groups_accumulator_supported(args),
+            Some(builtin) => builtin.groups_accumulator_supported(args),
             None => !args.is_distinct,
         }
     }
@@ -157,14 +157,14 @@ impl AggregateUDFImpl for Aggregate {
         args: AccumulatorArgs,
     ) -> Result<Box<dyn GroupsAccumulator>> {
         match self.delegate(Some(args.return_type())) {
-            Some(stock) => stock.create_groups_accumulator(args),
+            Some(builtin) => builtin.create_groups_accumulator(args),
             None => Ok(self.fold(&args).grouped()),
         }
     }
 
     fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         match self.delegate(Some(args.return_type())) {
-            Some(stock) => stock.create_sliding_accumulator(args),
+            Some(builtin) => builtin.create_sliding_accumulator(args),
             None if args.is_distinct => self.accumulator(args),
             None => Ok(self.fold(&args).sliding()),
         }
@@ -186,21 +186,21 @@ impl AggregateUDFImpl for Aggregate {
     }
 }
 
-impl fmt::Debug for Aggregate {
+impl fmt::Debug for NumericAggregate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name)
     }
 }
 
-impl PartialEq for Aggregate {
+impl PartialEq for NumericAggregate {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name
     }
 }
 
-impl Eq for Aggregate {}
+impl Eq for NumericAggregate {}
 
-impl Hash for Aggregate {
+impl Hash for NumericAggregate {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.name.hash(state);
     }

@@ -21,7 +21,7 @@ use datafusion::functions_aggregate::percentile_cont::percentile_cont_udaf;
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, WindowFunctionDefinition};
 
-use self::function::Aggregate;
+use self::function::NumericAggregate;
 use self::moments::{STATISTICS, Statistic};
 use self::percentile::Percentile;
 use self::reduce::Bitwise;
@@ -33,18 +33,18 @@ use super::nested::plain;
 type Shared = LazyLock<Arc<AggregateUDF>>;
 
 static SUM: Shared = LazyLock::new(|| {
-    let sum = Aggregate::new(&["sum"], sum::sum_types, sum::sum);
+    let sum = NumericAggregate::new(&["sum"], sum::sum_types, sum::sum);
     sum.with_temporal(sum_udaf()).udf()
 });
 
 /// The sum of integers of up to 32 bits, which is a bigint. It has a name of its own because
 /// DataFusion may split a `sum` in two, and a `sum` of bigints is a decimal.
 static INTEGER_SUM: Shared = LazyLock::new(|| {
-    Aggregate::new(&["nearside_integer_sum"], sum::integer_sum_types, sum::sum).udf()
+    NumericAggregate::new(&["nearside_integer_sum"], sum::integer_sum_types, sum::sum).udf()
 });
 
 static AVERAGE: Shared = LazyLock::new(|| {
-    let average = Aggregate::new(&["avg", "mean"], sum::average_types, sum::average);
+    let average = NumericAggregate::new(&["avg", "mean"], sum::average_types, sum::average);
     average.with_temporal(avg_udaf()).udf()
 });
 
@@ -58,7 +58,7 @@ fn extreme(name: &'static str, is_max: bool) -> Arc<AggregateUDF> {
         }
         _ => None,
     };
-    Aggregate::new(&[name], types, move |input, _| {
+    NumericAggregate::new(&[name], types, move |input, _| {
         reduce::extreme(is_max, input)
     })
     .udf()
@@ -72,13 +72,13 @@ fn bitwise(name: &'static str, operation: Bitwise) -> Arc<AggregateUDF> {
         }
         _ => None,
     };
-    Aggregate::new(&[name], types, move |input, _| {
+    NumericAggregate::new(&[name], types, move |input, _| {
         reduce::bitwise(operation, input)
     })
     .udf()
 }
 
-fn statistic(names: &[&'static str], count: usize, statistic: Statistic) -> Aggregate {
+fn statistic(names: &[&'static str], count: usize, statistic: Statistic) -> NumericAggregate {
     let result = match statistic {
         Statistic::Count => DataType::Int64,
         Statistic::Formula(_) => DataType::Float64,
@@ -90,14 +90,14 @@ fn statistic(names: &[&'static str], count: usize, statistic: Statistic) -> Aggr
                 .all(|arg| plain(arg).is_numeric() || arg.is_null()))
         .then(|| (vec![DataType::Float64; count], result.clone()))
     };
-    Aggregate::new(names, types, move |_, _| Arc::new(statistic.clone()))
+    NumericAggregate::new(names, types, move |_, _| Arc::new(statistic.clone()))
 }
 
 pub(super) fn functions() -> Vec<Arc<AggregateUDF>> {
     let shared = [&SUM, &INTEGER_SUM, &AVERAGE, &FLOAT_MIN, &FLOAT_MAX].map(|f| Arc::clone(f));
     let statistics = STATISTICS
         .map(|(names, count, formula)| statistic(names, count, Statistic::Formula(formula)).udf());
-    let stock = percentile_cont_udaf();
+    let builtin = percentile_cont_udaf();
     let others = [
         statistic(&["regr_count"], 2, Statistic::Count)
             .counting()
@@ -105,7 +105,7 @@ pub(super) fn functions() -> Vec<Arc<AggregateUDF>> {
         bitwise("bit_and", Bitwise::And),
         bitwise("bit_or", Bitwise::Or),
         bitwise("bit_xor", Bitwise::Xor),
-        Arc::new(Percentile { stock }.into()),
+        Arc::new(Percentile { builtin }.into()),
     ];
     shared.into_iter().chain(statistics).chain(others).collect()
 }

@@ -17,20 +17,20 @@ use crate::numbers::floats::canonical_double;
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Percentile {
     /// Has the names and the signature.
-    pub(super) stock: Arc<AggregateUDF>,
+    pub(super) builtin: Arc<AggregateUDF>,
 }
 
 impl AggregateUDFImpl for Percentile {
     fn name(&self) -> &str {
-        self.stock.name()
+        self.builtin.name()
     }
 
     fn aliases(&self) -> &[String] {
-        self.stock.aliases()
+        self.builtin.aliases()
     }
 
     fn signature(&self) -> &Signature {
-        self.stock.signature()
+        self.builtin.signature()
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
@@ -71,7 +71,7 @@ impl AggregateUDFImpl for Percentile {
                 return plan_err!("the fraction of percentile_cont must be a constant from 0 to 1");
             }
         };
-        Ok(Box::new(Values {
+        Ok(Box::new(PercentileValues {
             values: VecDeque::new(),
             fraction,
             is_descending: args
@@ -84,7 +84,7 @@ impl AggregateUDFImpl for Percentile {
 }
 
 #[derive(Debug)]
-struct Values {
+struct PercentileValues {
     /// In the order in which they leave a window's frame.
     values: VecDeque<f64>,
     fraction: Option<f64>,
@@ -92,7 +92,7 @@ struct Values {
     is_distinct: bool,
 }
 
-impl Values {
+impl PercentileValues {
     fn percentile(&self) -> Option<f64> {
         let order = |a: &f64, b: &f64| match self.is_descending {
             true => b.total_cmp(a),
@@ -112,7 +112,7 @@ impl Values {
     }
 }
 
-impl Accumulator for Values {
+impl Accumulator for PercentileValues {
     fn update_batch(&mut self, args: &[ArrayRef]) -> Result<()> {
         let doubles = datafusion::arrow::compute::cast(&args[0], &DataType::Float64)?;
         let doubles = doubles.as_primitive::<Float64Type>().iter().flatten();

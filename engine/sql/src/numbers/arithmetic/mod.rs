@@ -14,15 +14,15 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, ScalarUDF, binar
 
 use self::operation::Operation::{self, *};
 use super::cast::{cast_literal, convert};
-use super::function::{Function, Nulls, call};
+use super::function::{NumericFunction, NumericNulls, call};
 use super::literals::literal_digits;
 use super::nested::plain;
 
 static OPERATIONS: LazyLock<[Arc<ScalarUDF>; 8]> = LazyLock::new(|| {
     Operation::ALL.map(|operation| {
-        Function::udf(
+        NumericFunction::udf(
             &[operation.names().0],
-            Nulls::WithAnyArgument,
+            NumericNulls::WithAnyArgument,
             move |types| operation.types(types),
             move |args, to| kernels::apply(operation, args, to),
         )
@@ -35,7 +35,12 @@ static NEGATE: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
         _ => None,
     };
     let kernel = |args: &[ArrayRef], _: &DataType| Ok(neg(&args[0])?);
-    Function::udf(&["nearside_negate"], Nulls::WithAnyArgument, types, kernel)
+    NumericFunction::udf(
+        &["nearside_negate"],
+        NumericNulls::WithAnyArgument,
+        types,
+        kernel,
+    )
 });
 
 pub(super) fn functions() -> impl Iterator<Item = Arc<ScalarUDF>> {

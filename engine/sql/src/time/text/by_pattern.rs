@@ -5,27 +5,27 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{Result, exec_err, not_impl_err};
 
-use super::pattern::{Field, Item, Pattern};
+use super::pattern::{Field, Pattern, PatternItem};
 use super::read_timestamp;
 use super::scanner::Scanner;
 use crate::time::calendar::{
     self, Date, HOUR, JULIAN_EPOCH, MICROSECOND, MINUTE, MONTHS, SECOND, WEEKDAYS, first_of_month,
     midnight,
 };
-use crate::time::call::Call;
-use crate::time::function::{Definition, Nulls, Parameter};
-use crate::time::kind::{Kind, working_unit, zoned};
+use crate::time::call::TimeCall;
+use crate::time::function::{Parameter, TimeFunctionSpec, TimeNulls};
+use crate::time::kind::{TimeKind, working_unit, zoned};
 use crate::time::zone::Zone;
 
-pub(in crate::time) static TO_DATE: Definition = Definition {
+pub(in crate::time) static TO_DATE: TimeFunctionSpec = TimeFunctionSpec {
     names: &["to_date"],
     parameters: &[Parameter::Any, Parameter::Text],
     arity: 1..=usize::MAX,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: true,
     returns: |types, _| Ok(fits(types).then_some(DataType::Date32)),
     kernel: |call| match call.kind(0) {
-        Kind::Text => from_text(call),
+        TimeKind::Text => from_text(call),
         kind if kind.is_number() => {
             let days = call.integers(0)?;
             call.give_nanos(|row| {
@@ -41,18 +41,18 @@ pub(in crate::time) static TO_DATE: Definition = Definition {
     },
 };
 
-pub(in crate::time) static TO_TIMESTAMP: Definition = Definition {
+pub(in crate::time) static TO_TIMESTAMP: TimeFunctionSpec = TimeFunctionSpec {
     names: &["to_timestamp"],
     parameters: &[Parameter::Any, Parameter::Text],
     arity: 1..=usize::MAX,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: true,
     returns: |types, _| {
         let unit = types.first().map_or(TimeUnit::Microsecond, working_unit);
         Ok(fits(types).then(|| zoned(unit)))
     },
     kernel: |call| match call.kind(0) {
-        Kind::Text => from_text(call),
+        TimeKind::Text => from_text(call),
         kind if kind.is_number() => {
             let seconds = call.floats(0)?;
             call.give_nanos(|row| match seconds.at(row) {
@@ -65,7 +65,7 @@ pub(in crate::time) static TO_TIMESTAMP: Definition = Definition {
         }
         kind => {
             let moments = call.nanos(0)?;
-            let zone = if kind == Kind::Zoned {
+            let zone = if kind == TimeKind::Zoned {
                 Zone::UTC
             } else {
                 call.zone
@@ -76,15 +76,15 @@ pub(in crate::time) static TO_TIMESTAMP: Definition = Definition {
 };
 
 fn fits(types: &[DataType]) -> bool {
-    match Kind::of(&types[0]) {
-        Kind::Text | Kind::Null => true,
+    match TimeKind::of(&types[0]) {
+        TimeKind::Text | TimeKind::Null => true,
         kind => types.len() == 1 && (kind.has_date() || kind.is_number()),
     }
 }
 
 /// Of several patterns, the first that matches counts.
-fn from_text(call: &Call) -> Result<ArrayRef> {
-    let (texts, kind) = (call.texts(0)?, Kind::of(&call.result));
+fn from_text(call: &TimeCall) -> Result<ArrayRef> {
+    let (texts, kind) = (call.texts(0)?, TimeKind::of(&call.result));
     let patterns = (1..call.args.len()).map(|arg| call.parsed(arg, Pattern::new));
     let mut patterns = patterns.collect::<Result<Vec<_>>>()?;
     call.give_nanos(|row| {
@@ -98,7 +98,7 @@ fn from_text(call: &Call) -> Result<ArrayRef> {
                 Pattern::Strftime(pattern) => strptime(text, pattern),
             };
             match read {
-                Some((local, _)) if kind == Kind::Date => return Ok(local),
+                Some((local, _)) if kind == TimeKind::Date => return Ok(local),
                 Some((local, zone)) => return Ok(zone.unwrap_or(call.zone).instant(local)),
                 None => {}
             }
@@ -134,9 +134,9 @@ fn strptime(text: &str, pattern: &str) -> Option<Reading> {
     ))
 }
 
-fn read_items(text: &str, items: &[Item]) -> Result<Option<Reading>> {
+fn read_items(text: &str, items: &[PatternItem]) -> Result<Option<Reading>> {
     for item in items {
-        if let Item::Field(Field { keyword, .. }) = item
+        if let PatternItem::Field(Field { keyword, .. }) = item
             && matches!(
                 *keyword,
                 "CC" | "IDDD" | "IYY" | "IY" | "I" | "OF" | "RM" | "TZ" | "W" | "Y,YYY"
@@ -145,15 +145,15 @@ fn read_items(text: &str, items: &[Item]) -> Result<Option<Reading>> {
             return not_impl_err!("{keyword} is not supported in a pattern for input");
         }
     }
-    Ok(Fields::read(text, items).and_then(|fields| fields.reading()))
+    Ok(PatternFields::read(text, items).and_then(|fields| fields.reading()))
 }
 
 /// Each field that was read, by the keyword of its usual form.
 #[derive(Default)]
-struct Fields(Vec<(&'static str, i64)>);
+struct PatternFields(Vec<(&'static str, i64)>);
 
-impl Fields {
-    fn read(text: &str, items: &[Item]) -> Option<Self> {
+impl PatternFields {
+    fn read(text: &str, items: &[PatternItem]) -> Option<Self> {
         let is_separator = |letter: char| letter.is_ascii() && !letter.is_ascii_alphanumeric();
         let mut fields = Self::default();
         let mut scanner = Scanner { rest: text };
@@ -161,21 +161,23 @@ impl Fields {
         // Spaces that were skipped beyond the pattern's. Its next letters stand for them.
         let mut spare = 0_isize;
         for (position, &item) in items.iter().enumerate() {
-            if !is_exact && (position == 0 || matches!(item, Item::Field(_))) {
+            if !is_exact && (position == 0 || matches!(item, PatternItem::Field(_))) {
                 spare += scanner.skip_spaces() as isize;
             }
             if scanner.rest.is_empty() {
                 break;
             }
             match item {
-                Item::Field(Field { keyword: "FX", .. }) => is_exact = true,
-                Item::Field(field) => {
+                PatternItem::Field(Field { keyword: "FX", .. }) => is_exact = true,
+                PatternItem::Field(field) => {
                     // A separator may have taken the sign of an offset.
                     let lost_minus =
                         spare > 0 && text[..text.len() - scanner.rest.len()].ends_with('-');
                     let is_abutted = match items.get(position + 1) {
-                        Some(Item::Field(next)) => digits(next.keyword).is_some(),
-                        Some(Item::Letter(next) | Item::Quoted(next)) => next.is_ascii_digit(),
+                        Some(PatternItem::Field(next)) => digits(next.keyword).is_some(),
+                        Some(PatternItem::Letter(next) | PatternItem::Quoted(next)) => {
+                            next.is_ascii_digit()
+                        }
                         None => false,
                     };
                     fields.field(&mut scanner, field, is_abutted, lost_minus)?;
@@ -185,7 +187,7 @@ impl Fields {
                         scanner.skip_spaces() as isize
                     };
                 }
-                Item::Letter(letter) if !is_exact && is_separator(letter) => {
+                PatternItem::Letter(letter) if !is_exact && is_separator(letter) => {
                     spare += scanner.take(1, is_separator).len() as isize - 1;
                 }
                 _ if !is_exact && spare > 0 => spare -= 1,

@@ -41,14 +41,14 @@ pub(super) struct Field {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Item {
+pub(super) enum PatternItem {
     Field(Field),
     Letter(char),
     Quoted(char),
 }
 
 pub(super) enum Pattern {
-    Postgres(Vec<Item>),
+    Postgres(Vec<PatternItem>),
     Strftime(String),
 }
 
@@ -73,7 +73,7 @@ impl Pattern {
             Ok(Self::Postgres(items(pattern)))
         } else if items(&others)
             .iter()
-            .any(|item| matches!(item, Item::Field(_)))
+            .any(|item| matches!(item, PatternItem::Field(_)))
         {
             exec_err!(
                 "the pattern \"{pattern}\" is not supported: it mixes PostgreSQL's fields with % fields"
@@ -84,7 +84,7 @@ impl Pattern {
     }
 }
 
-fn items(pattern: &str) -> Vec<Item> {
+fn items(pattern: &str) -> Vec<PatternItem> {
     let mut items = Vec::new();
     let mut text = Scanner { rest: pattern };
     let mut is_quoted = false;
@@ -100,7 +100,7 @@ fn items(pattern: &str) -> Vec<Item> {
             if let Some(mut field) = field(&mut text) {
                 let is_name = matches!(field.keyword, "MONTH" | "DAY");
                 field.is_padded = is_padded && !(is_translated && is_name);
-                items.push(Item::Field(field));
+                items.push(PatternItem::Field(field));
                 continue;
             }
             if has_prefix {
@@ -114,10 +114,10 @@ fn items(pattern: &str) -> Vec<Item> {
                 .peek()
                 .is_some_and(|escaped| is_quoted || escaped == '"') =>
             {
-                items.extend(text.take(1, |_| true).chars().map(Item::Quoted));
+                items.extend(text.take(1, |_| true).chars().map(PatternItem::Quoted));
             }
-            letter if is_quoted => items.push(Item::Quoted(letter)),
-            letter => items.push(Item::Letter(letter)),
+            letter if is_quoted => items.push(PatternItem::Quoted(letter)),
+            letter => items.push(PatternItem::Letter(letter)),
         }
     }
     items

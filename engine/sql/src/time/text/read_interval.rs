@@ -4,7 +4,7 @@ use datafusion::common::{Result, exec_datafusion_err};
 
 use super::scanner::Scanner;
 use crate::time::calendar::{DAY, MICROSECOND, SECOND};
-use crate::time::interval::{self, Interval, Total};
+use crate::time::interval::{self, Interval, IntervalTotal};
 use crate::time::unit::{Size, Unit};
 
 pub(in crate::time) fn read(text: &str) -> Result<Interval> {
@@ -24,8 +24,8 @@ pub(in crate::time) fn read_between(text: &str, first: Unit, last: Unit) -> Resu
     interval::checked(total.months, total.days, total.nanos)
 }
 
-fn verbose(mut text: Scanner, first: Unit, last: Unit) -> Option<Total> {
-    let mut total = Total::default();
+fn verbose(mut text: Scanner, first: Unit, last: Unit) -> Option<IntervalTotal> {
+    let mut total = IntervalTotal::default();
     text.eat("@");
     loop {
         text.skip_spaces();
@@ -38,9 +38,9 @@ fn verbose(mut text: Scanner, first: Unit, last: Unit) -> Option<Total> {
                 let nanos =
                     ahead.clock(leading.ok()?, first == Unit::Minute && last == Unit::Second)?;
                 text = ahead;
-                Total {
+                IntervalTotal {
                     nanos,
-                    ..Total::default()
+                    ..IntervalTotal::default()
                 }
             }
             Some('-') => {
@@ -51,9 +51,9 @@ fn verbose(mut text: Scanner, first: Unit, last: Unit) -> Option<Total> {
                     .ok()
                     .filter(|&months| months < 12)?;
                 text = ahead;
-                Total {
+                IntervalTotal {
                     months: i128::from(leading.ok()?) * 12 + months,
-                    ..Total::default()
+                    ..IntervalTotal::default()
                 }
             }
             _ => {
@@ -70,7 +70,7 @@ fn verbose(mut text: Scanner, first: Unit, last: Unit) -> Option<Total> {
         total.add(field, sign.into());
         text.take(usize::MAX, |letter| letter.is_whitespace() || letter == ',');
         if text.rest.eq_ignore_ascii_case("ago") {
-            let mut negated = Total::default();
+            let mut negated = IntervalTotal::default();
             negated.add(total, -1);
             return Some(negated);
         }
@@ -80,8 +80,8 @@ fn verbose(mut text: Scanner, first: Unit, last: Unit) -> Option<Total> {
     }
 }
 
-fn iso_8601(mut text: Scanner) -> Option<Total> {
-    let mut total = Total::default();
+fn iso_8601(mut text: Scanner) -> Option<IntervalTotal> {
+    let mut total = IntervalTotal::default();
     let mut is_time = false;
     loop {
         is_time |= text.eat("T");
@@ -118,7 +118,7 @@ fn amount(text: &mut Scanner) -> Option<(u64, f64)> {
 }
 
 /// The fraction of a year is rounded to months. Any other goes on to the smaller fields.
-fn of_unit((whole, fraction): (u64, f64), unit: Unit) -> Total {
+fn of_unit((whole, fraction): (u64, f64), unit: Unit) -> IntervalTotal {
     let whole = i128::from(whole);
     let to_micros = |nanos: f64| {
         (nanos / MICROSECOND as f64).round_ties_even() as i128 * i128::from(MICROSECOND)
@@ -144,7 +144,7 @@ fn of_unit((whole, fraction): (u64, f64), unit: Unit) -> Total {
             (0, (0, whole * i128::from(size) + part))
         }
     };
-    Total {
+    IntervalTotal {
         months,
         days,
         nanos,

@@ -4,28 +4,28 @@ use datafusion::common::{Result, exec_datafusion_err};
 
 use super::scanner::Scanner;
 use crate::time::calendar::{DAY, Date, HOUR, MINUTE, MONTHS, SECOND, WEEKDAYS, midnight};
-use crate::time::kind::Kind;
+use crate::time::kind::TimeKind;
 use crate::time::zone::{self, Zone};
 
 /// The nanoseconds of a value of `kind`. Only an instant heeds a zone in the text.
-pub(in crate::time) fn read(text: &str, kind: Kind, session: Zone) -> Result<i128> {
-    let value = Fields::read(text, kind).and_then(|fields| {
+pub(in crate::time) fn read(text: &str, kind: TimeKind, session: Zone) -> Result<i128> {
+    let value = TimestampFields::read(text, kind).and_then(|fields| {
         let time = fields.time_of_day()?;
-        if kind == Kind::Time {
+        if kind == TimeKind::Time {
             let is_valid = fields.time.is_some() && (fields.count == 0 || fields.date().is_some());
             return is_valid.then_some(time);
         }
         let day = midnight(fields.date()?.days());
         Some(match kind {
-            Kind::Date => day,
-            Kind::Zoned => fields.zone.unwrap_or(session).instant(day + time),
+            TimeKind::Date => day,
+            TimeKind::Zoned => fields.zone.unwrap_or(session).instant(day + time),
             _ => day + time,
         })
     });
     value.ok_or_else(|| {
         let name = match kind {
-            Kind::Date => "date",
-            Kind::Time => "time",
+            TimeKind::Date => "date",
+            TimeKind::Time => "time",
             _ => "timestamp",
         };
         exec_datafusion_err!("invalid input for type {name}: \"{text}\"")
@@ -33,7 +33,7 @@ pub(in crate::time) fn read(text: &str, kind: Kind, session: Zone) -> Result<i12
 }
 
 #[derive(Default)]
-struct Fields<'a> {
+struct TimestampFields<'a> {
     /// The date's numbers as they come.
     numbers: [&'a str; 3],
     count: usize,
@@ -44,8 +44,8 @@ struct Fields<'a> {
     zone: Option<Zone>,
 }
 
-impl<'a> Fields<'a> {
-    fn read(text: &'a str, kind: Kind) -> Option<Self> {
+impl<'a> TimestampFields<'a> {
+    fn read(text: &'a str, kind: TimeKind) -> Option<Self> {
         let mut fields = Self::default();
         let mut text = Scanner { rest: text };
         while let Some(next) = text.peek() {
@@ -72,7 +72,7 @@ impl<'a> Fields<'a> {
         Some(fields)
     }
 
-    fn number(&mut self, text: &mut Scanner<'a>, is_dated: bool, kind: Kind) -> Option<()> {
+    fn number(&mut self, text: &mut Scanner<'a>, is_dated: bool, kind: TimeKind) -> Option<()> {
         let digits = text.digits();
         let is_first = self.count == 0 && self.named_month.is_none();
         let is_joined = !matches!(text.peek(), Some('-' | '/'));
@@ -80,7 +80,7 @@ impl<'a> Fields<'a> {
             _ if text.peek() == Some(':') => {
                 once(&mut self.time, text.clock(digits.parse().ok()?, false)?)?
             }
-            4 | 6 if is_dated || (is_first && is_joined && kind == Kind::Time) => {
+            4 | 6 if is_dated || (is_first && is_joined && kind == TimeKind::Time) => {
                 let field = |at| {
                     digits
                         .get(at..at + 2)

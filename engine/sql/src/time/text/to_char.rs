@@ -7,36 +7,36 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_datafusion_err, exec_err, not_impl_err};
 
-use super::pattern::{Field, Item, Pattern};
+use super::pattern::{Field, Pattern, PatternItem};
 use super::write;
 use crate::time::calendar::{
     self, Date, HOUR, JULIAN_EPOCH, MINUTE, MONTHS, SECOND, WEEKDAYS, without_year_zero,
 };
-use crate::time::call::Call;
-use crate::time::function::{Definition, Nulls, Parameter};
+use crate::time::call::TimeCall;
+use crate::time::function::{Parameter, TimeFunctionSpec, TimeNulls};
 use crate::time::interval::Interval;
-use crate::time::kind::Kind;
+use crate::time::kind::TimeKind;
 use crate::time::zone::Zone;
 
 const ROMAN_MONTHS: [&str; 12] = [
     "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII",
 ];
 
-pub(in crate::time) static TO_CHAR: Definition = Definition {
+pub(in crate::time) static TO_CHAR: TimeFunctionSpec = TimeFunctionSpec {
     names: &["to_char"],
     parameters: &[Parameter::Temporal, Parameter::Text],
     arity: 2..=2,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: true,
     returns: |_, _| Ok(Some(DataType::Utf8)),
     kernel: |call| format(call, Pattern::new),
 };
 
-pub(in crate::time) static DATE_FORMAT: Definition = Definition {
+pub(in crate::time) static DATE_FORMAT: TimeFunctionSpec = TimeFunctionSpec {
     names: &["date_format"],
     parameters: &[Parameter::Temporal, Parameter::Text],
     arity: 2..=2,
-    nulls: Nulls::Propagated,
+    nulls: TimeNulls::Propagated,
     reads_zone: true,
     returns: |_, _| Ok(Some(DataType::Utf8)),
     kernel: |call| {
@@ -47,13 +47,13 @@ pub(in crate::time) static DATE_FORMAT: Definition = Definition {
     },
 };
 
-fn format(call: &Call, parse: fn(&str) -> Result<Pattern>) -> Result<ArrayRef> {
+fn format(call: &TimeCall, parse: fn(&str) -> Result<Pattern>) -> Result<ArrayRef> {
     let mut patterns = call.parsed(1, parse)?;
     let (kind, zone) = (call.kind(0), call.zone_of(0));
     let nanos = call.nanos(0)?;
     let intervals = (!kind.has_date()).then(|| call.intervals(0)).transpose()?;
     call.give_texts(|row, text| match patterns.at(row)? {
-        Pattern::Strftime(_) if kind == Kind::Interval => {
+        Pattern::Strftime(_) if kind == TimeKind::Interval => {
             not_impl_err!("a % pattern for an interval is not supported")
         }
         Pattern::Strftime(pattern) => {
@@ -63,12 +63,17 @@ fn format(call: &Call, parse: fn(&str) -> Result<Pattern>) -> Result<ArrayRef> {
         }
         Pattern::Postgres(items) => {
             let value = match &intervals {
-                Some(intervals) => Value::of_interval(intervals.at(row)),
-                None => Value::of_moment(nanos.at(row), (kind != Kind::Plain).then_some(zone)),
+                Some(intervals) => FormattedValue::of_interval(intervals.at(row)),
+                None => FormattedValue::of_moment(
+                    nanos.at(row),
+                    (kind != TimeKind::Plain).then_some(zone),
+                ),
             };
             items.iter().try_for_each(|&item| match item {
-                Item::Field(field) => value.write(text, field),
-                Item::Letter(letter) | Item::Quoted(letter) => Ok(text.write_char(letter)?),
+                PatternItem::Field(field) => value.write(text, field),
+                PatternItem::Letter(letter) | PatternItem::Quoted(letter) => {
+                    Ok(text.write_char(letter)?)
+                }
             })
         }
     })
@@ -81,7 +86,7 @@ fn strftime(text: &mut String, instant: i128, zone: Zone, pattern: &str) -> Opti
     write!(text, "{}", moment.with_timezone(&east).format(pattern)).ok()
 }
 
-struct Value {
+struct FormattedValue {
     date: Date,
     time: i64,
     /// Since 1970. An interval has none.
@@ -90,7 +95,7 @@ struct Value {
     zone: Option<Zone>,
 }
 
-impl Value {
+impl FormattedValue {
     fn of_moment(nanos: i128, zone: Option<Zone>) -> Self {
         let east = zone.map_or(0, |zone| zone.offset(nanos));
         let (days, time) = calendar::split(nanos + i128::from(east));

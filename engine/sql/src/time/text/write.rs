@@ -4,14 +4,14 @@ use std::fmt::{Result, Write};
 
 use crate::time::calendar::{Date, HOUR, MINUTE, SECOND, split, without_year_zero};
 use crate::time::interval::Interval;
-use crate::time::kind::Kind;
+use crate::time::kind::TimeKind;
 use crate::time::zone::Zone;
 
 /// A date, a time or a timestamp.
-pub(in crate::time) fn value(text: &mut String, nanos: i128, kind: Kind, zone: Zone) -> Result {
+pub(in crate::time) fn value(text: &mut String, nanos: i128, kind: TimeKind, zone: Zone) -> Result {
     let east = zone.offset(nanos);
     let (days, time) = split(nanos + i128::from(east));
-    if kind == Kind::Time {
+    if kind == TimeKind::Time {
         return clock(text, time.unsigned_abs());
     }
     let Date { year, month, day } = Date::from_days(days);
@@ -20,11 +20,11 @@ pub(in crate::time) fn value(text: &mut String, nanos: i128, kind: Kind, zone: Z
         "{:04}-{month:02}-{day:02}",
         without_year_zero(year).abs()
     )?;
-    if kind != Kind::Date {
+    if kind != TimeKind::Date {
         text.push(' ');
         clock(text, time.unsigned_abs())?;
     }
-    if kind == Kind::Zoned {
+    if kind == TimeKind::Zoned {
         offset(text, east)?;
         if east % MINUTE != 0 {
             write!(text, ":{:02}", east.abs() % MINUTE / SECOND)?;

@@ -9,7 +9,7 @@ use object_store::Result;
 use object_store::aws::AmazonS3ConfigKey as S3;
 
 use crate::error::invalid_input;
-use crate::remote::{CA_BUNDLE, Key, Layer, PROFILE, Settings, between, causes};
+use crate::remote::{CA_BUNDLE, Layer, PROFILE, SettingKey, Settings, between, causes};
 
 const SSO_KEYS: [&str; 2] = ["sso_session", "sso_start_url"];
 const OTHER_CREDENTIAL_KEYS: [&str; 5] = [
@@ -25,7 +25,7 @@ pub(in crate::s3) fn apply_profile(settings: &mut Settings<S3>) -> Result<Option
     let has = |key| settings.value(key).is_some();
     let has_credentials = has_keys_or_needs_none(settings) || has(S3::WebIdentityTokenFile);
     let is_complete = has_credentials && has(S3::Endpoint) && has(S3::Region);
-    let chosen = settings.any(Key::Own(PROFILE));
+    let chosen = settings.any(SettingKey::Own(PROFILE));
     let profile = match Profile::load(chosen) {
         Err(_) if is_complete => None,
         loaded => loaded?,
@@ -38,7 +38,7 @@ pub(in crate::s3) fn apply_profile(settings: &mut Settings<S3>) -> Result<Option
         )));
     }
     if let Some(profile) = &profile {
-        settings.add_under(Key::Own(PROFILE), profile.settings());
+        settings.add_under(SettingKey::Own(PROFILE), profile.settings());
     }
     Ok(profile.filter(|profile| !has_credentials && profile.has_credentials()))
 }
@@ -79,9 +79,9 @@ impl Profile {
     fn settings(&self) -> Layer<S3> {
         let endpoint = self.s3_endpoint().or(self.0.get("endpoint_url"));
         let values = [
-            (Key::Store(S3::Region), self.0.get("region")),
-            (Key::Store(S3::Endpoint), endpoint),
-            (Key::Own(CA_BUNDLE), self.0.get(CA_BUNDLE)),
+            (SettingKey::Store(S3::Region), self.0.get("region")),
+            (SettingKey::Store(S3::Endpoint), endpoint),
+            (SettingKey::Own(CA_BUNDLE), self.0.get(CA_BUNDLE)),
         ];
         values
             .into_iter()

@@ -16,7 +16,7 @@ use object_store::client::HttpError;
 use super::client::SdkClient;
 use super::profile::{Profile, has_keys_or_needs_none};
 use crate::error::invalid_input;
-use crate::remote::{Connection, Settings, causes};
+use crate::remote::{Settings, StoreConnection, causes};
 
 /// Holds secrets, so it has no `Debug`.
 pub(in crate::s3) struct SdkSource {
@@ -34,7 +34,7 @@ impl SdkSource {
     pub(in crate::s3) fn choose(
         settings: &Settings<S3>,
         profile: Option<Profile>,
-        connection: &Connection,
+        connection: &StoreConnection,
         region: &str,
     ) -> Result<Option<Self>> {
         let value = |key| settings.value(key).map(str::to_owned);

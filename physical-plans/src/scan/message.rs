@@ -30,7 +30,7 @@ pub trait ScanHost: Debug + Send + Sync {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Shipment {
+pub(crate) struct ScanMessage {
     #[prost(bytes = "bytes", tag = "1")]
     fragment: Bytes,
     #[prost(string, tag = "2")]
@@ -38,7 +38,7 @@ pub(crate) struct Shipment {
     #[prost(string, tag = "3")]
     pub(super) table: String,
     #[prost(message, repeated, tag = "4")]
-    files: Vec<File>,
+    files: Vec<FileMessage>,
     #[prost(uint32, tag = "5")]
     pub(super) partitions: u32,
     #[prost(uint64, optional, tag = "6")]
@@ -50,7 +50,7 @@ pub(crate) struct Shipment {
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct File {
+struct FileMessage {
     #[prost(string, tag = "1")]
     path: String,
     #[prost(uint64, tag = "2")]
@@ -58,7 +58,7 @@ struct File {
     #[prost(string, optional, tag = "3")]
     e_tag: Option<String>,
     #[prost(message, repeated, tag = "4")]
-    partition: Vec<Folder>,
+    partition: Vec<PartitionMessage>,
     #[prost(message, optional, tag = "5")]
     node: Option<NodePlace>,
     #[prost(uint32, repeated, tag = "6")]
@@ -66,7 +66,7 @@ struct File {
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct Folder {
+struct PartitionMessage {
     #[prost(string, tag = "1")]
     name: String,
     #[prost(string, optional, tag = "2")]
@@ -104,7 +104,7 @@ struct Decisions {
     gzip_links: bool,
 }
 
-impl Shipment {
+impl ScanMessage {
     pub(super) fn new(
         source: &ScanSource,
         groups: &[RowGroup],
@@ -129,7 +129,7 @@ impl Shipment {
             fragment: fragment.bytes().clone(),
             store: scan.snapshot.store.url.to_string(),
             table: scan.snapshot.location.clone(),
-            files: files.map(File::of).collect(),
+            files: files.map(FileMessage::of).collect(),
             partitions: partitions as u32,
             limit: limit.map(|rows| rows as u64),
             key_filters: key_filters.collect(),
@@ -224,7 +224,7 @@ impl Shipment {
     }
 }
 
-impl File {
+impl FileMessage {
     /// `groups` are of one file, and there is one at least.
     fn of(groups: &[RowGroup]) -> Self {
         let (file, meta) = (groups[0].file(), groups[0].data().meta());
@@ -234,7 +234,7 @@ impl File {
             size: meta.size,
             e_tag: meta.e_tag.clone(),
             partition: folders
-                .map(|(name, value)| Folder { name, value })
+                .map(|(name, value)| PartitionMessage { name, value })
                 .collect(),
             node: file.node.as_ref().map(|node| node.place()),
             row_groups: groups.iter().map(|group| group.index as u32).collect(),

@@ -7,76 +7,76 @@ use prost::{Message, Oneof};
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct ReductionMessage {
     #[prost(message, repeated, tag = "1")]
-    pub(super) steps: Vec<StepMessage>,
+    pub(crate) steps: Vec<StepMessage>,
     /// What the engine expects. A node that would yield other types refuses.
     #[prost(message, optional, tag = "2")]
-    pub(super) output: Option<protobuf::Schema>,
+    pub(crate) output: Option<protobuf::Schema>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct StepMessage {
-    #[prost(oneof = "Step", tags = "1, 2, 3")]
-    pub(super) step: Option<Step>,
+pub(crate) struct StepMessage {
+    #[prost(oneof = "ReductionStep", tags = "1, 2, 3")]
+    pub(crate) step: Option<ReductionStep>,
 }
 
 #[derive(Clone, PartialEq, Oneof)]
-pub(super) enum Step {
+pub(crate) enum ReductionStep {
     #[prost(message, tag = "1")]
     Project(Project),
     #[prost(message, tag = "2")]
-    Aggregate(Aggregate),
+    Aggregate(AggregateMessage),
     #[prost(message, tag = "3")]
     First(First),
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct Project {
+pub(crate) struct Project {
     #[prost(message, repeated, tag = "1")]
-    pub(super) columns: Vec<Named>,
+    pub(crate) columns: Vec<Named>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct Named {
+pub(crate) struct Named {
     #[prost(bytes = "bytes", tag = "1")]
-    pub(super) expr: Bytes,
+    pub(crate) expr: Bytes,
     #[prost(string, tag = "2")]
-    pub(super) name: String,
+    pub(crate) name: String,
 }
 
 /// Yields the keys and each call's partial state.
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct Aggregate {
+pub(crate) struct AggregateMessage {
     #[prost(message, repeated, tag = "1")]
-    pub(super) keys: Vec<Named>,
+    pub(crate) keys: Vec<Named>,
     #[prost(message, repeated, tag = "2")]
-    pub(super) calls: Vec<Call>,
+    pub(crate) calls: Vec<CallMessage>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct Call {
+pub(crate) struct CallMessage {
     #[prost(string, tag = "1")]
-    pub(super) function: String,
+    pub(crate) function: String,
     #[prost(bytes = "bytes", repeated, tag = "2")]
-    pub(super) arguments: Vec<Bytes>,
+    pub(crate) arguments: Vec<Bytes>,
     #[prost(bytes = "bytes", optional, tag = "3")]
-    pub(super) filter: Option<Bytes>,
+    pub(crate) filter: Option<Bytes>,
 }
 
 /// A top-k, or with no order a limit.
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct First {
+pub(crate) struct First {
     #[prost(uint64, tag = "1")]
-    pub(super) rows: u64,
+    pub(crate) rows: u64,
     #[prost(message, repeated, tag = "2")]
-    pub(super) order: Vec<SortKey>,
+    pub(crate) order: Vec<SortKey>,
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(super) struct SortKey {
+pub(crate) struct SortKey {
     #[prost(bytes = "bytes", tag = "1")]
-    pub(super) expr: Bytes,
+    pub(crate) expr: Bytes,
     #[prost(bool, tag = "2")]
-    pub(super) descending: bool,
+    pub(crate) descending: bool,
     #[prost(bool, tag = "3")]
-    pub(super) nulls_first: bool,
+    pub(crate) nulls_first: bool,
 }

@@ -3,7 +3,7 @@
 //!
 //! The argument is a Parquet file, whose first rows are sent again and again.
 
-#[path = "../tests/transport/task.rs"]
+#[path = "../../flight-shuffle/tests/transport/task.rs"]
 mod task;
 
 use std::sync::Arc;

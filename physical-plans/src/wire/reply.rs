@@ -12,14 +12,14 @@ use prost::{Enumeration, Message};
 
 const HEADER_BYTES: usize = 16;
 /// A body that claims more is not inflated, and a larger one is sent as it is.
-const MOST_INFLATED_BYTES: usize = 1 << 30;
+const MAX_INFLATED_BYTES: usize = 1 << 30;
 const ZSTD_LEVEL: i32 = 1;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 /// The form in which the engine wants a row group.
 #[derive(Clone, Copy, PartialEq, Message)]
-pub struct Question {
-    #[prost(enumeration = "Wanted", tag = "1")]
+pub struct NodeRequest {
+    #[prost(enumeration = "ReplyKind", tag = "1")]
     pub(crate) wanted: i32,
     #[prost(bool, tag = "2")]
     pub(crate) compress: bool,
@@ -29,7 +29,7 @@ pub struct Question {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Enumeration)]
-pub(crate) enum Wanted {
+pub(crate) enum ReplyKind {
     /// The matching rows.
     Rows = 0,
     /// What the fragment's reduction makes of them.
@@ -42,8 +42,8 @@ pub(crate) enum Wanted {
     Summary = 4,
 }
 
-impl Question {
-    pub(crate) fn new(wanted: Wanted, compress: bool) -> Self {
+impl NodeRequest {
+    pub(crate) fn new(wanted: ReplyKind, compress: bool) -> Self {
         let wanted = wanted.into();
         Self {
             wanted,
@@ -52,7 +52,7 @@ impl Question {
         }
     }
 
-    pub(crate) fn gzipped(wanted: Wanted) -> Self {
+    pub(crate) fn gzipped(wanted: ReplyKind) -> Self {
         Self {
             gzip: true,
             ..Self::new(wanted, true)
@@ -61,16 +61,16 @@ impl Question {
 }
 
 #[derive(Debug)]
-pub(crate) struct Answer {
+pub(crate) struct NodeReply {
     pub(crate) matched_rows: usize,
     /// Aligned for the column encoding.
     pub(crate) body: Bytes,
 }
 
-impl Answer {
+impl NodeReply {
     pub(crate) fn write(
         matched_rows: usize,
-        Question { compress, gzip, .. }: Question,
+        NodeRequest { compress, gzip, .. }: NodeRequest,
         engine: &(dyn Engine + 'static),
         write_body: impl FnOnce(&mut Vec<u8>),
     ) -> Result<Bytes> {
@@ -78,7 +78,7 @@ impl Answer {
         out[..8].copy_from_slice(&(matched_rows as u64).to_le_bytes());
         write_body(&mut out);
         let body_bytes = out.len() - HEADER_BYTES;
-        if compress && body_bytes <= MOST_INFLATED_BYTES {
+        if compress && body_bytes <= MAX_INFLATED_BYTES {
             let mut packed = vec![];
             match gzip {
                 true => engine.gzip_message(&out[HEADER_BYTES..], &mut packed)?,
@@ -103,7 +103,7 @@ impl Answer {
         let matched_rows = body.try_get_u64_le().ok()? as usize;
         let inflated_bytes = body.try_get_u64_le().ok()? as usize;
         if inflated_bytes > 0 {
-            (inflated_bytes <= MOST_INFLATED_BYTES).then_some(())?;
+            (inflated_bytes <= MAX_INFLATED_BYTES).then_some(())?;
             let mut inflated = MutableBuffer::from_len_zeroed(inflated_bytes);
             if body.starts_with(&GZIP_MAGIC) {
                 engine.gunzip(&body, &mut inflated).ok()?;
@@ -125,15 +125,16 @@ mod tests {
     fn an_answer_survives_framing_and_compression_and_a_cut_one_is_refused() {
         let body = b"nearside ".repeat(1000);
         let engine = nearside_qat_io::software_engine();
-        let [plain, zstd] = [false, true].map(|compress| Question::new(Wanted::Rows, compress));
-        for question in [plain, zstd, Question::gzipped(Wanted::Rows)] {
-            let compress = question.compress;
-            let bytes = Answer::write(7, question, &*engine, |out| out.extend(&body)).unwrap();
+        let [plain, zstd] =
+            [false, true].map(|compress| NodeRequest::new(ReplyKind::Rows, compress));
+        for request in [plain, zstd, NodeRequest::gzipped(ReplyKind::Rows)] {
+            let compress = request.compress;
+            let bytes = NodeReply::write(7, request, &*engine, |out| out.extend(&body)).unwrap();
             assert_eq!(bytes.len() < body.len(), compress);
-            let answer = Answer::read(&[bytes.slice(..3), bytes.slice(3..)], &*engine).unwrap();
+            let answer = NodeReply::read(&[bytes.slice(..3), bytes.slice(3..)], &*engine).unwrap();
             assert_eq!((answer.matched_rows, &answer.body[..]), (7, &body[..]));
             let cut = if compress { bytes.len() - 1 } else { 15 };
-            assert!(Answer::read(&[bytes.slice(..cut)], &*engine).is_err());
+            assert!(NodeReply::read(&[bytes.slice(..cut)], &*engine).is_err());
         }
     }
 }

@@ -8,28 +8,28 @@ use nearside_pmem_cache::{Key, Label};
 
 use super::{RowGroup, ScanContext};
 use crate::Fragment;
-use crate::filter::{AppliedKeys, Filter, Matcher};
+use crate::filter::{AppliedKeys, ByteMatcher, Filter};
 use crate::parquet_file::metadata_label;
 
 /// A fragment with its key filters, and what has been learned while running it.
 #[derive(Debug)]
-pub(super) struct Program {
+pub(super) struct PreparedFragment {
     pub(super) context: Arc<ScanContext>,
     pub(super) fragment: Arc<Fragment>,
     pub(super) keys: Vec<AppliedKeys>,
-    pub(super) matchers: Vec<Matcher>,
+    pub(super) matchers: Vec<ByteMatcher>,
     pub(super) filter: Filter,
     pub(super) labels: Vec<Label>,
     pub(super) metadata_label: Label,
     /// Part of a chunk's key, since a chunk is cached in the table's type.
     type_names: Vec<String>,
     pub(super) batch_rows: usize,
-    pub(super) counters: Counters,
+    pub(super) counters: ScanCounters,
 }
 
 /// Row groups by what became of them, and bytes by where they came from.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Counters {
+pub(super) struct ScanCounters {
     pub(super) cached: Count,
     pub(super) pushed: Count,
     /// Of those pushed.
@@ -44,7 +44,7 @@ pub(super) struct Counters {
     pub(super) unmatched_rows: Count,
 }
 
-impl Program {
+impl PreparedFragment {
     pub(super) fn new(
         context: Arc<ScanContext>,
         table: &str,
@@ -68,13 +68,13 @@ impl Program {
             keys,
             batch_rows: SLICE_ROWS,
             matchers: vec![],
-            counters: Counters::default(),
+            counters: ScanCounters::default(),
         }
     }
 
     pub(super) fn with_byte_matcher(mut self, enabled: bool) -> Self {
         let filters = self.fragment.filters.iter().filter(|_| enabled);
-        let matchers = filters.filter_map(|filter| Matcher::of(filter, &self.fragment.schema));
+        let matchers = filters.filter_map(|filter| ByteMatcher::of(filter, &self.fragment.schema));
         self.matchers = matchers.collect();
         self
     }

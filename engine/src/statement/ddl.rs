@@ -7,11 +7,12 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{CreateView, DdlStatement, LogicalPlan};
 use datafusion::prelude::DataFrame;
 
-use super::{Catalog, Definition, view_table};
 use crate::Nearside;
+use crate::catalog::file::Definition;
+use crate::catalog::{Catalog, view_table};
 
 /// With a catalog, whatever is not temporary goes there. The rest is DataFusion's to do.
-pub(crate) async fn apply(
+pub(super) async fn apply(
     ddl: DdlStatement,
     sql: &str,
     session: &Nearside,
@@ -243,7 +244,7 @@ impl Change<'_> {
         if let Some(access) = self.session.access {
             access.check_writing("dropping a table or view")?;
         }
-        let remove = |schemas: &mut super::file::Schemas| {
+        let remove = |schemas: &mut crate::catalog::file::Schemas| {
             Ok(schemas
                 .get_mut(&schema)
                 .and_then(|tables| tables.remove(&table)))
