@@ -2,7 +2,8 @@
 //!
 //! It drops a sort, or groups in one pass, by what it takes for constant or ordered. But an outer
 //! join and a grouping set put NULL into a constant, a union loses the order of a sort that is moved
-//! below it, and a join repeats the order of its build side for each row of the other.
+//! below it, and a join repeats the order of its build side for each row of the other. And a
+//! projection hands the uniqueness of a grouping key to whichever column takes its position.
 //!
 //! ```text
 //! before                            after
@@ -20,9 +21,11 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinType, Result};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
 use datafusion::physical_plan::joins::SortMergeJoinExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use nearside_operators::{Barrier, PassThrough};
 
@@ -35,10 +38,12 @@ pub(crate) struct Barriers;
 
 impl PhysicalOptimizerRule for Barriers {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        // A false unique key does harm only where one order may be taken for another.
+        let hides_keys = orders_in(&plan) > 1;
         let plan = plan.transform_up(|node| {
             let aggregate = node.downcast_ref::<AggregateExec>();
             let has_sets = aggregate.is_some_and(|it| it.group_expr().groups().len() > 1);
-            if has_sets || node.is::<UnionExec>() {
+            if has_sets || node.is::<UnionExec>() || (hides_keys && makes_unique_key(&node)) {
                 return Ok(Transformed::yes(PassThrough::over(node, Barrier)));
             }
             let mut hidden = inputs_to_hide(&node).into_iter();
@@ -61,6 +66,24 @@ impl PhysicalOptimizerRule for Barriers {
     }
 }
 
+/// How many operators give an order or need one.
+fn orders_in(plan: &Plan) -> usize {
+    let is_window = plan.is::<BoundedWindowAggExec>() || plan.is::<WindowAggExec>();
+    let is_ordered_aggregate =
+        plan.is::<AggregateExec>() && plan.required_input_ordering().iter().any(Option::is_some);
+    let below = plan.children().into_iter().map(orders_in).sum::<usize>();
+    below + usize::from(plan.is::<SortExec>() || is_window || is_ordered_aggregate)
+}
+
+fn makes_unique_key(plan: &Plan) -> bool {
+    match plan.downcast_ref::<AggregateExec>() {
+        Some(aggregate) => aggregate.mode().output_mode() == AggregateOutputMode::Final,
+        None => {
+            plan.children().is_empty() && !plan.equivalence_properties().constraints().is_empty()
+        }
+    }
+}
+
 /// For the left and the right side of a join.
 fn inputs_to_hide(plan: &Plan) -> [bool; 2] {
     let merge_join = plan.downcast_ref::<SortMergeJoinExec>();
@@ -69,16 +92,18 @@ fn inputs_to_hide(plan: &Plan) -> [bool; 2] {
         (_, Some(join)) => (join.left(), join.right(), join.join_type()),
         _ => return [false; 2],
     };
-    let pads_left = matches!(join_type, JoinType::Right | JoinType::Full);
     let pads_right = matches!(join_type, JoinType::Left | JoinType::Full);
     [
-        will_be_ordered(left) || (pads_left && has_facts_that_null_ends(left)),
-        pads_right && (will_be_ordered(right) || has_facts_that_null_ends(right)),
+        has_constants(left) || will_be_ordered(left),
+        has_constants(right) || (pads_right && will_be_ordered(right)),
     ]
 }
 
-/// Two equal columns are still equal when both are NULL.
-fn has_facts_that_null_ends(plan: &Plan) -> bool {
+/// Or an equality with an expression. Two equal columns are still equal when both are NULL.
+///
+/// Even an inner join keeps a constant only while the operator below it has the literal, so a
+/// later rule may lose a fact for which a sort has been dropped.
+fn has_constants(plan: &Plan) -> bool {
     let facts = plan.equivalence_properties();
     let mut members = facts.eq_group().iter().flat_map(|class| class.iter());
     !facts.constants().is_empty() || members.any(|member| !member.is::<Column>())

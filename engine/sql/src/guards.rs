@@ -38,6 +38,7 @@ pub(crate) fn install(rules: &mut Vec<Rule>) {
     }
     // Only the physical planner sees `IS NOT DISTINCT FROM` as a key.
     guarded.push(Arc::new(ExtractEquijoinPredicate::new()));
+    guarded.push(Arc::new(NamesakeKeysAsConditions));
     guard(&mut guarded, &PushDownFilter::new(), push_down_filter);
     *rules = guarded;
 }
@@ -110,6 +111,55 @@ impl OptimizerRule for NullKeysAsConditions {
             }
             other => Ok(Transformed::no(other)),
         }
+    }
+}
+
+/// DataFusion computes a join's keys as columns, under names that leave out the casts inside them.
+/// It fails if two are then alike, as `abs(x)` and `abs(CAST(x AS DOUBLE))` are.
+#[derive(Debug)]
+struct NamesakeKeysAsConditions;
+
+impl OptimizerRule for NamesakeKeysAsConditions {
+    fn name(&self) -> &str {
+        "nearside_namesake_keys_as_conditions"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::BottomUp)
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        _: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        let LogicalPlan::Join(mut join) = plan else {
+            return Ok(Transformed::no(plan));
+        };
+        let clash = |a: &Expr, b: &Expr| {
+            let is_named = |key: &Expr| !matches!(key, Expr::Column(_) | Expr::Cast(_));
+            is_named(a) && is_named(b) && a != b && a.qualified_name() == b.qualified_name()
+        };
+        let (mut kept, mut moved) = (Vec::<(Expr, Expr)>::new(), vec![]);
+        for (left, right) in join.on.drain(..) {
+            match kept
+                .iter()
+                .any(|(a, b)| clash(a, &left) || clash(b, &right))
+            {
+                true => moved.push((left, right)),
+                false => kept.push((left, right)),
+            }
+        }
+        let is_changed = !moved.is_empty();
+        if is_changed {
+            join.on = moved;
+            join.filter = conjunction(plans::join_conditions(&join));
+        }
+        join.on = kept;
+        Ok(Transformed::new_transformed(
+            LogicalPlan::Join(join),
+            is_changed,
+        ))
     }
 }
 

@@ -195,15 +195,35 @@ impl Expected {
             expected.len() == actual.len()
                 && values.all(|((expected, actual), column)| expected.is_met_by(actual, column))
         };
-        let mut left: Vec<_> = actual.iter().collect();
-        let is_found = |expected| {
-            let candidates = if is_ordered { 1 } else { left.len() };
-            let mut candidates = left.iter().take(candidates);
-            let position = candidates.position(|actual| is_same(expected, actual));
-            position.map(|position| left.remove(position)).is_some()
-        };
-        self.rows.len() == actual.len() && self.rows.iter().all(is_found)
+        if self.rows.len() != actual.len() {
+            return false;
+        }
+        if is_ordered {
+            return self.rows.iter().zip(actual).all(|(a, b)| is_same(a, b));
+        }
+        let fits = |row: usize, found: usize| is_same(&self.rows[row], &actual[found]);
+        let mut partners = vec![None; actual.len()];
+        (0..actual.len()).all(|row| pair(row, &fits, &mut partners, &mut vec![false; actual.len()]))
     }
+}
+
+/// Gives an expected row a found one of its own. Within a tolerance a row may fit several, so an
+/// earlier row may have to take another.
+fn pair(
+    row: usize,
+    fits: &impl Fn(usize, usize) -> bool,
+    partners: &mut [Option<usize>],
+    tried: &mut [bool],
+) -> bool {
+    let free = (0..partners.len()).find(|&found| partners[found].is_none() && fits(row, found));
+    let found = free.or_else(|| {
+        (0..partners.len()).find(|&found| {
+            fits(row, found)
+                && !std::mem::replace(&mut tried[found], true)
+                && partners[found].is_some_and(|other| pair(other, fits, partners, tried))
+        })
+    });
+    found.map(|found| partners[found] = Some(row)).is_some()
 }
 
 #[cfg(test)]
@@ -261,5 +281,12 @@ mod tests {
         assert!(!expected.is_met_by(&rows(["2", "1", "1"]), true));
         assert!(!expected.is_met_by(&rows(["1", "2", "2"]), false));
         assert!(!expected.is_met_by(&expected.rows[..2], false));
+
+        let tiny = ["0.0000000030", "0.0000000037", "0.0000000023"];
+        let near = Expected {
+            columns: vec!["near".to_owned()],
+            rows: rows(tiny),
+        };
+        assert!(near.is_met_by(&rows([tiny[2], tiny[1], tiny[0]]), false));
     }
 }

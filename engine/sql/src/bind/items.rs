@@ -206,11 +206,27 @@ impl Binder<'_> {
         match (&item.alias, &item.source) {
             (Some(alias), _) => alias.clone(),
             (None, ItemSource::Column(visible)) => visible.name.clone(),
+            (None, ItemSource::Expr(expr)) if let Some(column) = cast_column(expr) => {
+                self.name(column)
+            }
             (None, ItemSource::Expr(_)) => columns
                 .rfind(is_named)
                 .map_or(&value.name, |visible| &visible.name)
                 .clone(),
         }
+    }
+}
+
+/// The column that `expr` only casts. The result keeps its name.
+fn cast_column(expr: &ast::Expr) -> Option<&ast::Ident> {
+    match expr {
+        ast::Expr::Nested(inner) => cast_column(inner),
+        ast::Expr::Cast { expr: inner, .. } => match inner.as_ref() {
+            ast::Expr::Identifier(name) => Some(name),
+            ast::Expr::CompoundIdentifier(parts) => parts.last(),
+            other => cast_column(other),
+        },
+        _ => None,
     }
 }
 

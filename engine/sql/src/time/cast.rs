@@ -42,13 +42,31 @@ pub(super) static TRY_CAST: TimeFunctionSpec = TimeFunctionSpec {
     kernel: |call| convert(call, true),
 };
 
+/// A literal of the type `to`, whose value means nothing. DataFusion compares two timestamps without
+/// their zones, and would compute two casts as one. So each zone has a value of its own.
+fn marker(to: &DataType) -> Result<Expr> {
+    Ok(lit(match to {
+        DataType::Timestamp(unit, zone @ Some(name)) => {
+            let mix = |hash: u32, byte: u8| hash.wrapping_mul(31).wrapping_add(byte.into());
+            let (value, zone) = (Some(name.bytes().fold(0, mix).into()), zone.clone());
+            match unit {
+                TimeUnit::Second => ScalarValue::TimestampSecond(value, zone),
+                TimeUnit::Millisecond => ScalarValue::TimestampMillisecond(value, zone),
+                TimeUnit::Microsecond => ScalarValue::TimestampMicrosecond(value, zone),
+                TimeUnit::Nanosecond => ScalarValue::TimestampNanosecond(value, zone),
+            }
+        }
+        _ => ScalarValue::try_from(to)?,
+    }))
+}
+
 /// `expr` in the type `to`.
 pub(super) fn converted(expr: Expr, to: &DataType, schema: &DFSchema) -> Result<Expr> {
     let from = expr.get_type(schema)?;
     if from == *to {
         Ok(expr)
     } else if is_ours(&from, to) {
-        Ok(CAST.call(vec![expr, lit(ScalarValue::try_from(to)?)]))
+        Ok(CAST.call(vec![expr, marker(to)?]))
     } else {
         Ok(cast(expr, to.clone()))
     }
@@ -65,8 +83,7 @@ pub(super) fn rewritten(expr: &Expr, schema: &DFSchema) -> Result<Option<Expr>> 
     let to = target(&from, field);
     let kinds = (TimeKind::of(&from), TimeKind::of(&to));
     if is_ours(&from, value_type(&to)) {
-        let marker = lit(ScalarValue::try_from(value_type(&to))?);
-        let call = function.call(vec![operand.as_ref().clone(), marker]);
+        let call = function.call(vec![operand.as_ref().clone(), marker(value_type(&to))?]);
         Ok(Some(if *value_type(&to) == to {
             call
         } else {
