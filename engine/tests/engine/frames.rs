@@ -11,10 +11,16 @@ use crate::query::{assert_mentions, collect, expect, explain, open, sorted_lines
 #[tokio::test]
 async fn registered_and_read_parquet_goes_through_the_scan_and_the_cache() {
     let lake = Lake::new();
-    lake.create("t/part=a/1.parquet", "SELECT 1 AS x, 'one' AS name")
-        .await;
-    lake.create("t/part=b/2.parquet", "SELECT 2 AS x, 'two' AS name")
-        .await;
+    lake.create(
+        "t/part=a/1.parquet",
+        "SELECT 1 AS x, 'one'::VARCHAR AS name",
+    )
+    .await;
+    lake.create(
+        "t/part=b/2.parquet",
+        "SELECT 2 AS x, 'two'::VARCHAR AS name",
+    )
+    .await;
     let (session, folder) = (open(lake.pool()).await, format!("{}/t/", lake.root()));
     let (context, text) = (
         session.context(),

@@ -15,7 +15,10 @@ fn portable(line: &str) -> String {
     let (path, _) = details.split_once(".parquet").unwrap();
     let (_, details) = details.split_once("file_type=nearside").unwrap();
     let (details, _) = details.split_once(", decompressor=").unwrap();
-    format!("{indent}Scan {}{details}", path.rsplit('/').next().unwrap())
+    format!(
+        "{indent}Scan {}{details}",
+        path.rsplit(['/', '[']).next().unwrap()
+    )
 }
 
 /// The plan of the last of `statements`.

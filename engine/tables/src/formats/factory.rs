@@ -6,9 +6,9 @@ use std::sync::Arc;
 use datafusion::catalog::Session;
 use datafusion::common::{GetExt, Result};
 use datafusion::datasource::file_format::arrow::ArrowFormatFactory;
-use datafusion::datasource::file_format::csv::CsvFormatFactory;
+use datafusion::datasource::file_format::csv::{CsvFormat, CsvFormatFactory};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
-use datafusion::datasource::file_format::json::JsonFormatFactory;
+use datafusion::datasource::file_format::json::{JsonFormat, JsonFormatFactory};
 use datafusion::datasource::file_format::parquet::ParquetFormatFactory;
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
 use datafusion::sql::parser::Statement;
@@ -86,17 +86,30 @@ impl FileKind {
                 compression,
                 engine.clone(),
             )?));
-            written.insert("format.compression".to_owned(), "uncompressed".to_owned());
         }
         Ok(Arc::new(LakeFormat {
             kind: self,
+            plain: uncompressed(&declared),
             declared,
-            plain: builtin.create(session, &written)?,
             text,
             unwritable,
             flat,
             engine: engine.clone(),
         }))
+    }
+}
+
+/// `format` without its compression, if it is one of text.
+fn uncompressed(format: &Arc<dyn FileFormat>) -> Arc<dyn FileFormat> {
+    let none = FileCompressionType::UNCOMPRESSED;
+    if let Some(csv) = format.downcast_ref::<CsvFormat>() {
+        let csv = CsvFormat::default().with_options(csv.options().clone());
+        Arc::new(csv.with_file_compression_type(none))
+    } else if let Some(json) = format.downcast_ref::<JsonFormat>() {
+        let json = JsonFormat::default().with_options(json.options().clone());
+        Arc::new(json.with_file_compression_type(none))
+    } else {
+        format.clone()
     }
 }
 
