@@ -1,10 +1,10 @@
 //! The formats that tables are read from and written in.
 
+#[cfg(feature = "avro")]
 mod avro;
 mod columnar_sink;
 mod committed;
 mod factory;
-#[cfg(feature = "avro")]
 mod file;
 mod format;
 mod frame_writes;
