@@ -1,6 +1,7 @@
 //! Runs a future with the stack that the `nearside` command gives its queries.
 
 use std::thread;
+use std::time::Duration;
 
 const STACK_BYTES: usize = 16 << 20;
 
@@ -14,7 +15,8 @@ pub(crate) fn block_on<T: Send>(work: impl AsyncFnOnce() -> T + Send) -> T {
             .expect("a runtime starts");
         let outcome = runtime.block_on(work());
         // A query that hangs must not keep the report back.
-        runtime.shutdown_background();
+        // Threads that end are joined: glibc can crash if one is detached just as it exits.
+        runtime.shutdown_timeout(Duration::from_secs(5));
         outcome
     };
     thread::scope(|scope| {
