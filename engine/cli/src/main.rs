@@ -27,9 +27,7 @@ use crate::options::{Invocation, ProcessRole, ResourceOptions};
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 fn main() -> ExitCode {
-    let outcome = options::parse().and_then(run);
-    log::logger().flush();
-    match outcome {
+    match options::parse().and_then(run) {
         Ok(()) | Err(Failure::OutputClosed) => ExitCode::SUCCESS,
         Err(failure) => {
             messages::error(&failure);
@@ -39,12 +37,15 @@ fn main() -> ExitCode {
 }
 
 fn run(invocation: Invocation) -> Result<()> {
-    match invocation.role {
+    let _log = match invocation.role {
         Some(ProcessRole::Serve(_) | ProcessRole::Storage(_) | ProcessRole::Worker(_)) => {
-            server_log::start()
+            Some(server_log::start())
         }
-        _ => messages::show_warnings(),
-    }
+        _ => {
+            messages::show_warnings();
+            None
+        }
+    };
     match &invocation.role {
         None => {
             let options = &invocation.shell;

@@ -1,70 +1,53 @@
 //! A server's log: one JSON object a line, on standard error.
 
-use std::sync::mpsc::{SyncSender, sync_channel};
-use std::time::{Duration, SystemTime};
+use std::{fmt, io};
 
-use chrono::{DateTime, SecondsFormat, Utc};
-use log::{Level, LevelFilter, Log, Metadata, Record};
-use nearside_flight_sql::EVENT_TARGET;
+use chrono::{SecondsFormat, Utc};
 use serde_json::{Map, Value};
-
-use crate::messages::note;
+use tracing::{Event, Level};
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_serde::fields::AsMap;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::{DefaultFields, Writer};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, layer};
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Registry, registry};
 
 /// Past this many, lines are dropped: a log that nobody reads must not stop the server.
 const MAX_WAITING_LINES: usize = 4096;
-const FLUSH_LIMIT: Duration = Duration::from_secs(1);
 
-enum LogItem {
-    Line(Value),
-    Flush(SyncSender<()>),
+/// Dropping the guard writes the lines that still wait.
+pub(crate) fn start() -> WorkerGuard {
+    let (writer, guard) = NonBlockingBuilder::default()
+        .buffered_lines_limit(MAX_WAITING_LINES)
+        .finish(io::stderr());
+    let lines = layer().event_format(DocumentedFields).with_writer(writer);
+    let wanted = Targets::new()
+        .with_default(Level::WARN)
+        .with_target("nearside", Level::INFO);
+    registry().with(lines).with(wanted).init();
+    guard
 }
 
-struct ServerLog(SyncSender<LogItem>);
+/// The library's own JSON has other names for `time` and `level`, and leaves out a NULL `error`.
+struct DocumentedFields;
 
-pub(crate) fn start() {
-    let (sender, items) = sync_channel(MAX_WAITING_LINES);
-    let writing = std::thread::Builder::new()
-        .name("nearside-log".to_owned())
-        .spawn(|| {
-            for item in items {
-                match item {
-                    LogItem::Line(line) => note(line),
-                    LogItem::Flush(done) => drop(done),
-                }
-            }
-        });
-    if writing.is_ok() && log::set_boxed_logger(Box::new(ServerLog(sender))).is_ok() {
-        log::set_max_level(LevelFilter::Info);
-    }
-}
-
-impl Log for ServerLog {
-    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        metadata.level() <= Level::Warn || metadata.target().starts_with("nearside")
-    }
-
-    fn log(&self, record: &Record<'_>) {
-        if !self.enabled(record.metadata()) {
-            return;
-        }
-        let message = record.args().to_string();
-        let fields = (record.target() == EVENT_TARGET).then(|| serde_json::from_str(&message).ok());
-        let mut fields: Map<_, _> = fields
-            .flatten()
-            .unwrap_or_else(|| Map::from_iter([("message".to_owned(), message.into())]));
-        let time =
-            DateTime::<Utc>::from(SystemTime::now()).to_rfc3339_opts(SecondsFormat::Millis, true);
-        fields.insert("time".to_owned(), time.into());
-        fields.insert(
-            "level".to_owned(),
-            record.level().as_str().to_lowercase().into(),
-        );
-        let _ = self.0.try_send(LogItem::Line(fields.into()));
-    }
-
-    fn flush(&self) {
-        let (done, wait) = sync_channel(0);
-        let _ = self.0.try_send(LogItem::Flush(done));
-        let _ = wait.recv_timeout(FLUSH_LIMIT);
+impl FormatEvent<Registry, DefaultFields> for DocumentedFields {
+    fn format_event(
+        &self,
+        _: &FmtContext<'_, Registry, DefaultFields>,
+        mut writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        let given = serde_json::to_value(event.field_map()).map_err(|_| fmt::Error)?;
+        let names = event.fields().map(|field| field.name());
+        let mut line: Map<_, _> = names
+            .filter(|name| !name.starts_with("log."))
+            .map(|name| (name.to_owned(), given[name].clone()))
+            .collect();
+        let time = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
+        let level = event.metadata().level().as_str().to_lowercase();
+        line.extend([("time".into(), time.into()), ("level".into(), level.into())]);
+        writeln!(writer, "{}", Value::from(line))
     }
 }

@@ -12,8 +12,6 @@ use tonic::{Code, Status};
 use crate::failure::shortened;
 use crate::users::User;
 
-/// The `log` target of records whose message is a JSON object.
-pub const EVENT_TARGET: &str = "nearside::event";
 const RECENT_QUERIES: usize = 100;
 const MAX_SQL_CHARACTERS: usize = 4000;
 
@@ -230,20 +228,19 @@ impl Drop for HistoryEntry {
         if matches!(query.state, QueryState::Queued | QueryState::Running) {
             query.state = QueryState::Cancelled;
         }
-        let event = serde_json::json!({
-            "event": "query",
-            "number": query.number,
-            "user": query.user.name,
-            "state": query.state.name(),
-            "elapsed_ms": query.elapsed.as_micros() as f64 / 1000.0,
-            "rows": query.rows,
-            "cache_bytes": query.sources.cache,
-            "node_bytes": query.sources.node,
-            "store_bytes": query.sources.store,
-            "error": query.error,
-            "sql": query.sql,
-        });
-        log::info!(target: EVENT_TARGET, "{event}");
+        tracing::info!(
+            event = "query",
+            number = query.number,
+            user = query.user.name,
+            state = query.state.name(),
+            elapsed_ms = query.elapsed.as_micros() as f64 / 1000.0,
+            rows = query.rows,
+            cache_bytes = query.sources.cache,
+            node_bytes = query.sources.node,
+            store_bytes = query.sources.store,
+            error = query.error,
+            sql = query.sql,
+        );
 
         let mut queries = self.history.0.lock();
         queries

@@ -25,6 +25,5 @@ mod users;
 pub use crate::limits::Limits;
 pub use client::Client;
 pub use failure::Error;
-pub use history::EVENT_TARGET;
 pub use server::Server;
 pub use users::{Users, hash_password};
