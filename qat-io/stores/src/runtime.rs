@@ -6,6 +6,8 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle, Runtime};
 
+use crate::error::store_error;
+
 const CORES_PER_IO_THREAD: usize = 4;
 const MAX_IO_THREADS: usize = 8;
 
@@ -27,6 +29,14 @@ pub fn io_runtime() -> io::Result<&'static Handle> {
         .enable_all()
         .build()?;
     Ok(RUNTIME.get_or_init(|| runtime).handle())
+}
+
+/// [`io_runtime`], with the error that a store reports.
+pub(crate) fn store_runtime() -> object_store::Result<&'static Handle> {
+    io_runtime().map_err(|error| {
+        let message = format!("cannot start the I/O threads: {error}");
+        store_error(error.kind(), message)
+    })
 }
 
 /// Starts `work` at once, on a thread that may block.

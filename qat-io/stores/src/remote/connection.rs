@@ -16,9 +16,9 @@ use super::retry::RetryPolicy;
 use super::settings::{CA_BUNDLE, ConfigKey, SettingKey, Settings};
 use super::store::RemoteStore;
 use super::transport::HttpTransport;
-use crate::error::{invalid_input, store_error};
+use crate::error::invalid_input;
 use crate::opened::OpenedStore;
-use crate::runtime::io_runtime;
+use crate::runtime::store_runtime;
 use crate::traffic::Traffic;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -61,16 +61,10 @@ impl StoreConnection {
             let authorities = authorities(path)?.into_iter();
             options = authorities.fold(options, ClientOptions::with_root_certificate);
         }
-        let runtime = io_runtime().map_err(|error| {
-            store_error(
-                error.kind(),
-                format!("cannot start the I/O threads: {error}"),
-            )
-        })?;
         Ok(Self {
             options,
+            runtime: store_runtime()?,
             retry: RetryPolicy::read(settings)?,
-            runtime,
             traffic,
         })
     }

@@ -5,7 +5,6 @@
 
 use std::io::ErrorKind;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -16,68 +15,59 @@ use object_store::{
     Error, GetOptions, GetResult, GetResultPayload, ObjectMeta, ObjectStore, Result,
 };
 
-use super::explain::{ErrorContext, causes};
-use super::retry::RetryPolicy;
+use super::explain::causes;
+use super::store::RemoteStore;
 use super::transport::DownloadMarker;
 use crate::error::{invalid_input, store_error};
 
-#[derive(Clone)]
-pub(super) struct ResumingReader {
-    pub(super) client: Arc<dyn ObjectStore>,
-    pub(super) context: Arc<ErrorContext>,
-    pub(super) retry: RetryPolicy,
-}
+impl RemoteStore {
+    pub(super) async fn get_resuming(
+        &self,
+        location: &Path,
+        mut options: GetOptions,
+    ) -> Result<GetResult> {
+        let mut tags = options.if_match.iter().chain(&options.if_none_match);
+        if tags.any(|tag| http::HeaderValue::from_str(tag).is_err()) {
+            let url = self.context.url_of(location);
+            return Err(invalid_input(format!("the ETag of {url} is not valid")));
+        }
+        let download = DownloadMarker::default();
+        if !options.head {
+            options.extensions.insert(download.clone());
+        }
+        let result = self.request(location, options.clone()).await?;
+        if options.head {
+            return Ok(result);
+        }
+        let (meta, range) = (result.meta.clone(), result.range.clone());
+        let attributes = result.attributes.clone();
+        let reading = ResumableBody {
+            store: self.clone(),
+            options,
+            download,
+            meta: meta.clone(),
+            rest: range.clone(),
+            body: result.into_stream(),
+        };
+        let body = stream::try_unfold(reading, |mut reading| async move {
+            Ok(reading.next().await?.map(|bytes| (bytes, reading)))
+        });
+        Ok(GetResult {
+            payload: GetResultPayload::Stream(body.boxed()),
+            meta,
+            range,
+            attributes,
+        })
+    }
 
-pub(super) async fn get(
-    store: &ResumingReader,
-    location: &Path,
-    mut options: GetOptions,
-) -> Result<GetResult> {
-    let mut tags = options.if_match.iter().chain(&options.if_none_match);
-    if tags.any(|tag| http::HeaderValue::from_str(tag).is_err()) {
-        let url = store.context.url_of(location);
-        return Err(invalid_input(format!("the ETag of {url} is not valid")));
+    async fn request(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
+        let result = self.client.get_opts(location, options).await;
+        result.map_err(|error| self.context.explain(location, error))
     }
-    let download = DownloadMarker::default();
-    if !options.head {
-        options.extensions.insert(download.clone());
-    }
-    let result = request(store, location, options.clone()).await?;
-    if options.head {
-        return Ok(result);
-    }
-    let (meta, range) = (result.meta.clone(), result.range.clone());
-    let attributes = result.attributes.clone();
-    let reading = ResumableBody {
-        store: store.clone(),
-        options,
-        download,
-        meta: meta.clone(),
-        rest: range.clone(),
-        body: result.into_stream(),
-    };
-    let body = stream::try_unfold(reading, |mut reading| async move {
-        Ok(reading.next().await?.map(|bytes| (bytes, reading)))
-    });
-    Ok(GetResult {
-        payload: GetResultPayload::Stream(body.boxed()),
-        meta,
-        range,
-        attributes,
-    })
-}
-
-async fn request(
-    store: &ResumingReader,
-    location: &Path,
-    options: GetOptions,
-) -> Result<GetResult> {
-    let result = store.client.get_opts(location, options).await;
-    result.map_err(|error| store.context.explain(location, error))
 }
 
 struct ResumableBody {
-    store: ResumingReader,
+    store: RemoteStore,
     options: GetOptions,
     download: DownloadMarker,
     meta: ObjectMeta,
@@ -126,7 +116,7 @@ impl ResumableBody {
             if_match: self.meta.e_tag.clone(),
             ..self.options.clone()
         };
-        let result = request(&self.store, &self.meta.location, options).await?;
+        let result = self.store.request(&self.meta.location, options).await?;
         // Not every server heeds If-Match.
         if (&result.meta.e_tag, result.meta.size) != (&self.meta.e_tag, self.meta.size) {
             return Err(self.store.context.replaced(&self.meta.location));

@@ -87,12 +87,11 @@ impl<K: ConfigKey> Settings<K> {
     }
 
     pub(crate) fn get(&self, key: SettingKey<K>) -> Option<&str> {
-        let mut layers = self.layers.iter();
-        let value = match is_credential(key) {
-            true => layers.find(|layer| has_credentials(layer))?.get(&key),
-            false => layers.find_map(|layer| layer.get(&key)),
-        };
-        value.map(String::as_str)
+        if !is_credential(key) {
+            return self.any(key);
+        }
+        let layer = self.layers.iter().find(|layer| has_credentials(layer))?;
+        layer.get(&key).map(String::as_str)
     }
 
     pub(crate) fn value(&self, key: K) -> Option<&str> {
@@ -100,7 +99,6 @@ impl<K: ConfigKey> Settings<K> {
     }
 
     /// The strongest value of `key`, even if credentials come from another source.
-    #[cfg(feature = "aws")]
     pub(crate) fn any(&self, key: SettingKey<K>) -> Option<&str> {
         let value = self.layers.iter().find_map(|layer| layer.get(&key));
         value.map(String::as_str)

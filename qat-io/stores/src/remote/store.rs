@@ -14,7 +14,6 @@ use object_store::{
 };
 
 use super::explain::ErrorContext;
-use super::read::{ResumingReader, get};
 use super::retry::RetryPolicy;
 use super::upload::ExplainedUpload;
 use crate::error::invalid_input;
@@ -69,12 +68,7 @@ impl fmt::Debug for RemoteStore {
 impl ObjectStore for RemoteStore {
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
         self.check([location])?;
-        let reader = ResumingReader {
-            client: Arc::clone(&self.client),
-            context: Arc::clone(&self.context),
-            retry: self.retry,
-        };
-        get(&reader, location, options).await
+        self.get_resuming(location, options).await
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {

@@ -36,14 +36,9 @@ const MAX_DOCUMENT_BYTES: usize = 64 << 20;
 #[derive(Clone, Default)]
 pub(super) struct DownloadMarker(pub(super) Arc<Mutex<Option<HttpError>>>);
 
-#[derive(Debug)]
-pub(super) struct HttpTransport {
-    link: HttpSender,
-    runtime: &'static Handle,
-}
-
 #[derive(Clone, Debug)]
-struct HttpSender {
+pub(super) struct HttpTransport {
+    runtime: &'static Handle,
     client: HttpClient,
     traffic: Arc<Traffic>,
     silence: Duration,
@@ -60,30 +55,15 @@ impl HttpTransport {
         traffic: Arc<Traffic>,
         silence: Duration,
     ) -> Self {
-        let link = HttpSender {
+        Self {
+            runtime,
             client,
             traffic,
             silence,
             has_answered: Arc::default(),
-        };
-        Self { link, runtime }
+        }
     }
-}
 
-#[async_trait]
-impl HttpService for HttpTransport {
-    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        self.link.traffic.record(1, 0);
-        let (reply, response) = oneshot::channel();
-        self.runtime
-            .spawn(self.link.clone().exchange(request, reply));
-        response
-            .await
-            .map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))?
-    }
-}
-
-impl HttpSender {
     /// Runs one request to its end, or until its caller goes away.
     async fn exchange(self, request: HttpRequest, mut reply: Reply) {
         let download = request.extensions().get::<DownloadMarker>().cloned();
@@ -185,6 +165,18 @@ impl HttpSender {
             HttpErrorKind::Timeout,
             io::Error::new(io::ErrorKind::TimedOut, message),
         )
+    }
+}
+
+#[async_trait]
+impl HttpService for HttpTransport {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        self.traffic.record(1, 0);
+        let (reply, response) = oneshot::channel();
+        self.runtime.spawn(self.clone().exchange(request, reply));
+        response
+            .await
+            .map_err(|error| HttpError::new(HttpErrorKind::Unknown, error))?
     }
 }
 

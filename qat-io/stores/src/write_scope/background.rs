@@ -6,8 +6,7 @@ use object_store::Result;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::error::store_error;
-use crate::runtime::io_runtime;
+use crate::runtime::store_runtime;
 
 /// Each running task holds a receiver.
 static RUNNING: LazyLock<watch::Sender<()>> = LazyLock::new(|| watch::Sender::new(()));
@@ -15,12 +14,7 @@ static RUNNING: LazyLock<watch::Sender<()>> = LazyLock::new(|| watch::Sender::ne
 pub(super) fn spawn<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> Result<JoinHandle<T>> {
-    let runtime = io_runtime().map_err(|error| {
-        store_error(
-            error.kind(),
-            format!("cannot start the I/O threads: {error}"),
-        )
-    })?;
+    let runtime = store_runtime()?;
     let running = RUNNING.subscribe();
     Ok(runtime.spawn(async move {
         let _running = running;
