@@ -17,11 +17,9 @@ use datafusion_distributed::display_plan_ascii;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::attempt::Attempt;
 use super::planners::Planners;
 use super::query::{ClusterExec, ClusterQuery};
 use super::{Cluster, stages};
-use crate::channel::Channels;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -114,28 +112,12 @@ impl Cluster {
         };
         let staged = match planners.obstacle(query, session)? {
             Some(obstacle) => Err(obstacle),
-            None => {
-                let members = self.members.live(&[]).await?;
-                let channels = Channels(Attempt::new(
-                    self.clone(),
-                    session.config_options(),
-                    false,
-                    Some(planners),
-                ));
-                stages::cut(
-                    query,
-                    session,
-                    planners.unshared.as_ref(),
-                    &members,
-                    channels,
-                )
-                .await?
-            }
+            None => stages::cut(self, query, session, planners, &[]).await?,
         };
         let rewrite = |shown: &StringifiedPlan| {
             let text = match &staged {
                 _ if shown.plan_type != PlanType::FinalPhysicalPlan => return shown.clone(),
-                Ok((stages, _)) => display_plan_ascii(stages.as_ref(), false),
+                Ok(staged) => display_plan_ascii(staged.plan.as_ref(), false),
                 Err(obstacle) => format!("{}Not on the workers: {obstacle}\n", shown.plan),
             };
             StringifiedPlan::new(PlanType::FinalPhysicalPlan, text)

@@ -19,9 +19,7 @@ use datafusion::physical_plan::{
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt, future};
 
-use super::attempt::Attempt;
 use super::{Cluster, Planners, stages, subqueries};
-use crate::channel::Channels;
 use crate::{Code, Fault};
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -80,25 +78,23 @@ impl ClusterQuery {
         losses: &[Fault],
         context: &Arc<TaskContext>,
     ) -> Result<Batches> {
-        let members = self.cluster.members.live(losses).await?;
-        let wants_metrics = matches!(logical, LogicalPlan::Analyze(_));
-        let attempt = Attempt::new(
-            self.cluster.clone(),
-            self.session.config_options(),
-            wants_metrics,
-            Some(&self.planners),
+        let staged = stages::cut(
+            &self.cluster,
+            logical,
+            &self.session,
+            &self.planners,
+            losses,
         );
-        let (planner, channels) = (self.planners.unshared.as_ref(), Channels(attempt.clone()));
-        let (plan, session) =
-            match stages::cut(logical, &self.session, planner, &members, channels).await? {
-                Ok(staged) => staged,
-                Err(obstacle) => {
-                    log::debug!("the query is not run on the workers: {obstacle}");
-                    return Ok(execute_stream(self.local.clone(), context.clone())?.boxed());
-                }
-            };
-        let context = TaskContext::from(&session).with_runtime(context.runtime_env());
-        let mut batches = execute_stream(plan, Arc::new(context))?;
+        let staged = match staged.await? {
+            Ok(staged) => staged,
+            Err(obstacle) => {
+                log::debug!("the query is not run on the workers: {obstacle}");
+                return Ok(execute_stream(self.local.clone(), context.clone())?.boxed());
+            }
+        };
+        let context = TaskContext::from(&staged.session).with_runtime(context.runtime_env());
+        let mut batches = execute_stream(staged.plan, Arc::new(context))?;
+        let attempt = staged.attempt;
         let mut failure = async move { attempt.failure().await }.boxed().fuse();
         let watched = stream::poll_fn(move |waker| match failure.poll_unpin(waker) {
             Poll::Ready(fault) => Poll::Ready(Some(Err(fault.into()))),

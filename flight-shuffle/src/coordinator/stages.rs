@@ -26,8 +26,10 @@ use nearside_physical_plans::{
 };
 use url::Url;
 
+use super::attempt::Attempt;
 use super::members::Member;
-use super::{placement, portability};
+use super::{Cluster, Planners, placement, portability};
+use crate::Fault;
 use crate::channel::Channels;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -153,15 +155,26 @@ impl QueryPlanner for Made {
     }
 }
 
-/// A plan in stages and the session to run it in, or why the query stays in this process.
+/// A plan in stages, and what it runs in.
+pub(super) struct StagedQuery {
+    pub(super) plan: Plan,
+    pub(super) session: SessionState,
+    pub(super) attempt: Arc<Attempt>,
+}
+
+/// Stages for the workers that answer, but for `losses`, or why the query stays in this process.
 pub(super) async fn cut(
+    cluster: &Arc<Cluster>,
     query: &LogicalPlan,
     session: &SessionState,
-    planner: &(dyn QueryPlanner + Send + Sync),
-    members: &[Member],
-    channels: Channels,
-) -> Result<Result<(Plan, SessionState), String>> {
-    let seats = Arc::new(Seats::of(members));
+    planners: &Planners,
+    losses: &[Fault],
+) -> Result<Result<StagedQuery, String>> {
+    let members = cluster.members.live(losses).await?;
+    let wants_metrics = matches!(query, LogicalPlan::Analyze(_));
+    let options = session.config_options();
+    let attempt = Attempt::new(cluster.clone(), options, wants_metrics, Some(planners));
+    let seats = Arc::new(Seats::of(&members));
     let (count, mut session) = (seats.urls.len(), session.clone());
     let options = session.config_mut().options_mut();
     let threads = members.iter().map(|member| member.threads);
@@ -176,7 +189,10 @@ pub(super) async fn cut(
     tasks.tasks = count;
     options.extensions.insert(tasks);
 
-    let plan = planner.create_physical_plan(query, &session).await?;
+    let plan = planners
+        .unshared
+        .create_physical_plan(query, &session)
+        .await?;
     let plan = limit_above_merging(collect_keys_before_merging(plan)?)?;
     let analyzed = plan.downcast_ref::<AnalyzeExec>().map(AnalyzeExec::input);
     if let Some(obstacle) =
@@ -189,7 +205,7 @@ pub(super) async fn cut(
     let session = SessionStateBuilder::new_from_existing(session)
         .with_query_planner(Arc::new(Made(plan.clone())))
         .with_distributed_planner()
-        .with_distributed_channel_resolver(channels)
+        .with_distributed_channel_resolver(Channels(attempt.clone()))
         .with_distributed_max_tasks_per_stage(count)?
         .with_distributed_metrics_collection(analyzed.is_some())?
         // Every task of a stage must run the same operators, for its key filters to be whole.
@@ -207,14 +223,16 @@ pub(super) async fn cut(
             )))
         })
         .build();
-    let staged = session
+    let plan = session
         .query_planner()
         .create_physical_plan(query, &session)
         .await?;
-    Ok(
-        match staged.exists(|node| Ok(node.is_network_boundary()))? {
-            true => Ok((staged, session)),
-            false => Err("no part of it divides between workers".to_owned()),
-        },
-    )
+    Ok(match plan.exists(|node| Ok(node.is_network_boundary()))? {
+        true => Ok(StagedQuery {
+            plan,
+            session,
+            attempt,
+        }),
+        false => Err("no part of it divides between workers".to_owned()),
+    })
 }

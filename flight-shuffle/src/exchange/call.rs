@@ -28,9 +28,9 @@ impl Answers {
     pub(crate) fn send(&self, message: FlightData) {
         let _ = self.0.send(Ok(message));
     }
-}
 
-/// The caller takes a status without a fault for the loss of this worker.
-pub(crate) fn unavailable(answers: &Answers, cause: &str) {
-    let _ = answers.0.send(Err(Status::unavailable(cause)));
+    /// The caller takes a status without a fault for the loss of this worker.
+    pub(crate) fn unavailable(&self, cause: &str) {
+        let _ = self.0.send(Err(Status::unavailable(cause)));
+    }
 }

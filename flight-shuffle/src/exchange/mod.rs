@@ -24,7 +24,6 @@ use nearside_pmem_cache::{Medium, Spool};
 use nearside_qat_io::Engine;
 use nearside_rpc::{Metrics, Security};
 
-pub(crate) use self::call::unavailable;
 use self::links::Links;
 use crate::peers::Peers;
 pub(crate) use call::{Answers, Inbound};

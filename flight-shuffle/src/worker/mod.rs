@@ -8,7 +8,6 @@ mod tasks;
 use std::fmt::Debug;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use arrow_flight::FlightData;
 use axum::routing::post;
@@ -25,15 +24,15 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc::unbounded_channel;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::codegen::{BoxFuture, Service};
-use tonic::server::Grpc;
+use tonic::codegen::BoxFuture;
+use tonic::server::{Grpc, StreamingService};
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 pub(crate) use self::metrics::metrics_of;
 use self::registry::TaskRegistry;
-use crate::exchange::{Answers, Inbound, unavailable};
+use crate::exchange::{Answers, Inbound};
 use crate::protocol::{
     CallPurpose, Greeting, MAX_MESSAGE_BYTES, Metadata, Versioned, WorkerCall, version,
 };
@@ -153,7 +152,7 @@ impl Worker {
     ) -> Result<()> {
         match purpose {
             CallPurpose::Hello(()) if self.closing.is_cancelled() => {
-                unavailable(&answers, "it is shutting down")
+                answers.unavailable("it is shutting down")
             }
             CallPurpose::Hello(()) => answers.send(self.greeting.to_flight()),
             CallPurpose::Task(assignment) => self.run_task(assignment, inbound, answers).await?,
@@ -223,14 +222,10 @@ impl Worker {
 #[derive(Clone)]
 struct Calls(Arc<Worker>);
 
-impl Service<Request<Streaming<FlightData>>> for Calls {
-    type Response = Response<BoxStream<'static, Result<FlightData, Status>>>;
-    type Error = Status;
-    type Future = BoxFuture<Self::Response, Status>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Status>> {
-        Poll::Ready(Ok(()))
-    }
+impl StreamingService<FlightData> for Calls {
+    type Response = FlightData;
+    type ResponseStream = BoxStream<'static, Result<FlightData, Status>>;
+    type Future = BoxFuture<Response<Self::ResponseStream>, Status>;
 
     fn call(&mut self, request: Request<Streaming<FlightData>>) -> Self::Future {
         let accepting = self.0.clone().accept(request.into_inner());

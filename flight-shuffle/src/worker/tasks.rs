@@ -23,7 +23,7 @@ use super::metrics::readings_of;
 use super::panics::guard_broadcasts;
 use super::registry::WorkerTask;
 use crate::channel::{Channels, Ends, plan_codec};
-use crate::exchange::{Answers, Inbound, unavailable};
+use crate::exchange::{Answers, Inbound};
 use crate::protocol::{Assignment, Control, Fetch, Metadata, TaskId, TaskReport};
 use crate::{Fault, settings};
 
@@ -132,7 +132,7 @@ impl Worker {
             .collect::<Result<_>>()?;
         tokio::select! {
             sent = self.exchange.send(partitions, &fetch, inbound, answers.clone()) => sent?,
-            () = task.ended.cancelled() => unavailable(&answers, "its coordinator is gone"),
+            () = task.ended.cancelled() => answers.unavailable("its coordinator is gone"),
         }
         Ok(())
     }
