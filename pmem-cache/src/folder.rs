@@ -37,13 +37,8 @@ pub(crate) fn open(dir: &Path, size: Option<u64>) -> Result<PoolSession> {
     let _lock = OpeningLock::take(dir)?;
     let path = dir.join(POOL_NAME);
     if fs::symlink_metadata(&path).is_err() {
-        Draft::create(
-            &path,
-            &wanted
-                .clone()
-                .map_or_else(|| layout_of(DEFAULT_SIZE, dir), Ok)?,
-        )?
-        .publish()?;
+        let layout = layout_of(size.unwrap_or(DEFAULT_SIZE), dir)?;
+        Draft::create(&path, &layout)?.publish()?;
     }
     let session = open_file(&path)?;
     match wanted.filter(|wanted| wanted.size != session.pool().layout().size) {
@@ -70,12 +65,12 @@ fn keep_size(session: PoolSession, reason: &str) -> PoolSession {
     session
 }
 
+pub(crate) fn open_for_update(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).open(path)
+}
+
 fn open_file(path: &Path) -> Result<PoolSession> {
-    let file = File::options()
-        .read(true)
-        .write(true)
-        .open(path)
-        .context("open", path)?;
+    let file = open_for_update(path).context("open", path)?;
     let metadata = file.metadata().context("open", path)?;
     if !metadata.is_file() || metadata.len() < PAGE {
         return Err(Error::NotAPool {
@@ -103,11 +98,7 @@ fn open_file(path: &Path) -> Result<PoolSession> {
 /// A device is formatted only if it starts with zeros, so nobody's data is lost.
 fn open_device(path: &Path, wanted: PoolLayout, size_was_given: bool) -> Result<PoolSession> {
     let _lock = OpeningLock::take(path)?;
-    let file = File::options()
-        .read(true)
-        .write(true)
-        .open(path)
-        .context("open", path)?;
+    let file = open_for_update(path).context("open", path)?;
     if SpoolLock::is_taken(&file) {
         return Err(Error::DeviceHasSpool {
             path: path.to_owned(),

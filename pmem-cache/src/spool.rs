@@ -13,7 +13,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use crate::device::{self, SpoolLock};
-use crate::folder::OpeningLock;
+use crate::folder::{OpeningLock, open_for_update};
 use crate::medium::{self, Mapping, os};
 use crate::pool::header;
 use crate::pool::layout::{LINE, PAGE};
@@ -118,8 +118,7 @@ impl Spool {
     fn on_device(path: &Path, size: u64) -> Result<Spool> {
         let failed = |cause| cannot_open(path, cause);
         let refused = |reason: &str| failed(io::Error::other(reason));
-        let file = File::options().read(true).write(true).open(path);
-        let file = file.map_err(failed)?;
+        let file = open_for_update(path).map_err(failed)?;
         let _opening = OpeningLock::take(path)?;
         let mapping = medium::map(&file, true).map_err(failed)?;
         let lock = SpoolLock::try_take(file)
