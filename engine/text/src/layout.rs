@@ -56,26 +56,20 @@ impl Layout {
             line_break: options.terminator.unwrap_or(usual_break),
         };
         let buffer = TextBuffer::new(stream, 0, decoding);
-        let (schema, body) = match format {
+        let (fields, body) = match format {
             Format::Csv => {
                 let start = csv::detect(&head, is_whole_file, options, declared)?;
                 let table = csv::infer(buffer, start, options, declared).await?;
-                (
-                    Schema::new(table.fields.clone()),
-                    Body::Csv(Arc::new(table)),
-                )
+                (table.fields.clone(), Body::Csv(Arc::new(table)))
             }
             Format::Json => {
                 let table = json::infer(buffer, options, declared).await?;
-                (
-                    Schema::new(table.fields.clone()),
-                    Body::Json(Arc::new(table)),
-                )
+                (table.fields.clone(), Body::Json(Arc::new(table)))
             }
         };
         Ok(Self {
             decoding,
-            schema: Arc::new(schema),
+            schema: Arc::new(Schema::new(fields)),
             body,
         })
     }

@@ -227,22 +227,10 @@ impl TypeInference {
                 Some('.') => !marks.is_proven,
                 _ => false,
             };
-        match reading {
-            NumberCandidate {
-                has_codes: true, ..
-            } => DataType::Utf8View,
-            NumberCandidate {
-                has_fractions: false,
-                ..
-            } if is_grouped_code => DataType::Utf8View,
-            NumberCandidate {
-                has_fractions: false,
-                ..
-            } => DataType::Int64,
-            NumberCandidate {
-                overflows_float: false,
-                ..
-            } => DataType::Float64,
+        match reading.has_fractions {
+            _ if reading.has_codes => DataType::Utf8View,
+            false if !is_grouped_code => DataType::Int64,
+            true if !reading.overflows_float => DataType::Float64,
             _ => DataType::Utf8View,
         }
     }
