@@ -14,56 +14,39 @@
 //!                                           Projection: id, 1 AS flag
 //! ```
 
-use std::sync::Arc;
-
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinType, Result};
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
 use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use nearside_operators::{Barrier, PassThrough};
 
 use crate::join_view::JoinView;
+use crate::plan_tree::Plan;
 
-type Plan = Arc<dyn ExecutionPlan>;
-
-#[derive(Debug)]
-pub(crate) struct Barriers;
-
-impl PhysicalOptimizerRule for Barriers {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        // A false unique key does harm only where one order may be taken for another.
-        let hides_keys = orders_in(&plan) > 1;
-        let plan = plan.transform_up(|node| {
-            let aggregate = node.downcast_ref::<AggregateExec>();
-            let has_sets = aggregate.is_some_and(|it| it.group_expr().groups().len() > 1);
-            if has_sets || node.is::<UnionExec>() || (hides_keys && makes_unique_key(&node)) {
-                return Ok(Transformed::yes(PassThrough::over(node, Barrier)));
-            }
-            let mut hidden = inputs_to_hide(&node).into_iter();
-            node.map_children(|input| {
-                Ok(match hidden.next() {
-                    Some(true) => Transformed::yes(PassThrough::over(input, Barrier)),
-                    _ => Transformed::no(input),
-                })
+pub(crate) fn place_barriers(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    // A false unique key does harm only where one order may be taken for another.
+    let hides_keys = orders_in(&plan) > 1;
+    let plan = plan.transform_up(|node| {
+        let aggregate = node.downcast_ref::<AggregateExec>();
+        let has_sets = aggregate.is_some_and(|it| it.group_expr().groups().len() > 1);
+        if has_sets || node.is::<UnionExec>() || (hides_keys && makes_unique_key(&node)) {
+            return Ok(Transformed::yes(PassThrough::over(node, Barrier)));
+        }
+        let mut hidden = inputs_to_hide(&node).into_iter();
+        node.map_children(|input| {
+            Ok(match hidden.next() {
+                Some(true) => Transformed::yes(PassThrough::over(input, Barrier)),
+                _ => Transformed::no(input),
             })
-        });
-        Ok(plan?.data)
-    }
-
-    fn name(&self) -> &str {
-        "nearside_barriers"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+        })
+    });
+    Ok(plan?.data)
 }
 
 /// How many operators give an order or need one.

@@ -7,7 +7,8 @@
 //! ```text
 //! SELECT l_orderkey FROM lineitem WHERE l_shipdate = '1995-01-17'
 //!
-//! DataSourceExec: ... early_filter=[score=8, sampled_ratio=0.000410, decision=push]
+//! before   DataSourceExec: lineitem
+//! after    DataSourceExec: lineitem, early_filter=[score=8, sampled_ratio=0.000410, decision=push]
 //! ```
 //!
 //! A table that its own filters do not shrink enough is still pushed if, once

@@ -4,6 +4,11 @@
 //!
 //! ```text
 //! SELECT (SELECT count(*) FROM range(2)), (SELECT count(*) FROM range(3))
+//!
+//! before                  after
+//!   TableScan: range()      TableScan: range()
+//!   TableScan: range()      SubqueryAlias: range()
+//!                             TableScan: range() 2
 //! ```
 
 use std::sync::Arc;

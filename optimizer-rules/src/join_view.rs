@@ -1,15 +1,12 @@
 //! One face for DataFusion's hash, nested-loop and cross joins.
 
-use std::sync::Arc;
-
 use datafusion::common::{JoinType, NullEquality};
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, JoinOnRef, NestedLoopJoinExec,
 };
 
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::plan_tree::Plan;
 
 /// The left side is the one that is built.
 pub(crate) struct JoinView<'a> {

@@ -26,6 +26,7 @@ mod limit_guards;
 mod limiting_score;
 mod materialize;
 mod options;
+mod plan_tree;
 mod reduce_at_node;
 mod rules;
 mod show_estimates;

@@ -4,10 +4,11 @@
 //! A fence stands above each such limit while DataFusion places sorts and limits:
 //!
 //! ```text
-//! Sort: points, id
-//!   Fence
-//!     Limit: skip=2, fetch=3
-//!       Sort: points, fetch=5
+//! before                        after, until the fences are removed
+//!   Sort: points, id              Sort: points, id
+//!     Limit: skip=2, fetch=3        Fence
+//!       Sort: points, fetch=5         Limit: skip=2, fetch=3
+//!                                       Sort: points, fetch=5
 //! ```
 
 use std::fmt;
@@ -19,7 +20,6 @@ use datafusion::common::utils::take_function_args;
 use datafusion::common::{Result, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::output_requirements::OutputRequirementExec;
 use datafusion::physical_plan::execution_plan::{ChildrenPropertiesMode, ReplaceChildrenOptions};
 use datafusion::physical_plan::limit::GlobalLimitExec;
@@ -30,23 +30,10 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, Partitioning, PlanProperties,
 };
 
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::plan_tree::Plan;
 
-#[derive(Debug)]
-pub(crate) struct AddFences;
-
-impl PhysicalOptimizerRule for AddFences {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        Ok(fenced(plan, false)?.data)
-    }
-
-    fn name(&self) -> &str {
-        "nearside_add_limit_fences"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+pub(crate) fn add_fences(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    Ok(fenced(plan, false)?.data)
 }
 
 /// `is_inner` says that an operator above may sort or cut the rows of `plan`, and is not its own limit.
@@ -78,25 +65,12 @@ fn below_projection(plan: Plan) -> Result<Plan> {
     }
 }
 
-#[derive(Debug)]
-pub(crate) struct RemoveFences;
-
-impl PhysicalOptimizerRule for RemoveFences {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let plan = plan.transform_up(|node| match node.downcast_ref::<Fence>() {
-            Some(fence) => Ok(Transformed::yes(fence.input.clone())),
-            None => Ok(Transformed::no(node)),
-        });
-        Ok(plan?.data)
-    }
-
-    fn name(&self) -> &str {
-        "nearside_remove_limit_fences"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+pub(crate) fn remove_fences(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    let plan = plan.transform_up(|node| match node.downcast_ref::<Fence>() {
+        Some(fence) => Ok(Transformed::yes(fence.input.clone())),
+        None => Ok(Transformed::no(node)),
+    });
+    Ok(plan?.data)
 }
 
 /// It claims no order, and lets no requirement through.

@@ -6,13 +6,10 @@
 //!     Aggregate: max(x) AS total                 Aggregate: max(x) AS total, limit=1
 //! ```
 
-use std::sync::Arc;
-
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::WindowFrameBound;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
@@ -21,7 +18,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::windows::BoundedWindowAggExec;
 
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::plan_tree::Plan;
 
 /// The rule follows a sort's key down to an aggregation by its name alone, also through a
 /// projection that computes another value under that name, and through a window.

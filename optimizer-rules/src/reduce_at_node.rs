@@ -20,7 +20,6 @@ use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -29,39 +28,24 @@ use nearside_operators::PassThrough;
 use nearside_physical_plans::{Reduction, ScanSource};
 
 use crate::Options;
-use crate::key_filters::with_child;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::plan_tree::{Plan, with_child};
 
 /// What a value of no fixed width is taken to need.
 const VARIABLE_BYTES: usize = 24;
 
-#[derive(Debug)]
-pub(crate) struct ReduceAtNode;
-
-impl PhysicalOptimizerRule for ReduceAtNode {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        if !Options::of(config).node_reductions {
-            return Ok(plan);
-        }
-        // From the top, so that the longest run of operators is offered.
-        let transformed = plan.transform_down(|node| {
-            let offered = match ScanSource::with_limit_pushed(node.as_ref()) {
-                Some(scan) => Some(scan),
-                None => offer(&node)?,
-            };
-            Ok(offered.map_or(Transformed::no(node), Transformed::yes))
-        });
-        Ok(transformed?.data)
+pub(crate) fn reduce_at_node(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    if !Options::of(config).node_reductions {
+        return Ok(plan);
     }
-
-    fn name(&self) -> &str {
-        "nearside_reduce_at_node"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+    // From the top, so that the longest run of operators is offered.
+    let transformed = plan.transform_down(|node| {
+        let offered = match ScanSource::with_limit_pushed(node.as_ref()) {
+            Some(scan) => Some(scan),
+            None => offer(&node)?,
+        };
+        Ok(offered.map_or(Transformed::no(node), Transformed::yes))
+    });
+    Ok(transformed?.data)
 }
 
 fn offer(operator: &Plan) -> Result<Option<Plan>> {

@@ -10,24 +10,24 @@ use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::limit_pushdown_past_window::LimitPushPastWindows;
 use datafusion::physical_optimizer::topk_aggregation::TopKAggregation;
-use datafusion::physical_plan::ExecutionPlan;
 
-use crate::barriers::Barriers;
-use crate::build_strings::BuildStrings;
-use crate::fast_paths::FastPaths;
+use crate::barriers::place_barriers;
+use crate::build_strings::compact_build_strings;
+use crate::fast_paths::add_fast_paths;
 use crate::filter_guard::misleads_filter_pushdown;
 use crate::function_scans::NameFunctionScans;
-use crate::join_order::JoinOrder;
-use crate::key_filters::KeyFilters;
-use crate::limit_fences::{AddFences, RemoveFences};
+use crate::join_order::order_joins;
+use crate::key_filters::place_key_filters;
+use crate::limit_fences::{add_fences, remove_fences};
 use crate::limit_guards::{misleads_top_k, misleads_window_limit};
 use crate::options::Options;
-use crate::reduce_at_node::ReduceAtNode;
-use crate::spilling_joins::SpillingJoins;
-use crate::whole_partitions::WholePartitions;
+use crate::plan_tree::Plan;
+use crate::reduce_at_node::reduce_at_node;
+use crate::spilling_joins::merge_large_joins;
+use crate::whole_partitions::use_whole_partitions;
 
-type Plan = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+type Rewrite = fn(Plan, &ConfigOptions) -> Result<Plan>;
 type Test = fn(&Plan) -> Result<bool>;
 
 /// Adds the rules and the `nearside.*` options to a session.
@@ -45,20 +45,20 @@ pub fn install(mut session: SessionStateBuilder, options: Options) -> Result<Ses
 fn around(mut rules: Vec<Rule>) -> Result<Vec<Rule>> {
     // After DataFusion has chosen build sides and moved filters, so that our choices stand,
     // and before it places the repartitions and sorts that depend on them.
-    let early: [Rule; 4] = [
-        Arc::new(JoinOrder),
-        Arc::new(Barriers),
-        Arc::new(SpillingJoins),
-        Arc::new(AddFences),
+    let early = [
+        named("nearside_join_order", order_joins),
+        named("nearside_barriers", place_barriers),
+        named("nearside_spilling_joins", merge_large_joins),
+        named("nearside_add_limit_fences", add_fences),
     ];
     // On the plan that will run.
-    let last: [Rule; 6] = [
-        Arc::new(WholePartitions),
-        Arc::new(RemoveFences),
-        Arc::new(BuildStrings),
-        Arc::new(KeyFilters),
-        Arc::new(ReduceAtNode),
-        Arc::new(FastPaths),
+    let last = [
+        named("nearside_whole_partitions", use_whole_partitions),
+        named("nearside_remove_limit_fences", remove_fences),
+        named("nearside_build_strings", compact_build_strings),
+        named("nearside_key_filters", place_key_filters),
+        named("nearside_reduce_at_node", reduce_at_node),
+        named("nearside_fast_paths", add_fast_paths),
     ];
     let requirements = EnsureRequirements::new();
     let place = rules.iter().position(|it| it.name() == requirements.name());
@@ -68,6 +68,31 @@ fn around(mut rules: Vec<Rule>) -> Result<Vec<Rule>> {
     rules.splice(place..place, early);
     rules.extend(last);
     Ok(rules)
+}
+
+/// `rewrite` as a rule, which `EXPLAIN VERBOSE` shows under `name`.
+pub(crate) fn named(name: &'static str, rewrite: Rewrite) -> Rule {
+    Arc::new(Named { name, rewrite })
+}
+
+#[derive(Debug)]
+struct Named {
+    name: &'static str,
+    rewrite: Rewrite,
+}
+
+impl PhysicalOptimizerRule for Named {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        (self.rewrite)(plan, config)
+    }
+
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
 }
 
 /// DataFusion's rules that are left out of the plans that they would get wrong.

@@ -8,57 +8,41 @@
 //! ```
 
 use std::fmt;
-use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
 use nearside_operators::{PassThrough, Stage};
 
 use crate::estimate::Estimate;
 use crate::join_view::JoinView;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::plan_tree::Plan;
+use crate::rules::named;
 
 /// `session` with this rule after all others.
 pub fn showing_estimates(session: &SessionState) -> SessionState {
     SessionStateBuilder::new_from_existing(session.clone())
-        .with_physical_optimizer_rule(Arc::new(ShowEstimates))
+        .with_physical_optimizer_rule(named("nearside_show_estimates", show_estimates))
         .build()
 }
 
-#[derive(Debug)]
-struct ShowEstimates;
-
-impl PhysicalOptimizerRule for ShowEstimates {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let annotated = plan.transform_up(|input| {
-            let aggregate = input.downcast_ref::<AggregateExec>();
-            let is_final =
-                aggregate.is_some_and(|a| a.mode().output_mode() == AggregateOutputMode::Final);
-            if !is_final && JoinView::of(&input).is_none() {
-                return Ok(Transformed::no(input));
-            }
-            let rows = Estimate::of(&input).rows;
-            Ok(Transformed::yes(PassThrough::over(
-                input,
-                EstimatedRows(rows),
-            )))
-        });
-        Ok(annotated?.data)
-    }
-
-    fn name(&self) -> &str {
-        "nearside_show_estimates"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+fn show_estimates(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    let annotated = plan.transform_up(|input| {
+        let aggregate = input.downcast_ref::<AggregateExec>();
+        let is_final =
+            aggregate.is_some_and(|a| a.mode().output_mode() == AggregateOutputMode::Final);
+        if !is_final && JoinView::of(&input).is_none() {
+            return Ok(Transformed::no(input));
+        }
+        let rows = Estimate::of(&input).rows;
+        Ok(Transformed::yes(PassThrough::over(
+            input,
+            EstimatedRows(rows),
+        )))
+    });
+    Ok(annotated?.data)
 }
 
 #[derive(Debug)]

@@ -15,11 +15,9 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinSide, Result};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{HashJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use nearside_operators::{CompactStrings, PassThrough, SharedExec};
 use nearside_physical_plans::ScanSource;
@@ -27,8 +25,7 @@ use nearside_physical_plans::ScanSource;
 use crate::Options;
 use crate::estimate::Estimate;
 use crate::join_order::map_columns;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::plan_tree::{Plan, stated_rows};
 
 /// A slot of the hash table, and a link in its chain.
 const TABLE_BYTES_PER_ROW: usize = 24;
@@ -36,35 +33,20 @@ const VARIABLE_WIDTH: usize = 48;
 /// What is sure to be small takes this part of the limit at most.
 const SMALL_PARTS: f64 = 32.0;
 
-#[derive(Debug)]
-pub(crate) struct SpillingJoins;
-
-impl PhysicalOptimizerRule for SpillingJoins {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let options = Options::of(config);
-        let limit = options.max_hash_join_bytes as f64;
-        let fits = |build: &Plan| match options.trust_join_estimates {
-            true => Estimate::of(build).rows * row_bytes(build) <= limit,
-            false => {
-                most_rows(build).is_some_and(|rows| rows * row_bytes(build) <= limit / SMALL_PARTS)
-            }
-        };
-        let transformed = plan.transform_up(|node| match node.downcast_ref::<HashJoinExec>() {
-            Some(join) if can_merge(join) && !fits(join.left()) => {
-                merging(join).map(Transformed::yes)
-            }
-            _ => Ok(Transformed::no(node)),
-        });
-        Ok(transformed?.data)
-    }
-
-    fn name(&self) -> &str {
-        "nearside_spilling_joins"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+pub(crate) fn merge_large_joins(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let options = Options::of(config);
+    let limit = options.max_hash_join_bytes as f64;
+    let fits = |build: &Plan| match options.trust_join_estimates {
+        true => Estimate::of(build).rows * row_bytes(build) <= limit,
+        false => {
+            most_rows(build).is_some_and(|rows| rows * row_bytes(build) <= limit / SMALL_PARTS)
+        }
+    };
+    let transformed = plan.transform_up(|node| match node.downcast_ref::<HashJoinExec>() {
+        Some(join) if can_merge(join) && !fits(join.left()) => merging(join).map(Transformed::yes),
+        _ => Ok(Transformed::no(node)),
+    });
+    Ok(transformed?.data)
 }
 
 /// NOT IN has no merging form, and an endless input cannot be sorted.
@@ -118,12 +100,8 @@ fn left_columns_first(filter: &JoinFilter) -> Result<JoinFilter> {
 
 fn row_bytes(plan: &Plan) -> f64 {
     let schema = plan.schema();
-    let widths = schema.fields().iter().map(|field| {
-        field
-            .data_type()
-            .primitive_width()
-            .unwrap_or(VARIABLE_WIDTH)
-    });
+    let types = schema.fields().iter().map(|field| field.data_type());
+    let widths = types.map(|it| it.primitive_width().unwrap_or(VARIABLE_WIDTH));
     (widths.sum::<usize>() + TABLE_BYTES_PER_ROW) as f64
 }
 
@@ -136,12 +114,7 @@ fn most_rows(plan: &Plan) -> Option<f64> {
         return most_rows(shared.subplan());
     }
     match plan.children().as_slice() {
-        [] => {
-            let statistics = StatisticsContext::new()
-                .compute(plan.as_ref(), &StatisticsArgs::new())
-                .ok()?;
-            statistics.num_rows.get_value().map(|&rows| rows as f64)
-        }
+        [] => stated_rows(plan),
         [input] if plan.name() != "UnnestExec" => most_rows(input),
         _ => None,
     }

@@ -16,33 +16,19 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::window::WindowExpr;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::plan_tree::Plan;
 
-#[derive(Debug)]
-pub(crate) struct WholePartitions;
-
-impl PhysicalOptimizerRule for WholePartitions {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let plan = plan.transform_up(|node| match node.downcast_ref::<BoundedWindowAggExec>() {
-            Some(window) if window.window_expr().iter().any(|it| ends_early(it, window)) => {
-                whole(window).map(Transformed::yes)
-            }
-            _ => Ok(Transformed::no(node)),
-        });
-        Ok(plan?.data)
-    }
-
-    fn name(&self) -> &str {
-        "nearside_whole_partitions"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+pub(crate) fn use_whole_partitions(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    let plan = plan.transform_up(|node| match node.downcast_ref::<BoundedWindowAggExec>() {
+        Some(window) if window.window_expr().iter().any(|it| ends_early(it, window)) => {
+            whole(window).map(Transformed::yes)
+        }
+        _ => Ok(Transformed::no(node)),
+    });
+    Ok(plan?.data)
 }
 
 fn ends_early(expr: &Arc<dyn WindowExpr>, window: &BoundedWindowAggExec) -> bool {

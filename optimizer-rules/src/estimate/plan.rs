@@ -1,15 +1,11 @@
 //! Expected rows, distinct values and cost of a physical plan.
 
-use std::sync::Arc;
-
 use datafusion::common::{JoinSide, JoinType};
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
-use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use nearside_operators::SharedExec;
 use nearside_physical_plans::ScanSource;
@@ -18,6 +14,7 @@ use super::cost::{Cost, cost_of_join};
 use super::distinct::expected_distinct;
 use super::selectivity::{ColumnValues, key_selectivity, reduction, selectivity, values_of};
 use crate::join_view::JoinView;
+use crate::plan_tree::{Plan, stated_rows};
 
 /// For a source that says nothing of its size.
 const UNKNOWN_ROWS: f64 = 1e6;
@@ -32,7 +29,7 @@ pub(crate) struct Estimate {
 }
 
 impl Estimate {
-    pub(crate) fn of(plan: &Arc<dyn ExecutionPlan>) -> Self {
+    pub(crate) fn of(plan: &Plan) -> Self {
         let width = plan.schema().fields().len();
         let mut estimate = Self::before_limit(plan);
         if let Some(fetch) = plan.fetch() {
@@ -49,7 +46,7 @@ impl Estimate {
         estimate
     }
 
-    fn before_limit(plan: &Arc<dyn ExecutionPlan>) -> Self {
+    fn before_limit(plan: &Plan) -> Self {
         if let Some(scan) = ScanSource::of(plan.as_ref()).map(ScanSource::estimate) {
             let values = |&domain: &f64| ColumnValues {
                 distinct: if domain * 2.0 > scan.table_rows {
@@ -83,14 +80,7 @@ impl Estimate {
         }
         match plan.children().as_slice() {
             [input] => Self::of(input).through(plan),
-            _ => {
-                let statistics =
-                    StatisticsContext::new().compute(plan.as_ref(), &StatisticsArgs::new());
-                let rows = statistics
-                    .ok()
-                    .and_then(|statistics| statistics.num_rows.get_value().copied());
-                Self::source(rows.map_or(UNKNOWN_ROWS, |rows| rows as f64), vec![])
-            }
+            _ => Self::source(stated_rows(plan).unwrap_or(UNKNOWN_ROWS), vec![]),
         }
     }
 
@@ -114,7 +104,7 @@ impl Estimate {
     }
 
     /// The output of `plan`, whose only input this is.
-    fn through(mut self, plan: &Arc<dyn ExecutionPlan>) -> Self {
+    fn through(mut self, plan: &Plan) -> Self {
         let values = |expr| values_of(expr, &self.columns, self.rows);
         if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
             self.columns = projection

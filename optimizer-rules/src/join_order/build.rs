@@ -9,7 +9,6 @@ use datafusion::common::{JoinSide, JoinType, NullEquality, Result, internal_data
 use datafusion::physical_expr::conjunction_opt;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_plan::joins::{
@@ -19,8 +18,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::graph::{Expr, Graph, JoinKey, map_columns};
 use super::search::{Tree, due_predicates, reducing};
-
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::plan_tree::Plan;
 
 /// A plan, and the graph's number for each of its columns.
 struct Built {
@@ -211,20 +209,15 @@ fn join_filter(graph: &Graph, expr: &Expr, left: &Built, right: &Built) -> Resul
     let read = with_columns_of(&BTreeSet::new(), [expr]);
     let (mut numbers, mut indices) = (vec![], vec![]);
     for (side, built) in [(JoinSide::Left, left), (JoinSide::Right, right)] {
-        for (index, &number) in built
-            .columns
-            .iter()
-            .enumerate()
-            .filter(|(_, number)| read.contains(number))
-        {
-            numbers.push(number);
-            indices.push(ColumnIndex { index, side });
+        for (index, &number) in built.columns.iter().enumerate() {
+            if read.contains(&number) {
+                numbers.push(number);
+                indices.push(ColumnIndex { index, side });
+            }
         }
     }
-    let fields: Vec<_> = numbers
-        .iter()
-        .map(|&number| graph.columns[number].1.clone())
-        .collect();
+    let field = |&number: &usize| graph.columns[number].1.clone();
+    let fields: Vec<_> = numbers.iter().map(field).collect();
     let expr = map_columns(expr, |column| {
         let position = numbers.iter().position(|&number| number == column.index());
         let position = position

@@ -11,7 +11,6 @@ use datafusion::physical_expr::expressions::{Column, LambdaExpr};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::utils::ColumnIndex;
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -19,8 +18,7 @@ use nearside_physical_plans::can_fail;
 
 use crate::estimate::{ColumnValues, Cost, Estimate, selectivity, values_of};
 use crate::join_view::JoinView;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::plan_tree::Plan;
 
 pub(super) type Expr = Arc<dyn PhysicalExpr>;
 

@@ -21,16 +21,11 @@ mod build;
 mod graph;
 mod search;
 
-use std::sync::Arc;
-
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::joins::HashJoinExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use nearside_operators::SharedExec;
-use nearside_physical_plans::ScanSource;
 
 use graph::Graph;
 pub(crate) use graph::map_columns;
@@ -39,33 +34,17 @@ use self::build::partition_mode;
 use crate::Options;
 use crate::estimate::{Estimate, cost_of_join};
 use crate::join_view::JoinView;
+use crate::plan_tree::{Plan, reads_our_tables};
 
-type Plan = Arc<dyn ExecutionPlan>;
-
-#[derive(Debug)]
-pub(crate) struct JoinOrder;
-
-impl PhysicalOptimizerRule for JoinOrder {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let is_ours =
-            |node: &Plan| Ok(ScanSource::of(node.as_ref()).is_some() || node.is::<SharedExec>());
-        let applies = Options::of(config).join_order
-            && config.optimizer.join_reordering
-            && plan.exists(is_ours)?
-            && !plan.exists(|node| Ok(node.boundedness().is_unbounded()))?;
-        if applies {
-            reorder(plan, config)
-        } else {
-            Ok(plan)
-        }
-    }
-
-    fn name(&self) -> &str {
-        "nearside_join_order"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
+pub(crate) fn order_joins(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let applies = Options::of(config).join_order
+        && config.optimizer.join_reordering
+        && reads_our_tables(&plan)?
+        && !plan.exists(|node| Ok(node.boundedness().is_unbounded()))?;
+    if applies {
+        reorder(plan, config)
+    } else {
+        Ok(plan)
     }
 }
 

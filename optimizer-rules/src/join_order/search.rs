@@ -60,28 +60,15 @@ pub(super) fn reducing<'a>(
     build: &Tree,
     probe: &Tree,
 ) -> Option<(JoinType, &'a Reducer)> {
-    let on_left = probe.reducer(graph).map(|r| {
-        (
-            if r.anti {
-                JoinType::LeftAnti
-            } else {
-                JoinType::LeftSemi
-            },
-            r,
-        )
-    });
-    on_left.or_else(|| {
-        build.reducer(graph).map(|r| {
-            (
-                if r.anti {
-                    JoinType::RightAnti
-                } else {
-                    JoinType::RightSemi
-                },
-                r,
-            )
-        })
-    })
+    let (semi, anti, reducer) = match probe.reducer(graph) {
+        Some(reducer) => (JoinType::LeftSemi, JoinType::LeftAnti, reducer),
+        None => (
+            JoinType::RightSemi,
+            JoinType::RightAnti,
+            build.reducer(graph)?,
+        ),
+    };
+    Some((if reducer.anti { anti } else { semi }, reducer))
 }
 
 pub(super) fn best_tree(graph: &Graph) -> Rc<Tree> {
@@ -216,14 +203,8 @@ fn join(
     };
     let flipped: Vec<_> = keys.iter().map(|&(a, b)| (b, a)).collect();
     let (one, other) = (tree(a, b, &keys), tree(b, a, &flipped));
-    Some((
-        if other.cost.total() < one.cost.total() {
-            other
-        } else {
-            one
-        },
-        connected,
-    ))
+    let is_flipped = other.cost.total() < one.cost.total();
+    Some((if is_flipped { other } else { one }, connected))
 }
 
 /// The values that `tree` has for a class of equal keys, attributed to the largest table that has them.

@@ -18,56 +18,38 @@
 
 mod route;
 
-use std::sync::Arc;
-
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinSide, NullEquality, Result};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use nearside_columns::is_key_type;
 use nearside_operators::PassThrough;
 use nearside_physical_plans::{KeyCollector, KeySlot, KeySource};
 
 use route::route;
-pub(crate) use route::with_child;
 
 use crate::Options;
 use crate::legality::legality;
+use crate::plan_tree::{Plan, with_child};
 
-type Plan = Arc<dyn ExecutionPlan>;
-
-#[derive(Debug)]
-pub(crate) struct KeyFilters;
-
-impl PhysicalOptimizerRule for KeyFilters {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let enabled = Options::of(config).key_filters;
-        let mut placed = 0;
-        let transformed = plan.transform_up(|node| {
-            // Left from an earlier planning of this subtree, since when its join may have been turned round.
-            if node.is::<PassThrough<KeyCollector>>() {
-                return node.reset_state().map(Transformed::yes);
-            }
-            let filtered = match node.downcast_ref::<HashJoinExec>() {
-                Some(join) if enabled => place(&node, join, &mut placed)?,
-                _ => None,
-            };
-            Ok(filtered.map_or(Transformed::no(node), Transformed::yes))
-        });
-        Ok(transformed?.data)
-    }
-
-    fn name(&self) -> &str {
-        "nearside_key_filters"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
+pub(crate) fn place_key_filters(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+    let enabled = Options::of(config).key_filters;
+    let mut placed = 0;
+    let transformed = plan.transform_up(|node| {
+        // Left from an earlier planning of this subtree, since when its join may have been turned round.
+        if node.is::<PassThrough<KeyCollector>>() {
+            return node.reset_state().map(Transformed::yes);
+        }
+        let filtered = match node.downcast_ref::<HashJoinExec>() {
+            Some(join) if enabled => place(&node, join, &mut placed)?,
+            _ => None,
+        };
+        Ok(filtered.map_or(Transformed::no(node), Transformed::yes))
+    });
+    Ok(transformed?.data)
 }
 
 fn place(node: &Plan, join: &HashJoinExec, placed: &mut usize) -> Result<Option<Plan>> {

@@ -7,12 +7,10 @@ use datafusion::common::{JoinSide, Result};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{CastExpr, Column};
 use datafusion::physical_expr::window::WindowExpr;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::buffer::BufferExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
-use datafusion::physical_plan::execution_plan::{ChildrenPropertiesMode, ReplaceChildrenOptions};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -25,8 +23,7 @@ use nearside_physical_plans::{KeyCollector, KeySlot, ScanSource, keeps_key_value
 
 use crate::join_view::JoinView;
 use crate::legality::legality;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::plan_tree::{Plan, with_child};
 
 /// `plan` with the filter of `slot` on every scan column that `key` may be filtered through.
 /// `None` if there is none.
@@ -145,14 +142,4 @@ fn column_of(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Option<usize> {
     };
     keeps_key_values(&cast.expr().data_type(schema).ok()?, cast.cast_type()).then_some(())?;
     column_of(cast.expr(), schema)
-}
-
-/// `plan` with one child replaced by one that has the same properties.
-pub(crate) fn with_child(plan: &Plan, position: usize, child: Plan) -> Result<Plan> {
-    let mut children: Vec<Plan> = plan.children().into_iter().cloned().collect();
-    children[position] = child;
-    plan.clone().replace_children(
-        children,
-        ReplaceChildrenOptions::new(ChildrenPropertiesMode::Keep),
-    )
 }
