@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result};
@@ -69,6 +69,16 @@ impl Fragment {
     /// The conditions that a row must all meet.
     pub fn filters(&self) -> &[Expr] {
         &self.filters
+    }
+
+    pub(crate) fn data_type(&self, column: usize) -> &DataType {
+        self.schema.field(column).data_type()
+    }
+
+    /// The filters as `EXPLAIN` shows them.
+    pub(crate) fn condition(&self) -> String {
+        let filters: Vec<String> = self.filters.iter().map(ToString::to_string).collect();
+        filters.join(" AND ")
     }
 }
 

@@ -83,7 +83,7 @@ async fn hold(plan: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result
     let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
     let spills = SpillManager::new(context.runtime_env(), metrics, plan.schema());
     let mut input = execute_stream(plan, context)?;
-    let mut batches = vec![];
+    let (mut batches, mut spilled) = (vec![], None);
     while let Some(batch) = input.try_next().await? {
         // An aggregate's batches are slices of one allocation, which must not count many times.
         let used = batch
@@ -103,19 +103,15 @@ async fn hold(plan: Arc<dyn ExecutionPlan>, context: Arc<TaskContext>) -> Result
             while let Some(batch) = input.try_next().await? {
                 file.append_batch(&batch)?;
             }
-            let spilled = file.finish()?.map(|file| (spills, file));
-            return Ok(Held {
-                batches,
-                _memory: memory,
-                spilled,
-            });
+            spilled = file.finish()?.map(|file| (spills, file));
+            break;
         }
         batches.push(batch);
     }
     Ok(Held {
         batches,
         _memory: memory,
-        spilled: None,
+        spilled,
     })
 }
 

@@ -6,12 +6,11 @@ use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, RecordBatchOption
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::cast::as_boolean_array;
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Result, ScalarValue, internal_datafusion_err};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column, LikeExpr, Literal};
-use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
 use nearside_columns::{
     Chunk, LikePattern, Narrow, Outcomes, Selection, Slice, gather, is_integer, keep_between,
     keep_ordered, truths,
@@ -51,18 +50,7 @@ impl Conjunct {
         columns.sort_unstable();
         columns.dedup();
         let schema = Arc::new(schema.project(&columns)?);
-        let expr = expr
-            .transform(|expr| {
-                let Some(column) = expr.downcast_ref::<Column>() else {
-                    return Ok(Transformed::no(expr));
-                };
-                let position = columns.partition_point(|&index| index < column.index());
-                Ok(Transformed::yes(Arc::new(Column::new(
-                    column.name(),
-                    position,
-                ))))
-            })?
-            .data;
+        let expr = reassign_expr_columns(expr, &schema)?;
         Ok(Self {
             can_fail: can_fail(&expr, &schema),
             shape: ConjunctShape::of(&expr, &schema).unwrap_or(ConjunctShape::Other),

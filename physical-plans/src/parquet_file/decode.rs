@@ -35,12 +35,22 @@ pub(crate) struct Pages {
     pub(crate) selection: Option<RowSelection>,
     /// With the page index, pages without selected rows are not fetched.
     pub(crate) indexed: Option<Arc<ParquetMetaData>>,
+    pub(crate) engine: Arc<dyn Engine>,
 }
 
 impl Pages {
     fn locations(&self, leaf: usize) -> Option<&Vec<PageLocation>> {
         self.selection.as_ref()?;
         Some(self.indexed.as_ref()?.offset_index()?[self.row_group][leaf].page_locations())
+    }
+
+    fn page_reader(&self, leaf: usize, bytes: &ChunkBytes) -> ParquetResult<Box<dyn PageReader>> {
+        let chunk = self.file.metadata.row_group(self.row_group).column(leaf);
+        let (rows, locations) = (
+            self.file.rows(self.row_group),
+            self.locations(leaf).cloned(),
+        );
+        page_reader(bytes.clone(), chunk, rows, locations, &self.engine)
     }
 
     /// The bytes that decoding `columns` will read.
@@ -74,13 +84,12 @@ impl Pages {
         data_type: &DataType,
         matcher: &ByteMatcher,
         bytes: &ChunkBytes,
-        engine: &Arc<dyn Engine>,
     ) -> Result<Vec<bool>> {
         let (file, rows) = (&self.file, self.file.rows(self.row_group));
         match file.chunks(self.row_group, column) {
             [chunk] if file.field(column).data_type() == data_type && matcher.takes(chunk) => {
                 guarded(&file.object, || {
-                    let mut pages = page_reader(bytes.clone(), chunk, rows, None, engine)?;
+                    let mut pages = page_reader(bytes.clone(), chunk, rows, None, &self.engine)?;
                     matcher.possible_slices(pages.as_mut(), rows)
                 })
             }
@@ -95,7 +104,6 @@ impl Pages {
         column: usize,
         data_type: &DataType,
         bytes: &ChunkBytes,
-        engine: &Arc<dyn Engine>,
         selections: &[Selection],
         room: &mut usize,
     ) -> Option<Chunk> {
@@ -108,9 +116,8 @@ impl Pages {
         let row_bytes = (usize::try_from(chunk.uncompressed_size()).ok()? / rows.max(1)).max(8);
         let selected: usize = selections.iter().map(Selection::len).sum();
         *room = room.checked_sub(selected.checked_mul(row_bytes)?)?;
-        let locations = self.locations(file.leaves(column).start).cloned();
         let decoded = guarded(&file.object, || {
-            let mut pages = page_reader(bytes.clone(), chunk, rows, locations, engine)?;
+            let mut pages = self.page_reader(file.leaves(column).start, bytes)?;
             ParquetResult::<_>::Ok(decoder.decode(pages.as_mut(), selections))
         });
         decoded.ok()?
@@ -121,7 +128,6 @@ impl Pages {
         column: usize,
         data_type: &DataType,
         bytes: &ChunkBytes,
-        engine: &Arc<dyn Engine>,
         batch_rows: usize,
     ) -> Result<ColumnReader> {
         let file = &self.file;
@@ -137,11 +143,7 @@ impl Pages {
                     cached.get_or_init(|| levels)
                 }
             };
-            let source = FetchedRowGroup {
-                pages: self,
-                bytes,
-                engine,
-            };
+            let source = FetchedRowGroup { pages: self, bytes };
             ParquetRecordBatchReader::try_new_with_row_groups(
                 levels,
                 &source,
@@ -176,7 +178,6 @@ fn visited_rows(selection: &RowSelection) -> RowSelection {
 struct FetchedRowGroup<'a> {
     pages: &'a Pages,
     bytes: &'a ChunkBytes,
-    engine: &'a Arc<dyn Engine>,
 }
 
 impl RowGroups for FetchedRowGroup<'_> {
@@ -185,15 +186,7 @@ impl RowGroups for FetchedRowGroup<'_> {
     }
 
     fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
-        let chunk = self.metadata().row_group(self.pages.row_group).column(leaf);
-        let locations = self.pages.locations(leaf).cloned();
-        let pages = page_reader(
-            self.bytes.clone(),
-            chunk,
-            self.num_rows(),
-            locations,
-            self.engine,
-        )?;
+        let pages = self.pages.page_reader(leaf, self.bytes)?;
         Ok(Box::new(OneChunk(Some(pages))))
     }
 

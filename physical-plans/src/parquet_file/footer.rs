@@ -15,6 +15,7 @@ use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{
     FooterTail, PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder,
 };
+use parquet::file::page_index::offset_index::PageLocation;
 
 use super::limits::{MAX_FOOTER_BYTES, decode_footer};
 use super::{DataFile, FileColumn};
@@ -209,23 +210,19 @@ fn page_index_is_sound(metadata: &ParquetMetaData) -> bool {
     let Some(offsets) = metadata.offset_index() else {
         return false;
     };
+    let mut groups = metadata.row_groups().iter().zip(offsets);
     offsets.len() == metadata.num_row_groups()
-        && metadata
-            .row_groups()
-            .iter()
-            .zip(offsets)
-            .all(|(group, columns)| {
-                columns.len() == group.num_columns()
-                    && columns.iter().all(|column| {
-                        let pages = column.page_locations();
-                        pages.first().is_none_or(|page| page.first_row_index == 0)
-                            && pages.is_empty() == (group.num_rows() == 0)
-                            && pages.is_sorted_by(|a, b| a.first_row_index < b.first_row_index)
-                            && pages.iter().all(|page| {
-                                page.offset >= 0
-                                    && page.compressed_page_size >= 0
-                                    && page.first_row_index < group.num_rows()
-                            })
-                    })
-            })
+        && groups.all(|(group, columns)| {
+            let mut pages = columns.iter().map(|column| column.page_locations());
+            columns.len() == group.num_columns() && pages.all(|it| are_sound(it, group.num_rows()))
+        })
+}
+
+fn are_sound(pages: &[PageLocation], rows: i64) -> bool {
+    pages.first().is_none_or(|page| page.first_row_index == 0)
+        && pages.is_empty() == (rows == 0)
+        && pages.is_sorted_by(|a, b| a.first_row_index < b.first_row_index)
+        && pages.iter().all(|page| {
+            page.offset >= 0 && page.compressed_page_size >= 0 && page.first_row_index < rows
+        })
 }

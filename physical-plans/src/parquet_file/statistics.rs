@@ -33,15 +33,14 @@ impl DataFile {
                 .iter()
                 .map(|group| Some(has_misordered_bounds(group.column(leaf))))
                 .collect();
-            let (lows, highs, null_counts) = guarded(&self.object, || {
-                parquet::errors::Result::<_>::Ok((
+            let bounds = guarded(&self.object, || {
+                parquet::errors::Result::<_>::Ok(Bounds::new(
                     nullif(&converter.row_group_mins(groups)?, &misordered)?,
                     nullif(&converter.row_group_maxes(groups)?, &misordered)?,
                     converter.row_group_null_counts(groups)?,
                 ))
-            })
-            .ok()?;
-            Bounds::new(lows, highs, null_counts)
+            });
+            bounds.ok()?
         };
         self.columns[column].bounds.get_or_init(read).as_ref()
     }
@@ -55,15 +54,14 @@ impl DataFile {
         let converter = self.converter(column)?;
         let (values, offsets) = (indexed.column_index()?, indexed.offset_index()?);
         let group = [row_group];
-        let (lows, highs, null_counts) = guarded(&self.object, || {
-            parquet::errors::Result::<_>::Ok((
+        let bounds = guarded(&self.object, || {
+            parquet::errors::Result::<_>::Ok(Bounds::new(
                 converter.data_page_mins(values, offsets, &group)?,
                 converter.data_page_maxes(values, offsets, &group)?,
                 converter.data_page_null_counts(values, offsets, &group)?,
             ))
-        })
-        .ok()?;
-        Bounds::new(lows, highs, null_counts)
+        });
+        bounds.ok()?
     }
 }
 

@@ -35,18 +35,14 @@ impl Pruner {
             let [chunk] = file.chunks(row_group, column) else {
                 continue;
             };
-            let start = chunk
-                .bloom_filter_offset()
-                .and_then(|start| u64::try_from(start).ok());
-            let length = chunk
-                .bloom_filter_length()
-                .and_then(|length| u64::try_from(length).ok());
-            let Some((start, length)) = start
-                .zip(length)
-                .filter(|&(_, length)| length <= most_bytes)
-            else {
+            let place = chunk.bloom_filter_offset().zip(chunk.bloom_filter_length());
+            let Some((start @ 0.., length @ 0..)) = place else {
                 continue;
             };
+            let (start, length) = (start as u64, length as u64);
+            if length > most_bytes {
+                continue;
+            }
             let bytes = file
                 .cached_range(cache, label, start..start + length)
                 .await?;

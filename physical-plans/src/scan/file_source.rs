@@ -55,12 +55,6 @@ impl FileSource for ScanSource {
 
     fn fmt_extra(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let scan = &self.scan;
-        let filters: Vec<String> = scan
-            .fragment
-            .filters
-            .iter()
-            .map(ToString::to_string)
-            .collect();
         let key_filter = |(column, slot): &(usize, Arc<KeySlot>)| {
             format!(
                 "#{} on {}",
@@ -70,7 +64,7 @@ impl FileSource for ScanSource {
         };
         let key_filters: Vec<String> = self.slots.iter().map(key_filter).collect();
         let facts = [
-            ("filter", filters.join(" AND ")),
+            ("filter", scan.fragment.condition()),
             ("key_filters", key_filters.join(", ")),
             (
                 "at_node",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
 use datafusion::common::{Result, internal_datafusion_err};
 use nearside_columns::{Chunk, MAX_DECODED_BYTES, Rows, SLICE_ROWS, Selection, gather};
-use nearside_qat_io::{ChunkBytes, Engine};
+use nearside_qat_io::ChunkBytes;
 use parquet::arrow::arrow_reader::RowSelection;
 
 use super::PreparedFragment;
@@ -19,7 +19,6 @@ pub(super) struct FetchedPages {
     pub(super) columns: Vec<(usize, usize)>,
     pub(super) pages: Pages,
     pub(super) bytes: ChunkBytes,
-    pub(super) engine: Arc<dyn Engine>,
 }
 
 enum OutputColumn {
@@ -65,20 +64,20 @@ impl BatchAssembler {
     }
 
     fn decode(&mut self, mut fetched: FetchedPages) -> Result<()> {
-        let (pages, bytes, engine) = (&mut fetched.pages, &fetched.bytes, &fetched.engine);
+        let (pages, bytes) = (&mut fetched.pages, &fetched.bytes);
         let (selections, rows) = (&self.selections, pages.file.rows(pages.row_group));
         let is_partial = selections.iter().map(Selection::len).sum::<usize>() < rows;
         let mut room = MAX_DECODED_BYTES;
         for &(column, stored) in &fetched.columns {
-            let data_type = self.fragment.schema.field(column).data_type();
-            let chunk = pages.decode(stored, data_type, bytes, engine, selections, &mut room);
+            let data_type = self.fragment.data_type(column);
+            let chunk = pages.decode(stored, data_type, bytes, selections, &mut room);
             self.columns[column] = Some(match chunk {
                 Some(chunk) => OutputColumn::Selected(chunk),
                 None => {
                     if is_partial && pages.selection.is_none() {
                         pages.selection = Some(parquet_selection(selections, rows));
                     }
-                    let reader = pages.reader(stored, data_type, bytes, engine, self.batch_rows)?;
+                    let reader = pages.reader(stored, data_type, bytes, self.batch_rows)?;
                     OutputColumn::Decoding(Box::new(reader))
                 }
             });

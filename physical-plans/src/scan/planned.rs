@@ -8,8 +8,9 @@ use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 
-use super::{OpenSnapshot, Push, RowGroup, ScanOptions};
+use super::{OpenSnapshot, PreparedFragment, Push, RowGroup, ScanOptions, TableFile};
 use crate::Fragment;
+use crate::filter::AppliedKeys;
 
 /// What a scan is expected to yield.
 #[derive(Debug, Clone, Default)]
@@ -84,6 +85,16 @@ impl PlannedScan {
         Self { options, ..self }
     }
 
+    /// `fragment`, ready to run on this table's row groups.
+    pub(super) fn prepare(
+        &self,
+        fragment: Arc<Fragment>,
+        keys: Vec<AppliedKeys>,
+    ) -> PreparedFragment {
+        let table = &self.snapshot;
+        PreparedFragment::new(table.context.clone(), &table.location, fragment, keys)
+    }
+
     /// Its filters and output.
     pub fn fragment(&self) -> &Fragment {
         &self.fragment
@@ -106,14 +117,7 @@ impl PlannedScan {
 
     /// The row groups of the whole table.
     pub fn all_groups(&self) -> impl Iterator<Item = RowGroup> {
-        self.snapshot.files.iter().flat_map(|file| {
-            let indexes = 0..file.data.metadata.num_row_groups();
-            let groups = indexes.map(|index| RowGroup {
-                file: file.clone(),
-                index,
-            });
-            groups.filter(|group| group.rows() > 0)
-        })
+        self.snapshot.files.iter().flat_map(TableFile::row_groups)
     }
 
     /// The Parquet bytes that the scan reads if it is not pushed.

@@ -6,7 +6,7 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{PlannedScan, PreparedFragment};
+use super::PlannedScan;
 
 /// Each pass counts as a demand, so later ones displace entries that were as popular.
 const MAX_PASSES: usize = 3;
@@ -15,14 +15,7 @@ impl PlannedScan {
     /// Reads the row groups that are not cached, `parallel` at a time. Returns
     /// the share of rows whose chunks are then all in the cache.
     pub async fn preload(&self, parallel: usize) -> Result<f64> {
-        let table = &self.snapshot;
-        let prepared = PreparedFragment::new(
-            table.context.clone(),
-            &table.location,
-            self.fragment.clone(),
-            vec![],
-        );
-        let prepared = Arc::new(prepared);
+        let prepared = Arc::new(self.prepare(self.fragment.clone(), vec![]));
         let uncached = || {
             self.groups
                 .iter()
@@ -42,7 +35,7 @@ impl PlannedScan {
                 }
             });
             loads.buffer_unordered(parallel).try_collect::<()>().await?;
-            table.context.flush().await;
+            self.snapshot.context.flush().await;
         }
         let left_out: usize = uncached().iter().map(|group| group.rows()).sum();
         Ok(1.0 - left_out as f64 / self.rows().max(1) as f64)

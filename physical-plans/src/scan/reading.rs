@@ -22,7 +22,7 @@ use super::output::{BatchAssembler, FetchedPages, parquet_selection};
 use super::row_group::Origin;
 use super::{PreparedFragment, RowGroup};
 use crate::batches::Batches;
-use crate::parquet_file::{ColumnReader, Pages};
+use crate::parquet_file::Pages;
 
 /// With fewer matching rows than one in this many, whole pages are likely to have none.
 const SPARSE_ROWS: usize = 1000;
@@ -118,7 +118,7 @@ impl<'a> RowGroupReader<'a> {
             return false;
         };
         let bytes: usize = parts.iter().map(Bytes::len).sum();
-        let data_type = prepared.fragment.schema.field(column).data_type();
+        let data_type = prepared.fragment.data_type(column);
         // SAFETY: the key names the type, and the cache's checksum has shown that these are the bytes that we encoded.
         let chunk = Chunk::parse(data_type, parts, unsafe { Validation::skipped() }).ok();
         self.chunks[column] = chunk.filter(|chunk| chunk.has_rows(self.group.rows()));
@@ -231,7 +231,6 @@ impl<'a> RowGroupReader<'a> {
             columns: late.iter().map(|m| (m.column, m.stored)).collect(),
             pages,
             bytes,
-            engine: prepared.context.engine.clone(),
         };
         let output = BatchAssembler::new(prepared, self.chunks, late, self.selections);
         Ok(Box::new(output))
@@ -302,8 +301,8 @@ impl<'a> RowGroupReader<'a> {
         let pages = self.pages(false);
         let bytes = self.fetch(&pages, &wanted).await?;
         for missing in &wanted {
-            let data_type = prepared.fragment.schema.field(missing.column).data_type();
-            let mut reader = self.reader(&pages, missing, &bytes)?;
+            let data_type = prepared.fragment.data_type(missing.column);
+            let mut reader = pages.reader(missing.stored, data_type, &bytes, SLICE_ROWS)?;
             let arrays: Vec<_> = slice_lengths(group.rows())
                 .map(|rows| reader.next(rows))
                 .collect::<Result<_>>()?;
@@ -368,25 +367,20 @@ impl<'a> RowGroupReader<'a> {
         let prepared = self.prepared;
         let pages = self.pages(!columns.is_empty());
         let bytes = self.fetch(&pages, columns).await?;
-        for matcher in prepared
-            .matchers
-            .iter()
-            .filter(|_| pages.selection.is_none())
-        {
+        if pages.selection.is_some() {
+            return Ok(bytes);
+        }
+        for matcher in &prepared.matchers {
             let Some(missing) = columns.iter().find(|m| m.column == matcher.column) else {
                 continue;
             };
-            let data_type = prepared.fragment.schema.field(missing.column).data_type();
-            let engine = &prepared.context.engine;
-            let possible = pages.search(missing.stored, data_type, matcher, &bytes, engine)?;
-            for (selection, _) in self
-                .selections
-                .iter_mut()
-                .zip(possible)
-                .filter(|(_, kept)| !kept)
-            {
-                prepared.counters.unmatched_rows.add(selection.len());
-                *selection = Selection::NONE;
+            let data_type = prepared.fragment.data_type(missing.column);
+            let possible = pages.search(missing.stored, data_type, matcher, &bytes)?;
+            for (selection, kept) in self.selections.iter_mut().zip(possible) {
+                if !kept {
+                    prepared.counters.unmatched_rows.add(selection.len());
+                    *selection = Selection::NONE;
+                }
             }
         }
         Ok(bytes)
@@ -395,36 +389,22 @@ impl<'a> RowGroupReader<'a> {
     /// Decodes the slices that pruning left. Each is still selected wholly or not at all.
     fn decode_selected_slices(&mut self, columns: &[Missing], bytes: &ChunkBytes) -> Result<()> {
         let pages = self.pages(!columns.is_empty());
-        let mut decoded = Vec::with_capacity(columns.len());
-        for missing in columns {
-            let data_type = self
-                .prepared
-                .fragment
-                .schema
-                .field(missing.column)
-                .data_type()
-                .clone();
-            let (engine, mut room) = (&self.prepared.context.engine, MAX_DECODED_BYTES);
-            let (stored, selections) = (missing.stored, &self.selections);
-            if let Some(chunk) =
-                pages.decode(stored, &data_type, bytes, engine, selections, &mut room)
-            {
-                decoded.push((missing.column, chunk));
+        for &Missing { column, stored, .. } in columns {
+            let data_type = self.prepared.fragment.data_type(column);
+            let (selections, mut room) = (&self.selections, MAX_DECODED_BYTES);
+            if let Some(chunk) = pages.decode(stored, data_type, bytes, selections, &mut room) {
+                self.chunks[column] = Some(chunk);
                 continue;
             }
-            let mut reader = self.reader(&pages, missing, bytes)?;
-            let slices = self
-                .selections
-                .iter()
-                .map(|selection| match selection.len() {
-                    0 => Ok(Slice::Plain(new_empty_array(&data_type))),
-                    rows => reader.next(rows).map(Slice::wrap),
-                });
-            let slices = slices.collect::<Result<_>>()?;
-            decoded.push((missing.column, Chunk { data_type, slices }));
-        }
-        for (column, chunk) in decoded {
-            self.chunks[column] = Some(chunk);
+            let mut reader = pages.reader(stored, data_type, bytes, SLICE_ROWS)?;
+            let slices = selections.iter().map(|selection| match selection.len() {
+                0 => Ok(Slice::Plain(new_empty_array(data_type))),
+                rows => reader.next(rows).map(Slice::wrap),
+            });
+            self.chunks[column] = Some(Chunk {
+                data_type: data_type.clone(),
+                slices: slices.collect::<Result<_>>()?,
+            });
         }
         Ok(())
     }
@@ -438,6 +418,7 @@ impl<'a> RowGroupReader<'a> {
             row_group: self.group.index,
             selection: partial.then(|| parquet_selection(&self.selections, rows)),
             indexed: self.indexed.clone(),
+            engine: self.prepared.context.engine.clone(),
         }
     }
 
@@ -446,21 +427,5 @@ impl<'a> RowGroupReader<'a> {
         let bytes: u64 = ranges.iter().map(|range| range.end - range.start).sum();
         self.prepared.counters.store_bytes.add(bytes as usize);
         self.group.data().object.read_ranges(ranges).await
-    }
-
-    fn reader(&self, pages: &Pages, missing: &Missing, bytes: &ChunkBytes) -> Result<ColumnReader> {
-        let data_type = self
-            .prepared
-            .fragment
-            .schema
-            .field(missing.column)
-            .data_type();
-        pages.reader(
-            missing.stored,
-            data_type,
-            bytes,
-            &self.prepared.context.engine,
-            SLICE_ROWS,
-        )
     }
 }

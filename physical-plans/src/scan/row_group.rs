@@ -157,14 +157,23 @@ impl TableFile {
             .pruner
             .as_ref()
             .and_then(|pruner| pruner.row_groups(&self.data));
-        (0..self.data.metadata.num_row_groups())
-            .filter(|&index| self.data.rows(index) > 0)
-            .filter(|&index| possible.as_ref().is_none_or(|possible| possible[index]))
-            .map(|index| RowGroup {
-                file: self.clone(),
-                index,
+        self.row_groups()
+            .filter(|group| {
+                possible
+                    .as_ref()
+                    .is_none_or(|possible| possible[group.index])
             })
             .collect()
+    }
+
+    /// Those that have rows.
+    pub(super) fn row_groups(self: &Arc<Self>) -> impl Iterator<Item = RowGroup> {
+        let indexes = 0..self.data.metadata.num_row_groups();
+        let groups = indexes.map(move |index| RowGroup {
+            file: self.clone(),
+            index,
+        });
+        groups.filter(|group| group.rows() > 0)
     }
 
     fn fails_on_constants(&self, fragment: &Fragment, conjunct: &Conjunct) -> bool {

@@ -51,11 +51,9 @@ impl PlannedScan {
     ) -> Result<(PreparedFragment, Option<EncodedFragment>)> {
         let options = self.fragment.options.clone();
         let fragment = Fragment::new(&self.fragment.schema, filters, projection, options)?;
-        let (table, matching) = (&self.snapshot, self.options.byte_matcher);
+        let matching = self.options.byte_matcher;
         let encoded = EncodedFragment::encode(&fragment, &[], None, matching).ok();
-        let location = &table.location;
-        let prepared =
-            PreparedFragment::new(table.context.clone(), location, Arc::new(fragment), vec![]);
+        let prepared = self.prepare(Arc::new(fragment), vec![]);
         Ok((prepared.with_byte_matcher(matching), encoded))
     }
 }

@@ -42,19 +42,12 @@ impl ShippedScan {
         let message = ScanMessage::new(source, groups, partitions, config.limit)?;
         let slots: Vec<_> = source.slots.iter().map(|(_, slot)| slot.clone()).collect();
         let mut description = format!(", row_groups={}", groups.len());
-        let filters: Vec<_> = source
-            .planned()
-            .fragment
-            .filters
-            .iter()
-            .map(ToString::to_string)
-            .collect();
         let numbers: Vec<_> = slots
             .iter()
             .map(|slot| format!("#{}", slot.number()))
             .collect();
         for (name, list) in [
-            ("filter", filters.join(" AND ")),
+            ("filter", source.planned().fragment.condition()),
             ("key_filters", numbers.join(", ")),
         ] {
             if !list.is_empty() {

@@ -13,7 +13,7 @@ use nearside_columns::SLICE_ROWS;
 
 use super::prepared::ScanCounters;
 use super::pushing::PushdownReader;
-use super::{PlannedScan, PreparedFragment, Push, ScanEstimate, ScanOptions};
+use super::{PlannedScan, Push, ScanEstimate, ScanOptions};
 use crate::filter::AppliedKeys;
 use crate::reduction::Bypass;
 use crate::{KeySlot, NodeResults, Reduction};
@@ -147,14 +147,8 @@ impl ScanSource {
             }
         }
 
-        let table = &scan.snapshot;
-        let mut prepared = PreparedFragment::new(
-            table.context.clone(),
-            &table.location,
-            scan.fragment.clone(),
-            keys,
-        )
-        .with_byte_matcher(scan.options.byte_matcher);
+        let prepared = scan.prepare(scan.fragment.clone(), keys);
+        let mut prepared = prepared.with_byte_matcher(scan.options.byte_matcher);
         prepared.batch_rows = self.batch_rows;
         prepared.counters = ScanCounters {
             cached: counter("row_groups_cached".into()),

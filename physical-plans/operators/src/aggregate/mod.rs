@@ -25,7 +25,7 @@ use nearside_columns::is_integer;
 
 use self::recent::RecentKeys;
 use self::spec::AggregateSpec;
-use crate::fast_path::{Expression, FastPath, Plan};
+use crate::fast_path::{FastPath, Plan};
 
 pub(crate) fn fast_path(builtin: &Plan) -> Option<Arc<dyn FastPath>> {
     let aggregate = builtin.downcast_ref::<AggregateExec>()?;

@@ -7,6 +7,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{
     AggregateExec, AggregateMode, AggregateOutputMode, PhysicalGroupBy,
@@ -18,7 +19,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::spec::AggregateSpec;
-use super::table::{GroupTable, evaluate};
+use super::table::GroupTable;
 use crate::fast_path::{Plan, adopt_metrics};
 use crate::leaf::{BatchStream, leaf};
 
@@ -92,7 +93,7 @@ impl AggregateStream {
             if batch.num_rows() == 0 {
                 continue;
             }
-            let keys = evaluate(&self.plan.keys, &batch)?;
+            let keys = evaluate_expressions_to_arrays(&self.plan.keys, &batch)?;
             let groups = &self.table.groups;
             // Input in key order needs no large table: a later stage joins a group that was cut.
             if !self.gives_results()

@@ -3,8 +3,8 @@
 use arrow::array::{ArrayRef, RecordBatch};
 use datafusion::common::Result;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
+use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 
-use super::Expression;
 use super::groups::Groups;
 use super::spec::AggregateSpec;
 
@@ -12,11 +12,6 @@ pub(super) struct GroupTable {
     pub(super) groups: Box<dyn Groups>,
     accumulators: Vec<Box<dyn GroupsAccumulator>>,
     group_of_row: Vec<usize>,
-}
-
-pub(super) fn evaluate(exprs: &[Expression], batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-    let array = |expr: &Expression| expr.evaluate(batch)?.into_array(batch.num_rows());
-    exprs.iter().map(array).collect()
 }
 
 impl GroupTable {
@@ -42,7 +37,7 @@ impl GroupTable {
         }
         let (groups, count) = (&self.group_of_row, self.groups.count());
         for (accumulator, arguments) in self.accumulators.iter_mut().zip(&plan.arguments) {
-            let values = evaluate(arguments, batch)?;
+            let values = evaluate_expressions_to_arrays(arguments, batch)?;
             match plan.takes_rows {
                 true => accumulator.update_batch(&values, groups, None, count)?,
                 false => accumulator.merge_batch(&values, groups, count)?,
