@@ -38,7 +38,6 @@ mod catalog;
 mod cluster;
 #[cfg(feature = "cluster")]
 mod cluster_settings;
-mod codec_table;
 mod context;
 mod diagnosis;
 mod error;
@@ -49,6 +48,7 @@ mod session;
 mod statement;
 mod statistics;
 mod storage_node;
+mod system_table;
 
 pub use access::Access;
 pub use builder::Builder;

@@ -13,12 +13,12 @@ use nearside_physical_plans::{ScanContext, declare_built_ins};
 use nearside_qat_io::open_engine;
 use nearside_tables::{Confinement, FrameWrites, Lake, Location, StoreRegistry, StoreSettings};
 
-use crate::caching::{CacheTable, default_pool_dir};
+use crate::caching::{cache_table, default_pool_dir};
 use crate::catalog::{Catalog, DataSchema, StoredCatalog, StoredSchema, with_temporary_views};
 use crate::cluster::Workers;
-use crate::codec_table::CodecTable;
 use crate::memory::{Budget, limit_of};
 use crate::programs::{Programs, RunProgram, forget_functions, sandbox};
+use crate::system_table::codec_table;
 use crate::{Access, Builder, Context, Error, Result, Statistics, Task, planner};
 
 /// A DataFusion session with Nearside in it. Clones share the session.
@@ -95,13 +95,8 @@ impl Nearside {
     /// Lists the data locations again, so that DataFusion's catalog names their newest tables.
     /// A query finds a new table without it.
     pub async fn refresh_tables(&self) -> Result<()> {
-        try_join_all(
-            self.shared
-                .data_schemas
-                .values()
-                .map(|schema| schema.refresh()),
-        )
-        .await?;
+        let schemas = self.shared.data_schemas.values();
+        try_join_all(schemas.map(|schema| schema.refresh())).await?;
         Ok(())
     }
 
@@ -316,11 +311,9 @@ impl Builder {
 
         if catalog.schema("system").is_none() {
             let system = MemorySchemaProvider::new();
-            system.register_table("cache".to_owned(), Arc::new(CacheTable::new(lake.clone())))?;
-            system.register_table(
-                "codec".to_owned(),
-                Arc::new(CodecTable(lake.scans.engine().clone())),
-            )?;
+            let codec = codec_table(lake.scans.engine().clone());
+            system.register_table("cache".to_owned(), Arc::new(cache_table(lake.clone())))?;
+            system.register_table("codec".to_owned(), Arc::new(codec))?;
             catalog.register_schema("system", Arc::new(system))?;
         }
         if let Some(stored) = stored {

@@ -122,52 +122,76 @@ impl Drop for Unwanted<'_> {
     }
 }
 
-impl CachedResult {
-    pub(super) fn open(cache: &Cache, name: &str) -> Result<Option<Self>> {
-        let table = |manifest: Manifest| Self {
-            cache: cache.clone(),
-            name: name.to_owned(),
+/// The cached results that one session may use.
+///
+/// A result does not record where its rows came from. So the sessions that are confined to
+/// the same locations share a scope, and see no result from outside it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Results<'a> {
+    pub(crate) cache: &'a Cache,
+    pub(crate) scope: Option<&'a str>,
+}
+
+impl Results<'_> {
+    /// No name that SQL gives a result has a slash.
+    fn stored_name(&self, name: &str) -> String {
+        match self.scope {
+            Some(scope) => format!("{scope}/{name}"),
+            None => name.to_owned(),
+        }
+    }
+
+    /// What this session calls a stored result, if it is in its scope.
+    pub(super) fn name_of<'n>(&self, stored: &'n str) -> Option<&'n str> {
+        match self.scope {
+            Some(scope) => stored.strip_prefix(scope)?.strip_prefix('/'),
+            None => (!stored.contains('/')).then_some(stored),
+        }
+    }
+
+    pub(crate) fn open(&self, name: &str) -> Result<Option<CachedResult>> {
+        if !self.exists(name) {
+            return Ok(None);
+        }
+        let name = self.stored_name(name);
+        let manifest = Manifest::read(self.cache, &name)?;
+        Ok(manifest.map(|manifest| CachedResult {
+            cache: self.cache.clone(),
+            name,
             schema: manifest.schema,
-        };
-        Ok(Self::exists(cache, name)
-            .then(|| Manifest::read(cache, name))
-            .transpose()?
-            .flatten()
-            .map(table))
+        }))
     }
 
-    pub(super) fn exists(cache: &Cache, name: &str) -> bool {
-        cache.contains(manifest_key(name))
+    pub(crate) fn exists(&self, name: &str) -> bool {
+        self.cache.contains(manifest_key(&self.stored_name(name)))
     }
 
-    pub(super) fn names(cache: &Cache) -> Vec<String> {
-        let labels = cache
-            .status()
-            .map(|status| status.labels)
-            .unwrap_or_default();
-        let manifests = labels
+    pub(crate) fn names(&self) -> Vec<String> {
+        let labels = self.cache.status().map(|status| status.labels);
+        let labels = labels.unwrap_or_default();
+        labels
             .iter()
-            .filter(|status| status.entries > 0 && status.label.member() == MANIFEST);
-        manifests
-            .filter_map(|status| Some(status.label.group().strip_prefix(GROUP_PREFIX)?.to_owned()))
+            .filter(|status| status.entries > 0 && status.label.member() == MANIFEST)
+            .filter_map(|status| self.name_of(status.label.group().strip_prefix(GROUP_PREFIX)?))
+            .map(str::to_owned)
             .collect()
     }
 
     /// Returns the bytes freed.
-    pub(super) fn remove(cache: &Cache, name: &str) -> Result<u64> {
-        let manifest = label(name, MANIFEST);
-        cache
-            .remove(|label| label.group() == manifest.group())
-            .map_err(pool_failure)
+    pub(super) fn remove(&self, name: &str) -> Result<u64> {
+        let manifest = label(&self.stored_name(name), MANIFEST);
+        let freed = self.cache.remove(|label| label.group() == manifest.group());
+        freed.map_err(pool_failure)
     }
 
     /// Keeps `rows` as `name`, and returns their size. An earlier result of that
     /// name stays readable until the new one is whole, and stays if that fails.
     pub(super) async fn write(
-        cache: &Cache,
+        &self,
         name: &str,
         mut rows: SendableRecordBatchStream,
     ) -> Result<u64> {
+        let (cache, name) = (self.cache, &self.stored_name(name));
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let generation = now.as_nanos() << 32 | u128::from(std::process::id());
         let mut manifest = Manifest {

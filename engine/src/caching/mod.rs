@@ -2,7 +2,6 @@
 
 mod cached_result;
 mod result_scan;
-mod results;
 mod statement;
 mod system_table;
 
@@ -11,9 +10,9 @@ use std::path::PathBuf;
 use nearside_pmem_cache::{Cache as Pool, Options, Status, Verification};
 
 use cached_result::CachedResult;
-pub(crate) use results::Results;
+pub(crate) use cached_result::Results;
 pub(crate) use statement::CacheStatement;
-pub(crate) use system_table::CacheTable;
+pub(crate) use system_table::cache_table;
 
 use crate::{Builder, Error, Result};
 

@@ -96,11 +96,7 @@ impl SchemaProvider for DataSchema {
         let mut names = self.defined.table_names();
         names.extend(self.entries.read().iter().map(|(name, _)| name.clone()));
         names.retain(|name| !self.unreadable.read().contains(name));
-        names.extend(
-            self.results()
-                .map(|results| results.names())
-                .unwrap_or_default(),
-        );
+        names.extend(self.results().iter().flat_map(Results::names));
         names.sort();
         names.dedup();
         names
@@ -111,11 +107,8 @@ impl SchemaProvider for DataSchema {
             return Ok(Some(table));
         }
         if self.locations_named(name).is_empty() && !name.contains('/') {
-            if let Some(result) = self
-                .results()
-                .map(|results| results.open(name))
-                .transpose()?
-                .flatten()
+            if let Some(results) = self.results()
+                && let Some(result) = results.open(name)?
             {
                 return Ok(Some(Arc::new(result)));
             }

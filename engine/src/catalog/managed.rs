@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::{Component, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use datafusion::common::Result;
 use datafusion::parquet::arrow::ArrowWriter;
@@ -35,9 +35,7 @@ impl Drop for ManagedFolder {
 impl Catalog {
     /// Writes `rows` to a new folder. Even with no rows there is a file, which gives the columns.
     pub(crate) async fn write_table(&self, rows: DataFrame) -> Result<(Definition, ManagedFolder)> {
-        let now = SystemTime::now()
-            .duration_since(UNIX_EPOCH)
-            .unwrap_or_default();
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default();
         let name = format!("{:x}-{:x}", now.as_nanos(), std::process::id());
         let path = self.tables_folder().join(&name);
         fs::create_dir_all(self.tables_folder())?;
@@ -58,13 +56,15 @@ impl Catalog {
         Ok((Definition::Managed { folder: name }, folder))
     }
 
-    /// Removes the files of a definition that has left the catalog, if they are the catalog's.
-    pub(crate) fn discard(&self, definition: Definition) {
-        if let Definition::Managed { folder } = definition
-            && let [Component::Normal(name)] =
-                PathBuf::from(folder).components().collect::<Vec<_>>()[..]
-        {
-            drop(ManagedFolder(Some(self.tables_folder().join(name))));
+    /// Removes the files of definitions that have left the catalog, if they are the catalog's.
+    pub(crate) fn discard(&self, definitions: impl IntoIterator<Item = Definition>) {
+        for definition in definitions {
+            if let Definition::Managed { folder } = definition
+                && let [Component::Normal(name)] =
+                    PathBuf::from(folder).components().collect::<Vec<_>>()[..]
+            {
+                drop(ManagedFolder(Some(self.tables_folder().join(name))));
+            }
         }
     }
 }

@@ -6,10 +6,10 @@
 //! The bytes that a sorter holds do not tell which is running: other tasks sort its runs, and may
 //! have given all its bytes back before the merge asks for any. The order of its calls does.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 
 use datafusion::execution::memory_pool::MemoryConsumer;
+use parking_lot::Mutex;
 
 use super::role::ConsumerRole;
 
@@ -42,11 +42,11 @@ impl Sorts {
         let thread = thread::current().id();
         let role = ConsumerRole::of(consumer);
         if role == ConsumerRole::SortMerge {
-            if let Some(sort) = self.all().iter_mut().rfind(|sort| sort.thread == thread) {
+            if let Some(sort) = self.0.lock().iter_mut().rfind(|sort| sort.thread == thread) {
                 sort.merge.get_or_insert(consumer.id());
             }
         } else if role == ConsumerRole::Sorter {
-            self.all().push(Sort {
+            self.0.lock().push(Sort {
                 thread,
                 sorter: consumer.id(),
                 merge: None,
@@ -60,7 +60,7 @@ impl Sorts {
         if ConsumerRole::of(consumer).is_part_of_sort() {
             self.advance(consumer, SortPhase::Spilling, SortPhase::MergingRuns);
             let is_last = |sort: &Sort| sort.merge.unwrap_or(sort.sorter) == consumer.id();
-            self.all().retain(|sort| !is_last(sort));
+            self.0.lock().retain(|sort| !is_last(sort));
         }
     }
 
@@ -92,10 +92,6 @@ impl Sorts {
     fn with<T>(&self, consumer: &MemoryConsumer, visit: impl FnOnce(&mut Sort) -> T) -> Option<T> {
         let id = consumer.id();
         let is_it = |sort: &&mut Sort| sort.sorter == id || sort.merge == Some(id);
-        self.all().iter_mut().find(is_it).map(visit)
-    }
-
-    fn all(&self) -> MutexGuard<'_, Vec<Sort>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().iter_mut().find(is_it).map(visit)
     }
 }

@@ -1,5 +1,6 @@
 //! What a connection's statements may do.
 
+use datafusion::common::TableReference;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement};
@@ -40,19 +41,13 @@ impl Access {
     }
 
     fn check_node(self, node: &LogicalPlan, session: &Nearside) -> Result<()> {
-        let limits = || session.shared.root.copied_config().options().clone();
+        let root = &session.shared.root;
+        let limits = || root.copied_config().options().clone();
+        let is_shared = |name: &TableReference| root.table_exist(name.clone()).unwrap_or(false);
         let check_named = |url: &String| Ok(session.shared.lake.stores.check_named(url)?);
         match node {
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) if view.temporary => Ok(()),
-            LogicalPlan::Ddl(DdlStatement::DropView(view))
-                if !session
-                    .shared
-                    .root
-                    .table_exist(view.name.clone())
-                    .unwrap_or(false) =>
-            {
-                Ok(())
-            }
+            LogicalPlan::Ddl(DdlStatement::DropView(view)) if !is_shared(&view.name) => Ok(()),
             // DataFusion opens such a table's file itself, past the checks on stores.
             LogicalPlan::Ddl(DdlStatement::CreateExternalTable(table)) if table.unbounded => Err(
                 Error::denied("a connection cannot create an unbounded table"),
@@ -61,7 +56,7 @@ impl Access {
                 self.check_writing("changing a table, view or schema")?;
                 table.locations.iter().try_for_each(check_named)
             }
-            LogicalPlan::Ddl(ddl) if FunctionChange::of(ddl, &session.shared.root).is_some() => {
+            LogicalPlan::Ddl(ddl) if FunctionChange::of(ddl, root).is_some() => {
                 self.check_loading()
             }
             LogicalPlan::Ddl(_) => self.check_writing("changing a table, view or schema"),

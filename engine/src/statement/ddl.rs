@@ -84,35 +84,20 @@ impl Change<'_> {
                     skip: false,
                     replace: view.or_replace,
                 };
-                self.define(
-                    &view.name,
-                    Definition::View {
-                        sql,
-                        default_schema,
-                    },
-                    taken,
-                )
-                .await?;
+                let definition = Definition::View {
+                    sql,
+                    default_schema,
+                };
+                self.define(&view.name, definition, taken).await?;
             }
             DdlStatement::CreateExternalTable(table) if !table.temporary => {
-                let absolute = |location: &String| {
-                    let folder = if location.ends_with('/') { "/" } else { "" };
-                    Ok(format!(
-                        "{}{folder}",
-                        self.session
-                            .shared
-                            .lake
-                            .stores
-                            .locate(location)?
-                            .to_string()
-                            .trim_end_matches('/')
-                    ))
+                let absolute = |text: &String| {
+                    let location = self.session.shared.lake.stores.locate(text)?.to_string();
+                    let folder = if text.ends_with('/') { "/" } else { "" };
+                    Ok(format!("{}{folder}", location.trim_end_matches('/')))
                 };
-                let locations = table
-                    .locations
-                    .iter()
-                    .map(absolute)
-                    .collect::<Result<_>>()?;
+                let locations = table.locations.iter().map(absolute);
+                let locations = locations.collect::<Result<_>>()?;
                 let taken = IfTaken {
                     skip: table.if_not_exists,
                     replace: table.or_replace,
@@ -164,15 +149,8 @@ impl Change<'_> {
     }
 
     fn check_catalog(&self, name: &str) -> Result<()> {
-        let default = self
-            .session
-            .shared
-            .root
-            .copied_config()
-            .options()
-            .catalog
-            .default_catalog
-            .clone();
+        let config = self.session.shared.root.copied_config();
+        let default = config.options().catalog.default_catalog.as_str();
         match name == default {
             true => Ok(()),
             false => plan_err!("definitions are stored only in {default}, not in {name}"),
@@ -225,9 +203,7 @@ impl Change<'_> {
                 _ => Ok((true, tables.insert(table, definition))),
             }
         })?;
-        replaced
-            .into_iter()
-            .for_each(|old| self.catalog.discard(old));
+        self.catalog.discard(replaced);
         Ok(stored)
     }
 
@@ -244,16 +220,11 @@ impl Change<'_> {
         if let Some(access) = self.session.access {
             access.check_writing("dropping a table or view")?;
         }
-        let remove = |schemas: &mut crate::catalog::file::Schemas| {
-            Ok(schemas
-                .get_mut(&schema)
-                .and_then(|tables| tables.remove(&table)))
-        };
-        self.catalog
-            .file
-            .update(remove)?
-            .into_iter()
-            .for_each(|old| self.catalog.discard(old));
+        let removed = self.catalog.file.update(|schemas| {
+            let tables = schemas.get_mut(&schema);
+            Ok(tables.and_then(|tables| tables.remove(&table)))
+        })?;
+        self.catalog.discard(removed);
         Ok(true)
     }
 
@@ -272,9 +243,7 @@ impl Change<'_> {
             }
             tables => Ok(tables.unwrap_or_default()),
         })?;
-        tables
-            .into_values()
-            .for_each(|old| self.catalog.discard(old));
+        self.catalog.discard(tables.into_values());
         Ok(())
     }
 }

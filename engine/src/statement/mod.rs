@@ -124,17 +124,11 @@ impl Statement {
     /// DDL, `SET` and `CACHE TABLE` take effect now. A query or an `INSERT` runs when the frame does.
     pub async fn run(self) -> Result<DataFrame> {
         use logical_expr::Statement::{TransactionEnd, TransactionStart};
-        let Self {
-            session,
-            state,
-            sql,
-            work,
-        } = self;
-        let plan = match work {
+        let (session, state) = (self.session, self.state);
+        let plan = match self.work {
             Work::Cache(statement) => {
-                return Ok(statement
-                    .run(&session.context, state, &session.shared.lake)
-                    .await?);
+                let lake = &session.shared.lake;
+                return Ok(statement.run(&session.context, state, lake).await?);
             }
             Work::Plan(plan) => *plan,
         };
@@ -153,7 +147,7 @@ impl Statement {
                         .await?;
                     DataFrame::new(state, LogicalPlan::default())
                 }
-                None => ddl::apply(ddl, &sql, &session, state).await?,
+                None => ddl::apply(ddl, &self.sql, &session, state).await?,
             },
             // The same state, so that the listings made for it are known to be fresh.
             plan => DataFrame::new(state, plan),
