@@ -4,20 +4,20 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::catalog::Session;
-use datafusion::common::{GetExt, Result};
+use datafusion::common::{GetExt, Result, config_err};
 use datafusion::datasource::file_format::arrow::ArrowFormatFactory;
-use datafusion::datasource::file_format::csv::{CsvFormat, CsvFormatFactory};
+use datafusion::datasource::file_format::csv::CsvFormatFactory;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
-use datafusion::datasource::file_format::json::{JsonFormat, JsonFormatFactory};
+use datafusion::datasource::file_format::json::JsonFormatFactory;
 use datafusion::datasource::file_format::parquet::ParquetFormatFactory;
 use datafusion::datasource::file_format::{FileFormat, FileFormatFactory};
 use datafusion::sql::parser::Statement;
 use nearside_physical_plans::FlatOptions;
 use nearside_qat_io::Engine;
 
+use super::columnar_sink::flat_options;
 use super::format::LakeFormat;
 use super::text::TextFormat;
-use super::{columnar_sink, opened};
 use crate::kind::FileKind;
 
 impl FileKind {
@@ -31,6 +31,18 @@ impl FileKind {
         self.format_over(None, session, options, engine)
     }
 
+    /// Arrow's stands in for the kinds that DataFusion lacks.
+    fn builtin(self) -> Box<dyn FileFormatFactory> {
+        match self {
+            Self::Parquet => Box::new(ParquetFormatFactory::new()),
+            Self::Csv => Box::new(CsvFormatFactory::new()),
+            Self::Json => Box::new(JsonFormatFactory::new()),
+            Self::Arrow | Self::Flat | Self::Avro | Self::Orc => {
+                Box::new(ArrowFormatFactory::new())
+            }
+        }
+    }
+
     /// `given` is DataFusion's factory of this kind, with options of its own.
     fn format_over(
         self,
@@ -39,19 +51,16 @@ impl FileKind {
         options: &HashMap<String, String>,
         engine: &Arc<dyn Engine>,
     ) -> Result<Arc<dyn FileFormat>> {
-        let mut flat = FlatOptions::default();
-        let builtin: &dyn FileFormatFactory = match self {
-            Self::Parquet => &ParquetFormatFactory::new(),
-            Self::Csv => &CsvFormatFactory::new(),
-            Self::Json => &JsonFormatFactory::new(),
-            Self::Arrow => &ArrowFormatFactory::new(),
-            Self::Flat => {
-                flat = columnar_sink::flat_options(options)?;
-                &ArrowFormatFactory::new()
-            }
-            Self::Avro | Self::Orc => return opened::format(self, options),
+        if let (Self::Avro | Self::Orc, Some(option)) = (self, options.keys().min()) {
+            let name = self.extension().to_uppercase();
+            return config_err!("{name} takes no option, such as {option}");
+        }
+        let flat = match self {
+            Self::Flat => flat_options(options)?,
+            _ => FlatOptions::default(),
         };
-        let builtin = given.unwrap_or(builtin);
+        let own = self.builtin();
+        let builtin = given.unwrap_or(own.as_ref());
         let (mut written, mut unwritable) = (options.clone(), None);
         if self.is_text() {
             written.retain(|key, value| {
@@ -89,27 +98,12 @@ impl FileKind {
         }
         Ok(Arc::new(LakeFormat {
             kind: self,
-            plain: uncompressed(&declared),
             declared,
             text,
             unwritable,
             flat,
             engine: engine.clone(),
         }))
-    }
-}
-
-/// `format` without its compression, if it is one of text.
-fn uncompressed(format: &Arc<dyn FileFormat>) -> Arc<dyn FileFormat> {
-    let none = FileCompressionType::UNCOMPRESSED;
-    if let Some(csv) = format.downcast_ref::<CsvFormat>() {
-        let csv = CsvFormat::default().with_options(csv.options().clone());
-        Arc::new(csv.with_file_compression_type(none))
-    } else if let Some(json) = format.downcast_ref::<JsonFormat>() {
-        let json = JsonFormat::default().with_options(json.options().clone());
-        Arc::new(json.with_file_compression_type(none))
-    } else {
-        format.clone()
     }
 }
 
@@ -158,14 +152,17 @@ impl FileFormatFactory for FormatFactory {
     }
 
     fn default(&self) -> Arc<dyn FileFormat> {
-        match self.kind {
-            FileKind::Parquet => FileFormatFactory::default(&ParquetFormatFactory::new()),
-            FileKind::Json => FileFormatFactory::default(&JsonFormatFactory::new()),
-            FileKind::Arrow | FileKind::Flat => {
-                FileFormatFactory::default(&ArrowFormatFactory::new())
-            }
-            kind @ (FileKind::Avro | FileKind::Orc) => Arc::new(opened::OpenedFormat(kind)),
-            FileKind::Csv => FileFormatFactory::default(&CsvFormatFactory::new()),
+        let declared = self.kind.builtin().default();
+        if !matches!(self.kind, FileKind::Avro | FileKind::Orc) {
+            return declared;
         }
+        Arc::new(LakeFormat {
+            kind: self.kind,
+            declared,
+            text: None,
+            unwritable: None,
+            flat: FlatOptions::default(),
+            engine: self.engine.clone(),
+        })
     }
 }

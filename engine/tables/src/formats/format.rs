@@ -5,9 +5,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
-use datafusion::common::{Result, Statistics, config_err};
+use datafusion::common::{Result, Statistics, config_err, not_impl_err};
 use datafusion::datasource::file_format::FileFormat;
+use datafusion::datasource::file_format::csv::CsvFormat;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
+use datafusion::datasource::file_format::json::JsonFormat;
 use datafusion::datasource::physical_plan::{FileScanConfig, FileSinkConfig, FileSource};
 use datafusion::datasource::sink::DataSinkExec;
 use datafusion::datasource::source::DataSourceExec;
@@ -22,7 +24,7 @@ use object_store::{ObjectMeta, ObjectStore};
 use super::columnar_sink::ColumnarSink;
 use super::committed::Committed;
 use super::file::StoredFile;
-use super::opened::{self, OpenedFormat};
+use super::opened;
 use super::text::TextFormat;
 use crate::kind::FileKind;
 
@@ -31,13 +33,25 @@ pub(super) struct LakeFormat {
     pub(super) kind: FileKind,
     /// With the options as they were given.
     pub(super) declared: Arc<dyn FileFormat>,
-    /// The same without compression, for text that the store deflates.
-    pub(super) plain: Arc<dyn FileFormat>,
     pub(super) text: Option<Arc<TextFormat>>,
     /// Why the options are only for reading.
     pub(super) unwritable: Option<String>,
     pub(super) flat: FlatOptions,
     pub(super) engine: Arc<dyn Engine>,
+}
+
+/// `format` without its compression, if it is one of text.
+fn uncompressed(format: &Arc<dyn FileFormat>) -> Arc<dyn FileFormat> {
+    let none = FileCompressionType::UNCOMPRESSED;
+    if let Some(csv) = format.downcast_ref::<CsvFormat>() {
+        let csv = CsvFormat::default().with_options(csv.options().clone());
+        Arc::new(csv.with_file_compression_type(none))
+    } else if let Some(json) = format.downcast_ref::<JsonFormat>() {
+        let json = JsonFormat::default().with_options(json.options().clone());
+        Arc::new(json.with_file_compression_type(none))
+    } else {
+        format.clone()
+    }
 }
 
 fn is_gzip(path: &Path) -> bool {
@@ -52,7 +66,7 @@ impl FileFormat for LakeFormat {
 
     fn get_ext_with_compression(&self, compression: &FileCompressionType) -> Result<String> {
         match self.kind {
-            FileKind::Flat => Ok(self.get_ext()),
+            FileKind::Flat | FileKind::Avro | FileKind::Orc => Ok(self.get_ext()),
             _ => self.declared.get_ext_with_compression(compression),
         }
     }
@@ -67,21 +81,18 @@ impl FileFormat for LakeFormat {
         store: &Arc<dyn ObjectStore>,
         objects: &[ObjectMeta],
     ) -> Result<SchemaRef> {
-        let Some(text) = &self.text else {
-            return match self.kind {
-                FileKind::Arrow => {
-                    OpenedFormat(self.kind)
-                        .infer_schema(session, store, objects)
-                        .await
-                }
-                _ => self.declared.infer_schema(session, store, objects).await,
-            };
-        };
+        if self.kind.is_scanned() {
+            return self.declared.infer_schema(session, store, objects).await;
+        }
         let file = |meta: &ObjectMeta| StoredFile {
             store: store.clone(),
             meta: meta.clone(),
         };
-        text.infer(objects.iter().map(file).collect()).await
+        let files: Vec<_> = objects.iter().map(file).collect();
+        match &self.text {
+            Some(text) => text.infer(files).await,
+            None => opened::infer(self.kind, files).await,
+        }
     }
 
     async fn infer_stats(
@@ -114,6 +125,10 @@ impl FileFormat for LakeFormat {
         config: FileSinkConfig,
         order: Option<LexRequirement>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
+        if matches!(self.kind, FileKind::Avro | FileKind::Orc) {
+            let name = self.get_ext().to_uppercase();
+            return not_impl_err!("writing {name}; write Parquet, flat, Arrow, CSV or JSON");
+        }
         if let Some(reason) = &self.unwritable {
             return config_err!("{reason}");
         }
@@ -130,7 +145,11 @@ impl FileFormat for LakeFormat {
         let plan = match ColumnarSink::of(self.declared.as_ref(), flat, &self.engine, &config)? {
             Some(sink) => Arc::new(DataSinkExec::new(input, Arc::new(sink), order)),
             None => {
-                let format = if gzip { &self.plain } else { &self.declared };
+                // The store deflates such text.
+                let format = match gzip {
+                    true => uncompressed(&self.declared),
+                    false => self.declared.clone(),
+                };
                 format
                     .create_writer_physical_plan(input, session, config.clone(), order)
                     .await?

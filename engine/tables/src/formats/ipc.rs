@@ -37,18 +37,9 @@ pub(super) async fn open(
         .await?;
     let footer = root_as_footer(&footer).map_err(|_| "its footer is damaged")?;
     let schema = Arc::new(fb_to_schema(footer.schema().ok_or("it has no schema")?));
-    let dictionaries: Vec<Block> = footer
-        .dictionaries()
-        .into_iter()
-        .flatten()
-        .copied()
-        .collect();
-    let mut blocks: Vec<Block> = footer
-        .recordBatches()
-        .into_iter()
-        .flatten()
-        .copied()
-        .collect();
+    let [dictionaries, mut blocks]: [Vec<Block>; 2] =
+        [footer.dictionaries(), footer.recordBatches()]
+            .map(|blocks| blocks.into_iter().flatten().copied().collect());
     if !blocks
         .iter()
         .chain(&dictionaries)
@@ -66,10 +57,8 @@ pub(super) async fn open(
     let fetch = move |block: Block| {
         let file = file.clone();
         async move {
-            Ok::<_, Failure>((
-                block,
-                Buffer::from(file.read(range_of(&block).unwrap_or_default()).await?),
-            ))
+            let bytes = file.read(range_of(&block).unwrap_or_default()).await?;
+            Ok::<_, Failure>((block, Buffer::from(bytes)))
         }
     };
     let batches = async move {

@@ -1,34 +1,28 @@
-//! Makes a table format of a crate that opens one file: Arrow, Avro, ORC and text.
+//! Scans the formats whose crates open one file: Arrow, Avro, ORC and text.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
 use datafusion::arrow::datatypes::{Fields, Schema, SchemaRef};
-use datafusion::catalog::Session;
 use datafusion::common::format::DEFAULT_CAST_OPTIONS;
 use datafusion::common::nested_struct::cast_column;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Result, Statistics, config_err, not_impl_err};
-use datafusion::datasource::file_format::FileFormat;
-use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
+use datafusion::common::{Result, not_impl_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
-    FileOpenFuture, FileOpener, FileScanConfig, FileSinkConfig, FileSource,
+    FileOpenFuture, FileOpener, FileScanConfig, FileSource,
 };
 use datafusion::datasource::projection::{ProjectionOpener, SplitProjection};
-use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::projection::ProjectionExprs;
-use datafusion::physical_expr::{LexRequirement, PhysicalExpr};
+use datafusion::physical_plan::apply_expression_roots;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
-use datafusion::physical_plan::{ExecutionPlan, apply_expression_roots};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
-use object_store::{ObjectMeta, ObjectStore};
+use object_store::ObjectStore;
 
 use super::file::StoredFile;
 use super::ipc;
@@ -71,89 +65,16 @@ impl StoredFile {
     }
 }
 
-pub(super) fn format(
-    kind: FileKind,
-    options: &HashMap<String, String>,
-) -> Result<Arc<dyn FileFormat>> {
-    match options.keys().min() {
-        Some(option) => config_err!(
-            "{} takes no option, such as {option}",
-            kind.extension().to_uppercase()
-        ),
-        None => Ok(Arc::new(OpenedFormat(kind))),
+/// Every column of any of `files`.
+pub(super) async fn infer(kind: FileKind, files: Vec<StoredFile>) -> Result<SchemaRef> {
+    let mut fields: Option<Fields> = None;
+    for file in files {
+        let meta = &file.meta;
+        let (schema, _) = file.open(kind, 0..meta.size, None, 1).await?;
+        let earlier = fields.as_ref().unwrap_or(schema.fields());
+        fields = Some(merged_columns(earlier, schema.fields(), &meta.location)?);
     }
-}
-
-#[derive(Debug)]
-pub(super) struct OpenedFormat(pub(super) FileKind);
-
-#[async_trait]
-impl FileFormat for OpenedFormat {
-    fn get_ext(&self) -> String {
-        self.0.extension().to_owned()
-    }
-
-    fn get_ext_with_compression(&self, _: &FileCompressionType) -> Result<String> {
-        Ok(self.get_ext())
-    }
-
-    fn compression_type(&self) -> Option<FileCompressionType> {
-        None
-    }
-
-    async fn infer_schema(
-        &self,
-        _: &dyn Session,
-        store: &Arc<dyn ObjectStore>,
-        objects: &[ObjectMeta],
-    ) -> Result<SchemaRef> {
-        let mut fields: Option<Fields> = None;
-        for meta in objects {
-            let file = StoredFile {
-                store: store.clone(),
-                meta: meta.clone(),
-            };
-            let (schema, _) = file.open(self.0, 0..meta.size, None, 1).await?;
-            let earlier = fields.as_ref().unwrap_or(schema.fields());
-            fields = Some(merged_columns(earlier, schema.fields(), &meta.location)?);
-        }
-        Ok(Arc::new(Schema::new(fields.unwrap_or_default())))
-    }
-
-    async fn infer_stats(
-        &self,
-        _: &dyn Session,
-        _: &Arc<dyn ObjectStore>,
-        schema: SchemaRef,
-        _: &ObjectMeta,
-    ) -> Result<Statistics> {
-        Ok(Statistics::new_unknown(&schema))
-    }
-
-    async fn create_physical_plan(
-        &self,
-        _: &dyn Session,
-        config: FileScanConfig,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(DataSourceExec::from_data_source(config))
-    }
-
-    async fn create_writer_physical_plan(
-        &self,
-        _: Arc<dyn ExecutionPlan>,
-        _: &dyn Session,
-        _: FileSinkConfig,
-        _: Option<LexRequirement>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        not_impl_err!(
-            "writing {}; write Parquet, flat, Arrow, CSV or JSON",
-            self.get_ext().to_uppercase()
-        )
-    }
-
-    fn file_source(&self, schema: TableSchema) -> Arc<dyn FileSource> {
-        source(self.0, None, schema)
-    }
+    Ok(Arc::new(Schema::new(fields.unwrap_or_default())))
 }
 
 pub(super) fn source(
@@ -191,12 +112,9 @@ impl FileSource for FormatSource {
         let stored = self.schema.file_schema();
         let wanted = Arc::new(stored.project(&self.projection.file_indices)?);
         let opener = FormatOpener {
-            kind: self.kind,
-            text: self.text.clone(),
-            columns: stored.clone(),
+            source: self.clone(),
             store,
             wanted,
-            batch_rows: self.batch_rows,
         };
         ProjectionOpener::try_new(self.projection.clone(), Arc::new(opener), stored)
     }
@@ -247,13 +165,9 @@ impl FileSource for FormatSource {
 }
 
 struct FormatOpener {
-    kind: FileKind,
-    text: Option<Arc<TextFormat>>,
-    /// All that the table has in its files.
-    columns: SchemaRef,
+    source: FormatSource,
     store: Arc<dyn ObjectStore>,
     wanted: SchemaRef,
-    batch_rows: usize,
 }
 
 impl FileOpener for FormatOpener {
@@ -268,8 +182,9 @@ impl FileOpener for FormatOpener {
             store: self.store.clone(),
             meta: file.object_meta,
         };
-        let (kind, wanted, batch_rows) = (self.kind, self.wanted.clone(), self.batch_rows);
-        let (text, columns) = (self.text.clone(), self.columns.clone());
+        let (source, wanted) = (&self.source, self.wanted.clone());
+        let (kind, batch_rows) = (source.kind, source.batch_rows);
+        let (text, columns) = (source.text.clone(), source.schema.file_schema().clone());
         Ok(Box::pin(async move {
             if let Some(text) = text {
                 let batches = text.open(&file, part, &columns, wanted, batch_rows).await;
