@@ -118,12 +118,9 @@ pub(crate) async fn perform(
         }
         "CancelQuery" => {
             let request: ActionCancelQueryRequest = unpack(action.body)?;
+            let info = FlightInfo::decode(request.info).map_err(malformed)?;
             // The two enumerations have the same numbers.
-            let result = cancel(
-                &session,
-                FlightInfo::decode(request.info).map_err(malformed)?,
-            )
-            .into();
+            let result = cancel(&session, info).into();
             ActionCancelQueryResult { result }.as_any().encode_to_vec()
         }
         "SetSessionOptions" => {
@@ -139,29 +136,17 @@ pub(crate) async fn perform(
             OptionErrors { errors }.encode_to_vec()
         }
         "GetSessionOptions" => {
-            let names = session
-                .nearside
-                .context()
-                .copied_config()
-                .options()
-                .catalog
-                .clone();
-            let options = [
-                ("catalog", names.default_catalog),
-                ("schema", names.default_schema),
-            ];
-            let options = options.map(|(name, text)| {
-                (
-                    name.to_owned(),
-                    OptionValue {
-                        value: Some(Value::Text(text)),
-                    },
-                )
-            });
-            SessionOptions {
-                options: options.into(),
-            }
-            .encode_to_vec()
+            let config = session.nearside.context().copied_config();
+            let names = &config.options().catalog;
+            let option = |name: &str, text: &str| {
+                let value = Some(Value::Text(text.to_owned()));
+                (name.to_owned(), OptionValue { value })
+            };
+            let options = BTreeMap::from([
+                option("catalog", &names.default_catalog),
+                option("schema", &names.default_schema),
+            ]);
+            SessionOptions { options }.encode_to_vec()
         }
         "CloseSession" => {
             shared.sessions.close(&session);

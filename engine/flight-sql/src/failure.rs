@@ -3,6 +3,7 @@
 use std::fmt;
 
 use arrow_flight::error::FlightError;
+use arrow_flight::sql::Command;
 use datafusion::error::DataFusionError;
 use nearside::ErrorKind;
 use tonic::{Code, Status};
@@ -56,6 +57,10 @@ pub(crate) fn status(error: impl Into<DataFusionError>) -> Status {
 
 pub(crate) fn malformed(error: impl fmt::Display) -> Status {
     Status::invalid_argument(format!("the request is not valid Flight SQL: {error}"))
+}
+
+pub(crate) fn unsupported(command: &Command) -> Status {
+    Status::unimplemented(format!("this server does not take {}", command.type_url()))
 }
 
 pub(crate) fn shortened(text: &str, most_characters: usize) -> String {

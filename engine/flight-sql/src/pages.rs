@@ -22,40 +22,34 @@ use crate::users::User;
 
 const STYLE: &str = include_str!("status.css");
 const NO_SCRIPTS: &str = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
+const CHALLENGE: &str = "Basic realm=\"Nearside\", charset=\"UTF-8\"";
 const CACHE_BY_TABLE: &str = "SELECT table_name, location, sum(bytes)::BIGINT AS size, sum(entries)::BIGINT, \
     sum(hits)::BIGINT, sum(misses)::BIGINT, sum(evictions)::BIGINT FROM system.cache GROUP BY 1, 2 ORDER BY 3 DESC, 1";
 
 pub(crate) fn routes(shared: &Arc<ServerState>) -> Router {
     let (for_page, for_metrics, guard) = (shared.clone(), shared.clone(), shared.clone());
-    let signed_in = move |mut request: Request, next: Next| {
-        let (shared, headers) = (guard.clone(), request.headers().clone());
-        async move {
-            match shared.sessions.user(&headers).await {
-                Ok(user) => {
-                    request.extensions_mut().insert(user);
-                    next.run(request).await
-                }
-                Err(refusal) => {
-                    let challenge = [(
-                        WWW_AUTHENTICATE,
-                        "Basic realm=\"Nearside\", charset=\"UTF-8\"",
-                    )];
-                    (
-                        StatusCode::UNAUTHORIZED,
-                        challenge,
-                        refusal.message().to_owned(),
-                    )
-                        .into_response()
-                }
-            }
-        }
-    };
+    let front_page = get(move |Extension(viewer)| page(for_page.clone(), viewer));
+    let check = move |request: Request, next: Next| signed_in(guard.clone(), request, next);
     metrics_route(move |metrics| report(&for_metrics, metrics))
-        .route(
-            "/",
-            get(move |Extension(viewer)| page(for_page.clone(), viewer)),
-        )
-        .route_layer(from_fn(signed_in))
+        .route("/", front_page)
+        .route_layer(from_fn(check))
+}
+
+async fn signed_in(shared: Arc<ServerState>, mut request: Request, next: Next) -> Response {
+    let headers = request.headers().clone();
+    match shared.sessions.user(&headers).await {
+        Ok(user) => {
+            request.extensions_mut().insert(user);
+            next.run(request).await
+        }
+        Err(refusal) => {
+            let (challenge, message) = (
+                [(WWW_AUTHENTICATE, CHALLENGE)],
+                refusal.message().to_owned(),
+            );
+            (StatusCode::UNAUTHORIZED, challenge, message).into_response()
+        }
+    }
 }
 
 fn report(shared: &ServerState, metrics: &mut Metrics) {
@@ -161,24 +155,12 @@ async fn cache(root: Nearside) -> Outcome<String> {
         ("number", "Evictions"),
     ];
     let mut rows = vec![];
-    for batch in root
-        .sql(CACHE_BY_TABLE)
-        .await
-        .map_err(status)?
-        .collect()
-        .await
-        .map_err(status)?
-    {
+    let frame = root.sql(CACHE_BY_TABLE).await.map_err(status)?;
+    for batch in frame.collect().await.map_err(status)? {
         for row in 0..batch.num_rows() {
             let text = |column: usize| {
-                (
-                    "",
-                    batch
-                        .column(column)
-                        .as_string::<i32>()
-                        .value(row)
-                        .to_owned(),
-                )
+                let texts = batch.column(column).as_string::<i32>();
+                ("", texts.value(row).to_owned())
             };
             let sum =
                 |column: usize| batch.column(column).as_primitive::<Int64Type>().value(row) as u64;

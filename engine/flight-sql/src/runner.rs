@@ -6,7 +6,7 @@ use std::time::Duration;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::execute_stream;
-use datafusion::prelude::DataFrame;
+use nearside::Statement;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tonic::Status;
@@ -84,11 +84,12 @@ impl Runner {
     }
 }
 
-/// Starts `frame`, with `entry` watching where its bytes come from.
+/// Starts `statement`, with `entry` watching where its bytes come from.
 pub(crate) async fn execute(
-    frame: DataFrame,
+    statement: Statement,
     entry: &HistoryEntry,
 ) -> Outcome<SendableRecordBatchStream> {
+    let frame = statement.run().await.map_err(status)?;
     let context = Arc::new(frame.task_ctx());
     let plan = frame.create_physical_plan().await.map_err(status)?;
     entry.watch(plan.clone());

@@ -20,7 +20,7 @@ use prost::Message;
 use tonic::{Request, Response, Status, Streaming};
 
 use crate::encoding::schema_bytes;
-use crate::failure::{Outcome, malformed};
+use crate::failure::{Outcome, malformed, unsupported};
 use crate::handles::Prepared;
 use crate::sessions::Session;
 use crate::shared::ServerState;
@@ -98,13 +98,8 @@ impl FlightService for FlightSqlHandler {
             Some(statement) => {
                 let (statement_handle, schema) =
                     self.0.runner.announce(&session, statement).await?;
-                (
-                    TicketStatementQuery { statement_handle }
-                        .as_any()
-                        .encode_to_vec()
-                        .into(),
-                    schema,
-                )
+                let ticket = TicketStatementQuery { statement_handle }.as_any();
+                (ticket.encode_to_vec().into(), schema)
             }
             None => (descriptor.cmd.clone(), metadata::schema(&command)?),
         };
@@ -180,12 +175,7 @@ impl FlightService for FlightSqlHandler {
             Command::CommandStatementUpdate(statement) => {
                 (Prepared::direct(statement.query), vec![])
             }
-            other => {
-                return Err(Status::unimplemented(format!(
-                    "this server does not take {}",
-                    other.type_url()
-                )));
-            }
+            other => return Err(unsupported(&other)),
         };
         let record_count = self.0.runner.update(session, statement, parameters).await?;
         Ok(items([PutResult {

@@ -53,7 +53,7 @@ async fn run_whole(
     statement: Statement,
     entry: &HistoryEntry,
 ) -> Outcome<(SchemaRef, Vec<RecordBatch>)> {
-    let batches = execute(statement.run().await.map_err(status)?, entry).await?;
+    let batches = execute(statement, entry).await?;
     Ok((
         batches.schema(),
         batches.try_collect().await.map_err(status)?,
@@ -169,7 +169,7 @@ impl Runner {
             for values in parameters {
                 let statement = prepared.plan(&session, values).await?;
                 if statement.columns().is_some() {
-                    let rows = execute(statement.run().await.map_err(status)?, &entry).await?;
+                    let rows = execute(statement, &entry).await?;
                     rows.try_for_each(|_| async { Ok(()) })
                         .await
                         .map_err(status)?;
@@ -216,7 +216,7 @@ impl Runner {
         let (sender, receiver) = mpsc::channel(MESSAGES_AHEAD);
         let cancelled = || Status::cancelled("the query was cancelled");
         let work = move |entry: Arc<HistoryEntry>| async move {
-            let mut batches = execute(query.run().await.map_err(status)?, &entry).await?;
+            let mut batches = execute(*query, &entry).await?;
             let send = |message| sender.send(Ok(message));
             send(schema_message(&shape.streamed))
                 .await

@@ -39,29 +39,20 @@ pub(crate) fn parameter_type(inferred: Option<DataType>) -> DataType {
 }
 
 fn client_field(field: &FieldRef) -> FieldRef {
-    Arc::new(
-        field
-            .as_ref()
-            .clone()
-            .with_data_type(client_type(field.data_type())),
-    )
+    Arc::new(Field::clone(field).with_data_type(client_type(field.data_type())))
 }
 
 /// Every column may be NULL: a plan's word on that can change between the announcement and the rows.
 pub(crate) fn client_schema(schema: &Schema) -> SchemaRef {
     let fields = schema.fields().iter();
-    let fields = fields.map(|field| {
-        described(Field::new(
-            field.name(),
-            client_type(field.data_type()),
-            true,
-        ))
-    });
+    let fields = fields.map(|field| client_column(field).with_nullable(true));
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
 /// With the Flight SQL metadata from which drivers describe a column.
-pub(crate) fn described(field: Field) -> Field {
+pub(crate) fn client_column(field: &Field) -> Field {
+    let data_type = client_type(field.data_type());
+    let field = Field::new(field.name(), data_type, field.is_nullable());
     let mut facts = vec![("TYPE_NAME", sql_name(field.data_type()).to_owned())];
     if let DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) =
         field.data_type()

@@ -13,11 +13,10 @@ use datafusion::catalog::SchemaProvider;
 use datafusion::catalog::information_schema::{INFORMATION_SCHEMA, InformationSchemaProvider};
 use datafusion::logical_expr::TableType;
 use nearside::Access;
-use tonic::Status;
 
-use crate::failure::{Outcome, status};
+use crate::failure::{Outcome, status, unsupported};
 use crate::sessions::Session;
-use crate::types::{client_type, described};
+use crate::types::client_column;
 
 const TABLE: &str = "TABLE";
 const VIEW: &str = "VIEW";
@@ -59,12 +58,7 @@ pub(crate) fn schema(command: &Command) -> Outcome<SchemaRef> {
             Field::new("update_rule", DataType::UInt8, false),
             Field::new("delete_rule", DataType::UInt8, false),
         ])),
-        other => {
-            return Err(Status::unimplemented(format!(
-                "this server does not take {}",
-                other.type_url()
-            )));
-        }
+        other => return Err(unsupported(&other)),
     })
 }
 
@@ -72,12 +66,9 @@ pub(crate) async fn rows(command: Command, session: &Session) -> Outcome<RecordB
     let built = match command {
         Command::CommandGetCatalogs(command) => {
             let mut builder = command.into_builder();
-            session
-                .nearside
-                .context()
-                .catalog_names()
-                .iter()
-                .for_each(|name| builder.append(name));
+            for name in session.nearside.context().catalog_names() {
+                builder.append(name);
+            }
             builder.build()
         }
         Command::CommandGetDbSchemas(command) => {
@@ -112,13 +103,8 @@ pub(crate) async fn rows(command: Command, session: &Session) -> Outcome<RecordB
 
 /// Each with its catalog's name and its own.
 fn schemas(session: &Session) -> Vec<(String, String, Arc<dyn SchemaProvider>)> {
-    let catalogs = session
-        .nearside
-        .context()
-        .state_ref()
-        .read()
-        .catalog_list()
-        .clone();
+    let state = session.nearside.context().state_ref();
+    let catalogs = state.read().catalog_list().clone();
     let mut schemas: Vec<(_, _, Arc<dyn SchemaProvider>)> = vec![];
     for name in catalogs.catalog_names() {
         let Some(catalog) = catalogs.catalog(&name) else {
@@ -174,24 +160,11 @@ async fn tables(command: CommandGetTables, session: &Session) -> Outcome<RecordB
                 error.message()
             )
         });
-        let columns = table
-            .ok()
-            .flatten()
-            .map(|table| table.schema().fields().clone());
-        let columns = columns.iter().flatten().map(|field| {
-            described(Field::new(
-                field.name(),
-                client_type(field.data_type()),
-                field.is_nullable(),
-            ))
-        });
-        builder.append(
-            catalog,
-            schema_name,
-            name,
-            kind,
-            &Schema::new(columns.collect::<Vec<_>>()),
-        )?;
+        let mut columns: Vec<Field> = vec![];
+        if let Ok(Some(table)) = table {
+            columns.extend(table.schema().fields().iter().map(|it| client_column(it)));
+        }
+        builder.append(catalog, schema_name, name, kind, &Schema::new(columns))?;
     }
     Ok(builder.build()?)
 }
