@@ -124,16 +124,11 @@ fn show_verification(verification: &Verification, format: OutputFormat) -> Resul
         .iter()
         .map(|label| label.group())
         .collect();
-    let tables: Vec<_> = tables
-        .into_iter()
-        .map(|table| {
-            if table.is_empty() {
-                "an unknown table"
-            } else {
-                table
-            }
-        })
-        .collect();
+    let named = |table| match table {
+        "" => "an unknown table",
+        table => table,
+    };
+    let tables: Vec<_> = tables.into_iter().map(named).collect();
     Err(Failure::new(format!(
         "the cache has damaged entries of {}",
         tables.join(", ")

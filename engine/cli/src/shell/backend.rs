@@ -23,19 +23,10 @@ impl Backend {
             let client = Client::connect(url, security, variable("NEARSIDE_PASSWORD")?).await?;
             return Ok(Self::Remote(Box::new(client)));
         }
-        let builder = options.resources.apply(
-            options
-                .cluster
-                .apply(options.programs.apply(Nearside::builder()))
-                .with_security(security),
-        );
-        Ok(Self::Local(
-            options
-                .tables
-                .apply(options.cache.apply(builder))
-                .build()
-                .await?,
-        ))
+        let builder = Nearside::builder().with_security(security);
+        let builder = options.cluster.apply(options.programs.apply(builder));
+        let builder = options.cache.apply(options.resources.apply(builder));
+        Ok(Self::Local(options.tables.apply(builder).build().await?))
     }
 
     pub(super) async fn query(

@@ -15,6 +15,7 @@ use tokio::runtime::Handle;
 
 use super::backend::Backend;
 use super::meta::{LIST_TABLES, quoted};
+use super::splitter::is_word_character;
 
 /// A slow store must not freeze the prompt.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -48,11 +49,8 @@ impl Completion {
     fn ask(&self, sql: String) -> Vec<Vec<String>> {
         let mut answers = self.answers.borrow_mut();
         let rows = answers.entry(sql).or_insert_with_key(|sql| {
-            let (backend, sql, (sender, answer)) = (
-                self.backend.clone(),
-                sql.clone(),
-                std::sync::mpsc::channel(),
-            );
+            let (backend, sql) = (self.backend.clone(), sql.clone());
+            let (sender, answer) = std::sync::mpsc::channel();
             let task = self.workers.spawn(async move {
                 let batches: Vec<RecordBatch> =
                     backend.query(sql).await.ok()?.1.try_collect().await.ok()?;
@@ -73,13 +71,12 @@ impl Completion {
             .unwrap_or_default()
             .to_lowercase();
         let is_qualified = before.ends_with('.');
-        let in_schema = tables.iter().filter(|row| {
-            if is_qualified {
-                row[0] == previous
-            } else {
-                row[0] == "public"
-            }
-        });
+        let schema = if is_qualified {
+            previous.as_str()
+        } else {
+            "public"
+        };
+        let in_schema = tables.iter().filter(|row| row[0] == schema);
         let mut names: Vec<String> = in_schema.map(|row| row[1].clone()).collect();
         if !is_qualified {
             names.extend(
@@ -113,25 +110,15 @@ fn text_rows(batch: &RecordBatch) -> Vec<Vec<String>> {
         .iter()
         .map(|column| column.as_string_opt::<i32>())
         .collect();
-    let row = |row| {
-        Some(
-            columns
-                .as_ref()
-                .filter(|columns| columns.len() >= 2)?
-                .iter()
-                .map(|column| column.value(row).to_owned())
-                .collect(),
-        )
+    let Some(columns) = columns.filter(|columns| columns.len() >= 2) else {
+        return vec![];
     };
-    (0..batch.num_rows()).filter_map(row).collect()
-}
-
-fn is_in_word(character: char) -> bool {
-    character.is_alphanumeric() || character == '_'
+    let row = |row| columns.iter().map(|it| it.value(row).to_owned()).collect();
+    (0..batch.num_rows()).map(row).collect()
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|character| !is_in_word(character))
+    text.split(|character| !is_word_character(character))
         .filter(|word| !word.is_empty())
 }
 
@@ -144,7 +131,7 @@ impl Completer for Completion {
         cursor: usize,
         _: &Context<'_>,
     ) -> rustyline::Result<(usize, Vec<String>)> {
-        let before = line[..cursor].trim_end_matches(is_in_word);
+        let before = line[..cursor].trim_end_matches(is_word_character);
         let typed = &line[before.len()..cursor];
         let start = before.strip_suffix('"').unwrap_or(before);
         let lower = typed.to_lowercase();
@@ -153,7 +140,9 @@ impl Completer for Completion {
             name.to_lowercase().starts_with(&lower) && !name.contains(char::is_control)
         };
         let as_sql = |name: String| match start.len() == before.len()
-            && name.chars().all(|c| is_in_word(c) && !c.is_uppercase())
+            && name
+                .chars()
+                .all(|c| is_word_character(c) && !c.is_uppercase())
         {
             true => name,
             false => quoted(&name),

@@ -10,16 +10,7 @@ pub(super) fn pointer(sql: &str, (line, column): (u64, u64)) -> Option<String> {
     let text = sql
         .lines()
         .nth(usize::try_from(line).ok()?.checked_sub(1)?)?;
-    let characters: Vec<char> = text
-        .chars()
-        .map(|character| {
-            if character.is_control() {
-                ' '
-            } else {
-                character
-            }
-        })
-        .collect();
+    let characters: Vec<char> = text.replace(char::is_control, " ").chars().collect();
     let place = usize::try_from(column)
         .ok()?
         .checked_sub(1)?

@@ -153,7 +153,7 @@ fn opening_quote(text: &str) -> Option<&str> {
     Some(&text[..text.len() - body.len()])
 }
 
-fn is_word_character(character: char) -> bool {
+pub(super) fn is_word_character(character: char) -> bool {
     character.is_alphanumeric() || character == '_'
 }
 
