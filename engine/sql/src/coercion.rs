@@ -8,7 +8,6 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use crate::{correlation, fields, functions, numbers, plans, time, varying_lists};
@@ -43,46 +42,28 @@ fn lowered(expr: Expr, schema: &DFSchema, config: &ConfigOptions) -> Result<Tran
 }
 
 /// Runs before DataFusion's own coercion.
-#[derive(Debug)]
-pub(crate) struct Coercion;
-
-impl AnalyzerRule for Coercion {
-    fn name(&self) -> &str {
-        "nearside_coercion"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        let plan = plan.transform_up_with_subqueries(|node| {
-            let schema = input_schema(&node)?;
-            let node = rewrite_node(node, &schema, config, coerced)?;
-            let node = TypeCoercionRewriter::new(&schema).coerce_plan(node)?;
-            node.recompute_schema().map(Transformed::yes)
-        });
-        Ok(plan?.data)
-    }
+pub(crate) fn coerce_node(
+    node: LogicalPlan,
+    config: &ConfigOptions,
+) -> Result<Transformed<LogicalPlan>> {
+    let schema = input_schema(&node)?;
+    let node = rewrite_node(node, &schema, config, coerced)?;
+    let node = TypeCoercionRewriter::new(&schema).coerce_plan(node)?;
+    node.recompute_schema().map(Transformed::yes)
 }
 
 /// Runs after DataFusion's own coercion.
-#[derive(Debug)]
-pub(crate) struct AfterCoercion;
-
-impl AnalyzerRule for AfterCoercion {
-    fn name(&self) -> &str {
-        "nearside_after_coercion"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        let plan = plan.transform_up_with_subqueries(|node| {
-            let schema = input_schema(&node)?;
-            let node = rewrite_node(node, &schema, config, lowered)?;
-            node.recompute_schema().map(Transformed::yes)
-        });
-        Ok(plan?.data)
-    }
+pub(crate) fn lower_node(
+    node: LogicalPlan,
+    config: &ConfigOptions,
+) -> Result<Transformed<LogicalPlan>> {
+    let schema = input_schema(&node)?;
+    let node = rewrite_node(node, &schema, config, lowered)?;
+    node.recompute_schema().map(Transformed::yes)
 }
 
 /// The columns that the expressions of `node` may name.
-pub(crate) fn input_schema(node: &LogicalPlan) -> Result<DFSchema> {
+fn input_schema(node: &LogicalPlan) -> Result<DFSchema> {
     match node {
         LogicalPlan::TableScan(scan) => {
             DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())

@@ -12,11 +12,12 @@ use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggregate;
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use nearside_optimizer_rules::Materialize;
 
 use crate::guarded_rule::{Rule, guard};
 use crate::plans;
+use crate::rules::optimizer;
 
 pub(crate) fn install(rules: &mut Vec<Rule>) {
     let trust_keys: [Rule; 4] = [
@@ -25,142 +26,97 @@ pub(crate) fn install(rules: &mut Vec<Rule>) {
         Arc::new(EliminateDuplicatedExpr::new()),
         Arc::new(OptimizeProjections::new()),
     ];
-    let mut guarded: Vec<Rule> = vec![Arc::new(NullKeysAsConditions)];
+    let forget: Rule = optimizer("nearside_forget_unique_keys", forget_unique_keys);
+    let null_keys: Rule = optimizer("nearside_null_keys_as_conditions", null_keys_as_conditions);
+    let namesakes: Rule = optimizer(
+        "nearside_namesake_keys_as_conditions",
+        namesake_keys_as_conditions,
+    );
+    let mut guarded = vec![null_keys.clone()];
     for rule in rules.drain(..) {
         let name = rule.name();
         if trust_keys.iter().any(|trusting| trusting.name() == name) {
-            guarded.extend([Arc::new(ForgetUniqueKeys), rule]);
+            guarded.extend([forget.clone(), rule]);
         } else if name == ExtractEquijoinPredicate::new().name() {
-            guarded.extend([rule, Arc::new(NullKeysAsConditions)]);
+            guarded.extend([rule, null_keys.clone()]);
         } else {
             guarded.push(rule);
         }
     }
     // Only the physical planner sees `IS NOT DISTINCT FROM` as a key.
     guarded.push(Arc::new(ExtractEquijoinPredicate::new()));
-    guarded.push(Arc::new(NamesakeKeysAsConditions));
+    guarded.push(namesakes);
     guard(&mut guarded, &PushDownFilter::new(), push_down_filter);
     *rules = guarded;
 }
 
 /// DataFusion takes a grouping key for unique after `unnest`, and after a join and a second
 /// grouping. It then drops a `DISTINCT` or a sort key, or makes an inner join a semi join.
-#[derive(Debug)]
-struct ForgetUniqueKeys;
-
-impl OptimizerRule for ForgetUniqueKeys {
-    fn name(&self) -> &str {
-        "nearside_forget_unique_keys"
+fn forget_unique_keys(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let schema: &mut DFSchemaRef = match &mut plan {
+        LogicalPlan::Aggregate(node) => &mut node.schema,
+        LogicalPlan::Distinct(Distinct::On(node)) => &mut node.schema,
+        LogicalPlan::Join(node) => &mut node.schema,
+        LogicalPlan::Projection(node) => &mut node.schema,
+        LogicalPlan::SubqueryAlias(node) => &mut node.schema,
+        LogicalPlan::TableScan(node) => &mut node.projected_schema,
+        LogicalPlan::Union(node) => &mut node.schema,
+        LogicalPlan::Unnest(node) => &mut node.schema,
+        LogicalPlan::Window(node) => &mut node.schema,
+        _ => return Ok(Transformed::no(plan)),
+    };
+    if schema.functional_dependencies().is_empty() {
+        return Ok(Transformed::no(plan));
     }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(
-        &self,
-        mut plan: LogicalPlan,
-        _: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let schema: &mut DFSchemaRef = match &mut plan {
-            LogicalPlan::Aggregate(node) => &mut node.schema,
-            LogicalPlan::Distinct(Distinct::On(node)) => &mut node.schema,
-            LogicalPlan::Join(node) => &mut node.schema,
-            LogicalPlan::Projection(node) => &mut node.schema,
-            LogicalPlan::SubqueryAlias(node) => &mut node.schema,
-            LogicalPlan::TableScan(node) => &mut node.projected_schema,
-            LogicalPlan::Union(node) => &mut node.schema,
-            LogicalPlan::Unnest(node) => &mut node.schema,
-            LogicalPlan::Window(node) => &mut node.schema,
-            _ => return Ok(Transformed::no(plan)),
-        };
-        if schema.functional_dependencies().is_empty() {
-            return Ok(Transformed::no(plan));
-        }
-        let plain = schema.as_ref().clone();
-        *schema = Arc::new(plain.with_functional_dependencies(FunctionalDependencies::empty())?);
-        Ok(Transformed::yes(plan))
-    }
+    let plain = schema.as_ref().clone();
+    *schema = Arc::new(plain.with_functional_dependencies(FunctionalDependencies::empty())?);
+    Ok(Transformed::yes(plan))
 }
 
 /// A join has one rule for NULL in all its keys. DataFusion adds keys to a join, and merges joins,
 /// without looking at that rule.
-#[derive(Debug)]
-struct NullKeysAsConditions;
-
-impl OptimizerRule for NullKeysAsConditions {
-    fn name(&self) -> &str {
-        "nearside_null_keys_as_conditions"
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        _: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        match plan {
-            LogicalPlan::Join(mut join) if join.null_equality == NullEquality::NullEqualsNull => {
-                join.filter = conjunction(plans::join_conditions(&join));
-                join.on.clear();
-                join.null_equality = NullEquality::NullEqualsNothing;
-                Ok(Transformed::yes(LogicalPlan::Join(join)))
-            }
-            other => Ok(Transformed::no(other)),
+fn null_keys_as_conditions(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    match plan {
+        LogicalPlan::Join(mut join) if join.null_equality == NullEquality::NullEqualsNull => {
+            join.filter = conjunction(plans::join_conditions(&join));
+            join.on.clear();
+            join.null_equality = NullEquality::NullEqualsNothing;
+            Ok(Transformed::yes(LogicalPlan::Join(join)))
         }
+        other => Ok(Transformed::no(other)),
     }
 }
 
 /// DataFusion computes a join's keys as columns, under names that leave out the casts inside them.
 /// It fails if two are then alike, as `abs(x)` and `abs(CAST(x AS DOUBLE))` are.
-#[derive(Debug)]
-struct NamesakeKeysAsConditions;
-
-impl OptimizerRule for NamesakeKeysAsConditions {
-    fn name(&self) -> &str {
-        "nearside_namesake_keys_as_conditions"
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        _: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        let LogicalPlan::Join(mut join) = plan else {
-            return Ok(Transformed::no(plan));
-        };
-        let clash = |a: &Expr, b: &Expr| {
-            let is_named = |key: &Expr| !matches!(key, Expr::Column(_) | Expr::Cast(_));
-            is_named(a) && is_named(b) && a != b && a.qualified_name() == b.qualified_name()
-        };
-        let (mut kept, mut moved) = (Vec::<(Expr, Expr)>::new(), vec![]);
-        for (left, right) in join.on.drain(..) {
-            match kept
-                .iter()
-                .any(|(a, b)| clash(a, &left) || clash(b, &right))
-            {
-                true => moved.push((left, right)),
-                false => kept.push((left, right)),
-            }
+fn namesake_keys_as_conditions(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Join(mut join) = plan else {
+        return Ok(Transformed::no(plan));
+    };
+    let clash = |a: &Expr, b: &Expr| {
+        let is_named = |key: &Expr| !matches!(key, Expr::Column(_) | Expr::Cast(_));
+        is_named(a) && is_named(b) && a != b && a.qualified_name() == b.qualified_name()
+    };
+    let (mut kept, mut moved) = (Vec::<(Expr, Expr)>::new(), vec![]);
+    for (left, right) in join.on.drain(..) {
+        match kept
+            .iter()
+            .any(|(a, b)| clash(a, &left) || clash(b, &right))
+        {
+            true => moved.push((left, right)),
+            false => kept.push((left, right)),
         }
-        let is_changed = !moved.is_empty();
-        if is_changed {
-            join.on = moved;
-            join.filter = conjunction(plans::join_conditions(&join));
-        }
-        join.on = kept;
-        Ok(Transformed::new_transformed(
-            LogicalPlan::Join(join),
-            is_changed,
-        ))
     }
+    let is_changed = !moved.is_empty();
+    if is_changed {
+        join.on = moved;
+        join.filter = conjunction(plans::join_conditions(&join));
+    }
+    join.on = kept;
+    Ok(Transformed::new_transformed(
+        LogicalPlan::Join(join),
+        is_changed,
+    ))
 }
 
 /// DataFusion pushes a filter that names no column below anything. But an aggregate without keys has a row
@@ -212,10 +168,14 @@ mod tests {
         let count = |guard: &str| {
             rules
                 .iter()
-                .filter(|rule| format!("{rule:?}").starts_with(guard))
+                .filter(|rule| format!("{rule:?}").contains(guard))
                 .count()
         };
-        let guards = ["ForgetUniqueKeys", "NullKeysAsConditions", "GuardedRule"];
+        let guards = [
+            "forget_unique_keys",
+            "null_keys_as_conditions",
+            "GuardedRule",
+        ];
         assert_eq!(guards.map(count), [4, 2, 1]);
     }
 }

@@ -21,6 +21,7 @@ mod plans;
 mod prepared;
 mod registry;
 mod relations;
+mod rules;
 mod session;
 mod stack;
 mod statement;

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use datafusion::execution::SessionStateBuilder;
 
-use crate::coercion::{AfterCoercion, Coercion};
+use crate::coercion::{coerce_node, lower_node};
+use crate::rules::analyzer;
 use crate::subqueries::UnnestSubqueries;
 use crate::types::SqlTypes;
-use crate::unbound::Unbound;
-use crate::window_keys::WindowKeys;
-use crate::{built_ins, functions, guards, numbers, time};
+use crate::unbound::{Unbound, correct_joins};
+use crate::{built_ins, functions, guards, numbers, time, window_keys};
 
 /// Gives `session` our meaning of SQL. The embedder's own functions, planners and rules stay.
 pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
@@ -26,10 +26,10 @@ pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
     *session.type_planner() = Some(Arc::new(SqlTypes { embedders }));
 
     let rules = &mut session.analyzer().get_or_insert_default().rules;
-    rules.insert(0, Arc::new(Unbound));
+    rules.insert(0, analyzer("nearside_unbound_queries", correct_joins));
     rules.insert(1, Arc::new(UnnestSubqueries));
-    rules.insert(2, Arc::new(Coercion));
-    rules.push(Arc::new(AfterCoercion));
+    rules.insert(2, analyzer("nearside_coercion", coerce_node));
+    rules.push(analyzer("nearside_after_coercion", lower_node));
 
     session
         .expr_planners()
@@ -44,7 +44,7 @@ pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
     time::install(&mut session);
     functions::install(&mut session);
     let rules = &mut session.analyzer().get_or_insert_default().rules;
-    rules.push(Arc::new(WindowKeys));
+    rules.push(analyzer("nearside_window_keys", window_keys::compute_below));
     guards::install(&mut session.optimizer().get_or_insert_default().rules);
     session
 }

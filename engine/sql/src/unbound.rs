@@ -10,37 +10,29 @@ use datafusion::logical_expr::planner::{
     RelationPlanning,
 };
 use datafusion::logical_expr::{Join, JoinType, LogicalPlan};
-use datafusion::optimizer::AnalyzerRule;
 use datafusion::sql::sqlparser::ast::{BinaryOperator, TableFactor};
 
 use crate::relations::sets;
 
 const INSTEAD: &str = "in DataFusion's own SQL planner; run the statement with Nearside::sql";
 
-#[derive(Debug)]
-pub(crate) struct Unbound;
-
-impl AnalyzerRule for Unbound {
-    fn name(&self) -> &str {
-        "nearside_unbound_queries"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let plan = plan.transform_up_with_subqueries(|node| match &node {
-            // The key would be the left side's, and NULL for a row that only the right has.
-            LogicalPlan::Join(join)
-                if join.join_constraint == JoinConstraint::Using
-                    && matches!(join.join_type, JoinType::Right | JoinType::Full) =>
-            {
-                not_impl_err!("USING in a RIGHT or FULL join {INSTEAD}")
-            }
-            LogicalPlan::Join(join) if is_set_operation_with_copies(join)? => {
-                let (left, right) = (join.left.as_ref().clone(), join.right.as_ref().clone());
-                sets::compared(left, right, join.join_type, true).map(Transformed::yes)
-            }
-            _ => Ok(Transformed::no(node)),
-        });
-        Ok(plan?.data)
+pub(crate) fn correct_joins(
+    node: LogicalPlan,
+    _: &ConfigOptions,
+) -> Result<Transformed<LogicalPlan>> {
+    match &node {
+        // The key would be the left side's, and NULL for a row that only the right has.
+        LogicalPlan::Join(join)
+            if join.join_constraint == JoinConstraint::Using
+                && matches!(join.join_type, JoinType::Right | JoinType::Full) =>
+        {
+            not_impl_err!("USING in a RIGHT or FULL join {INSTEAD}")
+        }
+        LogicalPlan::Join(join) if is_set_operation_with_copies(join)? => {
+            let (left, right) = (join.left.as_ref().clone(), join.right.as_ref().clone());
+            sets::compared(left, right, join.join_type, true).map(Transformed::yes)
+        }
+        _ => Ok(Transformed::no(node)),
     }
 }
 
@@ -64,6 +56,9 @@ fn is_set_operation_with_copies(join: &Join) -> Result<bool> {
             && !join.left.exists(is_optimized)?,
     )
 }
+
+#[derive(Debug)]
+pub(crate) struct Unbound;
 
 impl ExprPlanner for Unbound {
     /// That parser also gives `^` the precedence of an exclusive or.

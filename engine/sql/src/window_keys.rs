@@ -6,30 +6,20 @@ use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::{Expr, LogicalPlan, Window};
-use datafusion::optimizer::AnalyzerRule;
 
 use crate::plans;
 
-#[derive(Debug)]
-pub(crate) struct WindowKeys;
-
-impl AnalyzerRule for WindowKeys {
-    fn name(&self) -> &str {
-        "nearside_window_keys"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let plan = plan.transform_up_with_subqueries(|node| {
-            // A window below may have dropped the number of a grouping set.
-            let node = node.recompute_schema()?;
-            let keyed = match &node {
-                LogicalPlan::Window(window) => with_key_columns(&node, window)?,
-                _ => None,
-            };
-            Ok(Transformed::yes(keyed.unwrap_or(node)))
-        });
-        Ok(plan?.data)
-    }
+pub(crate) fn compute_below(
+    node: LogicalPlan,
+    _: &ConfigOptions,
+) -> Result<Transformed<LogicalPlan>> {
+    // A window below may have dropped the number of a grouping set.
+    let node = node.recompute_schema()?;
+    let keyed = match &node {
+        LogicalPlan::Window(window) => with_key_columns(&node, window)?,
+        _ => None,
+    };
+    Ok(Transformed::yes(keyed.unwrap_or(node)))
 }
 
 fn with_key_columns(node: &LogicalPlan, window: &Window) -> Result<Option<LogicalPlan>> {

@@ -15,7 +15,6 @@ use datafusion::logical_expr::expr::Sort;
 use datafusion::logical_expr::{
     Aggregate, Distinct, Expr, ExprSchemable, LogicalPlan, Operator, Projection, ScalarUDF,
 };
-use datafusion::optimizer::AnalyzerRule;
 
 use super::function::{NumericFunction, NumericNulls, call, is_call};
 use super::nested::{has_floats, map_children};
@@ -181,21 +180,10 @@ pub(super) fn lower(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
 }
 
 /// Does the same for the keys of sorts, groups, joins and `DISTINCT`.
-#[derive(Debug)]
-pub(super) struct FloatKeys;
-
-impl AnalyzerRule for FloatKeys {
-    fn name(&self) -> &str {
-        "nearside_float_keys"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let plan = plan.transform_up_with_subqueries(|node| with_keys(node).map(Transformed::yes));
-        Ok(plan?.data)
-    }
-}
-
-fn with_keys(mut node: LogicalPlan) -> Result<LogicalPlan> {
+pub(super) fn with_keys(
+    mut node: LogicalPlan,
+    _: &ConfigOptions,
+) -> Result<Transformed<LogicalPlan>> {
     match &mut node {
         LogicalPlan::Sort(sort) => {
             canonicalize_all(keys(&mut sort.expr), sort.input.schema())?;
@@ -230,7 +218,7 @@ fn with_keys(mut node: LogicalPlan) -> Result<LogicalPlan> {
         }
         _ => {}
     }
-    Ok(node)
+    Ok(Transformed::yes(node))
 }
 
 /// `expr` made canonical, under the name that it had.

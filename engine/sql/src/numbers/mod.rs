@@ -24,6 +24,7 @@ use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
 use datafusion::sql::sqlparser::ast;
 
 use crate::registry::Functions;
+use crate::rules::analyzer;
 
 static SCALARS: LazyLock<Vec<Arc<ScalarUDF>>> = LazyLock::new(|| {
     [
@@ -52,7 +53,7 @@ pub(crate) fn install(session: &mut SessionStateBuilder) {
     let options = session.config().get_or_insert_default().options_mut();
     options.sql_parser.parse_float_as_decimal = true;
     let rules = &mut session.analyzer().get_or_insert_default().rules;
-    rules.push(Arc::new(floats::FloatKeys));
+    rules.push(analyzer("nearside_float_keys", floats::with_keys));
 }
 
 /// Rewrites or refuses one node of the syntax tree, before its operands are bound.

@@ -16,7 +16,7 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, lit,
 };
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::optimizer::OptimizerRule;
 
 use super::arrays;
 use super::calendar::{DAY, MAX_YEAR, divide_up, first_of_month, midnight};
@@ -33,39 +33,22 @@ use crate::plans;
 const MAX_RANGES: usize = 16;
 
 /// Runs once constants are folded.
-#[derive(Debug)]
-pub(super) struct ColumnBounds;
-
-impl OptimizerRule for ColumnBounds {
-    fn name(&self) -> &str {
-        "nearside_time_bounds"
+pub(super) fn column_bounds(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    if !matches!(
+        plan,
+        LogicalPlan::Filter(_)
+            | LogicalPlan::Join(_)
+            | LogicalPlan::Projection(_)
+            | LogicalPlan::Aggregate(_)
+    ) {
+        return Ok(Transformed::no(plan));
     }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        Some(ApplyOrder::BottomUp)
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        _: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        if !matches!(
-            plan,
-            LogicalPlan::Filter(_)
-                | LogicalPlan::Join(_)
-                | LogicalPlan::Projection(_)
-                | LogicalPlan::Aggregate(_)
-        ) {
-            return Ok(Transformed::no(plan));
-        }
-        let schema = merge_schema(&plan.inputs());
-        plans::keeping_names(plan, |expr| {
-            expr.transform_up(|expr| {
-                Ok(bounded(&expr, &schema).map_or(Transformed::no(expr), Transformed::yes))
-            })
+    let schema = merge_schema(&plan.inputs());
+    plans::keeping_names(plan, |expr| {
+        expr.transform_up(|expr| {
+            Ok(bounded(&expr, &schema).map_or(Transformed::no(expr), Transformed::yes))
         })
-    }
+    })
 }
 
 fn bounded(expr: &Expr, schema: &DFSchema) -> Option<Expr> {

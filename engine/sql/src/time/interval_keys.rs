@@ -7,7 +7,6 @@
 
 use std::sync::Arc;
 
-use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result};
 use datafusion::functions_aggregate::expr_fn::max;
@@ -15,25 +14,11 @@ use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{
     Aggregate, Distinct, Expr, ExprSchemable, JoinConstraint, LogicalPlan, Projection, when,
 };
-use datafusion::optimizer::AnalyzerRule;
 
 use super::key::{key, needs_key, refuse_nested, sorted, use_keys};
 use super::kind::has_fields;
 
-#[derive(Debug)]
-pub(super) struct IntervalKeys;
-
-impl AnalyzerRule for IntervalKeys {
-    fn name(&self) -> &str {
-        "nearside_interval_keys"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        Ok(plan.transform_up_with_subqueries(by_keys)?.data)
-    }
-}
-
-fn by_keys(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+pub(super) fn by_keys(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let is_changed = match &mut plan {
         LogicalPlan::Sort(sort) => use_keys(sorted(&mut sort.expr), sort.input.schema())?,
         LogicalPlan::Join(join) if join.join_constraint == JoinConstraint::On => {

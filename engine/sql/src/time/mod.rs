@@ -44,6 +44,7 @@ use self::kind::{TimeKind, working_unit, zoned};
 pub(crate) use self::statements::{in_session_zone, set_time_zone};
 use self::zone::Zone;
 use crate::registry::Functions;
+use crate::rules::{analyzer, optimizer};
 
 static FUNCTIONS: [&TimeFunctionSpec; 22] = [
     &aggregation::FRAME_ORDER,
@@ -84,7 +85,9 @@ pub(crate) fn install(session: &mut SessionStateBuilder) {
         .get_or_insert_default()
         .insert(0, Arc::new(parts::Extract));
     let rules = &mut session.analyzer().get_or_insert_default().rules;
-    rules.push(Arc::new(interval_keys::IntervalKeys));
+    rules.push(analyzer("nearside_interval_keys", |node, _| {
+        interval_keys::by_keys(node)
+    }));
 
     let rules = &mut session.optimizer().get_or_insert_default().rules;
     let folding = rules
@@ -92,7 +95,7 @@ pub(crate) fn install(session: &mut SessionStateBuilder) {
         .position(|rule| rule.name() == SimplifyExpressions::new().name());
     rules.insert(
         folding.map_or(rules.len(), |folding| folding + 1),
-        Arc::new(bounds::ColumnBounds),
+        optimizer("nearside_time_bounds", bounds::column_bounds),
     );
 
     for (name, function) in session.table_functions().iter_mut().flatten() {
