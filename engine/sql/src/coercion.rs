@@ -22,9 +22,9 @@ pub(crate) fn coerced(
     config: &ConfigOptions,
 ) -> Result<Transformed<Expr>> {
     fields::before_coercion(expr)
-        .transform_data(|expr| functions::before_coercion(expr, schema, config))?
+        .transform_data(|expr| functions::before_coercion(expr, schema))?
         .transform_data(|expr| time::before_coercion(expr, schema, config))?
-        .transform_data(|expr| numbers::before_coercion(expr, schema, config))?
+        .transform_data(|expr| numbers::before_coercion(expr, schema))?
         .transform_data(|expr| match expr {
             // A subquery's comparison is coerced once it is a join's condition.
             expr if correlation::subquery_of(&expr).is_some() => Ok(Transformed::no(expr)),
@@ -35,9 +35,9 @@ pub(crate) fn coerced(
 /// One node as it runs. This step keeps the node's type, and sees the casts that coercion added.
 fn lowered(expr: Expr, schema: &DFSchema, config: &ConfigOptions) -> Result<Transformed<Expr>> {
     time::after_coercion(expr, schema, config)?
-        .transform_data(|expr| numbers::after_coercion(expr, schema, config))?
+        .transform_data(|expr| numbers::after_coercion(expr, schema))?
         // After those, because it renames aggregates that they know by name.
-        .transform_data(|expr| functions::after_coercion(expr, schema, config))?
+        .transform_data(|expr| functions::after_coercion(expr, schema))?
         .transform_data(varying_lists::compared)
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{
     Column, DFSchema, JoinConstraint, NullEquality, NullHandling, Result, UnnestOptions,
@@ -28,6 +29,23 @@ pub(crate) fn columns(plan: &LogicalPlan) -> Vec<Expr> {
         .filter(|column| column.name != Aggregate::INTERNAL_GROUPING_ID)
         .map(Expr::Column)
         .collect()
+}
+
+pub(crate) fn all_columns(schema: &DFSchema) -> Vec<Expr> {
+    schema.iter().map(Expr::from).collect()
+}
+
+/// The columns that `window` adds.
+pub(crate) fn window_columns(window: &Window) -> Vec<Column> {
+    let inherited = window.input.schema().fields().len();
+    window.schema.columns().split_off(inherited)
+}
+
+/// The schema of the work table of a recursion that begins with `start`.
+pub(crate) fn work_table_schema(start: &LogicalPlan) -> SchemaRef {
+    let fields = start.schema().fields().iter();
+    let fields = fields.map(|field| Field::clone(field).with_nullable(true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
 /// `expr` under the name of `column`. Some of DataFusion's rules pass over an alias, so it gets none that it need not have.
@@ -90,6 +108,12 @@ pub(crate) fn project_as(
 ) -> Result<LogicalPlan> {
     let exprs = exprs.into_iter().zip(names);
     project(input, exprs.map(|(expr, name)| named(expr, name)).collect())
+}
+
+/// The columns of `input` under `names`, by position.
+pub(crate) fn rename(input: LogicalPlan, names: &[Column]) -> Result<LogicalPlan> {
+    let exprs = columns(&input);
+    project_as(input, exprs, names)
 }
 
 pub(crate) fn extend(input: LogicalPlan, more: Vec<Expr>) -> Result<LogicalPlan> {
@@ -199,8 +223,7 @@ pub(crate) fn union(inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
     }
     let mut renamed = vec![];
     for input in inputs {
-        let exprs = columns(&input);
-        renamed.push(project_as(input, exprs, &names)?);
+        renamed.push(rename(input, &names)?);
     }
     if renamed.len() == 1 {
         return Ok(renamed.remove(0));

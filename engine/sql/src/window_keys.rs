@@ -7,6 +7,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::{Expr, LogicalPlan, Window};
 
+use crate::exprs::sort_keys;
 use crate::plans;
 
 pub(crate) fn compute_below(
@@ -25,18 +26,13 @@ pub(crate) fn compute_below(
 fn with_key_columns(node: &LogicalPlan, window: &Window) -> Result<Option<LogicalPlan>> {
     let (mut keys, mut calls) = (Vec::<Expr>::new(), vec![]);
     let column = |position: usize| plans::unused_column(&format!("window_key_{position}"), node);
-    let names = window
-        .schema
-        .columns()
-        .split_off(window.input.schema().fields().len());
+    let names = plans::window_columns(window);
     for (call, name) in window.window_expr.iter().zip(&names) {
         let mut call = call.clone().unalias_nested().data;
         if let Expr::WindowFunction(call) = &mut call {
             let (partition, order) = (&mut call.params.partition_by, &mut call.params.order_by);
             partition.retain(|key| !matches!(key, Expr::Literal(..)));
-            let own = partition
-                .iter_mut()
-                .chain(order.iter_mut().map(|sort| &mut sort.expr));
+            let own = partition.iter_mut().chain(sort_keys(order));
             for key in own.filter(|key| !matches!(key, Expr::Column(_))) {
                 let position = keys
                     .iter()

@@ -2,7 +2,7 @@
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{Column, Result, TableReference, not_impl_err};
-use datafusion::logical_expr::planner::RelationPlannerContext;
+use datafusion::logical_expr::planner::{ContextProvider, RelationPlannerContext};
 use datafusion::sql::sqlparser::ast::Ident;
 
 use super::scope::{BoundQuery, BoundRelation, Scope, Visible};
@@ -35,8 +35,12 @@ impl<'a> Binder<'a> {
         }
     }
 
+    pub(super) fn provider(&self) -> &dyn ContextProvider {
+        self.context.context_provider()
+    }
+
     pub(super) fn config(&self) -> &ConfigOptions {
-        self.context.context_provider().options()
+        self.provider().options()
     }
 
     pub(super) fn name(&self, ident: &Ident) -> String {

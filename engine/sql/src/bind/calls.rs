@@ -11,8 +11,8 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::binder::{Binder, refuse};
 use super::scope::{Clause, ColumnKind, Computed, uses};
-use super::syntax;
 use super::value::BoundExpr;
+use crate::syntax;
 
 const COUNTS: [&str; 10] = [
     "approx_distinct",
@@ -35,7 +35,7 @@ impl Binder<'_> {
             .map(|part| self.name(part))
             .collect::<Vec<_>>()
             .join(".");
-        let provider = self.context.context_provider();
+        let provider = self.provider();
         let is_scalar = provider.get_function_meta(&name).is_some()
             || provider.get_higher_order_meta(&name).is_some();
         let is_aggregate = provider.get_aggregate_meta(&name).is_some();
@@ -147,11 +147,10 @@ impl Binder<'_> {
                 scope.clause.name()
             );
         }
-        let expands = scope
-            .expansions
-            .iter()
-            .any(|list| !list.before_grouping && uses(&value, std::slice::from_ref(&list.list)));
-        if uses(&value, &scope.aggregates) || uses(&value, &scope.windows) || expands {
+        if uses(&value, &scope.aggregates)
+            || uses(&value, &scope.windows)
+            || scope.uses_late_expansion(&value)
+        {
             return plan_err!(
                 "the aggregate {name} cannot contain an aggregate, a window function or unnest"
             );
@@ -178,18 +177,14 @@ impl Binder<'_> {
     fn window_call(&mut self, call: ast::Function) -> Result<BoundExpr> {
         // A named window has only now brought its frame.
         let mut call = ast::Expr::Function(call);
-        crate::time::syntax(&mut call, self.config())?;
+        crate::time::rewrite_syntax(&mut call)?;
         let clause = self.scope().clause;
         if clause != Clause::Select {
             return plan_err!("a window function is not allowed in {}", clause.name());
         }
         let value = self.node(call)?;
         let scope = self.scope();
-        let expands = scope
-            .expansions
-            .iter()
-            .any(|list| !list.before_grouping && uses(&value, std::slice::from_ref(&list.list)));
-        if uses(&value, &scope.windows) || expands {
+        if uses(&value, &scope.windows) || scope.uses_late_expansion(&value) {
             return plan_err!("a window function cannot contain another, or unnest");
         }
         self.hoisted(value, self.scopes.len() - 1)

@@ -16,8 +16,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::binder::Binder;
-use super::syntax::{call, without_brackets};
 use super::value::BoundExpr;
+use crate::syntax::{call, take, without_brackets};
 use crate::{coercion, functions, numbers, stack, time};
 
 /// Encloses the number of a stand-in. No name in a statement has it.
@@ -55,7 +55,7 @@ fn spelled(text: &str, operands: &[BoundExpr], spell: impl Fn(&BoundExpr) -> Str
 
 impl Binder<'_> {
     pub(super) fn value(&mut self, expr: ast::Expr) -> Result<BoundExpr> {
-        let expr = self.prepared(expr)?;
+        let expr = Self::prepared(expr)?;
         self.prepared_value(expr)
     }
 
@@ -83,7 +83,7 @@ impl Binder<'_> {
         self.combine([value], |[value]| Ok(cast(value, data_type.clone())))
     }
 
-    fn prepared(&self, expr: ast::Expr) -> Result<ast::Expr> {
+    fn prepared(expr: ast::Expr) -> Result<ast::Expr> {
         let mut expr = without_brackets(expr);
         if let ast::Expr::BinaryOp {
             left,
@@ -93,9 +93,9 @@ impl Binder<'_> {
         {
             expr = call("power", vec![*left, *right]);
         }
-        functions::syntax(&mut expr, self.config())?;
-        time::syntax(&mut expr, self.config())?;
-        numbers::syntax(&mut expr, self.config())?;
+        functions::syntax(&mut expr)?;
+        time::rewrite_syntax(&mut expr)?;
+        numbers::syntax(&mut expr);
         Ok(without_brackets(expr))
     }
 
@@ -326,8 +326,7 @@ impl Operands<'_, '_> {
         if self.stays(expr) {
             return Ok(());
         }
-        let operand = std::mem::replace(expr, ast::Expr::value(ast::Value::Null));
-        *expr = match self.binder.prepared(operand)? {
+        *expr = match Binder::prepared(take(expr))? {
             // DataFusion gives some literals a meaning by their place, and a parameter its type.
             literal @ ast::Expr::Value(_) => literal,
             operand => {

@@ -12,9 +12,8 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::binder::{Binder, refuse};
 use super::scope::{BoundQuery, BoundRelation, ColumnKind, Scope};
-use super::syntax;
 use super::value::BoundExpr;
-use crate::{built_ins, correlation, plans};
+use crate::{built_ins, correlation, plans, syntax};
 
 impl Binder<'_> {
     pub(super) fn factor(&mut self, mut factor: TableFactor) -> Result<BoundRelation> {
@@ -35,12 +34,7 @@ impl Binder<'_> {
     }
 
     fn whole_factor(&mut self, mut factor: TableFactor) -> Result<BoundRelation> {
-        for planner in self
-            .context
-            .context_provider()
-            .get_relation_planners()
-            .to_vec()
-        {
+        for planner in self.provider().get_relation_planners().to_vec() {
             match planner.plan_relation(factor, self.context)? {
                 RelationPlanning::Planned(planned) => {
                     return self.aliased(BoundQuery::of(planned.plan), planned.alias, None);
@@ -164,8 +158,7 @@ impl Binder<'_> {
             Some((_, rows)) => rows.clone(),
             None => {
                 let source = self
-                    .context
-                    .context_provider()
+                    .provider()
                     .get_table_source(name.clone())
                     .map_err(|error| {
                         error.with_diagnostic(Diagnostic::new_error(
@@ -232,8 +225,7 @@ impl Binder<'_> {
                 .map(|argument| argument.expr)
                 .collect();
             let source = self
-                .context
-                .context_provider()
+                .provider()
                 .get_table_function_source(&name, arguments)?;
             let plan =
                 LogicalPlanBuilder::scan(TableReference::bare(format!("{name}()")), source, None)?

@@ -7,9 +7,8 @@ use datafusion::sql::sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
 use super::binder::Binder;
 use super::items::{ItemSource, OutputItem};
 use super::scope::{Clause, Computed, uses};
-use super::syntax;
 use super::value::BoundExpr;
-use crate::{built_ins, plans};
+use crate::{built_ins, plans, syntax};
 
 const MAX_SETS: usize = 4096;
 /// DataFusion tells the sets apart by one bit for each key, and some for repeats.
@@ -96,10 +95,7 @@ impl Binder<'_> {
                 && !uses(&value, &scope.windows)
                 && !value.key.contains("grouping(")
             {
-                positions.push(ast::Expr::value(ast::Value::Number(
-                    (position + 1).to_string(),
-                    false,
-                )));
+                positions.push(syntax::number(position as u64 + 1));
             }
         }
         let scope = self.scope();

@@ -13,9 +13,8 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::binder::{Binder, refuse};
 use super::scope::{BoundQuery, Visible};
-use super::syntax;
 use super::value::BoundExpr;
-use crate::plans;
+use crate::{plans, syntax};
 
 #[derive(Clone)]
 pub(super) enum ItemSource {

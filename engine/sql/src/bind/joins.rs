@@ -8,8 +8,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::binder::{Binder, refuse};
 use super::scope::{BoundRelation, ColumnKind, Scope, Visible};
-use super::syntax;
-use crate::{built_ins, correlation, plans};
+use crate::{built_ins, correlation, plans, syntax};
 
 impl Binder<'_> {
     pub(super) fn from(&mut self, list: Vec<TableWithJoins>) -> Result<BoundRelation> {

@@ -22,7 +22,6 @@ mod rows;
 mod scope;
 mod select;
 mod sets;
-mod syntax;
 mod unnest;
 mod value;
 mod with;

@@ -9,10 +9,10 @@ use datafusion::logical_expr::{
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, Query};
 
 use super::binder::Binder;
-use super::syntax::{self, members};
 use super::value::BoundExpr;
 use crate::relations::order;
 use crate::relations::single_row::exactly_one;
+use crate::syntax::{self, members};
 use crate::{built_ins, correlation, plans};
 
 pub(super) fn comparison(op: &BinaryOperator) -> Option<Operator> {
@@ -168,31 +168,17 @@ impl Binder<'_> {
                 Operator::Eq => {
                     Expr::InSubquery(InSubquery::new(Box::new(expr), subquery, negated))
                 }
-                _ if negated => not(Expr::SetComparison(SetComparison::new(
-                    Box::new(expr),
-                    subquery,
-                    op,
-                    quantifier,
-                ))),
-                _ => Expr::SetComparison(SetComparison::new(
-                    Box::new(expr),
-                    subquery,
-                    op,
-                    quantifier,
-                )),
+                _ => {
+                    let test = SetComparison::new(Box::new(expr), subquery, op, quantifier);
+                    let test = Expr::SetComparison(test);
+                    if negated { not(test) } else { test }
+                }
             });
         }
 
         let mut relation = self.relation(rows, None)?;
         relation.plan = crate::relations::repetition::repeatable(relation.plan)?;
-        let right = relation
-            .columns
-            .iter()
-            .map(|visible| visible.value())
-            .collect();
-        let condition = self
-            .compare_rows(left, op, right)?
-            .over(relation.plan.schema())?;
+        let condition = self.compare_with_rows(left, op, &relation)?;
         let some = |condition: Expr, key: &str| {
             let plan = plans::filter(relation.plan.clone(), vec![condition])?;
             with_subquery(plan, format!("{key} {text}"), &[], |subquery| {

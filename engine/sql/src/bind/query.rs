@@ -9,7 +9,7 @@ use super::binder::{Binder, refuse};
 use super::scope::{BoundQuery, Clause, Scope};
 use super::select::Clauses;
 use crate::relations::order;
-use crate::{correlation, plans, stack};
+use crate::{correlation, plans, stack, syntax};
 
 impl Binder<'_> {
     pub(super) fn statement(&mut self, query: Query, target: &[FieldRef]) -> Result<LogicalPlan> {
@@ -78,8 +78,7 @@ impl Binder<'_> {
                 (percent, "FETCH ... PERCENT"),
                 (count.is_some(), "LIMIT together with FETCH"),
             ])?;
-            count = quantity
-                .or_else(|| Some(ast::Expr::value(ast::Value::Number("1".to_owned(), false))));
+            count = quantity.or_else(|| Some(syntax::number(1)));
         }
         let rows = self.body(*body, order_by)?;
         let rows = self.limited(rows, skip, count)?;

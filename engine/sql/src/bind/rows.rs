@@ -6,10 +6,11 @@ use datafusion::sql::sqlparser::ast;
 
 use super::binder::Binder;
 use super::nested::{check_width, comparison, query_of, scalar};
-use super::syntax::members;
+use super::scope::{BoundRelation, Visible};
 use super::value::BoundExpr;
 use crate::plans;
 use crate::relations::single_row::exactly_one;
+use crate::syntax::members;
 
 /// The two sides of a comparison, and its operator.
 fn sides(expr: &ast::Expr) -> Option<(&ast::Expr, Operator, &ast::Expr)> {
@@ -106,21 +107,25 @@ impl Binder<'_> {
         let mut rows = self.query(query.clone())?;
         rows.plan = exactly_one(rows.plan)?;
         let relation = self.relation(rows, None)?;
-        let right = relation
-            .columns
-            .iter()
-            .map(|visible| visible.value())
-            .collect();
-        let test = self
-            .compare_rows(left_row, op, right)?
-            .over(relation.plan.schema())?;
+        let test = self.compare_with_rows(left_row, op, &relation)?;
         scalar(
             plans::project(relation.plan, vec![test.alias(&text)])?,
             text,
         )
     }
 
-    pub(super) fn compare_rows(
+    /// The comparison of `left` with a row of `right`, for an operator over that.
+    pub(super) fn compare_with_rows(
+        &mut self,
+        left: Vec<BoundExpr>,
+        op: Operator,
+        right: &BoundRelation,
+    ) -> Result<Expr> {
+        let row = right.columns.iter().map(Visible::value).collect();
+        self.compare_rows(left, op, row)?.over(right.plan.schema())
+    }
+
+    fn compare_rows(
         &mut self,
         left: Vec<BoundExpr>,
         op: Operator,

@@ -206,6 +206,12 @@ impl Scope {
         Ok(expr)
     }
 
+    /// Whether `value` uses an element that `unnest` gives after the rows are grouped.
+    pub(super) fn uses_late_expansion(&self, value: &BoundExpr) -> bool {
+        let mut late = self.expansions.iter().filter(|it| !it.before_grouping);
+        late.any(|it| uses(value, std::slice::from_ref(&it.list)))
+    }
+
     pub(super) fn owns(&self, column: &Column) -> bool {
         self.plan_columns().any(|own| own == column)
     }

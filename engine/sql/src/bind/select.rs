@@ -11,11 +11,10 @@ use super::binder::{Binder, refuse};
 use super::grouping::ordinal;
 use super::items::projected;
 use super::scope::{BoundQuery, BoundRelation, Clause, Scope};
-use super::syntax;
 use super::value::BoundExpr;
-use crate::plans;
 use crate::relations::numbering::numbered;
 use crate::relations::order;
+use crate::{plans, syntax};
 
 /// The clauses that follow `FROM`.
 pub(super) struct Clauses {

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, Result};
 use datafusion::logical_expr::{Expr, ExprSchemable};
 
 use crate::correlation::Reference;
+use crate::exprs::replace_columns;
 
 #[derive(Clone)]
 pub(super) struct BoundExpr {
@@ -79,19 +79,10 @@ impl BoundExpr {
         if outer.is_empty() {
             return Ok(self.expr.clone());
         }
-        let expr = self.expr.clone().transform_up(|expr| {
-            Ok(
-                match outer
-                    .iter()
-                    .find(|(column, _)| expr.try_as_col() == Some(column))
-                {
-                    Some((column, field)) => {
-                        Transformed::yes(Expr::OuterReferenceColumn(field.clone(), column.clone()))
-                    }
-                    None => Transformed::no(expr),
-                },
-            )
-        });
-        Ok(expr?.data)
+        replace_columns(self.expr.clone(), |used| {
+            let found = outer.iter().find(|(column, _)| column == used);
+            Ok(found
+                .map(|(column, field)| Expr::OuterReferenceColumn(field.clone(), column.clone())))
+        })
     }
 }

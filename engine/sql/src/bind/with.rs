@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, Schema};
+use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 use datafusion::common::{Result, TableReference, not_impl_err, plan_err};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, RecursiveQuery};
 use datafusion::sql::sqlparser::ast::{
@@ -136,8 +136,7 @@ impl Binder<'_> {
         };
         let step = self.step(name, &start, &step)?;
         let step = self.in_types(step, &types)?;
-        let (exprs, columns) = (plans::columns(&step), start.plan.schema().columns());
-        let step = plans::project_as(step, exprs, &columns)?;
+        let step = plans::rename(step, &start.plan.schema().columns())?;
         self.common_tables.truncate(outside);
         let plan = RecursiveQuery::try_new(
             name.to_owned(),
@@ -152,16 +151,8 @@ impl Binder<'_> {
     }
 
     fn step(&mut self, name: &str, start: &BoundQuery, step: &SetExpr) -> Result<BoundQuery> {
-        let fields = start
-            .plan
-            .schema()
-            .fields()
-            .iter()
-            .map(|field| Field::clone(field).with_nullable(true));
-        let table = self
-            .context
-            .context_provider()
-            .create_cte_work_table(name, Arc::new(Schema::new(fields.collect::<Vec<_>>())))?;
+        let schema = plans::work_table_schema(&start.plan);
+        let table = self.provider().create_cte_work_table(name, schema)?;
         let plan = LogicalPlanBuilder::scan(TableReference::bare(name), table, None)?.build()?;
         self.common_tables.push((
             name.to_owned(),

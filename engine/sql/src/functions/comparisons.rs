@@ -16,9 +16,9 @@ use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, binary_expr, lit};
 use datafusion::sql::sqlparser::ast;
 
-use super::kernel::{
-    Kernel, KernelCall, KernelTypes, as_lists, element_type, literal, sql_call, take_sql,
-};
+use super::kernel::{Kernel, KernelCall, KernelTypes, as_lists, element_type, literal};
+use crate::numbers::canonical_double;
+use crate::syntax;
 
 pub(super) static KERNELS: &[&Kernel] = &[&ANY, &COMPARE, &GREATEST, &LEAST];
 
@@ -103,12 +103,16 @@ pub(super) fn quantified(expr: &mut ast::Expr) -> Result<()> {
         other => return not_impl_err!("{other} with ANY or ALL"),
     };
     let operator = ast::Value::SingleQuotedString(if all { opposite } else { operator }.into());
-    let args = vec![take_sql(left), take_sql(right), ast::Expr::value(operator)];
-    *expr = sql_call(ANY.name, args);
+    let args = vec![
+        syntax::take(left),
+        syntax::take(right),
+        ast::Expr::value(operator),
+    ];
+    *expr = syntax::call(ANY.name, args);
     if all {
         *expr = ast::Expr::UnaryOp {
             op: ast::UnaryOperator::Not,
-            expr: Box::new(take_sql(expr)),
+            expr: Box::new(syntax::take(expr)),
         };
     }
     Ok(())
@@ -166,16 +170,9 @@ pub(super) fn comparable(values: &ArrayRef) -> Result<ArrayRef> {
         return Ok(Arc::clone(values));
     }
     let wide = cast(values, &DataType::Float64)?;
-    let canonical = |value: f64| {
-        if value.is_nan() {
-            f64::NAN
-        } else {
-            value + 0.0
-        }
-    };
     let floats = wide
         .as_primitive::<Float64Type>()
-        .unary::<_, Float64Type>(canonical);
+        .unary::<_, Float64Type>(canonical_double);
     Ok(cast(&floats, values.data_type())?)
 }
 

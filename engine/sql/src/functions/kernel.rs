@@ -1,21 +1,19 @@
 //! A scalar function given by its name, its types and a function over arrays.
 
-use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, ListArray, StringViewArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{Result, ScalarValue, exec_datafusion_err, plan_err};
-use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::common::{Result, ScalarValue, exec_datafusion_err};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
     ScalarUDFImpl, Signature, Volatility,
 };
-use datafusion::sql::sqlparser::ast;
 
-#[derive(Debug)]
+use crate::udfs::{field_types, identified_by_name, refuse_types};
+
 pub(super) struct Kernel {
     pub(super) name: &'static str,
     types: KernelTypes,
@@ -25,7 +23,6 @@ pub(super) struct Kernel {
     title: fn(&[Expr]) -> Option<String>,
 }
 
-#[derive(Debug)]
 pub(super) enum KernelTypes {
     /// Those of the function of DataFusion's that is replaced, and its aliases.
     Builtin(fn() -> Arc<ScalarUDF>),
@@ -79,11 +76,10 @@ impl Kernel {
     }
 
     pub(super) fn call(&'static self, args: Vec<Expr>) -> Expr {
-        Expr::ScalarFunction(ScalarFunction::new_udf(self.udf(), args))
+        self.udf().call(args)
     }
 }
 
-#[derive(Debug)]
 struct KernelFunction {
     kernel: &'static Kernel,
     builtin: Option<Arc<ScalarUDF>>,
@@ -96,24 +92,11 @@ impl KernelFunction {
         {
             return Ok(types);
         }
-        let given: Vec<String> = given.iter().map(DataType::to_string).collect();
-        plan_err!("{} does not take ({})", self.name(), given.join(", "))
+        refuse_types(self.name(), given)
     }
 }
 
-impl PartialEq for KernelFunction {
-    fn eq(&self, other: &Self) -> bool {
-        self.name() == other.name()
-    }
-}
-
-impl Eq for KernelFunction {}
-
-impl Hash for KernelFunction {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name().hash(state);
-    }
-}
+identified_by_name!(KernelFunction);
 
 impl ScalarUDFImpl for KernelFunction {
     fn name(&self) -> &str {
@@ -161,10 +144,7 @@ impl ScalarUDFImpl for KernelFunction {
             KernelTypes::Builtin(builtin) => {
                 builtin().return_field_from_args(args)?.data_type().clone()
             }
-            _ => {
-                let given = args.arg_fields.iter().map(|arg| arg.data_type().clone());
-                self.return_type(&given.collect::<Vec<_>>())?
-            }
+            _ => self.return_type(&field_types(args.arg_fields))?,
         };
         let field = Field::new(self.name(), data_type, true);
         Ok(Arc::new(field))
@@ -322,28 +302,4 @@ pub(super) fn literal(expr: &Expr) -> Option<ScalarValue> {
         Expr::Cast(cast) => literal(&cast.expr)?.cast_to(cast.field.data_type()).ok(),
         _ => None,
     }
-}
-
-/// The syntax of a call.
-pub(super) fn sql_call(name: &str, args: Vec<ast::Expr>) -> ast::Expr {
-    let unnamed = |arg| ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(arg));
-    ast::Expr::Function(ast::Function {
-        name: ast::ObjectName::from(vec![ast::Ident::new(name)]),
-        uses_odbc_syntax: false,
-        parameters: ast::FunctionArguments::None,
-        args: ast::FunctionArguments::List(ast::FunctionArgumentList {
-            duplicate_treatment: None,
-            args: args.into_iter().map(unnamed).collect(),
-            clauses: Vec::new(),
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
-}
-
-/// Moves a node out of the syntax tree.
-pub(super) fn take_sql(expr: &mut ast::Expr) -> ast::Expr {
-    std::mem::replace(expr, ast::Expr::value(ast::Value::Null))
 }

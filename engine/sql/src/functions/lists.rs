@@ -18,7 +18,9 @@ use datafusion::logical_expr::planner::{
     ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr,
 };
 use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
-use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, GetFieldAccess, lit};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ExprSchemable, GetFieldAccess, ScalarUDF, lit,
+};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::comparisons::{comparator, validity};
@@ -59,24 +61,12 @@ pub(super) static KERNELS: &[&Kernel] = &[
     &Kernel::new(
         "array_has_any",
         KernelTypes::Builtin(array_has::array_has_any_udf),
-        |call| {
-            let lists = vec![
-                argument_without_nulls(call, 0)?,
-                argument_without_nulls(call, 1)?,
-            ];
-            call.builtin_with(&array_has::array_has_any_udf(), lists)
-        },
+        |call| ignoring_nulls(call, &array_has::array_has_any_udf()),
     ),
     &Kernel::new(
         "array_has_all",
         KernelTypes::Builtin(array_has::array_has_all_udf),
-        |call| {
-            let lists = vec![
-                argument_without_nulls(call, 0)?,
-                argument_without_nulls(call, 1)?,
-            ];
-            call.builtin_with(&array_has::array_has_all_udf(), lists)
-        },
+        |call| ignoring_nulls(call, &array_has::array_has_all_udf()),
     ),
     &Kernel::new(
         "array_distinct",
@@ -194,8 +184,10 @@ fn without_nulls(array: &ArrayRef) -> Result<ArrayRef> {
     )?)
 }
 
-fn argument_without_nulls(call: &KernelCall, index: usize) -> Result<ColumnarValue> {
-    without_nulls(&call.array(index)?).map(ColumnarValue::Array)
+/// `function` of two lists without their NULLs.
+fn ignoring_nulls(call: &KernelCall, function: &ScalarUDF) -> Result<ArrayRef> {
+    let list = |index| without_nulls(&call.array(index)?).map(ColumnarValue::Array);
+    call.builtin_with(function, vec![list(0)?, list(1)?])
 }
 
 /// An empty list has no dimension to name. The form with one argument is DuckDB's, and gives 0.

@@ -16,7 +16,6 @@ mod windows;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
@@ -50,16 +49,12 @@ pub(crate) fn install(session: &mut SessionStateBuilder) {
 }
 
 /// Rewrites or refuses one node of the syntax tree, before its operands are bound.
-pub(crate) fn syntax(expr: &mut ast::Expr, _: &ConfigOptions) -> Result<()> {
+pub(crate) fn syntax(expr: &mut ast::Expr) -> Result<()> {
     comparisons::quantified(expr)?;
     text::cast(expr)
 }
 
-pub(crate) fn before_coercion(
-    expr: Expr,
-    schema: &DFSchema,
-    _: &ConfigOptions,
-) -> Result<Transformed<Expr>> {
+pub(crate) fn before_coercion(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     replaced(expr)
         .transform_data(|expr| text::rewrite(expr, schema))?
         .transform_data(regexp::rewrite)?
@@ -69,11 +64,7 @@ pub(crate) fn before_coercion(
         .transform_data(|expr| windows::rewrite(expr, schema))
 }
 
-pub(crate) fn after_coercion(
-    expr: Expr,
-    schema: &DFSchema,
-    _: &ConfigOptions,
-) -> Result<Transformed<Expr>> {
+pub(crate) fn after_coercion(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     conditionals::lazy(expr, schema)?
         .transform_data(aggregates::ordered)?
         .transform_data(|expr| Ok(offsets::by_row(expr)))

@@ -14,7 +14,8 @@ use datafusion::functions::{encoding, string, unicode};
 use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, lit};
 use datafusion::sql::sqlparser::ast;
 
-use super::kernel::{Kernel, KernelCall, KernelTypes, element_type, sql_call, take_sql, text_type};
+use super::kernel::{Kernel, KernelCall, KernelTypes, element_type, text_type};
+use crate::syntax;
 
 pub(super) static KERNELS: &[&Kernel] = &[
     &Kernel::new(
@@ -107,7 +108,7 @@ pub(super) fn cast(expr: &mut ast::Expr) -> Result<()> {
         Sql::Bytea => {
             let is_strict = matches!(kind, ast::CastKind::Cast | ast::CastKind::DoubleColon);
             let kernel = if is_strict { &BYTES } else { &TRY_BYTES };
-            *expr = sql_call(kernel.name, vec![take_sql(operand)]);
+            *expr = syntax::call(kernel.name, vec![syntax::take(operand)]);
             return Ok(());
         }
         Sql::Array(
@@ -134,9 +135,9 @@ pub(super) fn cast(expr: &mut ast::Expr) -> Result<()> {
     };
     *data_type = Sql::Text;
     if let Some(length) = length {
-        let length = ast::Expr::value(ast::Value::Number(length.to_string(), false));
+        let length = syntax::number(length);
         let kernel = if padded { &CHAR } else { &VARCHAR };
-        *expr = sql_call(kernel.name, vec![take_sql(expr), length]);
+        *expr = syntax::call(kernel.name, vec![syntax::take(expr), length]);
     }
     Ok(())
 }

@@ -21,7 +21,7 @@ use datafusion::common::{DFSchema, Result, ScalarValue, exec_err};
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, ScalarUDF, TryCast};
 
 use super::decimal::{self, Digits, Rounding, scale_of};
-use super::function::{NumericFunction, NumericNulls, Types, call, typed_null};
+use super::function::{NumericFunction, NumericNulls, Types, typed_null};
 use super::nested::{children, counterpart, map_children, plain};
 
 pub(super) static CAST: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
@@ -57,7 +57,7 @@ pub(super) fn lower(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> 
     let function = if is_try { &TRY_CAST } else { &CAST };
     Ok(Transformed::yes(match cast_literal(operand, to) {
         Some(value) if !is_try => Expr::Literal(value, None),
-        _ => call(function, vec![operand.as_ref().clone(), typed_null(to)?]),
+        _ => function.call(vec![operand.as_ref().clone(), typed_null(to)?]),
     }))
 }
 

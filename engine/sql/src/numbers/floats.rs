@@ -11,24 +11,20 @@ use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, ScalarValue};
-use datafusion::logical_expr::expr::Sort;
 use datafusion::logical_expr::{
     Aggregate, Distinct, Expr, ExprSchemable, LogicalPlan, Operator, Projection, ScalarUDF,
 };
 
-use super::function::{NumericFunction, NumericNulls, call, is_call};
+use super::function::{NumericFunction, is_call};
 use super::nested::{has_floats, map_children};
-use super::unify::is_comparison;
+use crate::exprs::{self, sort_keys};
 
 /// Pruning knows this function by its name, and looks through it.
 pub(super) static CANONICAL: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
     let types = |types: &[DataType]| (types.len() == 1).then(|| (types.to_vec(), types[0].clone()));
-    NumericFunction::udf(
-        &["nearside_canonical"],
-        NumericNulls::WithAnyArgument,
-        types,
-        |args, _| canonical_array(&args[0]),
-    )
+    NumericFunction::strict(&["nearside_canonical"], types, |args, _| {
+        canonical_array(&args[0])
+    })
 });
 
 /// The functions that compare their arguments, or the elements of them.
@@ -67,7 +63,7 @@ const COMPARING: [&str; 32] = [
     "nullif",
 ];
 
-pub(super) fn canonical_double(value: f64) -> f64 {
+pub(crate) fn canonical_double(value: f64) -> f64 {
     // Adding zero takes the sign off a zero.
     if value.is_nan() {
         f64::NAN.abs()
@@ -116,7 +112,7 @@ fn canonicalize(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
         Expr::Literal(value, _) => {
             *value = ScalarValue::try_from_array(&canonical_array(&value.to_array()?)?, 0)?;
         }
-        _ => *expr = call(&CANONICAL, vec![std::mem::take(expr)]),
+        _ => *expr = CANONICAL.call(vec![std::mem::take(expr)]),
     }
     Ok(true)
 }
@@ -126,10 +122,6 @@ fn canonicalize_all<'a>(
     schema: &DFSchema,
 ) -> Result<bool> {
     (exprs.into_iter()).try_fold(false, |any, expr| Ok(canonicalize(expr, schema)? || any))
-}
-
-fn keys(order: &mut [Sort]) -> impl Iterator<Item = &mut Expr> {
-    order.iter_mut().map(|sort| &mut sort.expr)
 }
 
 pub(super) fn lower(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
@@ -144,19 +136,7 @@ pub(super) fn lower(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
         Expr::BinaryExpr(binary)
             if matches!(binary.op, Operator::Eq | Operator::NotEq)
                 && is_plain_number(&binary.right) => {}
-        Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
-            compared = vec![&mut binary.left, &mut binary.right];
-        }
-        Expr::Between(test) => compared = vec![&mut test.expr, &mut test.low, &mut test.high],
-        Expr::InList(test) => {
-            compared.extend([test.expr.as_mut()].into_iter().chain(&mut test.list))
-        }
-        Expr::Case(case) => {
-            if let Some(operand) = &mut case.expr {
-                compared.push(operand);
-                compared.extend(case.when_then_expr.iter_mut().map(|(when, _)| &mut **when));
-            }
-        }
+        Expr::Case(case) if case.expr.is_none() => {}
         Expr::ScalarFunction(call) if COMPARING.contains(&call.func.name()) => {
             compared.extend(&mut call.args);
         }
@@ -164,16 +144,16 @@ pub(super) fn lower(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Exp
             if call.params.distinct || COMPARING.contains(&call.func.name()) {
                 compared.extend(&mut call.params.args);
             }
-            compared.extend(keys(&mut call.params.order_by));
+            compared.extend(sort_keys(&mut call.params.order_by));
         }
         Expr::WindowFunction(call) => {
             if call.params.distinct || COMPARING.contains(&call.fun.name()) {
                 compared.extend(&mut call.params.args);
             }
             compared.extend(&mut call.params.partition_by);
-            compared.extend(keys(&mut call.params.order_by));
+            compared.extend(sort_keys(&mut call.params.order_by));
         }
-        _ => {}
+        other => compared = exprs::compared(other),
     }
     let is_changed = canonicalize_all(compared, schema)?;
     Ok(Transformed::new_transformed(expr, is_changed))
@@ -186,7 +166,7 @@ pub(super) fn with_keys(
 ) -> Result<Transformed<LogicalPlan>> {
     match &mut node {
         LogicalPlan::Sort(sort) => {
-            canonicalize_all(keys(&mut sort.expr), sort.input.schema())?;
+            canonicalize_all(sort_keys(&mut sort.expr), sort.input.schema())?;
         }
         LogicalPlan::Join(join) => {
             for (left, right) in &mut join.on {
@@ -209,7 +189,10 @@ pub(super) fn with_keys(
         }
         LogicalPlan::Distinct(Distinct::All(input)) => canonicalize_columns(input)?,
         LogicalPlan::Distinct(Distinct::On(distinct)) => {
-            let order = distinct.sort_expr.iter_mut().flat_map(|order| keys(order));
+            let order = distinct
+                .sort_expr
+                .iter_mut()
+                .flat_map(|order| sort_keys(order));
             canonicalize_all(order.chain(&mut distinct.on_expr), distinct.input.schema())?;
         }
         LogicalPlan::RecursiveQuery(query) if query.is_distinct => {

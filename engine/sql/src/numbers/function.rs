@@ -1,19 +1,18 @@
 //! What the scalar functions on numbers have in common.
 
-use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray};
 use datafusion::arrow::compute::try_binary;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::arrow::error::ArrowError;
-use datafusion::common::{Result, ScalarValue, plan_err};
-use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
 };
+
+use crate::udfs::{field_types, identified_by_name, refuse_types};
 
 /// The types that the arguments are cast to, and the result's. `None` refuses the arguments.
 pub(super) type Types = Option<(Vec<DataType>, DataType)>;
@@ -49,6 +48,15 @@ impl NumericFunction {
         kernel: impl Fn(&[ArrayRef], &DataType) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Arc<ScalarUDF> {
         Arc::new(Self::new(names, nulls, Box::new(resolver), Box::new(kernel)).into())
+    }
+
+    /// One that gives NULL just where an argument is.
+    pub(super) fn strict(
+        names: &[&'static str],
+        resolver: impl Fn(&[DataType]) -> Types + Send + Sync + 'static,
+        kernel: impl Fn(&[ArrayRef], &DataType) -> Result<ArrayRef> + Send + Sync + 'static,
+    ) -> Arc<ScalarUDF> {
+        Self::udf(names, NumericNulls::WithAnyArgument, resolver, kernel)
     }
 
     /// A cast to the type that `target` chooses. Like a cast, it does not show in a column's name.
@@ -89,10 +97,6 @@ impl NumericFunction {
     }
 }
 
-pub(super) fn call(function: &Arc<ScalarUDF>, args: Vec<Expr>) -> Expr {
-    Expr::ScalarFunction(ScalarFunction::new_udf(function.clone(), args))
-}
-
 pub(super) fn is_call(expr: &Expr, function: &Arc<ScalarUDF>) -> bool {
     matches!(expr, Expr::ScalarFunction(call) if call.func == *function)
 }
@@ -100,11 +104,6 @@ pub(super) fn is_call(expr: &Expr, function: &Arc<ScalarUDF>) -> bool {
 /// How a type travels as an argument.
 pub(super) fn typed_null(data_type: &DataType) -> Result<Expr> {
     Ok(Expr::Literal(ScalarValue::try_new_null(data_type)?, None))
-}
-
-pub(super) fn refuse_types<T>(name: &str, types: &[DataType]) -> Result<T> {
-    let types: Vec<_> = types.iter().map(ToString::to_string).collect();
-    plan_err!("{name} does not take ({})", types.join(", "))
 }
 
 pub(super) fn out_of_range(reason: impl Into<String>) -> ArrowError {
@@ -164,10 +163,9 @@ impl ScalarUDFImpl for NumericFunction {
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
-        let fields = args.arg_fields.iter();
-        let types: Vec<_> = fields.clone().map(|f| f.data_type().clone()).collect();
+        let (mut fields, types) = (args.arg_fields.iter(), field_types(args.arg_fields));
         let nullable = match self.nulls {
-            NumericNulls::WithAnyArgument => fields.clone().any(|field| field.is_nullable()),
+            NumericNulls::WithAnyArgument => fields.any(|field| field.is_nullable()),
             NumericNulls::WithFirst(count) => fields.take(count).any(|field| field.is_nullable()),
             NumericNulls::Anytime => true,
         };
@@ -189,22 +187,4 @@ impl ScalarUDFImpl for NumericFunction {
     }
 }
 
-impl fmt::Debug for NumericFunction {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
-    }
-}
-
-impl PartialEq for NumericFunction {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
-
-impl Eq for NumericFunction {}
-
-impl Hash for NumericFunction {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
-    }
-}
+identified_by_name!(NumericFunction);

@@ -8,6 +8,8 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::utils::split_binary;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, when};
 
+use crate::correlation::subquery_of;
+
 pub(super) fn lower(expr: Expr) -> Result<Transformed<Expr>> {
     let Expr::BinaryExpr(mut binary) = expr else {
         return Ok(Transformed::no(expr));
@@ -67,12 +69,6 @@ fn mask(operand: &mut Expr, earlier: &Expr, operator: Operator) -> Result<bool> 
 
 /// Leaving out tests with a `CASE` keeps one mask from being copied into the next.
 fn is_cheap(test: &Expr) -> bool {
-    use Expr::{Case, Exists, InSubquery, ScalarSubquery, SetComparison};
-    let is_costly = |node: &Expr| {
-        Ok(matches!(
-            node,
-            Case(_) | Exists(_) | InSubquery(_) | ScalarSubquery(_) | SetComparison(_)
-        ))
-    };
+    let is_costly = |node: &Expr| Ok(matches!(node, Expr::Case(_)) || subquery_of(node).is_some());
     !test.is_volatile() && matches!(test.exists(is_costly), Ok(false))
 }

@@ -29,7 +29,8 @@ pub(super) static EXACT: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
     })
 });
 
-pub(super) fn syntax(expr: &mut ast::Expr) {
+/// Rewrites one node of the syntax tree, before its operands are bound.
+pub(crate) fn syntax(expr: &mut ast::Expr) {
     // An average of integers is a double, which would round its halves to even.
     if let Some(averaged) = rounded_operand(expr).and_then(|operand| first_argument(operand, "avg"))
     {
@@ -116,23 +117,10 @@ fn is_unconstrained(name: &ast::DataType) -> bool {
 }
 
 fn call(function: &ScalarUDF, operand: ast::Expr) -> ast::Expr {
-    ast::Expr::Function(ast::Function {
-        name: vec![ast::Ident::new(function.name())].into(),
-        uses_odbc_syntax: false,
-        parameters: ast::FunctionArguments::None,
-        args: ast::FunctionArguments::List(ast::FunctionArgumentList {
-            duplicate_treatment: None,
-            args: vec![ast::FunctionArg::Unnamed(operand.into())],
-            clauses: vec![],
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: vec![],
-    })
+    crate::syntax::call(function.name(), vec![operand])
 }
 
-pub(super) fn data_type(name: &ast::DataType) -> Result<Option<DataType>> {
+pub(crate) fn data_type(name: &ast::DataType) -> Result<Option<DataType>> {
     Ok(match name {
         ast::DataType::Float(ExactNumberInfo::None | ExactNumberInfo::Precision(25..=53)) => {
             Some(DataType::Float64)

@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::{DataType, Float64Type};
 use datafusion::arrow::error::ArrowError;
 use datafusion::logical_expr::ScalarUDF;
 
-use super::function::{NumericFunction, NumericNulls, Types, out_of_range, pairwise};
+use super::function::{NumericFunction, Types, out_of_range, pairwise};
 use super::nested::plain;
 
 type Checked = Result<f64, ArrowError>;
@@ -50,12 +50,7 @@ pub(super) fn functions() -> Vec<Arc<ScalarUDF>> {
         unary("atanh", |x| defined(x, x.atanh())),
         binary(&["atan2"], |y, x| Ok(y.atan2(x))),
         binary(&["power", "pow"], power),
-        NumericFunction::udf(
-            &["log"],
-            NumericNulls::WithAnyArgument,
-            one_or_two,
-            logarithm,
-        ),
+        NumericFunction::strict(&["log"], one_or_two, logarithm),
     ]
 }
 
@@ -74,29 +69,19 @@ fn unary(
     op: impl Fn(f64) -> Checked + Send + Sync + 'static,
 ) -> Arc<ScalarUDF> {
     let types = |args: &[DataType]| types(args, 1);
-    NumericFunction::udf(
-        &[name],
-        NumericNulls::WithAnyArgument,
-        types,
-        move |args, _| {
-            Ok(Arc::new(
-                doubles(&args[0]).try_unary::<_, Float64Type, _>(&op)?,
-            ))
-        },
-    )
+    NumericFunction::strict(&[name], types, move |args, _| {
+        Ok(Arc::new(
+            doubles(&args[0]).try_unary::<_, Float64Type, _>(&op)?,
+        ))
+    })
 }
 
 fn binary(names: &[&'static str], op: fn(f64, f64) -> Checked) -> Arc<ScalarUDF> {
     let types = |args: &[DataType]| types(args, 2);
-    NumericFunction::udf(
-        names,
-        NumericNulls::WithAnyArgument,
-        types,
-        move |args, _| {
-            let result: Float64Array = pairwise(doubles(&args[0]), doubles(&args[1]), op)?;
-            Ok(Arc::new(result))
-        },
-    )
+    NumericFunction::strict(names, types, move |args, _| {
+        let result: Float64Array = pairwise(doubles(&args[0]), doubles(&args[1]), op)?;
+        Ok(Arc::new(result))
+    })
 }
 
 fn defined(input: f64, result: f64) -> Checked {

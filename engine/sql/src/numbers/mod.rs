@@ -15,14 +15,13 @@ mod unify;
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::datatypes::DataType;
-use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
-use datafusion::sql::sqlparser::ast;
 
+pub(crate) use self::floats::canonical_double;
+pub(crate) use self::literals::{data_type, syntax};
 use crate::registry::Functions;
 use crate::rules::analyzer;
 
@@ -56,17 +55,7 @@ pub(crate) fn install(session: &mut SessionStateBuilder) {
     rules.push(analyzer("nearside_float_keys", floats::with_keys));
 }
 
-/// Rewrites or refuses one node of the syntax tree, before its operands are bound.
-pub(crate) fn syntax(expr: &mut ast::Expr, _: &ConfigOptions) -> Result<()> {
-    literals::syntax(expr);
-    Ok(())
-}
-
-pub(crate) fn before_coercion(
-    expr: Expr,
-    schema: &DFSchema,
-    _: &ConfigOptions,
-) -> Result<Transformed<Expr>> {
+pub(crate) fn before_coercion(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     aggregates::coerce(expr, schema)?
         .transform_data(|expr| Ok(with_our_function(expr)))?
         .transform_data(|expr| literals::coerce(expr, schema))?
@@ -75,20 +64,12 @@ pub(crate) fn before_coercion(
         .transform_data(|expr| unify::coerce(expr, schema))
 }
 
-pub(crate) fn after_coercion(
-    expr: Expr,
-    schema: &DFSchema,
-    _: &ConfigOptions,
-) -> Result<Transformed<Expr>> {
+pub(crate) fn after_coercion(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     cast::lower(expr, schema)?
         .transform_data(|expr| arithmetic::lower(expr, schema))?
         .transform_data(|expr| floats::lower(expr, schema))?
         .transform_data(|expr| aggregates::lower(expr, schema))?
         .transform_data(guards::lower)
-}
-
-pub(crate) fn data_type(name: &ast::DataType) -> Result<Option<DataType>> {
-    literals::data_type(name)
 }
 
 /// A data frame holds DataFusion's functions themselves, not their names.

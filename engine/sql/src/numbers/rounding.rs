@@ -27,7 +27,7 @@ pub(super) static FUNCTIONS: LazyLock<[Arc<ScalarUDF>; 5]> = LazyLock::new(|| {
         function(&["trunc"], Rounding::TowardZero, 3),
         function(&["ceil", "ceiling"], Rounding::Up, 1),
         function(&["floor"], Rounding::Down, 1),
-        NumericFunction::udf(&["sign"], NumericNulls::WithAnyArgument, one, sign),
+        NumericFunction::strict(&["sign"], one, sign),
     ]
 });
 

@@ -8,25 +8,18 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::functions::core::{coalesce, nvl};
 use datafusion::logical_expr::binary::type_union_coercion;
 use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
-use datafusion::logical_expr::{Expr, ExprSchemable, Operator, ScalarUDF};
+use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF};
 
 use super::cast::{cast_literal, convert};
 use super::decimal::Digits;
 use super::literals::literal_digits;
 use super::nested::{children, counterpart, has_floats, plain, with_children};
+use crate::exprs::{branches, compared, types_of};
 
 #[derive(Clone, Copy, PartialEq)]
 enum UnifyPurpose {
     Comparison,
     Value,
-}
-
-pub(super) fn is_comparison(operator: Operator) -> bool {
-    use Operator::*;
-    matches!(
-        operator,
-        Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
-    )
 }
 
 fn common(types: &[DataType], purpose: UnifyPurpose) -> Option<DataType> {
@@ -73,31 +66,6 @@ pub(super) fn coerce(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Ex
     use UnifyPurpose::{Comparison, Value};
     let unify = |operands: Vec<&mut Expr>, purpose| unify(operands, purpose, schema);
     let is_changed = match &mut expr {
-        Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
-            unify(vec![&mut binary.left, &mut binary.right], Comparison)?
-        }
-        Expr::Between(test) => unify(
-            vec![&mut test.expr, &mut test.low, &mut test.high],
-            Comparison,
-        )?,
-        Expr::InList(test) => {
-            // As in PostgreSQL, a real meets a list of numbers as reals.
-            let as_reals = test.list.len() > 1 && test.expr.get_type(schema)? == DataType::Float32;
-            let operands = [test.expr.as_mut()].into_iter().chain(&mut test.list);
-            unify(
-                operands.collect(),
-                if as_reals { Value } else { Comparison },
-            )?
-        }
-        Expr::Case(case) => {
-            let branches = case.when_then_expr.iter_mut();
-            let (mut tests, mut results): (Vec<_>, Vec<_>) = branches
-                .map(|(when, then)| (&mut **when, &mut **then))
-                .unzip();
-            tests.extend(case.expr.as_deref_mut());
-            results.extend(case.else_expr.as_deref_mut());
-            unify(tests, Comparison)? | unify(results, Value)?
-        }
         Expr::ScalarFunction(call) => match call.func.name() {
             // DataFusion's takes no decimals, and makes floats of them.
             "nvl" if call.func == nvl() && call.args.len() == 2 => {
@@ -114,14 +82,23 @@ pub(super) fn coerce(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Ex
             "nvl2" => unify(call.args.iter_mut().skip(1).collect(), Value)?,
             _ => keep_floats(&call.func, &mut call.args, schema)?,
         },
-        _ => false,
+        other => {
+            // As in PostgreSQL, a real meets a list of numbers as reals.
+            let as_reals = match &*other {
+                Expr::InList(test) if test.list.len() > 1 => {
+                    test.expr.get_type(schema)? == DataType::Float32
+                }
+                _ => false,
+            };
+            let purpose = if as_reals { Value } else { Comparison };
+            unify(compared(other), purpose)? | unify(branches(other), Value)?
+        }
     };
     Ok(Transformed::new_transformed(expr, is_changed))
 }
 
 fn unify(operands: Vec<&mut Expr>, purpose: UnifyPurpose, schema: &DFSchema) -> Result<bool> {
-    let declared = operands.iter().map(|operand| operand.get_type(schema));
-    let declared = declared.collect::<Result<Vec<_>>>()?;
+    let declared = types_of(operands.iter().map(|operand| &**operand), schema)?;
     if declared.windows(2).all(|pair| pair[0] == pair[1]) {
         return Ok(false);
     }

@@ -5,6 +5,8 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
+use super::tokens::keyword;
+
 type Parsed = Option<Result<Expr, ParserError>>;
 
 /// `((SELECT ...) UNION ...)`
@@ -14,11 +16,7 @@ pub(super) fn compound(parser: &mut Parser) -> Parsed {
 
 /// `IN ((SELECT ...), 2)` and `< ANY ((SELECT ...) UNION ...)`
 pub(super) fn test(parser: &mut Parser, left: &Expr) -> Parsed {
-    let keyword = |at: usize| match &parser.peek_nth_token_ref(at).token {
-        Token::Word(word) => word.keyword,
-        _ => Keyword::NoKeyword,
-    };
-    let (first, second) = (keyword(0), keyword(1));
+    let [first, second] = [0, 1].map(|at| keyword(&parser.peek_nth_token_ref(at).token));
     let negated = (first, second) == (Keyword::NOT, Keyword::IN);
     if first == Keyword::IN || negated {
         let words = 1 + usize::from(negated);
@@ -72,7 +70,10 @@ fn bracketed_query(parser: &mut Parser) -> Result<Expr, ParserError> {
 
 fn continues_query(token: &Token) -> bool {
     use Keyword::{EXCEPT, INTERSECT, LIMIT, OFFSET, ORDER, UNION};
-    matches!(token, Token::Word(word) if matches!(word.keyword, UNION | INTERSECT | EXCEPT | ORDER | LIMIT | OFFSET))
+    matches!(
+        keyword(token),
+        UNION | INTERSECT | EXCEPT | ORDER | LIMIT | OFFSET
+    )
 }
 
 /// If two brackets open after `skipped` tokens, the token after the second has closed.

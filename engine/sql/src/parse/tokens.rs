@@ -35,7 +35,7 @@ pub(super) fn corrected(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>
     Ok(tokens)
 }
 
-fn keyword(token: &Token) -> Keyword {
+pub(super) fn keyword(token: &Token) -> Keyword {
     match token {
         Token::Word(word) => word.keyword,
         _ => Keyword::NoKeyword,

@@ -57,12 +57,7 @@ impl PullUp<'_> {
                 call.func.default_value(field.data_type())?,
             ));
         }
-        let calls = aggregate
-            .schema
-            .columns()
-            .into_iter()
-            .map(Expr::Column)
-            .collect();
+        let calls = plans::all_columns(&aggregate.schema);
         let names = results.iter().map(|(column, _)| column.clone()).collect();
         Ok(Grouped {
             flat: self.projected(self.by_keys(aggregate)?, calls, names)?,
@@ -125,7 +120,5 @@ fn as_union(aggregate: &Aggregate, sets: &[Vec<Expr>]) -> Result<LogicalPlan> {
         let grouped = plans::aggregate(aggregate.input.as_ref().clone(), groups, calls)?;
         branches.push(plans::project_as(grouped, outputs, &names)?);
     }
-    let union = plans::union(branches)?;
-    let columns = plans::columns(&union);
-    plans::project_as(union, columns, &names)
+    plans::rename(plans::union(branches)?, &names)
 }

@@ -15,6 +15,7 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use super::aggregates::{Grouped, or_default};
 use super::domain::{Flat, Outer};
 use super::pull_up::PullUp;
+use crate::exprs::{replace_columns, replace_parts};
 use crate::relations::repetition::repeatable;
 use crate::relations::single_row::exactly_one;
 use crate::{built_ins, correlation, only_value, plans};
@@ -62,20 +63,19 @@ impl<'a> Any<'a> {
 impl Attacher<'_> {
     /// `expr` over the joined rows.
     pub(super) fn value(&mut self, expr: Expr) -> Result<Expr> {
-        let expr = expr.transform_up(|expr| {
-            Ok(Transformed::yes(match &expr {
+        replace_parts(expr, |part| {
+            Ok(Some(match part {
                 Expr::ScalarSubquery(subquery) => self.scalar(&subquery.subquery)?.0,
                 Expr::Exists(test) => {
                     let rows = self.flatten(&rows_only(&test.subquery.subquery), vec![])?.0;
                     negated_if(test.negated, self.exists(rows)?)
                 }
-                _ => match Any::of(&expr) {
+                _ => match Any::of(part) {
                     Some(any) => negated_if(any.negated, self.any(&any)?),
-                    None => return Ok(Transformed::no(expr)),
+                    None => return Ok(None),
                 },
             }))
-        });
-        Ok(expr?.data)
+        })
     }
 
     /// What remains of a filter's condition. There NULL is as good as false, so joins can drop the rows.
@@ -133,28 +133,18 @@ impl Attacher<'_> {
         let mut operand = |expr: Expr| {
             let mut unmatched = expr.clone();
             let before = self.attachments.len();
-            let mut value = expr;
             let mut scalars = 0;
-            value = value
-                .transform_up(|expr| {
-                    let Expr::ScalarSubquery(subquery) = &expr else {
-                        return Ok(Transformed::no(expr));
-                    };
-                    let (value, default) = self.scalar(&subquery.subquery)?;
-                    scalars += 1;
-                    if let Some(default) = default {
-                        let replace = |part: Expr| {
-                            Ok(if part == expr {
-                                Transformed::yes(default.clone())
-                            } else {
-                                Transformed::no(part)
-                            })
-                        };
-                        unmatched = std::mem::take(&mut unmatched).transform_up(replace)?.data;
-                    }
-                    Ok(Transformed::yes(value))
-                })?
-                .data;
+            let value = replace_parts(expr, |scalar| {
+                let Expr::ScalarSubquery(subquery) = scalar else {
+                    return Ok(None);
+                };
+                let (value, default) = self.scalar(&subquery.subquery)?;
+                scalars += 1;
+                unmatched = replace_parts(std::mem::take(&mut unmatched), |part| {
+                    Ok(default.as_ref().filter(|_| part == scalar).cloned())
+                })?;
+                Ok(Some(value))
+            })?;
             if scalars == 1 && self.attachments.len() == before + 1 && self.is_null(unmatched) {
                 self.attachments[before].kind = JoinType::Inner;
             }
@@ -186,12 +176,10 @@ impl Attacher<'_> {
         let Grouped { flat, results } = PullUp::new(self.outer).grouped(aggregate)?;
         self.attach(flat, JoinType::Left);
         let with = |result: &dyn Fn(&(Column, ScalarValue)) -> Result<Expr>| {
-            let value = value.clone().transform_up(|expr| match &expr {
-                Expr::Column(column) => result(&results[aggregate.schema.index_of_column(column)?])
-                    .map(Transformed::yes),
-                _ => Ok(Transformed::no(expr)),
+            let value = replace_columns(value.clone(), |column| {
+                result(&results[aggregate.schema.index_of_column(column)?]).map(Some)
             });
-            Result::<_>::Ok(from_outside(value?.data))
+            value.map(from_outside)
         };
         // Below an inner join the check for a second row could fail for a group that no outer row has.
         let checks_rows = value.exists(|expr| {
@@ -226,16 +214,11 @@ impl Attacher<'_> {
         );
         let plan = plans::alias(rows.plan, &name)?;
         let new = plans::columns(&plan);
-        let requalify = |expr: Expr| match &expr {
-            Expr::Column(column) if let Some(position) = old.maybe_index_of_column(column) => {
-                Ok(Transformed::yes(new[position].clone()))
-            }
-            _ => Ok(Transformed::no(expr)),
-        };
-        let conditions = rows
-            .conditions
-            .into_iter()
-            .map(|condition| Ok(condition.transform_up(requalify)?.data));
+        let conditions = rows.conditions.into_iter().map(|condition| {
+            replace_columns(condition, |column| {
+                Ok(old.maybe_index_of_column(column).map(|at| new[at].clone()))
+            })
+        });
         self.attach(
             Flat {
                 conditions: conditions.collect::<Result<_>>()?,
@@ -321,7 +304,7 @@ impl Attacher<'_> {
     ) -> Result<(Flat, Vec<Expr>)> {
         let pull_up = PullUp::new(self.outer);
         let flat = pull_up.flatten(&self.with_outer_types(subquery.clone())?)?;
-        let names: Vec<_> = kept.iter().map(|_| self.outer.names.column()).collect();
+        let names = self.outer.names.columns(kept.len());
         let values = names.iter().cloned().map(Expr::Column).collect();
         Ok((pull_up.projected(flat, kept, names)?, values))
     }
@@ -412,15 +395,10 @@ fn over_aggregate(mut plan: &LogicalPlan) -> Result<Option<(Expr, &Aggregate)>> 
             LogicalPlan::SubqueryAlias(alias) => plans::columns(&alias.input),
             _ => return Ok(None),
         };
-        let below = |expr: Expr| match &expr {
-            Expr::Column(column) => Ok(Transformed::yes(
-                exprs[plan.schema().index_of_column(column)?]
-                    .clone()
-                    .unalias(),
-            )),
-            _ => Ok(Transformed::no(expr)),
-        };
-        value = value.transform_up(below)?.data;
+        value = replace_columns(value, |column| {
+            let position = plan.schema().index_of_column(column)?;
+            Ok(Some(exprs[position].clone().unalias()))
+        })?;
         plan = plan.inputs()[0];
     }
 }

@@ -23,6 +23,10 @@ impl FreshNames {
     pub(super) fn column(&self) -> Column {
         Column::new_unqualified(self.next("key"))
     }
+
+    pub(super) fn columns(&self, count: usize) -> Vec<Column> {
+        (0..count).map(|_| self.column()).collect()
+    }
 }
 
 /// A subquery's rows for all outer rows at once. Those for one outer row meet the `conditions`.
@@ -58,7 +62,7 @@ impl Outer<'_> {
     /// Each combination of values that the outer rows have in these columns.
     pub(super) fn domain(&self, references: &[Reference]) -> Result<Keyed> {
         self.is_copied.set(true);
-        let columns: Vec<_> = references.iter().map(|_| self.names.column()).collect();
+        let columns = self.names.columns(references.len());
         let values = references
             .iter()
             .map(|(column, _)| Expr::Column(column.clone()));

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result};
 use datafusion::logical_expr::{Expr, LogicalPlan, Unnest};
 
 use super::domain::FreshNames;
+use crate::exprs::replace_parts;
 use crate::{correlation, plans};
 
 /// The inner join of `outer` with `subquery`, if that is of this kind.
@@ -54,16 +54,15 @@ fn over(
     let moved_column =
         |column: &Column| Result::<_>::Ok(columns[input.schema().index_of_column(column)?].clone());
     let moved = |expr: &Expr| {
-        let expr = expr.clone().transform_up(|expr| match expr {
-            Expr::Column(column) => Ok(Transformed::yes(Expr::Column(moved_column(&column)?))),
-            Expr::OuterReferenceColumn(_, column) => Ok(Transformed::yes(Expr::Column(column))),
-            other => Ok(Transformed::no(other)),
-        });
-        Result::<_>::Ok(expr?.data)
+        replace_parts(expr.clone(), |part| match part {
+            Expr::Column(column) => Ok(Some(Expr::Column(moved_column(column)?))),
+            Expr::OuterReferenceColumn(_, column) => Ok(Some(Expr::Column(column.clone()))),
+            _ => Ok(None),
+        })
     };
     Ok(Some(match plan {
         LogicalPlan::Projection(projection) => {
-            let outputs: Vec<_> = projection.expr.iter().map(|_| names.column()).collect();
+            let outputs = names.columns(projection.expr.len());
             let exprs = projection
                 .expr
                 .iter()

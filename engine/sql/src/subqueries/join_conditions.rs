@@ -6,6 +6,7 @@ use datafusion::logical_expr::expr::Exists;
 use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, lit};
 
 use super::domain::FreshNames;
+use crate::exprs::replace_columns;
 use crate::relations::repetition::repeatable;
 use crate::{correlation, plans};
 
@@ -44,9 +45,7 @@ pub(super) fn without_subqueries(join: &Join, names: &FreshNames) -> Result<Logi
                 padded,
                 &columns,
             )?;
-            let union = plans::union(vec![matched, unmatched])?;
-            let exprs = plans::columns(&union);
-            plans::project_as(union, exprs, &columns)?
+            plans::rename(plans::union(vec![matched, unmatched])?, &columns)?
         }
         kind @ (JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti) => {
             dependent(left, right, kind, &conditions)?
@@ -56,14 +55,7 @@ pub(super) fn without_subqueries(join: &Join, names: &FreshNames) -> Result<Logi
         }
         kind => return not_impl_err!("a subquery in the condition of a {kind} join"),
     };
-    plans::project(
-        joined,
-        join.schema
-            .columns()
-            .into_iter()
-            .map(Expr::Column)
-            .collect(),
-    )
+    plans::project(joined, plans::all_columns(&join.schema))
 }
 
 /// A subquery that needs only one side becomes a column of that side.
@@ -103,20 +95,13 @@ fn dependent(
     kind: JoinType,
     conditions: &[Expr],
 ) -> Result<LogicalPlan> {
-    let from_inside = |expr: Expr| match &expr {
-        Expr::Column(column)
-            if let Ok((_, field)) = kept.schema().qualified_field_from_column(column) =>
-        {
-            Ok(Transformed::yes(Expr::OuterReferenceColumn(
-                field.clone(),
-                column.clone(),
-            )))
-        }
-        _ => Ok(Transformed::no(expr)),
+    let from_inside = |column: &Column| -> Result<Option<Expr>> {
+        let own = kept.schema().qualified_field_from_column(column).ok();
+        Ok(own.map(|(_, field)| Expr::OuterReferenceColumn(field.clone(), column.clone())))
     };
     let conditions = conditions
         .iter()
-        .map(|condition| Ok(condition.clone().transform_up(from_inside)?.data));
+        .map(|condition| replace_columns(condition.clone(), from_inside));
     let subquery =
         correlation::subquery(plans::filter(other, conditions.collect::<Result<_>>()?)?)?;
     match kind {

@@ -96,10 +96,7 @@ impl PullUp<'_> {
             values.push(when(left.clone().is_not_null(), left).otherwise(right)?);
         }
         let rows = joined(&left, right, JoinType::Full, conditions)?.plan;
-        let keys: Vec<_> = references
-            .iter()
-            .map(|_| self.outer.names.column())
-            .collect();
+        let keys = self.outer.names.columns(references.len());
         let values = values
             .into_iter()
             .zip(&keys)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, Result, not_impl_err};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
@@ -11,6 +11,7 @@ use datafusion::logical_expr::{
 
 use super::domain::{Flat, Keyed, Outer};
 use crate::correlation::{self, Reference};
+use crate::exprs::replace_columns;
 use crate::relations::{order, repetition};
 use crate::{plans, stack};
 
@@ -122,15 +123,9 @@ impl<'a> PullUp<'a> {
         original: &LogicalPlan,
         references: &[Reference],
     ) -> Result<Flat> {
-        let keys: Vec<_> = references
-            .iter()
-            .map(|_| self.outer.names.column())
-            .collect();
-        let (exprs, names) = (
-            plans::columns(&rows),
-            [original.schema().columns(), keys.clone()].concat(),
-        );
-        let keyed = Keyed::by(plans::project_as(rows, exprs, &names)?, references, keys);
+        let keys = self.outer.names.columns(references.len());
+        let names = [original.schema().columns(), keys.clone()].concat();
+        let keyed = Keyed::by(plans::rename(rows, &names)?, references, keys);
         Ok(keyed.flat(keyed.plan.clone()))
     }
 
@@ -188,27 +183,22 @@ impl<'a> PullUp<'a> {
         mut names: Vec<Column>,
     ) -> Result<Flat> {
         let kept = exprs.len();
-        let mut carry = |expr: Expr| {
-            if !matches!(expr, Expr::Column(_)) {
-                return Ok(Transformed::no(expr));
-            }
-            let position = exprs[kept..]
-                .iter()
-                .position(|carried| *carried == expr)
-                .unwrap_or_else(|| {
-                    exprs.push(expr);
-                    names.push(self.outer.names.column());
-                    exprs.len() - kept - 1
-                });
-            Ok(Transformed::yes(Expr::Column(
-                names[kept + position].clone(),
-            )))
+        let mut carried: Vec<Column> = vec![];
+        let mut carry = |column: &Column| -> Result<Option<Expr>> {
+            let known = carried.iter().position(|known| known == column);
+            let position = known.unwrap_or_else(|| {
+                carried.push(column.clone());
+                names.push(self.outer.names.column());
+                carried.len() - 1
+            });
+            Ok(Some(Expr::Column(names[kept + position].clone())))
         };
         let conditions = flat
             .conditions
             .into_iter()
-            .map(|condition| Ok(condition.transform_up(&mut carry)?.data));
+            .map(|condition| replace_columns(condition, &mut carry));
         let conditions = conditions.collect::<Result<_>>()?;
+        exprs.extend(carried.into_iter().map(Expr::Column));
         Ok(Flat {
             plan: plans::project_as(flat.plan, exprs, &names)?,
             conditions,
@@ -231,10 +221,7 @@ impl<'a> PullUp<'a> {
 
     fn window(&self, window: &Window) -> Result<Flat> {
         let keyed = self.keyed_for(&window.input, &window.window_expr)?;
-        let names = window
-            .schema
-            .columns()
-            .split_off(window.input.schema().fields().len());
+        let names = plans::window_columns(window);
         let mut calls = vec![];
         for (call, name) in keyed
             .substitute_all(window.window_expr.clone())?

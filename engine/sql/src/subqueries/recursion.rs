@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::common::{Result, TableReference, not_impl_err};
 use datafusion::datasource::provider_as_source;
@@ -36,15 +35,7 @@ impl PullUp<'_> {
             [plans::columns(&query.static_term), domain.columns()].concat(),
         )?;
 
-        let fields = start
-            .schema()
-            .fields()
-            .iter()
-            .map(|field| Field::clone(field).with_nullable(true));
-        let table = CteWorkTable::new(
-            &query.name,
-            Arc::new(Schema::new(fields.collect::<Vec<_>>())),
-        );
+        let table = CteWorkTable::new(&query.name, plans::work_table_schema(&start));
         let name = TableReference::bare(query.name.clone());
         let table =
             LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(table)), None)?.build()?;

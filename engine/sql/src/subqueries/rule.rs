@@ -46,7 +46,7 @@ fn unnest(plan: LogicalPlan, names: &FreshNames) -> Result<LogicalPlan> {
         // A mark or a left join may have changed which columns can be NULL.
         let plan = plan.recompute_schema()?;
         match plan {
-            plan if !needs_joins(&plan)? => in_scalar_subqueries(plan, names),
+            plan if !needs_joins(&plan)? => rewrite_expressions(plan, |expr| within(expr, names)),
             LogicalPlan::Filter(filter) => self::filter(filter, names),
             plan => operator(plan, names),
         }
@@ -72,10 +72,6 @@ fn needs_join(expr: &Expr) -> Result<bool> {
 }
 
 /// Unnests within the subqueries that stay.
-fn in_scalar_subqueries(plan: LogicalPlan, names: &FreshNames) -> Result<LogicalPlan> {
-    rewrite_expressions(plan, |expr| within(expr, names))
-}
-
 fn within(expr: Expr, names: &FreshNames) -> Result<Expr> {
     let rewrite = |expr| {
         correlation::map_subquery(expr, |plan| {
@@ -198,9 +194,9 @@ fn lateral(join: &Join, right: LogicalPlan, names: &FreshNames) -> Result<Logica
     let (left, mut attachments, ()) = attached(unnest(left, names)?, names, |attacher| {
         let (mut rows, _) = attacher.flatten(&right, plans::columns(&right))?;
         // The join's own conditions, and all above, know the columns by their first names.
-        let (exprs, mut columns) = (plans::columns(&rows.plan), rows.plan.schema().columns());
+        let mut columns = rows.plan.schema().columns();
         columns.splice(..right.schema().fields().len(), right.schema().columns());
-        rows.plan = plans::project_as(rows.plan, exprs, &columns)?;
+        rows.plan = plans::rename(rows.plan, &columns)?;
         attacher.attach(rows, join.join_type);
         Ok(())
     })?;
@@ -211,12 +207,5 @@ fn lateral(join: &Join, right: LogicalPlan, names: &FreshNames) -> Result<Logica
         attachment.kind,
         [attachment.conditions, conditions].concat(),
     )?;
-    plans::project(
-        unnest(joined, names)?,
-        join.schema
-            .columns()
-            .into_iter()
-            .map(Expr::Column)
-            .collect(),
-    )
+    plans::project(unnest(joined, names)?, plans::all_columns(&join.schema))
 }

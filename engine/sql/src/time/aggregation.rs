@@ -18,10 +18,11 @@ use super::call::TimeCall;
 use super::cast::converted;
 use super::function::{Parameter, TimeFunctionSpec, TimeNulls};
 use super::interval::{self, Interval};
-use super::key::{key, key_value, needs_key, sorted, use_keys};
+use super::key::{key, key_value, needs_key, use_keys};
 use super::kind::{TimeKind, has_fields, working_unit};
 use super::text::read_interval;
 use super::zone::Zone;
+use crate::exprs::sort_keys;
 
 /// Gives its first argument, an instant that is labelled with the session's zone. The others are
 /// how far a frame reaches from it. DataFusion cannot add to a time if the clocks then show the sum
@@ -68,7 +69,7 @@ pub(super) fn coerce(expr: &mut Expr, schema: &DFSchema, config: &ConfigOptions)
                 &mut params.args,
                 &mut params.distinct,
                 schema,
-            )? | use_keys(sorted(&mut params.order_by), schema)?)
+            )? | use_keys(sort_keys(&mut params.order_by), schema)?)
         }
         Expr::WindowFunction(call) => {
             let params = &mut call.params;
@@ -79,7 +80,7 @@ pub(super) fn coerce(expr: &mut Expr, schema: &DFSchema, config: &ConfigOptions)
             let keys = params
                 .partition_by
                 .iter_mut()
-                .chain(sorted(&mut params.order_by));
+                .chain(sort_keys(&mut params.order_by));
             Ok(use_keys(keys, schema)? | is_changed)
         }
         _ => Ok(false),

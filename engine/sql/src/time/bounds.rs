@@ -16,17 +16,16 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, lit,
 };
-use datafusion::optimizer::OptimizerRule;
 
 use super::arrays;
 use super::calendar::{DAY, MAX_YEAR, divide_up, first_of_month, midnight};
 use super::cast::CAST;
-use super::comparison::is_comparison;
 use super::key::KEY;
 use super::kind::{TimeKind, tick, value_type};
 use super::parts::{DATE_PART, DatePart};
 use super::unit::Unit;
 use super::zone::Zone;
+use crate::exprs::is_comparison;
 use crate::plans;
 
 /// A list that is longer stays a list, unless each item is one value of the column.

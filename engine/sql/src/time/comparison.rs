@@ -4,7 +4,7 @@ use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
-use datafusion::logical_expr::{Expr, ExprSchemable, Operator, lit, when};
+use datafusion::logical_expr::{Expr, ExprSchemable, lit, when};
 
 use super::arrays::{self, Storage};
 use super::calendar::MICROSECOND;
@@ -16,6 +16,7 @@ use super::key::{key, refuse_nested};
 use super::kind::{INTERVAL, TIME, TimeKind, has_fields, tick, value_type, working_unit, zoned};
 use super::text::read_timestamp;
 use super::zone::Zone;
+use crate::exprs::{branches, compared, types_of};
 
 pub(super) static GREATEST: TimeFunctionSpec = TimeFunctionSpec {
     names: &["nearside_interval_greatest"],
@@ -55,45 +56,9 @@ fn extreme(call: &mut TimeCall, sign: i128) -> Result<ArrayRef> {
     call.give_intervals(|row| Ok(best[row].unwrap_or_default()))
 }
 
-pub(super) fn is_comparison(op: Operator) -> bool {
-    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
-    matches!(
-        op,
-        Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
-    )
-}
-
 /// Gives the operands of `expr` their types, and says whether anything changed.
 pub(super) fn coerce(expr: &mut Expr, schema: &DFSchema, config: &ConfigOptions) -> Result<bool> {
     let call = match expr {
-        Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
-            return compare(vec![&mut binary.left, &mut binary.right], schema);
-        }
-        Expr::Between(between) => {
-            return compare(
-                vec![&mut between.expr, &mut between.low, &mut between.high],
-                schema,
-            );
-        }
-        Expr::InList(list) => {
-            return compare(
-                [list.expr.as_mut()]
-                    .into_iter()
-                    .chain(&mut list.list)
-                    .collect(),
-                schema,
-            );
-        }
-        Expr::Case(case) => {
-            let pairs = case
-                .when_then_expr
-                .iter_mut()
-                .map(|(when, then)| (when.as_mut(), then.as_mut()));
-            let (mut whens, mut thens): (Vec<_>, Vec<_>) = pairs.unzip();
-            thens.extend(case.else_expr.as_deref_mut());
-            whens.extend(case.expr.as_deref_mut());
-            return Ok(compare(whens, schema)? | unify(thens, schema, config)?);
-        }
         Expr::WindowFunction(call) => {
             return match (call.fun.name(), call.params.args.as_mut_slice()) {
                 ("lag" | "lead", [value, _, default]) => {
@@ -103,7 +68,10 @@ pub(super) fn coerce(expr: &mut Expr, schema: &DFSchema, config: &ConfigOptions)
             };
         }
         Expr::ScalarFunction(call) => call,
-        _ => return Ok(false),
+        _ => {
+            let is_changed = compare(compared(expr), schema)?;
+            return Ok(unify(branches(expr), schema, config)? | is_changed);
+        }
     };
     match (call.func.name(), call.args.as_mut_slice()) {
         ("coalesce" | "nvl" | "make_array", args) | ("nvl2", [_, args @ ..]) => {
@@ -129,10 +97,6 @@ pub(super) fn coerce(expr: &mut Expr, schema: &DFSchema, config: &ConfigOptions)
         }
         _ => Ok(false),
     }
-}
-
-fn types_of<'a>(exprs: impl Iterator<Item = &'a Expr>, schema: &DFSchema) -> Result<Vec<DataType>> {
-    exprs.map(|expr| expr.get_type(schema)).collect()
 }
 
 /// The type that holds the values of all the times among `types`, as far as one can.

@@ -5,8 +5,6 @@
 //! worker or a storage node needs no setting.
 
 use std::any::Any;
-use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, new_null_array};
@@ -23,6 +21,7 @@ use datafusion::logical_expr::{
 use super::call::TimeCall;
 use super::kind::{INTERVAL, TIMESTAMP, TimeKind, has_instants};
 use super::zone::Zone;
+use crate::udfs::{field_types, identified_by_name};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Parameter {
@@ -296,11 +295,7 @@ impl ScalarUDFImpl for TimeFunction {
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
-        let types: Vec<_> = args
-            .arg_fields
-            .iter()
-            .map(|field| field.data_type().clone())
-            .collect();
+        let types = field_types(args.arg_fields);
         let result = self.result_type(&types, args.scalar_arguments)?;
         let nullable = self.definition.nulls != TimeNulls::Propagated
             || self
@@ -333,22 +328,4 @@ impl ScalarUDFImpl for TimeFunction {
     }
 }
 
-impl fmt::Debug for TimeFunction {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(self.name())
-    }
-}
-
-impl PartialEq for TimeFunction {
-    fn eq(&self, other: &Self) -> bool {
-        self.names == other.names
-    }
-}
-
-impl Eq for TimeFunction {}
-
-impl Hash for TimeFunction {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.names.hash(state);
-    }
-}
+identified_by_name!(TimeFunction);

@@ -15,12 +15,14 @@ use datafusion::logical_expr::{
     Aggregate, Distinct, Expr, ExprSchemable, JoinConstraint, LogicalPlan, Projection, when,
 };
 
-use super::key::{key, needs_key, refuse_nested, sorted, use_keys};
+use super::key::{key, needs_key, refuse_nested, use_keys};
 use super::kind::has_fields;
+use crate::exprs::sort_keys;
+use crate::plans;
 
 pub(super) fn by_keys(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let is_changed = match &mut plan {
-        LogicalPlan::Sort(sort) => use_keys(sorted(&mut sort.expr), sort.input.schema())?,
+        LogicalPlan::Sort(sort) => use_keys(sort_keys(&mut sort.expr), sort.input.schema())?,
         LogicalPlan::Join(join) if join.join_constraint == JoinConstraint::On => {
             use_keys(join.on.iter_mut().map(|(left, _)| left), join.left.schema())?
                 | use_keys(
@@ -32,7 +34,7 @@ pub(super) fn by_keys(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>>
             let order = distinct
                 .sort_expr
                 .iter_mut()
-                .flat_map(|order| sorted(order));
+                .flat_map(|order| sort_keys(order));
             use_keys(
                 distinct.on_expr.iter_mut().chain(order),
                 distinct.input.schema(),
@@ -46,12 +48,7 @@ pub(super) fn by_keys(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>>
                 .map(|field| field.data_type())
                 .any(|data_type| has_fields(data_type) || refuse_nested(data_type).is_err()) =>
         {
-            let columns = input
-                .schema()
-                .columns()
-                .into_iter()
-                .map(Expr::Column)
-                .collect();
+            let columns = plans::all_columns(input.schema());
             return by_keys(LogicalPlan::Aggregate(Aggregate::try_new(
                 input.clone(),
                 columns,
@@ -107,12 +104,7 @@ fn regrouped(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
         calls,
     )?;
 
-    let mut outputs: Vec<_> = grouped
-        .schema
-        .columns()
-        .into_iter()
-        .map(Expr::Column)
-        .collect();
+    let mut outputs = plans::all_columns(&grouped.schema);
     outputs.truncate(aggregate.schema.fields().len());
     for &(position, _) in &intervals {
         let (relation, field) = aggregate.schema.qualified_field(position);

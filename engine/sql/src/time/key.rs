@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, FieldRef};
 use datafusion::common::{DFSchema, Result, ScalarValue, not_impl_err};
-use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr};
+use datafusion::logical_expr::{Expr, ExprSchemable};
 
 use super::function::{Parameter, TimeFunctionSpec, TimeNulls};
 use super::kind::has_fields;
@@ -72,8 +72,4 @@ pub(super) fn use_keys<'a>(
         }
     }
     Ok(is_changed)
-}
-
-pub(super) fn sorted(order: &mut [SortExpr]) -> impl Iterator<Item = &mut Expr> {
-    order.iter_mut().map(|sort| &mut sort.expr)
 }

@@ -42,6 +42,7 @@ use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 use self::function::TimeFunctionSpec;
 use self::kind::{TimeKind, working_unit, zoned};
 pub(crate) use self::statements::{in_session_zone, set_time_zone};
+pub(crate) use self::syntax::rewrite as rewrite_syntax;
 use self::zone::Zone;
 use crate::registry::Functions;
 use crate::rules::{analyzer, optimizer};
@@ -103,11 +104,6 @@ pub(crate) fn install(session: &mut SessionStateBuilder) {
             *function = series::table_function(function.clone(), name != "range");
         }
     }
-}
-
-/// Rewrites or refuses one node of the syntax tree, before its operands are bound.
-pub(crate) fn syntax(expr: &mut ast::Expr, _: &ConfigOptions) -> Result<()> {
-    syntax::rewrite(expr)
 }
 
 pub(crate) fn before_coercion(

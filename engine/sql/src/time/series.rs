@@ -10,7 +10,7 @@ use datafusion::catalog::{TableFunction, TableFunctionArgs, TableFunctionImpl, T
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{DFSchema, Result, exec_err, plan_datafusion_err, plan_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, ExprSchemable, lit};
+use datafusion::logical_expr::{Expr, lit};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 
@@ -21,6 +21,7 @@ use super::function::{Parameter, TimeFunctionSpec, TimeNulls, constant};
 use super::interval::{self, Interval};
 use super::kind::{INTERVAL, TimeKind, working_unit, zoned};
 use super::zone::Zone;
+use crate::exprs::types_of;
 
 /// A list is built whole, where no memory limit sees it.
 const MAX_LISTED: usize = 1 << 25;
@@ -73,10 +74,7 @@ impl Series {
 
 /// The start, the end and the step in their types, if they are those of a series of times.
 fn typed(args: &[Expr], schema: &DFSchema) -> Result<Option<(Vec<Expr>, DataType)>> {
-    let types = args
-        .iter()
-        .map(|arg| arg.get_type(schema))
-        .collect::<Result<Vec<_>>>()?;
+    let types = types_of(args.iter(), schema)?;
     let kinds: Vec<_> = types.iter().map(TimeKind::of).collect();
     if !kinds.iter().any(|kind| kind.is_temporal()) {
         return Ok(None);

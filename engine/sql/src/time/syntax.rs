@@ -3,26 +3,25 @@
 use datafusion::arrow::datatypes::TimeUnit;
 use datafusion::common::{Result, not_impl_err, plan_datafusion_err};
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, CastKind, DataType, Expr, FunctionArg, FunctionArgumentList,
-    FunctionArguments, Ident, UnaryOperator, Value, WindowFrameBound, WindowType,
+    self, BinaryOperator, CastKind, DataType, Expr, UnaryOperator, Value, WindowFrameBound,
+    WindowType,
 };
 
 use super::comparison::unit_of_text;
 use super::interval::{self, Interval};
 use super::text::read_interval;
 use super::unit::Unit;
+use crate::syntax::{call, take};
 
-pub(super) fn rewrite(expr: &mut Expr) -> Result<()> {
+/// Rewrites or refuses one node of the syntax tree, before its operands are bound.
+pub(crate) fn rewrite(expr: &mut Expr) -> Result<()> {
     match expr {
         Expr::Interval(interval) => *expr = interval_literal(interval)?,
         Expr::AtTimeZone {
             timestamp,
             time_zone,
         } => {
-            *expr = call(
-                "timezone",
-                [time_zone.as_ref().clone(), timestamp.as_ref().clone()],
-            );
+            *expr = call("timezone", vec![take(time_zone), take(timestamp)]);
         }
         Expr::TypedString(typed) => {
             keep_nanoseconds(&mut typed.data_type, typed.value.value.clone());
@@ -200,23 +199,5 @@ fn spelled(interval: Interval) -> Expr {
         leading_precision: None,
         last_field: None,
         fractional_seconds_precision: None,
-    })
-}
-
-fn call(name: &str, args: [Expr; 2]) -> Expr {
-    let args = args.map(|arg| FunctionArg::Unnamed(arg.into())).into();
-    Expr::Function(ast::Function {
-        name: vec![Ident::new(name)].into(),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList {
-            duplicate_treatment: None,
-            args,
-            clauses: vec![],
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: vec![],
     })
 }

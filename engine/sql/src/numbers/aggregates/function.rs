@@ -1,7 +1,5 @@
 //! A [`Fold`](super::fold::Fold) as an aggregate function.
 
-use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
@@ -16,7 +14,8 @@ use datafusion::logical_expr::{
 
 use super::distinct::Distinct;
 use super::fold::Accumulators;
-use crate::numbers::function::{Types, refuse_types};
+use crate::numbers::function::Types;
+use crate::udfs::{field_types, identified_by_name, refuse_types};
 
 type Resolver = Box<dyn Fn(&[DataType]) -> Types + Send + Sync>;
 /// Is given the types of the first argument and of the result.
@@ -79,10 +78,6 @@ impl NumericAggregate {
     }
 }
 
-fn types_of(fields: &[FieldRef]) -> Vec<DataType> {
-    fields.iter().map(|f| f.data_type().clone()).collect()
-}
-
 impl AggregateUDFImpl for NumericAggregate {
     fn name(&self) -> &str {
         self.name
@@ -99,7 +94,7 @@ impl AggregateUDFImpl for NumericAggregate {
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
         if let Some(builtin) = self.delegate(types.first()) {
             let fields = types.iter().map(|t| Field::new("", t.clone(), true).into());
-            return Ok(types_of(&fields_with_udf(
+            return Ok(field_types(&fields_with_udf(
                 &fields.collect::<Vec<_>>(),
                 builtin,
             )?));
@@ -118,7 +113,7 @@ impl AggregateUDFImpl for NumericAggregate {
         if let Some(builtin) = self.delegate(Some(args.return_type())) {
             return builtin.state_fields(args);
         }
-        let inputs = types_of(args.input_fields);
+        let inputs = field_types(args.input_fields);
         let types = match args.is_distinct {
             true => (inputs.into_iter().map(|t| DataType::new_list(t, true))).collect(),
             false => (self.folds)(&inputs[0], args.return_type()).state_types(),
@@ -138,7 +133,7 @@ impl AggregateUDFImpl for NumericAggregate {
         if let Some(builtin) = self.delegate(Some(args.return_type())) {
             return builtin.accumulator(args);
         }
-        let (fold, types) = (self.fold(&args), types_of(args.expr_fields));
+        let (fold, types) = (self.fold(&args), field_types(args.expr_fields));
         Ok(match args.is_distinct {
             true => Box::new(Distinct::new(&types, Box::new(move || fold.single()))?),
             false => fold.single(),
@@ -186,22 +181,4 @@ impl AggregateUDFImpl for NumericAggregate {
     }
 }
 
-impl fmt::Debug for NumericAggregate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name)
-    }
-}
-
-impl PartialEq for NumericAggregate {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-    }
-}
-
-impl Eq for NumericAggregate {}
-
-impl Hash for NumericAggregate {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.name.hash(state);
-    }
-}
+identified_by_name!(NumericAggregate);

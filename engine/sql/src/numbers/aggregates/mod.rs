@@ -27,7 +27,7 @@ use self::percentile::Percentile;
 use self::reduce::Bitwise;
 use super::cast::CAST;
 use super::decimal::Digits;
-use super::function::{Types, call, is_call, typed_null};
+use super::function::{Types, is_call, typed_null};
 use super::nested::plain;
 
 type Shared = LazyLock<Arc<AggregateUDF>>;
@@ -140,7 +140,7 @@ pub(super) fn coerce(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Ex
     {
         // The mean of the two middle values has one more digit.
         let to = Digits::new(digits.whole + 1, digits.scale + 1).data_type();
-        *arg = call(&CAST, vec![std::mem::take(arg), typed_null(&to)?]);
+        *arg = CAST.call(vec![std::mem::take(arg), typed_null(&to)?]);
     } else {
         return Ok(Transformed::no(expr));
     }

@@ -111,6 +111,7 @@ fn decimals(
     let shift = |value, places| decimal::shift(value, places, Rounding::HalfAwayFromZero);
     let exact = |a: i256, b: i256| {
         let aligned = || shift(a, common - a_scale).zip(shift(b, common - b_scale));
+        let rescaled = |value: Option<i256>| shift(value?, scale - common);
         match operation {
             Multiply => shift(a.checked_mul(b)?, scale - a_scale - b_scale),
             Divide => {
@@ -119,18 +120,9 @@ fn decimals(
                 decimal::divide(a, b, Rounding::HalfAwayFromZero)
             }
             Quotient => aligned().and_then(|(a, b)| decimal::divide(a, b, Rounding::TowardZero)),
-            Remainder => shift(
-                aligned().and_then(|(a, b)| a.checked_rem(b))?,
-                scale - common,
-            ),
-            Subtract => shift(
-                aligned().and_then(|(a, b)| a.checked_sub(b))?,
-                scale - common,
-            ),
-            _ => shift(
-                aligned().and_then(|(a, b)| a.checked_add(b))?,
-                scale - common,
-            ),
+            Remainder => rescaled(aligned().and_then(|(a, b)| a.checked_rem(b))),
+            Subtract => rescaled(aligned().and_then(|(a, b)| a.checked_sub(b))),
+            _ => rescaled(aligned().and_then(|(a, b)| a.checked_add(b))),
         }
     };
     let divides = matches!(operation, Divide | Quotient | Remainder);

@@ -14,15 +14,14 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, ScalarUDF, binar
 
 use self::operation::Operation::{self, *};
 use super::cast::{cast_literal, convert};
-use super::function::{NumericFunction, NumericNulls, call};
+use super::function::NumericFunction;
 use super::literals::literal_digits;
 use super::nested::plain;
 
 static OPERATIONS: LazyLock<[Arc<ScalarUDF>; 8]> = LazyLock::new(|| {
     Operation::ALL.map(|operation| {
-        NumericFunction::udf(
+        NumericFunction::strict(
             &[operation.names().0],
-            NumericNulls::WithAnyArgument,
             move |types| operation.types(types),
             move |args, to| kernels::apply(operation, args, to),
         )
@@ -35,12 +34,7 @@ static NEGATE: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
         _ => None,
     };
     let kernel = |args: &[ArrayRef], _: &DataType| Ok(neg(&args[0])?);
-    NumericFunction::udf(
-        &["nearside_negate"],
-        NumericNulls::WithAnyArgument,
-        types,
-        kernel,
-    )
+    NumericFunction::strict(&["nearside_negate"], types, kernel)
 });
 
 pub(super) fn functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
@@ -72,7 +66,7 @@ pub(super) fn coerce(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>>
         operation = Quotient;
     }
     Ok(Transformed::yes(match result.is_decimal() {
-        true => call(&OPERATIONS[operation as usize], vec![left, right]),
+        true => OPERATIONS[operation as usize].call(vec![left, right]),
         false => binary_expr(left, *op, right),
     }))
 }
@@ -98,13 +92,12 @@ fn operand_type(expr: &Expr, own: &DataType, other: &DataType, operation: Operat
 pub(super) fn lower(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     match expr {
         Expr::Negative(operand) if operand.get_type(schema)?.is_signed_integer() => {
-            Ok(Transformed::yes(call(&NEGATE, vec![*operand])))
+            Ok(Transformed::yes(NEGATE.call(vec![*operand])))
         }
         Expr::BinaryExpr(binary) => Ok(match Operation::of(binary.op) {
-            Some(operation) if needs_check(operation, &binary, schema)? => Transformed::yes(call(
-                &OPERATIONS[operation as usize],
-                vec![*binary.left, *binary.right],
-            )),
+            Some(operation) if needs_check(operation, &binary, schema)? => Transformed::yes(
+                OPERATIONS[operation as usize].call(vec![*binary.left, *binary.right]),
+            ),
             _ => Transformed::no(Expr::BinaryExpr(binary)),
         }),
         _ => Ok(Transformed::no(expr)),

@@ -2,10 +2,10 @@
 
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
-    ObjectName,
+    ObjectName, Value,
 };
 
-pub(super) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
+pub(crate) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
     let args = arguments
         .into_iter()
         .map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)));
@@ -25,8 +25,17 @@ pub(super) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
     })
 }
 
+pub(crate) fn number(value: u64) -> Expr {
+    Expr::value(Value::Number(value.to_string(), false))
+}
+
+/// Moves a node out of the tree.
+pub(crate) fn take(expr: &mut Expr) -> Expr {
+    std::mem::replace(expr, Expr::value(Value::Null))
+}
+
 /// `None` if an argument has a name, or is `*`.
-pub(super) fn plain_arguments(arguments: &[FunctionArg]) -> Option<Vec<Expr>> {
+pub(crate) fn plain_arguments(arguments: &[FunctionArg]) -> Option<Vec<Expr>> {
     let plain = |argument: &FunctionArg| match argument {
         FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr.clone()),
         _ => None,
@@ -35,7 +44,7 @@ pub(super) fn plain_arguments(arguments: &[FunctionArg]) -> Option<Vec<Expr>> {
 }
 
 /// The arguments of `expr`, if it calls `name`.
-pub(super) fn arguments_of(expr: &Expr, name: &str) -> Option<Vec<Expr>> {
+pub(crate) fn arguments_of(expr: &Expr, name: &str) -> Option<Vec<Expr>> {
     match expr {
         Expr::Function(Function {
             name: called,
@@ -53,7 +62,7 @@ pub(super) fn arguments_of(expr: &Expr, name: &str) -> Option<Vec<Expr>> {
     }
 }
 
-pub(super) fn parts(name: &ObjectName) -> Vec<Ident> {
+pub(crate) fn parts(name: &ObjectName) -> Vec<Ident> {
     name.0
         .iter()
         .map(|part| {
@@ -64,14 +73,14 @@ pub(super) fn parts(name: &ObjectName) -> Vec<Ident> {
         .collect()
 }
 
-pub(super) fn unbracketed(mut expr: &Expr) -> &Expr {
+pub(crate) fn unbracketed(mut expr: &Expr) -> &Expr {
     while let Expr::Nested(inner) = expr {
         expr = inner;
     }
     expr
 }
 
-pub(super) fn without_brackets(mut expr: Expr) -> Expr {
+pub(crate) fn without_brackets(mut expr: Expr) -> Expr {
     while let Expr::Nested(inner) = expr {
         expr = *inner;
     }
@@ -79,7 +88,7 @@ pub(super) fn without_brackets(mut expr: Expr) -> Expr {
 }
 
 /// The members of `(a, b)` or `ROW(a, b)`.
-pub(super) fn members(expr: &Expr) -> Option<Vec<Expr>> {
+pub(crate) fn members(expr: &Expr) -> Option<Vec<Expr>> {
     match unbracketed(expr) {
         Expr::Tuple(members) => Some(members.clone()),
         other => arguments_of(other, "row"),
