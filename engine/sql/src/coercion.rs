@@ -8,7 +8,6 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use crate::{correlation, fields, functions, numbers, plans, time, varying_lists};
@@ -23,9 +22,9 @@ pub(crate) fn coerced(
     config: &ConfigOptions,
 ) -> Result<Transformed<Expr>> {
     fields::before_coercion(expr)
-        .transform_data(|expr| functions::before_coercion(expr, schema, config))?
+        .transform_data(|expr| functions::before_coercion(expr, schema))?
         .transform_data(|expr| time::before_coercion(expr, schema, config))?
-        .transform_data(|expr| numbers::before_coercion(expr, schema, config))?
+        .transform_data(|expr| numbers::before_coercion(expr, schema))?
         .transform_data(|expr| match expr {
             // A subquery's comparison is coerced once it is a join's condition.
             expr if correlation::subquery_of(&expr).is_some() => Ok(Transformed::no(expr)),
@@ -36,53 +35,35 @@ pub(crate) fn coerced(
 /// One node as it runs. This step keeps the node's type, and sees the casts that coercion added.
 fn lowered(expr: Expr, schema: &DFSchema, config: &ConfigOptions) -> Result<Transformed<Expr>> {
     time::after_coercion(expr, schema, config)?
-        .transform_data(|expr| numbers::after_coercion(expr, schema, config))?
+        .transform_data(|expr| numbers::after_coercion(expr, schema))?
         // After those, because it renames aggregates that they know by name.
-        .transform_data(|expr| functions::after_coercion(expr, schema, config))?
+        .transform_data(|expr| functions::after_coercion(expr, schema))?
         .transform_data(varying_lists::compared)
 }
 
 /// Runs before DataFusion's own coercion.
-#[derive(Debug)]
-pub(crate) struct Coercion;
-
-impl AnalyzerRule for Coercion {
-    fn name(&self) -> &str {
-        "nearside_coercion"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        let plan = plan.transform_up_with_subqueries(|node| {
-            let schema = input_schema(&node)?;
-            let node = rewrite_node(node, &schema, config, coerced)?;
-            let node = TypeCoercionRewriter::new(&schema).coerce_plan(node)?;
-            node.recompute_schema().map(Transformed::yes)
-        });
-        Ok(plan?.data)
-    }
+pub(crate) fn coerce_node(
+    node: LogicalPlan,
+    config: &ConfigOptions,
+) -> Result<Transformed<LogicalPlan>> {
+    let schema = input_schema(&node)?;
+    let node = rewrite_node(node, &schema, config, coerced)?;
+    let node = TypeCoercionRewriter::new(&schema).coerce_plan(node)?;
+    node.recompute_schema().map(Transformed::yes)
 }
 
 /// Runs after DataFusion's own coercion.
-#[derive(Debug)]
-pub(crate) struct AfterCoercion;
-
-impl AnalyzerRule for AfterCoercion {
-    fn name(&self) -> &str {
-        "nearside_after_coercion"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        let plan = plan.transform_up_with_subqueries(|node| {
-            let schema = input_schema(&node)?;
-            let node = rewrite_node(node, &schema, config, lowered)?;
-            node.recompute_schema().map(Transformed::yes)
-        });
-        Ok(plan?.data)
-    }
+pub(crate) fn lower_node(
+    node: LogicalPlan,
+    config: &ConfigOptions,
+) -> Result<Transformed<LogicalPlan>> {
+    let schema = input_schema(&node)?;
+    let node = rewrite_node(node, &schema, config, lowered)?;
+    node.recompute_schema().map(Transformed::yes)
 }
 
 /// The columns that the expressions of `node` may name.
-pub(crate) fn input_schema(node: &LogicalPlan) -> Result<DFSchema> {
+fn input_schema(node: &LogicalPlan) -> Result<DFSchema> {
     match node {
         LogicalPlan::TableScan(scan) => {
             DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())

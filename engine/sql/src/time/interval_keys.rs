@@ -7,7 +7,6 @@
 
 use std::sync::Arc;
 
-use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result};
 use datafusion::functions_aggregate::expr_fn::max;
@@ -15,27 +14,15 @@ use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{
     Aggregate, Distinct, Expr, ExprSchemable, JoinConstraint, LogicalPlan, Projection, when,
 };
-use datafusion::optimizer::AnalyzerRule;
 
-use super::key::{key, needs_key, refuse_nested, sorted, use_keys};
+use super::key::{key, needs_key, refuse_nested, use_keys};
 use super::kind::has_fields;
+use crate::exprs::sort_keys;
+use crate::plans;
 
-#[derive(Debug)]
-pub(super) struct IntervalKeys;
-
-impl AnalyzerRule for IntervalKeys {
-    fn name(&self) -> &str {
-        "nearside_interval_keys"
-    }
-
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        Ok(plan.transform_up_with_subqueries(by_keys)?.data)
-    }
-}
-
-fn by_keys(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+pub(super) fn by_keys(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let is_changed = match &mut plan {
-        LogicalPlan::Sort(sort) => use_keys(sorted(&mut sort.expr), sort.input.schema())?,
+        LogicalPlan::Sort(sort) => use_keys(sort_keys(&mut sort.expr), sort.input.schema())?,
         LogicalPlan::Join(join) if join.join_constraint == JoinConstraint::On => {
             use_keys(join.on.iter_mut().map(|(left, _)| left), join.left.schema())?
                 | use_keys(
@@ -47,7 +34,7 @@ fn by_keys(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
             let order = distinct
                 .sort_expr
                 .iter_mut()
-                .flat_map(|order| sorted(order));
+                .flat_map(|order| sort_keys(order));
             use_keys(
                 distinct.on_expr.iter_mut().chain(order),
                 distinct.input.schema(),
@@ -61,12 +48,7 @@ fn by_keys(mut plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
                 .map(|field| field.data_type())
                 .any(|data_type| has_fields(data_type) || refuse_nested(data_type).is_err()) =>
         {
-            let columns = input
-                .schema()
-                .columns()
-                .into_iter()
-                .map(Expr::Column)
-                .collect();
+            let columns = plans::all_columns(input.schema());
             return by_keys(LogicalPlan::Aggregate(Aggregate::try_new(
                 input.clone(),
                 columns,
@@ -122,12 +104,7 @@ fn regrouped(aggregate: &Aggregate) -> Result<Option<LogicalPlan>> {
         calls,
     )?;
 
-    let mut outputs: Vec<_> = grouped
-        .schema
-        .columns()
-        .into_iter()
-        .map(Expr::Column)
-        .collect();
+    let mut outputs = plans::all_columns(&grouped.schema);
     outputs.truncate(aggregate.schema.fields().len());
     for &(position, _) in &intervals {
         let (relation, field) = aggregate.schema.qualified_field(position);
