@@ -136,7 +136,7 @@ impl Node {
         metrics.counters(self.context.engine().counters());
     }
 
-    pub(crate) async fn answer(self: &Arc<Self>, ticket: Bytes) -> Result<Reply, Status> {
+    pub(crate) async fn answer(self: Arc<Self>, ticket: Bytes) -> Result<Reply, Status> {
         self.counts.requests.fetch_add(1, Relaxed);
         let request = Request::decode(ticket)
             .map_err(|_| Status::invalid_argument("the ticket is not Nearside's"))?;

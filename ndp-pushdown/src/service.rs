@@ -7,8 +7,10 @@ use arrow_flight::{
     Action, ActionType, Criteria, Empty, FlightData, FlightDescriptor, FlightInfo,
     HandshakeRequest, HandshakeResponse, PollInfo, PutResult, SchemaResult, Ticket,
 };
-use futures::StreamExt;
+use bytes::Bytes;
+use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt};
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -22,16 +24,38 @@ impl Node {
     /// What a server needs to serve this node.
     pub fn into_routes(self) -> Routes {
         let node = Arc::new(self);
-        let service = FlightServiceServer::new(NodeService(node.clone()));
+        let (answering, acting) = (node.clone(), node.clone());
+        let service = FlightServiceServer::new(NodeService {
+            answer: Box::new(move |ticket| answering.clone().answer(ticket).boxed()),
+            act: Box::new(move |action| act(acting.clone(), action).boxed()),
+        });
         let routes = Routes::new(service.max_decoding_message_size(MAX_REQUEST_BYTES));
         let metrics = nearside_rpc::metrics_route(move |metrics| node.report(metrics));
         routes.into_axum_router().merge(metrics).into()
     }
 }
 
-struct NodeService(Arc<Node>);
+type Call<I, O> = Box<dyn Fn(I) -> BoxFuture<'static, Result<O, Status>> + Send + Sync>;
 
-fn refuse<T>() -> Answer<T> {
+/// With the node as a field, the compiler would take seconds to prove each method `Send`.
+struct NodeService {
+    answer: Call<Bytes, Messages<FlightData>>,
+    act: Call<Action, ()>,
+}
+
+async fn act(node: Arc<Node>, action: Action) -> Result<(), Status> {
+    match action.r#type.as_str() {
+        PREPARE => {
+            let preparer = node.clone();
+            let preparing = async move { preparer.prepare(action.body).map(drop) };
+            node.on_compute(preparing).await
+        }
+        LOAD => node.programs()?.clone().load(action.body).await,
+        _ => refuse(),
+    }
+}
+
+fn refuse<T>() -> Result<T, Status> {
     Err(Status::unimplemented(
         "this is a Nearside storage node; read it as ndp://HOST:PORT/",
     ))
@@ -48,22 +72,13 @@ impl FlightService for NodeService {
     type ListActionsStream = Messages<ActionType>;
 
     async fn do_get(&self, request: Request<Ticket>) -> Answer<Self::DoGetStream> {
-        self.0
-            .answer(request.into_inner().ticket)
+        (self.answer)(request.into_inner().ticket)
             .await
             .map(Response::new)
     }
 
     async fn do_action(&self, request: Request<Action>) -> Answer<Self::DoActionStream> {
-        let (action, node) = (request.into_inner(), self.0.clone());
-        match action.r#type.as_str() {
-            PREPARE => {
-                let preparing = async move { node.prepare(action.body).map(drop) };
-                self.0.on_compute(preparing).await?;
-            }
-            LOAD => node.programs()?.clone().load(action.body).await?,
-            _ => return refuse(),
-        }
+        (self.act)(request.into_inner()).await?;
         Ok(Response::new(stream::empty().boxed()))
     }
 

@@ -184,5 +184,9 @@ fn report(queries: &[DemoQuery], ways: &[(&str, Vec<Measurement>); 3]) -> Result
             text_column(&rows, |row| size(row.2.cache_bytes)),
         ),
     ])?)?;
-    print(LEGEND)
+    print(LEGEND)?;
+    if cfg!(debug_assertions) {
+        note("\nThis build is not optimized. For real times, add --release to the cargo command.");
+    }
+    Ok(())
 }

@@ -40,3 +40,68 @@ impl ConsumerRole {
         self.is_part_of_sort() || self == Self::Spiller
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fmt;
+    use std::sync::Arc;
+
+    use datafusion::common::Result;
+    use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
+    use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+    use datafusion::prelude::{SessionConfig, SessionContext};
+    use parking_lot::Mutex;
+
+    use super::ConsumerRole::*;
+    use super::*;
+
+    #[derive(Debug, Default)]
+    struct SeenRoles(Mutex<Vec<ConsumerRole>>);
+
+    impl fmt::Display for SeenRoles {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str(self.name())
+        }
+    }
+
+    impl MemoryPool for SeenRoles {
+        fn name(&self) -> &str {
+            "seen roles"
+        }
+        fn register(&self, consumer: &MemoryConsumer) {
+            self.0.lock().push(ConsumerRole::of(consumer));
+        }
+        fn grow(&self, _: &MemoryReservation, _: usize) {}
+        fn shrink(&self, _: &MemoryReservation, _: usize) {}
+        fn try_grow(&self, _: &MemoryReservation, _: usize) -> Result<()> {
+            Ok(())
+        }
+        fn reserved(&self) -> usize {
+            0
+        }
+    }
+
+    /// Fails on the upgrade that renames a consumer.
+    #[tokio::test]
+    async fn datafusion_still_has_a_consumer_of_each_name() {
+        let (seen, folder) = (Arc::new(SeenRoles::default()), tempfile::tempdir().unwrap());
+        let runtime = RuntimeEnvBuilder::new().with_memory_pool(seen.clone());
+        let config = SessionConfig::new().with_target_partitions(2);
+        let session = SessionContext::new_with_config_rt(config, runtime.build_arc().unwrap());
+        let copy = format!(
+            "COPY (SELECT value % 7 AS k, count(*) FROM range(100000) GROUP BY k ORDER BY k) TO '{}'",
+            folder.path().join("t.parquet").display()
+        );
+        session.sql(&copy).await.unwrap().collect().await.unwrap();
+        for role in [
+            Sorter,
+            SortMerge,
+            Spiller,
+            Repartition,
+            PartitionMerge,
+            Writer,
+        ] {
+            assert!(seen.0.lock().contains(&role), "{role:?} in {seen:?}");
+        }
+    }
+}

@@ -17,7 +17,7 @@ use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::stream::{RecordBatchReceiverStream, RecordBatchStreamAdapter};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
-    PlanProperties, execute_stream,
+    PlanProperties, displayable, execute_stream,
 };
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -185,6 +185,7 @@ fn collect_scans(plan: &Plan, scans: &mut Vec<Plan>) {
 }
 
 /// A whole query. It has no children, so that the memory of a plan that fails is freed.
+/// Until it runs, its text shows the first plan.
 struct ReplanningExec {
     query: Arc<RetriedQuery>,
     properties: Arc<PlanProperties>,
@@ -198,7 +199,15 @@ impl fmt::Debug for ReplanningExec {
 
 impl DisplayAs for ReplanningExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        match &*self.query.first.lock() {
+            Some(first) => write!(
+                f,
+                "{}:\n{}",
+                self.name(),
+                displayable(&**first).indent(false)
+            ),
+            None => f.write_str(self.name()),
+        }
     }
 }
 

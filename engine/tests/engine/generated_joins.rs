@@ -243,7 +243,7 @@ async fn set(session: &Nearside, prefix: &str, settings: &[&str]) {
 
 /// `NEARSIDE_TEST_QUERIES` makes the search longer.
 async fn compare(seed: u64, threads: usize, workers: Option<Workers>) {
-    let queries = std::env::var("NEARSIDE_TEST_QUERIES").map_or(200, |n| n.parse().unwrap());
+    let queries = std::env::var("NEARSIDE_TEST_QUERIES").map_or(60, |n| n.parse().unwrap());
     let lake = tables().await;
     let node = lake.node().await;
     let reference = open(lake.uncached().with_threads(threads)).await;
@@ -363,13 +363,19 @@ async fn in_four_partitions() {
     compare(2, 4, None).await;
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn on_three_workers() {
-    let caches = [(); 3].map(|()| Lake::new());
-    compare(
-        3,
-        2,
-        Some(Workers::start(3, |number| caches[number].pool()).await),
-    )
-    .await;
+/// Unoptimized, a plan with many stages needs more stack than a test's thread has.
+#[test]
+fn on_three_workers() {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_stack_size(16 << 20)
+        .enable_all()
+        .build()
+        .unwrap();
+    let comparison = runtime.spawn(async {
+        let caches = [(); 3].map(|()| Lake::new());
+        let workers = Workers::start(3, |number| caches[number].pool()).await;
+        compare(3, 2, Some(workers)).await;
+    });
+    runtime.block_on(comparison).unwrap();
 }

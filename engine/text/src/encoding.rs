@@ -1,4 +1,7 @@
-//! Which encoding a file has.
+//! Which encoding a file has. `encoding_rs` does all the decoding.
+//!
+//! The detectors among the crates garble tables: chardetng reads a column of `£3` as Shift_JIS and
+//! knows no UTF-16, and chardet-rs reads UTF-8 with one damaged byte as Windows-1252.
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 

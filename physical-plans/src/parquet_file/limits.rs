@@ -9,7 +9,12 @@ const MAX_SCHEMA_ELEMENTS: usize = 1 << 20;
 /// In Parquet's levels, of which a list or a map takes two.
 const MAX_NESTING: usize = 128;
 /// `parquet` recurses once for each level, and every element could be a level.
-const STACK_BYTES_PER_ELEMENT: usize = 2 << 10;
+/// Its frames are larger in a build that is not optimized.
+const STACK_BYTES_PER_ELEMENT: usize = if cfg!(debug_assertions) {
+    8 << 10
+} else {
+    2 << 10
+};
 /// A repetition, a name, a count of children and an end.
 const MIN_ELEMENT_BYTES: usize = 7;
 

@@ -1,5 +1,6 @@
 //! The server with the shell as its client. `engine/flight-sql/clients` has the real drivers' tests.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
 use crate::harness::{ANSWER, Home, QUERY, Run, Running, http_get, wait_until};
@@ -49,6 +50,14 @@ fn the_shell_is_a_client_and_leaving_cancels_its_query() {
         (first["sql"].as_str(), first["rows"].as_u64()),
         (Some(QUERY), Some(1))
     );
+    let documented = "time level event number user state elapsed_ms rows cache_bytes node_bytes \
+        store_bytes error sql";
+    let fields = first.as_object().unwrap().keys().map(String::as_str);
+    assert_eq!(
+        BTreeSet::from_iter(fields),
+        BTreeSet::from_iter(documented.split(' '))
+    );
+    assert!(first["level"] == "info" && first["error"].is_null());
     client(QUERY).run().fails_with(&["cannot reach", &address]);
 }
 

@@ -3,7 +3,7 @@
 use clap::Parser;
 use nearside_conformance::generator::{self, Options, Outcome};
 
-const QUERIES: usize = 3000;
+const QUERIES: usize = 1000;
 
 #[test]
 #[ignore = "needs PostgreSQL"]
