@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use rand::rngs::StdRng;
+use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use crate::folder::{self, POOL_NAME};
@@ -35,7 +35,7 @@ struct Disk {
     file: File,
     durable: Vec<u8>,
     cuts: Vec<Vec<u8>>,
-    rng: StdRng,
+    rng: SmallRng,
 }
 
 impl Disk {
@@ -109,7 +109,7 @@ fn label(number: u64) -> Label {
 }
 
 fn value(number: u64, version: u64) -> Vec<Bytes> {
-    let mut rng = StdRng::seed_from_u64(number << 32 | version);
+    let mut rng = SmallRng::seed_from_u64(number << 32 | version);
     let part = |_| {
         let mut bytes = vec![0; rng.random_range(0..40_000)];
         rng.fill(&mut bytes[..]);
@@ -126,7 +126,7 @@ struct Simulation {
     store: PoolStore,
     disk: Arc<Mutex<Disk>>,
     versions: Versions,
-    rng: StdRng,
+    rng: SmallRng,
 }
 
 impl Simulation {
@@ -138,7 +138,7 @@ impl Simulation {
             file: open(),
             durable: fs::read(&path).unwrap(),
             cuts: Vec::new(),
-            rng: StdRng::seed_from_u64(!seed),
+            rng: SmallRng::seed_from_u64(!seed),
         }));
         let mapping = Simulated {
             medium,
@@ -157,7 +157,7 @@ impl Simulation {
             store,
             disk,
             versions: Versions::new(),
-            rng: StdRng::seed_from_u64(seed),
+            rng: SmallRng::seed_from_u64(seed),
         }
     }
 
