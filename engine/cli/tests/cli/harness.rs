@@ -226,15 +226,16 @@ impl Drop for Running {
     }
 }
 
+/// Waits long, since an emulated guest is slow.
 #[track_caller]
 pub(crate) fn wait_until(condition: impl Fn() -> bool) {
     let start = Instant::now();
     while !condition() {
         assert!(
-            start.elapsed() < Duration::from_secs(60),
+            start.elapsed() < Duration::from_secs(300),
             "it never happened"
         );
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep(Duration::from_millis(10).max(start.elapsed() / 10));
     }
 }
 

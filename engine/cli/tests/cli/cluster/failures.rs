@@ -8,9 +8,14 @@ use std::process::Command;
 use super::{EVERY_QUERY, Worker, shell, worker};
 use crate::harness::{Home, Run, Running, wait_until};
 
-/// Shuffles every row, and yields nothing until its end.
-const SLOW: &str = "SELECT count(*) AS n, sum(copies) AS total FROM \
-    (SELECT md5(repeat(name, 200)), count(*) AS copies FROM t GROUP BY 1);";
+/// Shuffles every row, and yields nothing until its end. An unoptimized build needs less work for that.
+const SLOW: &str = if cfg!(debug_assertions) {
+    "SELECT count(*) AS n, sum(copies) AS total FROM \
+    (SELECT md5(repeat(name, 4)), count(*) AS copies FROM t GROUP BY 1);"
+} else {
+    "SELECT count(*) AS n, sum(copies) AS total FROM \
+    (SELECT md5(repeat(name, 200)), count(*) AS copies FROM t GROUP BY 1);"
+};
 const SLOW_ANSWER: &str = "n,total\n100000,200000\n";
 /// About 100 MB, far more than pipes and credit hold.
 const LARGE: &str =

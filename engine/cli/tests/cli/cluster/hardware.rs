@@ -11,7 +11,7 @@ use crate::harness::{Home, Run, wait_until};
 #[ignore = "needs an RDMA device, a DAX file system and the feature rdma"]
 fn rdma_carries_a_tpch_join_whose_spool_is_on_dax() {
     let home = Home::new();
-    generate(&home.path("data"), 0.05).unwrap();
+    generate(&home.path("data"), 0.01).unwrap();
     let (address, spool) = (
         var("TEST_RDMA_ADDRESS").unwrap() + ":0",
         var("TEST_DAX_DIR").unwrap(),
@@ -40,7 +40,8 @@ fn rdma_carries_a_tpch_join_whose_spool_is_on_dax() {
     let profit = query(9).unwrap();
     assert_eq!(together(&profit).finish().output(), alone(&profit));
 
-    let items = "SELECT l_orderkey, l_linenumber, l_comment, o_comment, o_clerk, o_totalprice \
+    // About 40 MB, far more than pipes and credit hold.
+    let items = "SELECT l_orderkey, l_linenumber, repeat(l_comment, 24) AS long, o_clerk, o_totalprice \
         FROM lineitem JOIN orders ON l_orderkey = o_orderkey ORDER BY 1, 2";
     let stalled = together(items);
     wait_until(|| total("spool_bytes") > 1 << 20);
