@@ -40,8 +40,9 @@ fn rdma_carries_a_tpch_join_whose_spool_is_on_dax() {
     let profit = query(9).unwrap();
     assert_eq!(together(&profit).finish().output(), alone(&profit));
 
-    // About 40 MB, far more than pipes and credit hold.
-    let items = "SELECT l_orderkey, l_linenumber, repeat(l_comment, 24) AS long, o_clerk, o_totalprice \
+    // About 40 MB in 60 batches, far more than pipes and credit hold.
+    let items = "SET datafusion.execution.batch_size = 1000; \
+        SELECT l_orderkey, l_linenumber, repeat(l_comment, 24) AS long, o_clerk, o_totalprice \
         FROM lineitem JOIN orders ON l_orderkey = o_orderkey ORDER BY 1, 2";
     let stalled = together(items);
     wait_until(|| total("spool_bytes") > 1 << 20);
