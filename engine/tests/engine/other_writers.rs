@@ -249,3 +249,16 @@ async fn text_is_read_as_it_was_saved_or_names_the_option() {
         "cannot be written",
     );
 }
+
+#[tokio::test]
+async fn an_empty_file_has_no_rows() {
+    let lake = Lake::new();
+    lake.write_bytes("a.csv", b"");
+    lake.write_bytes("b.json", b"");
+    let session = open(lake.uncached()).await;
+    for table in ["a", "b"] {
+        expect(&session, &format!("SELECT * FROM {table}"), &[]).await;
+        expect(&session, &format!("FROM {table} LIMIT 1"), &[]).await;
+        expect(&session, &format!("SELECT count(*) FROM {table}"), &["0"]).await;
+    }
+}

@@ -86,7 +86,8 @@ impl Binder<'_> {
         let Some(columns) = columns else {
             return match table.last() {
                 Some(table) => plan_err!("there is no table {table} in FROM"),
-                None => plan_err!("SELECT * needs a table in FROM"),
+                // An empty file has no columns.
+                None => Ok(vec![]),
             };
         };
         let columns: Vec<_> = columns

@@ -101,6 +101,10 @@ impl Binder<'_> {
         if flavor == SelectFlavor::FromFirstNoSelect {
             projection = Clauses::default().projection;
         }
+        let is_wildcard = |item: &SelectItem| matches!(item, SelectItem::Wildcard(_));
+        if from.is_empty() && projection.iter().any(is_wildcard) {
+            return plan_err!("SELECT * needs a table in FROM");
+        }
         let input = self.within(Scope::default(), |binder| binder.from(from))?;
         self.clauses(
             input,
@@ -139,6 +143,7 @@ impl Binder<'_> {
             order_by,
         } = clauses;
         self.define_windows(named_window)?;
+        let has_nothing_to_show = self.scope().columns.is_empty() && !projection.is_empty();
         let items = self.items(projection)?;
         if let Some(condition) = selection {
             self.scope().clause = Clause::Where;
@@ -162,7 +167,7 @@ impl Binder<'_> {
             selected: columns.len(),
             columns,
         };
-        if outputs.selected == 0 && self.scopes.len() == 2 {
+        if outputs.selected == 0 && self.scopes.len() == 2 && !has_nothing_to_show {
             return plan_err!("the select list has no column");
         }
 
