@@ -1,8 +1,9 @@
 //! A server's log: one JSON object a line, on standard error.
 
+use std::time::SystemTime;
 use std::{fmt, io};
 
-use chrono::{SecondsFormat, Utc};
+use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::{Map, Value};
 use tracing::{Event, Level};
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
@@ -45,7 +46,8 @@ impl FormatEvent<Registry, DefaultFields> for DocumentedFields {
             .filter(|name| !name.starts_with("log."))
             .map(|name| (name.to_owned(), given[name].clone()))
             .collect();
-        let time = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
+        let time =
+            DateTime::<Utc>::from(SystemTime::now()).to_rfc3339_opts(SecondsFormat::Millis, true);
         let level = event.metadata().level().as_str().to_lowercase();
         line.extend([("time".into(), time.into()), ("level".into(), level.into())]);
         writeln!(writer, "{}", Value::from(line))

@@ -9,7 +9,7 @@ use clap::builder::BoolishValueParser;
 use nearside::{Builder, Codec, ProgramLimits, Pushdown, Security, Transport};
 
 use super::sources::{Stores, TOKEN_VARIABLE, variable};
-use super::values;
+use super::values::{self, Data, NodeAddress};
 use crate::failure::{Explain, Failure, Result};
 
 #[derive(Args)]
@@ -17,10 +17,10 @@ use crate::failure::{Explain, Failure, Result};
 pub(crate) struct TableOptions {
     /// Each file or folder directly under URL is a table, named by its stem; repeatable
     #[arg(long, value_name = "[SCHEMA=]URL", value_parser = values::data)]
-    data: Vec<(Option<String>, String)>,
+    data: Vec<Data>,
     /// That storage node holds these objects; repeatable
     #[arg(long, value_name = "s3://BUCKET/PREFIX=HOST:PORT", value_parser = values::node)]
-    ndp: Vec<(String, String)>,
+    ndp: Vec<NodeAddress>,
     /// Which scans run at a storage node [default: auto]
     #[arg(long, value_name = "auto|always|never", value_parser = values::pushdown)]
     pushdown: Option<Pushdown>,
@@ -31,13 +31,13 @@ pub(crate) struct TableOptions {
 
 impl TableOptions {
     pub(crate) fn apply(&self, mut builder: Builder) -> Builder {
-        for (schema, url) in &self.data {
+        for Data { schema, url } in &self.data {
             builder = match schema {
                 Some(schema) => builder.with_data_as(schema, url),
                 None => builder.with_data(url),
             };
         }
-        for (prefix, address) in &self.ndp {
+        for NodeAddress { prefix, address } in &self.ndp {
             builder = builder.with_ndp(prefix, address);
         }
         if let Some(file) = &self.catalog {

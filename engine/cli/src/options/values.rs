@@ -6,8 +6,20 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use nearside::{Pushdown, Transport};
 
-/// The schema, if any, and the URL. A path may hold `=` too, as in `events/year=2024`.
-pub(super) fn data(text: &str) -> Result<(Option<String>, String), &'static str> {
+#[derive(Clone)]
+pub(super) struct Data {
+    pub(super) schema: Option<String>,
+    pub(super) url: String,
+}
+
+#[derive(Clone)]
+pub(super) struct NodeAddress {
+    pub(super) prefix: String,
+    pub(super) address: String,
+}
+
+/// A path may hold `=` too, as in `events/year=2024`.
+pub(super) fn data(text: &str) -> Result<Data, &'static str> {
     let is_schema = |name: &str| !name.is_empty() && !name.contains(['/', ':']);
     let (schema, url) = match text.split_once('=') {
         Some((schema, url)) if is_schema(schema) && !Path::new(text).exists() => {
@@ -18,15 +30,20 @@ pub(super) fn data(text: &str) -> Result<(Option<String>, String), &'static str>
     if url.is_empty() {
         return Err("expected a folder or URL");
     }
-    Ok((schema.map(str::to_owned), url.to_owned()))
+    Ok(Data {
+        schema: schema.map(str::to_owned),
+        url: url.to_owned(),
+    })
 }
 
-/// The prefix and the address.
-pub(super) fn node(text: &str) -> Result<(String, String), &'static str> {
-    text.rsplit_once('=')
-        .filter(|(prefix, address)| !prefix.is_empty() && address.contains(':'))
-        .map(|(prefix, address)| (prefix.to_owned(), address.to_owned()))
-        .ok_or("expected s3://BUCKET/PREFIX=HOST:PORT")
+pub(super) fn node(text: &str) -> Result<NodeAddress, &'static str> {
+    match text.rsplit_once('=') {
+        Some((prefix, address)) if !prefix.is_empty() && address.contains(':') => Ok(NodeAddress {
+            prefix: prefix.to_owned(),
+            address: address.to_owned(),
+        }),
+        _ => Err("expected s3://BUCKET/PREFIX=HOST:PORT"),
+    }
 }
 
 pub(super) fn pushdown(text: &str) -> Result<Pushdown, &'static str> {
