@@ -49,6 +49,7 @@ mod statement;
 mod statistics;
 mod storage_node;
 mod system_table;
+mod time_travel;
 
 pub use access::Access;
 pub use builder::Builder;

@@ -184,6 +184,8 @@ impl Builder {
             .build();
         state.config_mut().options_mut().sql_parser.collect_spans = true;
         state.config_mut().set_extension(lake.clone());
+        let time_travel = crate::time_travel::extension(catalog.is_some());
+        state.config_mut().set_extension(time_travel);
         nearside_tables::register(&mut state, &lake)?;
         let programs = Arc::new(Programs {
             lake: lake.clone(),

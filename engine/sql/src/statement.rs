@@ -12,22 +12,39 @@ use datafusion::logical_expr::{self, DdlStatement, LogicalPlan};
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{self, SetExpr, TableFactor};
 use datafusion::sql::sqlparser::parser::Parser;
+use futures::future::BoxFuture;
 
-use crate::bind::bind_query;
+use crate::bind::{OpenedTables, bind_query};
 use crate::parse::Dialect;
-use crate::time;
+use crate::{time, time_travel};
 
 /// A relation planner sees only what is in `FROM`, so each query is put there, under this name.
 const WHOLE_QUERY: &str = "the whole query";
 
 /// Plans a statement, as [`SessionState::statement_to_plan`] does.
 pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+    let opened = time_travel::open_tables(state, &mut statement, plan_row).await?;
+    plan_with(state, statement, opened).await
+}
+
+fn plan_row(state: &SessionState, query: Statement) -> BoxFuture<'_, Result<LogicalPlan>> {
+    Box::pin(plan_with(state, query, OpenedTables::new()))
+}
+
+async fn plan_with(
+    state: &SessionState,
+    mut statement: Statement,
+    opened: OpenedTables,
+) -> Result<LogicalPlan> {
     let definition = matches!(&statement, Statement::Statement(statement)
         if matches!(**statement, ast::Statement::CreateView(_)))
     .then(|| statement.to_string());
     let infers_parameters = matches!(&statement, Statement::Statement(statement)
         if matches!(&**statement, ast::Statement::Prepare { data_types, .. } if data_types.is_empty()));
-    let mut binding = Binding::default();
+    let mut binding = Binding {
+        target: None,
+        opened,
+    };
     binding.claim(&mut statement)?;
 
     let mut state = state.clone();
@@ -50,10 +67,11 @@ pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<Logi
     time::in_session_zone(plan, state.config_options())
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Binding {
     /// The table of an `INSERT`, and the columns that it names.
     target: Option<(ast::ObjectName, Vec<ast::ObjectName>)>,
+    opened: OpenedTables,
 }
 
 impl Binding {
@@ -118,7 +136,7 @@ impl RelationPlanner for Binding {
                 ..
             } if alias.name.value == WHOLE_QUERY => {
                 let target = self.target_columns(context)?;
-                let plan = bind_query(*subquery, &target, context)?;
+                let plan = bind_query(*subquery, &target, &self.opened, context)?;
                 Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(
                     plan, None,
                 ))))

@@ -1,9 +1,31 @@
 //! Small things to make and read in a syntax tree.
 
+use std::ops::ControlFlow;
+
+use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
-    ObjectName, Value,
+    ObjectName, Value, VisitMut, VisitorMut,
 };
+
+/// The table function that gives a table's commits.
+pub(crate) const TABLE_HISTORY: &str = "table_history";
+
+/// Also visits the queries in DataFusion's own kinds of statement.
+pub(crate) fn visit<V: VisitorMut>(
+    statement: &mut Statement,
+    visitor: &mut V,
+) -> ControlFlow<V::Break> {
+    match statement {
+        Statement::Statement(statement) => VisitMut::visit(statement.as_mut(), visitor),
+        Statement::Explain(explain) => visit(&mut explain.statement, visitor),
+        Statement::CopyTo(copy) => match &mut copy.source {
+            CopyToSource::Query(query) => VisitMut::visit(query.as_mut(), visitor),
+            CopyToSource::Relation(_) => ControlFlow::Continue(()),
+        },
+        Statement::CreateExternalTable(_) | Statement::Reset(_) => ControlFlow::Continue(()),
+    }
+}
 
 pub(crate) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
     let args = arguments

@@ -73,7 +73,7 @@ impl ExprPlanner for Unbound {
     }
 }
 
-/// The binder asks the other planners about a table without its sample.
+/// The binder asks the other planners about a table without its sample, and not about one with a version.
 impl RelationPlanner for Unbound {
     fn plan_relation(
         &self,
@@ -87,6 +87,10 @@ impl RelationPlanner for Unbound {
             | TableFactor::Derived {
                 sample: Some(_), ..
             } => not_impl_err!("TABLESAMPLE {INSTEAD}"),
+            TableFactor::Table {
+                version: Some(version),
+                ..
+            } => not_impl_err!("{version} {INSTEAD}"),
             other => Ok(RelationPlanning::Original(Box::new(other))),
         }
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use datafusion::catalog::TableProvider;
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::{Result, TableReference, plan_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::prelude::{DataFrame, SessionContext};
@@ -11,11 +12,11 @@ use datafusion::sql::parser::Statement as DataFusionStatement;
 use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, Statement};
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::parser::{IsOptional, Parser, ParserError};
+use datafusion::sql::sqlparser::parser::{IsOptional, Parser};
 use datafusion::sql::sqlparser::tokenizer::Token;
-use nearside_physical_plans::{LakeTable, PlannedScan};
+use nearside_physical_plans::{Footers, LakeTable, PlannedScan};
 use nearside_pmem_cache::Cache;
-use nearside_tables::Lake;
+use nearside_tables::{Lake, Lookups};
 
 use super::cached_result::pool_failure;
 use super::{CachedResult, Results};
@@ -36,35 +37,34 @@ enum Action {
 
 impl CacheStatement {
     /// `None` for any other statement.
-    pub(crate) fn parse(sql: &str) -> Result<Option<Self>> {
+    pub(crate) fn parse(sql: &str, config: &ConfigOptions) -> Result<Option<Self>> {
         let Ok(mut parser) = Parser::new(&nearside_sql::Dialect).try_with_sql(sql) else {
             return Ok(None);
         };
         let Some(verb) = parser.parse_one_of_keywords(&[Keyword::CACHE, Keyword::UNCACHE]) else {
             return Ok(None);
         };
-        Ok(Some(Self::parse_rest(verb, &mut parser)?))
-    }
-
-    /// Whether it does no more than a query of the table would.
-    pub(crate) fn only_reads(&self) -> bool {
-        matches!(self.action, Action::Load(_))
-    }
-
-    /// sqlparser's own `CACHE TABLE` has no column list.
-    fn parse_rest(verb: Keyword, parser: &mut Parser<'_>) -> Result<Self, ParserError> {
         parser.expect_keyword_is(Keyword::TABLE)?;
         let if_exists =
             verb == Keyword::UNCACHE && parser.parse_keywords(&[Keyword::IF, Keyword::EXISTS]);
         let table = parser.parse_object_name(false)?;
         let action = match verb {
             Keyword::UNCACHE => Action::Remove { if_exists },
-            _ if parser.parse_keyword(Keyword::AS) => Action::Keep(parser.parse_query()?),
+            _ if parser.parse_keyword(Keyword::AS) => {
+                let action = Action::Keep(kept_query(sql, config)?);
+                return Ok(Some(Self { table, action }));
+            }
+            // sqlparser's own `CACHE TABLE` has no column list.
             _ => Action::Load(parser.parse_parenthesized_column_list(IsOptional::Optional, false)?),
         };
         while parser.consume_token(&Token::SemiColon) {}
         parser.expect_token(&Token::EOF)?;
-        Ok(Self { table, action })
+        Ok(Some(Self { table, action }))
+    }
+
+    /// Whether it does no more than a query of the table would.
+    pub(crate) fn only_reads(&self) -> bool {
+        matches!(self.action, Action::Load(_))
     }
 
     /// Does the work, and returns one row: the table, and the bytes that it holds or has freed.
@@ -105,7 +105,8 @@ impl CacheStatement {
                     return plan_err!("a table named {name} already exists");
                 }
                 let statement = DataFusionStatement::Statement(Box::new(Statement::Query(query)));
-                let plan = nearside_sql::plan(&state, statement).await?;
+                let planning = Box::pin(nearside_sql::plan(&state, statement));
+                let plan = Lookups::new(false).during(planning).await?;
                 let rows = DataFrame::new(state, plan).execute_stream().await?;
                 ("cached_bytes", results.write(name.table(), rows).await?)
             }
@@ -129,6 +130,18 @@ impl CacheStatement {
             (heading, Arc::new(UInt64Array::from(vec![bytes]))),
         ])?)
     }
+}
+
+/// The query of `CACHE TABLE name AS`, read as any other is.
+fn kept_query(sql: &str, config: &ConfigOptions) -> Result<Box<Query>> {
+    if let DataFusionStatement::Statement(statement) = nearside_sql::parse(sql, config)?
+        && let Statement::Cache {
+            query: Some(query), ..
+        } = *statement
+    {
+        return Ok(query);
+    }
+    plan_err!("CACHE TABLE name AS needs a query")
 }
 
 async fn provider(
@@ -185,8 +198,10 @@ async fn load(
         table.open(state, &[]).await?,
         projection,
         &[],
+        Footers::Now,
         state,
-    )?;
+    );
+    let scan = scan.await?;
     let share = scan.preload(2 * state.config().target_partitions()).await?;
     if share < 1.0 {
         log::warn!(

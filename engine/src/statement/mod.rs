@@ -40,7 +40,7 @@ impl Nearside {
         if self.access.is_some() {
             share_functions(&self.shared.root, &mut state)?;
         }
-        let work = match CacheStatement::parse(&sql)? {
+        let work = match CacheStatement::parse(&sql, state.config_options())? {
             Some(statement) => Work::Cache(statement),
             None => Work::Plan(Box::new(Box::pin(self.logical_plan(&sql, &state)).await?)),
         };

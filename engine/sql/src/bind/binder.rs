@@ -6,10 +6,12 @@ use datafusion::logical_expr::planner::{ContextProvider, RelationPlannerContext}
 use datafusion::sql::sqlparser::ast::Ident;
 
 use super::scope::{BoundQuery, BoundRelation, Scope, Visible};
+use super::versions::OpenedTables;
 use crate::plans;
 
 pub(super) struct Binder<'a> {
     pub(super) context: &'a mut dyn RelationPlannerContext,
+    pub(super) opened: &'a OpenedTables,
     /// The outermost first.
     pub(super) scopes: Vec<Scope>,
     pub(super) common_tables: Vec<(String, BoundQuery)>,
@@ -26,9 +28,13 @@ pub(super) fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> Result<()> {
 }
 
 impl<'a> Binder<'a> {
-    pub(super) fn new(context: &'a mut dyn RelationPlannerContext) -> Self {
+    pub(super) fn new(
+        context: &'a mut dyn RelationPlannerContext,
+        opened: &'a OpenedTables,
+    ) -> Self {
         Self {
             context,
+            opened,
             scopes: vec![Scope::default()],
             common_tables: vec![],
             in_aggregate: false,

@@ -1,18 +1,20 @@
 //! The tables, subqueries and functions in `FROM`.
 
 use datafusion::common::{
-    Diagnostic, Result, Span, TableReference, not_impl_err, plan_datafusion_err, plan_err,
+    DataFusionError, Diagnostic, Result, Span, TableReference, not_impl_err, plan_datafusion_err,
+    plan_err,
 };
 use datafusion::logical_expr::lit;
 use datafusion::logical_expr::planner::RelationPlanning;
 use datafusion::sql::sqlparser::ast::{
     self, FunctionArg, ObjectName, Spanned, TableAlias, TableFactor, TableSample, TableSampleKind,
-    TableSampleUnit,
+    TableSampleUnit, TableVersion,
 };
 
 use super::binder::{Binder, refuse};
 use super::scope::{BoundQuery, BoundRelation, ColumnKind, Scope};
 use super::value::BoundExpr;
+use super::versions::TableUse;
 use crate::{built_ins, correlation, plans, syntax};
 
 impl Binder<'_> {
@@ -34,7 +36,14 @@ impl Binder<'_> {
     }
 
     fn whole_factor(&mut self, mut factor: TableFactor) -> Result<BoundRelation> {
-        for planner in self.provider().get_relation_planners().to_vec() {
+        // Another planner might take no notice of a version.
+        let planners = match &factor {
+            TableFactor::Table {
+                version: Some(_), ..
+            } => vec![],
+            _ => self.provider().get_relation_planners().to_vec(),
+        };
+        for planner in planners {
             match planner.plan_relation(factor, self.context)? {
                 RelationPlanning::Planned(planned) => {
                     return self.aliased(BoundQuery::of(planned.plan), planned.alias, None);
@@ -60,7 +69,10 @@ impl Binder<'_> {
                         !with_hints.is_empty() || !index_hints.is_empty(),
                         "hints on a table",
                     ),
-                    (version.is_some(), "an earlier version of a table"),
+                    (
+                        version.is_some() && args.is_some(),
+                        "an earlier version of a function's result",
+                    ),
                     (with_ordinality, "WITH ORDINALITY"),
                     (!partitions.is_empty(), "PARTITION after a table; use WHERE"),
                     (json_path.is_some(), "a path into a table"),
@@ -71,7 +83,7 @@ impl Binder<'_> {
                 ])?;
                 match args {
                     Some(arguments) => self.function(&name, &arguments.args, alias),
-                    None => self.table(name, alias),
+                    None => self.table(name, version, alias),
                 }
             }
             TableFactor::Derived {
@@ -145,7 +157,13 @@ impl Binder<'_> {
         }
     }
 
-    fn table(&mut self, name: ObjectName, alias: Option<TableAlias>) -> Result<BoundRelation> {
+    fn table(
+        &mut self,
+        name: ObjectName,
+        version: Option<TableVersion>,
+        alias: Option<TableAlias>,
+    ) -> Result<BoundRelation> {
+        let earlier = version.map(|version| TableUse::Version(name.clone(), Box::new(version)));
         let (span, name) = (
             name.span(),
             self.context.object_name_to_table_reference(name)?,
@@ -154,19 +172,21 @@ impl Binder<'_> {
             .common_tables
             .iter()
             .rfind(|(defined, _)| name.schema().is_none() && name.table() == defined);
-        let rows = match common {
-            Some((_, rows)) => rows.clone(),
-            None => {
-                let source = self
-                    .provider()
-                    .get_table_source(name.clone())
-                    .map_err(|error| {
-                        error.with_diagnostic(Diagnostic::new_error(
-                            format!("table '{name}' not found"),
-                            Span::try_from_sqlparser_span(span),
-                        ))
-                    })?;
-                BoundQuery::of(plans::scan(name.clone(), source)?)
+        let not_found = || format!("table '{name}' not found");
+        let placed = |error: DataFusionError| {
+            let span = Span::try_from_sqlparser_span(span);
+            error.with_diagnostic(Diagnostic::new_error(not_found(), span))
+        };
+        let rows = match (common, earlier) {
+            (Some((_, rows)), None) => rows.clone(),
+            (Some(_), Some(_)) => return plan_err!("{name} is a WITH query, and has no versions"),
+            (None, Some(earlier)) => match self.opened.get(&earlier) {
+                Some(scan) => BoundQuery::of(scan.clone()),
+                None => return Err(placed(plan_datafusion_err!("{}", not_found()))),
+            },
+            (None, None) => {
+                let source = self.provider().get_table_source(name.clone());
+                BoundQuery::of(plans::scan(name.clone(), source.map_err(placed)?)?)
             }
         };
         self.aliased(rows, alias, Some(name))
@@ -201,6 +221,11 @@ impl Binder<'_> {
         arguments: &[FunctionArg],
         alias: Option<TableAlias>,
     ) -> Result<BoundRelation> {
+        let history = TableUse::of_call(name, arguments);
+        if let Some(scan) = history.and_then(|history| self.opened.get(&history)) {
+            let own_name = TableReference::bare(syntax::TABLE_HISTORY);
+            return self.aliased(BoundQuery::of(scan.clone()), alias, Some(own_name));
+        }
         let name = syntax::parts(name)
             .last()
             .map(|name| self.name(name))

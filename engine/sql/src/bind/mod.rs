@@ -24,6 +24,7 @@ mod select;
 mod sets;
 mod unnest;
 mod value;
+mod versions;
 mod with;
 
 use datafusion::arrow::datatypes::FieldRef;
@@ -32,11 +33,14 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::sql::sqlparser::ast::Query;
 
+pub(crate) use versions::{OpenedTables, TableUse};
+
 /// `target` has the columns that an `INSERT` fills with the query's rows, and is empty otherwise.
 pub(crate) fn bind_query(
     query: Query,
     target: &[FieldRef],
+    opened: &OpenedTables,
     context: &mut dyn RelationPlannerContext,
 ) -> Result<LogicalPlan> {
-    binder::Binder::new(context).statement(query, target)
+    binder::Binder::new(context, opened).statement(query, target)
 }

@@ -3,15 +3,17 @@
 mod dialect;
 mod subqueries;
 mod tokens;
+mod versions;
 
 use datafusion::common::config::{self, ConfigOptions};
 use datafusion::common::{Result, not_impl_err, plan_datafusion_err};
 use datafusion::sql::parser::{DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::dialect::dialect_from_str;
-use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Tokenizer;
 
 pub use dialect::Dialect;
+use versions::{VersionClauses, history_as_query};
 
 /// Parses exactly one statement.
 pub fn parse(sql: &str, config: &ConfigOptions) -> Result<Statement> {
@@ -22,14 +24,22 @@ pub fn parse(sql: &str, config: &ConfigOptions) -> Result<Statement> {
     };
     let tokens = Tokenizer::new(dialect.as_ref(), sql).tokenize_with_location();
     let tokens = tokens::corrected(tokens.map_err(ParserError::from)?)?;
+    let depth = config.sql_parser.recursion_limit.get();
+    let parser = |tokens| {
+        let parser = Parser::new(dialect.as_ref()).with_recursion_limit(depth);
+        parser.with_tokens_with_locations(tokens)
+    };
+    let (versions, tokens) = VersionClauses::take_from(history_as_query(tokens, parser), parser)?;
     let mut statements = DFParserBuilder::new(tokens)
         .with_dialect(dialect.as_ref())
-        .with_recursion_limit(config.sql_parser.recursion_limit.get())
+        .with_recursion_limit(depth)
         .build()?
         .parse_statements()?;
     if statements.len() > 1 {
         return not_impl_err!("several statements at once");
     }
     let statement = statements.pop_front();
-    statement.ok_or_else(|| plan_datafusion_err!("there is no statement"))
+    let mut statement = statement.ok_or_else(|| plan_datafusion_err!("there is no statement"))?;
+    versions.give_to(&mut statement)?;
+    Ok(statement)
 }

@@ -1,0 +1,81 @@
+//! Gives SQL the earlier versions and the history of Delta and Iceberg tables.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Result;
+use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use futures::future::BoxFuture;
+use nearside_sql::{AsOf, TimeTravel};
+use nearside_tables::{table_as_of, table_history};
+
+type Table = Arc<dyn TableProvider>;
+
+pub(crate) fn extension(stores_views: bool) -> Arc<TimeTravel> {
+    Arc::new(TimeTravel {
+        table_as_of: earlier,
+        table_history: history,
+        stores_views,
+    })
+}
+
+fn earlier(table: Table, name: String, as_of: AsOf) -> BoxFuture<'static, Result<Table>> {
+    let as_of = match as_of {
+        AsOf::Version(version) => nearside_tables::AsOf::Version(version),
+        AsOf::Reference(name) => nearside_tables::AsOf::Reference(name),
+        AsOf::Time(time) => nearside_tables::AsOf::Time(time),
+    };
+    Box::pin(async move { table_as_of(table.as_ref(), &name, as_of).await })
+}
+
+fn history(table: Table, name: String) -> BoxFuture<'static, Result<Table>> {
+    Box::pin(async move {
+        let asked = SystemTime::now();
+        let commits = table_history(table.as_ref(), &name).await?;
+        Ok(Arc::new(History {
+            table,
+            name,
+            commits,
+            asked,
+        }) as Table)
+    })
+}
+
+/// A view or a prepared statement may keep it, and must show later commits too.
+#[derive(Debug)]
+struct History {
+    table: Table,
+    name: String,
+    commits: Table,
+    asked: SystemTime,
+}
+
+#[async_trait]
+impl TableProvider for History {
+    fn schema(&self) -> SchemaRef {
+        self.commits.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let began = session.execution_props().query_execution_start_time;
+        let commits = match began.is_some_and(|began| SystemTime::from(began) <= self.asked) {
+            true => self.commits.clone(),
+            false => table_history(self.table.as_ref(), &self.name).await?,
+        };
+        commits.scan(session, projection, filters, limit).await
+    }
+}
