@@ -235,6 +235,7 @@ impl NearData for PrefixNode {
         fragment: &EncodedFragment,
         file: &DataFile,
         partition: &[(String, Option<String>)],
+        overlay: Bytes,
         row_group: usize,
         question: NodeRequest,
     ) -> Result<Vec<Bytes>> {
@@ -254,6 +255,7 @@ impl NearData for PrefixNode {
             partition: partition
                 .map(|(name, value)| PartitionValue { name, value })
                 .collect(),
+            overlay,
             question,
             ..Run::default()
         };

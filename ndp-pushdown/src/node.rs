@@ -287,19 +287,11 @@ impl Node {
             last_modified: Default::default(),
             version: None,
         };
-        let file = TableFile {
-            data: self
-                .context
-                .open(&self.root, meta, &self.location)
-                .await
-                .map_err(scan_status)?,
-            partition: run
-                .partition
-                .into_iter()
-                .map(|folder| (folder.name, folder.value))
-                .collect(),
-            node: None,
-        };
+        let data = self.context.open(&self.root, meta, &self.location).await;
+        let folders = run.partition.into_iter();
+        let partition = folders.map(|folder| (folder.name, folder.value)).collect();
+        let file = data.and_then(|data| TableFile::received(data, partition, None, &run.overlay));
+        let file = file.map_err(scan_status)?;
         let group = RowGroup::new(Arc::new(file), run.row_group as usize).map_err(scan_status)?;
         let turn = self.admission.turn(responder.working_bytes(&group)).await?;
         let answer = responder

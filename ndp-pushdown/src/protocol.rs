@@ -13,7 +13,7 @@ use object_store::{GetRange, ObjectMeta};
 use prost::{Message, Oneof};
 use tonic::{Code, Status};
 
-pub(crate) const VERSION: u32 = 2;
+pub(crate) const VERSION: u32 = 3;
 pub(crate) const PREPARE: &str = "nearside.prepare";
 pub(crate) const LOAD: &str = "nearside.load";
 /// The metadata of the message that ends each batch of a task.
@@ -123,6 +123,9 @@ pub(crate) struct Run {
     pub(crate) partition: Vec<PartitionValue>,
     #[prost(message, required, tag = "7")]
     pub(crate) question: NodeRequest,
+    /// The file's constant columns and the row group's deleted rows, if its table has a log.
+    #[prost(bytes = "bytes", tag = "8")]
+    pub(crate) overlay: Bytes,
 }
 
 #[derive(Clone, PartialEq, Message)]

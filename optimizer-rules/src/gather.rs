@@ -15,7 +15,7 @@ use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableSource};
 use futures::future::{join, join_all, try_join_all};
-use nearside_physical_plans::{LakeTable, PlannedScan, ScanEstimate};
+use nearside_physical_plans::{Footers, LakeTable, PlannedScan, ScanEstimate};
 
 use crate::early_filter::Candidate;
 use crate::estimate::distinct_values;
@@ -27,6 +27,7 @@ pub async fn plan_scans(
     plan: &LogicalPlan,
     session: &dyn Session,
     options: &Options,
+    footers: Footers,
 ) -> Result<LogicalPlan> {
     let survey = ScanSurvey::of(plan)?;
     if survey.scans.is_empty() {
@@ -41,27 +42,24 @@ pub async fn plan_scans(
         });
     let snapshots: HashMap<_, _> = try_join_all(listings).await?.into_iter().collect();
 
-    let mut candidates = vec![];
-    for (node, table) in &survey.scans {
-        let snapshot = snapshots[table.location()].clone();
-        let scan = PlannedScan::new(
-            &table.schema(),
-            snapshot,
-            node.projection.as_ref(),
-            &node.filters,
-            session,
-        )?
-        .with_options(options.for_scans());
-        candidates.push((node, Candidate::of(&scan), scan));
-    }
+    let planned = survey.scans.iter().map(|(node, table)| {
+        let snapshot = snapshots[&identity(table)].clone();
+        async move {
+            let (schema, columns) = (table.schema(), node.projection.as_ref());
+            let scan =
+                PlannedScan::new(&schema, snapshot, columns, &node.filters, footers, session);
+            let scan = scan.await?.with_options(options.for_scans());
+            Result::<_>::Ok((node, Candidate::of(&scan), scan))
+        }
+    });
+    let mut candidates = try_join_all(planned).await?;
     // The samples that matter most are first in the node's queue.
     candidates.sort_by_key(|(_, candidate, _)| Reverse(candidate.score));
-    let keys = &survey.keys;
-    let ordering_joins = survey.has_join && options.join_order;
+    let survey = &survey;
     let decided = candidates
         .into_iter()
         .map(|(node, candidate, scan)| async move {
-            let scan = decide(scan, candidate, ordering_joins.then_some(keys), options).await;
+            let scan = decide(scan, candidate, survey, options).await;
             (node, provider_as_source(Arc::new(scan)))
         });
     let decided: Vec<(&TableScan, Arc<dyn TableSource>)> = join_all(decided).await;
@@ -96,9 +94,10 @@ pub fn scans_by_location(plan: &LogicalPlan) -> Result<HashMap<String, Vec<Table
 async fn decide(
     mut scan: PlannedScan,
     candidate: Candidate,
-    join_keys: Option<&HashSet<String>>,
+    survey: &ScanSurvey,
     options: &Options,
 ) -> PlannedScan {
+    let join_keys = (survey.has_join && options.join_order).then_some(&survey.keys);
     let ask_node = options.pushdown != Pushdown::Never;
     let sampling = options.sample_row_groups > 0 && scan.rows() > 0;
     let ratio = async {
@@ -121,7 +120,10 @@ async fn decide(
                 true => scan.sample_spread(column, ask_node).await.ok().flatten(),
                 false => None,
             };
-            distinct_values(table_rows, scan.profile(column), spread)
+            // A log's bounds cost something to parse, and only joins and groups need them.
+            let is_needed = survey.has_join || survey.keys.contains(field.name());
+            let profile = is_needed.then(|| scan.profile(column)).flatten();
+            distinct_values(table_rows, profile, spread)
         }
     });
     let (ratio, distinct) = join(ratio, join_all(distinct)).await;
@@ -180,10 +182,10 @@ impl ScanSurvey {
     }
 
     /// One table of each location, and the filters of all its scans.
-    fn by_location(&self) -> HashMap<&str, (&LakeTable, Vec<&[Expr]>)> {
+    fn by_location(&self) -> HashMap<Identity<'_>, (&LakeTable, Vec<&[Expr]>)> {
         let mut tables = HashMap::new();
         for (scan, table) in &self.scans {
-            let (first, scans) = tables.entry(table.location()).or_insert((table, vec![]));
+            let (first, scans) = tables.entry(identity(table)).or_insert((table, vec![]));
             // Under other types a filter may mean something else.
             let filters: &[Expr] = if first.schema() == table.schema() {
                 &scan.filters
@@ -201,6 +203,13 @@ impl ScanSurvey {
     }
 }
 
+/// A location, and the earlier state of the table there if that is what a query reads.
+type Identity<'a> = (&'a str, Option<String>);
+
+fn identity(table: &LakeTable) -> Identity<'_> {
+    (table.location(), table.files().as_of())
+}
+
 fn scanned_table(scan: &TableScan) -> Option<LakeTable> {
     let table = source_as_provider(&scan.source).ok()?;
     let table = table.downcast_ref::<LakeTable>()?;
@@ -210,7 +219,7 @@ fn scanned_table(scan: &TableScan) -> Option<LakeTable> {
 fn read_the_same(a: &TableScan, b: &TableScan) -> bool {
     let same_table = || {
         let tables = scanned_table(a).zip(scanned_table(b));
-        tables.is_some_and(|(a, b)| a.location() == b.location() && a.schema() == b.schema())
+        tables.is_some_and(|(a, b)| identity(&a) == identity(&b) && a.schema() == b.schema())
     };
     a.projection == b.projection && a.filters == b.filters && same_table()
 }

@@ -5,11 +5,11 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
 use nearside_columns::Narrow;
 
-/// The least value, greatest value and NULL count of each row group or page. NULL where unknown.
+/// The least value, greatest value and NULL count of each file, row group or page. NULL where unknown.
 ///
 /// For floats the bounds leave out NaN.
 #[derive(Debug, Clone)]
-pub(crate) struct Bounds {
+pub struct Bounds {
     pub(crate) lows: ArrayRef,
     pub(crate) highs: ArrayRef,
     pub(crate) null_counts: UInt64Array,
@@ -17,7 +17,8 @@ pub(crate) struct Bounds {
 }
 
 impl Bounds {
-    pub(crate) fn new(lows: ArrayRef, highs: ArrayRef, null_counts: UInt64Array) -> Option<Self> {
+    /// `None` if they are of no use.
+    pub fn new(lows: ArrayRef, highs: ArrayRef, null_counts: UInt64Array) -> Option<Self> {
         let (lows, highs) = match lows.data_type().is_floating() {
             true => float_bounds(&lows, &highs)?,
             false => (lows, highs),
@@ -32,7 +33,8 @@ impl Bounds {
 
     pub(crate) fn integers(&self, index: usize) -> Option<(i64, i64)> {
         let (lows, highs) = self.integers.as_ref()?;
-        (self.lows.is_valid(index) && self.highs.is_valid(index))
+        let is_known = |bounds: &ArrayRef| index < bounds.len() && bounds.is_valid(index);
+        (is_known(&self.lows) && is_known(&self.highs))
             .then(|| (lows.value(index), highs.value(index)))
     }
 

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Expr, Volatility};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 use crate::filter::Conjunct;
 use crate::prune::Pruner;
-use crate::{ColumnMapping, WasmFunction, built_ins};
+use crate::{ColumnMapping, FieldMapping, WasmFunction, built_ins};
 
 /// Filters and a projection over some of a table's columns.
 #[derive(Debug)]
@@ -79,11 +80,35 @@ impl Fragment {
         self.schema.field(column).data_type()
     }
 
+    /// A column's type and, if its table has a log, how it is stored.
+    pub(crate) fn mapped_type(&self, column: usize) -> (&DataType, Option<&FieldMapping>) {
+        let field = self.schema.field(column);
+        (field.data_type(), self.mapping.fields.get(field.name()))
+    }
+
+    /// Whether no row passes where some columns have the one value that `constant` gives.
+    pub(crate) fn fails_on_constants(
+        &self,
+        constant: impl Fn(&Field) -> Option<ScalarValue>,
+    ) -> bool {
+        self.conjuncts.iter().any(|conjunct| {
+            let value = |&column: &usize| constant(self.schema.field(column))?.to_array().ok();
+            let row: Option<Vec<_>> = conjunct.columns.iter().map(value).collect();
+            row.and_then(|row| conjunct.evaluate(row, 1).ok())
+                .is_some_and(|verdict| verdict.true_count() == 0)
+        })
+    }
+
     /// The filters as `EXPLAIN` shows them.
     pub(crate) fn condition(&self) -> String {
         let filters: Vec<String> = self.filters.iter().map(ToString::to_string).collect();
         filters.join(" AND ")
     }
+}
+
+pub(crate) fn unqualified(filters: &[Expr]) -> Vec<Expr> {
+    let plain = |filter: &Expr| unnormalize_col(filter.clone()).unalias_nested().data;
+    filters.iter().map(plain).collect()
 }
 
 pub(crate) fn plan_filters(

@@ -11,6 +11,8 @@ mod bounds;
 mod built_ins;
 mod conform;
 mod expression;
+mod field_mapping;
+mod file_filter;
 mod filter;
 mod flat;
 mod fragment;
@@ -28,23 +30,25 @@ mod task_count;
 mod wasm_function;
 mod wire;
 
+pub use bounds::Bounds;
 pub use built_ins::{built_ins, declare_built_ins};
 pub use conform::conform;
 pub use expression::{can_fail, keeps_key_values};
+pub use file_filter::{FileFilter, ScanFilter};
 pub use flat::{FlatOptions, FlatWriter, flat_data_files};
 pub use fragment::Fragment;
 pub use key_filter::{KeyCollector, KeyOutlet, KeySlot, KeySource};
 pub use leaves::{with_leaf_types, with_leaves};
-pub use names::{ColumnMapping, folded_name, same_name};
-pub use object::{FLAT_EXTENSION, Store};
+pub use names::{ColumnMapping, FieldMapping, folded_name, same_name};
+pub use object::{FLAT_EXTENSION, Store, immutable_object};
 pub use operator_codec::OperatorCodec;
 pub use parquet_file::{DataFile, days_to_rebase, month_intervals, spark_interval};
 pub use reduction::{NodeResults, Reduction};
 pub use scan::{
-    ColumnProfile, LakeTable, NearData, NodePlace, OpenSnapshot, PartitionValues, PlannedScan,
-    Push, Responder, RowGroup, ScanContext, ScanEstimate, ScanHost, ScanOptions, ScanSource,
-    ShippedScan, Snapshot, SnapshotFile, Spread, TableFile, TableFiles, is_on_partitions,
-    partition_value, unescape_folder,
+    ColumnProfile, Constants, Deletes, FileStatistics, Footers, LakeTable, LogEntry, NearData,
+    NodePlace, OpenSnapshot, PartitionValues, PlannedScan, Push, Responder, RowGroup, ScanContext,
+    ScanEstimate, ScanHost, ScanOptions, ScanSource, ShippedScan, Snapshot, SnapshotFile, Spread,
+    TableColumns, TableFile, TableFiles, is_on_partitions, partition_value, unescape_folder,
 };
 pub use task_count::TaskCount;
 pub use wasm_function::{WasmFunction, program_error};

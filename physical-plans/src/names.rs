@@ -1,9 +1,9 @@
 //! Finds a table's column among those of a file, in any letter case.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use arrow::datatypes::Fields;
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{Result, ScalarValue, exec_err};
 
 /// Whether two names differ at most in letter case.
 pub fn same_name(a: &str, b: &str) -> bool {
@@ -24,11 +24,28 @@ fn lower_case(name: &str) -> impl Iterator<Item = char> {
     letters.map(|letter| if letter == 'ς' { 'σ' } else { letter })
 }
 
+/// How a column, or a field within one, is stored.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct FieldMapping {
+    /// Its name in the table.
+    pub name: String,
+    /// Its Parquet field id. It alone decides in a file that has ids.
+    pub id: Option<i32>,
+    /// Its names in the other files, in any letter case.
+    pub stored_names: Vec<String>,
+    /// Its value, in the table's type, in a file that lacks it. `None` is NULL.
+    pub default: Option<ScalarValue>,
+    /// A struct's fields, a list's element, or a map's key and value.
+    pub children: Vec<FieldMapping>,
+}
+
 /// How the columns of a table, or the fields of a struct, are found in its files and folders.
 #[derive(Debug, Clone, Default)]
 pub struct ColumnMapping {
     /// The names that differ from another of the table's only in case. They match only exactly.
     pub twins: Vec<String>,
+    /// By column, for a table whose log says how each is stored.
+    pub(crate) fields: BTreeMap<String, FieldMapping>,
 }
 
 impl ColumnMapping {
@@ -41,7 +58,15 @@ impl ColumnMapping {
         let twins = spellings.into_values().filter(|names| names.len() > 1);
         let mut twins: Vec<String> = twins.flatten().cloned().collect();
         twins.sort_unstable();
-        Self { twins }
+        let fields = BTreeMap::new();
+        Self { twins, fields }
+    }
+
+    pub(crate) fn by_fields(fields: Vec<FieldMapping>) -> Self {
+        Self {
+            twins: vec![],
+            fields: (fields.into_iter().map(|field| (field.name.clone(), field))).collect(),
+        }
     }
 
     /// The position among `found` of what the table calls `name`. An exact match wins.

@@ -12,6 +12,7 @@ use futures::future::try_join_all;
 use nearside_columns::FORMAT_VERSION;
 use nearside_pmem_cache::{Cache, Key, Label};
 use nearside_qat_io::ChunkBytes;
+use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore};
 
 /// Ranges closer than this are read in one request.
@@ -20,6 +21,20 @@ const COALESCE_GAP: u64 = 32 << 10;
 /// Part of every cache key. Raise it when a file's bytes come to decode to other values or to an
 /// error, so that what an earlier release cached is not served.
 const DECODING_VERSION: u8 = 2;
+
+/// Starts the version of a file that a table's log names. No store knows that version.
+const IMMUTABLE: &str = "immutable:";
+
+/// A file that never changes. `tag` stands in for its ETag in cache keys.
+pub fn immutable_object(location: Path, size: u64, tag: &str) -> ObjectMeta {
+    ObjectMeta {
+        location,
+        last_modified: Default::default(),
+        size,
+        e_tag: Some(format!("{IMMUTABLE}{tag}")),
+        version: None,
+    }
+}
 
 /// An object store, with the name that its objects are cached under.
 #[derive(Debug)]
@@ -117,9 +132,10 @@ impl Object {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
+        let is_immutable = self.version().is_some_and(|it| it.starts_with(IMMUTABLE));
         let options = GetOptions {
             range: Some(range.clone().into()),
-            if_match: self.version().map(str::to_owned),
+            if_match: self.version().filter(|_| !is_immutable).map(str::to_owned),
             ..GetOptions::default()
         };
         let reply = self
@@ -128,6 +144,12 @@ impl Object {
             .get_opts(&self.meta.location, options)
             .await?;
         nearside_stores::check_version(&self.meta, &reply.meta)?;
+        if is_immutable && reply.meta.size != self.meta.size {
+            let (found, logged) = (reply.meta.size, self.meta.size);
+            return Err(self.unreadable(format!(
+                "it has {found} bytes, and its table's log says {logged}"
+            )));
+        }
         let bytes = reply.bytes().await?;
         if bytes.len() as u64 != range.end - range.start {
             return Err(self.unreadable("it is shorter than its listed size"));

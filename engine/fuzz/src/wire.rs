@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::FutureExt;
 use nearside::datafusion::arrow::array::RecordBatch;
 use nearside::datafusion::arrow::buffer::Buffer;
 use nearside::datafusion::common::tree_node::{Transformed, TreeNode};
@@ -21,8 +22,8 @@ use nearside::datafusion::prelude::{SessionConfig, SessionContext};
 use nearside_columns::{ChunkBatch, Validation};
 use nearside_optimizer_rules::{Options, install};
 use nearside_physical_plans::{
-    DataFile, EncodedFragment, KeySlot, NearData, NodePlace, NodeRequest, PlannedScan, Push,
-    Responder, RowGroup, ScanContext, ScanEstimate, Snapshot, SnapshotFile, Store,
+    DataFile, EncodedFragment, Footers, KeySlot, NearData, NodePlace, NodeRequest, PlannedScan,
+    Push, Responder, RowGroup, ScanContext, ScanEstimate, Snapshot, SnapshotFile, Store,
 };
 use object_store::ObjectStoreExt;
 use prost::Message;
@@ -113,6 +114,7 @@ fn record_ticket() -> (Vec<u8>, RowGroup) {
             meta: objects.head(&"t.parquet".into()).await?,
             partition: vec![],
             node: Some(recorder.clone()),
+            logged: None,
         };
         let store = Store::new(ObjectStoreUrl::local_filesystem(), "m".to_owned(), objects);
         let snapshot = Snapshot::new("t".to_owned(), Arc::new(store), vec![file]);
@@ -125,13 +127,22 @@ fn record_ticket() -> (Vec<u8>, RowGroup) {
         let state = install(nearside_sql::install(state), Options::default())?.build();
         let context = SessionContext::new_with_state(state.clone());
         let schema = file.data.schema();
-        let whole = PlannedScan::new(schema, files.clone(), None, &[], &state)?;
+        let whole =
+            PlannedScan::new(schema, files.clone(), None, &[], Footers::Now, &state).await?;
         context.register_table("t", Arc::new(whole))?;
         let plan = context.sql(SQL).await?.into_optimized_plan()?;
         let plan = plan.transform_up(|mut node| {
             if let LogicalPlan::TableScan(scan) = &mut node {
                 let (columns, filters) = (scan.projection.as_ref(), &scan.filters);
-                let mut pushed = PlannedScan::new(schema, files.clone(), columns, filters, &state)?;
+                let pushed = PlannedScan::new(
+                    schema,
+                    files.clone(),
+                    columns,
+                    filters,
+                    Footers::Now,
+                    &state,
+                );
+                let mut pushed = pushed.now_or_never().expect("the file is open")?;
                 pushed.decide(Push::Always, ScanEstimate::default(), String::new());
                 scan.source = provider_as_source(Arc::new(pushed));
             }
@@ -159,6 +170,7 @@ impl NearData for Recorder {
         fragment: &EncodedFragment,
         _: &DataFile,
         _: &[(String, Option<String>)],
+        _: Bytes,
         _: usize,
         question: NodeRequest,
     ) -> Result<Vec<Bytes>> {

@@ -13,6 +13,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::future::BoxFuture;
 use nearside_optimizer_rules::{Options, Pushdown, plan_scans};
+use nearside_physical_plans::Footers;
 
 use self::placement::Placement;
 use crate::cluster::Workers;
@@ -39,6 +40,10 @@ pub(crate) fn install(
         options.max_hash_join_bytes = limit / 2;
     }
     let planner = Planner {
+        footers: match workers {
+            Some(_) => Footers::Now,
+            None => Footers::WhenNeeded,
+        },
         placement: Arc::new(Placement::new(session.query_planner().take(), workers)),
         memory_limit,
     };
@@ -48,6 +53,7 @@ pub(crate) fn install(
 
 #[derive(Debug)]
 struct Planner {
+    footers: Footers,
     placement: Arc<Placement>,
     memory_limit: Option<u64>,
 }
@@ -72,7 +78,8 @@ impl Planner {
     ) -> BoxFuture<'a, Result<Arc<dyn ExecutionPlan>>> {
         Box::pin(async move {
             // Files, footers and samples are gathered once, so every try reads the same versions.
-            let logical = plan_scans(plan, session, &Options::of(session.config_options())).await?;
+            let options = Options::of(session.config_options());
+            let logical = plan_scans(plan, session, &options, self.footers).await?;
             let physical = self.placement.plan(&logical, session).await?;
             Ok(match self.memory_limit {
                 Some(limit) => {

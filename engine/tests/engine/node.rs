@@ -64,7 +64,7 @@ async fn another_protocol_version_and_an_oversized_request_are_refused() {
         .do_get(Ticket::new(vec![0x08, 99]))
         .await
         .unwrap_err();
-    assert_mentions(newer.message(), "protocol version 99 and the node 2");
+    assert_mentions(newer.message(), "protocol version 99 and the node 3");
     let oversized = flight
         .do_get(Ticket::new(vec![0; 65 << 20]))
         .await

@@ -45,7 +45,7 @@ impl Planners {
                 scanned_bytes += scan.stored_bytes();
                 if !scan.has_named_store() {
                     obstacle =
-                        Some("workers cannot open a store that a program registered".to_owned());
+                        Some("workers cannot open a store that a program registered, or that a catalog lent credentials for".to_owned());
                 }
             }
             if matches!(

@@ -118,8 +118,15 @@ impl Pass<'_> {
         self.0.iter().any(|step| step.reads(column))
     }
 
-    /// Narrows each slice's selection, which must be all or none of its rows.
-    pub(crate) fn run(&self, chunks: &[Option<Chunk>], selections: &mut [Selection]) -> Result<()> {
+    /// Narrows each slice's selection, which must be all or none of its rows. The `deleted` rows,
+    /// which ascend, go first, so that no conjunct fails on one.
+    pub(crate) fn run(
+        &self,
+        chunks: &[Option<Chunk>],
+        deleted: impl Iterator<Item = usize>,
+        selections: &mut [Selection],
+    ) -> Result<()> {
+        let mut deleted = deleted.peekable();
         let mut steps: Vec<(f64, &FilterStep, DictionaryVerdicts)> = self
             .0
             .iter()
@@ -132,16 +139,26 @@ impl Pass<'_> {
         let mut masked = Vec::with_capacity(steps.len());
         for (slice, selection) in selections.iter_mut().enumerate() {
             let mask = &mut mask[..selection.len()];
-            if mask.is_empty() || steps.is_empty() {
+            let is_in_slice = |row: &usize| row / SLICE_ROWS == slice;
+            let has_deleted = deleted.peek().is_some_and(is_in_slice);
+            if !has_deleted && (mask.is_empty() || steps.is_empty()) {
                 continue;
             }
             mask.fill(1);
+            while let Some(row) = deleted.next_if(is_in_slice) {
+                if let Some(kept) = mask.get_mut(row % SLICE_ROWS) {
+                    *kept = 0;
+                }
+            }
+            if mask.is_empty() {
+                continue;
+            }
             masked.clear();
             masked.extend(steps.iter().map(|(_, step, _)| match &step.test {
                 Test::Conjunct(conjunct) => conjunct.apply_to_mask(mask, chunks, slice),
                 Test::Keys(_) => false,
             }));
-            if masked.contains(&true)
+            if (has_deleted || masked.contains(&true))
                 && let Some(rows) = nearside_columns::kept_rows(mask)
             {
                 *selection = Selection::Some(rows);

@@ -1,6 +1,6 @@
 //! A filter that holds for the join keys that it was built from.
 
-use arrow::array::Array;
+use arrow::array::{Array, ArrayRef};
 use bytes::{Buf, BufMut, Bytes};
 use datafusion::common::{Result, exec_datafusion_err};
 use nearside_columns::{Selection, Slice, key_of_bytes, keys_of};
@@ -32,6 +32,13 @@ impl KeyFilter {
     pub(crate) fn rules_out(&self, bounds: Option<(i64, i64)>) -> bool {
         let (low, high) = bounds.unwrap_or((i64::MIN, i64::MAX));
         !self.keeps_null && !self.set.may_overlap(low, high)
+    }
+
+    /// Whether the one row of `value` cannot pass.
+    pub(crate) fn rules_out_value(&self, value: ArrayRef) -> bool {
+        let mut selection = Selection::All(1);
+        self.refine(&mut selection, &Slice::wrap(value), &mut None);
+        selection.len() == 0
     }
 
     /// Drops rows whose key is absent. `verdicts` remembers the answers for a chunk's dictionary.

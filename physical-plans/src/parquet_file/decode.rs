@@ -18,6 +18,7 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::page_index::offset_index::PageLocation;
 
 use super::DataFile;
+use crate::FieldMapping;
 use crate::filter::ByteMatcher;
 use crate::object::guarded;
 
@@ -130,7 +131,7 @@ impl Pages {
     pub(crate) fn reader(
         &self,
         column: usize,
-        data_type: &DataType,
+        (data_type, mapping): (&DataType, Option<&FieldMapping>),
         bytes: &ChunkBytes,
         batch_rows: usize,
     ) -> Result<ColumnReader> {
@@ -160,6 +161,7 @@ impl Pages {
             file: file.clone(),
             column,
             data_type: data_type.clone(),
+            nested: mapping.filter(|it| !it.children.is_empty()).cloned(),
             reader,
         })
     }
@@ -223,6 +225,7 @@ pub(crate) struct ColumnReader {
     file: Arc<DataFile>,
     column: usize,
     data_type: DataType,
+    nested: Option<FieldMapping>,
     reader: ParquetRecordBatchReader,
 }
 
@@ -240,6 +243,12 @@ impl ColumnReader {
         let converted = (self.file.types).convert(array, self.file.leaves(self.column));
         let array = converted
             .map_err(|error| object.unreadable(format!("column {name} {}", error.message())))?;
+        let array = match &self.nested {
+            Some(mapping) => mapping.renamed(&array).map_err(|error| {
+                object.unreadable(format!("in column {name}, {}", error.message()))
+            })?,
+            None => array,
+        };
         if array.data_type() == &self.data_type {
             return Ok(array);
         }

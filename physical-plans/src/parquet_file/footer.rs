@@ -78,7 +78,19 @@ impl DataFile {
                 }..leaf + 1;
             }
         }
+        let roots = descriptor.root_schema().get_fields().iter();
+        let roots = roots.map(|root| root.get_basic_info());
+        let by_id = (roots.filter(|root| root.has_id()))
+            .filter_map(|root| Some((root.id(), *by_name.get(root.name())?)))
+            .collect();
+        let mut next = 0_u64;
+        let first_rows = metadata.row_groups().iter().map(|group| {
+            let end = next.saturating_add(group.num_rows() as u64);
+            std::mem::replace(&mut next, end)
+        });
         Ok(Self {
+            by_id,
+            first_rows: first_rows.collect(),
             object,
             metadata: Arc::new(metadata),
             schema: Arc::new(Schema::new(fields)),

@@ -16,6 +16,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{Field, SchemaRef};
+use datafusion::common::Result;
 use nearside_pmem_cache::Label;
 use object_store::ObjectMeta;
 use parquet::arrow::FieldLevels;
@@ -23,6 +24,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use tokio::sync::OnceCell;
 
 use self::types::LeafTypes;
+use crate::FieldMapping;
 use crate::bounds::Bounds;
 use crate::object::Object;
 pub use calendar::days_to_rebase;
@@ -40,6 +42,9 @@ pub struct DataFile {
     columns: Vec<FileColumn>,
     types: LeafTypes,
     by_name: HashMap<String, usize>,
+    by_id: HashMap<i32, usize>,
+    /// The position of each row group's first row.
+    first_rows: Vec<u64>,
     /// The metadata again, with the page index, once a scan has needed it.
     indexed: OnceCell<Option<Arc<ParquetMetaData>>>,
 }
@@ -67,6 +72,10 @@ impl DataFile {
         self.by_name.get(name).copied()
     }
 
+    pub(crate) fn column_of(&self, mapping: &FieldMapping) -> Result<Option<usize>> {
+        mapping.find(self.schema.fields(), &self.by_id)
+    }
+
     pub(crate) fn field(&self, column: usize) -> &Field {
         self.schema.field(column)
     }
@@ -81,6 +90,12 @@ impl DataFile {
 
     pub(crate) fn rows(&self, row_group: usize) -> usize {
         self.metadata.row_group(row_group).num_rows() as usize
+    }
+
+    /// The positions of a row group's rows in the file.
+    pub(crate) fn positions(&self, row_group: usize) -> Range<u64> {
+        let first = self.first_rows[row_group];
+        first..first.saturating_add(self.rows(row_group) as u64)
     }
 
     pub(crate) fn stored_bytes(&self, row_group: usize, column: usize) -> u64 {

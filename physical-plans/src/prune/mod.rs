@@ -1,4 +1,4 @@
-//! Rules out row groups and pages that cannot hold a matching row.
+//! Rules out files, row groups and pages that cannot hold a matching row.
 //!
 //! Pruning only ever drops what cannot match. Whatever it keeps is filtered row
 //! by row, and a failure to prune is never an error.
@@ -10,7 +10,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, UInt64Array};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, ScalarValue};
@@ -93,11 +93,25 @@ impl Pruner {
         let groups = 0..file.metadata.num_row_groups();
         self.evaluate(
             columns.collect(),
-            groups.map(|group| file.rows(group) as u64).collect(),
+            UInt64Array::from_iter_values(groups.map(|group| file.rows(group) as u64)),
         )
     }
 
-    fn evaluate(&self, columns: Vec<(&str, Bounds)>, rows: Vec<u64>) -> Option<Vec<bool>> {
+    /// For each file of a log, whether its statistics allow a match. `rows` has their sizes.
+    pub(crate) fn files(
+        &self,
+        rows: &UInt64Array,
+        bounds: impl Fn(&Field) -> Option<Arc<Bounds>>,
+    ) -> Option<Vec<bool>> {
+        let columns = self.columns.iter().filter_map(|&column| {
+            let field = self.schema.field(column);
+            let bounds = bounds(field)?.cast(field.data_type())?;
+            Some((field.name().as_str(), bounds))
+        });
+        self.evaluate(columns.collect(), rows.clone())
+    }
+
+    fn evaluate(&self, columns: Vec<(&str, Bounds)>, rows: UInt64Array) -> Option<Vec<bool>> {
         let fits = |bounds: &Bounds| {
             [
                 bounds.lows.len(),
@@ -108,12 +122,7 @@ impl Pruner {
         if columns.is_empty() || !columns.iter().all(|(_, bounds)| fits(bounds)) {
             return None;
         }
-        self.predicate
-            .prune(&Containers {
-                columns,
-                rows: rows.into(),
-            })
-            .ok()
+        self.predicate.prune(&Containers { columns, rows }).ok()
     }
 }
 
@@ -141,7 +150,7 @@ fn compared(operand: &Expr) -> &Expr {
     }
 }
 
-/// Row groups or pages, as DataFusion's pruning predicate sees them.
+/// Files, row groups or pages, as DataFusion's pruning predicate sees them.
 struct Containers<'a> {
     columns: Vec<(&'a str, Bounds)>,
     rows: UInt64Array,

@@ -37,11 +37,11 @@ impl Pruner {
                     indexed.offset_index()?[row_group][file.leaves(column).start].page_locations();
                 let starts = pages.iter().map(|page| page.first_row_index as usize);
                 let edges: Vec<usize> = starts.chain([file.rows(row_group)]).collect();
-                let rows = edges
+                let rows: Vec<u64> = edges
                     .windows(2)
                     .map(|page| (page[1] - page[0]) as u64)
                     .collect();
-                let kept = self.evaluate(vec![(name, bounds)], rows)?;
+                let kept = self.evaluate(vec![(name, bounds)], rows.into())?;
 
                 let mut possible = vec![false; selections.len()];
                 for (page, _) in edges.windows(2).zip(kept).filter(|(_, kept)| *kept) {

@@ -1,20 +1,23 @@
 //! What all the scans of a process share.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use bytes::Bytes;
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::{MemoryPool, UnboundedMemoryPool};
 use nearside_pmem_cache::{Cache, Key};
 use nearside_qat_io::{Engine, software_engine};
-use object_store::ObjectMeta;
+use object_store::path::Path;
+use object_store::{GetOptions, ObjectMeta};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache as MemoryCache;
 
 use super::Summary;
 use super::ahead::AheadMemory;
 use crate::Store;
-use crate::object::Object;
+use crate::object::{Object, immutable_object};
 use crate::parquet_file::{DataFile, metadata_label};
 
 const FOOTER_BYTES: u64 = 512 << 20;
@@ -121,6 +124,34 @@ impl ScanContext {
     /// Bytes of column chunks that the cache has served.
     pub fn cache_bytes(&self) -> u64 {
         self.cache_bytes.load(Relaxed)
+    }
+
+    /// The bytes of a file that never changes, or a range of them, through the cache. `tag` is as
+    /// in [`immutable_object`], and `table` as in [`Self::open`].
+    pub async fn read_immutable(
+        &self,
+        store: &Arc<Store>,
+        path: &Path,
+        tag: &str,
+        range: Option<Range<u64>>,
+        table: &str,
+    ) -> Result<Bytes> {
+        let object = Object {
+            store: store.clone(),
+            meta: immutable_object(path.clone(), 0, tag),
+        };
+        let part = format!("{range:?}");
+        let fetch = async {
+            let options = GetOptions::new().with_range(range);
+            Ok(store
+                .objects()
+                .get_opts(path, options)
+                .await?
+                .bytes()
+                .await?)
+        };
+        let (name, label): ([&[u8]; 2], _) = ([b"bytes", part.as_bytes()], metadata_label(table));
+        object.cached(self.cache(), &label, &name, fetch).await
     }
 
     /// Reads the footer of the version that `meta` names, unless it is remembered.

@@ -78,6 +78,13 @@ impl FileSource for ScanSource {
                 "row_groups",
                 format!("{} of {}", scan.groups.len(), scan.all_groups().count()),
             ),
+            (
+                "unopened_files",
+                match scan.logged.unopened.len() {
+                    0 => String::new(),
+                    files => files.to_string(),
+                },
+            ),
             ("estimated_rows", format!("{:.0}", scan.estimate.rows)),
             (
                 "decompressor",

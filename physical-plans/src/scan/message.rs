@@ -7,13 +7,15 @@ use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use datafusion::common::{Result, exec_err};
 use datafusion::execution::object_store::ObjectStoreUrl;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectMeta;
 use object_store::path::Path;
 use prost::Message;
 
+use super::snapshot::FOOTERS_AT_ONCE;
 use super::{
-    NearData, NodePlace, PlannedScan, Push, RowGroup, ScanContext, ScanEstimate, ScanOptions,
-    ScanSource, Snapshot, SnapshotFile,
+    NearData, NodePlace, OpenSnapshot, PlannedScan, Push, RowGroup, ScanContext, ScanEstimate,
+    ScanOptions, ScanSource, TableFile,
 };
 use crate::{EncodedFragment, Reduction, Store};
 
@@ -63,6 +65,12 @@ struct FileMessage {
     node: Option<NodePlace>,
     #[prost(uint32, repeated, tag = "6")]
     row_groups: Vec<u32>,
+    /// Its constant columns and those row groups' deleted rows, if its table has a log.
+    #[prost(bytes = "bytes", tag = "7")]
+    overlay: Bytes,
+    /// If that is not the table's.
+    #[prost(string, optional, tag = "8")]
+    store: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -112,6 +120,9 @@ impl ScanMessage {
         limit: Option<usize>,
     ) -> Result<Self> {
         let (scan, options) = (source.planned(), source.options());
+        if !scan.logged.unopened.is_empty() {
+            return exec_err!("a scan has files that it has not divided into row groups");
+        }
         let reduction = source.reduction.as_ref().and_then(Reduction::message);
         let fragment =
             EncodedFragment::encode(&scan.fragment, &[], reduction, options.byte_matcher)?;
@@ -129,7 +140,8 @@ impl ScanMessage {
             fragment: fragment.bytes().clone(),
             store: scan.snapshot.store.url.to_string(),
             table: scan.snapshot.location.clone(),
-            files: files.map(FileMessage::of).collect(),
+            files: (files.map(|groups| FileMessage::of(groups, &scan.snapshot.store)))
+                .collect::<Result<_>>()?,
             partitions: partitions as u32,
             limit: limit.map(|rows| rows as u64),
             key_filters: key_filters.collect(),
@@ -171,9 +183,16 @@ impl ScanMessage {
         slots: &[Arc<crate::KeySlot>],
     ) -> Result<ScanSource> {
         let store = host.store(&ObjectStoreUrl::parse(&self.store)?)?;
-        let files = self.files.iter().map(|file| file.named(host));
-        let snapshot = Snapshot::new(self.table.clone(), store, files.collect::<Result<_>>()?);
-        let snapshot = snapshot.open(&host.context()).await?;
+        let files = self.files.iter();
+        let files: Vec<_> = (files.map(|file| file.open(host, &store, &self.table))).collect();
+        let files = stream::iter(files).buffered(FOOTERS_AT_ONCE).boxed();
+        let (files, table) = (files.try_collect().await?, self.table.clone());
+        let snapshot = Arc::new(OpenSnapshot::of(
+            table,
+            host.context(),
+            store.clone(),
+            files,
+        ));
         let mut groups = vec![];
         for (file, named) in snapshot.files.iter().zip(&self.files) {
             for &index in &named.row_groups {
@@ -192,6 +211,7 @@ impl ScanMessage {
             projection: Some(fragment.projection.clone()),
             fragment: fragment.clone(),
             groups: groups.into(),
+            logged: Default::default(),
             push: match decisions.is_pushed {
                 Some(false) => Push::Never,
                 Some(true) => Push::Always,
@@ -225,23 +245,35 @@ impl ScanMessage {
 }
 
 impl FileMessage {
-    /// `groups` are of one file, and there is one at least.
-    fn of(groups: &[RowGroup]) -> Self {
-        let (file, meta) = (groups[0].file(), groups[0].data().meta());
+    /// `groups` are of one file, in order, and there is one at least. `store` is the table's.
+    fn of(groups: &[RowGroup], store: &Store) -> Result<Self> {
+        let (file, object) = (groups[0].file(), &groups[0].data().object);
         let folders = file.partition.iter().cloned();
-        Self {
-            path: meta.location.to_string(),
-            size: meta.size,
-            e_tag: meta.e_tag.clone(),
+        let rows = groups.iter().map(|group| file.data.positions(group.index));
+        Ok(Self {
+            path: object.meta.location.to_string(),
+            size: object.meta.size,
+            e_tag: object.meta.e_tag.clone(),
             partition: folders
                 .map(|(name, value)| PartitionMessage { name, value })
                 .collect(),
             node: file.node.as_ref().map(|node| node.place()),
             row_groups: groups.iter().map(|group| group.index as u32).collect(),
-        }
+            overlay: file.overlay.encode(rows)?,
+            store: (object.store.url != store.url).then(|| object.store.url.to_string()),
+        })
     }
 
-    fn named(&self, host: &dyn ScanHost) -> Result<SnapshotFile> {
+    async fn open(
+        &self,
+        host: &dyn ScanHost,
+        store: &Arc<Store>,
+        table: &str,
+    ) -> Result<Arc<TableFile>> {
+        let store = match &self.store {
+            Some(url) => host.store(&ObjectStoreUrl::parse(url)?)?,
+            None => store.clone(),
+        };
         let meta = ObjectMeta {
             location: Path::parse(&self.path)?,
             last_modified: Default::default(),
@@ -249,15 +281,10 @@ impl FileMessage {
             e_tag: self.e_tag.clone(),
             version: None,
         };
+        let data = host.context().open(&store, meta, table).await?;
         let folders = self.partition.iter().cloned();
-        Ok(SnapshotFile {
-            meta,
-            partition: folders.map(|folder| (folder.name, folder.value)).collect(),
-            node: self
-                .node
-                .as_ref()
-                .map(|place| host.node(place))
-                .transpose()?,
-        })
+        let partition = folders.map(|folder| (folder.name, folder.value)).collect();
+        let node = self.node.as_ref().map(|it| host.node(it)).transpose()?;
+        TableFile::received(data, partition, node, &self.overlay).map(Arc::new)
     }
 }

@@ -6,12 +6,15 @@
 
 mod ahead;
 mod context;
+mod file_selection;
 mod file_source;
+mod logged;
 mod message;
 mod near_data;
 mod opener;
 mod origin;
 mod output;
+mod overlay;
 mod planned;
 mod preload;
 mod prepared;
@@ -28,9 +31,12 @@ mod source;
 mod statistics;
 mod summary;
 mod table;
+mod whole_file;
 
 use self::summary::Summary;
 pub use context::ScanContext;
+pub use file_selection::Footers;
+pub use logged::{Constants, Deletes, FileStatistics, LogEntry, TableColumns};
 pub use message::ScanHost;
 pub(crate) use message::ScanMessage;
 pub use near_data::{NearData, NodePlace, Push, ScanOptions};

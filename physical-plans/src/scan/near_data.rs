@@ -12,12 +12,14 @@ use crate::{DataFile, EncodedFragment, NodeRequest};
 #[async_trait]
 pub trait NearData: Debug + Send + Sync {
     /// All that a [`Responder`](super::Responder) answers for the row group, or an error: never a part.
-    /// `ResourcesExhausted` hands back this row group only.
+    /// `ResourcesExhausted` hands back this row group only. `overlay` is for
+    /// [`TableFile::received`](super::TableFile::received).
     async fn ask(
         &self,
         fragment: &EncodedFragment,
         file: &DataFile,
         partition: &[(String, Option<String>)],
+        overlay: Bytes,
         row_group: usize,
         request: NodeRequest,
     ) -> Result<Vec<Bytes>>;

@@ -4,21 +4,30 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use arrow::array::RecordBatch;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{DataFusionError, Result, internal_datafusion_err, internal_err};
+use datafusion::common::{DataFusionError, Result, internal_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileOpenFuture, FileOpener, FileScanConfig};
-use futures::{StreamExt, stream};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::sync::mpsc::Sender;
 
 use super::ahead::{AheadMemory, Share};
 use super::pushing::{PushdownReader, Yield};
+use super::snapshot::{FOOTERS_AT_ONCE, LoggedFile};
 use super::{RowGroup, ScanSource};
 use crate::batches::Batches;
 
 const MAX_BYTES_AHEAD: u64 = 32 << 20;
+
+type Rows = BoxStream<'static, Result<RecordBatch>>;
+
+/// The files that a partition opens itself, after its row groups.
+#[derive(Debug, Clone)]
+pub(super) struct UnopenedFiles(pub(super) Arc<[Arc<LoggedFile>]>);
 
 pub(super) struct RowGroupOpener(Arc<Partition>);
 
@@ -130,40 +139,83 @@ impl RowGroupOpener {
 
 impl FileOpener for RowGroupOpener {
     fn open(&self, file: PartitionedFile) -> Result<FileOpenFuture> {
-        let group = file.extension::<RowGroup>().cloned();
-        let group = group.ok_or_else(|| {
-            internal_datafusion_err!("a scan was given a file that it did not plan")
-        })?;
         let partition = self.0.clone();
-        Ok(Box::pin(async move {
-            let bypass = partition.bypass.clone();
-            let has_bypass = bypass.is_some();
-            let start =
-                || async { Arc::new(partition.source.start(partition.number, has_bypass).await) };
-            let scan = partition.scan.get_or_init(start).await;
-            let context = &partition.source.scan.snapshot.context;
-            context.rows_scanned.fetch_add(group.rows() as u64, Relaxed);
-            let started = partition.lookahead.lock().take(group, scan);
-            let yielded = match started.task {
-                Some(task) => task
-                    .join_unwind()
-                    .await
-                    .map_err(|e| DataFusionError::ExecutionJoin(Box::new(e)))??,
-                None => {
-                    // Row groups with no match would otherwise never let a cancellation in.
-                    tokio::task::consume_budget().await;
-                    scan.run(&started.group).await?
-                }
-            };
-            match (yielded, bypass) {
-                (Yield::Rows(batches), _) => Ok(stream::iter(batches).boxed()),
-                // Sent when the row group's turn comes. It fails only if the query has ended.
-                (Yield::Reduced(batches), Some(bypass)) => {
-                    let send = async move { bypass.send(batches).await.ok().and(None) };
-                    Ok(stream::once(send).filter_map(std::future::ready).boxed())
-                }
-                (Yield::Reduced(_), None) => internal_err!("reduced rows have nowhere to go"),
-            }
-        }))
+        if let Some(group) = file.extension::<RowGroup>() {
+            return Ok(Box::pin(partition.read(group.clone())));
+        }
+        match file.extension::<UnopenedFiles>() {
+            Some(files) => Ok(Box::pin(partition.read_files(files.clone()))),
+            None => internal_err!("a scan was given a file that it did not plan"),
+        }
     }
+}
+
+impl Partition {
+    async fn started(&self) -> &Arc<PushdownReader> {
+        let start =
+            || async { Arc::new(self.source.start(self.number, self.bypass.is_some()).await) };
+        self.scan.get_or_init(start).await
+    }
+
+    async fn read(self: Arc<Self>, group: RowGroup) -> Result<Rows> {
+        let scan = self.started().await;
+        let context = &self.source.scan.snapshot.context;
+        context.rows_scanned.fetch_add(group.rows() as u64, Relaxed);
+        let started = self.lookahead.lock().take(group, scan);
+        let yielded = match started.task {
+            Some(task) => joined(task).await?,
+            None => {
+                // Row groups with no match would otherwise never let a cancellation in.
+                tokio::task::consume_budget().await;
+                scan.run(&started.group).await?
+            }
+        };
+        match (yielded, self.bypass.clone()) {
+            (Yield::Rows(batches), _) => Ok(stream::iter(batches).boxed()),
+            // Sent when the row group's turn comes. It fails only if the query has ended.
+            (Yield::Reduced(batches), Some(bypass)) => {
+                let send = async move { bypass.send(batches).await.ok().and(None) };
+                Ok(stream::once(send).filter_map(std::future::ready).boxed())
+            }
+            (Yield::Reduced(_), None) => internal_err!("reduced rows have nowhere to go"),
+        }
+    }
+
+    /// Opens those of `files` that the key filters leave, and the next ones while it reads them.
+    async fn read_files(self: Arc<Self>, UnopenedFiles(files): UnopenedFiles) -> Result<Rows> {
+        let (prepared, mut wanted) = (&self.started().await.prepared, files.to_vec());
+        let fragment = &prepared.fragment;
+        wanted.retain(|file| !(prepared.keys.iter()).any(|it| file.is_ruled_out_by(it, fragment)));
+        let skipped = self.source.counter("files_skipped".into(), self.number);
+        skipped.add(files.len() - wanted.len());
+
+        let scan = self.source.scan.clone();
+        let open = move |file: Arc<LoggedFile>| {
+            let scan = scan.clone();
+            joined(SpawnedTask::spawn(async move {
+                Ok(scan.snapshot.open(&file).await?.candidates(&scan.fragment))
+            }))
+        };
+        let opened = stream::iter(wanted).map(open).buffered(FOOTERS_AT_ONCE);
+        let read = move |files| self.clone().read_groups(files);
+        Ok(opened.ready_chunks(FOOTERS_AT_ONCE).flat_map(read).boxed())
+    }
+
+    fn read_groups(self: Arc<Self>, files: Vec<Result<Vec<RowGroup>>>) -> Rows {
+        let groups = match files.into_iter().collect::<Result<Vec<_>>>() {
+            Ok(files) => files.concat(),
+            Err(error) => return stream::iter([Err(error)]).boxed(),
+        };
+        let rows = groups.iter().map(|group| group.rows() as u64).sum();
+        let context = &self.source.scan.snapshot.context;
+        context.rows_to_scan.fetch_add(rows, Relaxed);
+        self.lookahead.lock().upcoming.extend(groups.clone());
+        let read = move |group| self.clone().read(group);
+        stream::iter(groups).then(read).try_flatten().boxed()
+    }
+}
+
+async fn joined<T: 'static>(task: SpawnedTask<Result<T>>) -> Result<T> {
+    let outcome = task.join_unwind().await;
+    outcome.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
 }

@@ -7,7 +7,7 @@ use datafusion::common::{Result, ScalarValue, exec_err};
 use percent_encoding::percent_decode_str;
 
 use super::{PartitionValues, TableFile};
-use crate::{ColumnMapping, Fragment};
+use crate::{ColumnMapping, FieldMapping, Fragment, conform};
 
 pub(super) enum Origin {
     Stored(usize),
@@ -71,10 +71,13 @@ fn is_text(data_type: &DataType) -> bool {
 }
 
 impl TableFile {
-    /// A folder wins over a stored column of the same name, and a column that is in neither is NULL.
+    /// A partition value wins over a stored column. A column that is in neither is NULL or its default.
     pub(super) fn origin(&self, fragment: &Fragment, field: &Field) -> Result<Origin> {
         let (mapping, file) = (&fragment.mapping, &self.data);
         let find = || -> Result<Origin> {
+            if let Some(logged) = mapping.fields.get(field.name()) {
+                return self.logged_origin(logged, field);
+            }
             if let Some(value) = mapping.folder_value(&self.partition, field)? {
                 return Ok(Origin::Constant(value));
             }
@@ -88,6 +91,21 @@ impl TableFile {
             }
         };
         find().map_err(|error| file.object.unreadable(error.message()))
+    }
+
+    fn logged_origin(&self, mapping: &FieldMapping, field: &Field) -> Result<Origin> {
+        let mut constants = self.overlay.constants.iter();
+        let value = match constants.find(|(name, _)| name == field.name()) {
+            Some((_, value)) => value,
+            None => match self.data.column_of(mapping)? {
+                Some(column) => return Ok(Origin::Stored(column)),
+                None => mapping.default.as_ref().unwrap_or(&ScalarValue::Null),
+            },
+        };
+        Ok(Origin::Constant(match field.data_type() {
+            wanted if *wanted == value.data_type() => value.clone(),
+            wanted => ScalarValue::try_from_array(&conform(&value.to_array()?, wanted)?, 0)?,
+        }))
     }
 
     /// The file's column that `field` is read from. If the match fails, reading it says why.

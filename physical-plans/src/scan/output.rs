@@ -77,7 +77,8 @@ impl BatchAssembler {
                     if is_partial && pages.selection.is_none() {
                         pages.selection = Some(parquet_selection(selections, rows));
                     }
-                    let reader = pages.reader(stored, data_type, bytes, self.batch_rows)?;
+                    let wanted = self.fragment.mapped_type(column);
+                    let reader = pages.reader(stored, wanted, bytes, self.batch_rows)?;
                     OutputColumn::Decoding(Box::new(reader))
                 }
             });

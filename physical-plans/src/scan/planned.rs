@@ -6,10 +6,12 @@ use arrow::datatypes::SchemaRef;
 use datafusion::catalog::Session;
 use datafusion::common::Result;
 use datafusion::logical_expr::Expr;
-use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 
+use super::file_selection::{Footers, SelectedFiles};
+use super::snapshot::LoggedFile;
 use super::{OpenSnapshot, PreparedFragment, Push, RowGroup, ScanOptions, TableFile};
 use crate::filter::AppliedKeys;
+use crate::fragment::unqualified;
 use crate::{ColumnMapping, Fragment};
 
 /// What a scan is expected to yield.
@@ -32,39 +34,42 @@ pub struct PlannedScan {
     pub(super) snapshot: Arc<OpenSnapshot>,
     pub(super) projection: Option<Vec<usize>>,
     pub(super) fragment: Arc<Fragment>,
+    /// Those of the opened files that pruning left.
     pub(super) groups: Arc<[RowGroup]>,
+    pub(super) logged: SelectedFiles,
     pub(super) push: Push,
     pub(super) options: ScanOptions,
     pub(super) estimate: ScanEstimate,
     pub(super) explanation: String,
 }
 
-pub(super) fn unqualified(filters: &[Expr]) -> Vec<Expr> {
-    let plain = |filter: &Expr| unnormalize_col(filter.clone()).unalias_nested().data;
-    filters.iter().map(plain).collect()
-}
-
 impl PlannedScan {
     /// Prunes `snapshot` for `filters`. Until told otherwise the scan is not pushed.
-    pub fn new(
+    pub async fn new(
         schema: &SchemaRef,
         snapshot: Arc<OpenSnapshot>,
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
+        footers: Footers,
         session: &dyn Session,
     ) -> Result<Self> {
         let all = || (0..schema.fields().len()).collect();
         let columns = projection.cloned().unwrap_or_else(all);
         let options = session.config().options().clone();
         let mapping = ColumnMapping::of(schema.fields());
-        let fragment = Fragment::new(schema, mapping, unqualified(filters), &columns, options)?;
-        let groups = snapshot
-            .files
-            .iter()
-            .flat_map(|file| file.candidates(&fragment));
+        let mut fragment = Fragment::new(schema, mapping, unqualified(filters), &columns, options)?;
+        if let Some(log) = &snapshot.log {
+            let fields = (log.columns).mappings_of(&fragment.schema, &snapshot.location)?;
+            fragment.mapping = ColumnMapping::by_fields(fields);
+        }
+        let partitions = session.config().target_partitions();
+        let logged = snapshot.select(&fragment, footers, partitions).await?;
+        let files = snapshot.files.iter().chain(logged.opened.iter());
+        let groups = files.flat_map(|file| file.candidates(&fragment)).collect();
         let mut scan = Self {
             schema: schema.clone(),
-            groups: groups.collect(),
+            groups,
+            logged,
             snapshot,
             projection: projection.cloned(),
             fragment: Arc::new(fragment),
@@ -73,10 +78,11 @@ impl PlannedScan {
             estimate: ScanEstimate::default(),
             explanation: String::new(),
         };
+        let table_rows = scan.table_rows() as f64;
         scan.estimate = ScanEstimate {
             rows: scan.rows() as f64,
-            table_rows: scan.table_rows() as f64,
-            distinct: vec![scan.table_rows() as f64; columns.len()],
+            table_rows,
+            distinct: vec![table_rows; columns.len()],
         };
         Ok(scan)
     }
@@ -101,48 +107,89 @@ impl PlannedScan {
         &self.fragment
     }
 
-    /// Rows in the row groups that pruning left.
+    /// About how many rows pruning left.
     pub fn rows(&self) -> usize {
-        self.groups.iter().map(RowGroup::rows).sum()
+        let unopened = self
+            .logged
+            .unopened
+            .iter()
+            .map(|file| file.entry.most_rows());
+        unopened.fold(self.opened_rows(), usize::saturating_add)
     }
 
-    /// Rows in the whole table.
+    /// The same exactly, unless the deletes of an unopened file have to be read for that.
+    pub(super) fn exact_rows(&self) -> Option<usize> {
+        let mut unopened = self.logged.unopened.iter();
+        unopened.try_fold(self.opened_rows(), |rows, file| {
+            rows.checked_add(file.entry.live_rows()?)
+        })
+    }
+
+    fn opened_rows(&self) -> usize {
+        self.groups.iter().map(RowGroup::live_rows).sum()
+    }
+
+    /// About how many rows the whole table has.
     pub fn table_rows(&self) -> usize {
-        self.all_groups().map(|group| group.rows()).sum()
+        let Some(log) = &self.snapshot.log else {
+            return self.all_groups().map(|group| group.rows()).sum();
+        };
+        let files = self
+            .snapshot
+            .logged
+            .iter()
+            .map(|file| file.entry.most_rows());
+        let logged = files.fold(log.skipped_rows as usize, usize::saturating_add);
+        logged.max(self.rows())
     }
 
-    /// The row groups that pruning left.
+    /// The row groups that pruning left in the opened files.
     pub fn groups(&self) -> &[RowGroup] {
         &self.groups
     }
 
-    /// The row groups of the whole table.
+    /// The row groups of all the opened files.
     pub fn all_groups(&self) -> impl Iterator<Item = RowGroup> {
-        self.snapshot.files.iter().flat_map(TableFile::row_groups)
+        self.opened_files().flat_map(TableFile::row_groups)
     }
 
-    /// The Parquet bytes that the scan reads if it is not pushed.
+    fn opened_files(&self) -> impl Iterator<Item = &Arc<TableFile>> {
+        self.snapshot.files.iter().chain(self.logged.opened.iter())
+    }
+
+    /// About how many Parquet bytes the scan reads if it is not pushed.
     pub fn stored_bytes(&self) -> u64 {
-        self.groups
-            .iter()
-            .map(|group| group.stored_bytes(&self.fragment))
-            .sum()
+        self.bytes(|group| group.stored_bytes(&self.fragment))
     }
 
     /// About how many bytes a node would send if every row matched.
     pub fn reply_bytes(&self) -> u64 {
-        let groups = self.groups.iter();
-        groups.map(|group| group.answer_bytes(&self.fragment)).sum()
+        self.bytes(|group| group.answer_bytes(&self.fragment))
     }
 
-    /// Whether another process could open its store, given the URL.
+    /// The unopened files are taken to be like the opened ones.
+    fn bytes(&self, of_group: impl Fn(&RowGroup) -> u64) -> u64 {
+        let opened: u64 = self.groups.iter().map(&of_group).sum();
+        if self.logged.unopened.is_empty() {
+            return opened;
+        }
+        let (bytes, rows) = self.all_groups().fold((0.0, 0.0), |(bytes, rows), group| {
+            (bytes + of_group(&group) as f64, rows + group.rows() as f64)
+        });
+        let unopened_rows = (self.rows() - self.opened_rows()) as f64;
+        opened.saturating_add((bytes / f64::max(rows, 1.0) * unopened_rows) as u64)
+    }
+
+    /// Whether another process could open its stores, given their URLs.
     pub fn has_named_store(&self) -> bool {
-        self.snapshot.store.is_named
+        let is_named = |file: &Arc<LoggedFile>| file.entry.store.is_named;
+        self.snapshot.store.is_named && self.snapshot.logged.iter().all(is_named)
     }
 
     /// Whether a storage node holds any of the table's files.
     pub fn has_node(&self) -> bool {
         self.snapshot.files.iter().any(|file| file.node.is_some())
+            || self.snapshot.logged.iter().any(|file| file.node.is_some())
     }
 
     /// Records the optimizer's decision, with the words that `EXPLAIN` shows for it.

@@ -6,7 +6,7 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::PlannedScan;
+use super::{PlannedScan, RowGroup};
 
 /// Each pass counts as a demand, so later ones displace entries that were as popular.
 const MAX_PASSES: usize = 3;
@@ -37,7 +37,7 @@ impl PlannedScan {
             loads.buffer_unordered(parallel).try_collect::<()>().await?;
             self.snapshot.context.flush().await;
         }
-        let left_out: usize = uncached().iter().map(|group| group.rows()).sum();
+        let left_out: usize = uncached().iter().map(RowGroup::live_rows).sum();
         Ok(1.0 - left_out as f64 / self.rows().max(1) as f64)
     }
 }

@@ -21,7 +21,7 @@ pub(super) struct PreparedFragment {
     pub(super) filter: Filter,
     pub(super) labels: Vec<Label>,
     pub(super) metadata_label: Label,
-    /// Part of a chunk's key, since a chunk is cached in the table's type.
+    /// Part of a chunk's key, since a chunk is cached in the table's type, with the table's nested fields.
     type_names: Vec<String>,
     pub(super) batch_rows: usize,
     pub(super) counters: ScanCounters,
@@ -52,6 +52,12 @@ impl PreparedFragment {
         keys: Vec<AppliedKeys>,
     ) -> Self {
         let fields = fragment.schema.fields();
+        let type_name = |column| match fragment.mapped_type(column) {
+            (data_type, Some(mapping)) if !mapping.children.is_empty() => {
+                format!("{data_type} from {:?}", mapping.children)
+            }
+            (data_type, _) => data_type.to_string(),
+        };
         Self {
             context,
             filter: Filter::new(&fragment.conjuncts, &keys),
@@ -60,10 +66,7 @@ impl PreparedFragment {
                 .map(|field| Label::new(table, field.name()))
                 .collect(),
             metadata_label: metadata_label(table),
-            type_names: fields
-                .iter()
-                .map(|field| field.data_type().to_string())
-                .collect(),
+            type_names: (0..fields.len()).map(type_name).collect(),
             fragment,
             keys,
             batch_rows: SLICE_ROWS,

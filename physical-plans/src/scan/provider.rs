@@ -13,10 +13,10 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::{ExecutionPlan, Partitioning};
 
-use super::planned::{PlannedScan, unqualified};
-use super::{RowGroup, ScanSource};
+use super::opener::UnopenedFiles;
+use super::{Footers, PlannedScan, RowGroup, ScanSource};
 use crate::can_fail;
-use crate::fragment::{is_portable, plan_filters};
+use crate::fragment::{is_portable, plan_filters, unqualified};
 
 impl PlannedScan {
     pub(super) fn execution_plan(
@@ -24,7 +24,8 @@ impl PlannedScan {
         session: &dyn Session,
         limit: Option<usize>,
     ) -> Arc<dyn ExecutionPlan> {
-        let (config, groups) = (session.config(), self.groups.len().max(1));
+        let config = session.config();
+        let groups = (self.groups.len() + self.logged.unopened.len()).max(1);
         // A scan in one partition could not be divided, and would hold its whole stage to one worker.
         let count = match config.options().extensions.get::<crate::TaskCount>() {
             Some(_) => config.target_partitions(),
@@ -45,21 +46,34 @@ impl PlannedScan {
             .unwrap_or(usize::MAX);
         // Row groups are dealt out in file order, so that every stretch of a
         // table is shared by all partitions and a single one keeps the order.
-        let mut partitions = vec![(0, Vec::new()); count];
+        let mut partitions = vec![(0, Vec::new(), Vec::new()); count];
         let mut dealt = 0;
         for group in self.groups.iter() {
-            let lightest = partitions.iter_mut().min_by_key(|(rows, _)| *rows);
-            let Some((rows, files)) = lightest.filter(|_| dealt < enough) else {
+            let lightest = partitions.iter_mut().min_by_key(|(rows, ..)| *rows);
+            let Some((rows, groups, _)) = lightest.filter(|_| dealt < enough) else {
                 break;
             };
             *rows += group.rows();
-            dealt += group.rows();
-            files.push(partitioned_file(group));
+            dealt += group.live_rows();
+            groups.push(partitioned_file(group));
+        }
+        for file in self.logged.unopened.iter() {
+            let lightest = partitions.iter_mut().min_by_key(|(rows, ..)| *rows);
+            let Some((rows, _, unopened)) = lightest.filter(|_| dealt < enough) else {
+                break;
+            };
+            *rows = rows.saturating_add(file.entry.most_rows());
+            dealt = dealt.saturating_add(file.entry.live_rows().unwrap_or(0));
+            unopened.push(file.clone());
         }
 
-        let groups = partitions
-            .into_iter()
-            .map(|(_, files)| FileGroup::new(files));
+        let groups = partitions.into_iter().map(|(_, mut groups, unopened)| {
+            if let Some(first) = unopened.first() {
+                let file = PartitionedFile::new_from_meta(first.meta.clone());
+                groups.push(file.with_extension(UnopenedFiles(unopened.into())));
+            }
+            FileGroup::new(groups)
+        });
         let config = FileScanConfigBuilder::new(self.snapshot.store.url.clone(), Arc::new(source))
             .with_file_groups(groups.collect())
             // Stating it stops partitions from taking each other's files, which they have prefetched.
@@ -115,9 +129,10 @@ impl TableProvider for PlannedScan {
             self.snapshot.clone(),
             projection,
             filters,
+            Footers::Now,
             session,
-        )?;
-        Ok(scan.execution_plan(session, limit))
+        );
+        Ok(scan.await?.execution_plan(session, limit))
     }
 }
 

@@ -151,7 +151,7 @@ impl<'a> RowGroupReader<'a> {
         self.selections = selections;
     }
 
-    /// Narrows the selection to the rows that pass.
+    /// Narrows the selection to the rows that pass and are not deleted.
     pub(super) async fn filter(&mut self) -> Result<()> {
         let (prepared, counters) = (self.prepared, &self.prepared.counters);
         if self.missing.is_empty() {
@@ -173,7 +173,11 @@ impl<'a> RowGroupReader<'a> {
         let bytes = self.fetch_matching(&filtered).await?;
         if self.selected_rows() > 0 {
             self.decode_selected_slices(&filtered, &bytes)?;
-            pass.run(&self.chunks, &mut self.selections)?;
+            pass.run(
+                &self.chunks,
+                self.group.deleted_rows(),
+                &mut self.selections,
+            )?;
         }
         Ok(())
     }
@@ -302,7 +306,8 @@ impl<'a> RowGroupReader<'a> {
         let bytes = self.fetch(&pages, &wanted).await?;
         for missing in &wanted {
             let data_type = prepared.fragment.data_type(missing.column);
-            let mut reader = pages.reader(missing.stored, data_type, &bytes, SLICE_ROWS)?;
+            let wanted = prepared.fragment.mapped_type(missing.column);
+            let mut reader = pages.reader(missing.stored, wanted, &bytes, SLICE_ROWS)?;
             let arrays: Vec<_> = slice_lengths(group.rows())
                 .map(|rows| reader.next(rows))
                 .collect::<Result<_>>()?;
@@ -396,7 +401,8 @@ impl<'a> RowGroupReader<'a> {
                 self.chunks[column] = Some(chunk);
                 continue;
             }
-            let mut reader = pages.reader(stored, data_type, bytes, SLICE_ROWS)?;
+            let wanted = self.prepared.fragment.mapped_type(column);
+            let mut reader = pages.reader(stored, wanted, bytes, SLICE_ROWS)?;
             let slices = selections.iter().map(|selection| match selection.len() {
                 0 => Ok(Slice::Plain(new_empty_array(data_type))),
                 rows => reader.next(rows).map(Slice::wrap),

@@ -8,7 +8,6 @@ use datafusion::common::{Result, exec_err};
 
 use super::origin::Origin;
 use super::{NearData, TableFile};
-use crate::filter::Conjunct;
 use crate::{DataFile, EncodedFragment, Fragment, NodeRequest};
 
 /// One row group of one file of a table.
@@ -32,6 +31,12 @@ impl RowGroup {
         &self.file
     }
 
+    /// Its file's constants and its own deleted rows. Empty if there are none.
+    pub(super) fn overlay(&self) -> Result<Bytes> {
+        let rows = self.data().positions(self.index);
+        self.file.overlay.encode(std::iter::once(rows))
+    }
+
     /// What `node` answers for it.
     pub(super) async fn ask(
         &self,
@@ -40,8 +45,15 @@ impl RowGroup {
         request: NodeRequest,
     ) -> Result<Vec<Bytes>> {
         let (file, partition) = (&self.file.data, &self.file.partition);
-        node.ask(fragment, file, partition, self.index, request)
-            .await
+        node.ask(
+            fragment,
+            file,
+            partition,
+            self.overlay()?,
+            self.index,
+            request,
+        )
+        .await
     }
 
     /// Its position in the file.
@@ -59,9 +71,22 @@ impl RowGroup {
         &self.file.data
     }
 
-    /// How many rows it has.
+    /// How many rows it stores, with the deleted ones.
     pub fn rows(&self) -> usize {
         self.data().rows(self.index)
+    }
+
+    /// How many of its rows are not deleted.
+    pub(super) fn live_rows(&self) -> usize {
+        let rows = self.data().positions(self.index);
+        self.rows() - self.file.overlay.deleted_count(rows)
+    }
+
+    /// The deleted rows' positions within it, in order.
+    pub(super) fn deleted_rows(&self) -> impl Iterator<Item = usize> {
+        let rows = self.data().positions(self.index);
+        let first = rows.start;
+        (self.file.overlay.deleted_in(rows)).map(move |row| (u64::from(row) - first) as usize)
     }
 
     pub(super) fn is(&self, other: &Self) -> bool {
@@ -98,11 +123,11 @@ impl RowGroup {
 impl TableFile {
     /// The row groups that partition values and statistics do not rule out.
     pub(super) fn candidates(self: &Arc<Self>, fragment: &Fragment) -> Vec<RowGroup> {
-        if fragment
-            .conjuncts
-            .iter()
-            .any(|conjunct| self.fails_on_constants(fragment, conjunct))
-        {
+        let constant = |field: &Field| match self.origin(fragment, field).ok()? {
+            Origin::Constant(value) => Some(value),
+            Origin::Stored(_) => None,
+        };
+        if fragment.fails_on_constants(constant) {
             return vec![];
         }
         let possible = fragment
@@ -118,24 +143,13 @@ impl TableFile {
             .collect()
     }
 
-    /// Those that have rows.
+    /// Those that have rows that are not deleted.
     pub(super) fn row_groups(self: &Arc<Self>) -> impl Iterator<Item = RowGroup> {
         let indexes = 0..self.data.metadata.num_row_groups();
         let groups = indexes.map(move |index| RowGroup {
             file: self.clone(),
             index,
         });
-        groups.filter(|group| group.rows() > 0)
-    }
-
-    fn fails_on_constants(&self, fragment: &Fragment, conjunct: &Conjunct) -> bool {
-        let origin = |column| self.origin(fragment, fragment.schema.field(column));
-        let constant = |&column: &usize| match origin(column).ok()? {
-            Origin::Constant(value) => value.to_array().ok(),
-            Origin::Stored(_) => None,
-        };
-        let row: Option<Vec<_>> = conjunct.columns.iter().map(constant).collect();
-        row.and_then(|row| conjunct.evaluate(row, 1).ok())
-            .is_some_and(|verdict| verdict.true_count() == 0)
+        groups.filter(|group| group.live_rows() > 0)
     }
 }

@@ -26,7 +26,7 @@ impl PlannedScan {
         )
         .await?;
         let matched: u64 = summaries.iter().map(|summary| summary.rows).sum();
-        let rows: usize = groups.map(RowGroup::rows).sum();
+        let rows: usize = groups.map(RowGroup::live_rows).sum();
         // No match in the sample means few, not none.
         Ok((matched as f64).max(0.5) / rows.max(1) as f64)
     }
@@ -87,7 +87,8 @@ impl PreparedFragment {
             (group.index as u64).to_le_bytes(),
         );
         let folders = format!("{:?}", group.file.partition);
-        let name: [&[u8]; 4] = [b"summary", &digest, &index, folders.as_bytes()];
+        let overlay = group.overlay()?;
+        let name: [&[u8]; 5] = [b"summary", &digest, &index, folders.as_bytes(), &overlay];
         let object = &group.data().object;
         let Some(key) = object.key(&name) else {
             return measure.await;

@@ -18,7 +18,8 @@ use crate::filter::AppliedKeys;
 use crate::reduction::Bypass;
 use crate::{KeySlot, NodeResults, Reduction};
 
-/// The `FileSource` of a [`PlannedScan`]. Each of its "files" is one row group.
+/// The `FileSource` of a [`PlannedScan`]. Each of its "files" is one row group, or the files that a
+/// partition opens itself.
 ///
 /// It takes no filters or projections from DataFusion's physical rules, which
 /// follow columns by name. Key filters come through [`Self::with_key_filter`].
@@ -124,13 +125,15 @@ impl ScanSource {
         &self.scan.options
     }
 
+    pub(super) fn counter(&self, name: String, partition: usize) -> Count {
+        let builder = MetricBuilder::new(&self.metrics).with_type(MetricType::Summary);
+        builder.counter(name, partition)
+    }
+
     /// Waits for the key filters. Only then is it known how small a node's answers would be.
     pub(super) async fn start(&self, partition: usize, has_bypass: bool) -> PushdownReader {
         let scan = &self.scan;
-        let counter = |name: String| -> Count {
-            let builder = MetricBuilder::new(&self.metrics).with_type(MetricType::Summary);
-            builder.counter(name, partition)
-        };
+        let counter = |name: String| self.counter(name, partition);
 
         let mut keys = vec![];
         let mut keys_pass = 1.0_f64;

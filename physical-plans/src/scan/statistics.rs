@@ -1,4 +1,4 @@
-//! What footers say about a scan's output.
+//! What footers and logs say about a scan's output.
 
 use arrow::array::Array;
 use arrow::datatypes::Field;
@@ -28,10 +28,17 @@ impl PlannedScan {
             .all_groups()
             .filter_map(|group| group.integer_bounds(&self.fragment, field))
             .collect();
-        let whole = groups
-            .iter()
-            .copied()
-            .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
+        if groups.is_empty() {
+            return None;
+        }
+        // A log also knows the files that were not opened.
+        let logged = self.snapshot.runs().flat_map(|run| {
+            let statistics = &run[0].entry.statistics;
+            let bounds = statistics.bounds(field);
+            (0..statistics.rows().len()).filter_map(move |file| bounds.as_ref()?.integers(file))
+        });
+        let whole =
+            (groups.iter().copied().chain(logged)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
         Some(ColumnProfile {
             span: span(whole),
             row_group_span: groups.iter().copied().map(span).sum::<f64>() / groups.len() as f64,
@@ -49,8 +56,10 @@ impl PlannedScan {
         let rows = self.estimate.rows.ceil() as usize;
         statistics.total_byte_size = Precision::Inexact(rows.saturating_mul(row_bytes));
         statistics.num_rows = Precision::Inexact(rows);
-        if self.fragment.filters.is_empty() {
-            statistics.num_rows = Precision::Exact(self.rows());
+        if self.fragment.filters.is_empty()
+            && let Some(rows) = self.exact_rows()
+        {
+            statistics.num_rows = Precision::Exact(rows);
             statistics.column_statistics = fields
                 .iter()
                 .map(|field| exact_statistics(self, field).unwrap_or_default())
@@ -61,10 +70,13 @@ impl PlannedScan {
 }
 
 fn exact_statistics(scan: &PlannedScan, field: &Field) -> Option<ColumnStatistics> {
+    scan.logged.unopened.is_empty().then_some(())?;
     let mut nulls = 0;
     let mut bounded = is_integer(field.data_type());
     let mut extremes: Option<[(i64, &dyn Array, usize); 2]> = None;
     for group in scan.groups() {
+        // A deleted row may be the one with the least value, or a NULL.
+        (group.live_rows() == group.rows()).then_some(())?;
         let column = group.file.stored_column(&scan.fragment, field)?;
         let bounds = group.data().row_group_bounds(column)?;
         if bounds.lows.data_type() != field.data_type() || bounds.null_counts.is_null(group.index) {

@@ -1,5 +1,6 @@
 //! The one provider of tables whose rows lie in files.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -18,13 +19,18 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::provider::pushable;
 use super::snapshot::{OpenSnapshot, Snapshot, SnapshotFile};
-use super::{PlannedScan, ScanContext};
+use super::{Footers, PlannedScan, ScanContext};
 
 /// Finds a table's files. Each kind of table has its own.
 #[async_trait]
-pub trait TableFiles: Debug + Send + Sync {
-    /// Where the table is. Scanned tables with the same location have the same files.
+pub trait TableFiles: Any + Debug + Send + Sync {
+    /// Where the table is. Scanned tables with the same location and [`Self::as_of`] have the same files.
     fn location(&self) -> &str;
+
+    /// Names the earlier state of the table that it is, if it is one.
+    fn as_of(&self) -> Option<String> {
+        None
+    }
 
     /// The files as they are for the query that `session` is planning. It may leave out those
     /// that none of `scans` can match, unless there is no scan. Each is one scan's filters.
@@ -97,6 +103,18 @@ impl LakeTable {
         self
     }
 
+    /// Takes those from `other`.
+    pub fn defined_as(mut self, other: &Self) -> Self {
+        self.definition = other.definition.clone();
+        self.column_defaults = other.column_defaults.clone();
+        self
+    }
+
+    /// What finds its files.
+    pub fn files(&self) -> &dyn TableFiles {
+        self.files.as_ref()
+    }
+
     /// Where it is.
     pub fn location(&self) -> &str {
         self.files.location()
@@ -107,7 +125,7 @@ impl LakeTable {
         matches!(self.reader, FileReader::Scan(_))
     }
 
-    /// The files that `scans` may match, with their footers. See [`TableFiles::snapshot`].
+    /// The files that `scans` may match. See [`TableFiles::snapshot`].
     pub async fn open(
         &self,
         session: &dyn Session,
@@ -183,8 +201,9 @@ impl TableProvider for LakeTable {
         match &self.reader {
             FileReader::Scan(context) => {
                 let files = snapshot.open(context).await?;
-                let scan = PlannedScan::new(&self.schema, files, projection, filters, session)?;
-                Ok(scan.execution_plan(session, limit))
+                let (schema, footers) = (&self.schema, Footers::Now);
+                let scan = PlannedScan::new(schema, files, projection, filters, footers, session);
+                Ok(scan.await?.execution_plan(session, limit))
             }
             FileReader::Format(format, schema) => {
                 let groups = file_groups(&snapshot, session.config().target_partitions());

@@ -15,6 +15,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::expression;
 use super::functions::modules_of;
+use super::mapping::FieldMessage;
 use super::reduction::ReductionMessage;
 use crate::filter::AppliedKeys;
 use crate::key_filter::KeyFilter;
@@ -42,6 +43,8 @@ struct FragmentMessage {
     byte_matcher: bool,
     #[prost(string, repeated, tag = "11")]
     twins: Vec<String>,
+    #[prost(message, repeated, tag = "12")]
+    fields: Vec<FieldMessage>,
 }
 
 /// Follows a [`FragmentMessage`] as more of its fields, so that it can be read alone.
@@ -127,6 +130,7 @@ impl EncodedFragment {
             .iter()
             .map(|filter| expression::encode(filter, &modules));
         let projection = fragment.projection.iter().map(|&column| column as u32);
+        let fields = fragment.mapping.fields.values().map(FieldMessage::of);
         let message = FragmentMessage {
             format_version: FORMAT_VERSION,
             schema: Some(fragment.schema.as_ref().try_into()?),
@@ -138,6 +142,7 @@ impl EncodedFragment {
             reduction,
             byte_matcher,
             twins: fragment.mapping.twins.clone(),
+            fields: fields.collect::<Result<_>>()?,
         };
         let digests = modules.iter().map(|module| module.digest().to_vec().into());
         let mut bytes = message.encode_to_vec();
@@ -170,8 +175,10 @@ impl EncodedFragment {
         options.execution.enable_ansi_mode = message.ansi_mode;
         let projection = message.projection.iter().map(|&column| column as usize);
         let projection: Vec<usize> = projection.collect();
+        let fields = message.fields.into_iter().map(FieldMessage::mapping);
         let mapping = ColumnMapping {
             twins: message.twins,
+            ..ColumnMapping::by_fields(fields.collect::<Result<_>>()?)
         };
         let fragment = Fragment::new(&schema, mapping, filters, &projection, Arc::new(options))?;
 

@@ -3,6 +3,7 @@
 mod expression;
 mod fragment;
 mod functions;
+mod mapping;
 mod positions;
 pub(crate) mod reduction;
 mod reply;

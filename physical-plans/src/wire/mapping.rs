@@ -1,0 +1,45 @@
+//! How a fragment's columns are stored, as a message.
+
+use datafusion::common::{Result, ScalarValue};
+use datafusion_proto::protobuf;
+use prost::Message;
+
+use crate::FieldMapping;
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct FieldMessage {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(int32, optional, tag = "2")]
+    id: Option<i32>,
+    #[prost(string, repeated, tag = "3")]
+    stored_names: Vec<String>,
+    #[prost(message, optional, tag = "4")]
+    default_value: Option<protobuf::ScalarValue>,
+    #[prost(message, repeated, tag = "5")]
+    children: Vec<FieldMessage>,
+}
+
+impl FieldMessage {
+    pub(super) fn of(field: &FieldMapping) -> Result<Self> {
+        Ok(Self {
+            name: field.name.clone(),
+            id: field.id,
+            stored_names: field.stored_names.clone(),
+            default_value: field.default.as_ref().map(TryInto::try_into).transpose()?,
+            children: field.children.iter().map(Self::of).collect::<Result<_>>()?,
+        })
+    }
+
+    pub(super) fn mapping(self) -> Result<FieldMapping> {
+        let children = self.children.into_iter().map(Self::mapping);
+        let default = self.default_value.as_ref().map(ScalarValue::try_from);
+        Ok(FieldMapping {
+            name: self.name,
+            id: self.id,
+            stored_names: self.stored_names,
+            default: default.transpose()?,
+            children: children.collect::<Result<_>>()?,
+        })
+    }
+}
