@@ -47,8 +47,8 @@ fn history(table: Table, name: String) -> BoxFuture<'static, Result<Table>> {
 
 /// A view or a prepared statement may keep it, and must show later commits too.
 #[derive(Debug)]
-struct History {
-    table: Table,
+pub(crate) struct History {
+    pub(crate) table: Table,
     name: String,
     commits: Table,
     asked: SystemTime,

@@ -2,6 +2,7 @@
 
 mod cached_result;
 mod result_scan;
+mod sources;
 mod statement;
 mod system_table;
 

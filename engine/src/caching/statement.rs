@@ -19,6 +19,7 @@ use nearside_pmem_cache::Cache;
 use nearside_tables::{Lake, Lookups};
 
 use super::cached_result::pool_failure;
+use super::sources::check_shareable;
 use super::{CachedResult, Results};
 
 pub(crate) struct CacheStatement {
@@ -107,6 +108,9 @@ impl CacheStatement {
                 let statement = DataFusionStatement::Statement(Box::new(Statement::Query(query)));
                 let planning = Box::pin(nearside_sql::plan(&state, statement));
                 let plan = Lookups::new(false).during(planning).await?;
+                if scope.is_some() {
+                    check_shareable(&plan)?;
+                }
                 let rows = DataFrame::new(state, plan).execute_stream().await?;
                 ("cached_bytes", results.write(name.table(), rows).await?)
             }
@@ -174,7 +178,7 @@ async fn scanned_table(state: &SessionState, name: &TableReference) -> Result<La
         .ok_or_else(|| plan_datafusion_err!("table '{name}' not found"))?;
     let table = table.downcast_ref::<LakeTable>();
     table.filter(|table| table.is_scanned()).cloned().ok_or_else(|| {
-        plan_datafusion_err!("{name} is not a Parquet table; CACHE TABLE name AS SELECT ... keeps the rows of any query")
+        plan_datafusion_err!("{name} is not a Parquet, Delta or Iceberg table; CACHE TABLE name AS SELECT ... keeps the rows of any query")
     })
 }
 

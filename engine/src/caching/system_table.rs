@@ -9,6 +9,7 @@ use nearside_tables::{Lake, stem};
 
 use super::Results;
 use super::cached_result::{GROUP_PREFIX, pool_failure};
+use super::sources::is_place;
 use crate::system_table::{Column, SystemTable};
 
 const COLUMNS: [Column<LabelStatus>; 9] = [
@@ -32,10 +33,11 @@ pub(crate) fn cache_table(lake: Arc<Lake>) -> SystemTable<LabelStatus> {
 
 /// The pool outlives sessions and their names for tables, so this is the name that `--data` would give.
 fn table_name(location: &str) -> &str {
-    let last_segment = || stem(location.rsplit('/').next().unwrap_or(location));
-    location
-        .strip_prefix(GROUP_PREFIX)
-        .unwrap_or_else(last_segment)
+    match location.strip_prefix(GROUP_PREFIX) {
+        Some(result) => result,
+        None if is_place(location) => stem(location.rsplit('/').next().unwrap_or(location)),
+        None => location.rsplit_once(" in ").map_or(location, |it| it.0),
+    }
 }
 
 /// Other processes fill the pool too. A confined session sees only what it could have put there.
@@ -52,7 +54,7 @@ fn visible_labels(lake: &Lake) -> Result<Vec<LabelStatus>> {
         let group = status.label.group();
         let Some(stored) = group.strip_prefix(GROUP_PREFIX) else {
             let known = reached.entry(group.to_owned());
-            return *known.or_insert_with(|| lake.stores.reaches_all_of(group));
+            return *known.or_insert_with(|| is_place(group) && lake.stores.reaches_all_of(group));
         };
         let Some(name) = results.name_of(stored) else {
             return false;
