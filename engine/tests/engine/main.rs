@@ -35,6 +35,8 @@ mod query;
 mod rules;
 mod tables;
 mod text;
+#[cfg(feature = "delta")]
+mod time_travel;
 mod unit_tests;
 mod write_modes;
 mod writing;
