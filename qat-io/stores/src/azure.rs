@@ -125,7 +125,7 @@ pub(crate) fn open(
 }
 
 /// The account and its endpoint.
-fn locate(address: &StoreUrl, settings: &Settings<Azure>) -> Result<(String, String)> {
+pub(crate) fn locate(address: &StoreUrl, settings: &Settings<Azure>) -> Result<(String, String)> {
     let url = &address.url;
     let is_on = |key| settings.value(key).is_some_and(is_true);
     let set_account = settings.value(Azure::AccountName);

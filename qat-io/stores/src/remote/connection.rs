@@ -1,7 +1,6 @@
 //! How a store is reached: whom it trusts, how long it waits, how often it tries.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
 use object_store::list::PaginatedListStore;
@@ -13,10 +12,11 @@ use tokio::runtime::Handle;
 
 use super::address::StoreUrl;
 use super::client::StoreClient;
+use super::direct::direct_client;
 use super::encoding::StoredBytes;
 use super::explain::ErrorContext;
 use super::listed_keys::ListedKeys;
-use super::retry::RetryPolicy;
+use super::retry::{CONNECT_TIMEOUT, RetryPolicy};
 use super::settings::{CA_BUNDLE, ConfigKey, SettingKey, Settings};
 use super::store::RemoteStore;
 use super::transport::HttpTransport;
@@ -25,8 +25,6 @@ use crate::opened::OpenedStore;
 use crate::runtime::store_runtime;
 use crate::traffic::Traffic;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
 #[derive(Clone)]
 pub(crate) struct StoreConnection {
     /// A proxy's URL in here may hold a password.
@@ -34,6 +32,8 @@ pub(crate) struct StoreConnection {
     pub(crate) retry: RetryPolicy,
     pub(crate) runtime: &'static Handle,
     traffic: Arc<Traffic>,
+    /// Used instead of object_store's client.
+    direct: Option<reqwest::Client>,
 }
 
 impl StoreConnection {
@@ -70,7 +70,19 @@ impl StoreConnection {
             runtime: store_runtime()?,
             retry: RetryPolicy::read(settings)?,
             traffic,
+            direct: None,
         })
+    }
+
+    /// The same, but it follows no redirect.
+    pub(crate) fn direct<K: ConfigKey>(
+        settings: &Settings<K>,
+        endpoint: Option<&str>,
+        traffic: Arc<Traffic>,
+    ) -> Result<Self> {
+        let mut connection = Self::new(settings, endpoint, traffic)?;
+        connection.direct = Some(direct_client(settings, endpoint)?);
+        Ok(connection)
     }
 
     /// For the services that give out credentials, which are not storage and
@@ -180,8 +192,12 @@ impl std::fmt::Debug for StoreConnection {
 
 impl HttpConnector for StoreConnection {
     fn connect(&self, options: &ClientOptions) -> Result<HttpClient> {
+        let client = match &self.direct {
+            Some(client) => HttpClient::new(client.clone()),
+            None => ReqwestConnector::default().connect(options)?,
+        };
         let transport = HttpClient::new(HttpTransport::new(
-            ReqwestConnector::default().connect(options)?,
+            client,
             self.runtime,
             Arc::clone(&self.traffic),
             self.retry.silence,

@@ -3,6 +3,7 @@
 mod address;
 mod client;
 mod connection;
+mod direct;
 mod encoding;
 mod explain;
 mod list;
@@ -16,6 +17,7 @@ mod upload;
 
 pub(crate) use address::{CloudService, StoreUrl};
 pub(crate) use connection::{FixedConnector, StoreConnection};
+pub(crate) use direct::{allows_http, is_loopback};
 pub(crate) use explain::{between, causes};
 pub(crate) use retry::RetryPolicy;
 #[cfg(feature = "aws")]

@@ -9,6 +9,7 @@ use super::settings::{
 };
 use crate::error::invalid_input;
 
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 /// Keeps arithmetic on times from overflowing.
 const MAX_DURATION: Duration = Duration::from_secs(24 * 60 * 60);
@@ -52,7 +53,7 @@ impl RetryPolicy {
     }
 }
 
-fn duration(text: &str) -> Option<Duration> {
+pub(super) fn duration(text: &str) -> Option<Duration> {
     let units = [("ms", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0)];
     let (number, seconds) = units
         .into_iter()

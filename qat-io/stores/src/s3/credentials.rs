@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
+use super::resend::Renewable;
 use super::source::{CredentialSource, ExpiringCredential};
 use crate::error::store_error;
 use crate::remote::StoreConnection;
@@ -27,7 +28,6 @@ const RENEWAL_PAUSE: Duration = Duration::from_secs(10);
 /// A `credential_process` may wait for a person.
 const FETCH_TIMEOUT: Duration = Duration::from_secs(120);
 
-#[derive(Clone)]
 pub(super) struct CredentialCache(Arc<SharedCredentials>);
 
 struct SharedCredentials {
@@ -74,9 +74,10 @@ impl CredentialCache {
             renewing: Arc::default(),
         }))
     }
+}
 
-    /// Drops the credentials with this session token, unless newer ones have replaced them.
-    pub(super) fn reject(&self, token: &str) {
+impl Renewable for CredentialCache {
+    fn reject(&self, token: &str) {
         let mut state = self.0.state.lock();
         state
             .issued

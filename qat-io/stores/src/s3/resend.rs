@@ -4,6 +4,7 @@
 //! middle of a listing and a part in the middle of an upload.
 
 use std::error::Error as StdError;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use http::header::AUTHORIZATION;
@@ -15,7 +16,6 @@ use object_store::client::{
 };
 use parking_lot::Mutex;
 
-use super::credentials::CredentialCache;
 use super::settings::is_region_char;
 use crate::remote::between;
 
@@ -24,10 +24,16 @@ const DIGEST: &str = "x-amz-content-sha256";
 /// One for the region and one for the token.
 const MAX_RESENDS: usize = 2;
 
+/// Credentials that can be replaced before their time.
+pub(super) trait Renewable: CredentialProvider<Credential = AwsCredential> {
+    /// Drops the credentials with this session token, unless newer ones have replaced them.
+    fn reject(&self, token: &str);
+}
+
 #[derive(Debug)]
 pub(super) struct Resender {
     client: HttpClient,
-    credentials: CredentialCache,
+    credentials: Arc<dyn Renewable>,
     /// The region that object_store signs for.
     configured: String,
     /// The region that the bucket is in, as far as is known.
@@ -39,7 +45,7 @@ pub(super) struct Resender {
 impl Resender {
     pub(super) fn new(
         client: HttpClient,
-        credentials: CredentialCache,
+        credentials: Arc<dyn Renewable>,
         region: &str,
         is_amazon: bool,
     ) -> Self {

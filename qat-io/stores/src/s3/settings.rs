@@ -7,6 +7,7 @@ use crate::error::invalid_input;
 use crate::options::StoreOptions;
 use crate::remote::{ConfigKey, Layer, PROFILE, SettingKey, Settings, StoreUrl};
 
+pub(super) const DEFAULT_REGION: &str = "us-east-1";
 pub(super) const CONTAINER_TOKEN: &str = "container_authorization_token";
 pub(super) const METADATA_DISABLED: &str = "ec2_metadata_disabled";
 
