@@ -1,6 +1,6 @@
 //! Opens each store and storage node when it is first named.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -9,6 +9,8 @@ use datafusion::execution::object_store::{ObjectStoreRegistry, ObjectStoreUrl};
 use nearside_ndp_pushdown::{Client, NodeStore, PrefixNode};
 use nearside_physical_plans::{NearData, NodePlace, Store};
 use nearside_rpc::Security;
+#[cfg(feature = "iceberg")]
+use nearside_stores::{AwsSigner, CredentialVendor, VendedPlace, WebService, open_vended_store};
 use nearside_stores::{StoreOptions, Traffic, counted, open_store};
 use object_store::ObjectStore;
 use object_store::path::Path;
@@ -18,6 +20,7 @@ use url::{Position, Url};
 use crate::confined::Confined;
 use crate::confinement::refusal;
 use crate::location::is_literal_target;
+use crate::unopened::Unopened;
 use crate::{Confinement, Location};
 
 /// StoreRegistry whose ETags tell versions apart in any process, by how they display themselves.
@@ -46,6 +49,8 @@ pub struct StoreRegistry {
     /// From `--ndp`, longest prefix first.
     nodes: Vec<(Location, Arc<dyn NearData>)>,
     named_nodes: Mutex<HashMap<NodePlace, Arc<PrefixNode>>>,
+    /// The buckets that a catalog has given credentials for.
+    vended: Mutex<HashSet<ObjectStoreUrl>>,
 }
 
 #[derive(Debug, Clone)]
@@ -83,6 +88,7 @@ impl StoreRegistry {
             traffic,
             opened: Mutex::default(),
             named_nodes: Mutex::default(),
+            vended: Mutex::default(),
             nodes,
         })
     }
@@ -236,6 +242,46 @@ impl StoreRegistry {
     }
 }
 
+/// What a catalog's client needs.
+#[cfg(feature = "iceberg")]
+impl StoreRegistry {
+    pub(crate) fn web_service(&self, url: &Url) -> Result<WebService> {
+        Ok(WebService::new(url, &self.options, self.traffic.clone())?)
+    }
+
+    pub(crate) fn aws_signer(
+        &self,
+        url: &Url,
+        service: &str,
+        region: Option<&str>,
+    ) -> Result<AwsSigner> {
+        Ok(AwsSigner::new(url, &self.options, service, region)?)
+    }
+
+    /// Whether the session is known to have a way into that bucket, without any request.
+    pub(crate) fn has_s3_credentials(&self, url: &ObjectStoreUrl) -> bool {
+        let url: &Url = url.as_ref();
+        self.registered.get_store(url).is_ok()
+            || nearside_stores::has_s3_credentials(url, &self.options)
+    }
+
+    /// A store that only the caller has, since the catalog and not the confinement decides what it
+    /// reaches. It shares cached bytes only with stores of the same `scope`.
+    pub(crate) fn vended_store(
+        &self,
+        url: &ObjectStoreUrl,
+        scope: &str,
+        place: &VendedPlace,
+        vendor: Arc<dyn CredentialVendor>,
+    ) -> Result<Arc<Store>> {
+        let traffic = self.traffic.clone();
+        let opened = open_vended_store(url.as_ref(), &self.options, place, vendor, traffic)?;
+        self.vended.lock().insert(url.clone());
+        let identity = format!("{} for {scope}", opened.identity);
+        Ok(Arc::new(Store::new(url.clone(), identity, opened.store)))
+    }
+}
+
 /// Another kind of store, such as one in memory, may reuse its ETags. What is
 /// cached from it serves only this registration.
 fn identity_of(url: &ObjectStoreUrl, store: &Arc<dyn ObjectStore>) -> String {
@@ -265,7 +311,14 @@ impl ObjectStoreRegistry for StoreRegistry {
     }
 
     fn get_store(&self, url: &Url) -> Result<Arc<dyn ObjectStore>> {
-        let url = &url[..Position::BeforePath];
-        Ok(self.store(&ObjectStoreUrl::parse(url)?)?.objects().clone())
+        let url = ObjectStoreUrl::parse(&url[..Position::BeforePath])?;
+        match self.store(&url) {
+            Ok(store) => Ok(store.objects().clone()),
+            // DataFusion looks up the store of every scan, although ours brings its own.
+            Err(error) if self.vended.lock().contains(&url) => {
+                Ok(Arc::new(Unopened::new(url, &error)))
+            }
+            Err(error) => Err(error),
+        }
     }
 }
