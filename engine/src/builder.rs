@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use nearside_stores::StoreOptions;
 
+use crate::attached::Attachment;
 use crate::{Codec, ProgramLimits, Pushdown, Security};
 
 /// Settings for a session, a worker or a storage node. Start from [`Nearside::builder`](crate::Nearside::builder).
@@ -13,6 +14,7 @@ use crate::{Codec, ProgramLimits, Pushdown, Security};
 pub struct Builder {
     /// Locations, each with the schema that its tables go in.
     pub(crate) data: Vec<(Option<String>, String)>,
+    pub(crate) attachments: Vec<Attachment>,
     pub(crate) cache_dir: Option<PathBuf>,
     pub(crate) cache_size: Option<u64>,
     pub(crate) no_cache: bool,
@@ -48,6 +50,25 @@ impl Builder {
     /// As [`with_data`](Self::with_data), with the tables in `schema`.
     pub fn with_data_as(mut self, schema: impl Into<String>, url: impl Into<String>) -> Self {
         self.data.push((Some(schema.into()), url.into()));
+        self
+    }
+
+    /// Attaches the Iceberg REST catalog at `url` as `name`, for the session and all its connections.
+    ///
+    /// `url` and `options`, such as `warehouse` and `token`, are as in `ATTACH`. A catalog that
+    /// cannot be reached does not fail the build, and is tried again whenever it is used.
+    #[cfg(feature = "iceberg")]
+    pub fn with_iceberg_catalog(
+        mut self,
+        name: impl Into<String>,
+        url: impl Into<String>,
+        options: &[(&str, &str)],
+    ) -> Self {
+        let mut attachment = Attachment::new(name.into(), url.into());
+        for (option, value) in options {
+            attachment.set(option, (*value).to_owned());
+        }
+        self.attachments.push(attachment);
         self
     }
 

@@ -31,6 +31,7 @@
 //! [`Builder::build_on`] adds Nearside to a `SessionStateBuilder` of your own.
 
 mod access;
+mod attached;
 mod builder;
 mod caching;
 mod catalog;
@@ -67,7 +68,7 @@ pub use nearside_rpc::Security;
 pub use nearside_sandbox::ProgramLimits;
 pub use programs::Task;
 pub use session::Nearside;
-pub use statement::{ParameterUse, Statement};
+pub use statement::{ParameterUse, Statement, without_secrets};
 pub use statistics::Statistics;
 pub use storage_node::StorageNode;
 

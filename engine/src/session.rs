@@ -13,8 +13,11 @@ use nearside_physical_plans::{ScanContext, declare_built_ins};
 use nearside_qat_io::open_engine;
 use nearside_tables::{Confinement, CopyTargets, Lake, Location, StoreRegistry, StoreSettings};
 
+use crate::attached::AttachedCatalogs;
 use crate::caching::{cache_table, default_pool_dir};
-use crate::catalog::{Catalog, DataSchema, StoredCatalog, StoredSchema, with_temporary_views};
+use crate::catalog::{
+    Catalog, DataSchema, KeptSchema, StoredCatalog, StoredSchema, with_temporary_views,
+};
 use crate::cluster::Workers;
 use crate::memory::{Budget, limit_of};
 use crate::programs::{Programs, RunProgram, forget_functions, sandbox};
@@ -36,6 +39,7 @@ pub(crate) struct SessionShared {
     pub(crate) lake: Arc<Lake>,
     pub(crate) catalog: Option<Arc<Catalog>>,
     pub(crate) data_schemas: DataSchemas,
+    pub(crate) attached: AttachedCatalogs,
     pub(crate) programs: Arc<Programs>,
     workers: Option<Workers>,
 }
@@ -54,8 +58,8 @@ impl Nearside {
     }
 
     /// Plans one statement, as [`SessionContext::sql`] does, and also understands
-    /// `CACHE TABLE`, `UNCACHE TABLE` and `CREATE FUNCTION ... LANGUAGE wasm`. It lists each table
-    /// once, where that lists twice.
+    /// `CACHE TABLE`, `UNCACHE TABLE`, `ATTACH`, `DETACH`, `CREATE TABLE` for Delta and Iceberg, and
+    /// `CREATE FUNCTION ... LANGUAGE wasm`. It lists each table once, where that lists twice.
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
         self.plan(sql).await?.run().await
     }
@@ -65,7 +69,8 @@ impl Nearside {
     /// `access`, and let no setting raise a limit; its [`context`](Self::context) checks nothing.
     pub fn connection(&self, access: Access) -> Self {
         let mut state = self.shared.root.state();
-        state.register_catalog_list(with_temporary_views(state.catalog_list().as_ref()));
+        let catalogs = with_temporary_views(state.catalog_list().as_ref(), &self.shared.attached);
+        state.register_catalog_list(catalogs);
         forget_functions(&mut state);
         RunProgram::register(&mut state, &self.shared.programs, Some(access));
         Self {
@@ -92,9 +97,14 @@ impl Nearside {
         Ok(self.context.read_table(table)?)
     }
 
-    /// Lists the data locations again, so that DataFusion's catalog names their newest tables.
-    /// A query finds a new table without it.
+    /// Lists the data locations and the attached catalogs again, so that DataFusion's catalog names
+    /// their newest tables. A query finds a new table without it.
     pub async fn refresh_tables(&self) -> Result<()> {
+        self.shared.attached.refresh(|_| true).await;
+        self.refresh_data().await
+    }
+
+    pub(crate) async fn refresh_data(&self) -> Result<()> {
         let schemas = self.shared.data_schemas.values();
         try_join_all(schemas.map(|schema| schema.refresh())).await?;
         Ok(())
@@ -158,10 +168,12 @@ impl Builder {
     /// `CREATE EXTERNAL TABLE`, [`Context::read_parquet`] or [`Context::register_parquet`].
     pub async fn build_on(self, mut session: SessionStateBuilder) -> Result<Nearside> {
         let runtime = session.runtime_env().take().unwrap_or_default();
+        let config = session.config().get_or_insert_default();
+        let catalog_name = config.options().catalog.default_catalog.clone();
         let catalog = self
             .catalog
             .as_deref()
-            .map(Catalog::open)
+            .map(|path| Catalog::open(path, catalog_name))
             .transpose()?
             .map(Arc::new);
         let confinement = self.confinement(catalog.as_deref())?;
@@ -193,17 +205,26 @@ impl Builder {
         });
         RunProgram::register(&mut state, &programs, None);
 
+        let attached = AttachedCatalogs::default();
+        let catalogs = attached.beside(state.catalog_list().clone());
+        state.register_catalog_list(catalogs.clone());
+
         let context = SessionContext::new_with_state(state);
         lake.serve(&context);
         let data_schemas = self
             .register_schemas(&context, &lake, catalog.as_ref())
             .await?;
+        for attachment in &self.attachments {
+            let attaching = attached.attach(attachment, &lake, catalogs.as_ref(), true);
+            attaching.await?;
+        }
         let root = context.clone();
         let shared = Arc::new(SessionShared {
             root,
             lake,
             catalog,
             data_schemas,
+            attached,
             programs,
             workers,
         });
@@ -297,9 +318,9 @@ impl Builder {
         }
         let mut data_schemas = DataSchemas::new();
         for (name, roots) in roots {
-            let mut defined = catalog
-                .schema(&name)
-                .unwrap_or_else(|| Arc::new(MemorySchemaProvider::new()));
+            let own = catalog.schema(&name);
+            let mut defined: Arc<dyn SchemaProvider> =
+                Arc::new(own.map_or_else(KeptSchema::default, KeptSchema));
             if let Some(stored) = stored {
                 defined = StoredSchema::over(defined, &name, stored);
             }

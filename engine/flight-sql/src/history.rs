@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use datafusion::physical_plan::ExecutionPlan;
+use nearside::without_secrets;
 use nearside_rpc::Metrics;
 use parking_lot::Mutex;
 use tonic::{Code, Status};
@@ -121,7 +122,7 @@ impl History {
         let query = Arc::new(Mutex::new(QueryRecord {
             number: queries.started,
             user: user.clone(),
-            sql: shortened(sql, MAX_SQL_CHARACTERS),
+            sql: without_secrets(&shortened(sql, MAX_SQL_CHARACTERS)).into_owned(),
             state: QueryState::Queued,
             elapsed: Duration::ZERO,
             rows: 0,

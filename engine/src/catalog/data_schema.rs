@@ -1,6 +1,5 @@
 //! A schema whose tables need no definition.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::catalog::{SchemaProvider, TableProvider};
@@ -20,8 +19,6 @@ pub(crate) struct DataSchema {
     roots: Vec<Location>,
     /// Names and locations, as last listed.
     entries: RwLock<Vec<(String, Location)>>,
-    /// Names that are left out of `table_names`, so that the columns of the others can be listed.
-    unreadable: RwLock<HashSet<String>>,
     lake: Arc<Lake>,
     /// Only the default schema has cached results and paths.
     is_default: bool,
@@ -38,7 +35,6 @@ impl DataSchema {
             defined,
             roots,
             entries: RwLock::default(),
-            unreadable: RwLock::default(),
             lake,
             is_default,
         };
@@ -50,23 +46,6 @@ impl DataSchema {
         let entries = self.lake.tables_under(&self.roots).await?;
         *self.entries.write() = entries;
         Ok(())
-    }
-
-    /// DataFusion's listing of columns and views fails as a whole if one table cannot be opened.
-    pub(crate) async fn hide_unreadable(&self, hide: bool) {
-        let entries = if hide {
-            self.entries.read().clone()
-        } else {
-            vec![]
-        };
-        let mut unreadable = HashSet::new();
-        for (name, _) in entries {
-            if let Err(error) = self.table(&name).await {
-                log::warn!("{name} is not listed: {}", crate::Error::from(error));
-                unreadable.insert(name);
-            }
-        }
-        *self.unreadable.write() = unreadable;
     }
 
     /// SQL folds unquoted names to lower case, so a name in another case will do if none is exact.
@@ -136,7 +115,6 @@ impl SchemaProvider for DataSchema {
     fn table_names(&self) -> Vec<String> {
         let mut names = self.defined.table_names();
         names.extend(self.entries.read().iter().map(|(name, _)| name.clone()));
-        names.retain(|name| !self.unreadable.read().contains(name));
         names.extend(self.results().iter().flat_map(Results::names));
         names.sort();
         names.dedup();

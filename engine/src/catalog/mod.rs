@@ -1,7 +1,9 @@
 //! Tables and views that outlive the process, and those that only one connection sees.
 
+mod browsing;
 mod data_schema;
 pub(crate) mod file;
+mod kept_schema;
 pub(crate) mod managed;
 mod providers;
 pub(crate) mod temporary;
@@ -20,8 +22,10 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName};
 use parking_lot::RwLock;
 
+pub(crate) use browsing::with_browsing;
 pub(crate) use data_schema::DataSchema;
 use file::{CatalogFile, Definition};
+pub(crate) use kept_schema::KeptSchema;
 pub(crate) use providers::{StoredCatalog, StoredSchema};
 pub(crate) use temporary::with_temporary_views;
 
@@ -36,16 +40,22 @@ tokio::task_local! {
 #[derive(Debug)]
 pub(crate) struct Catalog {
     pub(crate) file: CatalogFile,
+    /// Its name in SQL, which stays when `SET` changes the default catalog.
+    pub(crate) name: String,
     /// The session that definitions are planned in. It holds the catalog.
     pub(crate) session: OnceLock<Weak<RwLock<SessionState>>>,
 }
 
 impl Catalog {
-    pub(crate) fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path, name: String) -> Result<Self> {
         let file = CatalogFile(std::path::absolute(path)?);
         file.read()?;
         let session = OnceLock::new();
-        Ok(Self { file, session })
+        Ok(Self {
+            file,
+            name,
+            session,
+        })
     }
 
     /// The folder of the tables that `CREATE TABLE` makes.
@@ -69,6 +79,7 @@ impl Catalog {
             .read()
             .clone();
         state.mark_start_execution();
+        state.config_mut().options_mut().catalog.default_catalog = self.name.clone();
         let (sql, locations) = match definition {
             Definition::View {
                 sql,
@@ -128,14 +139,18 @@ pub(crate) fn view_table(
     Ok(Arc::new(ViewTable::new(coerced, Some(sql.to_owned()))))
 }
 
+/// A name that no catalog has.
+pub(crate) fn nowhere() -> ObjectName {
+    ObjectName::from(vec![Ident::with_quote('"', " "); 3])
+}
+
 /// The planner looks up even the name that a statement defines, which would lead back here.
 fn nameless(mut statement: Statement) -> Statement {
-    let nowhere = ObjectName::from(vec![Ident::with_quote('"', " "); 3]);
     match &mut statement {
-        Statement::CreateExternalTable(table) => table.name = nowhere,
+        Statement::CreateExternalTable(table) => table.name = nowhere(),
         Statement::Statement(statement) => {
             if let ast::Statement::CreateView(view) = statement.as_mut() {
-                view.name = nowhere;
+                view.name = nowhere();
             }
         }
         _ => {}

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::catalog::{CatalogProvider, MemorySchemaProvider, SchemaProvider, TableProvider};
+use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider};
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::TableType;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::{Catalog, Definition, NESTED_VIEWS};
+use super::{Catalog, Definition, KeptSchema, NESTED_VIEWS};
 
 /// A session's default catalog, with the stored schemas beside its own.
 #[derive(Debug)]
@@ -17,7 +17,7 @@ pub(crate) struct StoredCatalog {
     pub(crate) own: Arc<dyn CatalogProvider>,
     pub(crate) catalog: Arc<Catalog>,
     /// What the session has registered in the stored schemas.
-    pub(crate) registered: Mutex<HashMap<String, Arc<MemorySchemaProvider>>>,
+    pub(crate) registered: Mutex<HashMap<String, Arc<KeptSchema>>>,
 }
 
 impl CatalogProvider for StoredCatalog {

@@ -5,30 +5,36 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{
-    CatalogProvider, CatalogProviderList, MemoryCatalogProviderList, MemorySchemaProvider,
-    SchemaProvider, TableProvider,
+    CatalogProvider, CatalogProviderList, MemoryCatalogProviderList, SchemaProvider, TableProvider,
 };
 use datafusion::common::Result;
 use datafusion::logical_expr::TableType;
 use parking_lot::Mutex;
 
+use super::KeptSchema;
+use crate::attached::AttachedCatalogs;
+
+/// The attached catalogs take no views, and the connection sees them come and go.
 pub(crate) fn with_temporary_views(
     shared: &dyn CatalogProviderList,
+    attached: &AttachedCatalogs,
 ) -> Arc<dyn CatalogProviderList> {
     let list = MemoryCatalogProviderList::new();
     for name in shared.catalog_names() {
-        if let Some(shared) = shared.catalog(&name) {
+        if let Some(shared) = shared.catalog(&name)
+            && attached.get(&name).is_none()
+        {
             let temporary = Mutex::default();
             list.register_catalog(name, Arc::new(TemporaryCatalog { shared, temporary }));
         }
     }
-    Arc::new(list)
+    attached.beside(Arc::new(list))
 }
 
 #[derive(Debug)]
 struct TemporaryCatalog {
     shared: Arc<dyn CatalogProvider>,
-    temporary: Mutex<HashMap<String, Arc<MemorySchemaProvider>>>,
+    temporary: Mutex<HashMap<String, Arc<KeptSchema>>>,
 }
 
 impl CatalogProvider for TemporaryCatalog {
@@ -52,7 +58,7 @@ impl CatalogProvider for TemporaryCatalog {
 #[derive(Debug)]
 struct Schema {
     shared: Arc<dyn SchemaProvider>,
-    temporary: Arc<MemorySchemaProvider>,
+    temporary: Arc<KeptSchema>,
 }
 
 impl Schema {

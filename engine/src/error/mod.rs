@@ -64,6 +64,11 @@ impl Error {
         Self { position, ..self }
     }
 
+    pub(crate) fn during(self, action: &str) -> Self {
+        let message = format!("{action}: {}", self.message);
+        Self { message, ..self }
+    }
+
     pub(crate) fn configuration(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Configuration, message)
     }

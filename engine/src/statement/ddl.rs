@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::catalog::MemorySchemaProvider;
 use datafusion::common::{Result, SchemaReference, TableReference, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{CreateView, DdlStatement, LogicalPlan};
@@ -9,7 +10,7 @@ use datafusion::prelude::DataFrame;
 
 use crate::Nearside;
 use crate::catalog::file::Definition;
-use crate::catalog::{Catalog, view_table};
+use crate::catalog::{Catalog, KeptSchema, view_table};
 
 /// With a catalog, whatever is not temporary goes there. The rest is DataFusion's to do.
 pub(super) async fn apply(
@@ -34,11 +35,63 @@ pub(super) async fn apply(
         }
         (_, None) => false,
     };
+    let new_schema = match &ddl {
+        DdlStatement::CreateCatalogSchema(schema) if !is_done => Some(schema.schema_name.clone()),
+        _ => None,
+    };
     let plan = match is_done {
         true => LogicalPlan::default(),
         false => LogicalPlan::Ddl(ddl),
     };
-    session.context.execute_logical_plan(plan).await
+    let frame = session.context.execute_logical_plan(plan).await?;
+    if let Some(name) = new_schema {
+        keep_current(&name, session)?;
+    }
+    Ok(frame)
+}
+
+/// Makes the schema that DataFusion has created a [`KeptSchema`].
+fn keep_current(name: &str, session: &Nearside) -> Result<()> {
+    let config = session.context.copied_config();
+    let default = config.options().catalog.default_catalog.as_str();
+    let (catalog, name) = name.split_once('.').unwrap_or((default, name));
+    if let Some(catalog) = session.context.catalog(catalog)
+        && let Some(schema) = catalog.schema(name)
+        && schema.is::<MemorySchemaProvider>()
+    {
+        catalog.register_schema(name, Arc::new(KeptSchema(schema)))?;
+    }
+    Ok(())
+}
+
+/// Whether a table can be defined as `name`. False if that is taken and `if_not_exists`.
+pub(super) fn is_free(
+    name: &TableReference,
+    if_not_exists: bool,
+    session: &Nearside,
+    state: &SessionState,
+) -> Result<bool> {
+    let default = &state.config_options().catalog.default_schema;
+    check_schema(name.schema().unwrap_or(default))?;
+    if let Some(catalog) = &session.shared.catalog {
+        let change = Change {
+            catalog,
+            session,
+            state: state.clone(),
+        };
+        change.resolve(name)?;
+    }
+    match session.context.table_exist(name.clone())? {
+        true if !if_not_exists => plan_err!("{name} already exists"),
+        exists => Ok(!exists),
+    }
+}
+
+fn check_schema(name: &str) -> Result<()> {
+    match ["system", "information_schema"].contains(&name) {
+        true => plan_err!("the schema {name} cannot be changed"),
+        false => Ok(()),
+    }
 }
 
 fn create_temporary_view(
@@ -79,7 +132,12 @@ impl Change<'_> {
         let sql = sql.to_owned();
         match ddl {
             DdlStatement::CreateView(view) => {
-                let default_schema = self.state.config_options().catalog.default_schema.clone();
+                let defaults = &self.state.config_options().catalog;
+                if defaults.default_catalog != self.catalog.name {
+                    let name = &self.catalog.name;
+                    return plan_err!("a view is stored only while the default catalog is {name}");
+                }
+                let default_schema = defaults.default_schema.clone();
                 let taken = IfTaken {
                     skip: false,
                     replace: view.or_replace,
@@ -149,8 +207,7 @@ impl Change<'_> {
     }
 
     fn check_catalog(&self, name: &str) -> Result<()> {
-        let config = self.session.shared.root.copied_config();
-        let default = config.options().catalog.default_catalog.as_str();
+        let default = self.catalog.name.as_str();
         match name == default {
             true => Ok(()),
             false => plan_err!("definitions are stored only in {default}, not in {name}"),
@@ -164,9 +221,7 @@ impl Change<'_> {
             .clone()
             .resolve(&defaults.default_catalog, &defaults.default_schema);
         self.check_catalog(&name.catalog)?;
-        if ["system", "information_schema"].contains(&&*name.schema) {
-            return plan_err!("the schema {} cannot be changed", name.schema);
-        }
+        check_schema(&name.schema)?;
         Ok((name.schema.to_string(), name.table.to_string()))
     }
 

@@ -1,9 +1,13 @@
 //! A statement between planning and running.
 
+mod attach;
 mod authorization;
 mod ddl;
+mod delta_table;
+mod new_table;
 mod parameter_uses;
 mod planning;
+mod table_clauses;
 mod text;
 
 use std::sync::Arc;
@@ -11,25 +15,30 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::{ScalarValue, not_impl_datafusion_err, plan_datafusion_err};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{self, LogicalPlan};
+use datafusion::logical_expr::{self, DdlStatement, LogicalPlan};
 use datafusion::prelude::DataFrame;
 
+pub use attach::without_secrets;
 pub use parameter_uses::ParameterUse;
 
+use self::attach::CatalogStatement;
+use self::table_clauses::{TableClauses, TableFormat};
 use crate::caching::CacheStatement;
 use crate::programs::{FunctionChange, share_functions};
-use crate::{Access, Nearside, Result};
+use crate::{Access, Error, Nearside, Result};
 
 /// A statement that has been planned, and has had no effect yet.
 pub struct Statement {
     session: Nearside,
     state: SessionState,
     sql: String,
+    clauses: TableClauses,
     work: Work,
 }
 
 enum Work {
     Cache(CacheStatement),
+    Catalog(CatalogStatement),
     Plan(Box<LogicalPlan>),
 }
 
@@ -40,14 +49,27 @@ impl Nearside {
         if self.access.is_some() {
             share_functions(&self.shared.root, &mut state)?;
         }
-        let work = match CacheStatement::parse(&sql, state.config_options())? {
-            Some(statement) => Work::Cache(statement),
-            None => Work::Plan(Box::new(Box::pin(self.logical_plan(&sql, &state)).await?)),
+        let (clauses, rest) = TableClauses::take(sql.clone())?;
+        let work = if let Some(statement) = CacheStatement::parse(&sql, state.config_options())? {
+            Work::Cache(statement)
+        } else if let Some(statement) = CatalogStatement::parse(&sql)? {
+            Work::Catalog(statement)
+        } else {
+            let plan = Box::pin(self.logical_plan(&rest, &clauses, &state)).await;
+            Work::Plan(Box::new(
+                plan.map_err(|error| attach::discreet(error, &sql))?,
+            ))
         };
         match (self.access, &work) {
             (Some(access), Work::Plan(plan)) => access.check(plan, self)?,
             (Some(access), Work::Cache(statement)) if !statement.only_reads() => {
                 access.check_writing("keeping or removing a cached table")?;
+            }
+            // It would make the server contact any host, and change what other users see.
+            (Some(_), Work::Catalog(_)) => {
+                return Err(Error::denied(
+                    "a connection cannot attach or detach a catalog; start the server with --iceberg",
+                ));
             }
             _ => {}
         }
@@ -56,6 +78,7 @@ impl Nearside {
             session,
             state,
             sql,
+            clauses,
             work,
         })
     }
@@ -110,10 +133,7 @@ impl Statement {
             return Err(error.into());
         }
         if let (Work::Plan(plan), 1..) = (&mut self.work, given) {
-            if matches!(
-                **plan,
-                LogicalPlan::Ddl(logical_expr::DdlStatement::CreateView(_))
-            ) {
+            if matches!(**plan, LogicalPlan::Ddl(DdlStatement::CreateView(_))) {
                 return Err(plan_datafusion_err!("a view cannot have parameters").into());
             }
             **plan = nearside_sql::bind_parameters(std::mem::take(plan), values)?;
@@ -121,7 +141,7 @@ impl Statement {
         Ok(self)
     }
 
-    /// DDL, `SET` and `CACHE TABLE` take effect now. A query or an `INSERT` runs when the frame does.
+    /// DDL, `SET`, `ATTACH` and `CACHE TABLE` take effect now. A query or an `INSERT` runs when the frame does.
     pub async fn run(self) -> Result<DataFrame> {
         use logical_expr::Statement::{TransactionEnd, TransactionStart};
         let (session, state) = (self.session, self.state);
@@ -129,6 +149,10 @@ impl Statement {
             Work::Cache(statement) => {
                 let lake = &session.shared.lake;
                 return Ok(statement.run(&session.context, state, lake).await?);
+            }
+            Work::Catalog(statement) => {
+                Box::pin(statement.run(&session)).await?;
+                return Ok(DataFrame::new(state, LogicalPlan::default()));
             }
             Work::Plan(plan) => *plan,
         };
@@ -147,7 +171,7 @@ impl Statement {
                         .await?;
                     DataFrame::new(state, LogicalPlan::default())
                 }
-                None => ddl::apply(ddl, &self.sql, &session, state).await?,
+                None => Box::pin(apply(ddl, &self.sql, &self.clauses, &session, state)).await?,
             },
             // The same state, so that the listings made for it are known to be fresh.
             plan => DataFrame::new(state, plan),
@@ -155,8 +179,27 @@ impl Statement {
     }
 }
 
+async fn apply(
+    statement: DdlStatement,
+    sql: &str,
+    clauses: &TableClauses,
+    session: &Nearside,
+    state: SessionState,
+) -> Result<DataFrame> {
+    if let DdlStatement::CreateMemoryTable(table) = &statement
+        && clauses.format == Some(TableFormat::Delta)
+    {
+        delta_table::create(table, clauses, session, state.clone()).await?;
+    } else if !new_table::apply_attached(&statement, clauses, session, &state).await? {
+        return Ok(ddl::apply(statement, sql, session, state).await?);
+    }
+    Ok(DataFrame::new(state, LogicalPlan::default()))
+}
+
 impl std::fmt::Debug for Statement {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Statement").field(&self.sql).finish()
+        f.debug_tuple("Statement")
+            .field(&without_secrets(&self.sql))
+            .finish()
     }
 }

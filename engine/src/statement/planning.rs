@@ -1,10 +1,12 @@
 //! From a statement's text to its logical plan.
 
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use nearside_tables::Lookups;
 
+use super::new_table;
+use super::table_clauses::TableClauses;
+use crate::catalog::with_browsing;
 use crate::{Nearside, Result};
 
 impl Nearside {
@@ -12,54 +14,46 @@ impl Nearside {
     pub(super) async fn logical_plan(
         &self,
         sql: &str,
+        clauses: &TableClauses,
         state: &SessionState,
     ) -> Result<LogicalPlan> {
         let lookups = Lookups::new(true);
-        let mut outcome = lookups.during(self.plan_once(sql, state)).await;
+        let mut outcome = lookups.during(self.plan_once(sql, clauses, state)).await;
         if lookups.has_sampled() {
             let holds = match &outcome {
                 Ok(plan) => lookups.samples_hold(plan, state).await.unwrap_or(false),
                 Err(_) => false,
             };
             if !holds {
-                outcome = Lookups::new(false).during(self.plan_once(sql, state)).await;
+                outcome = Lookups::new(false)
+                    .during(self.plan_once(sql, clauses, state))
+                    .await;
             }
         }
-        let plan = outcome?;
-        if let Some(opens_tables) = catalog_use(&plan) {
-            for schema in self.shared.data_schemas.values() {
-                schema.hide_unreadable(opens_tables).await;
-            }
-        }
-        Ok(plan)
+        Ok(with_browsing(outcome?, state, &self.shared.attached)?)
     }
 
-    async fn plan_once(&self, sql: &str, state: &SessionState) -> Result<LogicalPlan> {
+    async fn plan_once(
+        &self,
+        sql: &str,
+        clauses: &TableClauses,
+        state: &SessionState,
+    ) -> Result<LogicalPlan> {
         let mut statement = nearside_sql::parse(sql, state.config_options())?;
         nearside_tables::prepare_write(&mut statement)?;
+        let new_name = new_table::take_name(&mut statement, clauses, self, state)?;
         Lookups::note(&statement);
         let names = state.resolve_table_references(&statement)?;
         if names
             .iter()
             .any(|name| name.schema() == Some("information_schema"))
         {
-            self.refresh_tables().await?;
+            self.refresh_data().await?;
         }
-        Ok(nearside_sql::plan(state, statement).await?)
+        let plan = nearside_sql::plan(state, statement).await?;
+        Ok(match new_name {
+            Some(name) => new_table::with_name(plan, &name)?,
+            None => plan,
+        })
     }
-}
-
-/// For a plan that reads `information_schema`, whether it opens every table.
-fn catalog_use(plan: &LogicalPlan) -> Option<bool> {
-    let mut opens_tables = None;
-    let search = plan.apply_with_subqueries(|node| {
-        if let LogicalPlan::TableScan(scan) = node
-            && scan.table_name.schema() == Some("information_schema")
-        {
-            *opens_tables.get_or_insert(false) |=
-                matches!(scan.table_name.table(), "columns" | "views");
-        }
-        Ok(TreeNodeRecursion::Continue)
-    });
-    search.ok().and(opens_tables)
 }

@@ -52,7 +52,7 @@ pub(super) fn prepared(sql: &str) -> Result<Cow<'_, str>> {
 }
 
 /// `sql` with other texts in place of some of its tokens, which come in order.
-fn replaced(sql: &str, tokens: impl Iterator<Item = (Span, String)>) -> String {
+pub(super) fn replaced(sql: &str, tokens: impl Iterator<Item = (Span, String)>) -> String {
     let mut tokens = tokens.peekable();
     let (mut text, mut at, mut kept_from) =
         (String::new(), Location::new(1, 1), Location::new(1, 1));
@@ -64,12 +64,28 @@ fn replaced(sql: &str, tokens: impl Iterator<Item = (Span, String)>) -> String {
         if at >= kept_from {
             text.push(character);
         }
-        at = match character {
-            '\n' => Location::new(at.line + 1, 1),
-            _ => Location::new(at.line, at.column + 1),
-        };
+        at = after(at, character);
     }
     text
+}
+
+/// The part of `sql` that comes before `end`.
+pub(super) fn before(sql: &str, end: Location) -> &str {
+    let mut at = Location::new(1, 1);
+    for (offset, character) in sql.char_indices() {
+        if at >= end {
+            return &sql[..offset];
+        }
+        at = after(at, character);
+    }
+    sql
+}
+
+fn after(at: Location, character: char) -> Location {
+    match character {
+        '\n' => Location::new(at.line + 1, 1),
+        _ => Location::new(at.line, at.column + 1),
+    }
 }
 
 /// What stands between one pair of parentheses.
@@ -136,6 +152,12 @@ mod tests {
         let expected = "SELECT 'é?',  $1  -- ?\r\n, \"?\" /* ? */ FROM t WHERE a= $2 ";
         assert_eq!(prepared(sql).unwrap(), expected);
         assert!(prepared("SELECT ?, $1").is_err());
+    }
+
+    #[test]
+    fn a_place_counts_characters_and_lines() {
+        assert_eq!(before("é\néé b", Location::new(2, 3)), "é\néé");
+        assert_eq!(before("a", Location::new(1, 2)), "a");
     }
 
     #[test]

@@ -72,6 +72,8 @@ pub(crate) async fn rows(command: Command, session: &Session) -> Outcome<RecordB
             builder.build()
         }
         Command::CommandGetDbSchemas(command) => {
+            // For the attached catalogs. The other schemas are known even if their tables cannot be listed.
+            _ = session.nearside.refresh_tables().await;
             let mut builder = command.into_builder();
             schemas(session)
                 .iter()
