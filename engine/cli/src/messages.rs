@@ -7,9 +7,13 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
+use tracing::subscriber::{NoSubscriber, set_global_default};
 
 /// One query can meet the same trouble in every row group.
 const REPEAT_AFTER: Duration = Duration::from_secs(60);
+
+/// Crates that log what they get over, or what they also return as an error. A name stands for all that begin so.
+pub(crate) const SILENCED_CRATES: [&str; 3] = ["apache_avro", "delta_kernel", "iceberg"];
 
 /// Like `eprintln!`, but in one write and with no panic if nobody listens.
 pub(crate) fn note(message: impl Display) {
@@ -25,6 +29,8 @@ pub(crate) fn show_warnings() {
     static WARNINGS: Warnings = Warnings {
         recent: Mutex::new(BTreeMap::new()),
     };
+    // Without a subscriber, `tracing` passes every library's events on to `log`.
+    let _ = set_global_default(NoSubscriber::new());
     if log::set_logger(&WARNINGS).is_ok() {
         log::set_max_level(LevelFilter::Warn);
     }
@@ -37,7 +43,8 @@ struct Warnings {
 impl Log for Warnings {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
         // The HDFS client warns of what it gets over, such as one name node being down.
-        metadata.level() <= Level::Warn && !metadata.target().starts_with("hdfs_native")
+        let mut silenced = SILENCED_CRATES.into_iter().chain(["hdfs_native"]);
+        metadata.level() <= Level::Warn && !silenced.any(|name| metadata.target().starts_with(name))
     }
 
     fn log(&self, record: &Record<'_>) {

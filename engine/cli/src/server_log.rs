@@ -8,11 +8,13 @@ use serde_json::{Map, Value};
 use tracing::{Event, Level};
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_serde::fields::AsMap;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::{DefaultFields, Writer};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, layer};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Registry, registry};
+
+use crate::messages::SILENCED_CRATES;
 
 /// Past this many, lines are dropped: a log that nobody reads must not stop the server.
 const MAX_WAITING_LINES: usize = 4096;
@@ -26,6 +28,7 @@ pub(crate) fn start() -> WorkerGuard {
     let wanted = Targets::new()
         .with_default(Level::WARN)
         .with_target("hdfs_native", Level::ERROR)
+        .with_targets(SILENCED_CRATES.map(|name| (name, LevelFilter::OFF)))
         .with_target("nearside", Level::INFO);
     registry().with(lines).with(wanted).init();
     guard
