@@ -65,7 +65,7 @@ pub(crate) async fn serve(options: &ServeOptions) -> Result<()> {
         .security
         .secret_files()
         .chain(&options.users)
-        .chain(&session.resources.stores.file)
+        .chain(&session.resources.secrets.file)
         .chain(&aws)
         .chain(&history_file())
     {

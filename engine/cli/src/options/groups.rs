@@ -8,8 +8,8 @@ use clap::Args;
 use clap::builder::BoolishValueParser;
 use nearside::{Builder, Codec, ProgramLimits, Pushdown, Security, Transport};
 
-use super::sources::{Stores, TOKEN_VARIABLE, variable};
-use super::values::{self, Data, NodeAddress};
+use super::sources::{Secrets, TOKEN_VARIABLE, variable};
+use super::values::{self, Data, IcebergAddress, NodeAddress};
 use crate::failure::{Explain, Failure, Result};
 
 // Those of a process that plans queries: the shell or a server. A doc comment would become help.
@@ -34,7 +34,7 @@ impl SessionOptions {
     pub(crate) fn apply(&self, builder: Builder) -> Builder {
         let builder = self.cluster.apply(self.programs.apply(builder));
         let builder = self.cache.apply(self.resources.apply(builder));
-        self.tables.apply(builder)
+        self.tables.apply(builder, &self.resources.secrets)
     }
 }
 
@@ -44,6 +44,9 @@ struct TableOptions {
     /// Each file or folder directly under URL is a table, named by its stem; repeatable
     #[arg(long, value_name = "[SCHEMA=]URL", value_parser = values::data)]
     data: Vec<Data>,
+    /// Attach this Iceberg REST catalog; its options are variables such as NEARSIDE_ICEBERG__NAME__TOKEN; repeatable
+    #[arg(long, value_name = "NAME=URL", value_parser = values::iceberg)]
+    iceberg: Vec<IcebergAddress>,
     /// That storage node holds these objects; repeatable
     #[arg(long, value_name = "s3://BUCKET/PREFIX=HOST:PORT", value_parser = values::node)]
     ndp: Vec<NodeAddress>,
@@ -56,12 +59,15 @@ struct TableOptions {
 }
 
 impl TableOptions {
-    fn apply(&self, mut builder: Builder) -> Builder {
+    fn apply(&self, mut builder: Builder, secrets: &Secrets) -> Builder {
         for Data { schema, url } in &self.data {
             builder = match schema {
                 Some(schema) => builder.with_data_as(schema, url),
                 None => builder.with_data(url),
             };
+        }
+        for IcebergAddress { name, url } in &self.iceberg {
+            builder = builder.with_iceberg_catalog(name, url, &secrets.of_catalog(name));
         }
         for NodeAddress { prefix, address } in &self.ndp {
             builder = builder.with_ndp(prefix, address);
@@ -164,7 +170,7 @@ pub(crate) struct ResourceOptions {
     #[command(flatten)]
     codec: CodecOptions,
     #[arg(skip)]
-    pub(crate) stores: Stores,
+    pub(crate) secrets: Secrets,
 }
 
 #[derive(Args)]
@@ -185,7 +191,7 @@ impl ResourceOptions {
     }
 
     pub(crate) fn apply(&self, mut builder: Builder) -> Builder {
-        for (url, key, value) in &self.stores.settings {
+        for (url, key, value) in &self.secrets.stores {
             builder = builder.with_bucket_option(url, key, value);
         }
         if let Some(limit) = self.memory_limit {

@@ -241,16 +241,16 @@ pub(crate) fn parse() -> Result<Invocation> {
     let position = arguments
         .len()
         .min(1 + usize::from(given.subcommand().is_some()));
-    let (flags, stores) = sources::unflagged(&command, &given)?;
+    let (flags, secrets) = sources::unflagged(&command, &given)?;
     arguments.splice(position..position, flags);
     let matches = command.get_matches_from(arguments);
     let mut invocation = Invocation::from_arg_matches(&matches).map_err(Failure::new)?;
     invocation.scripts = scripts_in_order(&invocation, &matches);
     match &mut invocation.role {
-        None => invocation.shell.session.resources.stores = stores,
-        Some(ProcessRole::Serve(options)) => options.session.resources.stores = stores,
-        Some(ProcessRole::Storage(options)) => options.resources.stores = stores,
-        Some(ProcessRole::Worker(options)) => options.resources.stores = stores,
+        None => invocation.shell.session.resources.secrets = secrets,
+        Some(ProcessRole::Serve(options)) => options.session.resources.secrets = secrets,
+        Some(ProcessRole::Storage(options)) => options.resources.secrets = secrets,
+        Some(ProcessRole::Worker(options)) => options.resources.secrets = secrets,
         Some(_) => {}
     }
     Ok(invocation)

@@ -19,19 +19,37 @@ pub(super) const TOKEN_VARIABLE: &str = "NEARSIDE_TOKEN";
 /// These say what to do in one run, and are not settings.
 const FLAGS_ONLY: [&str; 5] = ["command", "config", "file", "help", "version"];
 
-/// A bucket's URL, and one of its keys with its value.
-type StoreSetting = (String, String, String);
+/// Before a catalog's name, two more underscores and an option.
+const CATALOG_VARIABLES: &str = "NEARSIDE_ICEBERG__";
 
-/// The settings of single buckets. These may be secrets, so they have no flag.
+/// A bucket's URL or a catalog's name, and one of its keys with its value.
+type Setting = (String, String, String);
+
+/// The settings of single buckets and Iceberg catalogs. These may be secrets, so they have no flag.
 #[derive(Clone, Default)]
-pub(crate) struct Stores {
-    pub(super) settings: Vec<StoreSetting>,
-    /// Where they are written, if there are any.
+pub(crate) struct Secrets {
+    pub(super) stores: Vec<Setting>,
+    /// The file's, and then those of the variables.
+    catalogs: Vec<Setting>,
+    /// The configuration file, if it has any.
     pub(crate) file: Option<PathBuf>,
 }
 
-/// The flags that stand for the options which are set, but not in `given`, and the buckets' settings.
-pub(super) fn unflagged(root: &Command, given: &ArgMatches) -> Result<(Vec<OsString>, Stores)> {
+impl Secrets {
+    pub(super) fn of_catalog(&self, name: &str) -> Vec<(&str, &str)> {
+        // A variable's name has capitals, and no hyphens.
+        let folded = |name: &str| name.to_uppercase().replace('-', "_");
+        let own = self
+            .catalogs
+            .iter()
+            .filter(|(of, ..)| folded(of) == folded(name));
+        own.map(|(_, key, value)| (key.as_str(), value.as_str()))
+            .collect()
+    }
+}
+
+/// The flags that stand for the options which are set, but not in `given`, and the settings without a flag.
+pub(super) fn unflagged(root: &Command, given: &ArgMatches) -> Result<(Vec<OsString>, Secrets)> {
     let subcommand = given
         .subcommand()
         .and_then(|(name, given)| Some((root.find_subcommand(name)?, given)));
@@ -66,11 +84,30 @@ pub(super) fn unflagged(root: &Command, given: &ArgMatches) -> Result<(Vec<OsStr
             flags.push(flag.into());
         }
     }
-    let stores = Stores {
-        file: (!file.stores.is_empty()).then_some(file.path),
-        settings: file.stores,
+    let secrets = Secrets {
+        file: (!file.stores.is_empty() || !file.catalogs.is_empty()).then_some(file.path),
+        stores: file.stores,
+        catalogs: [file.catalogs, catalog_variables()?].concat(),
     };
-    Ok((flags, stores))
+    Ok((flags, secrets))
+}
+
+fn catalog_variables() -> Result<Vec<Setting>> {
+    let mut settings = vec![];
+    for name in env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        let Some(rest) = name.strip_prefix(CATALOG_VARIABLES) else {
+            continue;
+        };
+        let (catalog, option) = rest.rsplit_once("__").ok_or_else(|| {
+            Failure::new(format!(
+                "{name} is not of the form {CATALOG_VARIABLES}NAME__OPTION"
+            ))
+        })?;
+        if let Some(value) = variable(&name)? {
+            settings.push((catalog.to_owned(), option.to_owned(), value));
+        }
+    }
+    Ok(settings)
 }
 
 /// The value of a variable. An empty one counts as unset.
@@ -129,21 +166,36 @@ fn texts(value: Value, is_list: bool) -> Result<Vec<String>, String> {
 struct ConfigFile {
     path: PathBuf,
     values: HashMap<String, Value>,
-    stores: Vec<StoreSetting>,
+    stores: Vec<Setting>,
+    catalogs: Vec<Setting>,
 }
 
-fn store_settings(stores: Value) -> Result<Vec<StoreSetting>, String> {
+fn table_settings(tables: Value, example: &str) -> Result<Vec<Setting>, String> {
     let table = |value| match value {
         Value::Table(table) => Ok(table),
-        _ => Err("expected tables such as [stores.\"s3://sales\"]".to_owned()),
+        _ => Err(format!("expected tables such as [{example}]")),
     };
     let mut settings = vec![];
-    for (url, keys) in table(stores)? {
+    for (name, keys) in table(tables)? {
         for (key, value) in table(keys)? {
-            settings.push((url.clone(), key, texts(value, false)?.concat()));
+            settings.push((name.clone(), key, texts(value, false)?.concat()));
         }
     }
     Ok(settings)
+}
+
+/// Takes the options out of tables such as `[iceberg.lake]`, and leaves their URLs as the option's list.
+fn take_catalogs(file: &mut Table) -> Result<Vec<Setting>, String> {
+    let Some(tables) = file.get_mut("iceberg").filter(|value| value.is_table()) else {
+        return Ok(vec![]);
+    };
+    let settings = table_settings(tables.clone(), "iceberg.lake")?.into_iter();
+    let (urls, options): (Vec<_>, Vec<_>) = settings.partition(|(_, key, _)| key == "url");
+    let flags = urls
+        .iter()
+        .map(|(name, _, url)| Value::String(format!("{name}={url}")));
+    *tables = Value::Array(flags.collect());
+    Ok(options)
 }
 
 impl ConfigFile {
@@ -179,7 +231,10 @@ impl ConfigFile {
             ))
         })?;
 
-        let stores = table.remove("stores").map_or(Ok(vec![]), store_settings);
+        let catalogs = take_catalogs(&mut table);
+        let catalogs = catalogs.context(format_args!("iceberg in {}", path.display()))?;
+        let stores = table.remove("stores");
+        let stores = stores.map_or(Ok(vec![]), |it| table_settings(it, "stores.\"s3://sales\""));
         let stores = stores.context(format_args!("stores in {}", path.display()))?;
         let mut values = HashMap::new();
         for (key, value) in table {
@@ -202,6 +257,7 @@ impl ConfigFile {
             path,
             values,
             stores,
+            catalogs,
         })
     }
 }

@@ -18,6 +18,12 @@ pub(super) struct NodeAddress {
     pub(super) address: String,
 }
 
+#[derive(Clone)]
+pub(super) struct IcebergAddress {
+    pub(super) name: String,
+    pub(super) url: String,
+}
+
 /// A path may hold `=` too, as in `events/year=2024`.
 pub(super) fn data(text: &str) -> Result<Data, &'static str> {
     let is_schema = |name: &str| !name.is_empty() && !name.contains(['/', ':']);
@@ -43,6 +49,16 @@ pub(super) fn node(text: &str) -> Result<NodeAddress, &'static str> {
             address: address.to_owned(),
         }),
         _ => Err("expected s3://BUCKET/PREFIX=HOST:PORT"),
+    }
+}
+
+pub(super) fn iceberg(text: &str) -> Result<IcebergAddress, &'static str> {
+    match text.split_once('=') {
+        Some((name, url)) if !name.is_empty() && !name.contains(['/', ':']) => Ok(IcebergAddress {
+            name: name.to_owned(),
+            url: url.to_owned(),
+        }),
+        _ => Err("expected NAME=URL"),
     }
 }
 

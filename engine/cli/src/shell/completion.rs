@@ -14,16 +14,16 @@ use rustyline::{Context, Helper};
 use tokio::runtime::Handle;
 
 use super::backend::Backend;
-use super::meta::{LIST_TABLES, quoted};
+use super::meta::{OWN_CATALOG, quoted};
 use super::splitter::is_word_character;
 
 /// A slow store must not freeze the prompt.
 const PATIENCE: Duration = Duration::from_secs(2);
-const KEYWORDS: &str = "ALL ANALYZE AND AS ASC BETWEEN BY CACHE CASE CAST COPY CREATE CROSS DESC DESCRIBE DISTINCT DROP ELSE \
-    END EXCEPT EXISTS EXPLAIN EXTERNAL FALSE FILTER FROM FULL GROUP HAVING ILIKE IN INNER INSERT INTERSECT INTERVAL INTO IS \
-    JOIN LEFT LIKE LIMIT LOCATION NOT NULL OFFSET ON OPTIONS OR ORDER OUTER OVER PARQUET PARTITION PARTITIONED QUALIFY \
-    RECURSIVE REPLACE RIGHT SCHEMA SELECT SET SHOW STORED TABLE TABLES TEMPORARY THEN TO TRUE UNCACHE UNION USING VALUES \
-    VIEW WHEN WHERE WITH";
+const KEYWORDS: &str = "ALL ANALYZE AND AS ASC ATTACH BETWEEN BY CACHE CASE CAST COPY CREATE CROSS DESC DESCRIBE DETACH \
+    DISTINCT DROP ELSE END EXCEPT EXISTS EXPLAIN EXTERNAL FALSE FILTER FROM FULL GROUP HAVING ILIKE IN INNER INSERT \
+    INTERSECT INTERVAL INTO IS JOIN LEFT LIKE LIMIT LOCATION NOT NULL OFFSET ON OPTIONS OR ORDER OUTER OVER PARQUET \
+    PARTITION PARTITIONED QUALIFY RECURSIVE REPLACE RIGHT SCHEMA SELECT SET SHOW STORED TABLE TABLES TEMPORARY THEN TO \
+    TRUE UNCACHE UNION USING VALUES VIEW WHEN WHERE WITH";
 const BEFORE_TABLES: [&str; 7] = ["copy", "d", "describe", "from", "into", "join", "table"];
 
 pub(super) struct Completion {
@@ -63,28 +63,43 @@ impl Completion {
         rows.clone()
     }
 
+    /// The parts of each table's name: its catalog if that is attached, its schema, and its own.
+    fn tables(&self) -> Vec<Vec<String>> {
+        // In two questions, so that a slow catalog does not hide the other tables.
+        let ask = |columns: &str, test: &str| {
+            self.ask(format!(
+                "SELECT {columns}, table_name FROM information_schema.tables \
+                 WHERE table_catalog {test} '{OWN_CATALOG}' AND table_schema <> 'information_schema'"
+            ))
+        };
+        [
+            ask("table_schema", "="),
+            ask("table_catalog, table_schema", "<>"),
+        ]
+        .concat()
+    }
+
     fn names(&self, line: &str, before: &str) -> Vec<String> {
-        let tables = self.ask(LIST_TABLES.to_owned());
+        let tables = self.tables();
         let previous = words(before)
             .last()
             .or_else(|| words(&self.earlier).last())
             .unwrap_or_default()
             .to_lowercase();
         let is_qualified = before.ends_with('.');
-        let schema = if is_qualified {
-            previous.as_str()
-        } else {
-            "public"
-        };
-        let in_schema = tables.iter().filter(|row| row[0] == schema);
-        let mut names: Vec<String> = in_schema.map(|row| row[1].clone()).collect();
-        if !is_qualified {
-            names.extend(
-                tables
-                    .iter()
-                    .map(|row| row[0].clone())
-                    .filter(|schema| schema != "public"),
-            );
+        let mut names = vec![];
+        for parts in &tables {
+            if is_qualified {
+                let is_previous = |part: &str| {
+                    words(part)
+                        .last()
+                        .is_some_and(|word| word.to_lowercase() == previous)
+                };
+                let pairs = parts.windows(2).filter(|pair| is_previous(&pair[0]));
+                names.extend(pairs.map(|pair| pair[1].clone()));
+            } else {
+                names.push(parts[usize::from(parts.len() == 2 && parts[0] == "public")].clone());
+            }
         }
         if (is_qualified && !names.is_empty()) || BEFORE_TABLES.contains(&previous.as_str()) {
             return names;
@@ -93,11 +108,14 @@ impl Completion {
             .chain(words(line))
             .map(str::to_lowercase)
             .collect();
-        for row in tables
-            .iter()
-            .filter(|row| named.contains(&row[1].to_lowercase()))
-        {
-            let columns = self.ask(format!("DESCRIBE {}.{}", quoted(&row[0]), quoted(&row[1])));
+        let is_named = |name: &String| named.contains(&name.to_lowercase());
+        for parts in &tables {
+            // An attached table is opened only if its catalog is named too.
+            if !parts.last().is_some_and(is_named) || (parts.len() > 2 && !is_named(&parts[0])) {
+                continue;
+            }
+            let name: Vec<String> = parts.iter().map(|part| quoted(part)).collect();
+            let columns = self.ask(format!("DESCRIBE {}", name.join(".")));
             names.extend(columns.into_iter().map(|mut row| row.swap_remove(0)));
         }
         names

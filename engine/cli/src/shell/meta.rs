@@ -13,8 +13,16 @@ pub(super) const HELP: &str = "\
 \\q                 quit (or Ctrl-D)
 A statement ends with a semicolon. Ctrl-C cancels it. Tab completes a word.";
 
-pub(super) const LIST_TABLES: &str = "SELECT table_schema AS \"schema\", table_name AS \"table\" \
-    FROM information_schema.tables WHERE table_schema <> 'information_schema' ORDER BY 1, 2";
+/// The shell's own catalog. Any other has been attached.
+pub(super) const OWN_CATALOG: &str = "datafusion";
+
+fn list_tables() -> String {
+    format!(
+        "SELECT CASE WHEN table_catalog = '{OWN_CATALOG}' THEN table_schema \
+         ELSE table_catalog || '.' || table_schema END AS \"schema\", table_name AS \"table\" \
+         FROM information_schema.tables WHERE table_schema <> 'information_schema' ORDER BY 1, 2"
+    )
+}
 
 pub(super) enum Meta {
     Query(String),
@@ -30,7 +38,7 @@ impl Meta {
         let line = line.trim_end_matches(';').trim_end();
         let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         match (name, argument.trim_start()) {
-            ("\\d", "") => Ok(Self::Query(LIST_TABLES.to_owned())),
+            ("\\d", "") => Ok(Self::Query(list_tables())),
             ("\\d", table) => Ok(Self::Query(format!("DESCRIBE {}", reference(table)))),
             ("\\timing", "") => Ok(Self::Timing(None)),
             ("\\timing", "on") => Ok(Self::Timing(Some(true))),

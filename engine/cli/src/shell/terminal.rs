@@ -98,9 +98,9 @@ impl Editor {
         Ok(Self { lines, history })
     }
 
-    /// Moves `entry` to the history, and to its file at once.
+    /// Moves `entry` to the history, and to its file at once, without any secret.
     fn remember(&mut self, entry: &mut String) {
-        let entry = std::mem::take(entry);
+        let entry = nearside::without_secrets(&std::mem::take(entry)).into_owned();
         let is_new = self.lines.add_history_entry(entry.trim()).unwrap_or(false);
         let Some(path) = self.history.as_ref().filter(|_| is_new) else {
             return;
