@@ -46,7 +46,7 @@ const DELETES_AT_ONCE: usize = 16;
 ///
 /// A multipart upload fills a hidden file, which takes its name on completion.
 /// Aborting or dropping the upload removes that file, and the folders made for it.
-/// A completion, an unconditional put and a deletion are synced, with their folders.
+/// A completion, a put and a deletion are synced, with their folders.
 ///
 /// A listing leaves out a dangling link with a warning. It fails, naming the
 /// folder, rather than leave out a folder of data that it may not read.
@@ -184,12 +184,13 @@ impl ObjectStore for LocalStore {
         payload: PutPayload,
         options: PutOptions,
     ) -> Result<PutResult> {
-        if options.mode != PutMode::Overwrite || !options.attributes.is_empty() {
+        if matches!(options.mode, PutMode::Update(_)) || !options.attributes.is_empty() {
             self.writer()?.put_opts(location, payload, options).await?;
             return Ok(UNVERSIONED);
         }
-        let options = PutMultipartOptions::default();
-        let mut upload = self.put_multipart_opts(location, options).await?;
+        let path = self.writer()?.path_to_filesystem(location)?;
+        let may_replace = options.mode == PutMode::Overwrite;
+        let mut upload = blocking(move || Upload::start(path, may_replace)).await?;
         upload.put_part(payload).await?;
         upload.complete().await
     }
@@ -206,7 +207,7 @@ impl ObjectStore for LocalStore {
                 "a local file has no attributes",
             ));
         }
-        Ok(Box::new(blocking(move || Upload::start(path)).await?))
+        Ok(Box::new(blocking(move || Upload::start(path, true)).await?))
     }
 
     fn delete_stream(

@@ -38,6 +38,7 @@ pub(super) struct Upload {
 struct HiddenFile {
     path: PathBuf,
     target: PathBuf,
+    may_replace: bool,
     /// Those of the file that is replaced.
     permissions: Option<Permissions>,
     written_bytes: AtomicU64,
@@ -46,10 +47,10 @@ struct HiddenFile {
 }
 
 impl Upload {
-    pub(super) fn start(target: PathBuf) -> Result<Self> {
-        let file = HiddenFile::create(&target).map_err(|error| write_error(&target, &error))?;
+    pub(super) fn start(target: PathBuf, may_replace: bool) -> Result<Self> {
+        let file = HiddenFile::create(&target, may_replace);
         Ok(Self {
-            file: Arc::new(file),
+            file: Arc::new(file.map_err(|error| write_error(&target, &error))?),
             length: 0,
         })
     }
@@ -85,7 +86,7 @@ impl MultipartUpload for Upload {
 }
 
 impl HiddenFile {
-    fn create(target: &Path) -> io::Result<Self> {
+    fn create(target: &Path, may_replace: bool) -> io::Result<Self> {
         // A link stays, and the file behind it is replaced.
         let (target, permissions) = match fs::metadata(target) {
             Ok(status) if status.is_file() => (target.canonicalize()?, Some(status.permissions())),
@@ -112,6 +113,7 @@ impl HiddenFile {
         Ok(Self {
             path,
             target,
+            may_replace,
             permissions,
             written_bytes: AtomicU64::new(0),
             folders: Mutex::new(Some(folders)),
@@ -143,7 +145,13 @@ impl HiddenFile {
         }
         // Otherwise a crash could leave the name without the bytes.
         file.sync_data()?;
-        fs::rename(&self.path, &self.target)?;
+        if self.may_replace {
+            fs::rename(&self.path, &self.target)?;
+        } else {
+            // Unlike a rename, it fails if the name is taken.
+            fs::hard_link(&self.path, &self.target)?;
+            fs::remove_file(&self.path)?;
+        }
         sync_name(&self.target)?;
         let folders = self.folders.lock();
         folders.as_ref().map_or(Ok(()), NewFolders::sync)
@@ -186,6 +194,12 @@ pub(super) fn remove_unfinished(target: &Path) {
 }
 
 fn write_error(target: &Path, error: &io::Error) -> Error {
+    if error.kind() == ErrorKind::AlreadyExists {
+        return Error::AlreadyExists {
+            path: target.display().to_string(),
+            source: "a file has that name".into(),
+        };
+    }
     store_error(
         error.kind(),
         format!("cannot write {}: {error}", target.display()),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt};
 use nearside_stores::{LocalStore, StoreOptions, Traffic, open_store};
 use object_store::path::Path;
-use object_store::{Error, GetOptions, GetRange, ObjectStore, ObjectStoreExt};
+use object_store::{Error, GetOptions, GetRange, ObjectStore, ObjectStoreExt, PutMode};
 use tempfile::{TempDir, tempdir};
 
 fn folder_with(files: &[&str]) -> TempDir {
@@ -208,4 +208,24 @@ async fn a_confined_store_stays_inside_and_is_read_only() {
     assert!(store.delete(&"a".into()).await.is_err());
     assert_eq!(fs::read(root.join("a")).unwrap(), b"0123456789");
     assert!(LocalStore::confined(&root.join("a")).is_err());
+}
+
+#[tokio::test]
+async fn of_many_conditional_puts_one_makes_the_file() {
+    let (folder, store) = (tempdir().unwrap(), LocalStore::new());
+    let root = Path::from_filesystem_path(folder.path()).unwrap();
+    let path = root.join("log").join("0.json");
+    let put = |n: usize| store.put_opts(&path, n.to_string().into(), PutMode::Create.into());
+    let outcomes = futures::future::join_all((0..8).map(put)).await;
+
+    let is_taken =
+        |outcome: &&Result<_, Error>| matches!(outcome, Err(Error::AlreadyExists { .. }));
+    assert_eq!(outcomes.iter().filter(is_taken).count(), 7, "{outcomes:?}");
+    let winner = outcomes.iter().position(Result::is_ok).unwrap();
+    let log = folder.path().join("log");
+    assert_eq!(
+        fs::read_to_string(log.join("0.json")).unwrap(),
+        winner.to_string()
+    );
+    assert_eq!(fs::read_dir(log).unwrap().count(), 1);
 }
