@@ -29,16 +29,16 @@ pub(crate) enum Encoding {
 }
 
 /// What the files of one statement have in common.
-pub(super) struct FileLayout {
-    pub(super) encoding: Encoding,
+pub(crate) struct FileLayout {
+    pub(crate) encoding: Encoding,
     /// Of the batches that an encoder gets.
-    pub(super) schema: SchemaRef,
+    pub(crate) schema: SchemaRef,
     /// What a Parquet file says that those hold.
-    pub(super) declared: SchemaRef,
-    pub(super) sorted_by: Vec<SortingColumn>,
-    pub(super) engine: Arc<dyn Engine>,
+    pub(crate) declared: SchemaRef,
+    pub(crate) sorted_by: Vec<SortingColumn>,
+    pub(crate) engine: Arc<dyn Engine>,
     /// Whether the engine deflates the files on their way.
-    pub(super) is_gzip: bool,
+    pub(crate) is_gzip: bool,
 }
 
 pub(super) enum Encoder {

@@ -12,14 +12,13 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool
 use nearside_qat_io::GZIP_PART_BYTES;
 use nearside_stores::growing_parts_bytes;
 use object_store::buffered::BufWriter;
-use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 use uuid::Uuid;
 
+use super::destination::{Destination, NewFile, Spread};
 use super::encoder::{Encoded, Encoding, FileLayout, joined};
-use super::target::Target;
 
 const SHARE_WITHOUT_LIMIT: usize = 2 << 30;
 /// Enough for row groups of a good size, and for some parts on their way.
@@ -35,14 +34,14 @@ const MIN_PART_BYTES: usize = 5 << 20;
 const MIN_LOCAL_PART_BYTES: usize = 1 << 20;
 
 /// Writes the files of one statement.
-pub(super) struct Writer {
-    target: Arc<Target>,
+pub(crate) struct Writer {
+    destination: Arc<dyn Destination>,
     pub(super) layout: Arc<FileLayout>,
     store: Arc<dyn ObjectStore>,
     pool: Arc<dyn MemoryPool>,
     id: Uuid,
     extension: String,
-    pub(super) most_open: usize,
+    pub(crate) most_open: usize,
     /// For each open file: half for its encoder, and half for its upload.
     bytes_per_file: usize,
     pub(super) threads: usize,
@@ -53,8 +52,8 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn new(
-        target: Arc<Target>,
+    pub(crate) fn new(
+        destination: Arc<dyn Destination>,
         layout: Arc<FileLayout>,
         extension: &str,
         store: Arc<dyn ObjectStore>,
@@ -70,20 +69,20 @@ impl Writer {
             settings.minimum_parallel_output_files.get(),
             settings.soft_max_rows_per_output_file.get(),
         );
-        let (wanted, rows_per_file) = match (target.is_file, target.partitions.is_empty()) {
-            (true, _) => (1, usize::MAX),
-            (false, true) => (wanted, rows_per_file),
-            (false, false) => (MAX_OPEN_FILES, rows_per_file),
+        let (wanted, rows_per_file) = match destination.spread() {
+            Spread::OneFile => (1, usize::MAX),
+            Spread::Folder => (wanted, rows_per_file),
+            Spread::Partitions => (MAX_OPEN_FILES, rows_per_file),
         };
         let most_open = wanted.min(share / BYTES_PER_FILE).max(1);
         let threads = (share / most_open / BYTES_PER_THREAD).min(settings.target_partitions);
-        let least = match target.location.local_path() {
-            Some(_) => MIN_LOCAL_PART_BYTES,
-            None => MIN_PART_BYTES,
+        let least = match destination.is_local() {
+            true => MIN_LOCAL_PART_BYTES,
+            false => MIN_PART_BYTES,
         };
         let part_bytes = (share / most_open / 4).max(least);
         Self {
-            target,
+            destination,
             layout,
             store,
             pool,
@@ -100,22 +99,22 @@ impl Writer {
     }
 
     /// How many have been handed to files.
-    pub(super) fn rows(&self) -> usize {
+    pub(crate) fn rows(&self) -> usize {
         self.rows.load(Relaxed)
     }
 
-    fn next_path(&self, folders: &str) -> Result<Path> {
-        let (base, number) = (&self.target.location.path, self.files.fetch_add(1, Relaxed));
-        if self.target.is_file {
-            return Ok(base.clone());
-        }
-        let (id, extension) = (self.id.simple(), &self.extension);
-        // `join` would escape the folders' names once more.
-        let path = Path::parse(format!("{base}/{folders}{id}_{number}.{extension}"));
-        Ok(path?)
+    fn next_file(&self, folders: &str) -> Result<NewFile> {
+        let (id, number) = (self.id.simple(), self.files.fetch_add(1, Relaxed));
+        let name = format!("{id}_{number}.{}", self.extension);
+        self.destination.new_file(folders, &name)
     }
 
-    async fn write(self: Arc<Self>, path: Path, mut batches: Receiver<RecordBatch>) -> Result<()> {
+    async fn write(
+        self: Arc<Self>,
+        file: NewFile,
+        mut batches: Receiver<RecordBatch>,
+    ) -> Result<()> {
+        let NewFile { path, mut watcher } = file;
         let mut encoder = self.layout.encoder(&path, self.threads)?;
         let half = self.bytes_per_file / 2;
         let parts = (half / self.part_bytes).clamp(2, MAX_PARTS_AT_ONCE + 1);
@@ -136,6 +135,9 @@ impl Writer {
             if batches.recv_many(&mut waiting, self.threads).await == 0 {
                 break;
             }
+            if let Some(watcher) = &mut watcher {
+                waiting.iter().try_for_each(|batch| watcher.add(batch))?;
+            }
             let most_bytes = if is_short { 0 } else { half }.max(MIN_ROW_GROUP_BYTES);
             let (same, encoded) = encoder.write(waiting, most_bytes).await?;
             encoder = same;
@@ -149,7 +151,11 @@ impl Writer {
             self.send(encoded, &mut upload).await?;
             memory.resize(held);
         }
-        self.send(encoder.finish().await?, &mut upload).await?;
+        let end = encoder.finish().await?;
+        if let (Some(watcher), Some(tail)) = (watcher, end.pieces.last()) {
+            watcher.end((written + end.size()) as u64, tail)?;
+        }
+        self.send(end, &mut upload).await?;
         Ok(upload.shutdown().await?)
     }
 
@@ -172,7 +178,7 @@ impl Writer {
 }
 
 /// Files that are being written, each by a task of its own.
-pub(super) struct Files {
+pub(crate) struct Files {
     writer: Arc<Writer>,
     /// With how many rows each has, by its folders and a number.
     open: HashMap<(String, usize), (Sender<RecordBatch>, usize)>,
@@ -180,7 +186,7 @@ pub(super) struct Files {
 }
 
 impl Files {
-    pub(super) fn new(writer: Arc<Writer>) -> Self {
+    pub(crate) fn new(writer: Arc<Writer>) -> Self {
         Self {
             writer,
             open: HashMap::new(),
@@ -197,7 +203,7 @@ impl Files {
     }
 
     /// Adds `batch` to one of the files in `folders`, which it opens if need be.
-    pub(super) async fn write(
+    pub(crate) async fn write(
         &mut self,
         folders: &str,
         number: usize,
@@ -228,8 +234,8 @@ impl Files {
             joined(outcome)?;
         }
         let (sender, batches) = channel(self.writer.threads);
-        let path = self.writer.next_path(folders)?;
-        self.tasks.spawn(self.writer.clone().write(path, batches));
+        let file = self.writer.next_file(folders)?;
+        self.tasks.spawn(self.writer.clone().write(file, batches));
         Ok(sender)
     }
 
@@ -237,7 +243,7 @@ impl Files {
         self.open.clear();
     }
 
-    pub(super) async fn finish(&mut self) -> Result<()> {
+    pub(crate) async fn finish(&mut self) -> Result<()> {
         self.close();
         while let Some(outcome) = self.tasks.join_next().await {
             joined(outcome)?;

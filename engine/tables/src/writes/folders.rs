@@ -45,7 +45,7 @@ pub(super) fn folders_of(batch: &RecordBatch, columns: &[(usize, Field)]) -> Res
     let mut levels = vec![];
     for (array, (_, column)) in arrays.iter().zip(columns) {
         let formatter = ArrayFormatter::try_new(array, &FORMATS)?;
-        levels.push((folder_start(column), array, formatter));
+        levels.push((folder_start(column.name()), array, formatter));
     }
     let (mut paths, mut path, mut text) = (StringBuilder::new(), String::new(), String::new());
     for row in 0..batch.num_rows() {
@@ -73,9 +73,20 @@ pub(super) fn folders_of(batch: &RecordBatch, columns: &[(usize, Field)]) -> Res
 pub(super) fn null_folders(columns: &[(usize, Field)]) -> String {
     let mut path = String::new();
     for (_, column) in columns {
-        path += &format!("{}{NULL_FOLDER_VALUE}/", folder_start(column));
+        path += &folder_name(column.name(), None);
+        path.push('/');
     }
     path
+}
+
+/// One level, such as `shop=a%2Fb`.
+pub(crate) fn folder_name(column: &str, value: Option<&str>) -> String {
+    let mut name = folder_start(column);
+    match value {
+        Some(value) => push_value(&mut name, value),
+        None => name.push_str(NULL_FOLDER_VALUE),
+    }
+    name
 }
 
 /// So that an instant has one folder, whatever the session's zone.
@@ -87,8 +98,8 @@ fn in_utc(array: ArrayRef, column: &Field) -> Result<ArrayRef> {
     convert(&array, &column.clone().with_data_type(utc))
 }
 
-fn folder_start(column: &Field) -> String {
-    let (mut start, name) = (String::new(), column.name());
+fn folder_start(name: &str) -> String {
+    let mut start = String::new();
     push_escaped(&mut start, name, name.starts_with('.').then_some(0));
     start + "="
 }

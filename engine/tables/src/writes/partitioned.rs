@@ -11,6 +11,7 @@ use datafusion::arrow::array::{AsArray, RecordBatch, StringArray, UInt64Array};
 use datafusion::arrow::compute::{take, take_record_batch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::Result;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
@@ -19,15 +20,33 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt, future};
 use parking_lot::Mutex;
 
+use super::encoder::joined;
 use super::files::{Files, Writer};
 
 /// The stored columns of some rows, and each row's folders.
-pub(super) type PlacedRows = BoxStream<'static, Result<(RecordBatch, StringArray)>>;
+pub(crate) type PlacedRows = BoxStream<'static, Result<(RecordBatch, StringArray)>>;
 
-pub(super) async fn write_partitions(
+/// `rows` in their order, with `place` at work on so many batches at once.
+pub(crate) fn placed(
+    rows: SendableRecordBatchStream,
+    threads: usize,
+    place: impl Fn(&RecordBatch) -> Result<(RecordBatch, StringArray)> + Send + Sync + 'static,
+) -> PlacedRows {
+    let place = Arc::new(place);
+    let spawn = move |batch: Result<RecordBatch>| {
+        let place = place.clone();
+        SpawnedTask::spawn(async move { place(&batch?) }).map(joined)
+    };
+    rows.try_filter(|batch| future::ready(batch.num_rows() > 0))
+        .map(spawn)
+        .buffered(threads)
+        .boxed()
+}
+
+pub(crate) async fn write_partitions(
     rows: PlacedRows,
     writer: &Arc<Writer>,
     context: &Arc<TaskContext>,

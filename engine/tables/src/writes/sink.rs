@@ -6,7 +6,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::array::{RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
-use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use datafusion::datasource::sink::{DataSink, DataSinkExec};
@@ -15,17 +14,17 @@ use datafusion::parquet::file::metadata::SortingColumn;
 use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan};
-use futures::{FutureExt, StreamExt, TryStreamExt, future};
+use futures::TryStreamExt;
 use nearside_physical_plans::{FLAT_EXTENSION, same_name};
 use nearside_qat_io::gunzipping;
 use nearside_stores::WriteScope;
 
 use super::commit::Commit;
-use super::encoder::{Encoding, FileLayout, joined};
+use super::encoder::{Encoding, FileLayout};
 use super::files::{Files, Writer};
 use super::folders::{folders_of, null_folders, partition_column};
 use super::options::WriteMode;
-use super::partitioned::{PlacedRows, write_partitions};
+use super::partitioned::{placed, write_partitions};
 use super::target::Target;
 use super::types::{convert, declared_in_parquet, encoded_in_parquet, ordinary_schema, unchanged};
 use crate::kind::without_gz;
@@ -40,11 +39,6 @@ pub(crate) struct FileSink {
     layout: Arc<FileLayout>,
     /// What the names of new files in a folder end with.
     extension: Arc<str>,
-}
-
-/// Whether a failure of `plan` leaves no file.
-pub fn is_committed_whole(plan: &DataSinkExec) -> bool {
-    plan.sink().is::<FileSink>()
 }
 
 impl FileSink {
@@ -137,25 +131,14 @@ impl FileSink {
         Ok((stored, folders_of(batch, &self.target.partitions)?))
     }
 
-    fn placed(&self, rows: SendableRecordBatchStream, threads: usize) -> PlacedRows {
-        let sink = self.clone();
-        let place = move |batch: Result<RecordBatch>| {
-            let sink = sink.clone();
-            SpawnedTask::spawn(async move { sink.place(&batch?) }).map(joined)
-        };
-        rows.try_filter(|batch| future::ready(batch.num_rows() > 0))
-            .map(place)
-            .buffered(threads)
-            .boxed()
-    }
-
     async fn write(
         &self,
         rows: SendableRecordBatchStream,
         writer: &Arc<Writer>,
         context: &Arc<TaskContext>,
     ) -> Result<()> {
-        let (target, mut rows) = (&self.target, self.placed(rows, writer.threads));
+        let (target, sink) = (&self.target, self.clone());
+        let mut rows = placed(rows, writer.threads, move |batch| sink.place(batch));
         let mut files = Files::new(writer.clone());
         if target.partitions.is_empty() {
             let mut number = 0;

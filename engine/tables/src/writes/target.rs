@@ -10,6 +10,7 @@ use nearside_physical_plans::{ColumnMapping, Store};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
+use super::destination::{Destination, NewFile, Spread};
 use super::options::WriteMode;
 use crate::kind::FileKind;
 use crate::members::Extent;
@@ -52,6 +53,30 @@ pub(super) enum Replaced {
     Nothing,
     Partitions(HashSet<Partition>),
     All,
+}
+
+impl Destination for Target {
+    fn spread(&self) -> Spread {
+        match (self.is_file, self.partitions.is_empty()) {
+            (true, _) => Spread::OneFile,
+            (false, true) => Spread::Folder,
+            (false, false) => Spread::Partitions,
+        }
+    }
+
+    fn is_local(&self) -> bool {
+        self.location.local_path().is_some()
+    }
+
+    fn new_file(&self, folders: &str, name: &str) -> Result<NewFile> {
+        let (base, watcher) = (&self.location.path, None);
+        let path = match self.is_file {
+            true => base.clone(),
+            // `join` would escape the folders' names once more.
+            false => Path::parse(format!("{base}/{folders}{name}"))?,
+        };
+        Ok(NewFile { path, watcher })
+    }
 }
 
 impl Target {

@@ -21,9 +21,9 @@ const NANOS_PER_MILLI: i64 = 1_000_000;
 const MILLIS_PER_DAY: i64 = 86_400_000;
 
 /// What a format makes of a type that has no children.
-pub(super) type LeafType = fn(&DataType) -> Result<DataType>;
+pub(crate) type LeafType = fn(&DataType) -> Result<DataType>;
 
-pub(super) fn unchanged(leaf: &DataType) -> Result<DataType> {
+pub(crate) fn unchanged(leaf: &DataType) -> Result<DataType> {
     Ok(leaf.clone())
 }
 
@@ -63,7 +63,7 @@ fn ordinary_field(field: &Field, leaf: LeafType) -> Result<FieldRef> {
 }
 
 /// Without views, dictionaries and runs, at any depth.
-pub(super) fn ordinary_type(data_type: &DataType, leaf: LeafType) -> Result<DataType> {
+pub(crate) fn ordinary_type(data_type: &DataType, leaf: LeafType) -> Result<DataType> {
     let child = |field: &FieldRef| ordinary_field(field, leaf);
     Ok(match data_type {
         Utf8View => Utf8,
@@ -80,7 +80,7 @@ pub(super) fn ordinary_type(data_type: &DataType, leaf: LeafType) -> Result<Data
 }
 
 /// The same values in the type of `column`, or an error that names it.
-pub(super) fn convert(array: &ArrayRef, column: &Field) -> Result<ArrayRef> {
+pub(crate) fn convert(array: &ArrayRef, column: &Field) -> Result<ArrayRef> {
     converted(array, column.data_type()).map_err(|error| {
         let (name, cause) = (column.name(), error.message());
         exec_datafusion_err!("cannot write the column {name}: {cause}")
@@ -113,7 +113,7 @@ fn too_long() -> Result<ArrayRef> {
     exec_err!("one batch of it has over 2 GiB; lower datafusion.execution.batch_size")
 }
 
-fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+pub(crate) fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let strict = CastOptions {
         safe: false,
         ..CastOptions::default()
