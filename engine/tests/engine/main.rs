@@ -6,6 +6,7 @@ mod cluster;
 mod columns;
 mod commit_protocols;
 mod damage;
+mod delta_writes;
 mod embedding;
 mod error_messages;
 mod fast_paths;
