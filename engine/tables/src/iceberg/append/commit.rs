@@ -142,7 +142,7 @@ async fn try_append(
             },
         ];
         let sent = snapshot.on_top_of(&table).await?;
-        let updates = adding(&sent, main_retention(now)?).to_vec();
+        let updates = adding(&sent, main_retention(&table)?).to_vec();
         let (is_answered, error) = match catalog.update(requirements, updates).await {
             Ok(true) => return Ok(sent.manifest_list().to_owned()),
             Ok(false) => {
@@ -267,16 +267,17 @@ fn defining(table: &TableMetadata) -> Vec<TableUpdate> {
     ]
 }
 
-/// Setting a branch replaces its retention, which the library shows only in JSON.
-fn main_retention(table: &TableMetadata) -> Result<SnapshotRetention> {
+/// Setting a branch replaces its retention, which the library hides, and drops in format version 1.
+fn main_retention(table: &LoadedTable) -> Result<SnapshotRetention> {
     #[derive(Deserialize)]
     struct Refs {
         refs: Option<HashMap<String, SnapshotReference>>,
     }
 
-    let json = serde_json::to_vec(table).and_then(|json| serde_json::from_slice::<Refs>(&json));
-    let refs = json.map_err(|error| exec_datafusion_err!("{error}"))?.refs;
-    let main = refs.and_then(|mut refs| refs.remove(MAIN_BRANCH));
+    let parsed = table.json.as_deref().map(serde_json::from_slice::<Refs>);
+    let parsed = (parsed.transpose())
+        .map_err(|error| exec_datafusion_err!("cannot read the table's branches: {error}"))?;
+    let main = parsed.and_then(|parsed| parsed.refs?.remove(MAIN_BRANCH));
     Ok(main.map_or(DEFAULT_RETENTION, |main| main.retention))
 }
 

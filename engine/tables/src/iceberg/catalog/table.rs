@@ -177,7 +177,10 @@ impl CatalogTable {
             Ok(serde_json::from_slice::<TableMetadata>(&json)?)
         });
         let metadata = Arc::new(parsing.await?);
-        Ok(LoadedTable::new(metadata, self.storage_of(load)))
+        Ok(LoadedTable {
+            json: Some(load.json.clone()),
+            ..LoadedTable::new(metadata, self.storage_of(load))
+        })
     }
 
     fn commit_body(
