@@ -8,6 +8,7 @@ mod errors;
 mod formats;
 mod harness;
 mod hdfs;
+mod iceberg_option;
 mod leaks;
 mod options;
 mod programs;
