@@ -148,8 +148,8 @@ impl CatalogTable {
         {
             return not_impl_err!(
                 "remote signing, which is all that the catalog offers for {}; let the catalog vend \
-                 credentials, or set your own for {}, or set header.X-Iceberg-Access-Delegation to \
-                 none to use this machine's role",
+                 credentials, or set your own for {}, or attach it with ACCESS_DELEGATION_MODE 'none' \
+                 to use this machine's role",
                 self.full_name(),
                 folder.store
             );
