@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::common::{
     DataFusionError, Result, exec_datafusion_err, plan_datafusion_err, plan_err,
 };
-use delta_kernel::history_manager::{HistoryCommitType, get_earliest_commit};
+use datafusion::parquet::errors::ParquetError;
 use delta_kernel::{Engine, KernelError, KernelResult, Snapshot, SnapshotRef};
 use tokio::runtime::Handle;
 
@@ -90,17 +90,16 @@ impl Kernel {
             Err(error) => error,
         };
         let table = &self.root().location;
-        let newest = self.list(0, u64::MAX).await?.pop().map(|it| it.version);
-        if let Some(newest) = newest.filter(|newest| version > *newest) {
-            return plan_err!("{table} has no version {version}; its newest is {newest}");
-        }
-        let url = self.root().url.clone();
-        let oldest = self.run(move |engine| {
-            let log = url.join("_delta_log/")?;
-            get_earliest_commit(engine, &log, None, HistoryCommitType::Recreatable)
-        });
-        match oldest.await {
-            Ok(oldest) if version < oldest => plan_err!(
+        let files = self.list(0, u64::MAX).await?;
+        let is_start = |file: &&LogFile| {
+            (file.version == 0 && file.is_commit()) || file.name().contains(".checkpoint.")
+        };
+        let oldest = files.iter().find(is_start).map(|file| file.version);
+        match (oldest, files.last().map(|file| file.version)) {
+            (_, Some(newest)) if version > newest => {
+                plan_err!("{table} has no version {version}; its newest is {newest}")
+            }
+            (Some(oldest), _) if version < oldest => plan_err!(
                 "version {version} of {table} has been cleaned out of its log; the oldest that can be read is {oldest}"
             ),
             _ => Err(error),
@@ -141,6 +140,7 @@ impl Kernel {
             KernelError::Generic(message) | KernelError::InternalError(message) => message,
             KernelError::FileNotFound(path) => format!("{path} is missing"),
             KernelError::MissingVersion(version) => format!("version {version} is missing"),
+            KernelError::Parquet(ParquetError::External(error)) => error.to_string(),
             KernelError::Parquet(error) => format!("a checkpoint is damaged: {error}"),
             KernelError::Arrow(error) => format!("it is damaged: {error}"),
             other => other.to_string(),
