@@ -1,0 +1,9 @@
+//! Reading Delta tables, whose logs are built here.
+
+mod checkpoints;
+mod columns;
+mod deletes;
+mod log;
+mod pruning;
+mod refusals;
+mod versions;
