@@ -1,0 +1,33 @@
+//! The libraries' errors and panics, in plain words.
+
+use std::error::Error;
+use std::fmt::Display;
+
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+
+/// The library's message and its cause, without its kind, context and backtrace.
+pub(crate) fn iceberg_error(error: ::iceberg::Error) -> DataFusionError {
+    match error.source() {
+        Some(cause) => exec_datafusion_err!("{}: {cause}", error.message()),
+        None => exec_datafusion_err!("{}", error.message()),
+    }
+}
+
+/// Why a file could not be parsed.
+pub(super) type Failure = Box<dyn Error + Send + Sync>;
+
+pub(super) fn unreadable(file: impl Display, kind: &str, cause: impl Display) -> DataFusionError {
+    let message = format!("cannot read {file} as {kind}: {cause}");
+    std::io::Error::new(std::io::ErrorKind::InvalidData, message).into()
+}
+
+/// Runs `parse` off the async threads. A parser may panic on a damaged file.
+pub(super) async fn parse_file<T: Send + 'static>(
+    file: impl Display,
+    kind: &str,
+    parse: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T> {
+    let parsed = tokio::task::spawn_blocking(parse).await;
+    let parsed = parsed.unwrap_or_else(|_| Err("it is damaged".into()));
+    parsed.map_err(|cause| unreadable(file, kind, cause))
+}
