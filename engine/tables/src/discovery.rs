@@ -5,21 +5,24 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Result, plan_err};
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::listing::{ListingTable, ListingTableUrl};
 use datafusion::datasource::table_schema::TableSchema;
+use futures::FutureExt;
 use futures::future::try_join_all;
 use nearside_physical_plans::{LakeTable, Snapshot, same_name};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
+use url::Url;
 
 use crate::kind::{FileKind, stem};
 use crate::listing::FolderListing;
 use crate::members::refusal;
 use crate::merge::partition_columns;
 use crate::objects::{is_hidden, is_leftover, is_other_format};
-use crate::protocol::{Governed, Protocol};
+use crate::protocol::{DELTA_LOG, Governed, ICEBERG_LOG, Protocol};
+use crate::table_formats::TableFormat;
 use crate::{Lake, Location, Lookups};
 
 impl Lake {
@@ -46,6 +49,12 @@ impl Lake {
             .list_with_delimiter(Some(&root.path))
             .await?;
         // Its files would be taken for tables.
+        let has_folder = |name| (listed.common_prefixes.iter()).any(|it| it.filename() == Some(name));
+        if (has_folder(DELTA_LOG) || has_folder(ICEBERG_LOG)) && self.format_in(root).await?.is_some() {
+            let name = root.path.filename();
+            let name = name.or_else(|| AsRef::<Url>::as_ref(&root.store).host_str());
+            return Ok(vec![(name.unwrap_or("data").to_owned(), root.clone())]);
+        }
         let is_table = |it: &Governed| matches!(it.protocol, Protocol::Delta | Protocol::Hudi);
         let folders = listed.common_prefixes.iter();
         if let Some(table) = folders.filter_map(Governed::shown_by).find(is_table) {
@@ -91,7 +100,7 @@ impl Lake {
     /// The table with the columns that the files at `location` have now.
     pub async fn table_at(self: &Arc<Self>, location: Location) -> Result<Arc<dyn TableProvider>> {
         let listing = || FolderListing::new(self.clone(), vec![location.clone()], vec![]);
-        let open = async {
+        let files = async {
             let mut table = None;
             if !is_unscanned(&location) {
                 table = scanned_table(listing()?).await?;
@@ -99,14 +108,45 @@ impl Lake {
             if table.is_none() {
                 table = self.unscanned_table(listing()?).await?;
             }
-            match table {
-                Some(table) => Ok(Arc::new(table) as Arc<dyn TableProvider>),
-                None => plan_err!(
+            table.ok_or_else(|| {
+                plan_datafusion_err!(
                     "{location} does not exist, or has no Parquet files or other data files"
-                ),
-            }
+                )
+            })
+        };
+        let open = async {
+            let table = self.logged_or(&location, files.boxed()).boxed().await?;
+            Ok(Arc::new(table) as Arc<dyn TableProvider>)
         };
         Lookups::current().table(location.to_string(), open).await
+    }
+
+    /// The Delta or Iceberg table at `location` if there is one, and else `files`. A listing
+    /// refuses such a table, so a plain folder is spared the search for a log.
+    pub(crate) async fn logged_or(
+        self: &Arc<Self>,
+        location: &Location,
+        files: impl Future<Output = Result<LakeTable>>,
+    ) -> Result<LakeTable> {
+        // A table of another kind may have taken a known one's place.
+        if let Some(format) = self.known_format(location)
+            && let Ok(table) = self.table_in(format, location).await
+        {
+            return Ok(table);
+        }
+        if self.is_iceberg_file(location).await? {
+            return self.table_in(TableFormat::Iceberg, location).await;
+        }
+        match files.await {
+            Ok(table) => Ok(table),
+            Err(error) if matches!(error.find_root(), DataFusionError::Plan(_)) => {
+                match self.format_in(location).await? {
+                    Some(format) => self.table_in(format, location).await,
+                    None => Err(error),
+                }
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// Our table over the Parquet files of one of DataFusion's, with its columns. If it has only

@@ -10,6 +10,7 @@ use datafusion::datasource::provider::DefaultTableFactory;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::CreateExternalTable;
+use futures::FutureExt;
 use nearside_physical_plans::{ColumnMapping, LakeTable};
 
 use crate::Lake;
@@ -17,6 +18,7 @@ use crate::discovery::{inferred_schema, scanned_table};
 use crate::formats::FormatFactory;
 use crate::kind::{EXTENSIONS, FileKind};
 use crate::listing::FolderListing;
+use crate::table_formats::{TABLE_FORMATS, TableFormat};
 
 /// Has `COPY` and `CREATE EXTERNAL TABLE` use our formats.
 pub fn register(session: &mut SessionState, lake: &Arc<Lake>) -> Result<()> {
@@ -39,7 +41,51 @@ pub fn register(session: &mut SessionState, lake: &Arc<Lake>) -> Result<()> {
             tables.insert(name, Arc::new(TableFactory { lake, kind }));
         }
     }
+    for (name, format) in TABLE_FORMATS {
+        let factory = Arc::new(LogFactory {
+            lake: lake.clone(),
+            format,
+        });
+        let tables = session.table_factories_mut();
+        tables.entry(name.to_owned()).or_insert(factory);
+    }
     Ok(())
+}
+
+#[derive(Debug)]
+struct LogFactory {
+    lake: Arc<Lake>,
+    format: TableFormat,
+}
+
+#[async_trait]
+impl TableProviderFactory for LogFactory {
+    async fn create(
+        &self,
+        _: &dyn Session,
+        command: &CreateExternalTable,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let Some(location) = lone_location(command) else {
+            return plan_err!(
+                "the log of a {:?} table says all about it; give one LOCATION, and no columns, partitions or options",
+                self.format
+            );
+        };
+        let location = self.lake.stores.locate(location)?;
+        let table = self.lake.table_in(self.format, &location).boxed().await?;
+        Ok(Arc::new(table.defined_by(command)))
+    }
+}
+
+/// The location of a statement that says nothing else about its table.
+fn lone_location(command: &CreateExternalTable) -> Option<&String> {
+    let is_bare = command.schema.fields().is_empty()
+        && command.table_partition_cols.is_empty()
+        && command.options.is_empty();
+    match command.locations.as_slice() {
+        [location] if is_bare => Some(location),
+        _ => None,
+    }
 }
 
 #[derive(Debug)]
@@ -88,7 +134,14 @@ impl TableFactory {
         if declared.fields().is_empty() {
             let name = listing.name().to_owned();
             let missing = || plan_datafusion_err!("{name} does not exist, or has no Parquet files");
-            return scanned_table(listing).await?.ok_or_else(missing);
+            let files = async { scanned_table(listing).await?.ok_or_else(missing) }.boxed();
+            return match lone_location(command) {
+                Some(location) => {
+                    let location = self.lake.stores.locate(location)?;
+                    self.lake.logged_or(&location, files).boxed().await
+                }
+                None => files.await,
+            };
         }
         let schema_files = listing.schema_files(true).await?;
         // Partition columns go last, as in DataFusion's own tables.

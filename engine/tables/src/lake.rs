@@ -1,5 +1,6 @@
 //! What every table of a session shares.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -8,12 +9,14 @@ use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::prelude::SessionContext;
 use nearside_physical_plans::{ScanContext, Snapshot};
+use nearside_pmem_cache::Key;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use crate::StoreRegistry;
 
 const REMEMBERED_FILES: u64 = 200_000;
+const PARSED_BYTES: u64 = 1 << 30;
 
 /// With when its listing began.
 type DatedSnapshot = (Instant, Arc<Snapshot>);
@@ -25,6 +28,19 @@ impl Weighter<String, DatedSnapshot> for FileCount {
     fn weight(&self, _: &String, (_, snapshot): &DatedSnapshot) -> u64 {
         // A larger table is still kept, alone.
         (snapshot.files.len() as u64 + 1).min(REMEMBERED_FILES / 2)
+    }
+}
+
+/// A part of a table's log, with about the bytes that it takes.
+type Parsed = (Arc<dyn Any + Send + Sync>, usize);
+
+#[derive(Clone)]
+pub(crate) struct ParsedBytes;
+
+impl Weighter<Key, Parsed> for ParsedBytes {
+    fn weight(&self, _: &Key, (_, bytes): &Parsed) -> u64 {
+        // As above.
+        (*bytes as u64).clamp(256, PARSED_BYTES / 2)
     }
 }
 
@@ -48,6 +64,8 @@ pub struct Lake {
     pub(crate) max_staleness: Duration,
     /// By location. Used only with a staleness.
     pub(crate) snapshots: Cache<String, DatedSnapshot, FileCount>,
+    /// Manifests, checkpoints and deleted rows.
+    pub(crate) parsed: Cache<Key, Parsed, ParsedBytes>,
 }
 
 impl Lake {
@@ -59,6 +77,8 @@ impl Lake {
             session: OnceLock::new(),
             max_staleness,
             snapshots: Cache::with_weighter(32, REMEMBERED_FILES, FileCount),
+            // Few expected entries give one shard, which a single large log may fill.
+            parsed: Cache::with_weighter(32, PARSED_BYTES, ParsedBytes),
         }
     }
 

@@ -1,5 +1,5 @@
 //! From a location to a snapshot of a table's files, with no set-up: the stores, the listing, the
-//! formats, and writes that commit as a whole.
+//! formats, the logs of Delta and Iceberg, and writes that commit as a whole.
 //!
 //! This crate is a part of `nearside`, which is the supported interface.
 
@@ -8,10 +8,14 @@ mod common_type;
 mod confined;
 mod confinement;
 mod copy;
+#[cfg(feature = "delta")]
+mod delta;
 mod discovery;
 mod external_table;
 mod folder_filter;
 mod formats;
+#[cfg(feature = "iceberg")]
+mod iceberg;
 mod insert;
 mod kind;
 mod lake;
@@ -27,15 +31,26 @@ mod pending_write;
 mod protocol;
 mod sample;
 mod stores;
+mod table_formats;
 mod type_uses;
+mod unopened;
+// Each format uses most of it, and the engine uses the rest.
+#[cfg_attr(
+    not(all(feature = "delta", feature = "iceberg")),
+    allow(dead_code, unused_imports)
+)]
+mod versioned;
 mod writes;
 
 pub use confinement::Confinement;
 pub use copy::{CopyTargets, prepare_write};
 pub use external_table::register;
+#[cfg(feature = "iceberg")]
+pub use self::iceberg::IcebergCatalog;
+pub use insert::is_committed_whole;
 pub use kind::stem;
 pub use lake::Lake;
 pub use location::Location;
 pub use lookups::Lookups;
 pub use stores::{StoreRegistry, StoreSettings};
-pub use writes::is_committed_whole;
+pub use versioned::{AsOf, current_table, table_as_of, table_history};

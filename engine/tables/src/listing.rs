@@ -322,6 +322,7 @@ impl FolderListing {
             node: stores.node_of(url, &meta.location),
             meta,
             partition,
+            logged: None,
         });
         let snapshot = Snapshot::new(self.name.clone(), self.store()?, files.collect());
         Ok(Arc::new(snapshot))

@@ -51,6 +51,40 @@ impl Location {
         })
     }
 
+    /// A URL or a path as a table's log has it, where no character is a wildcard or an escape.
+    #[cfg(any(feature = "delta", feature = "iceberg"))]
+    pub(crate) fn from_log(text: &str) -> Result<Self> {
+        let invalid = |cause: &str| plan_datafusion_err!("a table's log names '{text}', {cause}");
+        let (store, path) = match (text.strip_prefix("file:"), text.split_once("://")) {
+            (None, Some((scheme, rest))) => {
+                let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+                let scheme = match scheme {
+                    "s3a" | "s3n" => "s3",
+                    other => other,
+                };
+                if scheme.starts_with("http") {
+                    return Self::parse(text);
+                }
+                let root = Self::parse(&format!("{scheme}://{authority}"))?;
+                (root.store, path.to_owned())
+            }
+            (url, _) => {
+                let path = url.map_or(text, |it| it.strip_prefix("//localhost").unwrap_or(it));
+                if path.starts_with("//") && !path.starts_with("///") {
+                    return Err(invalid("which is on another machine"));
+                }
+                let path = std::path::absolute(path).map_err(|_| invalid("which is no path"))?;
+                let path = path.to_string_lossy().trim_start_matches('/').to_owned();
+                (ObjectStoreUrl::local_filesystem(), path)
+            }
+        };
+        let path = Path::parse(path).map_err(|_| {
+            invalid("whose path has `//`, a part that is `.` or `..`, or a control character")
+        })?;
+        let glob = None;
+        Ok(Self { store, path, glob })
+    }
+
     /// Only `resolve` asks the file system. It rids an absolute path of `..`, and says whether
     /// it names something as it stands, wildcards and all.
     pub(crate) fn parse_with(

@@ -226,10 +226,16 @@ impl FileSearch<'_> {
     }
 }
 
-/// For a table format that is not read.
+/// For files that only their table's own record can choose among.
 pub(crate) fn refusal(named: &Location, governed: &Governed) -> DataFusionError {
+    let advice = match governed.protocol {
+        Protocol::Delta | Protocol::Iceberg => {
+            "name that folder alone, in quotes or with no columns declared, to read it by its log"
+        }
+        _ => "export it as plain Parquet to read it",
+    };
     plan_datafusion_err!(
-        "{} is {}, whose files include deleted rows; export it as plain Parquet to read it",
+        "{} is {}, whose files include deleted rows; {advice}",
         named.at(governed.folder.clone()),
         governed.protocol.description()
     )

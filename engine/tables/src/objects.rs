@@ -12,7 +12,7 @@ use crate::Location;
 use crate::folder_filter::FolderFilter;
 use crate::kind::FileKind;
 use crate::partitions::partition_values;
-use crate::protocol::Governed;
+use crate::protocol::{Governed, PAGE};
 
 /// A file, and the columns that its folders give it.
 pub(crate) type Listed = (ObjectMeta, PartitionValues);
@@ -108,12 +108,24 @@ pub(crate) struct Found {
 }
 
 impl FileSearch<'_> {
-    /// Gives up at `most` files if they are in partition folders.
+    /// Gives up at `most` files if they are in partition folders. Stops early in a Delta or
+    /// Iceberg table, whose files do not count.
     pub(crate) async fn unless_partitioned_beyond(&self, most: usize) -> Result<Option<Found>> {
-        let mut found = Found::default();
-        let mut listing = self.store.objects().list(Some(&self.location.path));
+        let (store, folder) = (self.store.objects().as_ref(), &self.location.path);
+        let (mut found, mut listed) = (Found::default(), 0);
+        let (mut listing, logs) = (store.list(Some(folder)), Governed::table_formats(folder));
         while let Some(meta) = listing.try_next().await? {
             self.note(meta, &mut found);
+            listed += 1;
+            if self.location.glob.is_none() {
+                // The log may sort after a million files.
+                if listed == PAGE {
+                    (found.governed).extend(Governed::table_format_in(store, folder).await?);
+                }
+                if logs.iter().any(|log| found.governed.contains(log)) {
+                    break;
+                }
+            }
             if found.files.len() > most && found.files.last().is_some_and(|it| !it.1.is_empty()) {
                 return Ok(None);
             }

@@ -3,23 +3,23 @@
 use std::io;
 
 use datafusion::common::Result;
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
 use object_store::path::Path;
-use object_store::{Error, ObjectStore};
+use object_store::{Error, ObjectMeta, ObjectStore};
 
 use crate::pending_write;
 
 pub(crate) const STREAM_LOG: &str = "_spark_metadata";
 pub(crate) const JOB_STARTED: &str = "_started_";
 pub(crate) const JOB_COMMITTED: &str = "_committed_";
-const DELTA_LOG: &str = "_delta_log";
+pub(crate) const DELTA_LOG: &str = "_delta_log";
 const HUDI_LOG: &str = ".hoodie";
-const ICEBERG_LOG: &str = "metadata";
+pub(crate) const ICEBERG_LOG: &str = "metadata";
 /// It sorts just before the markers of pending writes.
 const BEFORE_MARKERS: &str = "_nearside";
 
 /// What a store gives for one request.
-const PAGE: usize = 1000;
+pub(crate) const PAGE: usize = 1000;
 /// No table has its files deeper.
 const MAX_FOLDERS_ABOVE: usize = 16;
 
@@ -101,7 +101,37 @@ impl Governed {
                 pages.extend([page_of(STREAM_LOG), markers.take(PAGE)]);
             }
         }
-        let (mut objects, mut found) = (stream::select_all(pages), vec![]);
+        let mut found = Self::shown_in(stream::select_all(pages)).await?;
+        // A page may have some of a job's markers and lack others.
+        found.retain(|it| !matches!(it.protocol, Protocol::DatabricksJob(_)));
+        Ok(found)
+    }
+
+    /// The Delta log of `folder` itself, or else its Iceberg log.
+    pub(crate) async fn table_format_in(
+        store: &dyn ObjectStore,
+        folder: &Path,
+    ) -> Result<Option<Self>> {
+        let log = |name: &str| store.list(Some(&folder.clone().join(name)));
+        let pages = [log(DELTA_LOG).take(1), log(ICEBERG_LOG).take(PAGE)];
+        let found = Self::shown_in(stream::select_all(pages)).await?;
+        Ok(Self::table_formats(folder)
+            .into_iter()
+            .find(|log| found.contains(log)))
+    }
+
+    /// The logs that would make `folder` a table of their own.
+    pub(crate) fn table_formats(folder: &Path) -> [Self; 2] {
+        [Protocol::Delta, Protocol::Iceberg].map(|protocol| Self {
+            folder: folder.clone(),
+            protocol,
+        })
+    }
+
+    async fn shown_in(
+        mut objects: impl Stream<Item = object_store::Result<ObjectMeta>> + Unpin,
+    ) -> Result<Vec<Self>> {
+        let mut found = vec![];
         while let Some(object) = objects.next().await {
             match object {
                 Ok(object) => found.extend(Self::shown_by(&object.location)),
@@ -110,8 +140,6 @@ impl Governed {
                 Err(_) => {}
             }
         }
-        // A page may have some of a job's markers and lack others.
-        found.retain(|it| !matches!(it.protocol, Protocol::DatabricksJob(_)));
         Ok(found)
     }
 }
@@ -129,7 +157,7 @@ fn is_number(text: &str) -> bool {
 }
 
 /// `v3.metadata.json` or `00003-ID.metadata.json`. Thousands of manifests may sort before those.
-fn is_iceberg_metadata(name: &str) -> bool {
+pub(crate) fn is_iceberg_metadata(name: &str) -> bool {
     if let Some(stem) = name.strip_suffix(".avro") {
         let is_manifest = |(id, number): (&str, &str)| id.len() == 36 && is_number(number);
         let snapshot = stem

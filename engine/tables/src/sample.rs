@@ -3,12 +3,17 @@
 use datafusion::common::Result;
 
 use crate::objects::{FileSearch, Found};
+use crate::protocol::{Governed, ICEBERG_LOG};
 
 impl FileSearch<'_> {
     /// What lies on the ways down to the first folder, and to the one that is likely the latest.
     pub(crate) async fn sample(&self) -> Result<Found> {
         let mut found = Found::default();
         let top = self.note_all(self.inside(&self.location.path).await?, &mut found);
+        if top.iter().any(|it| it.filename() == Some(ICEBERG_LOG)) {
+            let (store, folder) = (self.store.objects().as_ref(), &self.location.path);
+            (found.governed).extend(Governed::table_format_in(store, folder).await?);
+        }
         for is_first in [true, false] {
             let mut folders = top.clone();
             loop {

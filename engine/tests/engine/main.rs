@@ -5,7 +5,10 @@ mod cached_results;
 mod cluster;
 mod columns;
 mod commit_protocols;
+mod create_table;
 mod damage;
+#[cfg(feature = "delta")]
+mod delta;
 mod delta_writes;
 mod embedding;
 mod error_messages;
@@ -16,6 +19,8 @@ mod frames;
 mod freshness;
 mod generated_filters;
 mod generated_joins;
+#[cfg(feature = "iceberg")]
+mod iceberg_catalog;
 mod interrupted_writes;
 mod known_mistakes;
 mod lake;
