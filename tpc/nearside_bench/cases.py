@@ -14,10 +14,12 @@ from . import flight_sql, planning, variants
 from .cluster import Cluster
 from .formats import Formats
 from .growth import Growth
+from .lakes import Lakes
+from .log_planning import PEERS, LogPlanning
 from .processes import environment, progress, run
 from .programs import Programs
 from .results import CaseResult, Series
-from .runner import Runner, fastest_of_passes, median_of_later_passes
+from .runner import Runner, fastest_by_order, fastest_of_passes, median_of_later_passes
 from .session import Engine
 from .testbed import Testbed
 from .workloads import Query
@@ -54,6 +56,7 @@ ENGINES = [
     "datafusion",
     "duckdb",
     "duckdb-loaded",
+    *PEERS.values(),
 ]
 
 
@@ -165,9 +168,8 @@ class Cases:
             return
         engines: dict[str, Engine] = {}
         for name, binary in ("nearside", self.testbed.nearside), ("baseline", self.baseline_binary):
-            pool = (
-                _pool_options(self.scratch / name, self.cache_size) if is_warm else ["--no-cache"]
-            )
+            own_pool = _pool_options(self.scratch / name, self.cache_size)
+            pool = own_pool if is_warm else ["--no-cache"]
             engines[name] = replace(self.testbed, nearside=binary).nearside_on_files(*pool)
             if is_warm:
                 self._fill(case, engines[name])
@@ -208,7 +210,7 @@ class Cases:
             return
         queries = [query for _, query in orders]
         passes = self.runner.run(case, "nearside", self._warm(case), queries, self.warm_passes)
-        case.series += _fastest_by_order(orders, passes)
+        case.series += fastest_by_order(orders, passes)
         for seed in SHUFFLE_SEEDS:
             case.add_worst_ratio(f"seed {seed}", "as written")
         for seed in SHUFFLE_SEEDS:
@@ -345,6 +347,18 @@ class Cases:
         """a local file of 2,000 columns, with no cache"""
         Growth(self.runner, self.scratch).columns(case)
 
+    def lakes(self, case: CaseResult) -> None:
+        """warm, as Parquet, Delta and Iceberg, and with 1% of lineitem and orders deleted"""
+        Lakes(self.runner, self.scratch, self.queries).warm(case, self.warm_passes, self.cache_size)
+
+    def coldlakes(self, case: CaseResult) -> None:
+        """as cold, the same five"""
+        Lakes(self.runner, self.scratch, self.queries).cold(case)
+
+    def logs(self, case: CaseResult) -> None:
+        """the time to plan on a Delta and an Iceberg table of 100,000 files, cold and warm"""
+        LogPlanning(self.runner, self.scratch).measure(case)
+
     def programs(self, case: CaseResult) -> None:
         """the example WebAssembly tasks at the node, and on the host across the link"""
         Programs(self.runner, self.scratch).measure(case)
@@ -416,19 +430,12 @@ CASES: dict[str, Callable[[Cases, CaseResult], None]] = {
         Cases.growth,
         Cases.files,
         Cases.wide,
+        Cases.lakes,
+        Cases.coldlakes,
+        Cases.logs,
         Cases.programs,
     )
 }
-
-
-def _fastest_by_order(orders: list[tuple[str, Query]], passes: list[Series]) -> list[Series]:
-    """One series for each order of the tables. A query must be right in every pass."""
-    by_order = {name: Series(name, passes[0].version) for name, _ in orders}
-    for name, query in orders:
-        if all(query.name in series.queries for series in passes):
-            seconds = min(series.queries[query.name]["seconds"] for series in passes)
-            by_order[name].queries[(query.variant_of or query).name] = {"seconds": seconds}
-    return list(by_order.values())
 
 
 def _pool_options(pool: Path, size: str | None) -> list[str]:

@@ -191,6 +191,16 @@ def fastest_of_passes(passes: list[Series]) -> list[Series]:
     return [best]
 
 
+def fastest_by_order(orders: list[tuple[str, Query]], passes: list[Series]) -> list[Series]:
+    """One series for each order of the tables. A query must be right in every pass."""
+    by_order = {name: Series(name, passes[0].version) for name, _ in orders}
+    for name, query in orders:
+        if all(query.name in series.queries for series in passes):
+            seconds = min(series.queries[query.name]["seconds"] for series in passes)
+            by_order[name].queries[(query.variant_of or query).name] = {"seconds": seconds}
+    return list(by_order.values())
+
+
 def _timed(
     process: Session, stopwatch: Stopwatch, case: CaseResult, series: Series, query: Query
 ) -> Reply:

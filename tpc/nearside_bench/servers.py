@@ -39,8 +39,8 @@ def s3_variables(address: str) -> dict[str, str]:
 
 
 @contextmanager
-def minio(link: Link, workload: Workload, log: Path) -> Iterator[str]:
-    """MinIO with the workload's files at `s3_url`. Yields its address."""
+def minio(link: Link, log: Path) -> Iterator[str]:
+    """MinIO with what earlier runs left in its bucket. Yields its address."""
     (OBJECTS / BUCKET).mkdir(parents=True, exist_ok=True)
     options = ["--quiet", f"--address={MINIO_ADDRESS}", f"--certs-dir={OBJECTS.parent / 'certs'}"]
     command = link.on_storage_side([tools.minio(), "server", *options, OBJECTS])
@@ -52,7 +52,6 @@ def minio(link: Link, workload: Workload, log: Path) -> Iterator[str]:
     }
     with running(command, log, env=environment(variables)) as server:
         wait_for(_minio_is_ready, server, log)
-        _upload(workload)
         yield MINIO_ADDRESS
 
 
@@ -96,7 +95,8 @@ def s3() -> pyarrow.fs.S3FileSystem:
     )
 
 
-def _upload(workload: Workload) -> None:
+def upload(workload: Workload) -> None:
+    """Puts the workload's files at `s3_url`."""
     store = s3()
     for file in workload.files:
         key = f"{BUCKET}/{workload.name}/{file.name}"

@@ -75,6 +75,11 @@ class Testbed:
         """Nearside on MinIO, with no node and no cache."""
         return Engine(self._shell("--no-cache", "--data", url), servers.s3_variables(self._minio))
 
+    @cached_property
+    def minio_address(self) -> str:
+        """MinIO, which may not have the workload's files yet."""
+        return self.cleanup.enter_context(servers.minio(self._link, self.logs / "minio.log"))
+
     def flight_sql_server(self, *options: str) -> Command:
         """A server on loopback, whose tables are the node's."""
         listen = ["--listen", "127.0.0.1:0", "--data", self.node_url(), "--insecure"]
@@ -103,8 +108,9 @@ class Testbed:
 
     @cached_property
     def _minio(self) -> str:
-        server = servers.minio(self._link, self.workload, self.logs / "minio.log")
-        return self.cleanup.enter_context(server)
+        address = self.minio_address
+        servers.upload(self.workload)
+        return address
 
     @cached_property
     def _disk_node(self) -> str:
