@@ -1,4 +1,4 @@
-"""The `nearside` command and a storage node. `.ci/lake-tools` says where the binary is."""
+"""The `nearside` command and its servers. `.ci/lake-tools` says where the binary is."""
 
 import contextlib
 import itertools
@@ -29,14 +29,14 @@ def quoted(name):
     return '"' + name.replace('"', '""') + '"'
 
 
-def run_until_failure(folder, statements, options):
+def run_until_failure(folder, statements, options, variables):
     with tempfile.NamedTemporaryFile("r", encoding="utf-8") as stats:
         done = subprocess.run(
             [BINARY, "--format", "ndjson", "--stats", stats.name, *options],
             input="".join(f"{sql};\n" for sql in statements).encode(),
             capture_output=True,
             cwd=folder,
-            env={"HOME": str(folder)},
+            env={"HOME": str(folder), **dict(variables)},
             timeout=300,
         )
         costs = [json.loads(line) for line in stats]
@@ -51,29 +51,37 @@ def run_until_failure(folder, statements, options):
     return answers
 
 
-def run(folder, statements, *options, setup=()):
+def run(folder, statements, *options, setup=(), variables=()):
     """An answer for each statement. A failure ends the shell, so another one runs the rest."""
     answers = []
     while len(answers) < len(statements):
-        found = run_until_failure(folder, [*setup, *statements[len(answers) :]], options)
+        rest = [*setup, *statements[len(answers) :]]
+        found = run_until_failure(folder, rest, options, variables)
         answers += found[len(setup) :] or found[-1:] * (len(statements) - len(answers))
     return answers
+
+
+@contextlib.contextmanager
+def server(command, variables):
+    """Gives the address that the server announces."""
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        subprocess.Popen(command, env=variables, stdout=log, stderr=log) as process,
+    ):
+        try:
+            deadline = time.monotonic() + 60
+            while not (ready := re.search(r"listening on (\S+)\n", Path(log.name).read_text())):
+                assert process.poll() is None, Path(log.name).read_text()
+                assert time.monotonic() < deadline, f"{command} did not start"
+                time.sleep(0.02)
+            yield ready[1]
+        finally:
+            process.kill()
 
 
 @contextlib.contextmanager
 def storage_node(root):
     """Gives the URL of `root`."""
     command = [BINARY, "storage", "--root", root, "--listen", "127.0.0.1:0", "--no-cache"]
-    with (
-        tempfile.NamedTemporaryFile() as log,
-        subprocess.Popen(command, env={"HOME": str(root)}, stdout=log, stderr=log) as node,
-    ):
-        try:
-            deadline = time.monotonic() + 60
-            while not (ready := re.search(r"listening on (\S+)\n", Path(log.name).read_text())):
-                assert node.poll() is None, Path(log.name).read_text()
-                assert time.monotonic() < deadline, "the node did not start"
-                time.sleep(0.02)
-            yield f"ndp://{ready[1]}"
-        finally:
-            node.kill()
+    with server(command, {"HOME": str(root)}) as address:
+        yield f"ndp://{address}"

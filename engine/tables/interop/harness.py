@@ -4,7 +4,6 @@ import collections
 import re
 import tempfile
 import unittest
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -33,8 +32,6 @@ class LakeCase(unittest.TestCase):
 
     @classmethod
     def setUpClass(cls):
-        # pyspark leaves its sockets to the garbage collector.
-        warnings.filterwarnings("ignore", "unclosed <socket", ResourceWarning)
         cls.home = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
         cls.lake = cls.home / "lake"
         cls.lake.mkdir()

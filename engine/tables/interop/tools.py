@@ -5,15 +5,19 @@ import functools
 import os
 import tempfile
 import urllib.parse
+import warnings
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.dataset
 import pyarrow.json
+import pyspark
 from pyspark.sql import SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
+import servers
 from command import quoted
 
 
@@ -86,13 +90,48 @@ def duckdb_partitions(folder, like=None):
     return found.rename_columns([urllib.parse.unquote(name) for name in found.column_names])
 
 
+def lake_settings():
+    """Delta tables and the catalog `lake`, both in MinIO through Hadoop's S3A."""
+    s3a = {
+        "endpoint": servers.ENDPOINT,
+        "endpoint.region": servers.REGION,
+        "path.style.access": "true",
+        "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
+        "access.key": servers.USER,
+        "secret.key": servers.PASSWORD,
+        "fast.upload.buffer": "array",
+    }
+    extensions = [
+        "io.delta.sql.DeltaSparkSessionExtension",
+        "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
+    ]
+    # Spark's own come first, since the AWS SDK brings an older Netty.
+    jars = [Path(pyspark.__file__).with_name("jars"), os.environ["NEARSIDE_TEST_SPARK_JARS"]]
+    return {f"spark.hadoop.fs.s3a.{key}": value for key, value in s3a.items()} | {
+        "spark.hadoop.fs.s3.impl": "org.apache.hadoop.fs.s3a.S3AFileSystem",
+        "spark.driver.extraClassPath": ":".join(f"{folder}/*" for folder in jars),
+        "spark.sql.extensions": ",".join(extensions),
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.databricks.delta.snapshotPartitions": "1",
+        "spark.sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
+        "spark.sql.catalog.lake.type": "rest",
+        "spark.sql.catalog.lake.uri": servers.catalog(),
+        "spark.sql.catalog.lake.io-impl": "org.apache.iceberg.hadoop.HadoopFileIO",
+        "spark.sql.catalog.lake.cache-enabled": "false",
+    }
+
+
 @functools.cache
 def spark():
     """One session for all tests, set to start and plan quickly."""
+    # pyspark leaves its sockets to the garbage collector.
+    warnings.filterwarnings("ignore", "unclosed <socket", ResourceWarning)
     scratch = tempfile.TemporaryDirectory()
     atexit.register(scratch.cleanup)
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost"}
-    java = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Duser.timezone=UTC"
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    java = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:+UseSerialGC"
+    java += " -Duser.timezone=UTC"
     settings = {
         "spark.master": "local[1]",
         "spark.ui.enabled": "false",
@@ -104,13 +143,14 @@ def spark():
         "spark.sql.warehouse.dir": scratch.name,
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": "1",
+        "spark.sql.adaptive.enabled": "false",
         "spark.sql.codegen.wholeStage": "false",
         "spark.sql.codegen.factoryMode": "NO_CODEGEN",
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000",
     }
     # Java names files in the locale's encoding.
     os.environ["LC_ALL"] = "C.UTF-8"
-    session = SparkSession.builder.config(map=settings).getOrCreate()
+    session = SparkSession.builder.config(map=settings | lake_settings()).getOrCreate()
     atexit.register(session.stop)
     return session
 
