@@ -37,6 +37,8 @@ pub struct FieldMapping {
     pub default: Option<ScalarValue>,
     /// A struct's fields, a list's element, or a map's key and value.
     pub children: Vec<FieldMapping>,
+    /// What a column needs that Nearside lacks, such as "the type variant". A query that reads it is refused.
+    pub unsupported: Option<String>,
 }
 
 /// How the columns of a table, or the fields of a struct, are found in its files and folders.

@@ -13,7 +13,7 @@ use nearside_columns::FORMAT_VERSION;
 use nearside_pmem_cache::{Cache, Key, Label};
 use nearside_qat_io::ChunkBytes;
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStore};
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 
 /// Ranges closer than this are read in one request.
 const COALESCE_GAP: u64 = 32 << 10;
@@ -77,7 +77,7 @@ impl Store {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Object {
     pub(crate) store: Arc<Store>,
     pub(crate) meta: ObjectMeta,
@@ -88,6 +88,18 @@ impl Object {
     fn version(&self) -> Option<&str> {
         let tag = self.meta.e_tag.as_deref();
         tag.filter(|tag| !tag.is_empty() && !tag.starts_with("W/"))
+    }
+
+    fn is_immutable(&self) -> bool {
+        self.version().is_some_and(|it| it.starts_with(IMMUTABLE))
+    }
+
+    /// `None` unless a table's log has given it a wrong size, as some writers' logs do.
+    pub(crate) async fn with_true_size(mut self) -> Option<Self> {
+        self.is_immutable().then_some(())?;
+        let found = self.store.objects.head(&self.meta.location).await.ok()?;
+        let logged = std::mem::replace(&mut self.meta.size, found.size);
+        (logged != found.size).then_some(self)
     }
 
     /// The cache key of something derived from this version. An object with no version has none.
@@ -132,7 +144,7 @@ impl Object {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
-        let is_immutable = self.version().is_some_and(|it| it.starts_with(IMMUTABLE));
+        let is_immutable = self.is_immutable();
         let options = GetOptions {
             range: Some(range.clone().into()),
             if_match: self.version().filter(|_| !is_immutable).map(str::to_owned),

@@ -49,8 +49,11 @@ impl Lake {
             .list_with_delimiter(Some(&root.path))
             .await?;
         // Its files would be taken for tables.
-        let has_folder = |name| (listed.common_prefixes.iter()).any(|it| it.filename() == Some(name));
-        if (has_folder(DELTA_LOG) || has_folder(ICEBERG_LOG)) && self.format_in(root).await?.is_some() {
+        let has_folder =
+            |name| (listed.common_prefixes.iter()).any(|it| it.filename() == Some(name));
+        if (has_folder(DELTA_LOG) || has_folder(ICEBERG_LOG))
+            && self.format_in(root).await?.is_some()
+        {
             let name = root.path.filename();
             let name = name.or_else(|| AsRef::<Url>::as_ref(&root.store).host_str());
             return Ok(vec![(name.unwrap_or("data").to_owned(), root.clone())]);

@@ -42,11 +42,11 @@ mod unopened;
 mod versioned;
 mod writes;
 
+#[cfg(feature = "iceberg")]
+pub use self::iceberg::IcebergCatalog;
 pub use confinement::Confinement;
 pub use copy::{CopyTargets, prepare_write};
 pub use external_table::register;
-#[cfg(feature = "iceberg")]
-pub use self::iceberg::IcebergCatalog;
 pub use insert::is_committed_whole;
 pub use kind::stem;
 pub use lake::Lake;

@@ -20,6 +20,8 @@ mod freshness;
 mod generated_filters;
 mod generated_joins;
 #[cfg(feature = "iceberg")]
+mod iceberg;
+#[cfg(feature = "iceberg")]
 mod iceberg_catalog;
 mod interrupted_writes;
 mod known_mistakes;

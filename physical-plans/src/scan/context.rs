@@ -170,7 +170,15 @@ impl ScanContext {
         if let Some(file) = key.and_then(|key| self.footers.get(&key)) {
             return Ok(file);
         }
-        let file = Arc::new(DataFile::open(object, self.cache(), &metadata_label(table)).await?);
+        let (cache, label) = (self.cache(), metadata_label(table));
+        let file = match DataFile::open(object.clone(), cache, &label).await {
+            Ok(file) => file,
+            Err(error) => match object.with_true_size().await {
+                Some(object) => DataFile::open(object, cache, &label).await?,
+                None => return Err(error),
+            },
+        };
+        let file = Arc::new(file);
         if let Some(key) = key {
             self.footers.insert(key, file.clone());
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, UInt64Array};
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
-use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::common::{Result, ScalarValue, not_impl_err, plan_err};
 use roaring::RoaringBitmap;
 
 use crate::{Bounds, DataFile, FieldMapping, Store};
@@ -101,7 +101,13 @@ impl TableColumns {
                 if now.data_type() == wanted.data_type()
                     && (wanted.is_nullable() || !now.is_nullable()) =>
             {
-                Ok(self.fields[position].clone())
+                match &self.fields[position].unsupported {
+                    Some(what) => not_impl_err!(
+                        "{what}, which the column {} of {table} has; leave that column out",
+                        wanted.name()
+                    ),
+                    None => Ok(self.fields[position].clone()),
+                }
             }
             _ => plan_err!(
                 "the column {} of {table} has been dropped or changed since this view or table was defined; define it again",

@@ -40,6 +40,7 @@ impl FieldMessage {
             stored_names: self.stored_names,
             default: default.transpose()?,
             children: children.collect::<Result<_>>()?,
+            unsupported: None,
         })
     }
 }

@@ -274,7 +274,7 @@ impl ParquetHandler for LogEngine {
         data: KernelResultIteratorStatic<Box<dyn EngineData>>,
     ) -> KernelResult<u64> {
         let (store, path) = self.open(&url)?;
-        self.parquet(store).write_parquet_file(url_of(&path), data)
+        ParquetHandler::write_parquet_file(&self.parquet(store), url_of(&path), data)
     }
 
     fn read_parquet_footer(&self, file: &FileMeta) -> KernelResult<ParquetFooter> {

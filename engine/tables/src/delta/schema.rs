@@ -74,8 +74,6 @@ pub(super) struct Layout {
     pub(super) logged: Vec<LoggedColumn>,
     /// By the names that queries use.
     pub(super) positions: HashMap<String, usize>,
-    /// What the scan would need for one of the columns, and lacks.
-    pub(super) unreadable: Option<String>,
 }
 
 impl Layout {
@@ -84,7 +82,7 @@ impl Layout {
         let mode = table.column_mapping_mode();
         let mut features = table.protocol().reader_features().into_iter().flatten();
         let shreds = features.any(|it| it.to_string().starts_with("variantShredding"));
-        let (mut fields, mut mappings, mut logged, mut unreadable) = (vec![], vec![], vec![], None);
+        let (mut fields, mut mappings, mut logged) = (vec![], vec![], vec![]);
         for field in schema.fields() {
             let mut partitions = table.logical_partition_columns().iter();
             let is_partition = partitions.any(|it| it.to_lowercase() == field.name.to_lowercase());
@@ -93,19 +91,17 @@ impl Layout {
             let may_be_empty = matches!(data_type, DataType::Utf8View | DataType::BinaryView);
             let is_nullable = field.nullable || data_type.is_null() || is_partition && may_be_empty;
             fields.push(Field::new(&field.name, data_type, is_nullable));
-            mappings.push(mapping(field, mode));
+            // The two fields of a shredded variant hold only a part of its value.
+            let is_shredded = shreds && has_variant(&field.data_type);
+            mappings.push(FieldMapping {
+                unsupported: is_shredded.then(|| "the feature variantShredding".to_owned()),
+                ..mapping(field, mode)
+            });
             logged.push(LoggedColumn {
                 physical_name: field.physical_name(mode).to_owned(),
                 is_partition,
                 is_widened: field.metadata.contains_key("delta.typeChanges"),
             });
-            // The two fields of a shredded variant hold only a part of its value.
-            if shreds && has_variant(&field.data_type) {
-                let name = &field.name;
-                unreadable = Some(format!(
-                    "the feature variantShredding for its column {name}"
-                ));
-            }
         }
         let names = fields.iter().map(|field| field.name().clone());
         Self {
@@ -115,7 +111,6 @@ impl Layout {
                 fields: mappings,
             }),
             logged,
-            unreadable,
         }
     }
 

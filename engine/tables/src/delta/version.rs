@@ -217,9 +217,6 @@ impl TableVersion for DeltaVersion {
     }
 
     async fn files(&self, filter: &FileFilter) -> Result<LiveFiles> {
-        if let Some(what) = &self.state.layout.unreadable {
-            return Err(self.kernel.unsupported(what));
-        }
         let all = self.state.files(&self.kernel).await?;
         self.prepare(&all, filter).await?;
         let (mut files, mut skipped_rows) = (vec![], 0_u64);

@@ -46,6 +46,7 @@ fn mappings(fields: &[NestedFieldRef], metadata: &Metadata) -> Result<Vec<FieldM
             stored_names,
             default: default.transpose()?,
             children: mappings(&children, metadata)?,
+            unsupported: (metadata.unsupported.get(&field.id)).map(|it| format!("the type {it}")),
         });
     }
     Ok(mapped)

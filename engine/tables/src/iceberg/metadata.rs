@@ -13,7 +13,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_datafusion_err};
 use flate2::read::MultiGzDecoder;
 use serde::Deserialize;
-use serde_json::{Map, Number, Value};
+use serde_json::{Map, Number, Value, json};
 
 use super::error::Failure;
 use super::schema::{UNKNOWN, arrow_type};
@@ -31,6 +31,8 @@ pub(super) struct Metadata {
     /// The columns of each schema, or why they cannot be read.
     schemas: BTreeMap<i32, Result<Vec<NestedFieldRef>, String>>,
     pub(super) current_schema: i32,
+    /// The columns that have a type that is not supported, by field id, with its name.
+    pub(super) unsupported: HashMap<i32, String>,
     /// The name mapping, by field id.
     pub(super) stored_names: Option<HashMap<i32, Vec<String>>>,
     specs: HashMap<i32, Arc<Spec>>,
@@ -180,9 +182,15 @@ impl Metadata {
     fn of(stored: Stored) -> Result<Self, Failure> {
         let only_schema = stored.schema.as_ref().map(|it| it.schema_id.unwrap_or(0));
         let current_schema = stored.current_schema_id.or(only_schema);
+        let mut unsupported = HashMap::new();
         let schemas = (stored.schema.into_iter())
             .chain(stored.schemas.unwrap_or_default())
-            .map(|it| (it.schema_id.unwrap_or(0), columns(it.fields)));
+            .map(|it| {
+                (
+                    it.schema_id.unwrap_or(0),
+                    columns(it.fields, &mut unsupported),
+                )
+            });
         let ancestors = stored.metadata_log.unwrap_or_default().into_iter();
         let ancestors =
             ancestors.filter_map(|it| it.metadata_file.rsplit('/').next().map(str::to_owned));
@@ -192,6 +200,7 @@ impl Metadata {
             location: stored.location,
             updated_ms: stored.last_updated_ms.unwrap_or_default(),
             schemas: schemas.collect(),
+            unsupported,
             current_schema: current_schema.ok_or("it has no current schema")?,
             stored_names: stored_names(&stored.properties.unwrap_or_default())?,
             specs: HashMap::new(),
@@ -268,12 +277,18 @@ pub(super) fn field_by_id(fields: &[NestedFieldRef], id: i32) -> Option<&NestedF
     })
 }
 
-fn columns(fields: Vec<Value>) -> Result<Vec<NestedFieldRef>, String> {
+/// A column of a type that is not supported stays, with no type, so that the others can be read.
+fn columns(
+    fields: Vec<Value>,
+    unsupported: &mut HashMap<i32, String>,
+) -> Result<Vec<NestedFieldRef>, String> {
     let column = |mut field: Value| {
         let name = field["name"].as_str().unwrap_or_default().to_owned();
-        prepare(&mut field).map_err(|unsupported| {
-            format!("its column {name} has the type {unsupported}, which is not supported")
-        })?;
+        if let Err(type_name) = prepare(&mut field) {
+            let id = field["id"].as_i64().and_then(|id| i32::try_from(id).ok());
+            unsupported.extend(id.map(|id| (id, type_name)));
+            field = json!({"id": id, "name": name, "required": false, "type": UNKNOWN});
+        }
         match serde_json::from_value::<NestedField>(field.clone()) {
             Ok(field) => Ok(Arc::new(field)),
             Err(_) => Err(format!(

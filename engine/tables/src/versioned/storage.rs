@@ -56,7 +56,10 @@ impl LogStorage {
         range: Option<Range<u64>>,
     ) -> Result<Bytes> {
         let (store, path) = (self.store(location)?, &location.path);
-        (self.scans().read_immutable(&store, path, tag, range, &self.table)).await
+        (self
+            .scans()
+            .read_immutable(&store, path, tag, range, &self.table))
+        .await
     }
 
     /// A data or delete file for the scan, with `tag` as in [`Self::read`]. `entry` gets its store.
@@ -106,7 +109,12 @@ impl LogStorage {
     }
 
     /// Keeps a value that later ones replace, such as a table's newest version.
-    pub(crate) fn remember<T: Any + Send + Sync>(&self, name: &[&str], value: Arc<T>, bytes: usize) {
+    pub(crate) fn remember<T: Any + Send + Sync>(
+        &self,
+        name: &[&str],
+        value: Arc<T>,
+        bytes: usize,
+    ) {
         self.lake.parsed.insert(self.key(name), (value, bytes));
     }
 }

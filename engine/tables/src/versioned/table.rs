@@ -2,7 +2,8 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use datafusion::arrow::array::{
@@ -28,6 +29,7 @@ pub(crate) struct VersionedTable {
     /// The version that gave the table its columns, and when it was asked for.
     version: Arc<dyn TableVersion>,
     asked: SystemTime,
+    has_served: AtomicBool,
 }
 
 impl VersionedTable {
@@ -46,6 +48,7 @@ impl VersionedTable {
             as_of,
             version,
             asked,
+            has_served: AtomicBool::new(false),
         };
         Ok(LakeTable::scanned(schema, Arc::new(table), scans))
     }
@@ -61,24 +64,29 @@ impl VersionedTable {
         })
     }
 
-    /// Whether the version is new enough for a query that began at `began`.
-    fn serves(&self, began: SystemTime) -> bool {
-        self.as_of.is_some()
-            || (began.duration_since(self.asked).ok())
-                .is_none_or(|age| age < self.lake.max_staleness)
+    /// Whether the log need not be asked again. A branch moves, and so does the newest version.
+    fn is_settled(&self) -> bool {
+        let age = self.asked.elapsed().unwrap_or(Duration::MAX);
+        matches!(self.as_of, Some(AsOf::Version(_))) || age < self.lake.max_staleness
+    }
+
+    /// Whether the version was asked for by the query that began at `began`. A data frame that is
+    /// run again has the same beginning, so this holds only once.
+    fn is_fresh_for(&self, began: SystemTime) -> bool {
+        began <= self.asked && !self.has_served.swap(true, Relaxed)
     }
 }
 
 /// A table that a session has kept, with the columns that it has now.
 pub async fn current_table(table: Arc<dyn TableProvider>) -> Result<Arc<dyn TableProvider>> {
     let (Some(kept), Some(defined)) = (
-        VersionedTable::of(table.as_ref()).filter(|kept| kept.as_of.is_none()),
+        VersionedTable::of(table.as_ref()).filter(|kept| !kept.is_settled()),
         table.downcast_ref::<LakeTable>(),
     ) else {
         return Ok(table);
     };
-    let now = VersionedTable::open(kept.lake.clone(), kept.log.clone(), None).await?;
-    Ok(Arc::new(now.defined_as(defined)))
+    let now = VersionedTable::open(kept.lake.clone(), kept.log.clone(), kept.as_of.clone());
+    Ok(Arc::new(now.await?.defined_as(defined)))
 }
 
 /// An earlier state of `table`, which messages call `name`.
@@ -93,7 +101,10 @@ pub async fn table_as_of(
 }
 
 /// The commits of `table`, which messages call `name`, the oldest first.
-pub async fn table_history(table: &dyn TableProvider, name: &str) -> Result<Arc<dyn TableProvider>> {
+pub async fn table_history(
+    table: &dyn TableProvider,
+    name: &str,
+) -> Result<Arc<dyn TableProvider>> {
     let commits = VersionedTable::named(table, name)?.log.history().await?;
     let numbers = |of: fn(&Commit) -> Option<i64>| commits.iter().map(of).collect::<Int64Array>();
     let texts = |of: fn(&Commit) -> Option<&str>| commits.iter().map(of).collect::<StringArray>();
@@ -103,11 +114,18 @@ pub async fn table_history(table: &dyn TableProvider, name: &str) -> Result<Arc<
         ("version", Arc::new(numbers(|it| Some(it.version))), false),
         ("committed_at", Arc::new(times), false),
         ("parent_version", Arc::new(numbers(|it| it.parent)), true),
-        ("operation", Arc::new(texts(|it| it.operation.as_deref())), true),
+        (
+            "operation",
+            Arc::new(texts(|it| it.operation.as_deref())),
+            true,
+        ),
         ("details", Arc::new(texts(|it| it.details.as_deref())), true),
     ];
     let rows = RecordBatch::try_from_iter_with_nullable(columns)?;
-    Ok(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))
+    Ok(Arc::new(MemTable::try_new(
+        rows.schema(),
+        vec![vec![rows]],
+    )?))
 }
 
 #[async_trait]
@@ -122,9 +140,10 @@ impl TableFiles for VersionedTable {
 
     async fn snapshot(&self, session: &dyn Session, scans: &[&[Expr]]) -> Result<Arc<Snapshot>> {
         let began = session.execution_props().query_execution_start_time;
-        let version = match self.serves(began.map_or_else(SystemTime::now, SystemTime::from)) {
+        let is_fresh = began.is_some_and(|began| self.is_fresh_for(began.into()));
+        let version = match is_fresh || self.is_settled() {
             true => self.version.clone(),
-            false => self.log.version(None).await?,
+            false => self.log.version(self.as_of.as_ref()).await?,
         };
         let columns = version.columns().clone();
         let filter = FileFilter::new(session, &columns.schema, scans);

@@ -66,7 +66,7 @@ async fn a_feature_that_is_not_implemented_is_refused_by_name() {
                 protocol(&["variantType", "variantShredding"]),
                 metadata(&[column("v", "variant")]),
             ],
-            "variantShredding for its column v",
+            "variantShredding, which the column v",
         ),
     ];
     for (actions, name) in cases {
