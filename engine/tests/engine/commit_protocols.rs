@@ -236,8 +236,10 @@ async fn an_iceberg_tables_data_folder_is_no_table() {
     lake.write_bytes("metadata/v2.metadata.json", b"{}");
     let node = lake.node().await;
     for root in [lake.root(), url_of(&node)] {
-        let session = open(without_cache().with_data(root)).await;
-        assert_mentions(failure(&session, "SELECT x FROM data").await, "Iceberg");
+        let session = open(without_cache().with_data(&root)).await;
+        assert_mentions(failure(&session, "SELECT x FROM data").await, "not found");
+        let quoted = format!("SELECT x FROM '{}/data'", root.trim_end_matches('/'));
+        assert_mentions(failure(&session, &quoted).await, "Iceberg");
     }
 }
 

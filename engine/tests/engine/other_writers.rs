@@ -146,7 +146,7 @@ async fn a_bare_name_finds_a_column_in_any_case() {
 }
 
 #[tokio::test]
-async fn a_table_format_is_refused_and_takes_no_other_table_down() {
+async fn a_damaged_table_is_refused_and_takes_no_other_table_down() {
     let lake = Lake::new();
     for table in ["good", "delta", "iceberg/data"] {
         lake.create(&format!("{table}/a.parquet"), "SELECT 1 AS x")
@@ -160,8 +160,8 @@ async fn a_table_format_is_refused_and_takes_no_other_table_down() {
     let columns = "SELECT table_name, column_name FROM information_schema.columns WHERE table_schema = 'public'";
     expect(&session, columns, &["good|x"]).await;
     for (table, reason) in [
-        ("delta", "a Delta table"),
-        ("iceberg", "an Iceberg table"),
+        ("delta", "Delta table"),
+        ("iceberg", "v1.metadata.json"),
         ("broken", "broken.parquet"),
     ] {
         assert_mentions(
@@ -176,7 +176,8 @@ async fn a_table_format_is_refused_and_takes_no_other_table_down() {
     )
     .await;
     let inside = crate::lake::without_cache().with_data(lake.path("delta").display().to_string());
-    assert_mentions(inside.build().await.unwrap_err(), "a Delta table");
+    let error = failure(&open(inside).await, "SELECT * FROM delta").await;
+    assert_mentions(error, "Delta table");
 }
 
 #[tokio::test]

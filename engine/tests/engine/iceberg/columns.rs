@@ -166,13 +166,20 @@ async fn what_is_not_implemented_is_refused_by_its_name() {
         table.commit(&[file]).await;
         assert_mentions(refusal(&lake, ALL).await, name);
     }
+    table.manifests.clear();
+    table
+        .commit(&[File::values(&lake, "b", "(1, 'a')").await])
+        .await;
     for of in ["variant", "geometry(srid:4326)"] {
-        table.set_columns(&[column(3, "s", record(&[column(4, "x", of)]))]);
+        let nested = column(3, "s", record(&[column(4, "x", of)]));
+        table.set_columns(&[column(1, "id", "long"), nested]);
         table.save();
         assert_mentions(
-            refusal(&lake, ALL).await,
-            &format!("column s has the type {of}"),
+            refusal(&lake, "SELECT * FROM t").await,
+            &format!("the type {of}, which the column s"),
         );
+        let session = crate::lake::open(lake.uncached()).await;
+        crate::query::expect(&session, "SELECT id FROM t", &["1"]).await;
     }
     table.metadata["format-version"] = json!(4);
     table.save();

@@ -18,6 +18,15 @@ pub(super) fn bucket(
         }
         let (mut objects, key) = (objects.lock(), request.segments().join("/"));
         let reply = match request.method.as_str() {
+            // An upload has one part here, which is the object as soon as it arrives.
+            "POST" => Reply::new(200, "<R><UploadId>1</UploadId><ETag>1</ETag></R>"),
+            "PUT"
+                if request
+                    .parameter("comp")
+                    .is_some_and(|it| it == "blocklist") =>
+            {
+                Reply::new(201, "")
+            }
             "PUT" => {
                 objects.insert(key, request.body.clone());
                 Reply::new(200, "")
