@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use crate::error::WithPath;
 use crate::store::PoolStore;
-use crate::{Key, Label, Result, Status, Verification, folder};
+use crate::{Held, Key, Label, Result, Status, Verification, folder};
 
 /// How long counters stay buffered when nothing is offered.
 const SETTLE_INTERVAL: Duration = Duration::from_millis(500);
@@ -95,6 +95,17 @@ impl Cache {
     /// Whether `key` is cached or queued. Counts and verifies nothing.
     pub fn contains(&self, key: Key) -> bool {
         self.store.contains(key)
+    }
+
+    /// Sets the value of `key` aside, if it is cached or queued, and counts a demand for it. This
+    /// neither reads nor verifies it.
+    pub fn hold(&self, key: Key) -> Option<Held> {
+        Held::of(&self.store, key)
+    }
+
+    /// The most bytes that all values together can have.
+    pub fn capacity(&self) -> u64 {
+        self.store.pool().layout().data_bytes()
     }
 
     /// An estimate of how often any process called [`get`](Self::get) for `key`.

@@ -94,6 +94,13 @@ impl Hold {
     }
 }
 
+impl Clone for Hold {
+    fn clone(&self) -> Hold {
+        self.0.session.hold(self.0.descriptor.id);
+        Hold(Arc::clone(&self.0))
+    }
+}
+
 impl Drop for Hold {
     fn drop(&mut self) {
         self.0.session.release(self.0.descriptor.id);

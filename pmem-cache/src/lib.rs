@@ -27,6 +27,7 @@ mod device;
 mod entry;
 mod error;
 mod folder;
+mod held;
 mod index;
 mod key;
 mod ledger;
@@ -45,6 +46,7 @@ mod writer;
 
 pub use cache::{Cache, Options};
 pub use error::{Error, Result};
+pub use held::Held;
 pub use key::{Key, Label};
 pub use medium::{Medium, Probe, probe};
 pub use report::{LabelStatus, Status, Verification};

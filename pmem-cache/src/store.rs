@@ -93,6 +93,15 @@ impl PoolStore {
         self.queue.get(key).is_some() || self.index.contains(key)
     }
 
+    pub(crate) fn queued(&self, key: Key) -> Option<Vec<Bytes>> {
+        Some(self.queue.get(key)?.parts.clone())
+    }
+
+    pub(crate) fn hold(&self, key: Key) -> Option<Hold> {
+        let hold = self.index.hold(key)?;
+        (!hold.entry().is_known_damaged()).then_some(hold)
+    }
+
     pub(crate) fn would_admit(&self, key: Key, bytes: u64) -> bool {
         let pool = self.pool();
         let hint = |word| pool.word(word).load(Relaxed);
@@ -201,7 +210,7 @@ impl PoolStore {
         Ok(())
     }
 
-    fn read(&self, hold: Hold) -> Option<Vec<Bytes>> {
+    pub(crate) fn read(&self, hold: Hold) -> Option<Vec<Bytes>> {
         let entry = Arc::clone(hold.entry());
         let parts = hold.into_parts(self.verification_interval);
         if parts.is_some() {

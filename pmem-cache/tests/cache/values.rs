@@ -173,3 +173,18 @@ pub(crate) fn a_full_label_table_forgets_unused_labels(site: &Site) {
     assert!(matches!(refusal, Err(Error::NoRoomForLabel { .. })));
     assert_eq!(status_of(&site.reopen(), &long).entries, 1);
 }
+
+#[test]
+fn a_held_value_outlives_its_removal() {
+    let site = Site::on_file("a_held_value_outlives_its_removal");
+    let cache = site.open(MIB);
+    assert!(cache.hold(key(1)).is_none());
+    cache.offer(key(1), &label(), value(1, KIB));
+    let early = cache.hold(key(1)).unwrap();
+    cache.flush();
+    let late = cache.hold(key(1)).unwrap();
+    cache.clear().unwrap();
+    assert!(!cache.contains(key(1)));
+    assert_eq!(early.parts(), Some(value(1, KIB)));
+    assert_eq!(late.parts(), Some(value(1, KIB)));
+}
