@@ -3,7 +3,13 @@
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, UInt64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
+use datafusion::common::ScalarValue;
+use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
+use datafusion::logical_expr::Accumulator;
 use nearside_columns::Narrow;
+
+/// A longer string is no bound, so that an index stays small.
+const MAX_BOUND_BYTES: usize = 256;
 
 /// The least value, greatest value and NULL count of each file, row group or page. NULL where unknown.
 ///
@@ -50,6 +56,28 @@ impl Bounds {
             _ => None,
         }
     }
+}
+
+/// The least and the greatest value in `arrays`, each NULL if unknown. `None` for a type without bounds.
+pub(crate) fn extremes(data_type: &DataType, arrays: &[ArrayRef]) -> Option<[ScalarValue; 2]> {
+    let is_ordered = data_type.is_numeric()
+        || data_type.is_string()
+        || matches!(
+            data_type,
+            DataType::Boolean | DataType::Date32 | DataType::Timestamp(..)
+        );
+    is_ordered.then_some(())?;
+    let bound = |mut extreme: Box<dyn Accumulator>| {
+        for array in arrays {
+            extreme.update_batch(std::slice::from_ref(array)).ok()?;
+        }
+        let value = extreme.evaluate().ok();
+        value.filter(|value| value.size() <= MAX_BOUND_BYTES)
+    };
+    let low = bound(Box::new(MinAccumulator::try_new(data_type).ok()?));
+    let high = bound(Box::new(MaxAccumulator::try_new(data_type).ok()?));
+    let unknown = ScalarValue::try_from(data_type).ok()?;
+    Some([low, high].map(|bound| bound.unwrap_or_else(|| unknown.clone())))
 }
 
 /// A NaN may have spoilt the other bound too, and either zero stands for both.

@@ -10,14 +10,10 @@ use arrow::compute::{cast, concat};
 use arrow::datatypes::{DataType, Field, Schema};
 use bytes::Bytes;
 use datafusion::common::{Result, ScalarValue, plan_err};
-use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
-use datafusion::logical_expr::Accumulator;
 
 use super::{FOLDER_KEY, GROUP_KEY, VERSION, VERSION_KEY, data_file_name, ipc};
+use crate::bounds::extremes;
 use crate::scanned_type::scanned_type;
-
-/// A longer string is no bound, so that the index stays small.
-const MAX_BOUND_BYTES: usize = 256;
 
 /// How a flat table is cut into files.
 #[derive(Debug, Clone, Copy)]
@@ -187,29 +183,11 @@ impl FlatColumn {
             DataType::BinaryView => array = Arc::new(array.as_binary_view().gc()),
             _ => {}
         }
-        let is_ordered = data_type.is_numeric()
-            || data_type.is_string()
-            || matches!(
-                data_type,
-                DataType::Boolean | DataType::Date32 | DataType::Timestamp(..)
-            );
-        let bound = |mut extreme: Box<dyn Accumulator>| {
-            extreme.update_batch(std::slice::from_ref(&array)).ok()?;
-            extreme
-                .evaluate()
-                .ok()
-                .filter(|value| value.size() <= MAX_BOUND_BYTES)
-        };
-        let (low, high) = match is_ordered {
-            true => (
-                bound(Box::new(MinAccumulator::try_new(data_type)?)),
-                bound(Box::new(MaxAccumulator::try_new(data_type)?)),
-            ),
-            false => (None, None),
-        };
         let unknown = ScalarValue::try_from(data_type)?;
-        self.lows.push(low.unwrap_or_else(|| unknown.clone()));
-        self.highs.push(high.unwrap_or(unknown));
+        let bounds = extremes(data_type, std::slice::from_ref(&array));
+        let [low, high] = bounds.unwrap_or([unknown.clone(), unknown]);
+        self.lows.push(low);
+        self.highs.push(high);
         self.nulls.push(array.logical_null_count() as u64);
         Ok(array)
     }
