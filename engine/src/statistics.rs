@@ -15,7 +15,7 @@ pub struct Statistics {
     pub cache_bytes: u64,
     /// Bytes that workers sent to each other and to this process. Zero for a session that runs in one process.
     pub shuffle_bytes: u64,
-    /// Rows of Parquet and flat tables that this process's scans have been given.
+    /// Rows of Parquet, flat tables and cached files that this process's scans have been given.
     pub rows_to_scan: u64,
     /// Those of them that the scans have reached. A query with a limit may end before the rest.
     pub rows_scanned: u64,

@@ -19,19 +19,21 @@ use nearside_physical_plans::{Footers, LakeTable, PlannedScan, ScanEstimate};
 
 use crate::early_filter::Candidate;
 use crate::estimate::distinct_values;
+use crate::parsed_tables::find_in_cache;
 use crate::{Options, Pushdown};
 
-/// Puts a [`PlannedScan`] in the place of every Parquet table. Scans of one
-/// location read the same versions of its files.
+/// Puts a [`PlannedScan`] in the place of every table that our scan reads. Scans of one
+/// Parquet location read the same versions of its files.
 pub async fn plan_scans(
     plan: &LogicalPlan,
     session: &dyn Session,
     options: &Options,
     footers: Footers,
 ) -> Result<LogicalPlan> {
-    let survey = ScanSurvey::of(plan)?;
+    let plan = find_in_cache(plan, session).await?;
+    let survey = ScanSurvey::of(&plan)?;
     if survey.scans.is_empty() {
-        return Ok(plan.clone());
+        return Ok(plan);
     }
 
     let listings = survey
@@ -64,7 +66,7 @@ pub async fn plan_scans(
         });
     let decided: Vec<(&TableScan, Arc<dyn TableSource>)> = join_all(decided).await;
 
-    let replaced = plan.clone().transform_up_with_subqueries(|node| {
+    let replaced = plan.transform_up_with_subqueries(|node| {
         let LogicalPlan::TableScan(mut scan) = node else {
             return Ok(Transformed::no(node));
         };
@@ -207,7 +209,7 @@ impl ScanSurvey {
 type Identity<'a> = (&'a str, Option<String>);
 
 fn identity(table: &LakeTable) -> Identity<'_> {
-    (table.location(), table.files().as_of())
+    (table.location(), table.state())
 }
 
 fn scanned_table(scan: &TableScan) -> Option<LakeTable> {

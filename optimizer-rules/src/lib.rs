@@ -26,6 +26,7 @@ mod limit_guards;
 mod limiting_score;
 mod materialize;
 mod options;
+mod parsed_tables;
 mod plan_tree;
 mod reduce_at_node;
 mod rules;

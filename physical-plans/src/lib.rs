@@ -22,6 +22,7 @@ mod names;
 mod object;
 mod operator_codec;
 mod parquet_file;
+mod parsed;
 mod prune;
 mod reduction;
 mod scan;
@@ -45,11 +46,13 @@ pub use operator_codec::OperatorCodec;
 pub use parquet_file::{DataFile, days_to_rebase, month_intervals, spark_interval};
 pub use reduction::{NodeResults, Reduction};
 pub use scan::{
-    ColumnProfile, Constants, Deletes, FileStatistics, Footers, LakeTable, LogEntry, NearData,
-    NodePlace, OpenSnapshot, PartitionValues, PlannedScan, Push, Responder, RowGroup, ScanContext,
-    ScanEstimate, ScanHost, ScanOptions, ScanSource, ShippedScan, Snapshot, SnapshotFile, Spread,
-    TableColumns, TableFile, TableFiles, is_on_partitions, partition_value, unescape_folder,
+    ColumnProfile, Constants, Deletes, FileCaching, FileStatistics, Footers, LakeTable, LogEntry,
+    NearData, NodePlace, OpenSnapshot, PartitionValues, PlannedScan, Push, Responder, RowGroup,
+    ScanContext, ScanEstimate, ScanHost, ScanOptions, ScanSource, ShippedScan, Snapshot,
+    SnapshotFile, Spread, TableColumns, TableFile, TableFiles, is_on_partitions, partition_value,
+    unescape_folder,
 };
+pub use scanned_type::scanned_type;
 pub use task_count::TaskCount;
 pub use wasm_function::{WasmFunction, program_error};
 pub use wire::{EncodedFragment, NodeRequest};

@@ -71,6 +71,12 @@ impl Store {
         Self { is_named, ..self }
     }
 
+    /// The same objects, with cache keys of their own.
+    pub(crate) fn derived(&self, name: &str) -> Self {
+        let identity = format!("{} as {name}", self.identity);
+        Self::new(self.url.clone(), identity, self.objects.clone())
+    }
+
     /// The store itself.
     pub fn objects(&self) -> &Arc<dyn ObjectStore> {
         &self.objects

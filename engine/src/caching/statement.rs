@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::ast::{Ident, ObjectName, Query, Statement};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{IsOptional, Parser};
 use datafusion::sql::sqlparser::tokenizer::Token;
-use nearside_physical_plans::{Footers, LakeTable, PlannedScan};
+use nearside_physical_plans::LakeTable;
 use nearside_pmem_cache::Cache;
 use nearside_tables::{Lake, Lookups};
 
@@ -90,7 +90,7 @@ impl CacheStatement {
                 let columns = columns
                     .into_iter()
                     .map(|column| IdentNormalizer::new(normalize).normalize(column));
-                let table = scanned_table(&state, &name).await?;
+                let table = lake_table(&state, &name).await?;
                 (
                     "cached_bytes",
                     load(&state, cache, &name, &table, columns.collect()).await?,
@@ -121,7 +121,7 @@ impl CacheStatement {
                 ("freed_bytes", 0)
             }
             Action::Remove { .. } => {
-                let table = scanned_table(&state, &name).await?;
+                let table = lake_table(&state, &name).await?;
                 let freed = cache.remove(|label| label.group() == table.location());
                 ("freed_bytes", freed.map_err(pool_failure)?)
             }
@@ -172,13 +172,13 @@ async fn is_other_table(
     Ok(matches!(provider(state, name).await, Ok(Some(table)) if !table.is::<CachedResult>()))
 }
 
-async fn scanned_table(state: &SessionState, name: &TableReference) -> Result<LakeTable> {
+async fn lake_table(state: &SessionState, name: &TableReference) -> Result<LakeTable> {
     let table = provider(state, name)
         .await?
         .ok_or_else(|| plan_datafusion_err!("table '{name}' not found"))?;
     let table = table.downcast_ref::<LakeTable>();
-    table.filter(|table| table.is_scanned()).cloned().ok_or_else(|| {
-        plan_datafusion_err!("{name} is not a Parquet, Delta or Iceberg table; CACHE TABLE name AS SELECT ... keeps the rows of any query")
+    table.cloned().ok_or_else(|| {
+        plan_datafusion_err!("{name} is not a table of files; CACHE TABLE name AS SELECT ... keeps the rows of any query")
     })
 }
 
@@ -197,16 +197,7 @@ async fn load(
     };
     let projection: Vec<usize> = columns.iter().map(position).collect::<Result<_>>()?;
     let projection = Some(&projection).filter(|projection| !projection.is_empty());
-    let scan = PlannedScan::new(
-        &schema,
-        table.open(state, &[]).await?,
-        projection,
-        &[],
-        Footers::Now,
-        state,
-    );
-    let scan = scan.await?;
-    let share = scan.preload(2 * state.config().target_partitions()).await?;
+    let share = table.preload(state, projection).await?;
     if share < 1.0 {
         log::warn!(
             "the cache had room for {:.0}% of {name}; --cache-size sets its size",

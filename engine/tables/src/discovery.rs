@@ -3,19 +3,19 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::Schema;
-use datafusion::catalog::{Session, TableProvider};
+use datafusion::arrow::datatypes::{Field, FieldRef, Schema};
+use datafusion::catalog::TableProvider;
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err, plan_err};
-use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::listing::{ListingTable, ListingTableUrl};
 use datafusion::datasource::table_schema::TableSchema;
 use futures::FutureExt;
 use futures::future::try_join_all;
-use nearside_physical_plans::{LakeTable, Snapshot, same_name};
+use nearside_physical_plans::{LakeTable, Snapshot, same_name, scanned_type};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use url::Url;
 
+use crate::formats::LakeFormat;
 use crate::kind::{FileKind, stem};
 use crate::listing::FolderListing;
 use crate::members::refusal;
@@ -195,7 +195,14 @@ impl Lake {
         listing.check_kind(&snapshot)?;
         let session = self.session()?;
         let format = kind.format(&session, &Default::default(), self.scans.engine())?;
-        let schema = inferred_schema(&session, format.as_ref(), &snapshot).await?;
+        let inferred = inferred_schema(self, &format, &snapshot).await?;
+        // Strings are views, as from Parquet, so that the cache can code them.
+        let scanned =
+            |field: &FieldRef| Field::clone(field).with_data_type(scanned_type(field.data_type()));
+        let stored = inferred.file_schema().fields().iter().map(scanned);
+        let schema = TableSchema::builder(Arc::new(Schema::new(stored.collect::<Vec<_>>())))
+            .with_table_partition_cols(inferred.table_partition_cols().clone())
+            .build();
         Ok(Some(listing.into_table_read_by(format, schema)))
     }
 }
@@ -223,8 +230,8 @@ pub(crate) async fn scanned_table(listing: FolderListing) -> Result<Option<LakeT
 
 /// The columns that `format` finds in the files, and those that their folders give.
 pub(crate) async fn inferred_schema(
-    session: &dyn Session,
-    format: &dyn FileFormat,
+    lake: &Lake,
+    format: &LakeFormat,
     snapshot: &Snapshot,
 ) -> Result<TableSchema> {
     let objects: Vec<_> = snapshot
@@ -232,9 +239,8 @@ pub(crate) async fn inferred_schema(
         .iter()
         .map(|file| file.meta.clone())
         .collect();
-    let stored = format
-        .infer_schema(session, snapshot.store.objects(), &objects)
-        .await?;
+    let (store, listed) = (snapshot.store.objects(), (lake.scans.as_ref(), snapshot));
+    let stored = format.infer(store, &objects, Some(listed)).boxed().await?;
     let folders = snapshot.files.iter().map(|file| &file.partition);
     let partitions = partition_columns(folders, stored.fields());
     Ok(TableSchema::builder(stored)

@@ -169,7 +169,7 @@ impl TableFactory {
                     "{name} does not exist, or has no files to take the columns from"
                 );
             }
-            let inferred = inferred_schema(session, format.as_ref(), &snapshot).await?;
+            let inferred = inferred_schema(&self.lake, &format, &snapshot).await?;
             names = partition_names(command, inferred.table_schema().fields())?;
             if names.is_empty() {
                 let columns = inferred.table_partition_cols().iter();

@@ -7,7 +7,6 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::{Result, not_impl_err, plan_err};
-use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::dml::InsertOp;
@@ -20,6 +19,7 @@ use nearside_physical_plans::{
 use parking_lot::Mutex;
 
 use crate::folder_filter::FolderFilter;
+use crate::formats::LakeFormat;
 use crate::insert::InsertTarget;
 use crate::kind::FileKind;
 use crate::members::Extent;
@@ -44,7 +44,7 @@ pub(crate) struct FolderListing {
     /// Whether a statement named the kind, so that the files may have any ending.
     pub(crate) is_declared: bool,
     /// What reads and writes the files, unless the scan does.
-    format: Option<Arc<dyn FileFormat>>,
+    format: Option<Arc<LakeFormat>>,
     /// The columns by which a large table's listing skips folders.
     folder_columns: OnceLock<Vec<FieldRef>>,
     /// What the table's columns came from, if not from all its files.
@@ -154,7 +154,7 @@ impl FolderListing {
     /// A table of files that the scan does not read.
     pub(crate) fn into_table_read_by(
         mut self,
-        format: Arc<dyn FileFormat>,
+        format: Arc<LakeFormat>,
         schema: TableSchema,
     ) -> LakeTable {
         let partitions = schema.table_partition_cols();
@@ -163,7 +163,8 @@ impl FolderListing {
         let skipping = partitions.iter().filter(|it| !twins.contains(it.name()));
         self.folder_columns = skipping.cloned().collect::<Vec<_>>().into();
         self.format = Some(format.clone());
-        LakeTable::read_by(format, schema, Arc::new(self))
+        let (settings, scans) = (format.settings(), self.lake.scans.clone());
+        LakeTable::read_by(format, &settings, schema, Arc::new(self), scans)
     }
 
     /// With a staleness, one whole listing serves many queries.

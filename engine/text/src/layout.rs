@@ -97,10 +97,15 @@ impl Layout {
         Arc::new(Schema::new(self.table.clone()))
     }
 
+    /// The file's columns, with what [`Self::common_schema`] needs to know in their metadata.
+    pub fn file_columns(&self) -> Fields {
+        self.body.fields().clone()
+    }
+
     /// Every column of any of the files, in a type that holds all its values. Names that differ
     /// only in letter case give one column, unless one file has both.
-    pub fn common_schema(files: &[Self]) -> Result<SchemaRef, Error> {
-        let fields: Vec<_> = files.iter().map(|file| file.body.fields()).collect();
+    pub fn common_schema(files: &[Fields]) -> Result<SchemaRef, Error> {
+        let fields: Vec<_> = files.iter().collect();
         Ok(Arc::new(Schema::new(common_columns(&fields)?)))
     }
 

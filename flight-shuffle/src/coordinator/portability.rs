@@ -25,6 +25,8 @@ use super::{Planners, windows};
 use crate::channel::plan_codec;
 use crate::settings;
 
+const OTHER_FILES: &str = "workers read no files but Nearside's Parquet and flat tables";
+
 impl Planners {
     /// Why `query` stays in this process, as far as its logical plan shows.
     pub(super) fn obstacle(
@@ -43,7 +45,9 @@ impl Planners {
                 .and_then(|table| table.downcast_ref::<PlannedScan>())
             {
                 scanned_bytes += scan.stored_bytes();
-                if !scan.has_named_store() {
+                if scan.has_parsed_files() {
+                    obstacle = Some(OTHER_FILES.to_owned());
+                } else if !scan.has_named_store() {
                     obstacle =
                         Some("workers cannot open a store that a program registered, or that a catalog lent credentials for".to_owned());
                 }
@@ -154,7 +158,7 @@ fn stays_here(plan: &Plan) -> Option<&'static str> {
     if source.is_some_and(|source| source.is::<FileScanConfig>())
         && ScanSource::of(plan.as_ref()).is_none()
     {
-        return Some("workers read no files but Nearside's Parquet and flat tables");
+        return Some(OTHER_FILES);
     }
     if plan
         .downcast_ref::<RepartitionExec>()

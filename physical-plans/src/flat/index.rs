@@ -8,6 +8,7 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
 use arrow::datatypes::{DataType, Field, UInt64Type};
 use bytes::Bytes;
 use datafusion::common::Result;
+use nearside_pmem_cache::Key;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use parquet::basic::Type as PhysicalType;
@@ -20,12 +21,15 @@ use quick_cache::sync::Cache;
 use super::{FOLDER_KEY, GROUP_KEY, VERSION, VERSION_KEY, data_file_name, ipc};
 use crate::bounds::Bounds;
 use crate::object::{Object, guarded};
+use crate::parsed::ParsedFile;
 
 #[derive(Debug)]
 pub(crate) struct FlatIndex {
     folder: Path,
     rows: UInt64Array,
     columns: Vec<IndexedColumn>,
+    /// Set if the columns are in the cache, and there are no data files.
+    parsed: Option<Arc<ParsedFile>>,
 }
 
 #[derive(Debug)]
@@ -105,7 +109,40 @@ impl FlatIndex {
             folder: parents.chain([folder]).collect(),
             rows,
             columns: columns.collect::<Option<_>>()?,
+            parsed: None,
         })
+    }
+
+    /// Each column is a column group.
+    pub(crate) fn of_parsed(file: Arc<ParsedFile>) -> Self {
+        let mut columns = vec![];
+        for (field, statistics) in file.schema.fields().iter().zip(&file.statistics) {
+            columns.push(IndexedColumn {
+                field: Field::clone(field),
+                group: columns.len(),
+                lows: statistics.lows.clone(),
+                highs: statistics.highs.clone(),
+                nulls: statistics.nulls.clone(),
+                bytes: statistics.bytes.clone(),
+            });
+        }
+        Self {
+            folder: Path::default(),
+            rows: UInt64Array::from_iter_values(file.groups.iter().map(|it| it.rows as u64)),
+            columns,
+            parsed: Some(file),
+        }
+    }
+
+    pub(crate) fn is_parsed(&self) -> bool {
+        self.parsed.is_some()
+    }
+
+    /// Where the cache has a chunk in the type `wanted`. A flat table's own columns are no dearer
+    /// to read than the cache's.
+    pub(crate) fn chunk_key(&self, group: usize, column: usize, wanted: &DataType) -> Option<Key> {
+        let file = self.parsed.as_ref()?;
+        (self.columns[column].field.data_type() == wanted).then(|| file.chunk_key(group, column))
     }
 
     pub(crate) fn fields(&self) -> Vec<Field> {
@@ -187,6 +224,9 @@ impl FlatIndex {
         column_group: usize,
         mapped: &Cache<std::path::PathBuf, RecordBatch>,
     ) -> Result<(RecordBatch, usize)> {
+        if let Some(file) = &self.parsed {
+            return Ok((file.column(row_group, column_group).await?, 0));
+        }
         let (name, store) = (data_file_name(row_group, column_group), &index.store);
         let path = self.folder.clone().join(name.as_str());
         let local = store

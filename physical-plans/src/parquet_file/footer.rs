@@ -34,8 +34,7 @@ impl DataFile {
                 &object,
                 object.cached(cache, label, &[b"index"], whole).await?,
             )?;
-            let sizes = guarded(&object, || flat.sizes())?;
-            return Self::new(object, sizes, flat.fields(), Some(flat));
+            return Self::of_index(object, flat);
         }
         let footer = object
             .cached(cache, label, &[b"footer"], read_footer(&object))
@@ -53,6 +52,11 @@ impl DataFile {
         }
         let file = Self::new(object, metadata, fields, None)?;
         Ok(Self { types, ..file })
+    }
+
+    pub(crate) fn of_index(object: Object, flat: FlatIndex) -> Result<Self> {
+        let sizes = guarded(&object, || flat.sizes())?;
+        Self::new(object, sizes, flat.fields(), Some(flat))
     }
 
     fn new(

@@ -36,7 +36,7 @@ pub use spark::{month_intervals, spark_interval};
 pub struct DataFile {
     pub(crate) object: Object,
     pub(crate) metadata: Arc<ParquetMetaData>,
-    /// Set if this is the index of a flat table, of which `metadata` has only the sizes.
+    /// Set if this is the index of a flat table or a parsed file, of which `metadata` has only the sizes.
     pub(crate) flat: Option<crate::flat::FlatIndex>,
     schema: SchemaRef,
     columns: Vec<FileColumn>,

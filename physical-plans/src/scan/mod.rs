@@ -6,8 +6,10 @@
 
 mod ahead;
 mod context;
+mod file_caching;
 mod file_selection;
 mod file_source;
+mod format_reader;
 mod logged;
 mod message;
 mod near_data;
@@ -35,6 +37,7 @@ mod whole_file;
 
 use self::summary::Summary;
 pub use context::ScanContext;
+pub use file_caching::FileCaching;
 pub use file_selection::Footers;
 pub use logged::{Constants, Deletes, FileStatistics, LogEntry, TableColumns};
 pub use message::ScanHost;

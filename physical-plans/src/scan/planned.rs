@@ -186,6 +186,12 @@ impl PlannedScan {
         self.snapshot.store.is_named && self.snapshot.logged.iter().all(is_named)
     }
 
+    /// Whether it reads parsed files from this machine's cache. They have only the columns that it needs.
+    pub fn has_parsed_files(&self) -> bool {
+        let mut files = self.snapshot.files.iter();
+        files.any(|file| file.data.flat.as_ref().is_some_and(|it| it.is_parsed()))
+    }
+
     /// Whether a storage node holds any of the table's files.
     pub fn has_node(&self) -> bool {
         self.snapshot.files.iter().any(|file| file.node.is_some())

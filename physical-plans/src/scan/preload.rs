@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::{PlannedScan, RowGroup};
 
 /// Each pass counts as a demand, so later ones displace entries that were as popular.
-const MAX_PASSES: usize = 3;
+pub(super) const MAX_PASSES: usize = 3;
 
 impl PlannedScan {
     /// Reads the row groups that are not cached, `parallel` at a time. Returns

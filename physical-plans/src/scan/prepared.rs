@@ -95,8 +95,9 @@ impl PreparedFragment {
 
     /// It has the file's name for the column, so tables that spell it differently share the chunk.
     pub(super) fn chunk_key(&self, group: &RowGroup, column: usize, stored: usize) -> Option<Key> {
-        // A flat table's columns are no dearer to read than the cache's.
-        group.data().flat.is_none().then_some(())?;
+        if let Some(flat) = &group.data().flat {
+            return flat.chunk_key(group.index, stored, self.fragment.data_type(column));
+        }
         group.data().object.key(&[
             b"chunk",
             &(group.index as u64).to_le_bytes(),

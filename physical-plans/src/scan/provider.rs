@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::Result;
+use datafusion::common::{Result, plan_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
 use datafusion::datasource::source::DataSourceExec;
@@ -132,7 +132,13 @@ impl TableProvider for PlannedScan {
             Footers::Now,
             session,
         );
-        Ok(scan.await?.execution_plan(session, limit))
+        let (scan, known) = (scan.await?, self.fragment.schema.fields());
+        let mut read = scan.fragment.schema.fields().iter();
+        if self.has_parsed_files() && !read.all(|field| known.find(field.name()).is_some()) {
+            let table = &self.snapshot.location;
+            return plan_err!("a planner added columns to a scan of {table} from the cache");
+        }
+        Ok(scan.execution_plan(session, limit))
     }
 }
 

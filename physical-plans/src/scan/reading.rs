@@ -102,7 +102,8 @@ impl<'a> RowGroupReader<'a> {
                 return;
             }
             let bytes = self.group.data().compact_bytes(self.group.index, stored);
-            missing.admitted = cache.would_admit(key, bytes).then_some(key);
+            let is_parquet = self.group.data().flat.is_none();
+            missing.admitted = (is_parquet && cache.would_admit(key, bytes)).then_some(key);
         }
         self.missing.push(missing);
     }

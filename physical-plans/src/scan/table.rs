@@ -8,18 +8,19 @@ use std::sync::Arc;
 use arrow::datatypes::{FieldRef, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, plan_err};
 use datafusion::datasource::file_format::FileFormat;
-use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{CreateExternalTable, Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
+use super::format_reader::FormatReader;
 use super::provider::pushable;
-use super::snapshot::{OpenSnapshot, Snapshot, SnapshotFile};
+use super::snapshot::{OpenSnapshot, Snapshot};
 use super::{Footers, PlannedScan, ScanContext};
+use crate::fragment::{plan_filters, unqualified};
 
 /// Finds a table's files. Each kind of table has its own.
 #[async_trait]
@@ -51,8 +52,10 @@ pub trait TableFiles: Any + Debug + Send + Sync {
 enum FileReader {
     /// Our scan, with the cache and the storage node.
     Scan(Arc<ScanContext>),
-    /// For a format that the scan does not read.
-    Format(Arc<dyn FileFormat>, TableSchema),
+    /// For a format that the scan does not decode, with the files if they have been listed.
+    Format(Arc<FormatReader>, Option<Arc<Snapshot>>),
+    /// Our scan, on the cached columns that one scan of such a format needs.
+    Parsed(Arc<OpenSnapshot>),
 }
 
 /// A table that gives each query a [`Snapshot`] of its files.
@@ -81,16 +84,20 @@ impl LakeTable {
         }
     }
 
-    /// Of files that `format` reads.
+    /// Of files that `format` parses. `settings` has all but the file and `schema` that decides
+    /// their rows. The format's opener should heed each file's [`FileCaching`](super::FileCaching).
     pub fn read_by(
         format: Arc<dyn FileFormat>,
+        settings: &str,
         schema: TableSchema,
         files: Arc<dyn TableFiles>,
+        context: Arc<ScanContext>,
     ) -> Self {
+        let reader = FormatReader::new(format, settings, schema, context);
         Self {
-            schema: schema.table_schema().clone(),
+            schema: reader.schema.table_schema().clone(),
             files,
-            reader: FileReader::Format(format, schema),
+            reader: FileReader::Format(Arc::new(reader), None),
             definition: None,
             column_defaults: HashMap::new(),
         }
@@ -122,7 +129,57 @@ impl LakeTable {
 
     /// Whether our scan reads it.
     pub fn is_scanned(&self) -> bool {
-        matches!(self.reader, FileReader::Scan(_))
+        matches!(self.reader, FileReader::Scan(_) | FileReader::Parsed(_))
+    }
+
+    /// Scanned tables with the same location and the same state have the same files and row groups.
+    pub fn state(&self) -> Option<String> {
+        match &self.reader {
+            FileReader::Parsed(files) => Some(format!("parsed at {:p}", Arc::as_ptr(files))),
+            _ => self.files.as_of(),
+        }
+    }
+
+    /// Whether its files are parsed, and there is a cache for their columns.
+    pub fn caches_parsed_files(&self) -> bool {
+        matches!(&self.reader, FileReader::Format(reader, _) if reader.has_cache())
+    }
+
+    /// The table for one scan of parsed files, which it lists.
+    /// It [is scanned](Self::is_scanned) if the cache has all that the scan needs.
+    pub async fn for_scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+    ) -> Result<Self> {
+        let FileReader::Format(format, _) = &self.reader else {
+            return Ok(self.clone());
+        };
+        let snapshot = self.files.snapshot(session, &[filters]).await?;
+        let mut table = self.clone();
+        table.reader = match format.open(&snapshot, &format.columns(projection, filters)?)? {
+            Some(files) => FileReader::Parsed(Arc::new(files)),
+            None => FileReader::Format(format.clone(), Some(snapshot)),
+        };
+        Ok(table)
+    }
+
+    /// Reads some columns, or all, into the cache. Returns the share of the table that is then there.
+    pub async fn preload(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+    ) -> Result<f64> {
+        if let FileReader::Format(format, _) = &self.reader {
+            let snapshot = self.files.snapshot(session, &[]).await?;
+            let columns = format.columns(projection, &[])?;
+            return format.preload(session, &snapshot, &columns).await;
+        }
+        let files = self.open(session, &[]).await?;
+        let scan = PlannedScan::new(&self.schema, files, projection, &[], Footers::Now, session);
+        let parallel = 2 * session.config().target_partitions();
+        scan.await?.preload(parallel).await
     }
 
     /// The files that `scans` may match. See [`TableFiles::snapshot`].
@@ -131,8 +188,12 @@ impl LakeTable {
         session: &dyn Session,
         scans: &[&[Expr]],
     ) -> Result<Arc<OpenSnapshot>> {
-        let FileReader::Scan(context) = &self.reader else {
-            return plan_err!("{} has no Parquet or flat files", self.location());
+        let context = match &self.reader {
+            FileReader::Scan(context) => context,
+            FileReader::Parsed(files) => return Ok(files.clone()),
+            FileReader::Format(..) => {
+                return plan_err!("{} has no Parquet or flat files", self.location());
+            }
         };
         let snapshot = self.files.snapshot(session, scans).await?;
         snapshot.open(context).await
@@ -146,15 +207,13 @@ pub fn is_on_partitions(columns: &[FieldRef], filter: &Expr) -> bool {
     !named.is_empty() && !filter.is_volatile() && named.iter().all(|column| is_one(&column.name))
 }
 
-/// Each file has its [`PartitionValues`](super::PartitionValues) as an extension.
-fn file_groups(snapshot: &Snapshot, count: usize) -> Vec<FileGroup> {
-    let partitioned = |file: &SnapshotFile| {
-        PartitionedFile::new_from_meta(file.meta.clone()).with_extension(file.partition.clone())
-    };
-    let files = snapshot.files.iter().map(partitioned);
-    let mut groups = FileGroup::new(files.collect()).split_files(count);
-    groups.resize_with(groups.len().max(1), FileGroup::default);
-    groups
+/// Whether `filter` can be evaluated outside a plan, unlike a subquery or an asynchronous function.
+fn stands_alone(filter: &Expr, schema: &SchemaRef) -> bool {
+    let waits = filter.exists(|expr| {
+        Ok(matches!(expr, Expr::ScalarFunction(call) if call.func.as_async().is_some()))
+    });
+    let filters = unqualified(std::slice::from_ref(filter));
+    matches!(waits, Ok(false)) && plan_filters(&filters, schema, &Arc::default()).is_ok()
 }
 
 #[async_trait]
@@ -179,15 +238,20 @@ impl TableProvider for LakeTable {
         &self,
         filters: &[&Expr],
     ) -> Result<Vec<TableProviderFilterPushDown>> {
-        let FileReader::Format(_, schema) = &self.reader else {
-            return Ok(pushable(filters, &self.schema));
-        };
-        let verdict = |filter: &&Expr| match is_on_partitions(schema.table_partition_cols(), filter)
-        {
-            true => TableProviderFilterPushDown::Inexact,
-            false => TableProviderFilterPushDown::Unsupported,
-        };
-        Ok(filters.iter().map(verdict).collect())
+        let mut verdicts = pushable(filters, &self.schema);
+        if let FileReader::Format(format, _) = &self.reader {
+            let partitions = format.schema.table_partition_cols();
+            let staying = (verdicts.iter_mut().zip(filters))
+                .filter(|(verdict, _)| **verdict == TableProviderFilterPushDown::Unsupported);
+            // These skip folders too, up to the first that may be the guard of the later ones.
+            for (verdict, filter) in staying {
+                if !is_on_partitions(partitions, filter) || !stands_alone(filter, &self.schema) {
+                    break;
+                }
+                *verdict = TableProviderFilterPushDown::Inexact;
+            }
+        }
+        Ok(verdicts)
     }
 
     async fn scan(
@@ -197,27 +261,18 @@ impl TableProvider for LakeTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let snapshot = self.files.snapshot(session, &[filters]).await?;
-        match &self.reader {
-            FileReader::Scan(context) => {
-                let files = snapshot.open(context).await?;
-                let (schema, footers) = (&self.schema, Footers::Now);
-                let scan = PlannedScan::new(schema, files, projection, filters, footers, session);
-                Ok(scan.await?.execution_plan(session, limit))
-            }
-            FileReader::Format(format, schema) => {
-                let groups = file_groups(&snapshot, session.config().target_partitions());
-                let (store, source) = (
-                    snapshot.store.url.clone(),
-                    format.file_source(schema.clone()),
-                );
-                let config = FileScanConfigBuilder::new(store, source)
-                    .with_file_groups(groups)
-                    .with_projection_indices(projection.cloned())?
-                    .with_limit(limit);
-                format.create_physical_plan(session, config.build()).await
-            }
-        }
+        let FileReader::Format(format, listed) = &self.reader else {
+            let files = self.open(session, &[filters]).await?;
+            let (schema, footers) = (&self.schema, Footers::Now);
+            let scan = PlannedScan::new(schema, files, projection, filters, footers, session);
+            return Ok(scan.await?.execution_plan(session, limit));
+        };
+        let snapshot = match listed {
+            Some(snapshot) => snapshot.clone(),
+            None => self.files.snapshot(session, &[filters]).await?,
+        };
+        let planning = format.plan(session, &snapshot, projection, filters, limit);
+        planning.await
     }
 
     async fn insert_into(

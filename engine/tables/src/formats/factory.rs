@@ -26,7 +26,7 @@ impl FileKind {
         session: &dyn Session,
         options: &HashMap<String, String>,
         engine: &Arc<dyn Engine>,
-    ) -> Result<Arc<dyn FileFormat>> {
+    ) -> Result<Arc<LakeFormat>> {
         Ok(Arc::new(self.format_over(None, session, options, engine)?))
     }
 

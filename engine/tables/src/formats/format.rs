@@ -5,10 +5,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{Fields, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::file_options::csv_writer::CsvWriterOptions;
-use datafusion::common::{Result, Statistics, config_err, internal_datafusion_err, not_impl_err};
+use datafusion::common::{
+    Result, Statistics, config_err, internal_datafusion_err, not_impl_err, plan_datafusion_err,
+};
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::file_format::csv::CsvFormat;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
@@ -20,7 +22,9 @@ use datafusion::datasource::table_schema::TableSchema;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_plan::ExecutionPlan;
-use nearside_physical_plans::FlatOptions;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use nearside_physical_plans::{FlatOptions, ScanContext, Snapshot};
+use nearside_text::Layout;
 use object_store::{ObjectMeta, ObjectStore};
 
 use super::file::StoredFile;
@@ -31,6 +35,8 @@ use crate::kind::FileKind;
 use crate::objects::WantedFiles;
 use crate::writes::{Encoding, FileSink, Target, WriteMode};
 use crate::{Lake, Location};
+
+const SURVEYS_AT_ONCE: usize = 16;
 
 #[derive(Debug)]
 pub(crate) struct LakeFormat {
@@ -48,6 +54,50 @@ pub(crate) struct LakeFormat {
 }
 
 impl LakeFormat {
+    /// All but the file and the table's columns that decides what is parsed. A session's settings
+    /// get there through the options and the columns' types.
+    pub(crate) fn settings(&self) -> String {
+        let text = self.text.as_ref().map(|text| text.settings());
+        let is_inferred = self.is_inferred.load(Relaxed);
+        format!("{:?} {is_inferred} {text:?}", self.kind)
+    }
+
+    /// Every column of any of `objects`, in a type that holds all its values. If they are those of
+    /// a snapshot, the cache may know their columns.
+    pub(crate) async fn infer(
+        &self,
+        store: &Arc<dyn ObjectStore>,
+        objects: &[ObjectMeta],
+        listed: Option<(&ScanContext, &Snapshot)>,
+    ) -> Result<SchemaRef> {
+        self.is_inferred.store(true, Relaxed);
+        if let Some(text) = &self.text {
+            text.infer_from(objects.len());
+        }
+        let settings = &self.settings();
+        let stored = |meta: &ObjectMeta| StoredFile {
+            store: store.clone(),
+            meta: meta.clone(),
+        };
+        let files: Vec<StoredFile> = objects.iter().map(stored).collect();
+        let surveys = stream::iter(files).map(|file| async move {
+            let find = match &self.text {
+                Some(text) => text.file_columns(&file).boxed(),
+                None => opened::file_columns(self.kind, &file).boxed(),
+            };
+            match listed {
+                Some((scans, all)) => scans.file_columns(all, &file.meta, settings, find).await,
+                None => find.await,
+            }
+        });
+        let surveys = surveys.buffered(SURVEYS_AT_ONCE).boxed();
+        let columns: Vec<Fields> = surveys.try_collect().await?;
+        match self.text.is_some() {
+            true => Layout::common_schema(&columns).map_err(|it| plan_datafusion_err!("{it}")),
+            false => opened::common_schema(self.kind, objects, &columns),
+        }
+    }
+
     /// How its files are written.
     pub(crate) fn encoding(&self, session: &dyn Session) -> Result<Encoding> {
         if let Some(reason) = &self.unwritable {
@@ -106,16 +156,7 @@ impl FileFormat for LakeFormat {
         if self.kind.is_scanned() {
             return self.declared.infer_schema(session, store, objects).await;
         }
-        self.is_inferred.store(true, Relaxed);
-        let file = |meta: &ObjectMeta| StoredFile {
-            store: store.clone(),
-            meta: meta.clone(),
-        };
-        let files: Vec<_> = objects.iter().map(file).collect();
-        match &self.text {
-            Some(text) => text.infer(files).await,
-            None => opened::infer(self.kind, files).await,
-        }
+        self.infer(store, objects, None).await
     }
 
     async fn infer_stats(

@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, ScalarValue, not_impl_err};
 use datafusion::datasource::listing::PartitionedFile;
@@ -20,8 +20,8 @@ use datafusion::physical_plan::apply_expression_roots;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
-use nearside_physical_plans::{ColumnMapping, PartitionValues};
-use object_store::ObjectStore;
+use nearside_physical_plans::{ColumnMapping, FileCaching, PartitionValues};
+use object_store::{ObjectMeta, ObjectStore};
 
 use super::file::StoredFile;
 use super::fit::Fitting;
@@ -69,21 +69,24 @@ impl StoredFile {
     }
 }
 
-/// Every column of any of `files`.
-pub(super) async fn infer(kind: FileKind, files: Vec<StoredFile>) -> Result<SchemaRef> {
-    let (mut schemas, unknown) = (vec![], Schema::empty());
-    for file in files {
-        let (schema, _) = file
-            .open(kind, 0..file.meta.size, &unknown, false, None, 1)
-            .await?;
-        schemas.push((file.meta.location, schema));
-    }
-    let stored = schemas.iter().map(|(path, schema)| (path, schema.fields()));
+pub(super) async fn file_columns(kind: FileKind, file: &StoredFile) -> Result<Fields> {
+    let (all, unknown) = (0..file.meta.size, Schema::empty());
+    let (schema, _) = file.open(kind, all, &unknown, false, None, 1).await?;
+    Ok(schema.fields().clone())
+}
+
+/// Every column of any of `files`, which have `columns`.
+pub(super) fn common_schema(
+    #[allow(unused_variables, reason = "only ORC takes it")] kind: FileKind,
+    files: &[ObjectMeta],
+    columns: &[Fields],
+) -> Result<SchemaRef> {
+    let stored = files.iter().map(|file| &file.location).zip(columns);
     let fields = merged_columns(stored.collect(), &|_| false)?;
     #[cfg(feature = "orc")]
     let fields = match kind {
         FileKind::Orc => {
-            let stored: Vec<_> = schemas.iter().map(|(_, schema)| schema.fields()).collect();
+            let stored: Vec<_> = columns.iter().collect();
             super::orc::with_all_years(&fields, &stored)
         }
         _ => fields,
@@ -222,6 +225,7 @@ impl FileOpener for FormatOpener {
         let constants = source.projection.file_indices.iter();
         let constants = constants.map(|&column| self.constant(&file, column));
         let constants = constants.collect::<Result<Vec<_>>>();
+        let caching = file.extension::<FileCaching>().cloned();
         let file = StoredFile {
             store: self.store.clone(),
             meta: file.object_meta,
@@ -233,8 +237,11 @@ impl FileOpener for FormatOpener {
         };
         Ok(Box::pin(async move {
             let wanted = fitting.stored();
-            let batches = match text {
-                Some(text) => {
+            let cached = caching.as_ref().and_then(|it| it.cached(&part));
+            let range = part.clone();
+            let batches = match (cached, text) {
+                (Some(batches), _) => batches,
+                (None, Some(text)) => {
                     let batches = text.open(&file, part, &columns, wanted, batch_rows).await;
                     let batches = batches.map_err(|cause| file.unreadable(kind, cause))?;
                     let file = file.clone();
@@ -242,7 +249,7 @@ impl FileOpener for FormatOpener {
                         .map(move |batch| batch.map_err(|cause| file.unreadable(kind, cause)))
                         .boxed()
                 }
-                None => {
+                (None, None) => {
                     let opening =
                         file.open(kind, part, &columns, is_declared, Some(&wanted), batch_rows);
                     opening.await?.1
@@ -252,7 +259,10 @@ impl FileOpener for FormatOpener {
                 let fitted = fitting.fit(&batch?);
                 fitted.map_err(|error| file.unreadable(kind, error.message().into()))
             });
-            Ok(fitted.boxed())
+            Ok(match caching {
+                Some(caching) => caching.recorded(range, fitted.boxed()),
+                None => fitted.boxed(),
+            })
         }))
     }
 }

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
-use datafusion::common::{DataFusionError, Result, config_datafusion_err, plan_datafusion_err};
+use datafusion::arrow::datatypes::{Fields, Schema, SchemaRef};
+use datafusion::common::{DataFusionError, Result, config_datafusion_err};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use futures::{StreamExt, TryStreamExt, stream};
 use nearside_qat_io::{Engine, gunzip_stream, gunzipping};
@@ -18,8 +18,7 @@ use super::file::{Batches, Failure, StoredFile};
 use crate::kind::{FileKind, without_gz};
 
 const REMEMBERED_LAYOUTS: usize = 1 << 14;
-const SURVEYS_AT_ONCE: usize = 16;
-/// The files of a table share this much of a sample, since every query takes it again.
+/// The files of a table share about this much of a sample.
 const TABLE_SAMPLE_BYTES: usize = 32 << 20;
 const FILE_SAMPLE_BYTES: std::ops::RangeInclusive<usize> = 128 << 10..=4 << 20;
 
@@ -31,6 +30,8 @@ pub(super) struct TextFormat {
     engine: Arc<dyn Engine>,
     /// If not, the table's columns were declared.
     is_inferred: AtomicBool,
+    /// Of each file, unless an option gives it.
+    sample_bytes: AtomicUsize,
     /// By each file's path and version, with whether it is compressed.
     layouts: Cache<String, (Layout, bool)>,
 }
@@ -45,15 +46,18 @@ impl TextFormat {
         let unprefixed = options
             .iter()
             .map(|(key, value)| (key.trim_start_matches("format.").to_owned(), value.clone()));
+        let mut options: Vec<_> = unprefixed.filter(|(key, _)| key != "compression").collect();
+        options.sort();
         let text = Self {
             kind,
-            options: unprefixed.filter(|(key, _)| key != "compression").collect(),
+            options,
             compression,
             engine,
             is_inferred: AtomicBool::new(false),
+            sample_bytes: AtomicUsize::new(*FILE_SAMPLE_BYTES.end()),
             layouts: Cache::new(REMEMBERED_LAYOUTS),
         };
-        text.options(1)?;
+        text.options()?;
         Ok(text)
     }
 
@@ -64,10 +68,14 @@ impl TextFormat {
         }
     }
 
-    fn options(&self, files: usize) -> Result<Options> {
-        let share = (TABLE_SAMPLE_BYTES / files.max(1))
-            .clamp(*FILE_SAMPLE_BYTES.start(), *FILE_SAMPLE_BYTES.end())
-            .to_string();
+    /// All but the file and the table's columns that decides what is parsed.
+    pub(super) fn settings(&self) -> String {
+        let sample_bytes = self.sample_bytes.load(Relaxed);
+        format!("{:?} {:?} {sample_bytes}", self.options, self.compression)
+    }
+
+    fn options(&self) -> Result<Options> {
+        let share = self.sample_bytes.load(Relaxed).to_string();
         let is_chosen = self
             .options
             .iter()
@@ -81,34 +89,38 @@ impl TextFormat {
             .map_err(|error| config_datafusion_err!("{error}"))
     }
 
-    /// Every column of any of `files`, in a type that holds all its values.
-    pub(super) async fn infer(&self, files: Vec<StoredFile>) -> Result<SchemaRef> {
+    /// Says that the table takes its columns from this many files.
+    pub(super) fn infer_from(&self, files: usize) {
+        // The share is in the cache's keys, so it seldom changes as files are added.
+        let share = (TABLE_SAMPLE_BYTES / files.max(1)).next_power_of_two();
+        let share = share.clamp(*FILE_SAMPLE_BYTES.start(), *FILE_SAMPLE_BYTES.end());
+        self.sample_bytes.store(share, Relaxed);
         self.is_inferred.store(true, Relaxed);
-        let options = &self.options(files.len())?;
-        let surveys = stream::iter(files).map(|file| async move {
-            self.layout(&file, options, None)
-                .await
-                .map_err(|cause| file.unreadable(self.kind, cause))
-        });
-        let surveys = surveys.buffered(SURVEYS_AT_ONCE).boxed();
-        let layouts: Vec<Layout> = surveys.map_ok(|(layout, _)| layout).try_collect().await?;
-        Layout::common_schema(&layouts).map_err(|error| plan_datafusion_err!("{error}"))
     }
 
+    pub(super) async fn file_columns(&self, file: &StoredFile) -> Result<Fields> {
+        match self.layout(file, None).await {
+            Ok((layout, _)) => Ok(layout.file_columns()),
+            Err(cause) => Err(file.unreadable(self.kind, cause)),
+        }
+    }
+
+    /// The parts of a file wait for one sample.
     async fn layout(
         &self,
         file: &StoredFile,
-        options: &Options,
         declared: Option<&Schema>,
     ) -> Result<(Layout, bool), Failure> {
         let key = format!("{:?}", file.meta);
-        if let Some(layout) = self.layouts.get(&key) {
-            return Ok(layout);
-        }
-        let source = self.source(file);
-        let layout = Layout::infer(&source, self.format(), options, declared).await?;
+        let place = match self.layouts.get_value_or_guard_async(&key).await {
+            Ok(layout) => return Ok(layout),
+            Err(place) => place,
+        };
+        let (source, options) = (self.source(file), self.options()?);
+        let layout = Layout::infer(&source, self.format(), &options, declared).await?;
         let layout = (layout, source.is_compressed());
-        self.layouts.insert(key, layout.clone());
+        // It fails only if the place has been taken away, and then the next part samples again.
+        let _ = place.insert(layout.clone());
         Ok(layout)
     }
 
@@ -122,10 +134,8 @@ impl TextFormat {
         batch_rows: usize,
     ) -> Result<Batches, Failure> {
         let declared = (!self.is_inferred.load(Relaxed)).then_some(columns);
-        let (source, (layout, is_compressed)) = (
-            self.source(file),
-            self.layout(file, &self.options(1)?, declared).await?,
-        );
+        let (source, (layout, is_compressed)) =
+            (self.source(file), self.layout(file, declared).await?);
         let part = match layout.can_split() && !is_compressed {
             true if part.end < file.meta.size => part,
             true => part.start..u64::MAX,

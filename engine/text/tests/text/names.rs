@@ -8,7 +8,8 @@ use crate::file::{File, WHOLE, csv, json, schema};
 /// The names of the table, and then its rows. Each column is also read alone.
 fn table(files: &[File]) -> Result<Vec<String>, Error> {
     let layouts: Vec<_> = files.iter().map(|file| file.infer().unwrap()).collect();
-    let schema = Layout::common_schema(&layouts)?;
+    let columns: Vec<_> = layouts.iter().map(Layout::file_columns).collect();
+    let schema = Layout::common_schema(&columns)?;
     let names: Vec<_> = schema.fields().iter().map(|it| &it.name()[..]).collect();
     let mut lines = vec![names.join("|")];
     for (file, layout) in files.iter().zip(layouts) {
