@@ -33,6 +33,7 @@ mod node_failures;
 mod orc;
 mod other_writers;
 mod parquet_spec;
+mod parsed_cache;
 mod paths;
 mod plans;
 mod programs;
