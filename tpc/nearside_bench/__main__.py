@@ -10,6 +10,7 @@ from pathlib import Path
 
 from . import chart, options, report, setting, tools
 from .cases import CASES, Cases
+from .own_case import benchmark as own_benchmark
 from .processes import BenchError, progress
 from .results import CaseResult, Results
 from .runner import Runner
@@ -64,7 +65,7 @@ def main() -> int:
         signal.signal(ending, signal.default_int_handler)
     try:
         with ExitStack() as cleanup:
-            results = benchmark(chosen, cleanup)
+            results = (own_benchmark if chosen.sql else benchmark)(chosen, cleanup)
     except (BenchError, OSError) as error:
         progress(f"error: {error}")
         return 1

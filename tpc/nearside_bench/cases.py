@@ -51,6 +51,7 @@ ENGINES = [
     "nearside-unpushed",
     "nearside-loopback",
     "nearside-loopback-unpushed",
+    "hyper",
     "datafusion",
     "duckdb",
     "duckdb-loaded",

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from .cases import CASES, ENGINES
+from .own_workload import GENERATED, PEERS
 from .workloads import SUITES
 
 
@@ -32,7 +33,18 @@ def parse() -> argparse.Namespace:
     add("--no-build", action="store_true", help="use the release binaries as they are")
     add("--json", type=Path, metavar="FILE", help="where to write the results")
     add("--chart", type=Path, metavar="FILE", help="where to draw the total times, as SVG")
-    return parser.parse_args()
+    add = parser.add_argument_group(
+        "your own tables and queries, in place of the cases"
+    ).add_argument
+    add("--sql", type=Path, metavar="PATH", help="a file of queries, or a folder of .sql files")
+    add("--tables", type=Path, metavar="DIR", help="each file or folder in it is a table")
+    add("--generate", choices=GENERATED, help="a table of --scale million rows, not --tables")
+    for peer in PEERS:
+        add(f"--{peer}-sql", type=Path, metavar="PATH", help=f"the same queries, for {peer}")
+    chosen = parser.parse_args()
+    if [chosen.tables, chosen.generate].count(None) != (1 if chosen.sql else 2):
+        parser.error("--sql goes with either --tables or --generate")
+    return chosen
 
 
 def _list_of(choices: Collection[str]) -> Callable[[str], list[str]]:

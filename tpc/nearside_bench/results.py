@@ -63,12 +63,14 @@ class CaseResult:
             count = len(ours.shared_seconds(theirs))
             self.figures[f"{name}, only the {count} queries that both finished"] = ratio
 
-    def add_worst_ratio(self, engine: str, other: str) -> None:
-        """Adds the highest ratio of one query's times."""
+    def add_worst_ratio(self, engine: str, other: str, added_ms: int = 0) -> None:
+        """Adds the highest ratio of one query's times, each with `added_ms` more."""
         ours, theirs = self._find(engine), self._find(other)
         if ours and theirs and (shared := ours.shared_seconds(theirs)):
-            ratio, query = max((a / b, query) for query, (a, b) in shared.items())
-            self.figures[f"worst query, {engine} / {other} ({query})"] = ratio
+            more = added_ms / 1000
+            ratio, query = max(((a + more) / (b + more), name) for name, (a, b) in shared.items())
+            note = f", with {added_ms} ms added to both" if added_ms else ""
+            self.figures[f"worst query, {engine} / {other}{note} ({query})"] = ratio
 
     def _find(self, engine: str) -> Series | None:
         return next((series for series in self.series if series.engine == engine), None)

@@ -1,0 +1,95 @@
+"""A user's folder of tables and file of queries, and the generated tables that are not TPC's."""
+
+from pathlib import Path
+
+import duckdb
+import sqlglot
+
+from .peer import quoted
+from .processes import BenchError, progress
+from .tools import WORK
+from .workloads import Query
+
+GENERATED = {"clicks": "hits", "groups": "x_group"}
+PEERS = ("duckdb", "hyper")
+GENERATORS = Path(__file__).with_name("generators")
+EXTENSIONS = {".parquet", ".csv", ".tsv", ".json", ".jsonl", ".ndjson"}
+
+
+def generate(name: str, millions: float) -> Path:
+    """The folder of a generated table, which is kept between runs."""
+    folder, table = WORK / "data" / f"{name}-sf{millions:g}", GENERATED[name]
+    file = folder / f"{table}.parquet"
+    if not file.exists():
+        progress(f"generating {file}")
+        folder.mkdir(parents=True, exist_ok=True)
+        partial = folder.with_name(f"{folder.name}.partial")
+        select = (GENERATORS / f"{table}.sql").read_text()
+        with duckdb.connect() as connection:
+            connection.execute((GENERATORS / "macros.sql").read_text())
+            connection.execute(f"SET VARIABLE row_count = {round(millions * 1e6)}")
+            connection.execute(f"COPY ({select}) TO {quoted(str(partial))} (FORMAT parquet)")
+        partial.replace(file)
+    return folder
+
+
+def tables_in(folder: Path) -> dict[str, Path]:
+    """The files, and the folders of Parquet files, that every engine can read."""
+    tables = {}
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith((".", "_")):
+            continue
+        has_log = (path / "_delta_log").exists() or any(path.glob("metadata/*.metadata.json"))
+        if path.is_file() and path.suffix in EXTENSIONS:
+            tables[path.stem] = path
+        elif any(path.rglob("*.parquet")) and not has_log:
+            tables[path.name] = path
+        else:
+            progress(f"the peers will not read {path}")
+    if not tables:
+        raise BenchError(f"{folder} has no tables")
+    return tables
+
+
+def read_queries(path: Path) -> list[Query]:
+    """A file's queries are q1, q2 and so on. In a folder each has the name of its file."""
+    if not path.is_dir():
+        queries = [Query(f"q{n}", sql) for n, sql in enumerate(_statements(path), start=1)]
+    else:
+        queries = []
+        for file in sorted(path.glob("*.sql"), key=lambda file: (len(file.name), file.name)):
+            if len(statements := _statements(file)) != 1:
+                raise BenchError(f"{file} must hold one query")
+            queries.append(Query(file.stem, statements[0]))
+    if not queries:
+        raise BenchError(f"{path} has no queries")
+    return queries
+
+
+def peer_texts(queries: list[Query], path: Path | None) -> dict[str, str]:
+    """The text that a peer runs for each query. A folder need have only those that differ."""
+    texts = {query.name: query.sql for query in queries}
+    if path is None:
+        return texts
+    own = {query.name: query.sql for query in read_queries(path)}
+    if not (own.keys() <= texts.keys() if path.is_dir() else own.keys() == texts.keys()):
+        raise BenchError(f"the {len(own)} queries of {path} do not match the {len(texts)} of --sql")
+    return texts | own
+
+
+def _statements(file: Path) -> list[str]:
+    """Without comments, so that only a statement's end is a semicolon at the end of a line."""
+    text = file.read_text()
+    try:
+        tokens = sqlglot.tokenize(text, read="duckdb")
+    except sqlglot.TokenError as error:
+        raise BenchError(f"{file}: {error}") from error
+    statements, end = [""], 0
+    for token in tokens:
+        if token.token_type == sqlglot.TokenType.SEMICOLON:
+            statements.append("")
+        else:
+            gap = " " if token.start > end else ""
+            statements[-1] += gap + text[max(token.start, end) : token.end + 1]
+        end = token.end + 1
+    return [statement.strip() for statement in statements if statement]
