@@ -9,7 +9,7 @@
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use nearside_operators::FastPathExec;
-use nearside_physical_plans::TaskCount;
+use nearside_physical_plans::{TaskCount, memoize_functions};
 
 use crate::Options;
 use crate::plan_tree::{Plan, reads_our_tables};
@@ -19,7 +19,7 @@ use crate::plan_tree::{Plan, reads_our_tables};
 pub(crate) fn add_fast_paths(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     let is_local = config.extensions.get::<TaskCount>().is_none();
     match Options::of(config).fast_paths && is_local && reads_our_tables(&plan)? {
-        true => FastPathExec::throughout(plan),
+        true => FastPathExec::throughout(memoize_functions(plan)),
         false => Ok(plan),
     }
 }
