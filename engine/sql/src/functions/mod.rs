@@ -1,11 +1,13 @@
 //! Text, patterns, lists, conditionals, window functions and aggregates that are not arithmetic.
 
 mod aggregates;
+mod backtracker;
 mod buffered;
 mod comparisons;
 mod conditionals;
 mod kernel;
 mod lists;
+mod matcher;
 mod offsets;
 pub(crate) mod only_value;
 mod patterns;

@@ -1,20 +1,19 @@
 //! The `regexp_*` functions, the `~` operators, `SIMILAR TO`, and `LIKE` with an escape character.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
     Array, ArrayRef, BooleanBuilder, Int64Builder, ListBuilder, StringViewArray, StringViewBuilder,
 };
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
-use datafusion::functions::regex::compile_regex;
+use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator, lit};
 
 use super::kernel::{Kernel, KernelCall, KernelTypes, literal, text_type};
-use super::patterns::{self, Flags};
+use super::matcher::{Detail, Groups, RegexMatcher};
+use super::patterns;
 
 pub(super) static KERNELS: &[&Kernel] = &[
     &LIKE,
@@ -141,73 +140,6 @@ fn escaped(call: &KernelCall, translate: fn(&str, char) -> Result<String>) -> Re
     Ok(Arc::new(translated.collect::<Result<StringViewArray>>()?))
 }
 
-/// Where the whole match and each group lie, in bytes.
-type Groups = Vec<Option<Range<usize>>>;
-
-/// How much a search must tell, each at a higher cost.
-#[derive(Clone, Copy, PartialEq)]
-enum Detail {
-    Whether,
-    Where,
-    Groups,
-}
-
-/// Looks for the first match in a text from a byte on, and fills in the groups.
-type Search = Box<dyn FnMut(&str, usize, Detail, &mut Groups) -> bool>;
-
-struct RegexMatcher {
-    search: Search,
-    groups: Groups,
-    global: bool,
-}
-
-impl RegexMatcher {
-    fn new(pattern: &str, flags: &str) -> Result<Self> {
-        let flags = Flags::default().with(flags)?;
-        let translated = patterns::translate(pattern, flags)?;
-        let regex = compile_regex(&translated.regex, None)
-            .map_err(|_| exec_datafusion_err!("invalid regular expression '{pattern}'"))?;
-        let mut places = regex.capture_locations();
-        let groups = vec![None; places.len()];
-        let search = move |text: &str, from: usize, detail: Detail, groups: &mut Groups| {
-            match detail {
-                Detail::Whether => return regex.is_match(text),
-                Detail::Where => groups[0] = regex.find_at(text, from).map(|it| it.range()),
-                Detail::Groups => {
-                    if regex.captures_read_at(&mut places, text, from).is_none() {
-                        return false;
-                    }
-                    for (index, group) in groups.iter_mut().enumerate() {
-                        *group = places.get(index).map(|(start, end)| start..end);
-                    }
-                }
-            }
-            if let (Some(whole), true) = (&mut groups[0], translated.to_end) {
-                whole.end = text.len();
-            }
-            groups[0].is_some()
-        };
-        Ok(Self {
-            search: Box::new(search),
-            groups,
-            global: flags.global,
-        })
-    }
-
-    /// The next match at or after `from`, which moves past it.
-    fn next(&mut self, text: &str, from: &mut usize, detail: Detail) -> Option<Range<usize>> {
-        if *from > text.len() || !(self.search)(text, *from, detail, &mut self.groups) {
-            return None;
-        }
-        let whole = self.groups[0].clone()?;
-        *from = whole.end;
-        if whole.is_empty() {
-            *from += text[whole.end..].chars().next().map_or(1, char::len_utf8);
-        }
-        Some(whole)
-    }
-}
-
 /// Compiled patterns are large, and a column of patterns may hold thousands.
 const KEPT_PATTERNS: usize = 256;
 
@@ -218,7 +150,7 @@ fn for_rows(
     takes_global: bool,
     mut each: impl FnMut(usize, Option<(&str, &mut RegexMatcher)>) -> Result<()>,
 ) -> Result<()> {
-    let compile = |pattern, flags| match RegexMatcher::new(pattern, flags)? {
+    let compile = |pattern, flags| match RegexMatcher::get(pattern, flags)? {
         matcher if takes_global || !matcher.global => Ok(matcher),
         _ => exec_err!("only regexp_replace takes the flag 'g'"),
     };
@@ -227,7 +159,9 @@ fn for_rows(
     if let (Some(pattern), Some(flags)) = (call.constant_text(1), flags.unwrap_or(Some(""))) {
         let mut matcher = compile(pattern, flags)?;
         let mut rows = texts.iter().enumerate();
-        return rows.try_for_each(|(row, text)| each(row, text.zip(Some(&mut matcher))));
+        rows.try_for_each(|(row, text)| each(row, text.zip(Some(&mut matcher))))?;
+        matcher.keep();
+        return Ok(());
     }
     let (patterns, flags) = (call.texts(1)?, call.texts_or(flags_at, "")?);
     let mut compiled = HashMap::new();
@@ -250,10 +184,7 @@ fn for_rows(
 fn like(call: &KernelCall) -> Result<ArrayRef> {
     let mut found = BooleanBuilder::with_capacity(call.rows());
     for_rows(call, 2, false, |_, row| {
-        let search = |(text, it): (&str, &mut RegexMatcher)| {
-            (it.search)(text, 0, Detail::Whether, &mut it.groups)
-        };
-        found.append_option(row.map(search));
+        found.append_option(row.map(|(text, matcher)| matcher.is_match(text)));
         Ok(())
     })?;
     Ok(Arc::new(found.finish()))
@@ -276,21 +207,30 @@ fn replace(call: &KernelCall) -> Result<ArrayRef> {
     let replacements = call.texts(2)?;
     let mut results = StringViewBuilder::with_capacity(call.rows());
     let mut result = String::new();
+    let is_constant = call.constant_text(2).is_some();
+    let mut pieces: Option<Vec<Piece>> = None;
+    let mut detail = Detail::Where;
     for_rows(call, 3, true, |index, row| {
         let Some((text, matcher)) = row.filter(|_| replacements.is_valid(index)) else {
             results.append_null();
             return Ok(());
         };
-        let replacement = replacements.value(index);
-        let detail = match replacement.contains('\\') {
-            true => Detail::Groups,
-            false => Detail::Where,
-        };
+        if !is_constant {
+            pieces = None;
+        }
+        let pieces = pieces.get_or_insert_with(|| {
+            let pieces = pieces_of(replacements.value(index));
+            detail = match pieces.iter().any(|it| matches!(it, Piece::Group(1..))) {
+                true => Detail::Groups,
+                false => Detail::Where,
+            };
+            pieces
+        });
         let (mut from, mut copied) = (0, 0);
         result.clear();
         while let Some(whole) = matcher.next(text, &mut from, detail) {
             result.push_str(&text[copied..whole.start]);
-            expand(replacement, text, &matcher.groups, &mut result);
+            expand(pieces, text, &matcher.groups, &mut result);
             copied = whole.end;
             if result.len() > i32::MAX as usize {
                 return exec_err!("the result of regexp_replace is too long");
@@ -304,21 +244,40 @@ fn replace(call: &KernelCall) -> Result<ArrayRef> {
     Ok(Arc::new(results.finish()))
 }
 
-fn expand(mut replacement: &str, text: &str, groups: &Groups, result: &mut String) {
+/// A part of a replacement.
+enum Piece<'a> {
+    Text(&'a str),
+    Group(usize),
+}
+
+fn pieces_of(mut replacement: &str) -> Vec<Piece<'_>> {
+    let mut pieces = Vec::new();
     while let Some((before, after)) = replacement.split_once('\\') {
-        result.push_str(before);
-        let group = |index: u8| groups.get(usize::from(index)).cloned().flatten();
-        let group = |index| group(index).map_or("", |place| &text[place]);
         let (inserted, length) = match after.bytes().next() {
-            Some(digit @ b'1'..=b'9') => (group(digit - b'0'), 1),
-            Some(b'&') => (group(0), 1),
-            Some(b'\\') => ("\\", 1),
-            _ => ("\\", 0),
+            Some(digit @ b'1'..=b'9') => (Piece::Group(usize::from(digit - b'0')), 1),
+            Some(b'&') => (Piece::Group(0), 1),
+            Some(b'\\') => (Piece::Text("\\"), 1),
+            _ => (Piece::Text("\\"), 0),
         };
-        result.push_str(inserted);
+        pieces.extend([Piece::Text(before), inserted]);
         replacement = &after[length..];
     }
-    result.push_str(replacement);
+    pieces.push(Piece::Text(replacement));
+    pieces.retain(|piece| !matches!(piece, Piece::Text("")));
+    pieces
+}
+
+fn expand(pieces: &[Piece], text: &str, groups: &Groups, result: &mut String) {
+    for piece in pieces {
+        result.push_str(match *piece {
+            Piece::Text(literal) => literal,
+            Piece::Group(index) => groups
+                .get(index)
+                .cloned()
+                .flatten()
+                .map_or("", |it| &text[it]),
+        });
+    }
 }
 
 /// The byte of the character numbered `start`, or one past the end.
