@@ -23,6 +23,7 @@ mod syntax;
 mod text;
 mod truncation;
 mod unit;
+mod wall_clock;
 mod zone;
 
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::array::{ArrayRef, AsArray, Int32Array};
 use datafusion::arrow::datatypes::{DataType, Date32Type, Float64Type, Int32Type, Int64Type};
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::Expr;
@@ -17,6 +17,7 @@ use super::function::{Parameter, TimeFunctionSpec, TimeNulls};
 use super::interval::Interval;
 use super::kind::TimeKind;
 use super::unit::{Size, Unit};
+use super::wall_clock::{DAY_SECONDS, HOUR_SECONDS, MINUTE_SECONDS, WallClock};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum DatePart {
@@ -111,6 +112,9 @@ fn date_part(call: &mut TimeCall) -> Result<ArrayRef> {
         let year = |days: i32| without_year_zero(Date::from_days(days.into()).year) as i32;
         return Ok(Arc::new(dates.unary::<_, Int32Type>(year)));
     }
+    if let Some(parts) = of_wall_clock(call, part) {
+        return Ok(Arc::new(Int32Array::new(parts.into(), call.nulls.clone())));
+    }
     if call.kind(1) == TimeKind::Interval {
         let intervals = call.intervals(1)?;
         return give(call, part, |row| of_interval(part, intervals.at(row)));
@@ -130,6 +134,26 @@ fn date_part(call: &mut TimeCall) -> Result<ArrayRef> {
             _ => of_date(part, split(zone.local(moment)).0).into(),
         }
     })
+}
+
+/// The parts that are whole numbers, for a batch that needs no nanoseconds.
+fn of_wall_clock(call: &TimeCall, part: DatePart) -> Option<Vec<i32>> {
+    fn each(call: &TimeCall, part: impl Fn(i64) -> i64) -> Option<Vec<i32>> {
+        let clock = WallClock::of(call, 1)?;
+        Some(clock.seconds.iter().map(|&it| part(it) as i32).collect())
+    }
+    let of_day = |seconds: i64| of_date(part, seconds.div_euclid(DAY_SECONDS));
+    match part {
+        DatePart::Unit(Unit::Minute) => {
+            each(call, |it| it.rem_euclid(HOUR_SECONDS) / MINUTE_SECONDS)
+        }
+        DatePart::Unit(Unit::Hour) => each(call, |it| it.rem_euclid(DAY_SECONDS) / HOUR_SECONDS),
+        DatePart::Unit(unit) if unit >= Unit::Day => each(call, of_day),
+        DatePart::DayOfWeek | DatePart::IsoDayOfWeek | DatePart::DayOfYear | DatePart::IsoYear => {
+            each(call, of_day)
+        }
+        _ => None,
+    }
 }
 
 /// `value` gives a part that has a fraction in nanoseconds.

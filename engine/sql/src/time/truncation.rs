@@ -1,17 +1,19 @@
 //! `date_trunc` and `date_bin`.
 
-use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::array::{Array, ArrayRef, Int64Array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_datafusion_err, exec_err};
 
-use super::calendar::{self, Date, add_months, divide, first_of_month, midnight, split};
+use super::arrays::typed;
+use super::calendar::{self, Date, SECOND, add_months, divide, first_of_month, midnight, split};
 use super::call::TimeCall;
 use super::function::{Parameter, TimeFunctionSpec, TimeNulls};
 use super::interval::{self, Interval};
 use super::kind::{
-    INTERVAL, TIME, TIMESTAMP, TimeKind, value_type, working_type, working_unit, zoned,
+    INTERVAL, TIME, TIMESTAMP, TimeKind, tick, value_type, working_type, working_unit, zoned,
 };
 use super::unit::{Size, Unit};
+use super::wall_clock::{DAY_SECONDS, HOUR_SECONDS, MINUTE_SECONDS, WallClock};
 use super::zone::Zone;
 
 pub(super) const DATE_TRUNC: TimeFunctionSpec = TimeFunctionSpec {
@@ -54,6 +56,15 @@ fn date_trunc(call: &mut TimeCall) -> Result<ArrayRef> {
             unit => Ok(interval::truncated(intervals.at(row), unit)),
         });
     }
+    if call.args.len() == 2
+        && call.args[0].len() == 1
+        && let Some(ticks) = truncated_wall_clock(call, *units.at(0)?)
+    {
+        return typed(
+            Int64Array::new(ticks.into(), call.nulls.clone()),
+            &call.result,
+        );
+    }
     let moments = call.nanos(1)?;
     if call.args.len() == 2 {
         let zone = call.zone_of(1);
@@ -67,24 +78,51 @@ fn date_trunc(call: &mut TimeCall) -> Result<ArrayRef> {
     })
 }
 
+/// The stored values of the result, for a batch that needs no nanoseconds.
+fn truncated_wall_clock(call: &TimeCall, unit: Unit) -> Option<Vec<i64>> {
+    fn each(call: &TimeCall, floor: impl Fn(i64) -> i64) -> Option<Vec<i64>> {
+        let per_second = SECOND / tick(&call.result)?;
+        let WallClock { seconds, offset } = WallClock::of(call, 1)?;
+        let ticks = |seconds: i64| (floor(seconds) - offset) * per_second;
+        Some(seconds.into_iter().map(ticks).collect())
+    }
+    match unit {
+        Unit::Second => each(call, |it| it),
+        Unit::Minute => each(call, |it| it - it.rem_euclid(MINUTE_SECONDS)),
+        Unit::Hour => each(call, |it| it - it.rem_euclid(HOUR_SECONDS)),
+        Unit::Day => each(call, |it| it - it.rem_euclid(DAY_SECONDS)),
+        Unit::Week | Unit::Month | Unit::Quarter | Unit::Year => each(call, |it| {
+            first_day(it.div_euclid(DAY_SECONDS), unit) * DAY_SECONDS
+        }),
+        _ => None,
+    }
+}
+
 #[inline]
 fn truncated(moment: i128, unit: Unit, zone: Zone) -> i128 {
     let local = zone.local(moment);
-    let days = match unit.size() {
+    match unit.size() {
         // Within a day the offset stays, so the hour that the clocks show twice is two hours.
-        Size::Nanos(size) => return moment - i128::from(divide(local, size).1),
-        Size::Days(1) => split(local).0,
-        Size::Days(_) => calendar::monday_of_week(split(local).0),
+        Size::Nanos(size) => moment - i128::from(divide(local, size).1),
+        _ => zone.instant(midnight(first_day(split(local).0, unit))),
+    }
+}
+
+/// The first day of the `unit` that holds the day `days`.
+#[inline]
+fn first_day(days: i64, unit: Unit) -> i64 {
+    match unit.size() {
+        Size::Nanos(_) | Size::Days(1) => days,
+        Size::Days(_) => calendar::monday_of_week(days),
         Size::Months(size) => {
-            let date = Date::from_days(split(local).0);
+            let date = Date::from_days(days);
             // Centuries and millennia begin with a year 1.
             let first = if unit >= Unit::Century { 12 } else { 0 };
             let months = date.year * 12 + date.month - 1;
             let months = months - (months - first).rem_euclid(size);
             first_of_month(months.div_euclid(12), months.rem_euclid(12) + 1)
         }
-    };
-    zone.instant(midnight(days))
+    }
 }
 
 fn bin_type(source: &DataType, origin: &DataType) -> Option<DataType> {
