@@ -22,7 +22,7 @@ use datafusion::logical_expr::{AggregateUDF, Expr};
 pub(crate) use self::floats::canonical_double;
 pub(crate) use self::literals::{data_type, syntax};
 use crate::registry::Functions;
-use crate::rules::analyzer;
+use crate::rules::{analyzer, optimizer};
 
 static AGGREGATES: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(aggregates::functions);
 
@@ -47,6 +47,9 @@ pub(crate) fn install(session: &mut SessionStateBuilder) {
     options.sql_parser.parse_float_as_decimal = true;
     let rules = &mut session.analyzer().get_or_insert_default().rules;
     rules.push(analyzer("nearside_float_keys", floats::with_keys));
+    // Before common subexpressions hide the casts.
+    let rules = &mut session.optimizer().get_or_insert_default().rules;
+    rules.insert(0, optimizer("nearside_shared_sums", aggregates::share_sums));
 }
 
 pub(crate) fn before_coercion(expr: &mut Expr, schema: &DFSchema) -> Result<()> {

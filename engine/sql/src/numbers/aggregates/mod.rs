@@ -4,6 +4,7 @@ mod addend;
 mod distinct;
 mod fold;
 mod function;
+mod linear;
 mod moments;
 mod percentile;
 mod reduce;
@@ -22,6 +23,7 @@ use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, WindowFunctionDefinition};
 
 use self::function::NumericAggregate;
+pub(super) use self::linear::share_sums;
 use self::moments::{STATISTICS, Statistic};
 use self::percentile::Percentile;
 use self::reduce::Bitwise;

@@ -40,6 +40,12 @@ pub(super) fn functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
     OPERATIONS.iter().chain([&*NEGATE]).cloned()
 }
 
+/// `left * right + addend` on integers of one type, which fails on overflow.
+pub(super) fn multiply_add(left: Expr, right: Expr, addend: Expr) -> Expr {
+    let product = OPERATIONS[Multiply as usize].call(vec![left, right]);
+    OPERATIONS[Add as usize].call(vec![product, addend])
+}
+
 /// Chooses the types of an operator's operands. Decimals become a call here, for its result type.
 pub(super) fn coerce(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &*expr else {
