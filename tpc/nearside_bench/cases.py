@@ -53,6 +53,7 @@ ENGINES = [
     "nearside-unpushed",
     "nearside-loopback",
     "nearside-loopback-unpushed",
+    "hyper",
     "datafusion",
     "duckdb",
     "duckdb-loaded",
