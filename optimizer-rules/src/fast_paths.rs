@@ -1,4 +1,4 @@
-//! Gives joins and aggregates their fast paths. It runs last, on the finished plan.
+//! Gives joins, aggregates and windows their fast paths. It runs last, on the finished plan.
 //!
 //! ```text
 //! before                             after
@@ -8,7 +8,7 @@
 
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
-use nearside_operators::FastPathExec;
+use nearside_operators::{FastPathExec, place_windows};
 use nearside_physical_plans::TaskCount;
 
 use crate::Options;
@@ -19,7 +19,7 @@ use crate::plan_tree::{Plan, reads_our_tables};
 pub(crate) fn add_fast_paths(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     let is_local = config.extensions.get::<TaskCount>().is_none();
     match Options::of(config).fast_paths && is_local && reads_our_tables(&plan)? {
-        true => FastPathExec::throughout(plan),
+        true => FastPathExec::throughout(place_windows(plan, false)?),
         false => Ok(plan),
     }
 }

@@ -56,7 +56,7 @@ async fn in_one_process() {
         ),
         (
             "whole_partitions",
-            "SELECT count(*) OVER (ORDER BY nullif(kind, 1) RANGE BETWEEN 2 PRECEDING AND 1 PRECEDING) AS n FROM picked",
+            "SET nearside.fast_paths = false; SELECT count(*) OVER (ORDER BY nullif(kind, 1) RANGE BETWEEN 2 PRECEDING AND 1 PRECEDING) AS n FROM picked",
         ),
         (
             "common_subplans",

@@ -7,7 +7,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{
     ExecutionPlanMetricsSet, MetricBuilder, MetricValue, MetricsSet,
 };
-use nearside_operators::PassThrough;
+use nearside_operators::{PassThrough, operators_planned};
 
 use super::panics::PanicsAsErrors;
 use crate::protocol::{Measure, MetricMessage, OperatorMetrics};
@@ -21,8 +21,11 @@ pub(super) fn readings_of(plan: &Arc<dyn ExecutionPlan>) -> Vec<OperatorMetrics>
         .collect();
     let below = plan.children().into_iter().flat_map(readings_of);
     let was_sent = !plan.is::<PassThrough<PanicsAsErrors>>();
-    let own = was_sent.then_some(OperatorMetrics { readings });
-    own.into_iter().chain(below).collect()
+    let sent = if was_sent { operators_planned(plan) } else { 0 };
+    // A sort that a window has replaced has no readings.
+    let replaced = std::iter::repeat_with(OperatorMetrics::default);
+    let own = std::iter::once(OperatorMetrics { readings }).chain(replaced);
+    own.take(sent).chain(below).collect()
 }
 
 /// `None` for what cannot be added up across tasks.

@@ -12,7 +12,7 @@ use datafusion_distributed::{DistributedExt, DistributedTaskContext};
 use datafusion_proto::bytes::physical_plan_from_bytes_with_extension_codec;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use nearside_operators::FastPathExec;
+use nearside_operators::{FastPathExec, place_windows};
 use nearside_physical_plans::{OperatorCodec, ScanHost};
 use tokio::sync::mpsc::unbounded_channel;
 use tokio_util::sync::CancellationToken;
@@ -62,7 +62,7 @@ impl Worker {
             &plan_codec(&operators),
         )?;
         let plan = match assignment.fast_paths {
-            true => FastPathExec::throughout(plan)?,
+            true => FastPathExec::throughout(place_windows(plan, true)?)?,
             false => plan,
         };
         let (awaited, ended) = (operators.awaited(), CancellationToken::new());

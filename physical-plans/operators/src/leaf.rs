@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::stream::BoxStream;
 use futures::{StreamExt, stream};
@@ -18,11 +19,20 @@ pub(crate) type BatchStream = BoxStream<'static, Result<RecordBatch>>;
 
 /// A plan of one partition, which yields `batches` the first time that it runs.
 pub fn leaf(schema: &SchemaRef, batches: BatchStream) -> Result<Plan> {
+    ordered_leaf(schema, batches, None)
+}
+
+/// A [`leaf`] that claims `order`.
+pub(crate) fn ordered_leaf(
+    schema: &SchemaRef,
+    batches: BatchStream,
+    order: Option<LexOrdering>,
+) -> Result<Plan> {
     let partitions: Vec<Arc<dyn PartitionStream>> = vec![Arc::new(Once {
         schema: schema.clone(),
         batches: Mutex::new(Some(batches)),
     })];
-    let leaf = StreamingTableExec::try_new(schema.clone(), partitions, None, [], false, None)?;
+    let leaf = StreamingTableExec::try_new(schema.clone(), partitions, None, order, false, None)?;
     Ok(Arc::new(leaf))
 }
 

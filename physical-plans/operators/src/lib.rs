@@ -12,6 +12,7 @@ mod leaf;
 mod pass_through;
 mod plan;
 mod shared;
+mod window;
 
 pub use barrier::Barrier;
 pub use compact_strings::CompactStrings;
@@ -20,3 +21,4 @@ pub use leaf::leaf;
 pub use pass_through::{PassThrough, Stage};
 pub use plan::{Plan, batch_of, output_stream, rewrite_up, with_inputs};
 pub use shared::{SharedExec, SharedTable};
+pub use window::{operators_planned, place_windows};
