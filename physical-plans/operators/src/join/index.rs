@@ -135,6 +135,11 @@ impl JoinIndex {
         }
     }
 
+    /// Each key's rows, by its number. There are none if each key has one row.
+    pub(super) fn groups(&self) -> impl Iterator<Item = &[u32]> {
+        (0..self.starts.len().saturating_sub(2)).map(|number| self.rows_of(number as u32))
+    }
+
     /// The next pairs, at most `most`.
     pub(super) fn pairs(&self, found: &Matches, cursor: &mut Cursor, most: usize) -> Pairs {
         if self.starts.is_empty() {

@@ -1,68 +1,85 @@
-//! A hash join on integer keys, which mostly needs neither hashes nor comparisons.
+//! One join for every type of key, and for none.
 //!
-//! Rows come in DataFusion's operator's order: that of the probe side, and then of the build side.
+//! Keys become integers, which mostly need neither hashes nor comparisons. Inequalities are
+//! searched for among the rows of a key. Rows come in the order that DataFusion's operator claims:
+//! that of the probe side, and then of the build side.
 
+mod bounds;
+mod columns;
+mod condition;
+mod dictionary;
 mod index;
 mod keys;
+mod min_tree;
 mod numbering;
 mod probe;
+mod ranges;
 mod spec;
 mod table;
+#[cfg(test)]
+mod tests;
+mod values;
 
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
-use datafusion::common::{
-    DataFusionError, JoinSide, JoinType, NullEquality, Result, internal_datafusion_err,
-};
+use datafusion::common::{DataFusionError, JoinSide, JoinType, NullEquality, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
-use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+use datafusion::physical_plan::joins::utils::{ColumnIndex, build_join_schema};
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, RecordOutput};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryFutureExt, TryStreamExt};
-use nearside_columns::is_integer;
 use parking_lot::Mutex;
 
+use self::condition::Condition;
+use self::keys::Key;
 use self::probe::ProbeStream;
 use self::spec::JoinSpec;
 use self::table::JoinTable;
-use crate::fast_path::{Expression, FastPath};
+use crate::fast_path::FastPath;
 use crate::{Plan, output_stream};
 
 type Building = Shared<BoxFuture<'static, Result<Arc<JoinTable>, Arc<DataFusionError>>>>;
 
-struct IntegerJoin {
+struct Join {
     join: Arc<JoinSpec>,
+    build: Plan,
+    probe: Plan,
+    /// Whether each partition has a table of its own.
+    is_partitioned: bool,
     /// A table that all partitions share, and those that have taken it. It is let go when the
     /// last has, so that its memory is free as soon as they have finished.
     shared: Mutex<Option<(Building, Vec<usize>)>>,
 }
 
-fn fits_64_bits(data_type: &DataType) -> bool {
-    is_integer(data_type) && data_type.primitive_width().is_some_and(|width| width <= 8)
-}
-
 pub(crate) fn fast_path(builtin: &Plan) -> Option<Arc<dyn FastPath>> {
-    let join = builtin.downcast_ref::<HashJoinExec>()?;
-    let (build, probe) = (join.left().schema(), join.right().schema());
-    let is_integer_pair = |(left, right): &(Expression, Expression)| {
-        let types = (left.data_type(&build), right.data_type(&probe));
-        matches!(types, (Ok(left), Ok(right)) if left == right && fits_64_bits(&left))
+    let hash = builtin.downcast_ref::<HashJoinExec>();
+    let (kind, filter, projection) = match hash {
+        Some(join) => (join.join_type, join.filter(), join.projection.as_deref()),
+        None => {
+            let join = builtin.downcast_ref::<NestedLoopJoinExec>()?;
+            (
+                *join.join_type(),
+                join.filter(),
+                join.projection().as_deref(),
+            )
+        }
     };
-    let build_partitions = match join.partition_mode() {
-        PartitionMode::CollectLeft => 1,
-        PartitionMode::Partitioned => join.right().output_partitioning().partition_count(),
-        PartitionMode::Auto => return None,
+    let inputs = builtin.children();
+    let (build, probe) = (inputs[0], inputs[1]);
+    let (is_partitioned, build_partitions) = match hash.map(HashJoinExec::partition_mode) {
+        None | Some(PartitionMode::CollectLeft) => (false, 1),
+        Some(PartitionMode::Partitioned) => (true, probe.output_partitioning().partition_count()),
+        Some(PartitionMode::Auto) => return None,
     };
-    let suits = join.on().iter().all(is_integer_pair)
-        && join.left().output_partitioning().partition_count() == build_partitions
-        && !matches!(join.join_type, JoinType::LeftMark | JoinType::RightMark)
-        && join.null_equality == NullEquality::NullEqualsNothing
-        && !join.null_aware
-        && join.dynamic_expressions_produced().is_empty();
+    let mut keys = match hash {
+        Some(join) => keys_of(join)?,
+        None => vec![],
+    };
+    let suits = build.output_partitioning().partition_count() == build_partitions
+        && hash.is_none_or(|join| join.dynamic_expressions_produced().is_empty());
     suits.then_some(())?;
 
     let mut kept = vec![];
@@ -77,52 +94,68 @@ pub(crate) fn fast_path(builtin: &Plan) -> Option<Arc<dyn FastPath>> {
         }
         column
     };
-    let (_, all) = build_join_schema(&build, &probe, &join.join_type);
-    let columns = match &join.projection {
+    let (_, all) = build_join_schema(&build.schema(), &probe.schema(), &kind);
+    let columns = match projection {
         Some(projection) => projection.iter().map(|&n| renumbered(&all[n])).collect(),
         None => all.iter().map(&mut renumbered).collect(),
     };
-    let filter = join.filter().map(|filter| {
-        let columns = filter.column_indices().iter().map(renumbered).collect();
-        JoinFilter::new(
-            filter.expression().clone(),
-            columns,
-            filter.schema().clone(),
-        )
-    });
-    let (build_keys, probe_keys) = join.on().iter().cloned().unzip();
-    Some(Arc::new(IntegerJoin {
+    let is_null_aware = hash.is_some_and(|join| join.null_aware);
+    let more_keys = (!is_null_aware).then_some(&mut keys);
+    let condition = filter.and_then(|filter| Condition::of(filter, more_keys, renumbered));
+    Some(Arc::new(Join {
         join: Arc::new(JoinSpec {
-            kind: join.join_type,
-            schema: join.schema(),
-            fetch: join.fetch(),
-            build_keys,
-            probe_keys,
+            kind,
+            keys,
             kept,
             columns,
-            filter,
+            condition,
+            is_null_aware,
+            keeps_build_order: hash.is_some()
+                && matches!(kind, JoinType::Inner | JoinType::Right)
+                && build.output_ordering().is_some(),
+            schema: builtin.schema(),
+            fetch: hash.and_then(|join| join.fetch()),
         }),
+        build: build.clone(),
+        probe: probe.clone(),
+        is_partitioned,
         shared: Mutex::default(),
     }))
 }
 
-impl IntegerJoin {
+/// `None` if two keys have types that cannot be compared, which DataFusion's operator reports.
+fn keys_of(join: &HashJoinExec) -> Option<Vec<Key>> {
+    let mut keys = vec![];
+    for (build, probe) in join.on() {
+        let left = build.data_type(&join.left().schema()).ok()?;
+        let right = probe.data_type(&join.right().schema()).ok()?;
+        let are_alike = left.equals_datatype(&right) || (left.is_string() && right.is_string());
+        are_alike.then_some(())?;
+        keys.push(Key {
+            build: build.clone(),
+            probe: probe.clone(),
+            nulls_are_equal: join.null_equality == NullEquality::NullEqualsNull && !join.null_aware,
+        });
+    }
+    Some(keys)
+}
+
+impl Join {
     fn table(
         &self,
-        builtin: &HashJoinExec,
         partition: usize,
         context: &Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<Building> {
         let build = |of: usize, probes: usize| -> Result<Building> {
-            let input = builtin.left().execute(of, context.clone())?;
+            let input = self.build.execute(of, context.clone())?;
             let table = JoinTable::build(self.join.clone(), input, probes, of, context, metrics);
             Ok(table.map_ok(Arc::new).map_err(Arc::new).boxed().shared())
         };
-        if *builtin.partition_mode() == PartitionMode::Partitioned {
+        if self.is_partitioned {
             return build(partition, 1);
         }
-        let probes = builtin.right().output_partitioning().partition_count();
+        let probes = self.probe.output_partitioning().partition_count();
         let mut shared = self.shared.lock();
         let (table, mut takers) = match shared.take() {
             Some((table, takers)) if !takers.contains(&partition) => (table, takers),
@@ -134,15 +167,18 @@ impl IntegerJoin {
     }
 }
 
-impl fmt::Debug for IntegerJoin {
+impl fmt::Debug for Join {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }
 }
 
-impl FastPath for IntegerJoin {
+impl FastPath for Join {
     fn name(&self) -> &'static str {
-        "integer_keys"
+        match &self.join.condition {
+            Some(condition) if !condition.bounds.is_empty() => "sorted_ranges",
+            _ => "coded_keys",
+        }
     }
 
     fn execute(
@@ -152,11 +188,9 @@ impl FastPath for IntegerJoin {
         context: Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<SendableRecordBatchStream> {
-        let builtin = builtin.downcast_ref::<HashJoinExec>();
-        let builtin = builtin.ok_or_else(|| internal_datafusion_err!("not a hash join"))?;
-        let table = self.table(builtin, partition, &context, metrics)?;
+        let table = self.table(partition, &context, metrics)?;
         let batch_rows = context.session_config().batch_size();
-        let input = builtin.right().execute(partition, context)?;
+        let input = self.probe.execute(partition, context)?;
         let baseline = BaselineMetrics::new(metrics, partition);
         let (join, computing) = (self.join.clone(), baseline.elapsed_compute().clone());
         let batches = table

@@ -3,7 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch, UInt32Array, UInt32Builder, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, UInt32Builder, new_null_array,
+};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::cast::as_boolean_array;
@@ -15,8 +18,10 @@ use datafusion::physical_plan::metrics::Time;
 use futures::{Stream, TryStreamExt, stream};
 use nearside_columns::truths;
 
+use super::dictionary::RecentViews;
 use super::index::{Cursor, Matches, Pairs};
 use super::keys::JoinKeys;
+use super::ranges::{Search, Wanted};
 use super::spec::JoinSpec;
 use super::table::JoinTable;
 use crate::batch_of;
@@ -24,6 +29,8 @@ use crate::batch_of;
 pub(super) struct ProbeStream {
     join: Arc<JoinSpec>,
     table: Arc<JoinTable>,
+    /// For each key.
+    recent: Vec<RecentViews>,
     batch_rows: usize,
     output: LimitedBatchCoalescer,
     computing: Time,
@@ -43,21 +50,32 @@ struct Matching {
     keys: JoinKeys,
     found: Matches,
     cursor: Cursor,
+    /// It takes the cursor's place if the table has a range index.
+    search: Option<Search>,
+    /// For each row, if the join asks only that.
+    matched: Vec<bool>,
     /// The rows before this one have matched, or are known to have no match.
     settled: u32,
 }
 
 impl Matching {
+    fn has_ended(&self) -> bool {
+        match &self.search {
+            Some(search) => search.has_ended(),
+            None => self.cursor.has_passed(&self.found),
+        }
+    }
+
     /// Calls `visit` for each row that is now known to have no match, and with the build row for
-    /// each of `pairs`. Its last argument says whether the probe row comes for the first time.
-    fn settle(&mut self, pairs: &Pairs, mut visit: impl FnMut(Option<u32>, u32, bool)) {
+    /// each of `pairs`.
+    fn settle(&mut self, pairs: &Pairs, mut visit: impl FnMut(Option<u32>, u32)) {
         for (&build, &probe) in pairs.build.iter().zip(&pairs.probe) {
-            (self.settled..probe).for_each(|row| visit(None, row, true));
-            visit(Some(build), probe, probe >= self.settled);
+            (self.settled..probe).for_each(|row| visit(None, row));
+            visit(Some(build), probe);
             self.settled = probe + 1;
         }
-        if self.cursor.has_passed(&self.found) {
-            (self.settled..self.batch.num_rows() as u32).for_each(|row| visit(None, row, true));
+        if self.has_ended() {
+            (self.settled..self.batch.num_rows() as u32).for_each(|row| visit(None, row));
         }
     }
 }
@@ -71,6 +89,7 @@ impl ProbeStream {
     ) -> Self {
         Self {
             output: LimitedBatchCoalescer::new(join.schema.clone(), batch_rows, join.fetch),
+            recent: join.keys.iter().map(|_| RecentViews::default()).collect(),
             join,
             table,
             batch_rows,
@@ -82,7 +101,7 @@ impl ProbeStream {
         self,
         input: SendableRecordBatchStream,
     ) -> impl Stream<Item = Result<RecordBatch>> {
-        let first = match self.table.index.is_empty() && !self.join.keeps_unmatched_probe_rows() {
+        let first = match self.table.index.is_empty() && !self.join.needs_unmatched_probe_rows() {
             true => ProbePhase::Sweeping(0..self.table.end_probe()),
             false => ProbePhase::Reading(input),
         };
@@ -110,7 +129,7 @@ impl ProbeStream {
             }
             ProbePhase::Matching(input, mut matching) => {
                 let rows = self.next_matches(&mut matching)?;
-                match matching.cursor.has_passed(&matching.found) {
+                match matching.has_ended() {
                     true => (rows, ProbePhase::Reading(input)),
                     false => (rows, ProbePhase::Matching(input, matching)),
                 }
@@ -132,24 +151,37 @@ impl ProbeStream {
         Ok(next)
     }
 
-    fn look_up(&self, batch: RecordBatch) -> Result<Matching> {
+    fn look_up(&mut self, batch: RecordBatch) -> Result<Matching> {
         let _timer = self.computing.timer();
-        let keys = JoinKeys::of(&self.join.probe_keys, &batch)?;
+        let (join, table) = (&self.join, &self.table);
+        let keys = (table.coder).probe_keys(&join.keys, &batch, &mut self.recent)?;
+        table.note_probe(&keys);
+        let found = table.index.find(&keys);
+        let search = match &table.ranges {
+            Some(ranges) => Some(ranges.search(join.condition.as_ref(), &batch, &found)?),
+            None => None,
+        };
+        let tested = match join.tests_probe_rows() {
+            true => batch.num_rows(),
+            false => 0,
+        };
         Ok(Matching {
-            found: self.table.index.find(&keys),
+            found,
             cursor: Cursor::default(),
+            search,
+            matched: vec![false; tested],
             settled: 0,
             batch,
             keys,
         })
     }
 
-    /// The next pairs that meet the whole condition. A semi or anti join may be given fewer.
+    /// The next pairs that meet the whole condition. A semi, anti or mark join may be given fewer,
+    /// or only the rows of the side that it tests.
     fn next_pairs(&self, matching: &mut Matching) -> Result<Pairs> {
-        use JoinType::*;
         let (join, index) = (&self.join, &self.table.index);
-        let is_key_enough = index.is_exact() && join.filter.is_none();
-        if is_key_enough && matches!(join.kind, LeftSemi | LeftAnti) {
+        let is_key_enough = index.is_exact() && join.condition.is_none();
+        if is_key_enough && join.tests_build_rows() {
             for number in std::mem::take(&mut matching.found).numbers {
                 let rows = index.rows_of(number);
                 if !self.table.is_marked(rows[0]) {
@@ -158,18 +190,45 @@ impl ProbeStream {
             }
             return Ok(Pairs::default());
         }
-        if is_key_enough && matches!(join.kind, RightSemi | RightAnti) {
-            let probe = std::mem::take(&mut matching.found).rows;
-            let build = vec![0; probe.len()];
+        if is_key_enough && join.tests_probe_rows() {
+            let (build, probe) = (vec![], std::mem::take(&mut matching.found).rows);
             return Ok(Pairs { build, probe });
         }
 
-        let mut pairs = index.pairs(&matching.found, &mut matching.cursor, self.batch_rows);
+        let (mut pairs, is_exact) = match (&self.table.ranges, &mut matching.search) {
+            (Some(ranges), Some(search)) => {
+                let wanted = if join.tests_build_rows() {
+                    Wanted::FirstOfBuildRow(&self.table.matched)
+                } else if join.tests_probe_rows() {
+                    Wanted::FirstOfProbeRow(&matching.matched)
+                } else if join.keeps_build_order {
+                    Wanted::AllInOrder
+                } else {
+                    Wanted::All
+                };
+                let pairs = ranges.pairs(search, wanted, self.batch_rows);
+                (pairs, search.is_exact)
+            }
+            _ => {
+                let pairs = index.pairs(&matching.found, &mut matching.cursor, self.batch_rows);
+                (pairs, false)
+            }
+        };
         index.drop_unequal(&matching.keys, &mut pairs);
-        if let Some(filter) = join.filter.as_ref().filter(|_| !pairs.probe.is_empty()) {
+        if let Some(condition) = &join.condition
+            && !is_exact
+            && !pairs.probe.is_empty()
+        {
+            let filter = &condition.filter;
             let (build, probe) = (pairs.build.clone().into(), pairs.probe.clone().into());
             let probe = Some((&matching.batch, &probe));
-            let input = self.gather(filter.schema(), filter.column_indices(), &build, probe)?;
+            let input = self.gather(
+                filter.schema(),
+                filter.column_indices(),
+                &build,
+                probe,
+                None,
+            )?;
             let verdicts = filter.expression().evaluate(&input)?;
             let verdicts = verdicts.into_array(input.num_rows())?;
             pairs.retain(&truths(as_boolean_array(&verdicts)?));
@@ -183,56 +242,70 @@ impl ProbeStream {
         if join.marks_build_rows() {
             self.table.mark(&pairs.build);
         }
+        let mut marks = None;
         let (build, probe): (UInt32Array, Vec<u32>) = match join.kind {
             JoinType::Inner | JoinType::Left => (pairs.build.into(), pairs.probe),
             JoinType::Right | JoinType::Full => {
                 let most = pairs.probe.len().max(matching.batch.num_rows());
                 let (mut build, mut probe) = (UInt32Builder::with_capacity(most), vec![]);
-                matching.settle(&pairs, |build_row, probe_row, _| {
+                matching.settle(&pairs, |build_row, probe_row| {
                     build.append_option(build_row);
                     probe.push(probe_row);
                 });
                 (build.finish(), probe)
             }
-            JoinType::RightSemi | JoinType::RightAnti => {
-                let (wants_match, mut probe) = (join.kind == JoinType::RightSemi, vec![]);
-                matching.settle(&pairs, |build_row, probe_row, is_first| {
-                    if is_first && build_row.is_some() == wants_match {
-                        probe.push(probe_row);
-                    }
-                });
+            JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark => {
+                for &row in &pairs.probe {
+                    matching.matched[row as usize] = true;
+                }
+                if !matching.has_ended() {
+                    return Ok(None);
+                }
+                let rows = matching.matched.len();
+                let matched = BooleanBuffer::collect_bool(rows, |row| matching.matched[row]);
+                let probe = match join.kind {
+                    JoinType::RightSemi => matched.set_indices_u32().collect(),
+                    JoinType::RightAnti => (!&matched).set_indices_u32().collect(),
+                    _ => (0..rows as u32).collect(),
+                };
+                marks = Some(matched);
                 (UInt32Array::new_null(0), probe)
             }
-            _ => return Ok(None),
+            JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => return Ok(None),
         };
         if probe.is_empty() {
             return Ok(None);
         }
-        let probe = Some((&matching.batch, &probe.into()));
-        Ok(Some(self.gather(
-            &join.schema,
-            &join.columns,
-            &build,
-            probe,
-        )?))
+        let probe = UInt32Array::from(probe);
+        let probe = Some((&matching.batch, &probe));
+        let rows = self.gather(&join.schema, &join.columns, &build, probe, marks.as_ref())?;
+        Ok(Some(rows))
     }
 
     /// Takes the next build rows off `rest`, and gives those that belong in the output.
     fn sweep(&self, rest: &mut Range<u32>) -> Result<RecordBatch> {
         let _timer = self.computing.timer();
-        let wants_match = self.join.kind == JoinType::LeftSemi;
-        let rows = rest.filter(|&row| self.table.is_marked(row) == wants_match);
-        let rows = UInt32Array::from(rows.take(self.batch_rows).collect::<Vec<_>>());
-        self.gather(&self.join.schema, &self.join.columns, &rows, None)
+        let (join, table) = (&self.join, &self.table);
+        let rows = rest.filter(|&row| match join.kind {
+            JoinType::LeftMark => true,
+            JoinType::LeftSemi => table.is_marked(row),
+            _ => !table.is_marked(row) && !table.is_unknown(row),
+        });
+        let rows: Vec<u32> = rows.take(self.batch_rows).collect();
+        let marks = (join.kind == JoinType::LeftMark)
+            .then(|| BooleanBuffer::collect_bool(rows.len(), |nth| table.is_marked(rows[nth])));
+        let rows = UInt32Array::from(rows);
+        self.gather(&join.schema, &join.columns, &rows, None, marks.as_ref())
     }
 
-    /// Without `probe`, its columns are NULL.
+    /// Without `probe`, its columns are NULL. `marks` is the column that a mark join adds.
     fn gather(
         &self,
         schema: &SchemaRef,
         columns: &[ColumnIndex],
         build: &UInt32Array,
         probe: Option<(&RecordBatch, &UInt32Array)>,
+        marks: Option<&BooleanBuffer>,
     ) -> Result<RecordBatch> {
         let count = probe.map_or(build.len(), |(_, rows)| rows.len());
         // Key filters often leave only rows that match, once each.
@@ -240,19 +313,23 @@ impl ProbeStream {
             let pairs = rows.values().iter().zip(0..);
             count == batch.num_rows() && pairs.fold(true, |all, (&row, nth)| all & (row == nth))
         });
-        let arrays =
-            columns
-                .iter()
-                .zip(schema.fields())
-                .map(|(column, field)| match (column.side, probe) {
-                    (JoinSide::Left, _) if build.null_count() < count => {
-                        take(&self.table.columns[column.index], build, None)
-                    }
-                    (JoinSide::Left, _) | (_, None) => Ok(new_null_array(field.data_type(), count)),
-                    (_, Some((batch, _))) if is_whole => Ok(batch.column(column.index).clone()),
-                    (_, Some((batch, rows))) => take(batch.column(column.index), rows, None),
-                });
-        let arrays = arrays.collect::<Result<_, _>>()?;
+        let mut arrays = Vec::with_capacity(columns.len());
+        for (column, field) in columns.iter().zip(schema.fields()) {
+            let array: ArrayRef = match (column.side, probe, marks) {
+                (JoinSide::Left, ..) if build.null_count() < count => {
+                    take(&self.table.columns[column.index], build, None)?
+                }
+                (JoinSide::Right, Some((batch, rows)), _) => match is_whole {
+                    true => batch.column(column.index).clone(),
+                    false => take(batch.column(column.index), rows, None)?,
+                },
+                (JoinSide::None, _, Some(marks)) => {
+                    Arc::new(BooleanArray::new(marks.clone(), None))
+                }
+                _ => new_null_array(field.data_type(), count),
+            };
+            arrays.push(array);
+        }
         batch_of(schema.clone(), arrays, count)
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use arrow::array::{ArrayRef, NullBufferBuilder, new_empty_array};
-use arrow::compute::concat;
+use arrow::array::ArrayRef;
+use arrow::buffer::NullBuffer;
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 use datafusion::common::{Result, resources_err};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
@@ -13,21 +13,46 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
 use futures::TryStreamExt;
 
+use super::columns::concatenated;
 use super::index::JoinIndex;
-use super::keys::JoinKeys;
+use super::keys::{BuildKeys, JoinKeys, KeyCoder};
+use super::ranges::RangeIndex;
 use super::spec::JoinSpec;
 
 /// Rows and their keys are numbered in 32 bits.
 const MAX_ROWS: usize = u32::MAX as usize - 2;
+/// While no key has more rows than these, trying them all costs less than sorting them.
+const FEW_ROWS: usize = 64;
 
 pub(super) struct JoinTable {
     /// Those that the join keeps.
     pub(super) columns: Vec<ArrayRef>,
+    pub(super) coder: KeyCoder,
     pub(super) index: JoinIndex,
+    pub(super) ranges: Option<RangeIndex>,
     /// For each row, if the join marks them.
-    matched: Vec<AtomicBool>,
+    pub(super) matched: Vec<AtomicBool>,
+    null_aware: Option<NullAware>,
     probes_running: AtomicUsize,
     _memory: MemoryReservation,
+}
+
+/// What `NOT IN` depends on besides the matches.
+#[derive(Default)]
+struct NullAware {
+    build_nulls: Option<NullBuffer>,
+    probe_has_rows: AtomicBool,
+    probe_has_null: AtomicBool,
+}
+
+/// Whether some key has many rows, of which a probe row need not meet all.
+fn gains_from_search(join: &JoinSpec, index: &JoinIndex) -> bool {
+    let stops_early = join.tests_build_rows() || join.tests_probe_rows();
+    let skips_rows = match &join.condition {
+        Some(condition) => stops_early || condition.narrows(),
+        None => stops_early && !index.is_exact(),
+    };
+    skips_rows && index.groups().any(|rows| rows.len() > FEW_ROWS)
 }
 
 impl JoinTable {
@@ -46,50 +71,48 @@ impl JoinTable {
         let build_bytes = MetricBuilder::new(metrics).gauge("build_mem_used", partition);
         async move {
             let mut pieces = vec![vec![]; join.kept.len()];
-            let mut keys = vec![vec![]; join.build_keys.len()];
-            let mut valid = NullBufferBuilder::new(0);
+            let mut keys = BuildKeys::new(&join.keys);
             let mut counter = RecordBatchMemoryCounter::new();
             while let Some(batch) = input.try_next().await? {
                 let _timer = building.timer();
-                let (rows, kept) = (batch.num_rows(), batch.project(&join.kept)?);
-                if valid.len() + rows > MAX_ROWS {
+                if keys.rows() + batch.num_rows() > MAX_ROWS {
                     return resources_err!("HashJoinInput cannot hold over {MAX_ROWS} rows");
                 }
-                let key_bytes = rows * keys.len() * size_of::<i64>();
-                memory.try_grow(counter.count_batch(&kept) + key_bytes)?;
-                let more = JoinKeys::of(&join.build_keys, &batch)?;
-                for (all, more) in keys.iter_mut().zip(more.columns) {
-                    all.extend(more);
-                }
-                match more.nulls {
-                    Some(nulls) => valid.append_buffer(&nulls),
-                    None => valid.append_n_non_nulls(rows),
-                }
+                let kept = batch.project(&join.kept)?;
+                memory.try_grow(counter.count_batch(&kept))?;
+                keys.append(&join.keys, &batch, &memory)?;
                 for (pieces, column) in pieces.iter_mut().zip(kept.columns()) {
                     pieces.push(column.clone());
                 }
             }
 
             let _timer = building.timer();
-            let (rows, schema) = (valid.len(), input.schema());
-            let keys = JoinKeys {
-                columns: keys,
-                nulls: valid.finish(),
-            };
+            let (rows, schema) = (keys.rows(), input.schema());
+            let (keys, coder) = keys.finish(&join.keys, &memory)?;
+            let null_aware = join.is_null_aware.then(|| NullAware {
+                build_nulls: keys.nulls.clone(),
+                ..NullAware::default()
+            });
             let index = JoinIndex::new(keys, &memory)?;
-            let whole = |(pieces, &column): (Vec<ArrayRef>, &usize)| match pieces.is_empty() {
-                true => Ok(new_empty_array(schema.field(column).data_type())),
-                false => concat(&pieces.iter().map(Arc::as_ref).collect::<Vec<_>>()),
-            };
-            let columns = pieces.into_iter().zip(&join.kept).map(whole);
+            let mut columns = vec![];
+            for (pieces, &column) in pieces.into_iter().zip(&join.kept) {
+                let data_type = schema.field(column).data_type();
+                columns.push(concatenated(pieces, data_type, &memory)?);
+            }
+            let ranges = gains_from_search(&join, &index)
+                .then(|| RangeIndex::new(join.condition.as_ref(), &index, &columns, rows, &memory))
+                .transpose()?;
             let marks = if join.marks_build_rows() { rows } else { 0 };
             memory.try_grow(marks)?;
             build_rows.add(rows);
             build_bytes.set(memory.size());
             Ok(Self {
-                columns: columns.collect::<Result<_, _>>()?,
+                columns,
+                coder,
                 index,
+                ranges,
                 matched: (0..marks).map(|_| AtomicBool::new(false)).collect(),
+                null_aware,
                 probes_running: AtomicUsize::new(probes),
                 _memory: memory,
             })
@@ -105,6 +128,25 @@ impl JoinTable {
         for &row in rows.iter().filter(|&&row| !self.is_marked(row)) {
             self.matched[row as usize].store(true, Relaxed);
         }
+    }
+
+    /// Notes the keys of a batch of the probe side, for [`Self::is_unknown`].
+    pub(super) fn note_probe(&self, keys: &JoinKeys) {
+        if let Some(seen) = &self.null_aware {
+            let has_null = keys.nulls.as_ref().is_some_and(|it| it.null_count() > 0);
+            let has_rows = !keys.columns[0].is_empty();
+            seen.probe_has_null.fetch_or(has_null, Relaxed);
+            seen.probe_has_rows.fetch_or(has_rows, Relaxed);
+        }
+    }
+
+    /// Whether `NOT IN` has compared the row's key with a NULL, or a NULL key with anything.
+    pub(super) fn is_unknown(&self, row: u32) -> bool {
+        self.null_aware.as_ref().is_some_and(|seen| {
+            let nulls = seen.build_nulls.as_ref();
+            let is_null = nulls.is_some_and(|nulls| nulls.is_null(row as usize));
+            seen.probe_has_null.load(Relaxed) || (is_null && seen.probe_has_rows.load(Relaxed))
+        })
     }
 
     /// Ends a probe. The last one sees all marks, and is given the number of rows that can have one.
