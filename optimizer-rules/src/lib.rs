@@ -27,6 +27,7 @@ mod limiting_score;
 mod materialize;
 mod options;
 mod plan_tree;
+mod range_joins;
 mod reduce_at_node;
 mod rules;
 mod show_estimates;

@@ -22,6 +22,7 @@ use crate::limit_fences::{add_fences, remove_fences};
 use crate::limit_guards::{misleads_top_k, misleads_window_limit};
 use crate::options::Options;
 use crate::plan_tree::Plan;
+use crate::range_joins::move_ranges_into_joins;
 use crate::reduce_at_node::reduce_at_node;
 use crate::spilling_joins::merge_large_joins;
 use crate::whole_partitions::use_whole_partitions;
@@ -55,6 +56,7 @@ fn around(mut rules: Vec<Rule>) -> Result<Vec<Rule>> {
     let last = [
         named("nearside_whole_partitions", use_whole_partitions),
         named("nearside_remove_limit_fences", remove_fences),
+        named("nearside_range_joins", move_ranges_into_joins),
         named("nearside_build_strings", compact_build_strings),
         named("nearside_key_filters", place_key_filters),
         named("nearside_reduce_at_node", reduce_at_node),

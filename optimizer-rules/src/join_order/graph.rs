@@ -293,7 +293,7 @@ fn has_lambda(expr: &Expr) -> bool {
     expr.is::<LambdaExpr>() || expr.children().into_iter().any(has_lambda)
 }
 
-fn must_stay(expr: &Expr) -> bool {
+pub(crate) fn must_stay(expr: &Expr) -> bool {
     is_volatile(expr) || has_lambda(expr)
 }
 

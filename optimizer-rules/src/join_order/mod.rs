@@ -28,7 +28,7 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::joins::HashJoinExec;
 
 use graph::Graph;
-pub(crate) use graph::map_columns;
+pub(crate) use graph::{map_columns, must_stay};
 
 use self::build::partition_mode;
 use crate::Options;
