@@ -6,7 +6,7 @@ use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, JoinType, LogicalPl
 
 use super::domain::Flat;
 use super::pull_up::PullUp;
-use crate::correlation::Reference;
+use crate::correlation::{self, Reference};
 use crate::{built_ins, plans};
 
 /// An aggregate without groups, for the outer rows that match something.
@@ -36,7 +36,7 @@ impl PullUp<'_> {
             [Expr::GroupingSet(GroupingSet::GroupingSets(sets))] => {
                 return self.flatten(&as_union(aggregate, sets)?);
             }
-            _ => return self.by_keys(aggregate),
+            _ => return self.by_keys(aggregate, self.flatten(&aggregate.input)?),
         }
         let Grouped { flat, results } = self.grouped(aggregate)?;
         let domain = self.outer.domain(references)?;
@@ -57,17 +57,25 @@ impl PullUp<'_> {
                 call.func.default_value(field.data_type())?,
             ));
         }
-        let calls = plans::all_columns(&aggregate.schema);
+        let input = self.flatten(&aggregate.input)?;
+        let (rows, calls) = match self.outer.deciding_row(aggregate, &input)? {
+            Some(found) => found,
+            None => (
+                self.by_keys(aggregate, input)?,
+                plans::all_columns(&aggregate.schema),
+            ),
+        };
         let names = results.iter().map(|(column, _)| column.clone()).collect();
         Ok(Grouped {
-            flat: self.projected(self.by_keys(aggregate)?, calls, names)?,
+            flat: self.projected(rows, calls, names)?,
             results,
         })
     }
 
-    fn by_keys(&self, aggregate: &Aggregate) -> Result<Flat> {
+    fn by_keys(&self, aggregate: &Aggregate, input: Flat) -> Result<Flat> {
         let exprs = [&aggregate.group_expr[..], &aggregate.aggr_expr[..]].concat();
-        let keyed = self.keyed_for(&aggregate.input, &exprs)?;
+        let needed = correlation::references_in(&exprs, &[&aggregate.input])?;
+        let keyed = self.outer.keyed(input, &needed)?;
         let exprs = keyed.substitute_all(exprs)?;
         let mut groups = plans::all_named(exprs, &aggregate.schema.columns());
         let calls = groups.split_off(aggregate.group_expr.len());

@@ -6,6 +6,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result, ScalarValue, internal_err, plan_err};
 use datafusion::logical_expr::expr::SetQuantifier;
 use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::utils::{disjunction, split_conjunction};
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Expr, ExprSchemable, FetchType, JoinType, LogicalPlan, Operator,
     SkipType, binary_expr, lit, not, when,
@@ -69,7 +70,11 @@ impl Attacher<'_> {
                 Expr::ScalarSubquery(subquery) => self.scalar(&subquery.subquery)?.0,
                 Expr::Exists(test) => {
                     let rows = self.rows_of(&test.subquery.subquery)?;
-                    negated_if(test.negated, self.exists(rows)?)
+                    let found = match self.by_null_side(&rows)? {
+                        Some([inner, outer]) => self.exists(inner)?.or(self.exists(outer)?),
+                        None => self.exists(rows)?,
+                    };
+                    negated_if(test.negated, found)
                 }
                 _ => match Any::of(part) {
                     Some(any) => negated_if(any.negated, self.any(&any)?),
@@ -184,6 +189,47 @@ impl Attacher<'_> {
         })?;
         let default = with(&|(_, default)| Ok(lit(default.clone())))?;
         Ok((with(&or_default)?, (!checks_rows).then_some(default)))
+    }
+
+    /// `(a, b) IN (...)` asks for rows whose comparison is NULL, which no key finds. They are those
+    /// with a NULL of their own, and those of an outer row with a NULL: few pairs, as a rule.
+    fn by_null_side(&self, rows: &Flat) -> Result<Option<[Flat; 2]>> {
+        let Some(Expr::IsNull(comparison)) = rows.conditions.last() else {
+            return Ok(None);
+        };
+        let (mut inner, mut outer) = (vec![], vec![]);
+        for member in split_conjunction(comparison) {
+            let Expr::BinaryExpr(BinaryExpr {
+                left,
+                op: Operator::Eq,
+                right,
+            }) = member
+            else {
+                return Ok(None);
+            };
+            for operand in [left.as_ref(), right.as_ref()] {
+                let is_null = operand.clone().is_null();
+                let is_nested = operand.get_type(rows.plan.schema())?.is_nested();
+                match (
+                    is_nested,
+                    operand.contains_outer(),
+                    operand.any_column_refs(),
+                ) {
+                    (false, false, _) => inner.push(is_null),
+                    (false, true, false) => outer.push(is_null),
+                    _ => return Ok(None),
+                }
+            }
+        }
+        let (Some(inner), Some(outer)) = (disjunction(inner), disjunction(outer)) else {
+            return Ok(None);
+        };
+        let plan = repeatable(rows.plan.clone())?;
+        let with_null = plans::filter(plan.clone(), vec![inner])?;
+        Ok(Some([
+            Flat::new(with_null, rows.conditions.clone()),
+            Flat::new(plan, [&rows.conditions[..], &[outer]].concat()),
+        ]))
     }
 
     /// Whether an outer row has any of `rows`. Never NULL.

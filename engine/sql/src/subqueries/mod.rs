@@ -14,6 +14,7 @@
 //! A scalar subquery that is not correlated stays as it is: DataFusion runs it before the query.
 
 mod aggregates;
+mod as_of;
 mod attach;
 mod domain;
 mod inline;

@@ -5,6 +5,7 @@ use datafusion::common::{Column, Result, not_impl_err};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Distinct, Expr, Limit, LogicalPlan, Projection, Window};
 
+use super::as_of::takes_first_row;
 use super::domain::{Flat, Keyed, Outer};
 use crate::correlation::{self, Reference};
 use crate::exprs::replace_columns;
@@ -184,7 +185,14 @@ impl<'a> PullUp<'a> {
 
     fn limit(&self, limit: &Limit) -> Result<Flat> {
         let (input, order) = order::exposed(limit.input.as_ref().clone())?;
-        let keyed = self.outer.keyed(self.flatten(&input)?, &[])?;
+        let rows = self.flatten(&input)?;
+        if takes_first_row(limit)
+            && let Some(nearest) = self.outer.nearest(&rows, &order)?
+        {
+            let names = limit.input.schema().columns();
+            return self.projected(nearest, plans::columns(&limit.input), names);
+        }
+        let keyed = self.outer.keyed(rows, &[])?;
         let (skip, fetch) = (
             limit.skip.as_deref().cloned(),
             limit.fetch.as_deref().cloned(),
