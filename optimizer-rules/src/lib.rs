@@ -28,6 +28,7 @@ mod materialize;
 mod options;
 mod parsed_tables;
 mod plan_tree;
+mod range_joins;
 mod reduce_at_node;
 mod rules;
 mod show_estimates;
