@@ -3,6 +3,7 @@
 //! parquet has no hook for a compressor. So it encodes the gzip columns of a row
 //! group uncompressed, and we deflate their pages on the way into the file.
 
+mod nan;
 mod page_size;
 mod row_group;
 
@@ -43,6 +44,8 @@ pub struct ParquetWriter {
     is_gzip: Vec<bool>,
     /// Of the row group in progress, one for each leaf column.
     columns: Vec<ArrowColumnWriter>,
+    /// Likewise.
+    has_nan: Vec<bool>,
     buffered_rows: usize,
     /// After an error the columns may be out of step.
     has_failed: bool,
@@ -96,6 +99,7 @@ impl ParquetWriter {
             engine,
             threads: 1,
             leaf_counts,
+            has_nan: vec![false; is_gzip.len()],
             is_gzip,
             columns: Vec::new(),
             buffered_rows: 0,
@@ -189,6 +193,8 @@ impl ParquetWriter {
                 .factory
                 .create_column_writers(self.file.flushed_row_groups().len())?;
         }
+        let mut marks = self.has_nan.iter_mut();
+        (batch.columns().iter()).for_each(|array| nan::mark(array, &mut marks));
         let (mut work, mut rest, mut first_leaf) = (Vec::new(), self.columns.as_mut_slice(), 0);
         let arrays = self.schema.fields().iter().zip(batch.columns());
         for ((field, array), &count) in arrays.zip(&self.leaf_counts) {
@@ -230,11 +236,16 @@ impl ParquetWriter {
         if mem::take(&mut self.buffered_rows) == 0 {
             return Ok(());
         }
-        let chunks = self
+        let mut chunks: Vec<_> = self
             .columns
             .drain(..)
             .map(ArrowColumnWriter::close)
             .collect::<Result<_>>()?;
+        for (chunk, has_nan) in chunks.iter_mut().zip(&mut self.has_nan) {
+            if mem::take(has_nan) {
+                nan::drop_bounds(chunk.close_mut())?;
+            }
+        }
         row_group::write(&mut self.file, chunks, &self.is_gzip, self.engine.as_ref())
     }
 }

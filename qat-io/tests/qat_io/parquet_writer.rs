@@ -2,7 +2,8 @@ use std::io::Read;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, BinaryViewArray, Int64Array, ListArray, RecordBatch, StringArray, StructArray,
+    ArrayRef, BinaryViewArray, Float64Array, Int64Array, ListArray, RecordBatch, StringArray,
+    StructArray,
 };
 use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Int32Type, Schema};
@@ -250,5 +251,29 @@ fn a_batch_of_another_shape_is_an_error_and_spoils_the_file() {
         let mut writer = ParquetWriter::try_new(schema, properties, software_engine()).unwrap();
         assert!(writer.write(&table.project(columns).unwrap()).is_err());
         assert!(writer.finish().is_err());
+    }
+}
+
+#[test]
+fn a_chunk_with_nan_has_no_bounds() {
+    let with_nan: ArrayRef = Arc::new(Float64Array::from(vec![1.0, f64::NAN, 2.0, 3.0]));
+    let plain: ArrayRef = Arc::new(Float64Array::from(vec![1.0; 4]));
+    let pair = StructArray::try_from(vec![("a", plain.clone()), ("b", with_nan.clone())]).unwrap();
+    let columns = [("x", with_nan), ("pair", Arc::new(pair)), ("y", plain)];
+    let table = RecordBatch::try_from_iter(columns).unwrap();
+    for properties in [WriterProperties::builder(), gzip_properties()] {
+        let properties = properties.set_max_row_group_row_count(Some(2)).build();
+        let file = write(&table, properties, &software_engine());
+        let reader = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
+        let chunks = (reader.metadata().row_groups().iter()).flat_map(|group| group.columns());
+        let bounded = chunks.map(|chunk| {
+            let statistics = chunk.statistics().unwrap();
+            assert_eq!(statistics.null_count_opt(), Some(0));
+            let has_bounds = statistics.max_bytes_opt().is_some();
+            assert_eq!(chunk.column_index_offset().is_some(), has_bounds);
+            has_bounds
+        });
+        let expected = [false, true, false, true, true, true, true, true];
+        assert_eq!(bounded.collect::<Vec<_>>(), expected);
     }
 }
