@@ -178,7 +178,7 @@ async fn what_is_not_implemented_is_refused_by_its_name() {
             refusal(&lake, "SELECT * FROM t").await,
             &format!("the type {of}, which the column s"),
         );
-        let session = crate::lake::open(lake.uncached()).await;
+        let session = crate::query::open(lake.uncached()).await;
         crate::query::expect(&session, "SELECT id FROM t", &["1"]).await;
     }
     table.metadata["format-version"] = json!(4);
