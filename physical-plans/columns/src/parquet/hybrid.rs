@@ -20,10 +20,10 @@ fn varint(bytes: &mut &[u8]) -> Option<usize> {
     None
 }
 
-/// Whether one-bit numbers start with a single run of `count` ones.
-pub(super) fn is_all_ones(mut bytes: &[u8], count: usize) -> bool {
+/// Whether numbers of up to eight bits start with a single run of `count` times `number`.
+pub(super) fn is_all(mut bytes: &[u8], number: u8, count: usize) -> bool {
     varint(&mut bytes).is_some_and(|head| head % 2 == 0 && head / 2 >= count)
-        && bytes.first() == Some(&1)
+        && bytes.first() == Some(&number)
 }
 
 /// Puts `count` numbers of `width` bits at the start of `out`, and returns the greatest.

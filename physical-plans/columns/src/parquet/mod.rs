@@ -29,12 +29,13 @@ pub use values::MAX_DECODED_BYTES;
 /// The decoder for a chunk.
 pub struct PageDecoder {
     data_type: DataType,
-    is_optional: bool,
+    /// The definition level of a value. A lower one is NULL, or lies in a struct that is.
+    value_level: u8,
     values: Box<dyn ValueDecoder>,
 }
 
 impl PageDecoder {
-    /// `None` unless a flat chunk of this type, with these encodings, can be decoded here.
+    /// `None` unless a chunk of this type, with these encodings and outside any list, can be decoded here.
     pub fn of(chunk: &ColumnChunkMetaData, data_type: &DataType) -> Option<Self> {
         use DataType::*;
         let column = chunk.column_descr();
@@ -47,8 +48,7 @@ impl PageDecoder {
                     | Encoding::BYTE_STREAM_SPLIT
             )
         };
-        let is_flat = column.max_rep_level() == 0 && column.max_def_level() <= 1;
-        (is_flat && chunk.encodings().all(is_known)).then_some(())?;
+        (column.max_rep_level() == 0 && chunk.encodings().all(is_known)).then_some(())?;
         let values: Box<dyn ValueDecoder> = match (chunk.column_type(), data_type) {
             (Type::INT32, Int32 | Date32 | Decimal128(..)) => {
                 Box::new(Integers::little_endian(i32::from_le_bytes, Lanes::I32))
@@ -64,7 +64,7 @@ impl PageDecoder {
         };
         Some(Self {
             data_type: data_type.clone(),
-            is_optional: column.max_def_level() == 1,
+            value_level: u8::try_from(column.max_def_level()).ok()?,
             values,
         })
     }
@@ -132,7 +132,7 @@ impl PageDecoder {
                     self.values.set_dictionary(buf, num_values as usize)?;
                     page.dictionary_entries = Some(num_values);
                 }
-                data => page.load(data, self.is_optional, self.values.as_mut())?,
+                data => page.load(data, self.value_level, self.values.as_mut())?,
             }
         }
         Some(())

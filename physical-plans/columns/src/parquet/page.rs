@@ -33,13 +33,13 @@ impl DataPage {
     pub(super) fn load(
         &mut self,
         page: Page,
-        is_optional: bool,
+        value_level: u8,
         values: &mut dyn ValueDecoder,
     ) -> Option<()> {
         let (rows, encoding) = (page.num_values() as usize, page.encoding());
         (rows <= MAX_DECODED_BYTES / 8).then_some(())?;
         let (mut body, level_bytes) = match page {
-            Page::DataPage { buf, .. } if !is_optional => (buf, 0),
+            Page::DataPage { buf, .. } if value_level == 0 => (buf, 0),
             Page::DataPage {
                 mut buf,
                 def_level_encoding: Encoding::RLE,
@@ -59,8 +59,15 @@ impl DataPage {
         (level_bytes <= body.len()).then_some(())?;
         let levels = body.split_to(level_bytes);
         let mut count = rows;
-        if is_optional && !hybrid::is_all_ones(&levels, rows) {
-            (hybrid::decode(&levels, 1, rows, &mut self.levels)? <= 1).then_some(())?;
+        if value_level > 0 && !hybrid::is_all(&levels, value_level, rows) {
+            let (width, value_level) = (value_level.ilog2() as u8 + 1, u32::from(value_level));
+            (hybrid::decode(&levels, width, rows, &mut self.levels)? <= value_level)
+                .then_some(())?;
+            if value_level > 1 {
+                for level in &mut self.levels[..rows] {
+                    *level = u32::from(*level == value_level);
+                }
+            }
             count = self.levels[..rows].iter().sum::<u32>() as usize;
         }
 
