@@ -45,9 +45,8 @@ pub async fn plan_scans(
     let planned = survey.scans.iter().map(|(node, table)| {
         let snapshot = snapshots[&identity(table)].clone();
         async move {
-            let (schema, columns) = (table.schema(), node.projection.as_ref());
-            let scan =
-                PlannedScan::new(&schema, snapshot, columns, &node.filters, footers, session);
+            let columns = node.projection.as_ref();
+            let scan = table.plan_scan(snapshot, columns, &node.filters, footers, session);
             let scan = scan.await?.with_options(options.for_scans());
             Result::<_>::Ok((node, Candidate::of(&scan), scan))
         }
@@ -187,7 +186,7 @@ impl ScanSurvey {
         for (scan, table) in &self.scans {
             let (first, scans) = tables.entry(identity(table)).or_insert((table, vec![]));
             // Under other types a filter may mean something else.
-            let filters: &[Expr] = if first.schema() == table.schema() {
+            let filters: &[Expr] = if first.own_columns() == table.own_columns() {
                 &scan.filters
             } else {
                 &[]
@@ -210,7 +209,7 @@ fn identity(table: &LakeTable) -> Identity<'_> {
     (table.location(), table.files().as_of())
 }
 
-fn scanned_table(scan: &TableScan) -> Option<LakeTable> {
+pub(crate) fn scanned_table(scan: &TableScan) -> Option<LakeTable> {
     let table = source_as_provider(&scan.source).ok()?;
     let table = table.downcast_ref::<LakeTable>()?;
     table.is_scanned().then(|| table.clone())

@@ -31,6 +31,7 @@ mod reduce_at_node;
 mod rules;
 mod show_estimates;
 mod spilling_joins;
+mod struct_fields;
 mod whole_partitions;
 
 pub use common_subplans::plan_sharing;
@@ -40,3 +41,4 @@ pub use options::{Options, Pushdown};
 pub use rules::install;
 pub use show_estimates::showing_estimates;
 pub use spilling_joins::most_input_bytes;
+pub use struct_fields::split_structs;

@@ -17,6 +17,14 @@ fn field_id(field: &Field) -> Option<i32> {
     id.parse().ok()
 }
 
+/// The positions of those of `stored` that have a field id.
+pub(crate) fn positions_by_id(stored: &Fields) -> HashMap<i32, usize> {
+    let fields = stored.iter().zip(0..);
+    fields
+        .filter_map(|(field, at)| Some((field_id(field)?, at)))
+        .collect()
+}
+
 impl FieldMapping {
     /// Its position among `stored`. `by_id` has the positions of those with a field id.
     pub(crate) fn find(
@@ -62,10 +70,7 @@ impl FieldMapping {
     }
 
     fn renamed_struct(&self, array: &StructArray) -> Result<ArrayRef> {
-        let ids = array.fields().iter().zip(0..);
-        let ids = ids
-            .filter_map(|(field, at)| Some((field_id(field)?, at)))
-            .collect();
+        let ids = positions_by_id(array.fields());
         let (mut fields, mut columns) = (Vec::<FieldRef>::new(), vec![]);
         for child in &self.children {
             let column = match (child.find(array.fields(), &ids)?, &child.default) {

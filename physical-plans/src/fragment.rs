@@ -14,7 +14,8 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 use crate::filter::Conjunct;
 use crate::prune::Pruner;
-use crate::{ColumnMapping, FieldMapping, WasmFunction, built_ins};
+use crate::struct_field::StructFields;
+use crate::{ColumnMapping, FieldMapping, StructField, WasmFunction, built_ins};
 
 /// Filters and a projection over some of a table's columns.
 #[derive(Debug)]
@@ -23,6 +24,8 @@ pub struct Fragment {
     pub(crate) schema: SchemaRef,
     /// Of the whole table, of which `schema` is a part.
     pub(crate) mapping: ColumnMapping,
+    /// The columns that stand for fields of the table's structs.
+    pub(crate) struct_fields: StructFields,
     pub(crate) filters: Vec<Expr>,
     pub(crate) projection: Vec<usize>,
     pub(crate) output: SchemaRef,
@@ -60,6 +63,7 @@ impl Fragment {
             output: Arc::new(schema.project(&projection)?),
             schema,
             mapping,
+            struct_fields: StructFields::new(),
             filters,
             projection,
             options,
@@ -80,10 +84,16 @@ impl Fragment {
         self.schema.field(column).data_type()
     }
 
-    /// A column's type and, if its table has a log, how it is stored.
-    pub(crate) fn mapped_type(&self, column: usize) -> (&DataType, Option<&FieldMapping>) {
+    /// A column's type; how the table's column is stored, if its table has a log; and the field
+    /// within the table's column, if it stands for one.
+    pub(crate) fn mapped_type(
+        &self,
+        column: usize,
+    ) -> (&DataType, Option<&FieldMapping>, Option<&StructField>) {
         let field = self.schema.field(column);
-        (field.data_type(), self.mapping.fields.get(field.name()))
+        let within = self.struct_fields.get(field.name());
+        let root = within.map_or(field.name(), |it| it.root.name());
+        (field.data_type(), self.mapping.fields.get(root), within)
     }
 
     /// Whether no row passes where some columns have the one value that `constant` gives.

@@ -26,6 +26,7 @@ mod prune;
 mod reduction;
 mod scan;
 mod scanned_type;
+mod struct_field;
 mod task_count;
 mod wasm_function;
 mod wire;
@@ -50,6 +51,8 @@ pub use scan::{
     ScanEstimate, ScanHost, ScanOptions, ScanSource, ShippedScan, Snapshot, SnapshotFile, Spread,
     TableColumns, TableFile, TableFiles, is_on_partitions, partition_value, unescape_folder,
 };
+pub use scanned_type::scanned_type;
+pub use struct_field::StructField;
 pub use task_count::TaskCount;
 pub use wasm_function::{WasmFunction, program_error};
 pub use wire::{EncodedFragment, NodeRequest};

@@ -1,14 +1,17 @@
 //! A field of a NULL struct is NULL. DataFusion shows whatever lies in its place in the array.
+//!
+//! A field has the type that it would have as a column, so that a scan can read it as one.
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::compute::{is_null, nullif};
+use datafusion::arrow::compute::{cast, is_null, nullif};
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{Result, exec_datafusion_err, internal_err};
 use datafusion::functions::core::getfield::GetFieldFunc;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
 };
+use nearside_physical_plans::scanned_type;
 
 pub(crate) fn get_field() -> Arc<ScalarUDF> {
     static FUNCTION: LazyLock<Arc<ScalarUDF>> =
@@ -42,14 +45,16 @@ impl ScalarUDFImpl for GetField {
 
     fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
         let field = self.0.return_field_from_args(arguments)?;
-        Ok(Arc::new(field.as_ref().clone().with_nullable(true)))
+        let data_type = scanned_type(field.data_type());
+        let field = field.as_ref().clone().with_data_type(data_type);
+        Ok(Arc::new(field.with_nullable(true)))
     }
 
     fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let mut arguments = std::mem::take(&mut call.args).into_iter();
         let parent = arguments.next();
         let parent = parent.ok_or_else(|| exec_datafusion_err!("get_field needs a struct"))?;
-        arguments.try_fold(parent, |parent, name| {
+        let field = arguments.try_fold(parent, |parent, name| {
             let parent = parent.into_array(call.number_rows)?;
             let args = vec![ColumnarValue::Array(parent.clone()), name];
             let field = self.0.invoke_with_args(ScalarFunctionArgs {
@@ -57,10 +62,18 @@ impl ScalarUDFImpl for GetField {
                 ..call.clone()
             })?;
             let field = field.into_array(call.number_rows)?;
-            Ok(ColumnarValue::Array(match parent.logical_null_count() {
+            Result::<_>::Ok(ColumnarValue::Array(match parent.logical_null_count() {
                 1.. if !field.data_type().is_null() => nullif(&field, &is_null(&parent)?)?,
                 _ => field,
             }))
-        })
+        })?;
+        let field = field.into_array(call.number_rows)?;
+        let data_type = scanned_type(field.data_type());
+        Ok(ColumnarValue::Array(
+            match field.data_type() == &data_type {
+                true => field,
+                false => cast(&field, &data_type)?,
+            },
+        ))
     }
 }

@@ -12,7 +12,7 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::future::BoxFuture;
-use nearside_optimizer_rules::{Options, Pushdown, plan_scans};
+use nearside_optimizer_rules::{Options, Pushdown, plan_scans, split_structs};
 use nearside_physical_plans::Footers;
 
 use self::placement::Placement;
@@ -79,6 +79,8 @@ impl Planner {
         Box::pin(async move {
             // Files, footers and samples are gathered once, so every try reads the same versions.
             let options = Options::of(session.config_options());
+            let split = split_structs(plan)?;
+            let plan = split.as_ref().unwrap_or(plan);
             let logical = plan_scans(plan, session, &options, self.footers).await?;
             let physical = self.placement.plan(&logical, session).await?;
             Ok(match self.memory_limit {

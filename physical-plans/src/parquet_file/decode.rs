@@ -18,9 +18,10 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use parquet::file::page_index::offset_index::PageLocation;
 
 use super::DataFile;
-use crate::FieldMapping;
 use crate::filter::ByteMatcher;
 use crate::object::guarded;
+use crate::struct_field::child_of;
+use crate::{FieldMapping, StructField};
 
 /// The `parquet` reader skips between selected runs only when they are long on
 /// average (32 rows); otherwise it decodes everything between the first and the last.
@@ -131,7 +132,7 @@ impl Pages {
     pub(crate) fn reader(
         &self,
         column: usize,
-        (data_type, mapping): (&DataType, Option<&FieldMapping>),
+        (data_type, mapping, within): (&DataType, Option<&FieldMapping>, Option<&StructField>),
         bytes: &ChunkBytes,
         batch_rows: usize,
     ) -> Result<ColumnReader> {
@@ -144,8 +145,8 @@ impl Pages {
                     let stated = file.metadata.file_metadata().schema_descr();
                     let schema = file.types.relabelled.as_ref().unwrap_or(stated);
                     let mask = ProjectionMask::leaves(schema, file.leaves(column));
-                    let levels =
-                        parquet_to_arrow_field_levels(schema, mask, Some(file.schema.fields()))?;
+                    let types = file.types_for(column);
+                    let levels = parquet_to_arrow_field_levels(schema, mask, Some(&types))?;
                     cached.get_or_init(|| levels)
                 }
             };
@@ -157,11 +158,19 @@ impl Pages {
                 self.selection.clone(),
             )
         })?;
+        let (data_type, mapping, within) = match within {
+            Some(field) if file.columns[column].depth == 0 => {
+                (field.root.data_type(), mapping, within)
+            }
+            Some(field) => (data_type, mapping.and_then(|it| field.mapping_in(it)), None),
+            None => (data_type, mapping, None),
+        };
         Ok(ColumnReader {
             file: file.clone(),
             column,
             data_type: data_type.clone(),
             nested: mapping.filter(|it| !it.children.is_empty()).cloned(),
+            within: within.cloned(),
             reader,
         })
     }
@@ -226,12 +235,22 @@ pub(crate) struct ColumnReader {
     column: usize,
     data_type: DataType,
     nested: Option<FieldMapping>,
+    /// The field that is wanted, if its whole struct is read.
+    within: Option<StructField>,
     reader: ParquetRecordBatchReader,
 }
 
 impl ColumnReader {
     /// The next batch, which must have `rows` rows.
     pub(crate) fn next(&mut self, rows: usize) -> Result<ArrayRef> {
+        let array = self.next_stored(rows)?;
+        match &self.within {
+            Some(field) => field.take_from(&array),
+            None => Ok(array),
+        }
+    }
+
+    fn next_stored(&mut self, rows: usize) -> Result<ArrayRef> {
         let (object, name) = (&self.file.object, self.file.field(self.column).name());
         let batch = guarded(object, || self.reader.next().transpose())?;
         let array = batch.and_then(|batch| batch.columns().first().cloned());
@@ -241,8 +260,12 @@ impl ColumnReader {
             )));
         };
         let converted = (self.file.types).convert(array, self.file.leaves(self.column));
-        let array = converted
+        let mut array = converted
             .map_err(|error| object.unreadable(format!("column {name} {}", error.message())))?;
+        // A field comes within its structs, each of which has no other.
+        for _ in 0..self.file.columns[self.column].depth {
+            array = child_of(&array, None)?;
+        }
         let array = match &self.nested {
             Some(mapping) => mapping.renamed(&array).map_err(|error| {
                 object.unreadable(format!("in column {name}, {}", error.message()))

@@ -52,7 +52,7 @@ impl DataFile {
             return Err(object.unreadable("its footer describes data that the file does not hold"));
         }
         let file = Self::new(object, metadata, fields, None)?;
-        Ok(Self { types, ..file })
+        Ok(Self { types, ..file }.with_struct_fields())
     }
 
     fn new(

@@ -3,6 +3,7 @@
 mod calendar;
 mod chunks;
 mod decode;
+mod fields;
 mod footer;
 mod limits;
 mod spark;
@@ -15,7 +16,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow::datatypes::{Field, SchemaRef};
+use arrow::datatypes::{Field, FieldRef, SchemaRef};
 use datafusion::common::Result;
 use nearside_pmem_cache::Label;
 use object_store::ObjectMeta;
@@ -49,10 +50,16 @@ pub struct DataFile {
     indexed: OnceCell<Option<Arc<ParquetMetaData>>>,
 }
 
-/// A top-level column.
+/// A top-level column, or a field of a struct.
 #[derive(Debug, Default)]
 struct FileColumn {
     leaves: Range<usize>,
+    /// How many structs lie around it.
+    depth: usize,
+    /// `None` for a top-level column.
+    field: Option<FieldRef>,
+    /// The columns that are its fields, if it is a struct.
+    children: Range<usize>,
     levels: OnceLock<FieldLevels>,
     bounds: OnceLock<Option<Bounds>>,
 }
@@ -77,7 +84,8 @@ impl DataFile {
     }
 
     pub(crate) fn field(&self, column: usize) -> &Field {
-        self.schema.field(column)
+        let within = self.columns[column].field.as_deref();
+        within.unwrap_or_else(|| self.schema.field(column))
     }
 
     pub(crate) fn leaves(&self, column: usize) -> Range<usize> {

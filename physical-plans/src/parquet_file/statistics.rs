@@ -16,13 +16,15 @@ impl DataFile {
     /// `None` for a nested column, and for a type without an order, such as INT96 and INTERVAL.
     fn converter(&self, column: usize) -> Option<StatisticsConverter<'_>> {
         let descriptor = self.metadata.file_metadata().schema_descr();
-        let converter =
-            StatisticsConverter::try_new(self.field(column).name(), &self.schema, descriptor)
-                .ok()?;
+        let (field, first_leaf) = (self.field(column), self.leaves(column).start);
+        let converter = match self.columns[column].depth {
+            0 => StatisticsConverter::try_new(field.name(), &self.schema, descriptor).ok()?,
+            _ if field.data_type().is_nested() => return None,
+            _ => StatisticsConverter::from_column_index(first_leaf, field, descriptor).ok()?,
+        };
         let leaf = converter.parquet_column_index()?;
         let has_order = descriptor.column(leaf).sort_order() != SortOrder::UNDEFINED;
-        (has_order && leaf == self.leaves(column).start)
-            .then(|| converter.with_missing_null_counts_as_zero(false))
+        (has_order && leaf == first_leaf).then(|| converter.with_missing_null_counts_as_zero(false))
     }
 
     pub(crate) fn row_group_bounds(&self, column: usize) -> Option<&Bounds> {
@@ -97,10 +99,13 @@ impl DataFile {
         };
         let ordered = lt_eq(&lows, &highs).ok()?;
         let wrong: BooleanArray = ordered.iter().enumerate().map(is_wrong).collect();
+        // Writers differ in whether a NULL struct counts as a NULL of its fields.
+        let column = self.metadata.file_metadata().schema_descr().column(leaf);
+        let has_own_nulls = column.max_def_level() == i16::from(column.self_type().is_optional());
         Bounds::new(
             nullif(&lows, &wrong).ok()?,
             nullif(&highs, &wrong).ok()?,
-            match writer.has_right_null_counts(was_dictionary) {
+            match has_own_nulls && writer.has_right_null_counts(was_dictionary) {
                 true => null_counts,
                 false => UInt64Array::new_null(null_counts.len()),
             },

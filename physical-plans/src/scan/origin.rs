@@ -7,7 +7,7 @@ use datafusion::common::{Result, ScalarValue, exec_err};
 use percent_encoding::percent_decode_str;
 
 use super::{PartitionValues, TableFile};
-use crate::{ColumnMapping, FieldMapping, Fragment, conform};
+use crate::{ColumnMapping, FieldMapping, Fragment, StructField, conform};
 
 pub(super) enum Origin {
     Stored(usize),
@@ -71,26 +71,60 @@ fn is_text(data_type: &DataType) -> bool {
 }
 
 impl TableFile {
-    /// A partition value wins over a stored column. A column that is in neither is NULL or its default.
     pub(super) fn origin(&self, fragment: &Fragment, field: &Field) -> Result<Origin> {
-        let (mapping, file) = (&fragment.mapping, &self.data);
-        let find = || -> Result<Origin> {
-            if let Some(logged) = mapping.fields.get(field.name()) {
-                return self.logged_origin(logged, field);
-            }
-            if let Some(value) = mapping.folder_value(&self.partition, field)? {
-                return Ok(Origin::Constant(value));
-            }
-            // It spares the search of a wide file.
-            if let Some(exact) = file.column_named(field.name()) {
-                return Ok(Origin::Stored(exact));
-            }
-            match mapping.find_field(field.name(), file.schema().fields())? {
-                Some(column) => Ok(Origin::Stored(column)),
-                None => ScalarValue::try_from(field.data_type()).map(Origin::Constant),
+        let origin = match fragment.struct_fields.get(field.name()) {
+            Some(wanted) => self.field_origin(&fragment.mapping, wanted, field),
+            None => self.column_origin(&fragment.mapping, field),
+        };
+        origin.map_err(|error| self.data.object.unreadable(error.message()))
+    }
+
+    /// A partition value wins over a stored column. A column that is in neither is NULL or its default.
+    fn column_origin(&self, mapping: &ColumnMapping, field: &Field) -> Result<Origin> {
+        if let Some(logged) = mapping.fields.get(field.name()) {
+            return self.logged_origin(logged, field);
+        }
+        if let Some(value) = mapping.folder_value(&self.partition, field)? {
+            return Ok(Origin::Constant(value));
+        }
+        // It spares the search of a wide file.
+        if let Some(exact) = self.data.column_named(field.name()) {
+            return Ok(Origin::Stored(exact));
+        }
+        match mapping.find_field(field.name(), self.data.schema().fields())? {
+            Some(column) => Ok(Origin::Stored(column)),
+            None => ScalarValue::try_from(field.data_type()).map(Origin::Constant),
+        }
+    }
+
+    /// `field` is the column that stands for `wanted`.
+    fn field_origin(
+        &self,
+        mapping: &ColumnMapping,
+        wanted: &StructField,
+        field: &Field,
+    ) -> Result<Origin> {
+        let root = match self.column_origin(mapping, &wanted.root)? {
+            Origin::Stored(root) => root,
+            Origin::Constant(value) => {
+                let value = wanted.take_from(&value.to_array()?)?;
+                return ScalarValue::try_from_array(value.as_ref(), 0).map(Origin::Constant);
             }
         };
-        find().map_err(|error| file.object.unreadable(error.message()))
+        let (name, stored) = (wanted.root.name(), self.data.field(root).data_type());
+        let column = if stored.is_nested() {
+            (self.data).column_within(root, wanted, mapping.fields.get(name))?
+        } else if stored.is_null() || self.has_only_nulls(root) {
+            // A writer that has seen only NULLs gives them any type.
+            None
+        } else {
+            let table_type = wanted.root.data_type();
+            return exec_err!("column {name} is {stored} where the table has {table_type}");
+        };
+        match column {
+            Some(column) => Ok(Origin::Stored(column)),
+            None => ScalarValue::try_from(field.data_type()).map(Origin::Constant),
+        }
     }
 
     fn logged_origin(&self, mapping: &FieldMapping, field: &Field) -> Result<Origin> {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, Fields, Schema, SchemaRef};
 use datafusion::catalog::Session;
-use datafusion::common::Result;
+use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::Expr;
 
 use super::file_selection::{Footers, SelectedFiles};
@@ -12,6 +12,7 @@ use super::snapshot::LoggedFile;
 use super::{OpenSnapshot, PreparedFragment, Push, RowGroup, ScanOptions, TableFile};
 use crate::filter::AppliedKeys;
 use crate::fragment::unqualified;
+use crate::struct_field::StructFields;
 use crate::{ColumnMapping, Fragment};
 
 /// What a scan is expected to yield.
@@ -53,13 +54,36 @@ impl PlannedScan {
         footers: Footers,
         session: &dyn Session,
     ) -> Result<Self> {
+        let fields = StructFields::new();
+        let table = (schema, &fields);
+        Self::of_table(table, snapshot, projection, filters, footers, session).await
+    }
+
+    /// The same, where some columns of the schema stand for fields of its structs.
+    pub(super) async fn of_table(
+        (schema, struct_fields): (&SchemaRef, &StructFields),
+        snapshot: Arc<OpenSnapshot>,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        footers: Footers,
+        session: &dyn Session,
+    ) -> Result<Self> {
         let all = || (0..schema.fields().len()).collect();
         let columns = projection.cloned().unwrap_or_else(all);
         let options = session.config().options().clone();
-        let mapping = ColumnMapping::of(schema.fields());
+        let mapping = ColumnMapping::of(&roots_of(schema, struct_fields));
         let mut fragment = Fragment::new(schema, mapping, unqualified(filters), &columns, options)?;
+        fragment.struct_fields = struct_fields.clone();
         if let Some(log) = &snapshot.log {
-            let fields = (log.columns).mappings_of(&fragment.schema, &snapshot.location)?;
+            let (table, now) = (&snapshot.location, log.columns.schema.fields());
+            // The log's statistics of such a column would be taken for the field's.
+            if let Some(name) = struct_fields.keys().find(|name| now.find(name).is_some()) {
+                return plan_err!(
+                    "the column {name} of {table} has been added since this view or table was defined; define it again"
+                );
+            }
+            let roots = Schema::new(roots_of(&fragment.schema, struct_fields));
+            let fields = log.columns.mappings_of(&roots, table)?;
             fragment.mapping = ColumnMapping::by_fields(fields);
         }
         let partitions = session.config().target_partitions();
@@ -196,4 +220,17 @@ impl PlannedScan {
     pub fn decide(&mut self, push: Push, estimate: ScanEstimate, explanation: String) {
         (self.push, self.estimate, self.explanation) = (push, estimate, explanation);
     }
+}
+
+/// The table's columns that those of `schema` are read from, each once.
+fn roots_of(schema: &Schema, struct_fields: &StructFields) -> Fields {
+    let columns = schema.fields().iter();
+    let own = columns.filter(|field| !struct_fields.contains_key(field.name()));
+    let mut roots: Vec<FieldRef> = own.cloned().collect();
+    for field in struct_fields.values() {
+        if !roots.iter().any(|root| root.name() == field.root.name()) {
+            roots.push(field.root.clone());
+        }
+    }
+    roots.into()
 }

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::physical_plan::metrics::Count;
 use nearside_columns::SLICE_ROWS;
 use nearside_pmem_cache::{Key, Label};
 
 use super::{RowGroup, ScanContext};
-use crate::Fragment;
 use crate::filter::{AppliedKeys, ByteMatcher, Filter};
 use crate::parquet_file::metadata_label;
+use crate::{FieldMapping, Fragment};
 
 /// A fragment with its key filters, and what has been learned while running it.
 #[derive(Debug)]
@@ -52,11 +53,12 @@ impl PreparedFragment {
         keys: Vec<AppliedKeys>,
     ) -> Self {
         let fields = fragment.schema.fields();
-        let type_name = |column| match fragment.mapped_type(column) {
-            (data_type, Some(mapping)) if !mapping.children.is_empty() => {
-                format!("{data_type} from {:?}", mapping.children)
+        let key_name = |column| match fragment.mapped_type(column) {
+            (data_type, mapping, None) => type_name(data_type, mapping),
+            (_, mapping, Some(field)) => {
+                let root = type_name(field.root.data_type(), mapping);
+                format!("{:?} of {root}", field.path)
             }
-            (data_type, _) => data_type.to_string(),
         };
         Self {
             context,
@@ -66,7 +68,7 @@ impl PreparedFragment {
                 .map(|field| Label::new(table, field.name()))
                 .collect(),
             metadata_label: metadata_label(table),
-            type_names: (0..fields.len()).map(type_name).collect(),
+            type_names: (0..fields.len()).map(key_name).collect(),
             fragment,
             keys,
             batch_rows: SLICE_ROWS,
@@ -93,16 +95,8 @@ impl PreparedFragment {
         columns.all(|(column, stored)| stored.is_none_or(|stored| has(column, stored)))
     }
 
-    /// It has the file's name for the column, so tables that spell it differently share the chunk.
     pub(super) fn chunk_key(&self, group: &RowGroup, column: usize, stored: usize) -> Option<Key> {
-        // A flat table's columns are no dearer to read than the cache's.
-        group.data().flat.is_none().then_some(())?;
-        group.data().object.key(&[
-            b"chunk",
-            &(group.index as u64).to_le_bytes(),
-            group.data().field(stored).name().as_bytes(),
-            self.type_names[column].as_bytes(),
-        ])
+        key_of(group, stored, &self.type_names[column])
     }
 
     pub(super) fn keys_rule_out(&self, group: &RowGroup) -> bool {
@@ -112,4 +106,23 @@ impl PreparedFragment {
             keys.filter.rules_out(bounds)
         })
     }
+}
+
+pub(super) fn type_name(data_type: &DataType, mapping: Option<&FieldMapping>) -> String {
+    match mapping.filter(|it| !it.children.is_empty()) {
+        Some(mapping) => format!("{data_type} from {:?}", mapping.children),
+        None => data_type.to_string(),
+    }
+}
+
+/// It has the file's name for the column, so tables that spell it differently share the chunk.
+pub(super) fn key_of(group: &RowGroup, stored: usize, type_name: &str) -> Option<Key> {
+    // A flat table's columns are no dearer to read than the cache's.
+    group.data().flat.is_none().then_some(())?;
+    group.data().object.key(&[
+        b"chunk",
+        &(group.index as u64).to_le_bytes(),
+        group.data().field(stored).name().as_bytes(),
+        type_name.as_bytes(),
+    ])
 }

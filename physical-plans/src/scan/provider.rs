@@ -124,8 +124,8 @@ impl TableProvider for PlannedScan {
             return Ok(self.execution_plan(session, limit));
         }
         // An embedder's planner has rewritten the scan since it was decided.
-        let scan = Self::new(
-            &self.schema,
+        let scan = Self::of_table(
+            (&self.schema, &self.fragment.struct_fields),
             self.snapshot.clone(),
             projection,
             filters,

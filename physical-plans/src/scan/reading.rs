@@ -3,15 +3,11 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::new_empty_array;
-use bytes::Bytes;
 use datafusion::common::Result;
 use futures::future::try_join_all;
-use nearside_columns::{
-    Chunk, MAX_DECODED_BYTES, SLICE_ROWS, Selection, Slice, Validation, encode, slice_lengths,
-};
+use nearside_columns::{Chunk, MAX_DECODED_BYTES, SLICE_ROWS, Selection, Slice, slice_lengths};
 use nearside_pmem_cache::Key;
 use nearside_qat_io::ChunkBytes;
 use parquet::file::metadata::ParquetMetaData;
@@ -103,31 +99,17 @@ impl<'a> RowGroupReader<'a> {
             }
             let bytes = self.group.data().compact_bytes(self.group.index, stored);
             missing.admitted = cache.would_admit(key, bytes).then_some(key);
+            if let Some(arrays) = self.prepared.cached_in_struct(self.group, column) {
+                self.chunks[column] = Some(self.prepared.offer(column, missing.admitted, arrays));
+                return;
+            }
         }
         self.missing.push(missing);
     }
 
     fn take_cached(&mut self, column: usize, key: Key) -> bool {
-        let prepared = self.prepared;
-        let parts = prepared
-            .context
-            .cache()
-            .and_then(|cache| cache.get(key, &prepared.labels[column]));
-        let Some(parts) = parts else {
-            return false;
-        };
-        let bytes: usize = parts.iter().map(Bytes::len).sum();
-        let data_type = prepared.fragment.data_type(column);
-        // SAFETY: the key names the type, and the cache's checksum has shown that these are the bytes that we encoded.
-        let chunk = Chunk::parse(data_type, parts, unsafe { Validation::skipped() }).ok();
-        self.chunks[column] = chunk.filter(|chunk| chunk.has_rows(self.group.rows()));
-        if self.chunks[column].is_some() {
-            prepared.counters.cache_bytes.add(bytes);
-            prepared
-                .context
-                .cache_bytes
-                .fetch_add(bytes as u64, Relaxed);
-        }
+        let data_type = self.prepared.fragment.data_type(column);
+        self.chunks[column] = self.prepared.cached(self.group, column, key, data_type);
         self.chunks[column].is_some()
     }
 
@@ -305,27 +287,13 @@ impl<'a> RowGroupReader<'a> {
         let pages = self.pages(false);
         let bytes = self.fetch(&pages, &wanted).await?;
         for missing in &wanted {
-            let data_type = prepared.fragment.data_type(missing.column);
             let wanted = prepared.fragment.mapped_type(missing.column);
             let mut reader = pages.reader(missing.stored, wanted, &bytes, SLICE_ROWS)?;
             let arrays: Vec<_> = slice_lengths(group.rows())
                 .map(|rows| reader.next(rows))
                 .collect::<Result<_>>()?;
-            // SAFETY: it is used for the parts that are encoded here.
-            let validation = unsafe { Validation::skipped() };
-            let encoded = encode(data_type, &arrays)
-                .and_then(|parts| Ok((Chunk::parse(data_type, parts.clone(), validation)?, parts)));
-            self.chunks[missing.column] = Some(match (encoded, missing.admitted) {
-                (Ok((chunk, parts)), Some(key)) => {
-                    cache.offer(key, &prepared.labels[missing.column], parts);
-                    chunk
-                }
-                // What the encoding cannot hold passes through uncached.
-                _ => Chunk {
-                    data_type: data_type.clone(),
-                    slices: arrays.into_iter().map(Slice::wrap).collect(),
-                },
-            });
+            let chunk = prepared.offer(missing.column, missing.admitted, arrays);
+            self.chunks[missing.column] = Some(chunk);
         }
         Ok(())
     }
@@ -356,11 +324,15 @@ impl<'a> RowGroupReader<'a> {
             {
                 let name = group.data().field(stored).name();
                 let array = batch.column(batch.schema_ref().index_of(name)?);
-                let array =
-                    conform(array, prepared.fragment.data_type(column)).map_err(|error| {
-                        let cause = format!("column {name}: {}", error.message());
-                        group.data().object.unreadable(cause)
-                    })?;
+                let array = match prepared.fragment.mapped_type(column) {
+                    (data_type, _, None) => conform(array, data_type),
+                    (_, _, Some(field)) => conform(array, field.root.data_type())
+                        .and_then(|root| field.take_from(&root)),
+                };
+                let array = array.map_err(|error| {
+                    let cause = format!("column {name}: {}", error.message());
+                    group.data().object.unreadable(cause)
+                })?;
                 self.chunks[column] = Some(Chunk::of_array(&array, prepared.filter.reads(column)));
             }
         }

@@ -51,7 +51,8 @@ impl PlannedScan {
     ) -> Result<(PreparedFragment, Option<EncodedFragment>)> {
         let options = self.fragment.options.clone();
         let (schema, mapping) = (&self.fragment.schema, self.fragment.mapping.clone());
-        let fragment = Fragment::new(schema, mapping, filters, projection, options)?;
+        let mut fragment = Fragment::new(schema, mapping, filters, projection, options)?;
+        fragment.struct_fields = self.fragment.struct_fields.clone();
         let matching = self.options.byte_matcher;
         let encoded = EncodedFragment::encode(&fragment, &[], None, matching).ok();
         let prepared = self.prepare(Arc::new(fragment), vec![]);

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use arrow::datatypes::{FieldRef, SchemaRef};
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{Result, plan_err};
@@ -20,6 +20,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::provider::pushable;
 use super::snapshot::{OpenSnapshot, Snapshot, SnapshotFile};
 use super::{Footers, PlannedScan, ScanContext};
+use crate::StructField;
+use crate::struct_field::StructFields;
 
 /// Finds a table's files. Each kind of table has its own.
 #[async_trait]
@@ -59,6 +61,8 @@ enum FileReader {
 #[derive(Debug, Clone)]
 pub struct LakeTable {
     schema: SchemaRef,
+    /// They are the last columns of `schema`.
+    struct_fields: StructFields,
     files: Arc<dyn TableFiles>,
     reader: FileReader,
     definition: Option<String>,
@@ -74,6 +78,7 @@ impl LakeTable {
     ) -> Self {
         Self {
             schema,
+            struct_fields: StructFields::new(),
             files,
             reader: FileReader::Scan(context),
             definition: None,
@@ -89,6 +94,7 @@ impl LakeTable {
     ) -> Self {
         Self {
             schema: schema.table_schema().clone(),
+            struct_fields: StructFields::new(),
             files,
             reader: FileReader::Format(format, schema),
             definition: None,
@@ -108,6 +114,23 @@ impl LakeTable {
         self.definition = other.definition.clone();
         self.column_defaults = other.column_defaults.clone();
         self
+    }
+
+    /// The same table, which our scan reads, with a column for each of `fields` after its own.
+    /// Each has a name that no other column has.
+    pub fn with_struct_fields(mut self, fields: Vec<(String, StructField)>) -> Self {
+        let mut columns = self.schema.fields().to_vec();
+        columns.extend((fields.iter()).map(|(name, field)| Arc::new(field.column(name))));
+        let metadata = self.schema.metadata().clone();
+        self.schema = Arc::new(Schema::new_with_metadata(columns, metadata));
+        self.struct_fields.extend(fields);
+        self
+    }
+
+    /// Its columns, without those that stand for fields.
+    pub fn own_columns(&self) -> &[FieldRef] {
+        let columns = self.schema.fields();
+        &columns[..columns.len() - self.struct_fields.len()]
     }
 
     /// What finds its files.
@@ -134,8 +157,30 @@ impl LakeTable {
         let FileReader::Scan(context) = &self.reader else {
             return plan_err!("{} has no Parquet or flat files", self.location());
         };
-        let snapshot = self.files.snapshot(session, scans).await?;
+        let scans: Vec<Vec<Expr>> = scans.iter().map(|it| self.on_own_columns(it)).collect();
+        let scans: Vec<&[Expr]> = scans.iter().map(Vec::as_slice).collect();
+        let snapshot = self.files.snapshot(session, &scans).await?;
         snapshot.open(context).await
+    }
+
+    /// Folders and logs know nothing of the columns that stand for fields.
+    fn on_own_columns(&self, filters: &[Expr]) -> Vec<Expr> {
+        let is_own = |name: &String| self.own_columns().iter().any(|it| it.name() == name);
+        let is_known = |filter: &&Expr| filter.column_refs().iter().all(|it| is_own(&it.name));
+        filters.iter().filter(is_known).cloned().collect()
+    }
+
+    /// A scan of `files`, which are its own. See [`PlannedScan::new`].
+    pub async fn plan_scan(
+        &self,
+        files: Arc<OpenSnapshot>,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        footers: Footers,
+        session: &dyn Session,
+    ) -> Result<PlannedScan> {
+        let table = (&self.schema, &self.struct_fields);
+        PlannedScan::of_table(table, files, projection, filters, footers, session).await
     }
 }
 
@@ -201,8 +246,7 @@ impl TableProvider for LakeTable {
         match &self.reader {
             FileReader::Scan(context) => {
                 let files = snapshot.open(context).await?;
-                let (schema, footers) = (&self.schema, Footers::Now);
-                let scan = PlannedScan::new(schema, files, projection, filters, footers, session);
+                let scan = self.plan_scan(files, projection, filters, Footers::Now, session);
                 Ok(scan.await?.execution_plan(session, limit))
             }
             FileReader::Format(format, schema) => {

@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::expression;
 use super::functions::modules_of;
-use super::mapping::FieldMessage;
+use super::mapping::{FieldMessage, StructFieldMessage};
 use super::reduction::ReductionMessage;
 use crate::filter::AppliedKeys;
 use crate::key_filter::KeyFilter;
@@ -45,6 +45,8 @@ struct FragmentMessage {
     twins: Vec<String>,
     #[prost(message, repeated, tag = "12")]
     fields: Vec<FieldMessage>,
+    #[prost(message, repeated, tag = "13")]
+    struct_fields: Vec<StructFieldMessage>,
 }
 
 /// Follows a [`FragmentMessage`] as more of its fields, so that it can be read alone.
@@ -143,6 +145,9 @@ impl EncodedFragment {
             byte_matcher,
             twins: fragment.mapping.twins.clone(),
             fields: fields.collect::<Result<_>>()?,
+            struct_fields: (fragment.struct_fields.iter())
+                .map(|(name, field)| StructFieldMessage::of(name, field))
+                .collect::<Result<_>>()?,
         };
         let digests = modules.iter().map(|module| module.digest().to_vec().into());
         let mut bytes = message.encode_to_vec();
@@ -180,7 +185,11 @@ impl EncodedFragment {
             twins: message.twins,
             ..ColumnMapping::by_fields(fields.collect::<Result<_>>()?)
         };
-        let fragment = Fragment::new(&schema, mapping, filters, &projection, Arc::new(options))?;
+        let options = Arc::new(options);
+        let mut fragment = Fragment::new(&schema, mapping, filters, &projection, options)?;
+        fragment.struct_fields = (message.struct_fields.into_iter())
+            .map(|field| field.column_of(&schema))
+            .collect::<Result<_>>()?;
 
         let keys = message.key_filters.iter().map(|keys| {
             let column = keys.column as usize;

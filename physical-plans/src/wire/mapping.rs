@@ -1,10 +1,13 @@
 //! How a fragment's columns are stored, as a message.
 
-use datafusion::common::{Result, ScalarValue};
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, Schema};
+use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion_proto::protobuf;
 use prost::Message;
 
-use crate::FieldMapping;
+use crate::{FieldMapping, StructField};
 
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct FieldMessage {
@@ -41,5 +44,38 @@ impl FieldMessage {
             default: default.transpose()?,
             children: children.collect::<Result<_>>()?,
         })
+    }
+}
+
+/// A column that stands for a field of a struct.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct StructFieldMessage {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(message, required, tag = "2")]
+    root: protobuf::Field,
+    #[prost(string, repeated, tag = "3")]
+    path: Vec<String>,
+}
+
+impl StructFieldMessage {
+    pub(super) fn of(name: &str, field: &StructField) -> Result<Self> {
+        Ok(Self {
+            name: name.to_owned(),
+            root: protobuf::Field::try_from(field.root.as_ref())?,
+            path: field.path.clone(),
+        })
+    }
+
+    /// The column's name and its field. `schema` may lack the column, but not give it another type.
+    pub(super) fn column_of(self, schema: &Schema) -> Result<(String, StructField)> {
+        let root = Arc::new(Field::try_from(&self.root)?);
+        let column = schema.field_with_name(&self.name).ok();
+        let field = StructField::new(&root, &self.path)
+            .filter(|field| column.is_none_or(|it| it.data_type() == field.column("").data_type()));
+        match field {
+            Some(field) => Ok((self.name, field)),
+            None => exec_err!("the fragment reads a field that its struct does not have"),
+        }
     }
 }

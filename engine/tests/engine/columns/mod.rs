@@ -1,5 +1,6 @@
 //! How a table's columns are found in files and folders that disagree about them.
 
+mod fields;
 mod folders;
 mod names;
 mod types;
