@@ -32,6 +32,7 @@ mod rules;
 mod show_estimates;
 mod spilling_joins;
 mod struct_fields;
+mod top_k_scans;
 mod whole_partitions;
 
 pub use common_subplans::plan_sharing;

@@ -24,6 +24,7 @@ use crate::options::Options;
 use crate::plan_tree::Plan;
 use crate::reduce_at_node::reduce_at_node;
 use crate::spilling_joins::merge_large_joins;
+use crate::top_k_scans::bound_scans;
 use crate::whole_partitions::use_whole_partitions;
 
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -55,6 +56,7 @@ fn around(mut rules: Vec<Rule>) -> Result<Vec<Rule>> {
     let last = [
         named("nearside_whole_partitions", use_whole_partitions),
         named("nearside_remove_limit_fences", remove_fences),
+        named("nearside_top_k_scans", bound_scans),
         named("nearside_build_strings", compact_build_strings),
         named("nearside_key_filters", place_key_filters),
         named("nearside_reduce_at_node", reduce_at_node),

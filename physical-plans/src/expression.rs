@@ -11,7 +11,7 @@ use datafusion::physical_expr::expressions::{
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
 /// The function that gives all NaNs the same bits, and both zeros. It changes no value.
-pub(crate) const CANONICAL_FLOATS: &str = "nearside_canonical";
+pub const CANONICAL_FLOATS: &str = "nearside_canonical";
 
 /// Built-in functions that give a value for every input.
 const TOTAL_FUNCTIONS: [&str; 10] = [

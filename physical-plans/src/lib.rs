@@ -28,13 +28,14 @@ mod scan;
 mod scanned_type;
 mod struct_field;
 mod task_count;
+mod top_k;
 mod wasm_function;
 mod wire;
 
 pub use bounds::Bounds;
 pub use built_ins::{built_ins, declare_built_ins};
 pub use conform::conform;
-pub use expression::{can_fail, keeps_key_values};
+pub use expression::{CANONICAL_FLOATS, can_fail, keeps_key_values};
 pub use file_filter::{FileFilter, ScanFilter};
 pub use flat::{FlatOptions, FlatWriter, flat_data_files};
 pub use fragment::Fragment;
@@ -54,5 +55,6 @@ pub use scan::{
 pub use scanned_type::scanned_type;
 pub use struct_field::StructField;
 pub use task_count::TaskCount;
+pub use top_k::TopK;
 pub use wasm_function::{WasmFunction, program_error};
 pub use wire::{EncodedFragment, NodeRequest};

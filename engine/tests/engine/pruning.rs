@@ -91,6 +91,34 @@ async fn footers_answer_counts_and_a_limit_stops_early() {
     );
 }
 
+#[tokio::test]
+async fn a_sort_with_a_limit_reads_the_row_groups_that_may_come_first() {
+    let lake = Lake::new();
+    let query = "SELECT value AS id, value % 7 AS kind FROM range(4000)";
+    lake.create_with("t.parquet", query, without_page_index(100))
+        .await;
+    let session = open(lake.uncached()).await;
+    expect(&session, "SELECT count(*) FROM t", &["4000"]).await;
+    let whole = expect(&session, "SELECT max(id + kind) FROM t", &["4002"]).await;
+    let latest = "SELECT * FROM t WHERE kind = 1 ORDER BY id DESC LIMIT 2 OFFSET 1";
+    let read = expect(&session, latest, &["3991|1", "3984|1"]).await;
+    assert!(read.storage_bytes * 8 < whole.storage_bytes, "{read:?}");
+
+    // The scan does not apply this filter, so only the sort knows a bound.
+    let session = open(lake.uncached().with_threads(1)).await;
+    expect(&session, "SELECT count(*) FROM t", &["4000"]).await;
+    let filtered = "SELECT id FROM t WHERE kind + random() < 1 ORDER BY id DESC LIMIT 2";
+    rows(&session, "SET datafusion.execution.batch_size = 16").await;
+    let read = expect(&session, filtered, &["3997", "3990"]).await;
+    assert!(read.storage_bytes * 2 < whole.storage_bytes, "{read:?}");
+
+    let session = open(lake.caching().with_threads(1)).await;
+    rows(&session, latest).await;
+    session.flush_cache().await;
+    let warm = expect(&session, latest, &["3991|1", "3984|1"]).await;
+    assert_eq!(warm.storage_bytes, 0);
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn one_thread_keeps_file_order() {
     let lake = Lake::new();

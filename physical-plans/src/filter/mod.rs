@@ -119,12 +119,14 @@ impl Pass<'_> {
     }
 
     /// Narrows each slice's selection, which must be all or none of its rows. The `deleted` rows,
-    /// which ascend, go first, so that no conjunct fails on one.
+    /// which ascend, go first, so that no conjunct fails on one. `narrow` may drop more rows of a
+    /// slice before the steps that go row by row.
     pub(crate) fn run(
         &self,
         chunks: &[Option<Chunk>],
         deleted: impl Iterator<Item = usize>,
         selections: &mut [Selection],
+        narrow: impl Fn(&mut Selection, usize),
     ) -> Result<()> {
         let mut deleted = deleted.peekable();
         let mut steps: Vec<(f64, &FilterStep, DictionaryVerdicts)> = self
@@ -162,6 +164,9 @@ impl Pass<'_> {
                 && let Some(rows) = nearside_columns::kept_rows(mask)
             {
                 *selection = Selection::Some(rows);
+            }
+            if masked.contains(&false) {
+                narrow(selection, slice);
             }
 
             for ((_, step, verdicts), _) in

@@ -63,9 +63,14 @@ impl FileSource for ScanSource {
             )
         };
         let key_filters: Vec<String> = self.slots.iter().map(key_filter).collect();
+        let top_k = self.top_k.as_ref().map(|runs| {
+            let key = scan.fragment.schema.field(runs.column).name();
+            format!("{key} {}", runs.top_k)
+        });
         let facts = [
             ("filter", scan.fragment.condition()),
             ("key_filters", key_filters.join(", ")),
+            ("top_k", top_k.unwrap_or_default()),
             (
                 "at_node",
                 self.reduction

@@ -5,6 +5,7 @@
 //! each run a [`PreparedFragment`] on their row groups.
 
 mod ahead;
+mod best_first;
 mod cached;
 mod context;
 mod file_selection;

@@ -9,6 +9,7 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, internal_err};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileOpenFuture, FileOpener, FileScanConfig};
+use datafusion::physical_plan::metrics::Count;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
@@ -20,6 +21,7 @@ use super::pushing::{PushdownReader, Yield};
 use super::snapshot::{FOOTERS_AT_ONCE, LoggedFile};
 use super::{RowGroup, ScanSource};
 use crate::batches::Batches;
+use crate::top_k::Bound;
 
 const MAX_BYTES_AHEAD: u64 = 32 << 20;
 
@@ -35,6 +37,7 @@ struct Partition {
     source: ScanSource,
     number: usize,
     bypass: Option<Sender<Batches>>,
+    bound: Option<Arc<Bound>>,
     scan: OnceCell<Arc<PushdownReader>>,
     lookahead: Mutex<Lookahead>,
 }
@@ -118,7 +121,7 @@ impl RowGroupOpener {
             started: VecDeque::new(),
             upcoming: files.filter_map(|file| file.extension().cloned()).collect(),
             // Under a limit the first row group may be enough.
-            depth: if config.limit.is_some() {
+            depth: if config.limit.is_some() || source.top_k.is_some() {
                 0
             } else {
                 most_depth / 2
@@ -129,6 +132,7 @@ impl RowGroupOpener {
         context.rows_to_scan.fetch_add(rows.sum(), Relaxed);
         Self(Arc::new(Partition {
             bypass: source.bypass.take(number),
+            bound: source.top_k.as_ref().map(|runs| runs.join(number)),
             source,
             number,
             scan: OnceCell::new(),
@@ -152,8 +156,10 @@ impl FileOpener for RowGroupOpener {
 
 impl Partition {
     async fn started(&self) -> &Arc<PushdownReader> {
-        let start =
-            || async { Arc::new(self.source.start(self.number, self.bypass.is_some()).await) };
+        let start = || async {
+            let (has_bypass, bound) = (self.bypass.is_some(), self.bound.clone());
+            Arc::new(self.source.start(self.number, has_bypass, bound).await)
+        };
         self.scan.get_or_init(start).await
     }
 
@@ -189,6 +195,23 @@ impl Partition {
         let skipped = self.source.counter("files_skipped".into(), self.number);
         skipped.add(files.len() - wanted.len());
 
+        // The first file is likely to give a bound that rules out the others.
+        let first = wanted.len().min(usize::from(self.bound.is_some()));
+        let rest = wanted.split_off(first);
+        let read = move |files| self.clone().open_files(files, skipped.clone());
+        Ok(stream::iter([wanted, rest]).flat_map(read).boxed())
+    }
+
+    fn open_files(self: Arc<Self>, files: Vec<Arc<LoggedFile>>, skipped: Count) -> Rows {
+        let partition = self.clone();
+        let wanted = files.into_iter().filter(move |file: &Arc<LoggedFile>| {
+            let fragment = &partition.source.scan.fragment;
+            let is_too_late = partition.bound.as_deref().is_some_and(|bound| {
+                bound.rules_out(&file.lowest(fragment, bound.column, &bound.top_k))
+            });
+            skipped.add(usize::from(is_too_late));
+            !is_too_late
+        });
         let scan = self.source.scan.clone();
         let open = move |file: Arc<LoggedFile>| {
             let scan = scan.clone();
@@ -198,14 +221,18 @@ impl Partition {
         };
         let opened = stream::iter(wanted).map(open).buffered(FOOTERS_AT_ONCE);
         let read = move |files| self.clone().read_groups(files);
-        Ok(opened.ready_chunks(FOOTERS_AT_ONCE).flat_map(read).boxed())
+        opened.ready_chunks(FOOTERS_AT_ONCE).flat_map(read).boxed()
     }
 
     fn read_groups(self: Arc<Self>, files: Vec<Result<Vec<RowGroup>>>) -> Rows {
-        let groups = match files.into_iter().collect::<Result<Vec<_>>>() {
+        let mut groups = match files.into_iter().collect::<Result<Vec<_>>>() {
             Ok(files) => files.concat(),
             Err(error) => return stream::iter([Err(error)]).boxed(),
         };
+        if let Some(bound) = &self.bound {
+            let fragment = &self.source.scan.fragment;
+            groups.sort_by_cached_key(|it| it.lowest(fragment, bound.column, &bound.top_k).likely);
+        }
         let rows = groups.iter().map(|group| group.rows() as u64).sum();
         let context = &self.source.scan.snapshot.context;
         context.rows_to_scan.fetch_add(rows, Relaxed);

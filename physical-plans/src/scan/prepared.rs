@@ -10,6 +10,7 @@ use nearside_pmem_cache::{Key, Label};
 use super::{RowGroup, ScanContext};
 use crate::filter::{AppliedKeys, ByteMatcher, Filter};
 use crate::parquet_file::metadata_label;
+use crate::top_k::Bound;
 use crate::{FieldMapping, Fragment};
 
 /// A fragment with its key filters, and what has been learned while running it.
@@ -18,6 +19,8 @@ pub(super) struct PreparedFragment {
     pub(super) context: Arc<ScanContext>,
     pub(super) fragment: Arc<Fragment>,
     pub(super) keys: Vec<AppliedKeys>,
+    /// Set below a sort with a limit.
+    pub(super) bound: Option<Arc<Bound>>,
     pub(super) matchers: Vec<ByteMatcher>,
     pub(super) filter: Filter,
     pub(super) labels: Vec<Label>,
@@ -72,6 +75,7 @@ impl PreparedFragment {
             fragment,
             keys,
             batch_rows: SLICE_ROWS,
+            bound: None,
             matchers: vec![],
             counters: ScanCounters::default(),
         }
@@ -99,7 +103,25 @@ impl PreparedFragment {
         key_of(group, stored, &self.type_names[column])
     }
 
-    pub(super) fn keys_rule_out(&self, group: &RowGroup) -> bool {
+    /// Whether `column` is the first key of the sort above.
+    pub(super) fn ranks(&self, column: usize) -> bool {
+        self.bound.as_ref().is_some_and(|it| it.column == column)
+    }
+
+    /// Whether `column` decides which rows are kept.
+    pub(super) fn tests(&self, column: usize) -> bool {
+        self.filter.reads(column) || self.ranks(column)
+    }
+
+    /// Whether the statistics of a row group that has not been run show that it need not be.
+    pub(super) fn rules_out(&self, group: &RowGroup) -> bool {
+        let is_too_late = |bound: &Bound| {
+            bound.rules_out(&group.lowest(&self.fragment, bound.column, &bound.top_k))
+        };
+        self.keys_rule_out(group) || self.bound.as_deref().is_some_and(is_too_late)
+    }
+
+    fn keys_rule_out(&self, group: &RowGroup) -> bool {
         self.keys.iter().any(|keys| {
             let field = self.fragment.schema.field(keys.column);
             let bounds = group.integer_bounds(&self.fragment, field);

@@ -99,14 +99,14 @@ impl PushdownReader {
 
     /// Whether `group` needs no I/O.
     pub(super) fn is_at_hand(&self, group: &RowGroup) -> bool {
-        self.prepared.keys_rule_out(group)
+        self.prepared.rules_out(group)
             || (self.push != Push::Always && self.prepared.is_cached(group))
     }
 
     pub(super) async fn run(&self, group: &RowGroup) -> Result<Yield> {
         let prepared = &self.prepared;
         let node = self.node_of(group);
-        let Some(node) = node.filter(|_| !prepared.keys_rule_out(group)) else {
+        let Some(node) = node.filter(|_| !prepared.rules_out(group)) else {
             return Ok(Yield::Rows(prepared.run(group).await?));
         };
         let rate = (self.options.link_rate.or_else(|| node.link_rate())).unwrap_or(ASSUMED_RATE);
@@ -145,7 +145,10 @@ impl PushdownReader {
             }
             None => {
                 reading.filter().await?;
-                self.note_matches(reading.selected_rows(), group);
+                // A node would also count the rows that the bound has dropped.
+                if prepared.bound.is_none() {
+                    self.note_matches(reading.selected_rows(), group);
+                }
             }
         }
         Ok(Yield::Rows(reading.output().await?))

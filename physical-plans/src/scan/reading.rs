@@ -30,6 +30,8 @@ pub(super) struct RowGroupReader<'a> {
     /// One for each of the fragment's columns, once it is in memory.
     chunks: Vec<Option<Chunk>>,
     missing: Vec<Missing>,
+    /// Cached columns, and their places in the file, that are taken only if a row is left.
+    deferred: Vec<(usize, usize)>,
     selections: Vec<Selection>,
     indexed: Option<Arc<ParquetMetaData>>,
     /// The whole chunks of the output's missing columns.
@@ -48,7 +50,7 @@ struct Missing {
 
 impl PreparedFragment {
     pub(super) async fn run(&self, group: &RowGroup) -> Result<Batches> {
-        if self.keys_rule_out(group) {
+        if self.rules_out(group) {
             self.counters.pruned.add(1);
             return Ok(Box::new(std::iter::empty()));
         }
@@ -67,15 +69,20 @@ impl<'a> RowGroupReader<'a> {
             group,
             chunks: vec![None; fields.len()],
             missing: vec![],
+            deferred: vec![],
             selections: slice_lengths(group.rows()).map(Selection::All).collect(),
             indexed: None,
             prefetched: None,
         };
+        let defers = prepared.bound.is_some() && prepared.is_cached(group);
         for (column, field) in fields.iter().enumerate() {
             match group.file.origin(&prepared.fragment, field)? {
                 Origin::Constant(value) => {
                     let slice = value.to_array_of_size(group.rows().min(SLICE_ROWS))?;
                     reading.chunks[column] = Some(Chunk::repeating(&slice, group.rows()));
+                }
+                Origin::Stored(stored) if defers && !prepared.tests(column) => {
+                    reading.deferred.push((column, stored));
                 }
                 Origin::Stored(stored) => reading.look_up(column, stored),
             }
@@ -133,7 +140,7 @@ impl<'a> RowGroupReader<'a> {
         self.selections = selections;
     }
 
-    /// Narrows the selection to the rows that pass and are not deleted.
+    /// Narrows the selection to the rows that pass, are not deleted, and may be among a sort's first.
     pub(super) async fn filter(&mut self) -> Result<()> {
         let (prepared, counters) = (self.prepared, &self.prepared.counters);
         if self.missing.is_empty() {
@@ -146,22 +153,26 @@ impl<'a> RowGroupReader<'a> {
             }
             counters.read.add(1);
             self.fill_cache(|_| true).await?;
-            self.load_flat(|column| prepared.filter.reads(column))
-                .await?;
+            self.load_flat(|column| prepared.tests(column)).await?;
         }
 
         let pass = prepared.filter.next_pass();
-        let filtered = self.take_missing(|missing| pass.reads(missing.column));
+        let filtered = self.take_missing(|it| pass.reads(it.column) || prepared.ranks(it.column));
         let bytes = self.fetch_matching(&filtered).await?;
-        if self.selected_rows() > 0 {
-            self.decode_selected_slices(&filtered, &bytes)?;
-            pass.run(
-                &self.chunks,
-                self.group.deleted_rows(),
-                &mut self.selections,
-            )?;
+        if self.selected_rows() == 0 {
+            return Ok(());
         }
-        Ok(())
+        self.decode_selected_slices(&filtered, &bytes)?;
+        let (chunks, selections) = (&self.chunks, &mut self.selections);
+        let bound = prepared.bound.as_deref();
+        let ranked = bound.and_then(|bound| Some((bound, chunks[bound.column].as_ref()?)));
+        let narrow = |selection: &mut Selection, slice: usize| {
+            if let Some((bound, keys)) = ranked {
+                bound.narrow(selection, &keys.slices[slice]);
+            }
+        };
+        pass.run(chunks, self.group.deleted_rows(), selections, narrow)?;
+        ranked.map_or(Ok(()), |(bound, keys)| bound.keep_best(keys, selections))
     }
 
     /// Narrows the selection as far as is possible without decoding.
@@ -198,6 +209,9 @@ impl<'a> RowGroupReader<'a> {
         let prepared = self.prepared;
         if self.selected_rows() == 0 {
             return Ok(Box::new(std::iter::empty()));
+        }
+        for (column, stored) in std::mem::take(&mut self.deferred) {
+            self.look_up(column, stored);
         }
         self.load_flat(|column| prepared.fragment.projection.contains(&column))
             .await?;
@@ -333,7 +347,7 @@ impl<'a> RowGroupReader<'a> {
                     let cause = format!("column {name}: {}", error.message());
                     group.data().object.unreadable(cause)
                 })?;
-                self.chunks[column] = Some(Chunk::of_array(&array, prepared.filter.reads(column)));
+                self.chunks[column] = Some(Chunk::of_array(&array, prepared.tests(column)));
             }
         }
         Ok(())

@@ -16,6 +16,7 @@ use super::pushing::PushdownReader;
 use super::{PlannedScan, Push, ScanEstimate, ScanOptions};
 use crate::filter::AppliedKeys;
 use crate::reduction::Bypass;
+use crate::top_k::{Bound, Runs};
 use crate::{KeySlot, NodeResults, Reduction};
 
 /// The `FileSource` of a [`PlannedScan`]. Each of its "files" is one row group, or the files that a
@@ -30,6 +31,7 @@ pub struct ScanSource {
     /// Output columns, and the key filters that will be applied to them.
     pub(super) slots: Vec<(usize, Arc<KeySlot>)>,
     pub(super) reduction: Option<Reduction>,
+    pub(super) top_k: Option<Arc<Runs>>,
     pub(super) bypass: Arc<Bypass>,
     pub(super) batch_rows: usize,
     pub(super) metrics: ExecutionPlanMetricsSet,
@@ -42,6 +44,7 @@ impl ScanSource {
             scan: Arc::new(scan),
             slots: vec![],
             reduction: None,
+            top_k: None,
             bypass: Arc::default(),
             batch_rows: SLICE_ROWS,
             metrics: ExecutionPlanMetricsSet::new(),
@@ -131,7 +134,12 @@ impl ScanSource {
     }
 
     /// Waits for the key filters. Only then is it known how small a node's answers would be.
-    pub(super) async fn start(&self, partition: usize, has_bypass: bool) -> PushdownReader {
+    pub(super) async fn start(
+        &self,
+        partition: usize,
+        has_bypass: bool,
+        bound: Option<Arc<Bound>>,
+    ) -> PushdownReader {
         let scan = &self.scan;
         let counter = |name: String| self.counter(name, partition);
 
@@ -153,6 +161,7 @@ impl ScanSource {
         let prepared = scan.prepare(scan.fragment.clone(), keys);
         let mut prepared = prepared.with_byte_matcher(scan.options.byte_matcher);
         prepared.batch_rows = self.batch_rows;
+        prepared.bound = bound;
         prepared.counters = ScanCounters {
             cached: counter("row_groups_cached".into()),
             pushed: counter("row_groups_pushed".into()),

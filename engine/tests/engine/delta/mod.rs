@@ -6,4 +6,5 @@ mod deletes;
 mod log;
 mod pruning;
 mod refusals;
+mod top_k;
 mod versions;
