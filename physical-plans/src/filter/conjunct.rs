@@ -37,6 +37,11 @@ enum ConjunctShape {
         pieces: Box<LikePattern>,
         negated: bool,
     },
+    /// A string is, or is not, this one.
+    Equal {
+        text: Box<[u8]>,
+        negated: bool,
+    },
     Other,
 }
 
@@ -93,7 +98,7 @@ impl Conjunct {
             ConjunctShape::Ordered(outcomes) => narrow(0)
                 .zip(narrow(1))
                 .map(|(left, right)| keep_ordered(mask, left, right, outcomes)),
-            ConjunctShape::Like { .. } | ConjunctShape::Other => None,
+            ConjunctShape::Like { .. } | ConjunctShape::Equal { .. } | ConjunctShape::Other => None,
         };
         applied.is_some()
     }
@@ -127,6 +132,12 @@ impl Conjunct {
                 }
                 (Slice::Text(text), ConjunctShape::Like { pieces, negated }) => {
                     pieces.retain(selection, text, *negated);
+                    return Ok(());
+                }
+                // Lengths are compared first, so most rows' bytes are never touched.
+                (Slice::Text(values), ConjunctShape::Equal { text, negated }) => {
+                    let keep = |row: usize| (values.value(row) == &text[..]) != *negated;
+                    selection.retain_valid(values.nulls(), false, keep);
                     return Ok(());
                 }
                 _ => {}
@@ -192,6 +203,16 @@ impl ConjunctShape {
 
         let binary = expr.downcast_ref::<BinaryExpr>()?;
         let (mut left, mut op, mut right) = (binary.left(), *binary.op(), binary.right());
+        if matches!(op, Operator::Eq | Operator::NotEq)
+            && left.is::<Column>()
+            && let Some(literal) = right.downcast_ref::<Literal>()
+            && let ScalarValue::Utf8View(Some(text)) = literal.value()
+        {
+            return Some(Self::Equal {
+                text: text.as_bytes().into(),
+                negated: op == Operator::NotEq,
+            });
+        }
         let data_type = left.data_type(schema).ok()?;
         if !is_integer(&data_type) || right.data_type(schema).ok()? != data_type {
             return None;
