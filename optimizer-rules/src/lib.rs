@@ -33,6 +33,8 @@ mod reduce_at_node;
 mod rules;
 mod show_estimates;
 mod spilling_joins;
+mod struct_fields;
+mod top_k_scans;
 mod whole_partitions;
 
 pub use common_subplans::plan_sharing;
@@ -42,3 +44,4 @@ pub use options::{Options, Pushdown};
 pub use rules::install;
 pub use show_estimates::showing_estimates;
 pub use spilling_joins::most_input_bytes;
+pub use struct_fields::split_structs;

@@ -5,6 +5,8 @@
 //! each run a [`PreparedFragment`] on their row groups.
 
 mod ahead;
+mod best_first;
+mod cached;
 mod context;
 mod file_caching;
 mod file_selection;

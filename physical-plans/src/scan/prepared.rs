@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::physical_plan::metrics::Count;
 use nearside_columns::SLICE_ROWS;
 use nearside_pmem_cache::{Key, Label};
 
 use super::{RowGroup, ScanContext};
-use crate::Fragment;
 use crate::filter::{AppliedKeys, ByteMatcher, Filter};
 use crate::parquet_file::metadata_label;
+use crate::top_k::Bound;
+use crate::{FieldMapping, Fragment};
 
 /// A fragment with its key filters, and what has been learned while running it.
 #[derive(Debug)]
@@ -17,6 +19,8 @@ pub(super) struct PreparedFragment {
     pub(super) context: Arc<ScanContext>,
     pub(super) fragment: Arc<Fragment>,
     pub(super) keys: Vec<AppliedKeys>,
+    /// Set below a sort with a limit.
+    pub(super) bound: Option<Arc<Bound>>,
     pub(super) matchers: Vec<ByteMatcher>,
     pub(super) filter: Filter,
     pub(super) labels: Vec<Label>,
@@ -52,11 +56,12 @@ impl PreparedFragment {
         keys: Vec<AppliedKeys>,
     ) -> Self {
         let fields = fragment.schema.fields();
-        let type_name = |column| match fragment.mapped_type(column) {
-            (data_type, Some(mapping)) if !mapping.children.is_empty() => {
-                format!("{data_type} from {:?}", mapping.children)
+        let key_name = |column| match fragment.mapped_type(column) {
+            (data_type, mapping, None) => type_name(data_type, mapping),
+            (_, mapping, Some(field)) => {
+                let root = type_name(field.root.data_type(), mapping);
+                format!("{:?} of {root}", field.path)
             }
-            (data_type, _) => data_type.to_string(),
         };
         Self {
             context,
@@ -66,10 +71,11 @@ impl PreparedFragment {
                 .map(|field| Label::new(table, field.name()))
                 .collect(),
             metadata_label: metadata_label(table),
-            type_names: (0..fields.len()).map(type_name).collect(),
+            type_names: (0..fields.len()).map(key_name).collect(),
             fragment,
             keys,
             batch_rows: SLICE_ROWS,
+            bound: None,
             matchers: vec![],
             counters: ScanCounters::default(),
         }
@@ -93,24 +99,55 @@ impl PreparedFragment {
         columns.all(|(column, stored)| stored.is_none_or(|stored| has(column, stored)))
     }
 
-    /// It has the file's name for the column, so tables that spell it differently share the chunk.
     pub(super) fn chunk_key(&self, group: &RowGroup, column: usize, stored: usize) -> Option<Key> {
-        if let Some(flat) = &group.data().flat {
-            return flat.chunk_key(group.index, stored, self.fragment.data_type(column));
+        match &group.data().flat {
+            Some(flat) => flat.chunk_key(group.index, stored, self.fragment.data_type(column)),
+            None => key_of(group, stored, &self.type_names[column]),
         }
-        group.data().object.key(&[
-            b"chunk",
-            &(group.index as u64).to_le_bytes(),
-            group.data().field(stored).name().as_bytes(),
-            self.type_names[column].as_bytes(),
-        ])
     }
 
-    pub(super) fn keys_rule_out(&self, group: &RowGroup) -> bool {
+    /// Whether `column` is the first key of the sort above.
+    pub(super) fn ranks(&self, column: usize) -> bool {
+        self.bound.as_ref().is_some_and(|it| it.column == column)
+    }
+
+    /// Whether `column` decides which rows are kept.
+    pub(super) fn tests(&self, column: usize) -> bool {
+        self.filter.reads(column) || self.ranks(column)
+    }
+
+    /// Whether the statistics of a row group that has not been run show that it need not be.
+    pub(super) fn rules_out(&self, group: &RowGroup) -> bool {
+        let is_too_late = |bound: &Bound| {
+            bound.rules_out(&group.lowest(&self.fragment, bound.column, &bound.top_k))
+        };
+        self.keys_rule_out(group) || self.bound.as_deref().is_some_and(is_too_late)
+    }
+
+    fn keys_rule_out(&self, group: &RowGroup) -> bool {
         self.keys.iter().any(|keys| {
             let field = self.fragment.schema.field(keys.column);
             let bounds = group.integer_bounds(&self.fragment, field);
             keys.filter.rules_out(bounds)
         })
     }
+}
+
+pub(super) fn type_name(data_type: &DataType, mapping: Option<&FieldMapping>) -> String {
+    match mapping.filter(|it| !it.children.is_empty()) {
+        Some(mapping) => format!("{data_type} from {:?}", mapping.children),
+        None => data_type.to_string(),
+    }
+}
+
+/// It has the file's name for the column, so tables that spell it differently share the chunk.
+pub(super) fn key_of(group: &RowGroup, stored: usize, type_name: &str) -> Option<Key> {
+    // A flat table's columns are no dearer to read than the cache's.
+    group.data().flat.is_none().then_some(())?;
+    group.data().object.key(&[
+        b"chunk",
+        &(group.index as u64).to_le_bytes(),
+        group.data().field(stored).name().as_bytes(),
+        type_name.as_bytes(),
+    ])
 }

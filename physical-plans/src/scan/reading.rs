@@ -3,15 +3,11 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::new_empty_array;
-use bytes::Bytes;
 use datafusion::common::Result;
 use futures::future::try_join_all;
-use nearside_columns::{
-    Chunk, MAX_DECODED_BYTES, SLICE_ROWS, Selection, Slice, Validation, encode, slice_lengths,
-};
+use nearside_columns::{Chunk, MAX_DECODED_BYTES, SLICE_ROWS, Selection, Slice, slice_lengths};
 use nearside_pmem_cache::Key;
 use nearside_qat_io::ChunkBytes;
 use parquet::file::metadata::ParquetMetaData;
@@ -34,6 +30,8 @@ pub(super) struct RowGroupReader<'a> {
     /// One for each of the fragment's columns, once it is in memory.
     chunks: Vec<Option<Chunk>>,
     missing: Vec<Missing>,
+    /// Cached columns, and their places in the file, that are taken only if a row is left.
+    deferred: Vec<(usize, usize)>,
     selections: Vec<Selection>,
     indexed: Option<Arc<ParquetMetaData>>,
     /// The whole chunks of the output's missing columns.
@@ -52,7 +50,7 @@ struct Missing {
 
 impl PreparedFragment {
     pub(super) async fn run(&self, group: &RowGroup) -> Result<Batches> {
-        if self.keys_rule_out(group) {
+        if self.rules_out(group) {
             self.counters.pruned.add(1);
             return Ok(Box::new(std::iter::empty()));
         }
@@ -71,15 +69,20 @@ impl<'a> RowGroupReader<'a> {
             group,
             chunks: vec![None; fields.len()],
             missing: vec![],
+            deferred: vec![],
             selections: slice_lengths(group.rows()).map(Selection::All).collect(),
             indexed: None,
             prefetched: None,
         };
+        let defers = prepared.bound.is_some() && prepared.is_cached(group);
         for (column, field) in fields.iter().enumerate() {
             match group.file.origin(&prepared.fragment, field)? {
                 Origin::Constant(value) => {
                     let slice = value.to_array_of_size(group.rows().min(SLICE_ROWS))?;
                     reading.chunks[column] = Some(Chunk::repeating(&slice, group.rows()));
+                }
+                Origin::Stored(stored) if defers && !prepared.tests(column) => {
+                    reading.deferred.push((column, stored));
                 }
                 Origin::Stored(stored) => reading.look_up(column, stored),
             }
@@ -104,31 +107,17 @@ impl<'a> RowGroupReader<'a> {
             let bytes = self.group.data().compact_bytes(self.group.index, stored);
             let is_parquet = self.group.data().flat.is_none();
             missing.admitted = (is_parquet && cache.would_admit(key, bytes)).then_some(key);
+            if let Some(arrays) = self.prepared.cached_in_struct(self.group, column) {
+                self.chunks[column] = Some(self.prepared.offer(column, missing.admitted, arrays));
+                return;
+            }
         }
         self.missing.push(missing);
     }
 
     fn take_cached(&mut self, column: usize, key: Key) -> bool {
-        let prepared = self.prepared;
-        let parts = prepared
-            .context
-            .cache()
-            .and_then(|cache| cache.get(key, &prepared.labels[column]));
-        let Some(parts) = parts else {
-            return false;
-        };
-        let bytes: usize = parts.iter().map(Bytes::len).sum();
-        let data_type = prepared.fragment.data_type(column);
-        // SAFETY: the key names the type, and the cache's checksum has shown that these are the bytes that we encoded.
-        let chunk = Chunk::parse(data_type, parts, unsafe { Validation::skipped() }).ok();
-        self.chunks[column] = chunk.filter(|chunk| chunk.has_rows(self.group.rows()));
-        if self.chunks[column].is_some() {
-            prepared.counters.cache_bytes.add(bytes);
-            prepared
-                .context
-                .cache_bytes
-                .fetch_add(bytes as u64, Relaxed);
-        }
+        let data_type = self.prepared.fragment.data_type(column);
+        self.chunks[column] = self.prepared.cached(self.group, column, key, data_type);
         self.chunks[column].is_some()
     }
 
@@ -152,7 +141,7 @@ impl<'a> RowGroupReader<'a> {
         self.selections = selections;
     }
 
-    /// Narrows the selection to the rows that pass and are not deleted.
+    /// Narrows the selection to the rows that pass, are not deleted, and may be among a sort's first.
     pub(super) async fn filter(&mut self) -> Result<()> {
         let (prepared, counters) = (self.prepared, &self.prepared.counters);
         if self.missing.is_empty() {
@@ -165,22 +154,26 @@ impl<'a> RowGroupReader<'a> {
             }
             counters.read.add(1);
             self.fill_cache(|_| true).await?;
-            self.load_flat(|column| prepared.filter.reads(column))
-                .await?;
+            self.load_flat(|column| prepared.tests(column)).await?;
         }
 
         let pass = prepared.filter.next_pass();
-        let filtered = self.take_missing(|missing| pass.reads(missing.column));
+        let filtered = self.take_missing(|it| pass.reads(it.column) || prepared.ranks(it.column));
         let bytes = self.fetch_matching(&filtered).await?;
-        if self.selected_rows() > 0 {
-            self.decode_selected_slices(&filtered, &bytes)?;
-            pass.run(
-                &self.chunks,
-                self.group.deleted_rows(),
-                &mut self.selections,
-            )?;
+        if self.selected_rows() == 0 {
+            return Ok(());
         }
-        Ok(())
+        self.decode_selected_slices(&filtered, &bytes)?;
+        let (chunks, selections) = (&self.chunks, &mut self.selections);
+        let bound = prepared.bound.as_deref();
+        let ranked = bound.and_then(|bound| Some((bound, chunks[bound.column].as_ref()?)));
+        let narrow = |selection: &mut Selection, slice: usize| {
+            if let Some((bound, keys)) = ranked {
+                bound.narrow(selection, &keys.slices[slice]);
+            }
+        };
+        pass.run(chunks, self.group.deleted_rows(), selections, narrow)?;
+        ranked.map_or(Ok(()), |(bound, keys)| bound.keep_best(keys, selections))
     }
 
     /// Narrows the selection as far as is possible without decoding.
@@ -217,6 +210,9 @@ impl<'a> RowGroupReader<'a> {
         let prepared = self.prepared;
         if self.selected_rows() == 0 {
             return Ok(Box::new(std::iter::empty()));
+        }
+        for (column, stored) in std::mem::take(&mut self.deferred) {
+            self.look_up(column, stored);
         }
         self.load_flat(|column| prepared.fragment.projection.contains(&column))
             .await?;
@@ -306,27 +302,13 @@ impl<'a> RowGroupReader<'a> {
         let pages = self.pages(false);
         let bytes = self.fetch(&pages, &wanted).await?;
         for missing in &wanted {
-            let data_type = prepared.fragment.data_type(missing.column);
             let wanted = prepared.fragment.mapped_type(missing.column);
             let mut reader = pages.reader(missing.stored, wanted, &bytes, SLICE_ROWS)?;
             let arrays: Vec<_> = slice_lengths(group.rows())
                 .map(|rows| reader.next(rows))
                 .collect::<Result<_>>()?;
-            // SAFETY: it is used for the parts that are encoded here.
-            let validation = unsafe { Validation::skipped() };
-            let encoded = encode(data_type, &arrays)
-                .and_then(|parts| Ok((Chunk::parse(data_type, parts.clone(), validation)?, parts)));
-            self.chunks[missing.column] = Some(match (encoded, missing.admitted) {
-                (Ok((chunk, parts)), Some(key)) => {
-                    cache.offer(key, &prepared.labels[missing.column], parts);
-                    chunk
-                }
-                // What the encoding cannot hold passes through uncached.
-                _ => Chunk {
-                    data_type: data_type.clone(),
-                    slices: arrays.into_iter().map(Slice::wrap).collect(),
-                },
-            });
+            let chunk = prepared.offer(missing.column, missing.admitted, arrays);
+            self.chunks[missing.column] = Some(chunk);
         }
         Ok(())
     }
@@ -357,12 +339,16 @@ impl<'a> RowGroupReader<'a> {
             {
                 let name = group.data().field(stored).name();
                 let array = batch.column(batch.schema_ref().index_of(name)?);
-                let array =
-                    conform(array, prepared.fragment.data_type(column)).map_err(|error| {
-                        let cause = format!("column {name}: {}", error.message());
-                        group.data().object.unreadable(cause)
-                    })?;
-                self.chunks[column] = Some(Chunk::of_array(&array, prepared.filter.reads(column)));
+                let array = match prepared.fragment.mapped_type(column) {
+                    (data_type, _, None) => conform(array, data_type),
+                    (_, _, Some(field)) => conform(array, field.root.data_type())
+                        .and_then(|root| field.take_from(&root)),
+                };
+                let array = array.map_err(|error| {
+                    let cause = format!("column {name}: {}", error.message());
+                    group.data().object.unreadable(cause)
+                })?;
+                self.chunks[column] = Some(Chunk::of_array(&array, prepared.tests(column)));
             }
         }
         Ok(())
