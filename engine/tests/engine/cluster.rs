@@ -144,7 +144,7 @@ async fn workers_take_fast_paths_unless_the_session_turns_them_off() {
     for is_on in [true, false] {
         rows(&session, &format!("SET nearside.fast_paths = {is_on}")).await;
         let analyzed = explain(&session, &format!("ANALYZE {BY_KIND}")).await;
-        assert_eq!(analyzed.contains("handed_over="), is_on, "{analyzed}");
+        assert_eq!(analyzed.contains("partitioned_rows="), is_on, "{analyzed}");
     }
 }
 

@@ -1,5 +1,5 @@
 //! Faster ways to run some of DataFusion's operators. Each gives that
-//! operator's rows, and hands over to it when the data does not suit.
+//! operator's rows.
 
 use std::fmt;
 use std::sync::Arc;

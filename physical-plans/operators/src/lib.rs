@@ -13,6 +13,7 @@ mod pass_through;
 mod plan;
 mod shared;
 
+pub use aggregate::FusedAggregateExec;
 pub use barrier::Barrier;
 pub use compact_strings::CompactStrings;
 pub use fast_path_exec::FastPathExec;

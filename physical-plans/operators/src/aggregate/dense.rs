@@ -6,8 +6,6 @@ use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use nearside_columns::{Lane, Lanes, Narrow, Rows, Slice, gather, with_lanes};
 
-use super::groups::Groups;
-
 const PAGE_BITS: u32 = 10;
 const PAGE_SLOTS: usize = 1 << PAGE_BITS;
 const MAX_PAGES: u64 = 1 << 19;
@@ -110,10 +108,10 @@ impl DenseKeys {
         }
         Some(())
     }
-}
 
-impl Groups for DenseKeys {
-    fn assign(&mut self, keys: &[ArrayRef], groups: &mut Vec<usize>) -> Result<bool> {
+    /// Gives each row its group. If these keys do not suit it returns false, has added no
+    /// group, and is good only for [`Self::take_key`].
+    pub(super) fn assign(&mut self, keys: &[ArrayRef], groups: &mut Vec<usize>) -> bool {
         let before = (self.keys.len(), self.null_group);
         let keys = Narrow::from_array(keys[0].as_ref());
         let suits = keys.is_some_and(|keys| self.assign_all(&keys, groups).is_some());
@@ -121,35 +119,33 @@ impl Groups for DenseKeys {
             self.keys.truncate(before.0);
             self.null_group = before.1;
         }
-        Ok(suits)
+        suits
     }
 
-    fn is_behind(&self, keys: &[ArrayRef]) -> bool {
+    /// Whether the input seems to be in key order, and to have passed all groups but the last.
+    pub(super) fn is_behind(&self, keys: &[ArrayRef]) -> bool {
         let sample = keys[0].slice(0, keys[0].len().min(32));
         let bounds = Narrow::from_array(sample.as_ref()).and_then(|sample| sample.bounds());
         bounds.is_some_and(|(low, _)| low >= self.highest)
     }
 
-    fn count(&self) -> usize {
+    pub(super) fn count(&self) -> usize {
         self.keys.len()
     }
 
-    fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         (self.pages.capacity() + self.keys.capacity()) * 8 + self.pages_made * PAGE_SLOTS * 4
     }
 
-    fn take_keys(self: Box<Self>) -> Result<Vec<ArrayRef>> {
-        drop(self.pages);
+    pub(super) fn take_key(&mut self) -> Result<ArrayRef> {
+        self.pages = vec![];
         let count = self.keys.len();
         let nulls = |null| NullBuffer::from_iter((0..count).map(|group| group != null));
         let keys = Slice::Narrow(Narrow {
             base: 0,
-            lanes: Lanes::I64(self.keys.into()),
+            lanes: Lanes::I64(std::mem::take(&mut self.keys).into()),
             nulls: self.null_group.map(nulls),
         });
-        Ok(vec![gather(
-            &self.data_type,
-            &[(&keys, Rows::Run(0..count))],
-        )?])
+        Ok(gather(&self.data_type, &[(&keys, Rows::Run(0..count))])?)
     }
 }

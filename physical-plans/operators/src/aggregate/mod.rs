@@ -1,57 +1,79 @@
-//! An aggregate that finds each row's group without a hash table.
+//! The hash aggregate, for keys of every type.
 //!
-//! The accumulators are DataFusion's operator's, and so are the states between the stages. When the keys
-//! stop suiting, or memory runs out, the states so far and the rest of the input go to the
-//! original operator, which can spill.
+//! Each input partition aggregates in a small table while that pays. What leaves that table, as
+//! states or as rows, is partitioned by the radix of its hash, and each partition is then finished
+//! in a table that stays in the processor's cache. Partitions spill when memory is refused.
+//!
+//! The accumulators are the functions' own, so the states between stages are DataFusion's.
 
+mod block;
+mod calls;
+mod chunk;
+mod collector;
 mod dense;
-mod groups;
-mod recent;
+mod fused;
+mod hash;
+mod hashed;
+mod key_column;
+mod key_type;
+mod levels;
+mod limit;
+mod raw;
+mod resources;
 mod run;
+mod sets;
 mod spec;
+mod spill;
+mod store;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
-use datafusion::physical_plan::InputOrderMode;
-use datafusion::physical_plan::aggregates::{
-    AggregateExec, AggregateInputMode, aggregate_expressions,
-};
-use nearside_columns::is_integer;
+use datafusion::common::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 
-use self::recent::RecentKeys;
-use self::spec::AggregateSpec;
+pub use self::fused::FusedAggregateExec;
+use self::run::Run;
+use self::spec::{AggregateSpec, NAME};
 use crate::Plan;
 use crate::fast_path::FastPath;
 
+/// An aggregate whose partitions each read their own partition of `input`.
+#[derive(Debug)]
+struct OneStage {
+    spec: Arc<AggregateSpec>,
+    input: Plan,
+}
+
 pub(crate) fn fast_path(builtin: &Plan) -> Option<Arc<dyn FastPath>> {
     let aggregate = builtin.downcast_ref::<AggregateExec>()?;
-    let (group_by, calls) = (aggregate.group_expr(), aggregate.aggr_expr());
-    let is_plain = |call: &Arc<AggregateFunctionExpr>| {
-        call.groups_accumulator_supported() && call.order_bys().is_empty() && !call.is_distinct()
-    };
-    let suits = group_by.is_single()
-        && !group_by.is_empty()
-        && aggregate.limit_options().is_none()
-        && *aggregate.input_order_mode() == InputOrderMode::Linear
-        && aggregate.filter_expr().iter().all(Option::is_none)
-        && calls.iter().all(is_plain);
-    suits.then_some(())?;
-
-    let input = aggregate.input().schema();
-    let key_schema = group_by.group_schema(&input).ok()?;
-    let takes_rows = aggregate.mode().input_mode() == AggregateInputMode::Raw;
-    let is_dense = matches!(&key_schema.fields()[..], [key] if is_integer(key.data_type()));
-    // Few groups make few states, so only the first stage has anything to gain from them.
-    (is_dense || takes_rows && RecentKeys::takes(&key_schema)).then_some(())?;
-    let arguments = aggregate_expressions(calls, aggregate.mode(), key_schema.fields().len());
-    Some(Arc::new(AggregateSpec {
-        keys: group_by.input_exprs(),
-        calls: calls.to_vec(),
-        arguments: arguments.ok()?,
-        key_schema,
-        takes_rows,
-        is_dense,
+    Some(Arc::new(OneStage {
+        spec: Arc::new(AggregateSpec::of(aggregate, aggregate)?),
+        input: aggregate.input().clone(),
     }))
+}
+
+impl FastPath for OneStage {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn execute(
+        &self,
+        _: &Plan,
+        partition: usize,
+        context: Arc<TaskContext>,
+        metrics: &ExecutionPlanMetricsSet,
+    ) -> Result<SendableRecordBatchStream> {
+        let input = self.input.execute(partition, context.clone())?;
+        let run = Run::new(&self.spec, None, context, metrics, partition);
+        Ok(match self.spec.gives_results {
+            true => run.results(run.clone().partition(vec![input], 1)),
+            false => run.states(input),
+        })
+    }
 }

@@ -1,0 +1,78 @@
+//! The aggregate functions of a table, and where each kind of block has their inputs.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use datafusion::common::{Result, ScalarValue};
+use datafusion::logical_expr::GroupsAccumulator;
+use datafusion::physical_expr::GroupsAccumulatorAdapter;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+
+use super::block::Block;
+use crate::fast_path::Expression;
+
+#[derive(Debug)]
+pub(super) struct Call {
+    pub(super) function: Arc<AggregateFunctionExpr>,
+    /// The columns that hold its state among those of all calls.
+    pub(super) states: std::ops::Range<usize>,
+    /// `None` in a stage that reads only states.
+    pub(super) inputs: Option<Inputs>,
+}
+
+impl Call {
+    pub(super) fn accumulator(&self) -> Result<Box<dyn GroupsAccumulator>> {
+        if self.function.groups_accumulator_supported() {
+            return self.function.create_groups_accumulator();
+        }
+        let function = self.function.clone();
+        let one_for_each_group = move || function.create_accumulator();
+        Ok(Box::new(GroupsAccumulatorAdapter::new(one_for_each_group)))
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Inputs {
+    /// The feed whose rows the call takes.
+    pub(super) feed: usize,
+    pub(super) arguments: Vec<Argument>,
+    pub(super) types: Vec<DataType>,
+    pub(super) filter: Option<usize>,
+}
+
+#[derive(Debug)]
+pub(super) enum Argument {
+    Column(usize),
+    /// It takes no room in a partition.
+    Constant(ScalarValue),
+}
+
+impl Argument {
+    /// Adds `expression` to the feed's `columns`, if it needs one.
+    pub(super) fn of(expression: &Expression, columns: &mut Vec<Expression>) -> Self {
+        match expression.downcast_ref::<Literal>() {
+            Some(literal) => Self::Constant(literal.value().clone()),
+            None => Self::Column(column_of(expression, columns)),
+        }
+    }
+
+    pub(super) fn values(&self, block: &Block) -> Result<ArrayRef> {
+        match self {
+            Self::Column(at) => Ok(block.values[*at].clone()),
+            Self::Constant(value) => value.to_array_of_size(block.rows),
+        }
+    }
+}
+
+/// The place of `expression` among `columns`, to which it is added if it is new.
+pub(super) fn column_of(expression: &Expression, columns: &mut Vec<Expression>) -> usize {
+    let is_shared = !is_volatile(expression);
+    let known = columns.iter().position(|column| column == expression);
+    known.filter(|_| is_shared).unwrap_or_else(|| {
+        columns.push(expression.clone());
+        columns.len() - 1
+    })
+}

@@ -1,0 +1,92 @@
+//! Hashes keys, a column at a time. The high half picks a partition and the low half a slot.
+
+use std::hash::BuildHasher;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::buffer::NullBuffer;
+use datafusion::common::hash_utils::RandomState;
+
+use super::raw::{
+    RECENT_VIEWS, by_width, bytes_of, fixed_width, is_inline, nulls_of, recent_slot, text_of,
+    views_of,
+};
+
+const SEED: u64 = 0x243f_6a88_85a3_08d3;
+const FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
+const NULL: u128 = 0x1319_8a2e_0370_7344;
+const TEXT: RandomState = RandomState::with_seed(SEED);
+
+/// Appends the hash of each row to `hashes`.
+pub(super) fn hash_keys(keys: &[ArrayRef], rows: usize, hashes: &mut Vec<u64>) {
+    let start = hashes.len();
+    hashes.resize(start + rows, SEED);
+    let hashes = &mut hashes[start..];
+    for key in keys {
+        let nulls = nulls_of(key);
+        match fixed_width(key.data_type()) {
+            Some(width) => {
+                let bytes = bytes_of(key, width);
+                by_width!(width, mix_fixed(hashes, bytes.as_slice(), nulls));
+            }
+            None => mix_views(hashes, key, nulls),
+        }
+    }
+}
+
+pub(super) fn hashes_of(keys: &[ArrayRef], rows: usize) -> Vec<u64> {
+    let mut hashes = Vec::with_capacity(rows);
+    hash_keys(keys, rows, &mut hashes);
+    hashes
+}
+
+pub(super) fn tags_of(keys: &[ArrayRef], rows: usize) -> Vec<u32> {
+    let hashes = hashes_of(keys, rows);
+    hashes.iter().map(|&hash| hash as u32).collect()
+}
+
+#[inline(always)]
+fn mix(hash: u64, word: u128) -> u64 {
+    let product = u128::from(hash ^ word as u64) * u128::from(FACTOR ^ (word >> 64) as u64);
+    product as u64 ^ (product >> 64) as u64
+}
+
+#[inline(always)]
+fn mix_all(hashes: &mut [u64], words: impl Iterator<Item = u128>, nulls: Option<&NullBuffer>) {
+    let rows = hashes.iter_mut().zip(words);
+    match nulls {
+        None => rows.for_each(|(hash, word)| *hash = mix(*hash, word)),
+        Some(nulls) => {
+            for ((hash, word), is_valid) in rows.zip(nulls.iter()) {
+                *hash = mix(*hash, if is_valid { word } else { NULL });
+            }
+        }
+    }
+}
+
+fn mix_fixed<const N: usize>(hashes: &mut [u64], bytes: &[u8], nulls: Option<&NullBuffer>) {
+    let words = bytes.as_chunks::<N>().0.iter().map(|value| {
+        let mut word = [0; 16];
+        word[..N].copy_from_slice(value);
+        u128::from_le_bytes(word)
+    });
+    mix_all(hashes, words, nulls);
+}
+
+fn mix_views(hashes: &mut [u64], key: &ArrayRef, nulls: Option<&NullBuffer>) {
+    let (views, buffers) = views_of(key);
+    if buffers.is_empty() {
+        return mix_all(hashes, views.iter().copied(), nulls);
+    }
+    let mut recent = [(0_u128, 0_u64); RECENT_VIEWS];
+    let words = views.iter().map(|&view| {
+        if is_inline(view) {
+            return view;
+        }
+        let known = &mut recent[recent_slot(view)];
+        if known.0 != view {
+            *known = (view, TEXT.hash_one(text_of(view, buffers)));
+        }
+        u128::from(known.1)
+    });
+    mix_all(hashes, words, nulls);
+}
