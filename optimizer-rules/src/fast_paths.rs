@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! before                             after
-//!   Aggregate: gby=[l_orderkey]        Aggregate: gby=[l_orderkey], fast_path=dense_keys
+//!   Aggregate: gby=[l_orderkey]        Aggregate: gby=[l_orderkey], fast_path=radix_hash
 //!     lineitem                           lineitem
 //! ```
 
@@ -12,6 +12,7 @@ use nearside_operators::FastPathExec;
 use nearside_physical_plans::TaskCount;
 
 use crate::Options;
+use crate::fused_aggregates::fuse_aggregates;
 use crate::plan_tree::{Plan, reads_our_tables};
 
 /// A plan that reads none of our tables stays DataFusion's own, and so does one for workers, which
@@ -19,7 +20,7 @@ use crate::plan_tree::{Plan, reads_our_tables};
 pub(crate) fn add_fast_paths(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
     let is_local = config.extensions.get::<TaskCount>().is_none();
     match Options::of(config).fast_paths && is_local && reads_our_tables(&plan)? {
-        true => FastPathExec::throughout(plan),
+        true => FastPathExec::throughout(fuse_aggregates(&plan)?),
         false => Ok(plan),
     }
 }

@@ -13,7 +13,7 @@ use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
-use nearside_operators::{PassThrough, Stage, rewrite_up};
+use nearside_operators::{FusedAggregateExec, PassThrough, Stage, rewrite_up};
 
 use crate::estimate::Estimate;
 use crate::join_view::JoinView;
@@ -32,7 +32,7 @@ fn show_estimates(plan: Plan, _: &ConfigOptions) -> Result<Plan> {
         let aggregate = input.downcast_ref::<AggregateExec>();
         let is_final =
             aggregate.is_some_and(|a| a.mode().output_mode() == AggregateOutputMode::Final);
-        if !is_final && JoinView::of(input).is_none() {
+        if !is_final && !input.is::<FusedAggregateExec>() && JoinView::of(input).is_none() {
             return Ok(None);
         }
         let rows = EstimatedRows(Estimate::of(input).rows);

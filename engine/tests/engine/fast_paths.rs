@@ -1,11 +1,11 @@
-//! Fast paths give the rows of DataFusion's operators, also when they hand over to them.
+//! Fast paths give the rows of DataFusion's operators.
 
 use nearside::Nearside;
 
 use crate::lake::{Lake, MIB, groups_of, quick_or_thorough};
 use crate::query::{assert_mentions, explain, open, rows, run, sorted_lines};
 
-/// Keys that suit throughout, never, and only at first.
+/// Keys that are dense throughout, never, and only at first.
 const TABLE: &str = "SELECT value / 3 AS ordered, (value * 7919 % 5003 - 2500)::INT AS scattered, \
     nullif(value % 11, 3) AS holed, NULL::INT AS nothing, value * 1000003 AS sparse, \
     CASE WHEN value < 30000 THEN value % 50 ELSE value * 1000003 END AS turning, \
@@ -137,19 +137,15 @@ async fn one_key_may_match_more_rows_than_a_batch_holds() {
 }
 
 #[tokio::test]
-async fn an_analyzed_plan_says_whether_it_handed_over() {
+async fn the_stages_of_an_aggregate_are_fused_unless_their_partitioning_is_used() {
     let lake = lake().await;
-    let session = open(lake.uncached().with_threads(1)).await;
-    for (key, handed_over) in [
-        ("ordered", 0),
-        ("turning", 1),
-        ("tiny, day", 0),
-        ("later_many", 1),
-    ] {
-        let sql = format!("ANALYZE SELECT {key}, count(*) FROM t GROUP BY {key}");
-        let plan = explain(&session, &sql).await;
-        assert_mentions(plan, &format!("handed_over={handed_over}"));
-    }
+    let session = open(lake.uncached().with_threads(2)).await;
+    let groups = "SELECT word, count(*) AS n FROM t GROUP BY word";
+    let plan = explain(&session, &format!("{groups} LIMIT 2 OFFSET 1")).await;
+    assert_mentions(&plan, "mode=Fused");
+    assert_mentions(&plan, "any_groups=3");
+    let both = format!("SELECT word, sum(n) OVER (PARTITION BY word) FROM ({groups})");
+    assert_mentions(explain(&session, &both).await, "mode=FinalPartitioned");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

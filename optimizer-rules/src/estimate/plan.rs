@@ -7,7 +7,7 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
-use nearside_operators::SharedExec;
+use nearside_operators::{FusedAggregateExec, SharedExec};
 use nearside_physical_plans::ScanSource;
 
 use super::cost::{Cost, cost_of_join};
@@ -63,6 +63,9 @@ impl Estimate {
         if let Some(shared) = plan.downcast_ref::<SharedExec>() {
             let held = Self::of(shared.subplan());
             return Self::source(held.rows, held.columns).behind_barrier();
+        }
+        if let Some(fused) = plan.downcast_ref::<FusedAggregateExec>() {
+            return Self::before_limit(fused.first_stage());
         }
         if let Some(join) = JoinView::of(plan) {
             return Self::join(&join);
