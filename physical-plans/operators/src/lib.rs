@@ -14,6 +14,7 @@ mod plan;
 mod shared;
 mod window;
 
+pub use aggregate::FusedAggregateExec;
 pub use barrier::Barrier;
 pub use compact_strings::CompactStrings;
 pub use fast_path_exec::FastPathExec;
