@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use datafusion::common::{Result, exec_err};
+use delta_kernel::Engine;
 use delta_kernel::actions::deletion_vector::{DeletionVectorDescriptor, DeletionVectorStorageType};
 use nearside_physical_plans::{Constants, DataFile, Deletes};
 use roaring::RoaringBitmap;

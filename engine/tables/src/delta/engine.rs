@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result};
+use delta_kernel::engine::arrow_data::{ArrowEngineData, EngineDataArrowExt};
 use delta_kernel::engine::arrow_expression::ArrowEvaluationHandler;
 use delta_kernel::engine::arrow_utils::parse_json;
 use delta_kernel::schema::SchemaRef;
@@ -27,6 +28,7 @@ use url::Url;
 
 use super::listing::{LogFile, list_log, version_in};
 use super::paths::{TableRoot, url_of};
+use super::spellings::{Source, Spellings};
 use crate::Location;
 use crate::versioned::LogStorage;
 
@@ -37,6 +39,8 @@ const CHECKPOINT_BATCH_ROWS: NonZero<usize> = NonZero::new(8192).unwrap();
 /// The files that the kernel has listed, by name, with the ETags that it does not keep.
 pub(super) type Listed = Arc<Mutex<HashMap<String, LogFile>>>;
 
+type Batch = KernelResult<Box<dyn EngineData>>;
+
 /// Must be called on a blocking thread.
 #[derive(Debug, Clone)]
 pub(super) struct LogEngine {
@@ -44,6 +48,7 @@ pub(super) struct LogEngine {
     pub(super) root: Arc<TableRoot>,
     pub(super) runtime: Arc<Runtime>,
     pub(super) listed: Listed,
+    pub(super) spellings: Arc<Spellings>,
 }
 
 /// The query's own runtime, so that the kernel needs no thread of its own.
@@ -108,6 +113,7 @@ impl LogEngine {
     fn read_by_store(
         &self,
         files: &[FileMeta],
+        source: Source,
         read: impl Fn(Arc<dyn ObjectStore>, &[FileMeta]) -> KernelResult<FileDataReadResultIterator>,
     ) -> KernelResult<FileDataReadResultIterator> {
         let mut groups: Vec<(Arc<dyn ObjectStore>, Vec<FileMeta>)> = vec![];
@@ -121,7 +127,12 @@ impl LogEngine {
         }
         let reads = groups.into_iter().map(|(store, files)| read(store, &files));
         let reads = reads.collect::<KernelResult<Vec<_>>>()?;
-        Ok(Box::new(reads.into_iter().flatten()))
+        let spellings = self.spellings.clone();
+        let unified = move |data: Batch| -> Batch {
+            let batch = spellings.unify(data.try_into_record_batch()?, source)?;
+            Ok(Box::new(ArrowEngineData::new(batch)))
+        };
+        Ok(Box::new(reads.into_iter().flatten().map(unified)))
     }
 
     fn json(&self, store: Arc<dyn ObjectStore>) -> DefaultJsonHandler<Runtime> {
@@ -240,7 +251,7 @@ impl JsonHandler for LogEngine {
         schema: SchemaRef,
         predicate: Option<PredicateRef>,
     ) -> KernelResult<FileDataReadResultIterator> {
-        self.read_by_store(files, |store, files| {
+        self.read_by_store(files, Source::Commit, |store, files| {
             (self.json(store)).read_json_files(files, schema.clone(), predicate.clone())
         })
     }
@@ -263,7 +274,7 @@ impl ParquetHandler for LogEngine {
         schema: SchemaRef,
         predicate: Option<PredicateRef>,
     ) -> KernelResult<FileDataReadResultIterator> {
-        self.read_by_store(files, |store, files| {
+        self.read_by_store(files, Source::Checkpoint, |store, files| {
             (self.parquet(store)).read_parquet_files(files, schema.clone(), predicate.clone())
         })
     }

@@ -14,9 +14,11 @@ use delta_kernel::{Engine, EngineData, KernelError, KernelResult, SnapshotRef};
 use nearside_physical_plans::Constants;
 
 use super::deletes::LoggedVector;
+use super::engine::LogEngine;
 use super::kernel::Kernel;
 use super::partition_values::partition_values;
 use super::schema::Layout;
+use super::spellings::Source;
 use super::statistics::Statistics;
 
 /// Smaller batches are merged. A larger one keeps its parsed statistics in later versions.
@@ -72,7 +74,7 @@ impl Files {
         layout: Arc<Layout>,
         earlier: Option<Arc<Self>>,
     ) -> Result<Self> {
-        let read = move |engine: &dyn Engine| {
+        let read = move |engine: &LogEngine| {
             let checkpoint = snapshot.log_segment().checkpoint_version;
             let earlier = earlier.filter(|it| checkpoint.is_none_or(|at| at <= it.version));
             let batches = match &earlier {
@@ -90,13 +92,16 @@ impl Files {
 
     fn replay_since(
         &self,
-        engine: &dyn Engine,
+        engine: &LogEngine,
         snapshot: &SnapshotRef,
     ) -> KernelResult<Vec<Replayed>> {
-        let mut known = Vec::<Box<dyn EngineData>>::new();
-        for run in self.runs.iter().rev() {
-            known.push(Box::new(ArrowEngineData::new(run.batch.clone())));
-        }
+        let spellings = engine.spellings.clone();
+        // The kernel takes these after it has read the new commits.
+        let known = self.runs.clone().into_iter().rev().map(move |run| {
+            let unified = spellings.unify(run.batch.clone(), Source::Checkpoint);
+            let batch = unified.unwrap_or_else(|_| run.batch.clone());
+            Box::new(ArrowEngineData::new(batch)) as Box<dyn EngineData>
+        });
         let scan = snapshot.clone().scan_builder().without_row_transforms();
         let scan = scan.build()?;
         let batches = scan.scan_metadata_from(engine, self.version, known, None)?;

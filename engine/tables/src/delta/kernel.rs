@@ -6,12 +6,13 @@ use datafusion::common::{
     DataFusionError, Result, exec_datafusion_err, plan_datafusion_err, plan_err,
 };
 use datafusion::parquet::errors::ParquetError;
-use delta_kernel::{Engine, KernelError, KernelResult, Snapshot, SnapshotRef};
+use delta_kernel::{KernelError, KernelResult, Snapshot, SnapshotRef};
 use tokio::runtime::Handle;
 
 use super::engine::{Listed, LogEngine, Runtime};
 use super::listing::{LogFile, list_log};
 use super::paths::TableRoot;
+use super::spellings::Spellings;
 use crate::Location;
 use crate::versioned::LogStorage;
 
@@ -49,13 +50,14 @@ impl Kernel {
     /// Runs `call` on a blocking thread. A panic becomes an error.
     pub(super) async fn run<T: Send + 'static>(
         &self,
-        call: impl FnOnce(&dyn Engine) -> KernelResult<T> + Send + 'static,
+        call: impl FnOnce(&LogEngine) -> KernelResult<T> + Send + 'static,
     ) -> Result<T> {
         let engine = LogEngine {
             storage: self.storage.clone(),
             root: self.root.clone(),
             runtime: Arc::new(Runtime(Handle::current())),
             listed: self.listed.clone(),
+            spellings: Arc::new(Spellings::new(self.root.clone())),
         };
         match tokio::task::spawn_blocking(move || call(&engine)).await {
             Ok(result) => result.map_err(|error| self.error(error)),
@@ -75,7 +77,7 @@ impl Kernel {
             };
             match built {
                 Err(KernelError::EmptyLog) => Ok(None),
-                built => built.map(Some),
+                built => whole(built?).map(Some),
             }
         })
         .await
@@ -83,8 +85,10 @@ impl Kernel {
 
     pub(super) async fn at_version(&self, version: u64) -> Result<SnapshotRef> {
         let url = self.root().url.clone();
-        let build =
-            move |engine: &dyn Engine| Snapshot::builder_for(url).at_version(version).build(engine);
+        let build = move |engine: &LogEngine| {
+            let builder = Snapshot::builder_for(url).at_version(version);
+            whole(builder.build(engine)?)
+        };
         let error = match self.run(build).await {
             Ok(snapshot) => return Ok(snapshot),
             Err(error) => error,
@@ -138,6 +142,9 @@ impl Kernel {
                 }
             }
             KernelError::Generic(message) | KernelError::InternalError(message) => message,
+            KernelError::InvalidCheckpoint(message) if message.contains("_last_checkpoint") => {
+                "_last_checkpoint names a checkpoint that is missing or incomplete".to_owned()
+            }
             KernelError::FileNotFound(path) => format!("{path} is missing"),
             KernelError::MissingVersion(version) => format!("version {version} is missing"),
             KernelError::Parquet(ParquetError::External(error)) => error.to_string(),
@@ -168,5 +175,19 @@ impl Kernel {
         plan_datafusion_err!(
             "the Delta table {table} needs {what}, which Nearside does not support"
         )
+    }
+}
+
+/// The kernel takes the first commit that is left for the table's first, and so loses older files.
+fn whole(snapshot: SnapshotRef) -> KernelResult<SnapshotRef> {
+    let log = snapshot.log_segment();
+    let first = log.listed.ascending_commit_files.first();
+    match first.map(|commit| commit.version) {
+        Some(first @ 1..) if log.checkpoint_version.is_none() => {
+            Err(KernelError::Generic(format!(
+                "the commits before version {first} are missing, and no checkpoint has their files"
+            )))
+        }
+        _ => Ok(snapshot),
     }
 }

@@ -11,6 +11,7 @@ mod log;
 mod partition_values;
 mod paths;
 mod schema;
+mod spellings;
 mod statistics;
 mod version;
 
