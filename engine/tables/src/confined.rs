@@ -18,6 +18,7 @@ use object_store::{
 
 use crate::Location;
 use crate::confinement::{Confinement, refusal};
+use crate::protocol::Governed;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Confined {
@@ -48,6 +49,19 @@ impl Confined {
         self.check_for(&prefix.cloned().unwrap_or_default(), true)
     }
 
+    /// Whether a listing shows `path`. Without its log, a table would pass for a plain folder
+    /// and show the rows that were removed from it.
+    fn shows(&self, path: &Path, is_folder: bool) -> Result<bool> {
+        if self.check_for(path, is_folder).is_ok() {
+            return Ok(true);
+        }
+        let is_in_reach = |table: &Governed| self.at(&table.folder).is_ok();
+        match Governed::shown_by(path).filter(is_in_reach) {
+            Some(table) => Err(refusal(format_args!("the log of /{}", table.folder))),
+            None => Ok(false),
+        }
+    }
+
     fn listed(
         &self,
         prefix: Option<&Path>,
@@ -57,8 +71,9 @@ impl Confined {
             Ok(store) => {
                 // A cache or a worker could serve a listed file without this store being asked for it.
                 let confined = self.clone();
-                let is_inside = move |object: &ObjectMeta| {
-                    std::future::ready(confined.at(&object.location).is_ok())
+                let shown = move |object: ObjectMeta| {
+                    let is_shown = confined.shows(&object.location, false);
+                    std::future::ready(is_shown.map(|it| it.then_some(object)))
                 };
                 // The walk follows links, and its errors would name the folders behind them.
                 let confinement = self.confinement.clone();
@@ -72,7 +87,7 @@ impl Confined {
                     }
                     _ => error,
                 };
-                list(store).map_err(unnamed).try_filter(is_inside).boxed()
+                list(store).map_err(unnamed).try_filter_map(shown).boxed()
             }
             Err(refusal) => stream::iter([Err(refusal)]).boxed(),
         }
@@ -112,9 +127,11 @@ impl ObjectStore for Confined {
         listed
             .objects
             .retain(|object| self.at(&object.location).is_ok());
-        listed
-            .common_prefixes
-            .retain(|folder| self.under(Some(folder)).is_ok());
+        for folder in std::mem::take(&mut listed.common_prefixes) {
+            if self.shows(&folder, true)? {
+                listed.common_prefixes.push(folder);
+            }
+        }
         Ok(listed)
     }
 
