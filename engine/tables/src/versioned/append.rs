@@ -24,6 +24,11 @@ pub(crate) trait Append: Debug + Send + Sync {
     /// The sink gives each batch these types, and refuses a NULL where none may be.
     fn columns(&self) -> SchemaRef;
 
+    /// Makes values of [`Self::columns`] obey the rules that their Arrow types do not express.
+    fn conform(&self, _columns: &mut [ArrayRef]) -> Result<()> {
+        Ok(())
+    }
+
     /// The columns of a data file: their stored names and types, with `PARQUET:field_id` if the
     /// table has ids. Each comes from the one of [`Self::columns`] at that position, and
     /// nested fields go by position too.

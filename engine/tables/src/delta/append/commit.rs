@@ -298,6 +298,13 @@ impl Append for DeltaAppend {
         self.layout.columns.clone()
     }
 
+    fn conform(&self, columns: &mut [ArrayRef]) -> Result<()> {
+        for (position, length) in &self.layout.lengths {
+            columns[*position] = length.applied_to(&columns[*position])?;
+        }
+        Ok(())
+    }
+
     fn stored_columns(&self) -> (SchemaRef, Vec<usize>) {
         (self.layout.stored.clone(), self.layout.sources.clone())
     }

@@ -11,6 +11,8 @@ use delta_kernel::schema::{DataType, PrimitiveType, StructField, StructType};
 use delta_kernel::table_features::ColumnMappingMode;
 use delta_kernel::table_properties::{DataSkippingNumIndexedCols, TableProperties};
 
+use super::lengths::Length;
+
 /// What decides a [`Layout`].
 pub(super) struct Definition<'a> {
     pub(super) schema: &'a StructType,
@@ -33,6 +35,8 @@ pub(super) struct Layout {
     pub(super) indexed: Vec<usize>,
     /// Each partition column's position among `columns`, and its name in the log.
     pub(super) partitions: Vec<(usize, String)>,
+    /// By their positions among `columns`.
+    pub(super) lengths: Vec<(usize, Length)>,
 }
 
 impl Definition<'_> {
@@ -41,13 +45,14 @@ impl Definition<'_> {
             return not_impl_err!("the Delta feature clustering by {nested}, a nested field");
         }
         let (mut columns, mut stored, mut sources) = (vec![], vec![], vec![]);
-        let (mut indexed, mut leaves) = (vec![], 0);
+        let (mut indexed, mut lengths, mut leaves) = (vec![], vec![], 0);
         for (position, column) in self.schema.fields().enumerate() {
             if column.data_type == DataType::Primitive(PrimitiveType::Void) {
                 columns.push(Field::new(&column.name, Arrow::Null, true));
                 continue;
             }
             columns.push(field(column, ColumnMappingMode::None)?);
+            lengths.extend(Length::of(column)?.map(|length| (position, length)));
             if !self.partition_by.contains(&column.name) {
                 if self.is_indexed(column, leaves) {
                     indexed.push(stored.len());
@@ -69,6 +74,7 @@ impl Definition<'_> {
             stored: Arc::new(Schema::new(stored)),
             sources,
             indexed,
+            lengths,
             partitions: (self.partition_by.iter().map(partition)).collect::<Result<_>>()?,
         })
     }

@@ -8,6 +8,7 @@ mod commit;
 mod create;
 mod features;
 mod layout;
+mod lengths;
 mod log_entry;
 mod new_table;
 mod values;

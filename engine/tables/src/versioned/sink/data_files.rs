@@ -42,7 +42,9 @@ impl Partitions {
     pub(super) fn place(&self, batch: &RecordBatch) -> Result<(RecordBatch, StringArray)> {
         let columns = batch.columns().iter().zip(self.columns.fields());
         let columns = columns.map(|(array, column)| fit(array, column));
-        let batch = RecordBatch::try_new(self.columns.clone(), columns.collect::<Result<_>>()?)?;
+        let mut columns = columns.collect::<Result<Vec<_>>>()?;
+        self.append.conform(&mut columns)?;
+        let batch = RecordBatch::try_new(self.columns.clone(), columns)?;
         let (schema, positions) = &self.stored;
         let stored = positions.iter().zip(schema.fields());
         let stored = stored.map(|(position, column)| fit(batch.column(*position), column));
