@@ -11,6 +11,7 @@ mod calls;
 mod expressions;
 mod from;
 mod grouping;
+mod insert;
 mod items;
 mod joins;
 mod long_sums;

@@ -6,6 +6,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{self, Fetch, LimitClause, OrderBy, Query, SetExpr};
 
 use super::binder::{Binder, refuse};
+use super::insert::check_loses_no_field;
 use super::scope::{BoundQuery, Clause, Scope};
 use super::select::Clauses;
 use crate::relations::order;
@@ -22,7 +23,13 @@ impl Binder<'_> {
             SetExpr::Values(values) if is_plain && !target.is_empty() => {
                 Ok(self.values(values, Some(target))?.plan)
             }
-            _ => Ok(self.query(query)?.plan),
+            _ => {
+                let plan = self.query(query)?.plan;
+                for (given, column) in plan.schema().fields().iter().zip(target) {
+                    check_loses_no_field(given.data_type(), column)?;
+                }
+                Ok(plan)
+            }
         }
     }
 

@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::{self, SetOperator, SetQuantifier};
 
 use super::binder::{Binder, refuse};
 use super::expressions::has_parameter;
+use super::insert::check_loses_no_field;
 use super::scope::{BoundQuery, Scope};
 use super::value::BoundExpr;
 use crate::relations::sets;
@@ -164,7 +165,15 @@ impl Binder<'_> {
         let mut fields = vec![];
         for position in 0..width {
             let data_type = match target {
-                Some(target) => target[position].data_type().clone(),
+                Some(target) => {
+                    let column = &target[position];
+                    if column.data_type().is_nested() {
+                        for row in &rows {
+                            check_loses_no_field(&row[position].data_type()?, column)?;
+                        }
+                    }
+                    column.data_type().clone()
+                }
                 None => {
                     let types = rows.iter().map(|row| {
                         Ok((row[position].data_type()?, is_quoted(&row[position].expr)))
