@@ -6,4 +6,6 @@ mod deletes;
 mod log;
 mod pruning;
 mod refusals;
+mod scan;
+mod spellings;
 mod versions;

@@ -165,3 +165,40 @@ async fn a_presigned_address_is_not_fetched() {
     assert!(!error.contains("secret"), "{error}");
     assert_eq!(server.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
 }
+
+#[tokio::test]
+async fn a_log_that_lacks_its_beginning_is_an_error() {
+    let lake = Lake::new();
+    let [protocol, metadata] = numbers(&[]);
+    commit(&lake, 3, &[protocol, metadata, number(&lake, 1).await]);
+    let message = "the commits before version 3 are missing";
+    assert_mentions(error_of(&lake).await, message);
+
+    let hint = json!({"version": 3, "size": 3});
+    write_json(&lake, "_last_checkpoint", &[hint]);
+    assert_mentions(error_of(&lake).await, "names a checkpoint that is missing");
+
+    let name = format!("{:020}.checkpoint.parquet", 4);
+    write_parquet(&lake, &name, &numbers(&[]));
+    write_json(&lake, "_last_checkpoint", &[]);
+    let session = open(lake.uncached()).await;
+    let error = failure(&session, "SELECT n FROM t VERSION AS OF 3").await;
+    assert_mentions(error, "the oldest that can be read is 4");
+}
+
+#[tokio::test]
+async fn a_table_whose_log_is_out_of_reach_is_no_plain_folder() {
+    for linked in [
+        "t/_delta_log".to_owned(),
+        format!("t/_delta_log/{:020}.json", 0),
+    ] {
+        let (lake, outside) = (Lake::new(), Lake::new());
+        commit(&outside, 0, &numbers(&[]));
+        number(&lake, 1).await;
+        fs::create_dir_all(lake.path(&linked).parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(outside.path(&linked), lake.path(&linked)).unwrap();
+        let confined = open(lake.uncached().confined_to([])).await;
+        let error = failure(&confined, "SELECT n FROM t").await;
+        assert_mentions(error, "it is outside the locations");
+    }
+}

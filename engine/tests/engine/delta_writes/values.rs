@@ -188,3 +188,38 @@ async fn null_is_refused_at_any_depth() {
     let rows = ["1|NULL|NULL", "2|{x: 3}|[4]"];
     table.expect("SELECT * FROM @ ORDER BY x", &rows).await;
 }
+
+#[tokio::test]
+async fn text_keeps_to_its_declared_length() {
+    let declared = |name: &str| json!({"__CHAR_VARCHAR_TYPE_STRING": name});
+    let columns = [
+        column("v", "string", declared("varchar(3)")),
+        column("c", "string", declared("char(3)")),
+    ];
+    let partitions = json!({"partitionColumns": ["c"]});
+    let table = Table::declared(legacy(1, 2), &columns, partitions).await;
+    for (row, cause) in [("'abcd', 'a'", "varchar(3)"), ("'a', 'abcd'", "is char(3)")] {
+        let insert = format!("INSERT INTO @ VALUES ({row})");
+        table.refuses(&insert, cause).await;
+    }
+    let insert = "INSERT INTO @ VALUES ('éé   ', 'é'), ('a', NULL)";
+    table.run(insert).await;
+    let rows = ["a|NULL", "éé |é  "];
+    table.expect("SELECT * FROM @ ORDER BY v", &rows).await;
+
+    let list = json!({"type": "array", "elementType": "string", "containsNull": true});
+    let columns = [column("l", list, declared("array<varchar(3)>"))];
+    let table = Table::declared(legacy(1, 2), &columns, json!({})).await;
+    let insert = "INSERT INTO @ VALUES (['abcd'])";
+    table.refuses(insert, "array<varchar(3)> in l").await;
+}
+
+#[tokio::test]
+async fn no_field_of_a_struct_is_dropped() {
+    let table = Table::of("", "SELECT [named_struct('a', 1, 'b', 2)] AS l").await;
+    let value = "[named_struct('a', 1, 'typo', 2)]";
+    for rows in [format!("SELECT {value}"), format!("VALUES ({value})")] {
+        let insert = format!("INSERT INTO @ {rows}");
+        table.refuses(&insert, "has no field typo").await;
+    }
+}
