@@ -1,40 +1,83 @@
 //! The records of manifests and manifest lists, as their writer laid them out.
-//!
-//! The library's own parsers resolve each record against a schema of theirs. That is slow, turns a
-//! partition field whose name Avro had to escape into NULL, and fails on a UUID.
 
-use apache_avro::Reader;
+use std::io::Cursor;
+
 use apache_avro::types::Value;
+use apache_avro::{Reader, Schema, from_avro_datum, to_avro_datum};
+use serde_json::Value as Json;
 
 use super::error::Failure;
 
+const MAGIC: &[u8] = b"Obj\x01";
 const SYNC_BYTES: usize = 16;
+const TRUNCATED: &str = "it is truncated";
 
 /// The records of an Avro file.
-pub(super) type Records<'a, 'b> = Reader<'static, &'a mut &'b [u8]>;
+pub(super) type Records = Reader<'static, Cursor<Vec<u8>>>;
 
-/// What `read` makes of `file`, whose values it gets without their logical types.
-pub(super) fn read_avro<T>(
-    mut file: Vec<u8>,
-    read: impl FnOnce(Records<'_, '_>) -> Result<T, Failure>,
-) -> Result<T, Failure> {
-    // The header ends with the same marker as the file.
-    let marker = &file[file.len().saturating_sub(SYNC_BYTES)..];
-    let header = file.windows(SYNC_BYTES).position(|bytes| bytes == marker);
-    // The reader takes a fixed with the logical type `uuid` for a string.
-    let (attribute, ignored) = (b"\"logicalType\"", b"\"ignoredType\"");
-    for at in 0..header.unwrap_or(0) {
-        if file[at] == b'"' && file[at..].starts_with(attribute) {
-            file[at..at + ignored.len()].copy_from_slice(ignored);
+/// Their values come without their logical types.
+pub(super) fn read_avro(file: &[u8]) -> Result<Records, Failure> {
+    let mut rest = file.strip_prefix(MAGIC).ok_or("it is not Avro")?;
+    let header_type = Schema::map(Schema::Bytes);
+    let mut header = from_avro_datum(&header_type, &mut rest, None)?;
+    if let Value::Map(header) = &mut header
+        && let Some(Value::Bytes(schema)) = header.get_mut("avro.schema")
+    {
+        let mut json: Json = serde_json::from_slice(schema)?;
+        keep_layout(&mut json);
+        *schema = serde_json::to_vec(&json)?;
+    }
+    let mut copy = MAGIC.to_vec();
+    copy.extend(to_avro_datum(&header_type, header)?);
+    copy.extend_from_slice(rest.get(..SYNC_BYTES).ok_or(TRUNCATED)?);
+    rest = &rest[SYNC_BYTES..];
+    while !rest.is_empty() {
+        let block = rest;
+        let (count, size) = (length(&mut rest)?, length(&mut rest)?);
+        let after = rest.get(size.saturating_add(SYNC_BYTES)..);
+        rest = after.ok_or(TRUNCATED)?;
+        // The reader would take an empty block for the end.
+        if count > 0 {
+            copy.extend_from_slice(&block[..block.len() - rest.len()]);
         }
     }
-    let mut unread = file.as_slice();
-    let outcome = read(Reader::new(&mut unread)?)?;
-    // The reader takes an empty block for the end.
-    match unread {
-        [] => Ok(outcome),
-        _ => Err("it has an empty block before its end".into()),
+    Ok(Reader::new(Cursor::new(copy))?)
+}
+
+fn length(bytes: &mut &[u8]) -> Result<usize, Failure> {
+    let value = from_avro_datum(&Schema::Long, bytes, None).ok();
+    let length = value.as_ref().and_then(integer).ok_or(TRUNCATED)?;
+    Ok(usize::try_from(length)?)
+}
+
+/// Takes from a schema what decoding does not need and the reader fails on: it takes a fixed with
+/// the logical type `uuid` for a string, and checks defaults and names that writers do not check.
+fn keep_layout(schema: &mut Json) {
+    match schema {
+        Json::Array(items) => items.iter_mut().for_each(keep_layout),
+        Json::Object(parts) => {
+            parts.retain(|key, _| key != "logicalType" && key != "default");
+            if let Some(Json::Array(fields)) = parts.get_mut("fields") {
+                for field in fields {
+                    if let Some(Json::String(name)) = field.get_mut("name") {
+                        *name = avro_name(name);
+                    }
+                }
+            }
+            parts.values_mut().for_each(keep_layout);
+        }
+        _ => {}
     }
+}
+
+/// With the escapes of Iceberg's own library.
+pub(super) fn avro_name(name: &str) -> String {
+    let escaped = |(position, letter): (usize, char)| match letter {
+        '0'..='9' if position == 0 => format!("_{letter}"),
+        '0'..='9' | 'a'..='z' | 'A'..='Z' | '_' => letter.to_string(),
+        _ => format!("_x{:X}", u32::from(letter)),
+    };
+    name.char_indices().map(escaped).collect()
 }
 
 fn plain(value: &Value) -> &Value {

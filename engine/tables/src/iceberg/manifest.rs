@@ -109,7 +109,7 @@ pub(super) async fn manifest(
         let (metadata, listed) = (metadata.clone(), listed.clone());
         let read = move || {
             let is_short = (bytes.len() as u64) < size;
-            let manifest = read_avro(bytes.into(), |records| parse(records, &metadata, &listed))?;
+            let manifest = parse(read_avro(&bytes)?, &metadata, &listed)?;
             // Either alone also comes of tools that rewrite a manifest and not its list.
             let files = (manifest.files.len() + manifest.deletes.len()) as u64;
             if is_short && listed.files.is_some_and(|listed| files < listed) {
@@ -138,7 +138,7 @@ impl Manifest {
 }
 
 fn parse(
-    records: Records<'_, '_>,
+    records: Records,
     metadata: &Metadata,
     listed: &ListedManifest,
 ) -> Result<Manifest, Failure> {

@@ -61,14 +61,14 @@ pub(super) async fn manifest_list(
     let file = location.to_string();
     let read = async {
         let bytes = paths.storage.read(&location, &tag, None).await?;
-        let read = move || read_avro(bytes.into(), |records| parse(records, id));
+        let read = move || parse(read_avro(&bytes)?, id);
         parse_file(&file, "an Iceberg manifest list", read).await
     };
     let name = ["iceberg manifest list", &file, &tag];
     paths.storage.parsed(&name, read).await
 }
 
-fn parse(records: Records<'_, '_>, snapshot: i64) -> Result<(Vec<ListedManifest>, usize), Failure> {
+fn parse(records: Records, snapshot: i64) -> Result<(Vec<ListedManifest>, usize), Failure> {
     let (mut manifests, mut bytes) = (vec![], 0);
     for record in records {
         let record = record?;

@@ -13,6 +13,7 @@ use uuid::Uuid;
 
 use super::metrics::{Metrics, are_portable, widened};
 use super::partitioning::Partitioner;
+use crate::iceberg::avro::avro_name;
 use crate::iceberg::error::iceberg_error;
 
 const ADDED: i64 = 1;
@@ -202,16 +203,6 @@ fn partition_field(partitioner: &Partitioner) -> Result<Value> {
 
 fn decimal_size(precision: u32) -> Result<usize> {
     Ok(Type::decimal_required_bytes(precision).map_err(iceberg_error)? as usize)
-}
-
-/// With the escapes of Iceberg's own library.
-fn avro_name(name: &str) -> String {
-    let escaped = |(position, letter): (usize, char)| match letter {
-        '0'..='9' if position == 0 => format!("_{letter}"),
-        '0'..='9' | 'a'..='z' | 'A'..='Z' | '_' => letter.to_string(),
-        _ => format!("_x{:X}", u32::from(letter)),
-    };
-    name.char_indices().map(escaped).collect()
 }
 
 /// Values in Avro's binary encoding.
