@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use ::iceberg::spec::{NestedFieldRef, Transform, Type};
+use ::iceberg::spec::{NestedFieldRef, Transform};
 use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err};
 use nearside_physical_plans::{Constants, FieldMapping, TableColumns};
 
 use super::manifest::Entry;
-use super::metadata::{Metadata, Spec};
-use super::schema::{arrow_type, deserialized, scalar};
+use super::metadata::{Metadata, Spec, unsupported};
+use super::schema::{arrow_type, deserialized, fields_of, scalar};
 
 pub(super) fn table_columns(
     fields: &[NestedFieldRef],
@@ -27,26 +27,15 @@ pub(super) fn table_columns(
 fn mappings(fields: &[NestedFieldRef], metadata: &Metadata) -> Result<Vec<FieldMapping>> {
     let mut mapped = vec![];
     for field in fields {
-        let children = match &*field.field_type {
-            Type::Struct(inner) => inner.fields().to_vec(),
-            Type::List(list) => vec![list.element_field.clone()],
-            Type::Map(map) => vec![map.key_field.clone(), map.value_field.clone()],
-            Type::Primitive(_) | Type::Variant(_) => vec![],
-        };
-        let stored_names = match &metadata.stored_names {
-            Some(names) => names.get(&field.id).cloned().unwrap_or_default(),
-            // A file without ids would otherwise be all NULL.
-            None => vec![field.name.clone()],
-        };
         let default = field.initial_default.as_ref();
         let default = default.map(|value| scalar(Some(value), &field.field_type));
         mapped.push(FieldMapping {
             name: field.name.clone(),
             id: Some(field.id),
-            stored_names,
+            stored_names: metadata.names.of(field),
             default: default.transpose()?,
-            children: mappings(&children, metadata)?,
-            unsupported: (metadata.unsupported.get(&field.id)).map(|it| format!("the type {it}")),
+            children: mappings(&fields_of(&field.field_type), metadata)?,
+            unsupported: unsupported(field),
         });
     }
     Ok(mapped)

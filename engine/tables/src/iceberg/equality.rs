@@ -7,7 +7,7 @@ use ::iceberg::spec::{Literal, NestedField, NestedFieldRef, StructType, Type};
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::compute::{is_null, nullif};
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
-use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::common::{Result, exec_datafusion_err, not_impl_err};
 use futures::{StreamExt, TryStreamExt, stream};
 use nearside_physical_plans::{DataFile, FieldMapping, TableColumns};
 use nearside_pmem_cache::Key;
@@ -42,6 +42,10 @@ impl KeyColumns {
             )
         })?;
         let columns = table_columns(&only(schema, ids), metadata)?;
+        // Its values would all be NULL, and so match every delete.
+        if let Some(what) = columns.fields.iter().find_map(|it| it.unsupported.as_ref()) {
+            return not_impl_err!("{what}, by which {table} has equality deletes");
+        }
         let empty = RecordBatch::new_empty(columns.schema.clone());
         let keys = key_arrays(&columns.fields, empty.columns(), ids)?;
         let keys = keys

@@ -59,7 +59,7 @@ impl IcebergLog {
             }
             Source::Catalog(table) => {
                 let (json, storage) = table.json().await?;
-                let digest = Key::of(&[json.as_slice()]).to_string();
+                let digest = Key::of(&[&json[..]]).to_string();
                 let parse = parse_file(&self.name, METADATA, move || Metadata::parse(&json));
                 let name = ["iceberg metadata", digest.as_str()];
                 let metadata = storage.parsed(&name, parse).await?;
@@ -145,7 +145,7 @@ impl TableLog for IcebergLog {
             schema = found.schema_id.filter(|_| has_own_schema).unwrap_or(schema);
         }
         let fields = (metadata.schema(schema))
-            .map_err(|cause| plan_datafusion_err!("cannot read {table}: {cause}"))?;
+            .ok_or_else(|| plan_datafusion_err!("the metadata of {table} lacks schema {schema}"))?;
         let columns = Arc::new(table_columns(fields, &metadata)?);
         Ok(Arc::new(IcebergVersion {
             metadata,

@@ -1,14 +1,10 @@
 //! What queries need of a table's metadata file.
-//!
-//! The library's `TableMetadata` is made for writers. It rejects tables that other engines read,
-//! such as those of version 2 with defaults, or with a transform that it does not know, and it drops
-//! the tags of version 1. So it is given only the parts.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::Read;
 use std::sync::Arc;
 
-use ::iceberg::spec::{MappedField, NameMapping, NestedField, NestedFieldRef, Transform, Type};
+use ::iceberg::spec::{NestedField, NestedFieldRef, Transform, Type};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_datafusion_err};
 use flate2::read::MultiGzDecoder;
@@ -16,6 +12,7 @@ use serde::Deserialize;
 use serde_json::{Map, Number, Value, json};
 
 use super::error::Failure;
+use super::names::StoredNames;
 use super::schema::{UNKNOWN, arrow_type};
 
 /// What errors call the file.
@@ -28,13 +25,10 @@ pub(super) struct Metadata {
     pub(super) uuid: String,
     pub(super) location: String,
     pub(super) updated_ms: i64,
-    /// The columns of each schema, or why they cannot be read.
-    schemas: BTreeMap<i32, Result<Vec<NestedFieldRef>, String>>,
+    /// The columns of each schema.
+    schemas: BTreeMap<i32, Vec<NestedFieldRef>>,
     pub(super) current_schema: i32,
-    /// The columns that have a type that is not supported, by field id, with its name.
-    pub(super) unsupported: HashMap<i32, String>,
-    /// The name mapping, by field id.
-    pub(super) stored_names: Option<HashMap<i32, Vec<String>>>,
+    pub(super) names: StoredNames,
     specs: HashMap<i32, Arc<Spec>>,
     pub(super) snapshots: Vec<Snapshot>,
     pub(super) current_snapshot: Option<i64>,
@@ -182,15 +176,13 @@ impl Metadata {
     fn of(stored: Stored) -> Result<Self, Failure> {
         let only_schema = stored.schema.as_ref().map(|it| it.schema_id.unwrap_or(0));
         let current_schema = stored.current_schema_id.or(only_schema);
-        let mut unsupported = HashMap::new();
-        let schemas = (stored.schema.into_iter())
-            .chain(stored.schemas.unwrap_or_default())
-            .map(|it| {
-                (
-                    it.schema_id.unwrap_or(0),
-                    columns(it.fields, &mut unsupported),
-                )
-            });
+        let (mut schemas, listed) = (BTreeMap::new(), stored.schemas.unwrap_or_default());
+        for schema in stored.schema.into_iter().chain(listed) {
+            let columns: Result<Vec<_>, Failure> = schema.fields.into_iter().map(column).collect();
+            schemas.insert(schema.schema_id.unwrap_or(0), columns?);
+        }
+        let properties = stored.properties.unwrap_or_default();
+        let mapping = properties.get("schema.name-mapping.default");
         let ancestors = stored.metadata_log.unwrap_or_default().into_iter();
         let ancestors =
             ancestors.filter_map(|it| it.metadata_file.rsplit('/').next().map(str::to_owned));
@@ -199,10 +191,9 @@ impl Metadata {
             uuid: stored.table_uuid.unwrap_or_default(),
             location: stored.location,
             updated_ms: stored.last_updated_ms.unwrap_or_default(),
-            schemas: schemas.collect(),
-            unsupported,
+            names: StoredNames::new(mapping.and_then(Value::as_str), &schemas)?,
+            schemas,
             current_schema: current_schema.ok_or("it has no current schema")?,
-            stored_names: stored_names(&stored.properties.unwrap_or_default())?,
             specs: HashMap::new(),
             snapshots: stored.snapshots.unwrap_or_default(),
             current_snapshot: current_snapshot.filter(|&id| id != -1),
@@ -241,19 +232,15 @@ impl Metadata {
         }
     }
 
-    /// The columns of a schema, or why they cannot be read.
-    pub(super) fn schema(&self, id: i32) -> Result<&[NestedFieldRef], String> {
-        match self.schemas.get(&id) {
-            Some(schema) => schema.as_deref().map_err(String::clone),
-            None => Err(format!("its metadata lacks schema {id}")),
-        }
+    pub(super) fn schema(&self, id: i32) -> Option<&[NestedFieldRef]> {
+        self.schemas.get(&id).map(Vec::as_slice)
     }
 
-    /// The columns of each schema that can be read.
+    /// The columns of each schema.
     pub(super) fn schemas_from_newest(&self) -> impl Iterator<Item = &[NestedFieldRef]> {
         let current = self.schemas.get(&self.current_schema);
         let all = current.into_iter().chain(self.schemas.values().rev());
-        all.filter_map(|schema| schema.as_deref().ok())
+        all.map(Vec::as_slice)
     }
 
     pub(super) fn spec(&self, id: i32) -> Result<&Arc<Spec>> {
@@ -277,34 +264,32 @@ pub(super) fn field_by_id(fields: &[NestedFieldRef], id: i32) -> Option<&NestedF
     })
 }
 
-/// A column of a type that is not supported stays, with no type, so that the others can be read.
-fn columns(
-    fields: Vec<Value>,
-    unsupported: &mut HashMap<i32, String>,
-) -> Result<Vec<NestedFieldRef>, String> {
-    let column = |mut field: Value| {
-        let name = field["name"].as_str().unwrap_or_default().to_owned();
-        if let Err(type_name) = prepare(&mut field) {
-            let id = field["id"].as_i64().and_then(|id| i32::try_from(id).ok());
-            unsupported.extend(id.map(|id| (id, type_name)));
-            field = json!({"id": id, "name": name, "required": false, "type": UNKNOWN});
-        }
-        match serde_json::from_value::<NestedField>(field.clone()) {
-            Ok(field) => Ok(Arc::new(field)),
-            Err(_) => Err(format!(
-                "its column {name} has a type or a default that is not valid: {field}"
-            )),
-        }
-    };
-    fields.into_iter().map(column).collect()
+/// A column that cannot be read stays, so that the others can. It has no type, and its `doc` says why.
+fn column(mut field: Value) -> Result<NestedFieldRef, Failure> {
+    let read = prepare(&mut field).and_then(|()| {
+        serde_json::from_value::<NestedField>(field.clone())
+            .map_err(|_| format!("the type or the default in {field}"))
+    });
+    let read = read.or_else(|why| {
+        let (id, name) = (&field["id"], &field["name"]);
+        serde_json::from_value::<NestedField>(
+            json!({"id": id, "name": name, "required": false, "type": UNKNOWN, "doc": why}),
+        )
+    });
+    Ok(Arc::new(read?))
 }
 
-/// Puts a field or a type as the library takes it. It fails with the name of a type that is not supported.
+/// What keeps a column from being read.
+pub(super) fn unsupported(field: &NestedField) -> Option<String> {
+    field.doc.clone()
+}
+
+/// Puts a field or a type as the library takes it. It fails on a type that is not supported.
 fn prepare(value: &mut Value) -> Result<(), String> {
     match value {
         Value::Array(fields) => fields.iter_mut().try_for_each(prepare)?,
         Value::Object(parts) => {
-            parts.retain(|key, part| key != "write-default" && !part.is_null());
+            parts.retain(|key, part| key != "write-default" && key != "doc" && !part.is_null());
             for key in ["type", "fields", "element", "key", "value"] {
                 parts.get_mut(key).map_or(Ok(()), prepare)?;
             }
@@ -314,27 +299,10 @@ fn prepare(value: &mut Value) -> Result<(), String> {
             if name == "unknown" {
                 UNKNOWN.clone_into(name);
             } else if name == "variant" || name.starts_with("geo") {
-                return Err(name.clone());
+                return Err(format!("the type {name}"));
             }
         }
         _ => {}
     }
     Ok(())
-}
-
-fn stored_names(
-    properties: &Map<String, Value>,
-) -> Result<Option<HashMap<i32, Vec<String>>>, Failure> {
-    let Some(Value::String(mapping)) = properties.get("schema.name-mapping.default") else {
-        return Ok(None);
-    };
-    let mapping = serde_json::from_str::<NameMapping>(mapping)
-        .map_err(|cause| format!("its name mapping is not valid: {cause}"))?;
-    let mut pending: Vec<&MappedField> = mapping.fields().iter().collect();
-    let mut names = HashMap::new();
-    while let Some(field) = pending.pop() {
-        names.extend(field.field_id().map(|id| (id, field.names().to_vec())));
-        pending.extend(field.fields().iter().map(|inner| &**inner));
-    }
-    Ok(Some(names))
 }

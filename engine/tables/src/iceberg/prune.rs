@@ -10,12 +10,13 @@ use datafusion::arrow::datatypes::Field;
 use datafusion::logical_expr::{Expr, Operator};
 use nearside_physical_plans::{Bounds, FileFilter, FileStatistics, ScanFilter, TableColumns};
 
+use super::bucket::bucket;
 use super::columns::{column_of, id_of};
 use super::manifest::Manifest;
 use super::manifest_list::ListedManifest;
 use super::metadata::{Metadata, Spec};
 use super::schema::integer;
-use super::transforms::{Extent, bounds, bucket};
+use super::transforms::{Extent, bounds};
 
 /// The data files of a manifest, as one version of their table sees them.
 pub(super) struct ManifestFiles {

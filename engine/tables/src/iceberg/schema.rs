@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use ::iceberg::spec::{Literal, NestedField, PrimitiveLiteral, PrimitiveType, Type};
+use ::iceberg::spec::{
+    Literal, NestedField, NestedFieldRef, PrimitiveLiteral, PrimitiveType, Type,
+};
 use datafusion::arrow::array::{ArrayRef, ListArray, MapArray, StructArray, new_empty_array};
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::datatypes::{DataType, Field, Fields, TimeUnit};
@@ -31,6 +33,16 @@ pub(crate) fn arrow_type(of: &Type) -> Result<DataType> {
         }
         Type::Variant(_) => return not_impl_err!("Iceberg's type variant"),
     })
+}
+
+/// A struct's fields, a list's element, or a map's key and value.
+pub(super) fn fields_of(of: &Type) -> Vec<NestedFieldRef> {
+    match of {
+        Type::Struct(of) => of.fields().to_vec(),
+        Type::List(list) => vec![list.element_field.clone()],
+        Type::Map(map) => vec![map.key_field.clone(), map.value_field.clone()],
+        Type::Primitive(_) | Type::Variant(_) => vec![],
+    }
 }
 
 fn primitive_type(of: &PrimitiveType) -> Result<DataType> {
@@ -169,7 +181,7 @@ pub(super) fn deserialized(bytes: &[u8], to: &DataType) -> Option<ScalarValue> {
             wide[16usize.checked_sub(bytes.len())?..].copy_from_slice(bytes);
             ScalarValue::Decimal128(Some(i128::from_be_bytes(wide)), *precision, *scale)
         }
-        DataType::Date32 => ScalarValue::Date32(Some(i32::from_le_bytes(bytes.try_into().ok()?))),
+        DataType::Date32 => ScalarValue::Date32(Some(integer(bytes)?.try_into().ok()?)),
         DataType::Time64(_) => ScalarValue::Time64Microsecond(Some(integer(bytes)?)),
         DataType::Timestamp(unit, zone) => {
             // Four bytes are a date.

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use ::iceberg::spec::{Datum, PrimitiveLiteral, PrimitiveType, Transform};
-use ::iceberg::transform::create_transform_function;
+use ::iceberg::spec::Transform;
 use chrono::NaiveDate;
 use datafusion::arrow::array::UInt64Array;
 use datafusion::arrow::datatypes::{DataType, Date32Type};
@@ -123,33 +122,4 @@ fn last_truncated(value: ScalarValue, width: u32) -> Option<ScalarValue> {
         _ => return None,
     })
     .filter(|last| !last.is_null())
-}
-
-/// Which of `buckets` has the rows in which a column of the type `of` equals `value`.
-pub(super) fn bucket(value: &ScalarValue, of: &DataType, buckets: u32) -> Option<i64> {
-    i32::try_from(buckets).ok().filter(|&it| it > 0)?;
-    let datum = match value {
-        _ if *of == DataType::Utf8View => Datum::string(value.try_as_str()??),
-        _ if *of != value.data_type() => return None,
-        ScalarValue::Int32(value) | ScalarValue::Date32(value) => Datum::int((*value)?),
-        ScalarValue::Int64(value)
-        | ScalarValue::Time64Microsecond(value)
-        | ScalarValue::TimestampMicrosecond(value, _) => Datum::long((*value)?),
-        ScalarValue::TimestampNanosecond(value, _) => Datum::timestamp_nanos((*value)?),
-        ScalarValue::Decimal128(value, ..) => {
-            // Only the unscaled value is hashed.
-            let (precision, scale) = (38, 0);
-            let of = PrimitiveType::Decimal { precision, scale };
-            Datum::try_from_bytes(&(*value)?.to_be_bytes(), of).ok()?
-        }
-        ScalarValue::BinaryView(value) | ScalarValue::FixedSizeBinary(_, value) => {
-            Datum::binary(value.clone()?)
-        }
-        _ => return None,
-    };
-    let function = create_transform_function(&Transform::Bucket(buckets)).ok()?;
-    match function.transform_literal(&datum).ok()??.literal() {
-        PrimitiveLiteral::Int(bucket) => Some((*bucket).into()),
-        _ => None,
-    }
 }

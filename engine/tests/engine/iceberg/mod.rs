@@ -3,6 +3,7 @@
 mod columns;
 mod deletes;
 mod finding;
+mod irregular;
 mod pruning;
 mod snapshots;
 mod table;

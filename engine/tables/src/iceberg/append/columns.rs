@@ -10,7 +10,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Fields};
 use datafusion::common::{Result, exec_err, not_impl_err};
 use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
-use crate::iceberg::schema::arrow_type;
+use crate::iceberg::schema::{arrow_type, fields_of};
 
 /// With a field id and the declared nullability at every depth.
 pub(super) fn stored_fields(fields: &[NestedFieldRef]) -> Result<Fields> {
@@ -34,15 +34,6 @@ fn stored(name: &str, field: &NestedField) -> Result<Field> {
     };
     let id = (PARQUET_FIELD_ID_META_KEY.to_owned(), field.id.to_string());
     Ok(Field::new(name, data_type, !field.required).with_metadata(HashMap::from([id])))
-}
-
-fn fields_of(of: &Type) -> Vec<NestedFieldRef> {
-    match of {
-        Type::Struct(of) => of.fields().to_vec(),
-        Type::List(list) => vec![list.element_field.clone()],
-        Type::Map(map) => vec![map.key_field.clone(), map.value_field.clone()],
-        Type::Primitive(_) | Type::Variant(_) => vec![],
-    }
 }
 
 /// Fails on a NULL in a field that has a `write-default`. It may stand for a field that the

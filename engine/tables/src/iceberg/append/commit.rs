@@ -274,10 +274,9 @@ fn main_retention(table: &LoadedTable) -> Result<SnapshotRetention> {
         refs: Option<HashMap<String, SnapshotReference>>,
     }
 
-    let parsed = table.json.as_deref().map(serde_json::from_slice::<Refs>);
-    let parsed = (parsed.transpose())
+    let parsed = serde_json::from_slice::<Refs>(&table.json)
         .map_err(|error| exec_datafusion_err!("cannot read the table's branches: {error}"))?;
-    let main = parsed.and_then(|parsed| parsed.refs?.remove(MAIN_BRANCH));
+    let main = parsed.refs.and_then(|mut refs| refs.remove(MAIN_BRANCH));
     Ok(main.map_or(DEFAULT_RETENTION, |main| main.retention))
 }
 

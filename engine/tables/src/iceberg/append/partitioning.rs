@@ -8,10 +8,8 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, BinaryViewArray, Int32Array, Int64Array, RecordBatch,
     StringViewArray, new_null_array,
 };
-use datafusion::arrow::compute::{cast, is_null, nullif};
-use datafusion::arrow::datatypes::{
-    DataType, Date32Type, Decimal128Type, Int32Type, Int64Type, TimeUnit,
-};
+use datafusion::arrow::compute::{is_null, nullif};
+use datafusion::arrow::datatypes::{DataType, Date32Type, Decimal128Type, Int32Type, Int64Type};
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::{
     DataFusionError, Result, ScalarValue, exec_datafusion_err, internal_datafusion_err,
@@ -20,6 +18,7 @@ use datafusion::common::{
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::values::{bytes_prefix, text_prefix};
+use crate::iceberg::bucket::{buckets, integers};
 use crate::iceberg::schema::arrow_type;
 
 const MICROS_PER_HOUR: i64 = 3_600_000_000;
@@ -189,40 +188,6 @@ fn path_to(id: i32, within: &StructType) -> Option<Vec<usize>> {
 
 fn date(day: i32) -> Option<NaiveDate> {
     NaiveDate::from_num_days_from_ce_opt(day.checked_add(EPOCH_FROM_CE)?)
-}
-
-/// Integers as they are, dates in days, and times in microseconds, rounded down.
-fn integers(source: &ArrayRef) -> Result<Int64Array> {
-    let values = cast(source, &DataType::Int64)?;
-    let values = values.as_primitive::<Int64Type>();
-    Ok(match source.data_type() {
-        DataType::Timestamp(TimeUnit::Nanosecond, _) => values.unary(|it| it.div_euclid(1000)),
-        _ => values.clone(),
-    })
-}
-
-fn buckets(source: &ArrayRef, count: u32) -> Result<Int32Array> {
-    let bucket = |mut bytes: &[u8]| -> Result<i32> {
-        let hash = murmur3::murmur3_32(&mut bytes, 0)?;
-        Ok(((hash & 0x7fff_ffff) % count) as i32)
-    };
-    let of_bytes = |bytes: Option<&[u8]>| bytes.map(bucket).transpose();
-    match source.data_type() {
-        DataType::Utf8View => {
-            let texts = source.as_string_view().iter();
-            texts.map(|it| of_bytes(it.map(str::as_bytes))).collect()
-        }
-        DataType::BinaryView => source.as_binary_view().iter().map(of_bytes).collect(),
-        DataType::FixedSizeBinary(_) => {
-            source.as_fixed_size_binary().iter().map(of_bytes).collect()
-        }
-        DataType::Decimal128(..) => source.as_primitive::<Decimal128Type>().try_unary(|it| {
-            // The fewest bytes that hold it in two's complement.
-            let sign_bits = it.leading_zeros().max(it.leading_ones()) as usize;
-            bucket(&it.to_be_bytes()[(sign_bits - 1) / 8..])
-        }),
-        _ => integers(source)?.try_unary(|it| bucket(&it.to_le_bytes())),
-    }
 }
 
 fn escaped(text: &str) -> String {

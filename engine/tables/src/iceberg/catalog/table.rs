@@ -178,8 +178,9 @@ impl CatalogTable {
         });
         let metadata = Arc::new(parsing.await?);
         Ok(LoadedTable {
-            json: Some(load.json.clone()),
-            ..LoadedTable::new(metadata, self.storage_of(load))
+            metadata,
+            storage: self.storage_of(load),
+            json: load.json.clone(),
         })
     }
 
@@ -225,14 +226,9 @@ fn to_json(value: impl Serialize) -> Result<Value> {
 
 #[async_trait]
 impl MetadataSource for CatalogTable {
-    async fn load(&self) -> Result<LoadedTable> {
+    async fn json(&self) -> Result<(Bytes, LogStorage)> {
         let load = self.fetch().await?;
-        self.parsed(&load).await
-    }
-
-    async fn json(&self) -> Result<(Vec<u8>, LogStorage)> {
-        let load = self.fetch().await?;
-        Ok((load.json.to_vec(), self.storage_of(&load)))
+        Ok((load.json.clone(), self.storage_of(&load)))
     }
 
     async fn append(&self) -> Result<Arc<dyn Append>> {
@@ -243,7 +239,8 @@ impl MetadataSource for CatalogTable {
 #[async_trait]
 impl Committer for CatalogTable {
     async fn load(&self) -> Result<LoadedTable> {
-        MetadataSource::load(self).await
+        let load = self.fetch().await?;
+        self.parsed(&load).await
     }
 
     async fn update(
