@@ -6,8 +6,8 @@ use std::sync::mpsc::{Receiver, channel};
 
 use crate::harness::{Home, Run, http_get};
 
-/// The URL of a catalog with no namespaces, and the head of each request to it.
-fn empty_catalog() -> (String, Receiver<String>) {
+/// The URL of a catalog that lists one table, and the head of each request to it.
+fn start_catalog() -> (String, Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let (sender, requests) = channel();
@@ -16,7 +16,8 @@ fn empty_catalog() -> (String, Receiver<String>) {
             let lines = BufReader::new(&socket).lines().map_while(Result::ok);
             let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
             _ = sender.send(head.join("\n"));
-            let body = r#"{"defaults": {}, "overrides": {}, "namespaces": []}"#;
+            let body = r#"{"defaults": {}, "overrides": {},
+                "namespaces": [["sales"]], "identifiers": [{"name": "orders"}]}"#;
             let length = body.len();
             _ = write!(
                 socket,
@@ -29,7 +30,7 @@ fn empty_catalog() -> (String, Receiver<String>) {
 
 #[test]
 fn a_catalogs_options_come_from_the_file_and_from_variables() {
-    let (home, (url, requests)) = (Home::new(), empty_catalog());
+    let (home, (url, requests)) = (Home::new(), start_catalog());
     let table = format!("[iceberg.lake]\nurl = '{url}'\nwarehouse = 'sales'\ntoken = 'filed'");
     home.write("my.toml", table);
     let mut command = home.sql(&["--config", "my.toml"], "DETACH lake");
@@ -52,7 +53,7 @@ fn a_catalogs_options_come_from_the_file_and_from_variables() {
 
 #[test]
 fn a_server_refuses_attach_and_keeps_no_secret_of_it() {
-    let (home, (url, requests)) = (Home::new(), empty_catalog());
+    let (home, (url, requests)) = (Home::new(), start_catalog());
     let mut server = home.command(&["serve", "--listen", "127.0.0.1:0"]).start();
     let address = server.address();
     let attach = format!("ATTACH '{url}' AS lake (TYPE iceberg, TOKEN 'sesame')");
@@ -67,5 +68,18 @@ fn a_server_refuses_attach_and_keeps_no_secret_of_it() {
             text.contains("ATTACH ...") && !text.contains("sesame"),
             "{text}"
         );
+    }
+}
+
+#[test]
+fn the_shell_lists_a_catalogs_tables_also_through_a_server() {
+    let (home, (url, _)) = (Home::new(), start_catalog());
+    let lake = format!("lake={url}");
+    let serve = ["serve", "--listen", "127.0.0.1:0", "--iceberg", &lake];
+    let mut server = home.command(&serve).start();
+    let address = server.address();
+    for options in [["--iceberg", lake.as_str()], ["--connect", &address]] {
+        let listed = home.sql(&options, "\\d").run().output();
+        assert!(listed.contains("\nlake.sales,orders\n"), "{listed}");
     }
 }
