@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StructArray, make_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
-use datafusion::common::{Result, ScalarValue};
+use datafusion::common::{Result, ScalarValue, exec_err};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use crate::leaves::with_children;
@@ -27,9 +27,25 @@ impl FieldMapping {
         if let Some(id) = self.id.filter(|_| !by_id.is_empty()) {
             return Ok(by_id.get(&id).copied());
         }
-        let names = self.stored_names.iter();
-        let mut found = names.map(|name| ColumnMapping::default().find_field(name, stored));
-        found.find_map(Result::transpose).transpose()
+        let first_of = |names: &[String]| {
+            let find = |name: &String| ColumnMapping::default().find_field(name, stored);
+            names
+                .iter()
+                .map(find)
+                .find_map(Result::transpose)
+                .transpose()
+        };
+        let found = first_of(&self.stored_names)?;
+        if found.is_none()
+            && let Some(position) = first_of(&self.shared_names)?
+        {
+            return exec_err!(
+                "a file has no field ids, and its {} could be the table's {} or another column that has had that name; give the table a name mapping",
+                stored[position].name(),
+                self.name
+            );
+        }
+        Ok(found)
     }
 
     /// `array` with the table's fields, by its names, in every struct. Types stay as they are stored.

@@ -33,6 +33,8 @@ pub struct FieldMapping {
     pub id: Option<i32>,
     /// Its names in the other files, in any letter case.
     pub stored_names: Vec<String>,
+    /// Its names that another field has had too. A file that has only such a name is refused.
+    pub shared_names: Vec<String>,
     /// Its value, in the table's type, in a file that lacks it. `None` is NULL.
     pub default: Option<ScalarValue>,
     /// A struct's fields, a list's element, or a map's key and value.

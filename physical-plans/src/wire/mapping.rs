@@ -18,6 +18,8 @@ pub(super) struct FieldMessage {
     default_value: Option<protobuf::ScalarValue>,
     #[prost(message, repeated, tag = "5")]
     children: Vec<FieldMessage>,
+    #[prost(string, repeated, tag = "6")]
+    shared_names: Vec<String>,
 }
 
 impl FieldMessage {
@@ -26,6 +28,7 @@ impl FieldMessage {
             name: field.name.clone(),
             id: field.id,
             stored_names: field.stored_names.clone(),
+            shared_names: field.shared_names.clone(),
             default_value: field.default.as_ref().map(TryInto::try_into).transpose()?,
             children: field.children.iter().map(Self::of).collect::<Result<_>>()?,
         })
@@ -38,6 +41,7 @@ impl FieldMessage {
             name: self.name,
             id: self.id,
             stored_names: self.stored_names,
+            shared_names: self.shared_names,
             default: default.transpose()?,
             children: children.collect::<Result<_>>()?,
             unsupported: None,

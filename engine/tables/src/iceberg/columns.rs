@@ -33,6 +33,7 @@ fn mappings(fields: &[NestedFieldRef], metadata: &Metadata) -> Result<Vec<FieldM
             name: field.name.clone(),
             id: Some(field.id),
             stored_names: metadata.names.of(field),
+            shared_names: metadata.names.shared_by(field),
             default: default.transpose()?,
             children: mappings(&fields_of(&field.field_type), metadata)?,
             unsupported: unsupported(field),

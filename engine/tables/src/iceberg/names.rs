@@ -13,6 +13,8 @@ use super::schema::fields_of;
 #[derive(Debug, Default)]
 pub(super) struct StoredNames {
     own: HashMap<i32, Vec<String>>,
+    /// Those that another field has had too.
+    shared: HashMap<i32, Vec<String>>,
 }
 
 /// The fields that have had a name, by their parent's id and that name. Each has its spelling.
@@ -33,9 +35,13 @@ impl StoredNames {
         for columns in schemas.values() {
             add_bearers(None, columns, &mut bearers);
         }
-        for fields in bearers.into_values().filter(|fields| fields.len() == 1) {
+        for fields in bearers.into_values() {
+            let kind = match fields.len() {
+                1 => &mut names.own,
+                _ => &mut names.shared,
+            };
             for (id, name) in fields {
-                names.own.entry(id).or_default().push(name);
+                kind.entry(id).or_default().push(name);
             }
         }
         Ok(names)
@@ -54,6 +60,10 @@ impl StoredNames {
             pending.extend(field.fields().iter().map(|inner| &**inner));
         }
         Ok(names)
+    }
+
+    pub(super) fn shared_by(&self, field: &NestedField) -> Vec<String> {
+        self.shared.get(&field.id).cloned().unwrap_or_default()
     }
 
     /// Its present name comes first, for a file that has several of them.

@@ -39,7 +39,8 @@ async fn without_ids_or_a_mapping_a_reused_name_gives_no_other_columns_values() 
     table.commit(&[file]).await;
     table.set_columns(&[column(1, "id", "long"), column(3, "Name", "string")]);
     table.save();
-    check_once(&lake, &[(ALL, "1|NULL")]).await;
+    assert_mentions(refusal(&lake, ALL).await, "give the table a name mapping");
+    check_once(&lake, &[("SELECT id FROM t", "1")]).await;
 }
 
 #[tokio::test]
