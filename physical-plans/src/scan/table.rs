@@ -20,8 +20,8 @@ use super::format_reader::FormatReader;
 use super::provider::pushable;
 use super::snapshot::{OpenSnapshot, Snapshot};
 use super::{Footers, PlannedScan, ScanContext};
-use crate::fragment::{plan_filters, unqualified};
 use crate::StructField;
+use crate::fragment::{plan_filters, unqualified};
 use crate::struct_field::StructFields;
 
 /// Finds a table's files. Each kind of table has its own.

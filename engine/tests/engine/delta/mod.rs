@@ -6,5 +6,7 @@ mod deletes;
 mod log;
 mod pruning;
 mod refusals;
+mod scan;
+mod spellings;
 mod top_k;
 mod versions;
