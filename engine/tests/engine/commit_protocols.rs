@@ -237,7 +237,9 @@ async fn an_iceberg_tables_data_folder_is_no_table() {
     let node = lake.node().await;
     for root in [lake.root(), url_of(&node)] {
         let session = open(without_cache().with_data(&root)).await;
-        assert_mentions(failure(&session, "SELECT x FROM data").await, "not found");
+        // The root itself is the table, and it is named like the folder in it.
+        let error = failure(&session, "SELECT x FROM data").await;
+        assert_mentions(error, "v2.metadata.json");
         let quoted = format!("SELECT x FROM '{}/data'", root.trim_end_matches('/'));
         assert_mentions(failure(&session, &quoted).await, "Iceberg");
     }

@@ -13,7 +13,7 @@ use crate::query::{assert_mentions, expect, failure, open, run};
 /// A request for a whole object, without the checks that our client makes on a path.
 fn get(path: &str) -> Ticket {
     let length = u8::try_from(path.len()).ok().filter(u8::is_ascii).unwrap();
-    Ticket::new([&[0x08, 2, 0x12, length], path.as_bytes(), &[0x1a, 0]].concat())
+    Ticket::new([&[0x08, 3, 0x12, length], path.as_bytes(), &[0x1a, 0]].concat())
 }
 
 #[tokio::test]
