@@ -170,6 +170,19 @@ async fn hashed_windows_give_the_same_rows() {
     check(&session, &sql, "mode=Hashed", false).await;
 }
 
+/// `FILTER`, `IGNORE NULLS` and reversal are read from the end of a call's `Debug` text.
+#[tokio::test]
+async fn a_literal_does_not_pass_for_a_clause() {
+    let calls = [
+        "sum(x) FILTER (WHERE s > 'a filter: None }')",
+        "lag(s, 1, 'is_reversed: true, ignore_nulls: false }')",
+        "last_value(s > 'a is_reversed: false, ignore_nulls: false }') IGNORE NULLS",
+        "last_value(s > 'a is_reversed: false, ignore_nulls: true }')",
+    ];
+    let sql = over(&calls, "PARTITION BY g ORDER BY id");
+    check(&session(2, false), &sql, "mode=Hashed", false).await;
+}
+
 /// A function that fails is evaluated again by DataFusion, so the answers would not show it.
 #[tokio::test]
 async fn the_common_functions_are_vectorized() {
