@@ -1,6 +1,7 @@
 //! Hashes keys, a column at a time. The high half picks a partition and the low half a slot.
 
 use std::hash::BuildHasher;
+use std::sync::LazyLock;
 
 use arrow::array::{Array, ArrayRef};
 use arrow::buffer::NullBuffer;
@@ -8,7 +9,7 @@ use datafusion::common::hash_utils::RandomState;
 
 use super::raw::{
     RECENT_VIEWS, by_width, bytes_of, fixed_width, is_inline, nulls_of, recent_slot, text_of,
-    views_of,
+    value_of, views_of,
 };
 
 const SEED: u64 = 0x243f_6a88_85a3_08d3;
@@ -41,6 +42,26 @@ pub(super) fn hashes_of(keys: &[ArrayRef], rows: usize) -> Vec<u64> {
 
 pub(super) fn tags_of(keys: &[ArrayRef], rows: usize) -> Vec<u32> {
     let hashes = hashes_of(keys, rows);
+    hashes.iter().map(|&hash| hash as u32).collect()
+}
+
+/// Tags by a slow hash with a random key, so that no input can make many of them equal.
+pub(super) fn secret_tags_of(keys: &[ArrayRef], rows: usize) -> Vec<u32> {
+    static SECRET: LazyLock<std::hash::RandomState> = LazyLock::new(std::hash::RandomState::new);
+    let mut hashes = vec![0_u64; rows];
+    for key in keys {
+        let fixed = fixed_width(key.data_type()).map(|width| (bytes_of(key, width), width));
+        for (row, hash) in hashes.iter_mut().enumerate() {
+            let value: &[u8] = match &fixed {
+                Some((bytes, width)) => &bytes.as_slice()[row * *width..][..*width],
+                None => {
+                    let (views, buffers) = views_of(key);
+                    value_of(&views[row], buffers)
+                }
+            };
+            *hash = SECRET.hash_one((*hash, key.is_valid(row).then_some(value)));
+        }
+    }
     hashes.iter().map(|&hash| hash as u32).collect()
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The table maps a 32-bit tag to one group, and never looks at a key. The keys are compared
 //! afterwards, a column at a time. The rare row whose tag belongs to another key tries again with
-//! the next tag of a fixed sequence.
+//! its secret tag, and then with the next ones of a fixed sequence.
 
 use arrow::array::{Array, ArrayRef, UInt32Array};
 use arrow::buffer::ScalarBuffer;
@@ -11,7 +11,7 @@ use datafusion::common::{Result, resources_err};
 use nearside_columns::is_view;
 
 use super::block::Block;
-use super::hash::tags_of;
+use super::hash::{secret_tags_of, tags_of};
 use super::key_column::KeyColumn;
 use super::raw::{is_inline, prefetch, text_of, views_of};
 
@@ -79,7 +79,10 @@ impl HashedKeys {
     pub(super) fn holding(key: &ArrayRef) -> Self {
         let keys = std::slice::from_ref(key);
         let mut table = Self::new(keys, key.len());
-        for mut tag in tags_of(keys, key.len()) {
+        for (row, mut tag) in tags_of(keys, key.len()).into_iter().enumerate() {
+            if table.slots[slot_of(&table.slots, tag)] != 0 {
+                tag = secret_tags_of(&[key.slice(row, 1)], 1)[0];
+            }
             while table.slots[slot_of(&table.slots, tag)] != 0 {
                 tag = next_tag(tag);
             }
@@ -165,10 +168,13 @@ impl HashedKeys {
         self.probe(keys, &tags, groups);
 
         let mut rows = self.misplaced(keys, groups);
-        let mut tags: Vec<u32> = rows.iter().map(|&row| tags[row as usize]).collect();
+        let mut tags: Vec<u32> = vec![];
         while !rows.is_empty() {
             let keys = take_arrays(keys, &UInt32Array::from(rows.clone()), None)?;
-            tags.iter_mut().for_each(|tag| *tag = next_tag(*tag));
+            // Keys with one tag would otherwise share all their tags, and take a round each.
+            if tags.is_empty() {
+                tags = secret_tags_of(&keys, rows.len());
+            }
             let mut found = vec![];
             self.probe(&keys, &tags, &mut found);
             for (&row, &group) in rows.iter().zip(&found) {
@@ -176,7 +182,10 @@ impl HashedKeys {
             }
             let again = self.misplaced(&keys, &found);
             rows = again.iter().map(|&at| rows[at as usize]).collect();
-            tags = again.iter().map(|&at| tags[at as usize]).collect();
+            tags = again
+                .iter()
+                .map(|&at| next_tag(tags[at as usize]))
+                .collect();
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, StringViewArray, make_array,
 };
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, ToByteSlice};
 use datafusion::common::Result;
 use nearside_columns::INLINE_BYTES;
 
@@ -114,6 +114,15 @@ pub(super) fn text_in(view: u128, buffer: &[u8]) -> &[u8] {
 pub(super) fn text_of(view: u128, buffers: &[Buffer]) -> &[u8] {
     let buffer = buffers.get(buffer_of(view));
     text_in(view, buffer.map(Buffer::as_slice).unwrap_or_default())
+}
+
+/// A string's bytes, wherever they are.
+#[inline(always)]
+pub(super) fn value_of<'a>(view: &'a u128, buffers: &'a [Buffer]) -> &'a [u8] {
+    match is_inline(*view) {
+        true => &view.to_byte_slice()[4..][..*view as u32 as usize],
+        false => text_of(*view, buffers),
+    }
 }
 
 /// Long strings of one dictionary repeat their views, so a batch remembers this many.

@@ -173,6 +173,20 @@ fn keys_with_one_tag_get_their_own_groups() {
     }
 }
 
+#[test]
+fn many_keys_with_one_tag_do_not_take_a_round_each() {
+    let key = Int64Array::from_iter_values((0..20_000).map(|row| row % 10_000));
+    let mut block = Block::new(STATES, 20_000, vec![Arc::new(key.clone())], vec![]);
+    block.tags = Some(vec![7_u32; block.rows].into());
+    let (mut table, mut groups) = (HashedKeys::new(&block.keys, 0), vec![]);
+    table.assign(&block, &mut groups).unwrap();
+    assert_eq!(table.count(), 10_000);
+    let kept = table.take_keys().unwrap();
+    let kept = kept[0].as_primitive::<Int64Type>();
+    let found = groups.iter().map(|&group| kept.value(group));
+    assert_eq!(Int64Array::from_iter_values(found), key);
+}
+
 /// Keys that are far apart, each of which comes twice.
 fn sparse(groups: i64) -> Vec<RecordBatch> {
     let keys = (0..2 * groups).map(|row| row % groups * 1_000_003);
