@@ -29,6 +29,7 @@ mod materialize;
 mod options;
 mod parsed_tables;
 mod plan_tree;
+mod projection_guard;
 mod range_joins;
 mod reduce_at_node;
 mod rules;

@@ -9,6 +9,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::limit_pushdown_past_window::LimitPushPastWindows;
+use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_optimizer::topk_aggregation::TopKAggregation;
 
 use crate::barriers::place_barriers;
@@ -22,6 +23,7 @@ use crate::limit_fences::{add_fences, remove_fences};
 use crate::limit_guards::{misleads_top_k, misleads_window_limit};
 use crate::options::Options;
 use crate::plan_tree::Plan;
+use crate::projection_guard::misleads_projection_pushdown;
 use crate::range_joins::move_ranges_into_joins;
 use crate::reduce_at_node::reduce_at_node;
 use crate::spilling_joins::merge_large_joins;
@@ -100,11 +102,13 @@ impl PhysicalOptimizerRule for Named {
 }
 
 /// DataFusion's rules that are left out of the plans that they would get wrong.
-fn guards() -> [(Rule, Test); 4] {
+fn guards() -> [(Rule, Test); 5] {
     let late_filters = FilterPushdown::new_post_optimization();
+    let projections = ProjectionPushdown::new();
     [
         (Arc::new(FilterPushdown::new()), misleads_filter_pushdown),
         (Arc::new(late_filters), misleads_filter_pushdown),
+        (Arc::new(projections), misleads_projection_pushdown),
         (Arc::new(TopKAggregation::new()), misleads_top_k),
         (Arc::new(LimitPushPastWindows::new()), misleads_window_limit),
     ]
