@@ -25,7 +25,7 @@ use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, Partitioning};
-use nearside_operators::{rewrite_up, with_inputs};
+use nearside_operators::{implied_bounds, rewrite_up, with_inputs};
 
 use crate::Options;
 use crate::join_order::{map_columns, must_stay};
@@ -77,7 +77,7 @@ fn absorbing(input: &Plan, filter: &FilterExec, needs_range: bool) -> Result<Opt
     let outputs = join.outputs();
     if join.join_type != JoinType::Inner
         || join.filter.is_some_and(|own| must_stay(own.expression()))
-        || (needs_range && !has_range(filter.predicate(), &outputs))
+        || (needs_range && !has_range(filter.predicate(), &input.schema(), &outputs))
     {
         return Ok(None);
     }
@@ -107,8 +107,8 @@ fn absorbing(input: &Plan, filter: &FilterExec, needs_range: bool) -> Result<Opt
     Ok((absorbed.schema() == filter.schema()).then_some(absorbed))
 }
 
-/// Whether `predicate` has an inequality between a value of each side.
-fn has_range(predicate: &Expr, outputs: &[ColumnIndex]) -> bool {
+/// Whether `predicate` has or implies an inequality between a value of each side.
+fn has_range(predicate: &Expr, schema: &Schema, outputs: &[ColumnIndex]) -> bool {
     use Operator::{And, Gt, GtEq, Lt, LtEq, Or};
     let Some(binary) = predicate.downcast_ref::<BinaryExpr>() else {
         return false;
@@ -118,8 +118,10 @@ fn has_range(predicate: &Expr, outputs: &[ColumnIndex]) -> bool {
         [JoinSide::Left, JoinSide::Right]
             .map(|side| columns.iter().any(|it| outputs[it.index()].side == side))
     };
+    let is_in = |part: &Expr| has_range(part, schema, outputs);
     match binary.op() {
-        And | Or => has_range(binary.left(), outputs) || has_range(binary.right(), outputs),
+        And | Or => is_in(binary.left()) || is_in(binary.right()),
+        _ if implied_bounds(predicate, schema).iter().any(is_in) => true,
         Lt | LtEq | Gt | GtEq => matches!(
             (sides(binary.left()), sides(binary.right())),
             ([true, false], [false, true]) | ([false, true], [true, false])

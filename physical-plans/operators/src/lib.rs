@@ -18,6 +18,7 @@ pub use aggregate::FusedAggregateExec;
 pub use barrier::Barrier;
 pub use compact_strings::CompactStrings;
 pub use fast_path_exec::FastPathExec;
+pub use join::implied_bounds;
 pub use leaf::leaf;
 pub use pass_through::{PassThrough, Stage};
 pub use plan::{Plan, batch_of, output_stream, rewrite_up, with_inputs};

@@ -11,6 +11,7 @@ use datafusion::physical_expr::split_conjunction;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 
+use super::differences::implied_bounds;
 use super::keys::Key;
 use crate::batch_of;
 use crate::fast_path::Expression;
@@ -69,7 +70,11 @@ impl Condition {
                 (Some(JoinSide::Left), _) => build_tests.push(conjunct.clone()),
                 (Some(_), _) => probe_tests.push(conjunct.clone()),
                 (None, Some(bound)) => bounds.push(bound),
-                (None, None) => others += 1,
+                (None, None) => {
+                    let implied = implied_bounds(conjunct, filter.schema());
+                    bounds.extend(implied.iter().filter_map(|it| bound(it, filter)));
+                    others += 1;
+                }
             }
         }
         if others + bounds.len() + build_tests.len() + probe_tests.len() == 0 {

@@ -4,10 +4,12 @@
 //! searched for among the rows of a key. Rows come in the order that DataFusion's operator claims:
 //! that of the probe side, and then of the build side.
 
+mod blocks;
 mod bounds;
 mod columns;
 mod condition;
 mod dictionary;
+mod differences;
 mod index;
 mod keys;
 mod min_tree;
@@ -30,10 +32,12 @@ use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, Partiti
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, RecordOutput};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, TryFutureExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 
+use self::blocks::{Built, hold_or_spill};
 use self::condition::Condition;
+pub use self::differences::implied_bounds;
 use self::keys::Key;
 use self::probe::ProbeStream;
 use self::spec::JoinSpec;
@@ -41,7 +45,7 @@ use self::table::JoinTable;
 use crate::fast_path::FastPath;
 use crate::{Plan, output_stream};
 
-type Building = Shared<BoxFuture<'static, Result<Arc<JoinTable>, Arc<DataFusionError>>>>;
+type Building = Shared<BoxFuture<'static, Result<Built, Arc<DataFusionError>>>>;
 
 struct Join {
     join: Arc<JoinSpec>,
@@ -49,6 +53,8 @@ struct Join {
     probe: Plan,
     /// Whether each partition has a table of its own.
     is_partitioned: bool,
+    /// A nested-loop join claims no order, and has no sort-merge join to take its place.
+    may_spill: bool,
     /// A table that all partitions share, and those that have taken it. It is let go when the
     /// last has, so that its memory is free as soon as they have finished.
     shared: Mutex<Option<(Building, Vec<usize>)>>,
@@ -119,6 +125,7 @@ pub(crate) fn fast_path(builtin: &Plan) -> Option<Arc<dyn FastPath>> {
         build: build.clone(),
         probe: probe.clone(),
         is_partitioned,
+        may_spill: hash.is_none(),
         shared: Mutex::default(),
     }))
 }
@@ -149,8 +156,15 @@ impl Join {
     ) -> Result<Building> {
         let build = |of: usize, probes: usize| -> Result<Building> {
             let input = self.build.execute(of, context.clone())?;
-            let table = JoinTable::build(self.join.clone(), input, probes, of, context, metrics);
-            Ok(table.map_ok(Arc::new).map_err(Arc::new).boxed().shared())
+            let join = self.join.clone();
+            let built = if self.may_spill && context.runtime_env().disk_manager.tmp_files_enabled()
+            {
+                hold_or_spill(join, input, probes, context.clone(), metrics.clone()).boxed()
+            } else {
+                let table = JoinTable::build(join, input, probes, of, context, metrics);
+                table.map_ok(Arc::new).map_ok(Built::Table).boxed()
+            };
+            Ok(built.map_err(Arc::new).boxed().shared())
         };
         if self.is_partitioned {
             return build(partition, 1);
@@ -195,7 +209,13 @@ impl FastPath for Join {
         let (join, computing) = (self.join.clone(), baseline.elapsed_compute().clone());
         let batches = table
             .map_err(DataFusionError::Shared)
-            .map_ok(move |table| ProbeStream::new(join, table, batch_rows, computing).run(input))
+            .map_ok(move |built| match built {
+                Built::Table(table) => {
+                    let probe = ProbeStream::new(join, table, batch_rows, computing);
+                    probe.run(input).boxed()
+                }
+                Built::Blocks(blocks) => blocks.run(input, partition, computing),
+            })
             .try_flatten_stream()
             .map_ok(move |batch| batch.record_output(&baseline));
         Ok(output_stream(builtin.schema(), batches))

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::{
     Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, UInt32Builder, new_null_array,
@@ -34,6 +36,38 @@ pub(super) struct ProbeStream {
     batch_rows: usize,
     output: LimitedBatchCoalescer,
     computing: Time,
+    /// `None` if the table has the whole build side.
+    pass: Option<Pass>,
+}
+
+/// One of several passes of the same probe rows, each over a block of the build side.
+pub(super) struct Pass {
+    /// Whether each probe row has matched in any so far, if the join asks that.
+    matched: Arc<[AtomicBool]>,
+    is_last: bool,
+    /// The rows of the current batch.
+    batch: Range<usize>,
+}
+
+impl Pass {
+    pub(super) fn new(matched: Arc<[AtomicBool]>, is_last: bool) -> Self {
+        Self {
+            matched,
+            is_last,
+            batch: 0..0,
+        }
+    }
+
+    /// Notes what this pass found for a row of the batch, and says whether any found a match.
+    fn note(&self, row: usize, is_match: bool) -> bool {
+        self.matched[self.batch.start + row].fetch_or(is_match, Relaxed) || is_match
+    }
+
+    /// Whether an outer join yields the row now. Without a match it waits for the last pass.
+    fn yields(&self, row: usize, is_match: bool) -> bool {
+        let has_matched = self.note(row, is_match);
+        is_match || (self.is_last && !has_matched)
+    }
 }
 
 enum ProbePhase {
@@ -94,7 +128,13 @@ impl ProbeStream {
             table,
             batch_rows,
             computing,
+            pass: None,
         }
+    }
+
+    pub(super) fn in_pass(mut self, pass: Pass) -> Self {
+        self.pass = Some(pass);
+        self
     }
 
     pub(super) fn run(
@@ -153,6 +193,9 @@ impl ProbeStream {
 
     fn look_up(&mut self, batch: RecordBatch) -> Result<Matching> {
         let _timer = self.computing.timer();
+        if let Some(pass) = &mut self.pass {
+            pass.batch = pass.batch.end..pass.batch.end + batch.num_rows();
+        }
         let (join, table) = (&self.join, &self.table);
         let keys = (table.coder).probe_keys(&join.keys, &batch, &mut self.recent)?;
         table.note_probe(&keys);
@@ -198,7 +241,7 @@ impl ProbeStream {
         let (mut pairs, is_exact) = match (&self.table.ranges, &mut matching.search) {
             (Some(ranges), Some(search)) => {
                 let wanted = if join.tests_build_rows() {
-                    Wanted::FirstOfBuildRow(&self.table.matched)
+                    Wanted::FirstOfBuildRow(&self.table.marks.matched)
                 } else if join.tests_probe_rows() {
                     Wanted::FirstOfProbeRow(&matching.matched)
                 } else if join.keeps_build_order {
@@ -242,15 +285,17 @@ impl ProbeStream {
         if join.marks_build_rows() {
             self.table.mark(&pairs.build);
         }
-        let mut marks = None;
+        let (mut marks, pass) = (None, self.pass.as_ref());
         let (build, probe): (UInt32Array, Vec<u32>) = match join.kind {
             JoinType::Inner | JoinType::Left => (pairs.build.into(), pairs.probe),
             JoinType::Right | JoinType::Full => {
                 let most = pairs.probe.len().max(matching.batch.num_rows());
                 let (mut build, mut probe) = (UInt32Builder::with_capacity(most), vec![]);
                 matching.settle(&pairs, |build_row, probe_row| {
-                    build.append_option(build_row);
-                    probe.push(probe_row);
+                    if pass.is_none_or(|it| it.yields(probe_row as usize, build_row.is_some())) {
+                        build.append_option(build_row);
+                        probe.push(probe_row);
+                    }
                 });
                 (build.finish(), probe)
             }
@@ -262,7 +307,13 @@ impl ProbeStream {
                     return Ok(None);
                 }
                 let rows = matching.matched.len();
-                let matched = BooleanBuffer::collect_bool(rows, |row| matching.matched[row]);
+                let matched = BooleanBuffer::collect_bool(rows, |row| match pass {
+                    Some(pass) => pass.note(row, matching.matched[row]),
+                    None => matching.matched[row],
+                });
+                if pass.is_some_and(|pass| !pass.is_last) {
+                    return Ok(None);
+                }
                 let probe = match join.kind {
                     JoinType::RightSemi => matched.set_indices_u32().collect(),
                     JoinType::RightAnti => (!&matched).set_indices_u32().collect(),

@@ -30,11 +30,25 @@ pub(super) struct JoinTable {
     pub(super) coder: KeyCoder,
     pub(super) index: JoinIndex,
     pub(super) ranges: Option<RangeIndex>,
+    pub(super) marks: Arc<Marks>,
+    null_aware: Option<NullAware>,
+    _memory: MemoryReservation,
+}
+
+/// Which build rows have matched, in any partition of the probe side.
+pub(super) struct Marks {
     /// For each row, if the join marks them.
     pub(super) matched: Vec<AtomicBool>,
-    null_aware: Option<NullAware>,
     probes_running: AtomicUsize,
-    _memory: MemoryReservation,
+}
+
+impl Marks {
+    pub(super) fn new(rows: usize, probes: usize) -> Self {
+        Self {
+            matched: (0..rows).map(|_| AtomicBool::new(false)).collect(),
+            probes_running: AtomicUsize::new(probes),
+        }
+    }
 }
 
 /// What `NOT IN` depends on besides the matches.
@@ -111,22 +125,21 @@ impl JoinTable {
                 coder,
                 index,
                 ranges,
-                matched: (0..marks).map(|_| AtomicBool::new(false)).collect(),
+                marks: Arc::new(Marks::new(marks, probes)),
                 null_aware,
-                probes_running: AtomicUsize::new(probes),
                 _memory: memory,
             })
         }
     }
 
     pub(super) fn is_marked(&self, row: u32) -> bool {
-        self.matched[row as usize].load(Relaxed)
+        self.marks.matched[row as usize].load(Relaxed)
     }
 
     pub(super) fn mark(&self, rows: &[u32]) {
         // A store would take the cache line from the other threads, even if it changed nothing.
         for &row in rows.iter().filter(|&&row| !self.is_marked(row)) {
-            self.matched[row as usize].store(true, Relaxed);
+            self.marks.matched[row as usize].store(true, Relaxed);
         }
     }
 
@@ -151,8 +164,8 @@ impl JoinTable {
 
     /// Ends a probe. The last one sees all marks, and is given the number of rows that can have one.
     pub(super) fn end_probe(&self) -> u32 {
-        match self.probes_running.fetch_sub(1, AcqRel) {
-            1 => self.matched.len() as u32,
+        match self.marks.probes_running.fetch_sub(1, AcqRel) {
+            1 => self.marks.matched.len() as u32,
             _ => 0,
         }
     }

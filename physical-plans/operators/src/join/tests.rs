@@ -12,6 +12,7 @@ use datafusion::common::{JoinType, NullEquality};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::Operator::{self, *};
 use datafusion::physical_expr::expressions::{BinaryExpr, CaseExpr, Column, IsNullExpr, lit};
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
@@ -148,13 +149,18 @@ fn context() -> Arc<TaskContext> {
 }
 
 async fn ours(join: &Plan) -> Vec<RecordBatch> {
-    let (fast_path, metrics) = (
-        super::fast_path(join).unwrap(),
-        ExecutionPlanMetricsSet::new(),
-    );
+    run(join, context(), &ExecutionPlanMetricsSet::new()).await
+}
+
+async fn run(
+    join: &Plan,
+    context: Arc<TaskContext>,
+    metrics: &ExecutionPlanMetricsSet,
+) -> Vec<RecordBatch> {
+    let fast_path = super::fast_path(join).unwrap();
     let mut batches = vec![];
     for partition in 0..join.output_partitioning().partition_count() {
-        let output = fast_path.execute(join, partition, context(), &metrics);
+        let output = fast_path.execute(join, partition, context.clone(), metrics);
         batches.extend(output.unwrap().try_collect::<Vec<_>>().await.unwrap());
     }
     batches
@@ -300,6 +306,41 @@ async fn ranges_in_every_kind_of_join() {
         for kind in KINDS {
             check_condition(condition, &sides, kind).await;
         }
+    }
+}
+
+#[tokio::test]
+async fn a_build_side_that_does_not_fit_is_joined_in_blocks() {
+    let whole = rows(1, 4000, &DataType::Int64);
+    let batches: Vec<_> = (0..40).map(|nth| whole.slice(nth * 100, 100)).collect();
+    let build: Plan = MemorySourceConfig::try_new_exec(&[batches], whole.schema(), None).unwrap();
+    // The first partition has two batches, and the last has none.
+    let few = rows(2, 16, &DataType::Int64);
+    let partitions = [
+        vec![few.slice(0, 6), few.slice(6, 6)],
+        vec![few.slice(12, 4)],
+        vec![],
+    ];
+    let probe: Plan = MemorySourceConfig::try_new_exec(&partitions, few.schema(), None).unwrap();
+    let times = |name: &str, factor: i64| op(b(name), Multiply, lit(factor));
+    let band = op(
+        op(a("id"), GtEq, times("x", 90)),
+        And,
+        op(a("id"), Lt, times("y", 95)),
+    );
+    let sides = (build, probe);
+    let filter = filter_of(&band, &sides);
+    for kind in KINDS {
+        let (build, probe) = sides.clone();
+        let join = NestedLoopJoinExec::try_new(build, probe, Some(filter.clone()), &kind, None);
+        let join: Plan = Arc::new(join.unwrap());
+        let runtime = RuntimeEnvBuilder::new().with_memory_limit(500_000, 1.0);
+        let limited = TaskContext::default().with_runtime(runtime.build_arc().unwrap());
+        let (limited, metrics) = (Arc::new(limited), ExecutionPlanMetricsSet::new());
+        let found = sorted(&run(&join, limited.clone(), &metrics).await);
+        assert!(found == sorted(&ours(&join).await), "{kind}");
+        assert_eq!(metrics.clone_inner().spill_count(), Some(3));
+        assert_eq!(limited.memory_pool().reserved(), 0);
     }
 }
 
