@@ -1,17 +1,23 @@
 //! The aggregate functions of a table, and where each kind of block has their inputs.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
+use datafusion::functions_aggregate::median::Median;
+use datafusion::functions_aggregate::min_max::{Max, Min};
 use datafusion::logical_expr::GroupsAccumulator;
 use datafusion::physical_expr::GroupsAccumulatorAdapter;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
+use nearside_columns::is_view;
 
 use super::block::Block;
+use super::median::MedianOfDoubles;
+use super::text_extreme::TextExtreme;
 use crate::fast_path::Expression;
 
 #[derive(Debug)]
@@ -26,11 +32,26 @@ pub(super) struct Call {
 impl Call {
     pub(super) fn accumulator(&self) -> Result<Box<dyn GroupsAccumulator>> {
         if self.function.groups_accumulator_supported() {
-            return self.function.create_groups_accumulator();
+            return grouped(&self.function);
         }
         let function = self.function.clone();
         let one_for_each_group = move || function.create_accumulator();
         Ok(Box::new(GroupsAccumulatorAdapter::new(one_for_each_group)))
+    }
+}
+
+/// Ours where DataFusion's allocates for each group. The planner still sees DataFusion's function.
+fn grouped(call: &AggregateFunctionExpr) -> Result<Box<dyn GroupsAccumulator>> {
+    let (function, result) = (call.fun().inner(), call.field());
+    let result = result.data_type();
+    if is_view(result) && function.is::<Min>() {
+        Ok(Box::new(TextExtreme::new(result, Ordering::Less)))
+    } else if is_view(result) && function.is::<Max>() {
+        Ok(Box::new(TextExtreme::new(result, Ordering::Greater)))
+    } else if *result == DataType::Float64 && function.is::<Median>() {
+        Ok(Box::new(MedianOfDoubles::default()))
+    } else {
+        call.create_groups_accumulator()
     }
 }
 

@@ -4,7 +4,8 @@
 //! states or as rows, is partitioned by the radix of its hash, and each partition is then finished
 //! in a table that stays in the processor's cache. Partitions spill when memory is refused.
 //!
-//! The accumulators are the functions' own, so the states between stages are DataFusion's.
+//! The accumulators are the functions' own, or have the same states, so the states between stages
+//! are DataFusion's.
 
 mod block;
 mod calls;
@@ -18,6 +19,7 @@ mod key_column;
 mod key_type;
 mod levels;
 mod limit;
+mod median;
 mod raw;
 mod resources;
 mod run;
@@ -28,6 +30,7 @@ mod store;
 mod table;
 #[cfg(test)]
 mod tests;
+mod text_extreme;
 
 use std::sync::Arc;
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, StringViewArray, make_array,
+    Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, BooleanArray, StringViewArray, make_array,
 };
-use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, ToByteSlice};
 use datafusion::common::Result;
 use nearside_columns::INLINE_BYTES;
@@ -51,6 +51,20 @@ pub(super) fn fixed_array(
 /// `None` if there is no NULL.
 pub(super) fn nulls_of(array: &ArrayRef) -> Option<&NullBuffer> {
     array.nulls().filter(|nulls| nulls.null_count() > 0)
+}
+
+/// The rows that pass `filter` and are not NULL. `None` stands for all.
+pub(super) fn counted_rows(
+    array: &ArrayRef,
+    filter: Option<&BooleanArray>,
+) -> Option<BooleanBuffer> {
+    let masks = [
+        nulls_of(array).map(NullBuffer::inner),
+        filter.map(BooleanArray::values),
+        filter.and_then(|it| it.nulls()).map(NullBuffer::inner),
+    ];
+    let masks = masks.into_iter().flatten().cloned();
+    masks.reduce(|all, mask| &all & &mask)
 }
 
 /// The views and the buffers of an array of views.

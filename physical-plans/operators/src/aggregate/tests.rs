@@ -146,6 +146,17 @@ async fn filters_distinct_calls_and_ordered_calls() {
 }
 
 #[tokio::test]
+async fn extremes_of_strings_and_medians() {
+    let calls = "min(word), max(word), max(word) FILTER (WHERE flag), \
+        min(arrow_cast(word, 'BinaryView')), median(ratio), median(v) FILTER (WHERE flag)";
+    check(&[
+        format!("SELECT small, {calls} FROM t GROUP BY 1"),
+        format!("SELECT turning, {calls} FROM t GROUP BY 1"),
+    ])
+    .await;
+}
+
+#[tokio::test]
 async fn grouping_sets() {
     let select = "SELECT small, word, count(*) FILTER (WHERE flag), median(v), count(DISTINCT v)";
     check(&[
