@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::datatypes::Float64Type;
 use datafusion::common::Result;
@@ -78,6 +78,35 @@ fn doubles(array: &ArrayRef) -> &[f64] {
     array.as_primitive::<Float64Type>().values()
 }
 
+const LANES: usize = 8;
+/// Fewer rows are merged one by one.
+const MIN_TOTAL_ROWS: usize = 64;
+
+/// The sum of `term` over pairs, in lanes that do not wait for each other.
+#[inline]
+fn sum_of(left: &[f64], right: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    let (left, left_rest) = left.as_chunks::<LANES>();
+    let (right, right_rest) = right.as_chunks::<LANES>();
+    let mut sums = [0.0_f64; LANES];
+    let mut add = |left: &[f64], right: &[f64]| {
+        for ((sum, &a), &b) in sums.iter_mut().zip(left).zip(right) {
+            *sum += term(a, b);
+        }
+    };
+    for (left, right) in left.iter().zip(right) {
+        add(left.as_slice(), right.as_slice());
+    }
+    add(left_rest, right_rest);
+    sums.iter().sum()
+}
+
+/// The mean and the centred sum of squares. Those of a constant are exact.
+fn centred(values: &[f64]) -> (f64, f64) {
+    let first = values[0];
+    let mean = first + sum_of(values, values, |value, _| value - first) / values.len() as f64;
+    (mean, sum_of(values, values, |a, b| (a - mean) * (b - mean)))
+}
+
 impl Fold for Statistic {
     type State = Moments;
 
@@ -120,6 +149,32 @@ impl Fold for Statistic {
             xx: spread(x),
             yy: spread(y),
             xy: spread(x) + spread(y),
+        })
+    }
+
+    /// Two passes need no division for each row. NULLs and what is not finite go row by row.
+    fn total(&self, args: &[ArrayRef]) -> Option<Moments> {
+        let (y, x) = (doubles(&args[0]), doubles(&args[args.len() - 1]));
+        if x.len() < MIN_TOTAL_ROWS || args.iter().any(|arg| arg.null_count() > 0) {
+            return None;
+        }
+        let (mean_x, xx) = centred(x);
+        let ((mean_y, yy), xy) = if args.len() == 1 {
+            ((mean_x, xx), xx)
+        } else {
+            let (mean_y, yy) = centred(y);
+            (
+                (mean_y, yy),
+                sum_of(x, y, |x, y| (x - mean_x) * (y - mean_y)),
+            )
+        };
+        (xx + yy + xy).is_finite().then_some(Moments {
+            count: x.len() as f64,
+            mean_x,
+            mean_y,
+            xx,
+            yy,
+            xy,
         })
     }
 

@@ -234,7 +234,8 @@ fn quotients(
             counts,
             |sum, count| {
                 Ok(match sum.unsigned_abs() < 1 << 53 {
-                    true => sum as f64 / count as f64,
+                    // From 128 bits the conversion is a call, and from 64 an instruction.
+                    true => sum as i64 as f64 / count as f64,
                     false => {
                         let count = i128::from(count.max(1));
                         (sum / count) as f64 + (sum % count) as f64 / count as f64
