@@ -210,11 +210,13 @@ impl Transaction<'_> {
         if value.bytes() > PoolValue::MAX_BYTES.min(self.pool.layout().data_bytes()) {
             return Ok(None);
         }
-        if !self.insert_label(label)? {
-            return Err(Error::NoRoomForLabel {
-                path: self.pool.path().to_owned(),
-                label: label.clone(),
-            });
+        while !self.insert_label(label)? {
+            if !Labels::is_short(self.pool, label) || !self.evict_labels()? {
+                return Err(Error::NoRoomForLabel {
+                    path: self.pool.path().to_owned(),
+                    label: label.clone(),
+                });
+            }
         }
         let pieces = value.piece_sizes();
         let extents = loop {
@@ -271,6 +273,26 @@ impl Transaction<'_> {
             .into_iter()
             .for_each(|id| self.labels.remove(self.pool, id));
         Ok(self.labels.insert(self.pool, label))
+    }
+
+    /// Removes the entries of an eighth of the labels, those in least demand. Many small files
+    /// fill the label table long before the data. Returns false if every label has a pinned entry.
+    fn evict_labels(&mut self) -> Result<bool> {
+        self.ledger()?;
+        let mut ranks: HashMap<LabelId, (bool, u32, u64)> = HashMap::new();
+        for entry in self.ledger.live_entries() {
+            let demand = self.pool.demand().of(entry.key);
+            let rank = ranks.entry(entry.label).or_default();
+            *rank = (*rank).max((entry.pinned, demand, entry.sequence));
+        }
+        let mut unpinned: Vec<_> = (ranks.into_iter())
+            .filter(|(_, (pinned, ..))| !*pinned)
+            .collect();
+        unpinned.sort_unstable_by_key(|(_, rank)| *rank);
+        unpinned.truncate(unpinned.len().div_ceil(8));
+        let victims: HashSet<LabelId> = unpinned.into_iter().map(|(id, _)| id).collect();
+        self.remove(|entry, _| victims.contains(&entry.label))?;
+        Ok(!victims.is_empty())
     }
 
     /// Tells every process what an offer would meet, for `would_admit`.

@@ -71,6 +71,12 @@ impl Labels {
         self.rows.contains_key(&id)
     }
 
+    /// Whether `label` takes so little of the table that others may be evicted for it.
+    pub(crate) fn is_short(pool: &Pool, label: &Label) -> bool {
+        let table = &pool.layout.labels;
+        row_bytes(label) <= (table.end - table.start) / 32
+    }
+
     /// Gives `label` a row unless it has one. Returns false if the table is full.
     pub(crate) fn insert(&mut self, pool: &Pool, label: &Label) -> bool {
         if self.contains(label.id()) {

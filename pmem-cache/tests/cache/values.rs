@@ -175,6 +175,27 @@ pub(crate) fn a_full_label_table_forgets_unused_labels(site: &Site) {
 }
 
 #[test]
+fn a_full_label_table_evicts_the_labels_in_least_demand() {
+    let site = Site::on_file("a_full_label_table_evicts_the_labels_in_least_demand");
+    let cache = site.open(16 * MIB);
+    // The table has room for 64 of these.
+    let named = |number: u64| Label::new(&format!("{number:0450}"), "column");
+    cache.pin(key(0), &named(0), value(0, KIB)).unwrap();
+    for number in 1..100 {
+        cache.offer(key(number), &named(number), value(number, KIB));
+        cache.flush();
+        assert!(cache.contains(key(number)), "{number}");
+        assert!(cache.get(key(1), &named(1)).is_some(), "{number}");
+    }
+    assert!(cache.contains(key(0)));
+    assert!(!cache.contains(key(2)));
+    for number in 100..120 {
+        let parts = value(number, KIB);
+        cache.pin(key(number), &named(number), parts).unwrap();
+    }
+}
+
+#[test]
 fn a_held_value_outlives_its_removal() {
     let site = Site::on_file("a_held_value_outlives_its_removal");
     let cache = site.open(MIB);
