@@ -69,7 +69,7 @@ impl ChunkStatistics {
 
 impl FileEntries {
     /// `settings` has all else that decides what is parsed. `None` for an object without a
-    /// version, and for one without a size, as a pipe is.
+    /// version, and for an empty one.
     pub(crate) fn new(
         cache: &Cache,
         object: &Object,

@@ -4,7 +4,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
@@ -30,6 +30,10 @@ impl OpenFile {
         let name = root.name(&location);
         let opened = root.open(&location).and_then(|file| {
             let status = file.metadata()?;
+            // A missing file would make a declared table empty.
+            if status.file_type().is_fifo() {
+                return Err(io::Error::other("it is a pipe; save its data to a file"));
+            }
             if !status.is_file() {
                 return Err(io::Error::new(ErrorKind::NotFound, "not a regular file"));
             }

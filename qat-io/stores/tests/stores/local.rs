@@ -229,3 +229,15 @@ async fn of_many_conditional_puts_one_makes_the_file() {
     );
     assert_eq!(fs::read_dir(log).unwrap().count(), 1);
 }
+
+#[tokio::test]
+async fn a_pipe_is_not_taken_for_a_missing_file() {
+    let folder = tempdir().unwrap();
+    let mut mkfifo = std::process::Command::new("mkfifo");
+    let made = mkfifo.arg(folder.path().join("pipe")).status().unwrap();
+    assert!(made.success());
+    let found = LocalStore::new().head(&location(&folder, "pipe")).await;
+    let error = found.unwrap_err();
+    assert!(!matches!(error, Error::NotFound { .. }), "{error}");
+    assert!(error.to_string().contains("it is a pipe"), "{error}");
+}
