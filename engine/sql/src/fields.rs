@@ -1,6 +1,6 @@
 //! A field of a NULL struct is NULL. DataFusion shows whatever lies in its place in the array.
 //!
-//! A field has the type that it would have as a column, so that a scan can read it as one.
+//! A struct's field has the type that it would have as a column, so that a scan can read it as one.
 
 use std::sync::{Arc, LazyLock};
 
@@ -17,6 +17,14 @@ pub(crate) fn get_field() -> Arc<ScalarUDF> {
     static FUNCTION: LazyLock<Arc<ScalarUDF>> =
         LazyLock::new(|| Arc::new(GetField(GetFieldFunc::new()).into()));
     FUNCTION.clone()
+}
+
+/// No scan reads a map's value by itself, so that keeps its type.
+fn result_type(in_struct: bool, stored: &DataType) -> DataType {
+    match in_struct {
+        true => scanned_type(stored),
+        false => stored.clone(),
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -44,8 +52,10 @@ impl ScalarUDFImpl for GetField {
     }
 
     fn return_field_from_args(&self, arguments: ReturnFieldArgs) -> Result<FieldRef> {
+        let parent = arguments.arg_fields.first();
+        let in_struct = parent.is_some_and(|it| matches!(it.data_type(), DataType::Struct(_)));
         let field = self.0.return_field_from_args(arguments)?;
-        let data_type = scanned_type(field.data_type());
+        let data_type = result_type(in_struct, field.data_type());
         let field = field.as_ref().clone().with_data_type(data_type);
         Ok(Arc::new(field.with_nullable(true)))
     }
@@ -54,6 +64,7 @@ impl ScalarUDFImpl for GetField {
         let mut arguments = std::mem::take(&mut call.args).into_iter();
         let parent = arguments.next();
         let parent = parent.ok_or_else(|| exec_datafusion_err!("get_field needs a struct"))?;
+        let in_struct = matches!(parent.data_type(), DataType::Struct(_));
         let field = arguments.try_fold(parent, |parent, name| {
             let parent = parent.into_array(call.number_rows)?;
             let args = vec![ColumnarValue::Array(parent.clone()), name];
@@ -68,7 +79,7 @@ impl ScalarUDFImpl for GetField {
             }))
         })?;
         let field = field.into_array(call.number_rows)?;
-        let data_type = scanned_type(field.data_type());
+        let data_type = result_type(in_struct, field.data_type());
         Ok(ColumnarValue::Array(
             match field.data_type() == &data_type {
                 true => field,
