@@ -66,6 +66,27 @@ async fn columns_are_found_by_physical_name_at_every_depth() {
 }
 
 #[tokio::test]
+async fn a_field_that_is_read_by_itself_is_found_by_physical_name() {
+    let lake = Lake::new();
+    let stored = r#"SELECT CASE WHEN value > 0 THEN named_struct('col-2', value, 'a', -1,
+        'b', -2, 'col-4', named_struct('col-5', value * 10)) END AS "col-1" FROM range(3)"#;
+    let deep = mapped("deep", struct_of(&[mapped("n", "long", 5)]), 4);
+    let fields = [mapped("a", "long", 2), mapped("b", "long", 3), deep];
+    let actions = [
+        protocol(&["columnMapping"]),
+        mapped_by("name", &[mapped("s", struct_of(&fields), 1)]),
+        file(&lake, "a.parquet", stored).await,
+    ];
+    commit(&lake, 0, &actions);
+    let all: &[&str] = &["1|NULL|{n: 10}", "2|NULL|{n: 20}", "NULL|NULL|NULL"];
+    let cases: &[(&str, &[&str])] = &[
+        ("SELECT s.a, s.b, s.deep FROM t", all),
+        ("SELECT s.a FROM t WHERE s.deep.n = 20", &["2"]),
+    ];
+    check_all(&lake, cases).await;
+}
+
+#[tokio::test]
 async fn columns_are_found_by_field_id_whatever_their_names() {
     let lake = Lake::new();
     let stored = |name: &str, id: &str| {

@@ -38,6 +38,7 @@ async fn columns_follow_their_ids_through_renames_drops_and_promotions() {
     table.save();
     let cases = [
         (ALL, "NULL|1|{x: 9, y: 1.5}"),
+        ("SELECT r.t.x, r.t.y FROM t r WHERE r.t.y < 2", "9|1.5"),
         ("SELECT * FROM t VERSION AS OF 101", "1|old|{x: 1.5, y: 2}"),
     ];
     check(&lake, &cases).await;
@@ -62,7 +63,8 @@ async fn a_file_without_ids_is_read_through_the_name_mapping() {
     table
         .commit(&[File::data(&lake, "a", &[], rows).await])
         .await;
-    check_once(&lake, &[(ALL, "1|NULL|{inner: 3}")]).await;
+    let field = ("SELECT s['inner'] FROM t", "3");
+    check_once(&lake, &[(ALL, "1|NULL|{inner: 3}"), field]).await;
 }
 
 #[tokio::test]
