@@ -43,6 +43,7 @@ impl Fragment {
         projection: &[usize],
         options: Arc<ConfigOptions>,
     ) -> Result<Self> {
+        let mapping = mapping.in_session(&options);
         let mut columns = projection.to_vec();
         for column in filters.iter().flat_map(Expr::column_refs) {
             columns.push(table.index_of(&column.name)?);

@@ -18,6 +18,7 @@ mod flat;
 mod fragment;
 mod key_filter;
 mod leaves;
+mod local_time;
 mod memoize;
 mod names;
 mod object;
@@ -43,6 +44,7 @@ pub use flat::{FlatOptions, FlatWriter, flat_data_files};
 pub use fragment::Fragment;
 pub use key_filter::{KeyCollector, KeyOutlet, KeySlot, KeySource};
 pub use leaves::{with_leaf_types, with_leaves};
+pub use local_time::local_to_utc;
 pub use memoize::memoize_functions;
 pub use names::{ColumnMapping, FieldMapping, folded_name, same_name};
 pub use object::{FLAT_EXTENSION, Store, immutable_object};
@@ -53,8 +55,7 @@ pub use scan::{
     ColumnProfile, Constants, Deletes, FileCaching, FileStatistics, Footers, LakeTable, LogEntry,
     NearData, NodePlace, OpenSnapshot, PartitionValues, PlannedScan, Push, Responder, RowGroup,
     ScanContext, ScanEstimate, ScanHost, ScanOptions, ScanSource, ShippedScan, Snapshot,
-    SnapshotFile, Spread, TableColumns, TableFile, TableFiles, is_on_partitions, partition_value,
-    unescape_folder,
+    SnapshotFile, Spread, TableColumns, TableFile, TableFiles, is_on_partitions, unescape_folder,
 };
 pub use scanned_type::scanned_type;
 pub use struct_field::StructField;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use arrow::datatypes::Fields;
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::{Result, ScalarValue, exec_err};
 
 /// Whether two names differ at most in letter case.
@@ -50,6 +51,8 @@ pub struct ColumnMapping {
     pub twins: Vec<String>,
     /// By column, for a table whose log says how each is stored.
     pub(crate) fields: BTreeMap<String, FieldMapping>,
+    /// The session's time zone, in which text without an offset is read as an instant.
+    pub zone: Option<String>,
 }
 
 impl ColumnMapping {
@@ -62,14 +65,22 @@ impl ColumnMapping {
         let twins = spellings.into_values().filter(|names| names.len() > 1);
         let mut twins: Vec<String> = twins.flatten().cloned().collect();
         twins.sort_unstable();
-        let fields = BTreeMap::new();
-        Self { twins, fields }
+        Self {
+            twins,
+            ..Self::default()
+        }
+    }
+
+    /// The same, for a session with these settings.
+    pub fn in_session(self, options: &ConfigOptions) -> Self {
+        let zone = options.execution.time_zone.clone();
+        Self { zone, ..self }
     }
 
     pub(crate) fn by_fields(fields: Vec<FieldMapping>) -> Self {
         Self {
-            twins: vec![],
             fields: (fields.into_iter().map(|field| (field.name.clone(), field))).collect(),
+            ..Self::default()
         }
     }
 

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use datafusion::catalog::Session;
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::physical_expr::PhysicalExpr;
-use nearside_physical_plans::{PartitionValues, is_on_partitions, partition_value, same_name};
+use nearside_physical_plans::{ColumnMapping, PartitionValues, is_on_partitions, same_name};
 
 /// Keeps a folder unless every scan has a filter that its values fail.
 pub(crate) struct FolderFilter {
@@ -21,6 +21,7 @@ pub(crate) struct FolderFilter {
 
 struct Condition {
     columns: SchemaRef,
+    mapping: ColumnMapping,
     test: Arc<dyn PhysicalExpr>,
 }
 
@@ -80,7 +81,12 @@ impl Condition {
         let test = session
             .create_physical_expr(unnormalize_col(filter.clone()), &schema)
             .ok()?;
-        Some(Self { columns, test })
+        let mapping = ColumnMapping::default().in_session(session.config_options());
+        Some(Self {
+            columns,
+            mapping,
+            test,
+        })
     }
 
     fn is_bound_by(&self, folders: &PartitionValues) -> bool {
@@ -92,7 +98,10 @@ impl Condition {
     }
 
     fn holds(&self, folders: &PartitionValues) -> Result<bool> {
-        let column = |field: &FieldRef| partition_value(folders, field)?.to_array();
+        let column = |field: &FieldRef| match self.mapping.folder_value(folders, field)? {
+            Some(value) => value.to_array(),
+            None => ScalarValue::try_from(field.data_type())?.to_array(),
+        };
         let row = self
             .columns
             .fields()

@@ -79,6 +79,7 @@ impl InsertTarget<'_> {
         let target = Target {
             lake: self.lake.clone(),
             location: location.clone(),
+            mapping: ColumnMapping::default().in_session(session.config_options()),
             is_file,
             mode,
             kind: format.kind,

@@ -15,6 +15,7 @@ use crate::error::Error;
 use crate::options::{Format, Options};
 use crate::source::{ByteStream, Source};
 use crate::types::common_columns;
+use crate::values::LocalZone;
 use crate::{csv, encoding, json, other_formats};
 
 /// Keeps a batch of a very wide table small.
@@ -26,6 +27,7 @@ pub struct Layout {
     decoding: Decoding,
     /// The columns of the table that the file belongs to.
     table: Fields,
+    zone: Option<LocalZone>,
     body: Body,
 }
 
@@ -87,6 +89,7 @@ impl Layout {
         Ok(Self {
             decoding,
             table,
+            zone: None,
             body,
         })
     }
@@ -112,6 +115,12 @@ impl Layout {
     /// The same file as one of a table with these columns, all of which decide what a name finds.
     pub fn in_table(mut self, table: &Schema) -> Self {
         self.table = table.fields().clone();
+        self
+    }
+
+    /// Has a column of instants read times without an offset in `zone`, and not in its type's.
+    pub fn in_zone(mut self, zone: Option<LocalZone>) -> Self {
+        self.zone = zone;
         self
     }
 
@@ -165,11 +174,13 @@ impl Layout {
         let (decoding, columns) = (self.decoding, (&self.table, wanted));
         Ok(match &self.body {
             Body::Csv(table) => {
-                let reader = csv::CsvReader::open(table, source, decoding, part, columns);
+                let reader =
+                    csv::CsvReader::open(table, source, decoding, part, columns, self.zone);
                 RecordReader::Csv(Box::new(reader.await?))
             }
             Body::Json(table) => {
-                let reader = json::JsonReader::open(table, source, decoding, part, columns);
+                let reader =
+                    json::JsonReader::open(table, source, decoding, part, columns, self.zone);
                 RecordReader::Json(Box::new(reader.await?))
             }
         })

@@ -35,7 +35,7 @@ use crate::{ColumnMapping, can_fail, with_leaf_types};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct FormatReader {
     format: Arc<dyn FileFormat>,
     pub(super) schema: TableSchema,
@@ -103,6 +103,26 @@ impl FormatReader {
         }
     }
 
+    /// The same in the session's time zone, which decides the instants that text stands for.
+    pub(super) fn in_session(&self, session: &dyn Session) -> Self {
+        let mut has_instants = false;
+        for field in self.schema.table_schema().fields() {
+            with_leaf_types(field.data_type(), &mut |leaf| {
+                has_instants |= matches!(leaf, DataType::Timestamp(_, Some(_)));
+                leaf.clone()
+            });
+        }
+        let mut reader = self.clone();
+        if has_instants {
+            reader.mapping = reader.mapping.in_session(session.config_options());
+        }
+        if let (Some(settings), Some(zone)) = (&mut reader.settings, &reader.mapping.zone) {
+            settings.push(' ');
+            settings.push_str(zone);
+        }
+        reader
+    }
+
     pub(super) fn has_cache(&self) -> bool {
         self.settings.is_some()
     }
@@ -144,7 +164,7 @@ impl FormatReader {
             }
         }
         let (format, table) = (self.format.clone(), self.schema.clone());
-        let (store, file) = (snapshot.store.clone(), partitioned(file));
+        let (store, file) = (snapshot.store.clone(), self.partitioned(file));
         let parser = move |part: Range<u64>| -> Result<FileOpenFuture> {
             let source = format.file_source(table.clone());
             let config = FileScanConfigBuilder::new(store.url.clone(), source)
@@ -193,14 +213,22 @@ impl FormatReader {
         Ok(Some(OpenSnapshot::of(location, context, store, files)))
     }
 
-    /// Each file has its folders' values as an extension, and may have a [`FileCaching`].
+    /// With its folders' values and the [`ColumnMapping`] as extensions.
+    fn partitioned(&self, file: &SnapshotFile) -> PartitionedFile {
+        PartitionedFile::new_from_meta(file.meta.clone())
+            .with_extension(file.partition.clone())
+            .with_extension(self.mapping.clone())
+    }
+
+    /// Each file may also have a [`FileCaching`].
     fn files(&self, snapshot: &Snapshot, columns: &[usize]) -> Vec<PartitionedFile> {
         let with_caching = |file: &SnapshotFile| match self.look_up(snapshot, file, columns) {
             Some(state) => {
                 let size = file.meta.size;
-                partitioned(file).with_extension(FileCaching { size, state })
+                self.partitioned(file)
+                    .with_extension(FileCaching { size, state })
             }
-            None => partitioned(file),
+            None => self.partitioned(file),
         };
         snapshot.files.iter().map(with_caching).collect()
     }
@@ -291,10 +319,6 @@ impl FormatReader {
         }
         Ok(1.0 - left_out as f64 / bytes.max(1) as f64)
     }
-}
-
-fn partitioned(file: &SnapshotFile) -> PartitionedFile {
-    PartitionedFile::new_from_meta(file.meta.clone()).with_extension(file.partition.clone())
 }
 
 fn state_of(file: &PartitionedFile) -> Option<&CacheState> {

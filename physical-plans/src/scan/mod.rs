@@ -45,7 +45,7 @@ pub use logged::{Constants, Deletes, FileStatistics, LogEntry, TableColumns};
 pub use message::ScanHost;
 pub(crate) use message::ScanMessage;
 pub use near_data::{NearData, NodePlace, Push, ScanOptions};
-pub use origin::{partition_value, unescape_folder};
+pub use origin::unescape_folder;
 pub use planned::{PlannedScan, ScanEstimate};
 use prepared::PreparedFragment;
 pub use responder::Responder;

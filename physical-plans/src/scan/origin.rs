@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 
+use arrow::compute::kernels::cast_utils::string_to_datetime;
 use arrow::datatypes::{DataType, Field};
+use chrono::Utc;
 use datafusion::common::{Result, ScalarValue, exec_err};
 use percent_encoding::percent_decode_str;
 
 use super::{PartitionValues, TableFile};
-use crate::{ColumnMapping, FieldMapping, Fragment, StructField, conform};
+use crate::{ColumnMapping, FieldMapping, Fragment, StructField, conform, local_to_utc};
 
 pub(super) enum Origin {
     Stored(usize),
@@ -19,14 +21,6 @@ pub(super) enum Origin {
 pub fn unescape_folder(text: &str) -> Cow<'_, str> {
     let decoded = percent_decode_str(text).decode_utf8();
     decoded.unwrap_or(Cow::Borrowed(text))
-}
-
-/// NULL if no folder gives the column.
-pub fn partition_value(folders: &PartitionValues, column: &Field) -> Result<ScalarValue> {
-    match ColumnMapping::default().folder_value(folders, column)? {
-        Some(value) => Ok(value),
-        None => ScalarValue::try_from(column.data_type()),
-    }
 }
 
 impl ColumnMapping {
@@ -46,11 +40,26 @@ impl ColumnMapping {
             return ScalarValue::try_from(wanted).map(Some);
         };
         let text = unescape_folder(text);
-        let plain = without_exponent(&text).filter(|_| wanted.is_decimal());
+        let plain = match (wanted, &self.zone) {
+            (DataType::Timestamp(_, Some(_)), Some(zone)) => with_offset(&text, zone)?,
+            _ => without_exponent(&text).filter(|_| wanted.is_decimal()),
+        };
         match ScalarValue::try_from_string(plain.unwrap_or_else(|| text.to_string()), wanted) {
             Ok(value) => Ok(Some(value)),
             Err(_) => exec_err!("the folder {name}={text} does not hold a value of type {wanted}"),
         }
+    }
+}
+
+/// The instant that `text` stands for in `zone`, if it is a time without an offset.
+fn with_offset(text: &str, zone: &str) -> Result<Option<String>> {
+    let is_in_time = |byte: u8| byte.is_ascii_digit() || matches!(byte, b':' | b'.');
+    match string_to_datetime(&Utc, text) {
+        Ok(local) if text.bytes().skip(11).all(is_in_time) => {
+            let instant = local_to_utc(zone.parse()?, local.naive_utc());
+            Ok(instant.map(|instant| instant.and_utc().to_rfc3339()))
+        }
+        _ => Ok(None),
     }
 }
 

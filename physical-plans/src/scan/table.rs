@@ -180,8 +180,9 @@ impl LakeTable {
             return Ok(self.clone());
         };
         let snapshot = self.files.snapshot(session, &[filters]).await?;
+        let columns = format.columns(projection, filters)?;
         let mut table = self.clone();
-        table.reader = match format.open(&snapshot, &format.columns(projection, filters)?)? {
+        table.reader = match format.in_session(session).open(&snapshot, &columns)? {
             Some(files) => FileReader::Parsed(Arc::new(files)),
             None => FileReader::Format(format.clone(), Some(snapshot)),
         };
@@ -197,6 +198,7 @@ impl LakeTable {
         if let FileReader::Format(format, _) = &self.reader {
             let snapshot = self.files.snapshot(session, &[]).await?;
             let columns = format.columns(projection, &[])?;
+            let format = format.in_session(session);
             return format.preload(session, &snapshot, &columns).await;
         }
         let files = self.open(session, &[]).await?;
@@ -315,6 +317,7 @@ impl TableProvider for LakeTable {
             Some(snapshot) => snapshot.clone(),
             None => self.files.snapshot(session, &[filters]).await?,
         };
+        let format = format.in_session(session);
         let planning = format.plan(session, &snapshot, projection, filters, limit);
         planning.await
     }

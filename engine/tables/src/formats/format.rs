@@ -23,7 +23,7 @@ use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use nearside_physical_plans::{FlatOptions, ScanContext, Snapshot};
+use nearside_physical_plans::{ColumnMapping, FlatOptions, ScanContext, Snapshot};
 use nearside_text::Layout;
 use object_store::{ObjectMeta, ObjectStore};
 
@@ -55,7 +55,7 @@ pub(crate) struct LakeFormat {
 
 impl LakeFormat {
     /// All but the file and the table's columns that decides what is parsed. A session's settings
-    /// get there through the options and the columns' types.
+    /// get there through the options and the columns' types, and each scan adds its time zone.
     pub(crate) fn settings(&self) -> String {
         let text = self.text.as_ref().map(|text| text.settings());
         let is_inferred = self.is_inferred.load(Relaxed);
@@ -206,6 +206,7 @@ impl FileFormat for LakeFormat {
                 path: url.prefix().clone(),
                 glob: None,
             },
+            mapping: ColumnMapping::default().in_session(session.config_options()),
             is_file: partitions.is_empty() && config.file_output_mode.single_file_output(url),
             mode: self.mode.unwrap_or(WriteMode::Append),
             kind: self.kind,

@@ -203,7 +203,10 @@ impl FormatOpener {
         let schema = &self.source.schema;
         if let Some(folders) = file.extension::<PartitionValues>() {
             let field = schema.table_schema().field(column);
-            return self.mapping.folder_value(folders, field);
+            let mapping = file.extension::<ColumnMapping>();
+            return mapping
+                .unwrap_or(&*self.mapping)
+                .folder_value(folders, field);
         }
         // DataFusion's own table has read the folders.
         let partition = column.checked_sub(schema.file_schema().fields().len());
@@ -226,6 +229,9 @@ impl FileOpener for FormatOpener {
         let constants = constants.map(|&column| self.constant(&file, column));
         let constants = constants.collect::<Result<Vec<_>>>();
         let caching = file.extension::<FileCaching>().cloned();
+        let zone = file
+            .extension::<ColumnMapping>()
+            .and_then(|it| it.zone.clone());
         let file = StoredFile {
             store: self.store.clone(),
             meta: file.object_meta,
@@ -242,8 +248,10 @@ impl FileOpener for FormatOpener {
             let batches = match (cached, text) {
                 (Some(batches), _) => batches,
                 (None, Some(text)) => {
-                    let batches = text.open(&file, part, &columns, wanted, batch_rows).await;
-                    let batches = batches.map_err(|cause| file.unreadable(kind, cause))?;
+                    let batches = text.open(&file, part, &columns, wanted, batch_rows, zone);
+                    let batches = batches
+                        .await
+                        .map_err(|cause| file.unreadable(kind, cause))?;
                     let file = file.clone();
                     batches
                         .map(move |batch| batch.map_err(|cause| file.unreadable(kind, cause)))

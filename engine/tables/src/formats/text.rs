@@ -9,8 +9,9 @@ use datafusion::arrow::datatypes::{Fields, Schema, SchemaRef};
 use datafusion::common::{DataFusionError, Result, config_datafusion_err};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use futures::{StreamExt, TryStreamExt, stream};
+use nearside_physical_plans::local_to_utc;
 use nearside_qat_io::{Engine, gunzip_stream, gunzipping};
-use nearside_text::{ByteStream, Format, Layout, Options, Source};
+use nearside_text::{ByteStream, Format, Layout, LocalZone, Options, Source};
 use object_store::{GetOptions, GetRange};
 use quick_cache::sync::Cache;
 
@@ -132,7 +133,15 @@ impl TextFormat {
         columns: &Schema,
         wanted: SchemaRef,
         batch_rows: usize,
+        zone: Option<String>,
     ) -> Result<Batches, Failure> {
+        let zone = match zone {
+            Some(name) => Some(LocalZone {
+                zone: name.parse()?,
+                to_utc: local_to_utc,
+            }),
+            None => None,
+        };
         let declared = (!self.is_inferred.load(Relaxed)).then_some(columns);
         let (source, (layout, is_compressed)) =
             (self.source(file), self.layout(file, declared).await?);
@@ -144,6 +153,7 @@ impl TextFormat {
         };
         Ok(layout
             .in_table(columns)
+            .in_zone(zone)
             .read(Arc::new(source), part, wanted, batch_rows)
             .map_err(Failure::from)
             .boxed())

@@ -25,6 +25,8 @@ const COMPRESSIONS: [&str; 3] = [".bz2", ".xz", ".zst"];
 pub(crate) struct Target {
     pub(crate) lake: Arc<Lake>,
     pub(crate) location: Location,
+    /// Reads the folders that are there.
+    pub(crate) mapping: ColumnMapping,
     /// If not, it is a folder.
     pub(crate) is_file: bool,
     pub(crate) mode: WriteMode,
@@ -231,7 +233,7 @@ impl Target {
     fn partition_of(&self, file: &Path) -> Option<Partition> {
         let folders = partition_values(self.location.segments_below(file)?.split_last()?.1);
         let value = |(_, column): &(usize, Field)| {
-            let value = ColumnMapping::default().folder_value(&folders, column);
+            let value = self.mapping.folder_value(&folders, column);
             let value = value.ok()??;
             Some((!value.is_null()).then(|| value.to_string()))
         };

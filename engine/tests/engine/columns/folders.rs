@@ -131,3 +131,49 @@ async fn a_declared_type_reads_the_folders_text() {
         "the folder ok=true does not hold a value of type Int32",
     );
 }
+
+#[tokio::test]
+async fn a_time_without_an_offset_is_in_the_zone_of_the_query() {
+    // Plain, skipped, shown twice, beyond the listed years, and with an offset.
+    let times = [
+        "2024-01-02 03:04:05",
+        "2024-03-10 02:30:00",
+        "2024-11-03 01:30:00",
+        "2150-07-01 12:00:00",
+        "2024-01-02 03:04:05+02:00",
+    ];
+    let lake = Lake::new();
+    let session = open(lake.caching()).await;
+    let values = times.map(|time| format!("('{time}')")).join(", ");
+    for format in ["CSV", "JSON", "PARQUET"] {
+        let place = format!("{}/{format}/", lake.root().trim_end_matches('/'));
+        let seen = if format == "PARQUET" {
+            "t::TIMESTAMPTZ"
+        } else {
+            "t"
+        };
+        let copy = format!(
+            "COPY (SELECT t AS written, {seen} AS seen, t AS folder FROM (VALUES {values}) v(t)) \
+             TO '{place}' STORED AS {format} PARTITIONED BY (folder)"
+        );
+        rows(&session, &copy).await;
+        let create = format!(
+            "CREATE EXTERNAL TABLE {format}_times (written TEXT, seen TIMESTAMPTZ, \
+             folder TIMESTAMPTZ) STORED AS {format} PARTITIONED BY (folder) LOCATION '{place}'"
+        );
+        rows(&session, &create).await;
+    }
+    for zone in ["America/New_York", "UTC", "+05:30"] {
+        rows(&session, &format!("SET TIME ZONE '{zone}'")).await;
+        for query in [
+            "csv_times WHERE seen = written::TIMESTAMPTZ AND folder = seen",
+            "json_times WHERE seen = written::TIMESTAMPTZ AND folder = seen",
+            "parquet_times WHERE folder = written::TIMESTAMPTZ",
+        ] {
+            let count = rows(&session, &format!("SELECT count(*) FROM {query}")).await;
+            assert_eq!(count, ["5"], "{zone}: {query}");
+        }
+        let skipping = "SELECT written FROM csv_times WHERE folder = '2024-11-03 01:30:00'";
+        assert_eq!(rows(&session, skipping).await, [times[2]], "{zone}");
+    }
+}

@@ -14,7 +14,7 @@ use crate::buffer::{Decoding, TextBuffer};
 use crate::error::Error;
 use crate::source::Source;
 use crate::types::Matching;
-use crate::values::{ColumnBuilder, DateStyle, ValueFormat};
+use crate::values::{ColumnBuilder, DateStyle, LocalZone, ValueFormat};
 
 pub(crate) struct CsvReader {
     table: Arc<CsvLayout>,
@@ -31,6 +31,7 @@ impl CsvReader {
         decoding: Decoding,
         part: Range<u64>,
         (columns, wanted): (&Fields, &Schema),
+        zone: Option<LocalZone>,
     ) -> Result<Self, Error> {
         let rows = &table.rows;
         // The byte before the part tells whether the part starts with a whole line.
@@ -56,6 +57,7 @@ impl CsvReader {
                 Some(at) => table.spellings[at].clone(),
                 None => ValueFormat::plain(DateStyle::Iso),
             };
+            let spelling = ValueFormat { zone, ..spelling };
             Ok((at, ColumnBuilder::new(field, spelling, table.is_inferred)?))
         });
         Ok(Self {

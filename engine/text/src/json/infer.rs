@@ -11,14 +11,15 @@ use crate::error::{Error, Problem, quote_value};
 use crate::limits::MAX_COLUMNS;
 use crate::options::Options;
 use crate::types::{ONLY_MISSING, by_name, common_field, folded};
-use crate::values::{DateStyle, Digits, NumberStyle, Times, is_missing};
+use crate::values::{DateStyle, Digits, LocalZone, NumberStyle, Times, is_missing};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct JsonLayout {
     pub(crate) fields: Fields,
     pub(crate) has_one_record_a_line: bool,
     pub(super) is_inferred: bool,
     pub(super) dates: DateStyle,
+    pub(super) zone: Option<LocalZone>,
 }
 
 pub(crate) async fn infer(
@@ -47,6 +48,7 @@ pub(crate) async fn infer(
         has_one_record_a_line: records.has_one_record_a_line && !options.multiline_records,
         is_inferred: declared.is_none(),
         dates: infer.dates,
+        zone: None,
     })
 }
 

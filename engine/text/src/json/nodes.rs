@@ -78,7 +78,10 @@ impl ValueBuilder {
                     DataType::Null => Some(JsonKind::Null),
                     _ => flat.is_numeric().then_some(JsonKind::Number),
                 };
-                let spelling = ValueFormat::plain(table.dates.clone());
+                let spelling = ValueFormat {
+                    zone: table.zone,
+                    ..ValueFormat::plain(table.dates.clone())
+                };
                 let column = ColumnBuilder::new(field, spelling, table.is_inferred)?;
                 return Ok(Self::Flat {
                     column,

@@ -13,6 +13,7 @@ use crate::batch_size::BatchSize;
 use crate::buffer::{Decoding, TextBuffer};
 use crate::error::Error;
 use crate::source::Source;
+use crate::values::LocalZone;
 
 pub(crate) struct JsonReader {
     records: JsonRecords,
@@ -27,6 +28,7 @@ impl JsonReader {
         decoding: Decoding,
         part: Range<u64>,
         (columns, wanted): (&Fields, &Schema),
+        zone: Option<LocalZone>,
     ) -> Result<Self, Error> {
         // The byte before the part tells whether the part starts with a whole line.
         let from = part.start.saturating_sub(1);
@@ -34,7 +36,11 @@ impl JsonReader {
         if part.start > 0 {
             buffer.skip_partial_line([b'\n'; 2]).await?;
         }
-        let mut builder = ObjectBuilder::new(wanted.fields(), table)?;
+        let table = JsonLayout {
+            zone,
+            ..table.clone()
+        };
+        let mut builder = ObjectBuilder::new(wanted.fields(), &table)?;
         builder.keys.skip(columns, &table.fields);
         Ok(Self {
             records: JsonRecords::new(buffer, part.end, part != (0..u64::MAX)),

@@ -187,6 +187,7 @@ impl Parsers<'_> {
 
     fn timestamps<T: types::ArrowTimestampType>(&self, zone: Option<Tz>) -> Box<dyn Cells> {
         let (style, strict) = (self.spelling.dates.clone(), self.strict);
+        let local = self.spelling.zone;
         self.parsed::<T>(move |text| {
             let moment = style.read(text)?;
             let loses_digits =
@@ -194,8 +195,11 @@ impl Parsers<'_> {
             if strict && (loses_digits || moment.has_offset != zone.is_some()) {
                 return None;
             }
-            let time = match zone {
-                Some(zone) if !moment.has_offset => {
+            let time = match (zone, local) {
+                (Some(_), Some(local)) if !moment.has_offset => {
+                    (local.to_utc)(local.zone, moment.time)?.and_utc()
+                }
+                (Some(zone), None) if !moment.has_offset => {
                     zone.from_local_datetime(&moment.time).single()?.to_utc()
                 }
                 _ => moment.time.and_utc(),

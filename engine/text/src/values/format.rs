@@ -1,10 +1,21 @@
 //! How values are written as text.
 
+use arrow::array::timezone::Tz;
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, DecimalType};
+use chrono::NaiveDateTime;
 
 use super::dates::DateStyle;
 use super::numbers::NumberStyle;
+
+/// Where the times without an offset are, in a column of instants.
+#[derive(Clone, Copy, Debug)]
+pub struct LocalZone {
+    /// The zone.
+    pub zone: Tz,
+    /// Finds a time's instant in it, and so settles those that the clocks skip or show twice.
+    pub to_utc: fn(Tz, NaiveDateTime) -> Option<NaiveDateTime>,
+}
 
 /// How one column writes its numbers and dates.
 #[derive(Clone, Debug)]
@@ -13,6 +24,8 @@ pub(crate) struct ValueFormat {
     /// What may stand beside each number, such as `$` or `%`. Empty if nothing does.
     pub(crate) unit: String,
     pub(crate) dates: DateStyle,
+    /// Without it, a time is in the zone of the column's type.
+    pub(crate) zone: Option<LocalZone>,
 }
 
 impl ValueFormat {
@@ -21,6 +34,7 @@ impl ValueFormat {
             numbers: NumberStyle::POINT,
             unit: String::new(),
             dates,
+            zone: None,
         }
     }
 }

@@ -198,6 +198,7 @@ impl TypeInference {
                 numbers,
                 unit,
                 dates,
+                zone: None,
             },
         ))
     }

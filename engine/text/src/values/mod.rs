@@ -10,6 +10,7 @@ mod words;
 
 pub(crate) use column::ColumnBuilder;
 pub(crate) use dates::{DateStyle, Times};
+pub use format::LocalZone;
 pub(crate) use format::{ValueFormat, decimal_digits, trimmed};
 pub(crate) use inference::{FileMarks, TypeInference};
 pub(crate) use numbers::{Digits, NumberStyle};
