@@ -10,7 +10,7 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
-use crate::{built_ins, correlation, functions, numbers, plans, time, varying_lists};
+use crate::{built_ins, correlation, functions, numbers, plans, time, uuids, varying_lists};
 
 /// Rewrites one node of an expression, whose operands are done. A second call changes nothing.
 type Step = fn(Expr, &DFSchema, &ConfigOptions) -> Result<Expr>;
@@ -18,6 +18,7 @@ type Step = fn(Expr, &DFSchema, &ConfigOptions) -> Result<Expr>;
 /// One node with its operands in the types that it takes. This step may change the node's type.
 pub(crate) fn coerced(mut expr: Expr, schema: &DFSchema, config: &ConfigOptions) -> Result<Expr> {
     built_ins::use_ours(&mut expr);
+    uuids::read_literals(&mut expr, schema)?;
     functions::before_coercion(&mut expr, schema)?;
     time::before_coercion(&mut expr, schema, config)?;
     numbers::before_coercion(&mut expr, schema)?;

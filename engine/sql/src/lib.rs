@@ -32,6 +32,7 @@ mod time_travel;
 mod types;
 mod udfs;
 mod unbound;
+mod uuids;
 mod varying_lists;
 mod window_keys;
 
