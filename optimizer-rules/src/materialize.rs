@@ -13,16 +13,30 @@ use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalN
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Hash)]
 pub struct Materialize {
     id: u64,
+    is_narrowed: bool,
     input: LogicalPlan,
 }
 
 impl Materialize {
     /// `input` under a new mark.
     pub fn plan(input: LogicalPlan) -> LogicalPlan {
+        Self::marked(input, false)
+    }
+
+    /// The same, for an `input` that already has its readers' filters.
+    pub(crate) fn narrowed(input: LogicalPlan) -> LogicalPlan {
+        Self::marked(input, true)
+    }
+
+    fn marked(input: LogicalPlan, is_narrowed: bool) -> LogicalPlan {
         static MARKS: AtomicU64 = AtomicU64::new(0);
         let id = MARKS.fetch_add(1, Ordering::Relaxed);
         LogicalPlan::Extension(Extension {
-            node: Arc::new(Self { id, input }),
+            node: Arc::new(Self {
+                id,
+                is_narrowed,
+                input,
+            }),
         })
     }
 
@@ -46,6 +60,10 @@ impl Materialize {
 
     pub(crate) fn input(&self) -> &LogicalPlan {
         &self.input
+    }
+
+    pub(crate) fn is_narrowed(&self) -> bool {
+        self.is_narrowed
     }
 
     pub(crate) fn is_copy_of(&self, other: &Self) -> bool {
@@ -76,7 +94,11 @@ impl UserDefinedLogicalNodeCore for Materialize {
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, inputs: Vec<LogicalPlan>) -> Result<Self> {
         let [input] = take_function_args("Materialize", inputs)?;
-        Ok(Self { id: self.id, input })
+        Ok(Self {
+            id: self.id,
+            is_narrowed: self.is_narrowed,
+            input,
+        })
     }
 
     /// Another copy may need the columns that this one's reader does not.

@@ -8,14 +8,16 @@ use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
 use datafusion::optimizer::eliminate_duplicated_expr::EliminateDuplicatedExpr;
 use datafusion::optimizer::eliminate_join::EliminateJoin;
+use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggregate;
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
-use nearside_optimizer_rules::Materialize;
+use nearside_optimizer_rules::{Materialize, SharedFilters};
 
 use crate::guarded_rule::{Rule, guard};
+use crate::outer_joins::simplify_outer_joins;
 use crate::plans;
 use crate::rules::optimizer;
 
@@ -39,6 +41,12 @@ pub(crate) fn install(rules: &mut Vec<Rule>) {
             guarded.extend([forget.clone(), rule]);
         } else if name == ExtractEquijoinPredicate::new().name() {
             guarded.extend([rule, null_keys.clone()]);
+        } else if name == EliminateOuterJoin::new().name() {
+            guarded.push(rule);
+            guarded.push(optimizer("nearside_outer_joins", simplify_outer_joins));
+        } else if name == PushDownFilter::new().name() {
+            guarded.push(rule);
+            guarded.push(Arc::new(SharedFilters));
         } else {
             guarded.push(rule);
         }

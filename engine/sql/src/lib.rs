@@ -15,6 +15,7 @@ mod functions;
 mod guarded_rule;
 mod guards;
 mod numbers;
+mod outer_joins;
 mod parameters;
 mod parse;
 mod plans;

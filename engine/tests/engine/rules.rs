@@ -238,6 +238,27 @@ async fn a_repeated_cte_is_read_once() {
 }
 
 #[tokio::test]
+async fn a_materialized_cte_takes_the_filters_of_its_readers() {
+    let lake = Lake::with_events().await;
+    let session = open(lake.uncached()).await;
+    let sql = "WITH spread AS (SELECT id, stddev(kind) AS s FROM events GROUP BY id) \
+               SELECT a.s, b.s FROM spread a, spread b WHERE a.id = 1 AND b.id = 2";
+    assert_mentions(explain(&session, sql).await, " OR ");
+}
+
+#[tokio::test]
+async fn a_join_on_the_null_filled_side_makes_an_outer_join_inner() {
+    let lake = Lake::with_events().await;
+    let session = open(lake.uncached()).await;
+    let sql = "SELECT a.kind FROM events a LEFT JOIN events b ON a.kind = b.id \
+               JOIN events c ON b.kind = c.id";
+    let plan = explain(&session, sql).await;
+    assert!(!plan.contains("join_type=Left"), "{plan}");
+    assert!(!plan.contains("join_type=Right"), "{plan}");
+    assert_mentions(plan, "join_type=Inner");
+}
+
+#[tokio::test]
 async fn a_join_of_thirty_tables_is_right() {
     let lake = Lake::new();
     lake.create(
