@@ -1,6 +1,7 @@
 //! Hashes keys, a column at a time. The high half picks a partition and the low half a slot.
 
 use std::hash::BuildHasher;
+use std::hint::select_unpredictable;
 use std::sync::LazyLock;
 
 use arrow::array::{Array, ArrayRef};
@@ -8,8 +9,8 @@ use arrow::buffer::NullBuffer;
 use datafusion::common::hash_utils::RandomState;
 
 use super::raw::{
-    RECENT_VIEWS, by_width, bytes_of, fixed_width, is_inline, nulls_of, recent_slot, text_of,
-    value_of, views_of,
+    RECENT_VIEWS, by_width, bytes_of, fixed_width, head_of, is_inline, long_rows, nulls_of,
+    recent_slot, tail_of, text_of, value_of, views_of,
 };
 
 const SEED: u64 = 0x243f_6a88_85a3_08d3;
@@ -72,42 +73,63 @@ fn mix(hash: u64, word: u128) -> u64 {
 }
 
 #[inline(always)]
-fn mix_all(hashes: &mut [u64], words: impl Iterator<Item = u128>, nulls: Option<&NullBuffer>) {
-    let rows = hashes.iter_mut().zip(words);
-    match nulls {
-        None => rows.for_each(|(hash, word)| *hash = mix(*hash, word)),
-        Some(nulls) => {
-            for ((hash, word), is_valid) in rows.zip(nulls.iter()) {
-                *hash = mix(*hash, if is_valid { word } else { NULL });
-            }
+fn mix_all<T>(
+    hashes: &mut [u64],
+    values: &[T],
+    nulls: Option<&NullBuffer>,
+    mut word_of: impl FnMut(&T) -> u128,
+) {
+    let Some(nulls) = nulls else {
+        for (hash, value) in hashes.iter_mut().zip(values) {
+            *hash = mix(*hash, word_of(value));
+        }
+        return;
+    };
+    let masks = nulls.inner().bit_chunks();
+    let strides = hashes.chunks_mut(64).zip(values.chunks(64));
+    for ((hashes, values), mut mask) in strides.zip(masks.iter_padded()) {
+        for (hash, value) in hashes.iter_mut().zip(values) {
+            let word = select_unpredictable(mask & 1 == 1, word_of(value), NULL);
+            *hash = mix(*hash, word);
+            mask >>= 1;
         }
     }
 }
 
 fn mix_fixed<const N: usize>(hashes: &mut [u64], bytes: &[u8], nulls: Option<&NullBuffer>) {
-    let words = bytes.as_chunks::<N>().0.iter().map(|value| {
+    mix_all(hashes, bytes.as_chunks::<N>().0, nulls, |value| {
         let mut word = [0; 16];
         word[..N].copy_from_slice(value);
         u128::from_le_bytes(word)
     });
-    mix_all(hashes, words, nulls);
 }
 
+/// Long strings get a second pass, since a branch between them and inline ones is mispredicted.
 fn mix_views(hashes: &mut [u64], key: &ArrayRef, nulls: Option<&NullBuffer>) {
     let (views, buffers) = views_of(key);
     if buffers.is_empty() {
-        return mix_all(hashes, views.iter().copied(), nulls);
+        return mix_all(hashes, views, nulls, |&view| view);
+    }
+    let mut has_long = false;
+    mix_all(hashes, views, nulls, |&view| {
+        has_long |= !is_inline(view);
+        head_of(view)
+    });
+    if !has_long {
+        return;
     }
     let mut recent = [(0_u128, 0_u64); RECENT_VIEWS];
-    let words = views.iter().map(|&view| {
-        if is_inline(view) {
-            return view;
+    for row in long_rows(views, nulls) {
+        let (view, hash) = (views[row as usize], &mut hashes[row as usize]);
+        let text = text_of(view, buffers);
+        if let Some([first, second]) = tail_of(text) {
+            *hash = mix(mix(*hash, first), second);
+            continue;
         }
         let known = &mut recent[recent_slot(view)];
         if known.0 != view {
-            *known = (view, TEXT.hash_one(text_of(view, buffers)));
+            *known = (view, TEXT.hash_one(text));
         }
-        u128::from(known.1)
-    });
-    mix_all(hashes, words, nulls);
+        *hash = mix(*hash, u128::from(known.1));
+    }
 }

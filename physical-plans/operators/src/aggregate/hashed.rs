@@ -5,7 +5,6 @@
 //! its secret tag, and then with the next ones of a fixed sequence.
 
 use arrow::array::{Array, ArrayRef, UInt32Array};
-use arrow::buffer::ScalarBuffer;
 use arrow::compute::take_arrays;
 use datafusion::common::{Result, resources_err};
 use nearside_columns::is_view;
@@ -13,7 +12,8 @@ use nearside_columns::is_view;
 use super::block::Block;
 use super::hash::{secret_tags_of, tags_of};
 use super::key_column::KeyColumn;
-use super::raw::{is_inline, prefetch, text_of, views_of};
+use super::raw::{is_inline, prefetch, prefetch_ends, text_of, views_of};
+use super::repeats::Repeats;
 
 /// Room is made for this many rows at once.
 const STRIDE: usize = 1024;
@@ -54,10 +54,7 @@ fn prefetch_text(key: &ArrayRef) {
         return;
     }
     for &view in views.iter().filter(|&&view| !is_inline(view)) {
-        if let [first, .., last] = text_of(view, buffers) {
-            prefetch(first);
-            prefetch(last);
-        }
+        prefetch_ends(text_of(view, buffers));
     }
 }
 
@@ -157,15 +154,29 @@ impl HashedKeys {
             return resources_err!("one table of an aggregate has over {MAX_GROUPS} groups");
         }
         let keys = block.keys.as_slice();
-        let tags: ScalarBuffer<u32> = match &block.tags {
-            Some(tags) => {
-                let texts = keys.iter().filter(|key| is_view(key.data_type()));
-                texts.for_each(prefetch_text);
-                tags.clone()
-            }
-            None => tags_of(keys, block.rows).into(),
+        if let Some(tags) = &block.tags {
+            let texts = keys.iter().filter(|key| is_view(key.data_type()));
+            texts.for_each(prefetch_text);
+            return self.assign_tagged(keys, tags, groups);
+        }
+        let Some(repeats) = Repeats::of(keys, block.rows) else {
+            return self.assign_tagged(keys, &tags_of(keys, block.rows), groups);
         };
-        self.probe(keys, &tags, groups);
+        let firsts = UInt32Array::from(repeats.first_rows());
+        let keys = take_arrays(keys, &firsts, None)?;
+        let mut found = vec![];
+        self.assign_tagged(&keys, &tags_of(&keys, firsts.len()), &mut found)?;
+        repeats.spread(&found, groups);
+        Ok(())
+    }
+
+    fn assign_tagged(
+        &mut self,
+        keys: &[ArrayRef],
+        tags: &[u32],
+        groups: &mut Vec<usize>,
+    ) -> Result<()> {
+        self.probe(keys, tags, groups);
 
         let mut rows = self.misplaced(keys, groups);
         let mut tags: Vec<u32> = vec![];

@@ -6,11 +6,13 @@ use arrow::datatypes::DataType;
 use datafusion::common::Result;
 
 use super::raw::{
-    RECENT_VIEWS, buffer_of, by_width, bytes_of, fixed_array, fixed_width, is_inline, moved,
-    nulls_of, recent_slot, text_in, text_of, view_array, views_of,
+    RECENT_VIEWS, buffer_of, by_width, bytes_of, fixed_array, fixed_width, head_of, is_inline,
+    long_rows, moved, nulls_of, prefetch_ends, recent_slot, tail_of, text_in, text_of, view_array,
+    views_of,
 };
 
 const TEXT_BUFFER_BYTES: usize = 1 << 20;
+const PREFETCH_ROWS: usize = 16;
 
 pub(super) struct KeyColumn {
     data_type: DataType,
@@ -141,27 +143,57 @@ impl KeyColumn {
         if buffers.is_empty() {
             return candidates.find_unequal(unequal, |row, group| views[row] == kept[group]);
         }
+        let mut has_long = false;
+        candidates.find_unequal(unequal, |row, group| {
+            has_long |= !is_inline(views[row]);
+            head_of(views[row]) == head_of(kept[group])
+        });
+        if has_long {
+            self.find_unequal_text(key, groups, unequal);
+        }
+    }
+
+    #[inline(always)]
+    fn own_text(&self, view: u128) -> &[u8] {
+        let buffer = self.full_buffers.get(buffer_of(view));
+        text_in(
+            view,
+            buffer.map_or(self.last_buffer.as_slice(), Buffer::as_slice),
+        )
+    }
+
+    /// Appends the rows whose long string has the length and prefix of their group's, and differs.
+    fn find_unequal_text(&self, key: &ArrayRef, groups: &[usize], unequal: &mut Vec<u32>) {
+        let (views, buffers) = views_of(key);
+        let kept = self.values.typed_data::<u128>();
+        let rows = long_rows(views, nulls_of(key));
+        // With a full buffer the strings have outgrown the processor's cache.
+        let looks_ahead = !self.full_buffers.is_empty();
         // The places of strings that have been found equal to a group's.
         let mut recent = [(0_u64, usize::MAX); RECENT_VIEWS];
-        candidates.find_unequal(unequal, |row, group| {
-            let (view, own) = (views[row], kept[group]);
-            if is_inline(view) {
-                return view == own;
+        for (at, &row) in rows.iter().enumerate() {
+            if looks_ahead && let Some(&later) = rows.get(at + PREFETCH_ROWS) {
+                prefetch_ends(self.own_text(kept[groups[later as usize]]));
             }
+            let (view, group) = (views[row as usize], groups[row as usize]);
+            let own = kept[group];
             if view as u64 != own as u64 {
-                return false;
+                continue;
+            }
+            let (text, own) = (text_of(view, buffers), self.own_text(own));
+            if let (Some([a, b]), Some([c, d])) = (tail_of(text), tail_of(own)) {
+                if ((a ^ c) | (b ^ d)) != 0 {
+                    unequal.push(row);
+                }
+                continue;
             }
             let (known, pair) = (&mut recent[recent_slot(view)], ((view >> 64) as u64, group));
-            if *known != pair {
-                let buffer = self.full_buffers.get(buffer_of(own));
-                let buffer = buffer.map_or(self.last_buffer.as_slice(), Buffer::as_slice);
-                if text_of(view, buffers) != text_in(own, buffer) {
-                    return false;
-                }
+            if *known == pair || text == own {
                 *known = pair;
+            } else {
+                unequal.push(row);
             }
-            true
-        });
+        }
     }
 
     pub(super) fn bytes(&self) -> usize {

@@ -21,6 +21,7 @@ mod levels;
 mod limit;
 mod median;
 mod raw;
+mod repeats;
 mod resources;
 mod run;
 mod sets;

@@ -1,5 +1,6 @@
 //! The memory of the two layouts that the aggregate's loops read: fixed widths and views.
 
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -139,6 +140,50 @@ pub(super) fn value_of<'a>(view: &'a u128, buffers: &'a [Buffer]) -> &'a [u8] {
     }
 }
 
+/// What a view says of its string: all of an inline one, and the length and prefix of a long one.
+#[inline(always)]
+pub(super) fn head_of(view: u128) -> u128 {
+    let rest = select_unpredictable(is_inline(view), (view >> 64) as u64, 0);
+    u128::from(view as u64) | (u128::from(rest) << 64)
+}
+
+/// What follows the prefix of a string of 13 to 36 bytes, read without a branch on its length.
+/// The words overlap, so they tell only strings of one length apart.
+#[inline(always)]
+pub(super) fn tail_of(text: &[u8]) -> Option<[u128; 2]> {
+    if !(13..=36).contains(&text.len()) {
+        return None;
+    }
+    let word = |at: usize| {
+        let at = at.min(text.len() - 8);
+        let mut word = [0_u8; 8];
+        word.copy_from_slice(&text[at..at + 8]);
+        u128::from(u64::from_le_bytes(word))
+    };
+    Some([word(4) | (word(12) << 64), word(20) | (word(28) << 64)])
+}
+
+/// The positions of the `values` that are wanted, found without a branch.
+#[inline(always)]
+pub(super) fn rows_where<T>(values: &[T], is_wanted: impl Fn(&T) -> bool) -> Vec<u32> {
+    let (mut rows, mut count) = (vec![0_u32; values.len()], 0);
+    for (row, value) in values.iter().enumerate() {
+        rows[count] = row as u32;
+        count += usize::from(is_wanted(value));
+    }
+    rows.truncate(count);
+    rows
+}
+
+/// The rows that are neither inline nor NULL.
+pub(super) fn long_rows(views: &[u128], nulls: Option<&NullBuffer>) -> Vec<u32> {
+    let mut rows = rows_where(views, |&view| !is_inline(view));
+    if let Some(nulls) = nulls {
+        rows.retain(|&row| nulls.is_valid(row as usize));
+    }
+    rows
+}
+
 /// Long strings of one dictionary repeat their views, so a batch remembers this many.
 pub(super) const RECENT_VIEWS: usize = 512;
 
@@ -158,4 +203,12 @@ pub(super) fn prefetch<T>(value: &T) {
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = value;
+}
+
+#[inline(always)]
+pub(super) fn prefetch_ends(text: &[u8]) {
+    if let [first, .., last] = text {
+        prefetch(first);
+        prefetch(last);
+    }
 }

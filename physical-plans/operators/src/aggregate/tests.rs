@@ -185,6 +185,51 @@ fn keys_with_one_tag_get_their_own_groups() {
 }
 
 #[test]
+fn strings_that_differ_in_one_byte_get_their_own_groups() {
+    for length in 12..40 {
+        let word = |at: usize| "a".repeat(at) + "b" + &"a".repeat(length - at - 1);
+        let words = std::iter::once("a".repeat(length)).chain((0..length).map(word));
+        let words: Vec<String> = words.collect();
+        let key = StringViewArray::from_iter_values(words.iter().chain(&words));
+        let rows = 2 * words.len();
+        let expected: Vec<usize> = (0..rows).map(|row| row % words.len()).collect();
+        let mut block = Block::new(STATES, rows, vec![Arc::new(key)], vec![]);
+        for tags in [None, Some(vec![0_u32; rows])] {
+            block.tags = tags.map(Into::into);
+            let (mut table, mut groups) = (HashedKeys::new(&block.keys, 0), vec![]);
+            table.assign(&block, &mut groups).unwrap();
+            assert_eq!(groups, expected, "{length}");
+        }
+    }
+}
+
+#[test]
+fn a_run_ends_where_any_key_changes_or_becomes_null() {
+    // A NULL has the bytes of the empty string, or of 0.
+    let word = |row: usize| [Some(""), None, Some("a string of some length")][row / 10 % 3];
+    let number = |row: usize| [Some(0_i64), None, Some(1)][row / 25 % 3];
+    // As after a join, equal strings have equal views.
+    let words: StringViewArray = (0..3).map(|at| word(at * 10)).collect();
+    let places = Int32Array::from_iter_values((0..400).map(|row| row / 10 % 3));
+    let words = arrow::compute::take(&words, &places, None).unwrap();
+    let numbers: Int64Array = (0..400).map(number).collect();
+    let keys: Vec<ArrayRef> = vec![words, Arc::new(numbers)];
+    let block = Block::new(STATES, 400, keys, vec![]);
+    let (mut table, mut groups) = (HashedKeys::new(&block.keys, 0), vec![]);
+    let mut known = std::collections::HashMap::new();
+    for (start, rows) in [(3, 390), (9, 2), (0, 0), (17, 100)] {
+        let mut expected = vec![];
+        for row in start..start + rows {
+            let next = known.len();
+            expected.push(*known.entry((word(row), number(row))).or_insert(next));
+        }
+        let part = block.slice(start, rows);
+        table.assign(&part, &mut groups).unwrap();
+        assert_eq!(groups, expected);
+    }
+}
+
+#[test]
 fn many_keys_with_one_tag_do_not_take_a_round_each() {
     let key = Int64Array::from_iter_values((0..20_000).map(|row| row % 10_000));
     let mut block = Block::new(STATES, 20_000, vec![Arc::new(key.clone())], vec![]);
