@@ -116,10 +116,34 @@ fn nulls_of(pieces: &[Piece<'_>]) -> Option<NullBuffer> {
             (Some(nulls), Rows::Run(run)) => {
                 valid.append_buffer(&nulls.inner().slice(run.start, run.len()));
             }
-            (Some(nulls), _) => rows.for_each(|row| valid.append(nulls.is_valid(row))),
+            (Some(nulls), Rows::Picked(rows)) => {
+                let picked = picked_bits(nulls.validity(), nulls.offset(), rows);
+                valid.append_packed_range(0..rows.len(), &picked);
+            }
         }
     }
     Some(NullBuffer::new(valid.finish())).filter(|nulls| nulls.null_count() > 0)
+}
+
+/// The bits of `rows`, packed. That of row 0 is `offset` bits into `bytes`.
+#[multiversion(targets("x86_64+bmi1+bmi2"))]
+fn picked_bits(bytes: &[u8], offset: usize, rows: &[u16]) -> Vec<u8> {
+    #[inline(always)]
+    fn packed(bytes: &[u8], offset: usize, rows: &[u16]) -> u8 {
+        let mut byte = 0_u32;
+        for (nth, &row) in rows.iter().enumerate() {
+            let place = offset + row as usize;
+            byte |= ((u32::from(bytes[place / 8]) >> (place % 8)) & 1) << nth;
+        }
+        byte as u8
+    }
+    let (eights, tail) = rows.as_chunks::<8>();
+    let mut picked = vec![0_u8; eights.len() + 1];
+    for (byte, eight) in picked.iter_mut().zip(eights) {
+        *byte = packed(bytes, offset, eight);
+    }
+    picked[eights.len()] = packed(bytes, offset, tail);
+    picked
 }
 
 fn integers(data_type: &DataType, pieces: &[Piece<'_>]) -> Result<ArrayRef> {
@@ -250,6 +274,20 @@ mod tests {
         let array: ArrayRef = Arc::new(BinaryViewArray::from_iter_values(values));
         let parts = encode(&DataType::BinaryView, &[array]).unwrap();
         Chunk::parse(&DataType::BinaryView, parts, Validation::FULL).unwrap()
+    }
+
+    #[test]
+    fn picked_rows_keep_their_nulls() {
+        let values = (0..300_u16).map(|row| (row % 7 != 2).then_some(row));
+        let array: ArrayRef = Arc::new(values.collect::<UInt16Array>().slice(5, 290));
+        let slice = Slice::Plain(array.clone());
+        for count in [0_u16, 1, 8, 13, 64, 95] {
+            let rows: Vec<u16> = (0..count).map(|nth| nth * 3 + 1).collect();
+            let pieces = [(&slice, Rows::Run(0..5)), (&slice, Rows::Picked(&rows))];
+            let all = (0..5).chain(rows.iter().map(|&row| row as usize));
+            let expected = all.map(|row| array.is_valid(row));
+            assert!(nulls_of(&pieces).unwrap().iter().eq(expected));
+        }
     }
 
     #[test]
