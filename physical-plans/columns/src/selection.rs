@@ -2,6 +2,7 @@
 
 use arrow::array::BooleanArray;
 use arrow::buffer::NullBuffer;
+use multiversion::multiversion;
 
 use crate::kernels::kept_rows;
 use crate::{Lane, Narrow, Rows, with_lanes};
@@ -79,15 +80,9 @@ impl Selection {
     /// Keeps the rows whose value satisfies `keep`, which also sees what lies under a NULL.
     #[inline(always)]
     pub fn retain_values(&mut self, values: &Narrow, keep_null: bool, keep: impl Fn(i64) -> bool) {
-        let base = values.base;
-        let mut mask: Vec<u8> = with_lanes!(&values.lanes, lanes => {
-            let lanes: &[_] = lanes;
-            let verdict = |lane| u8::from(keep(base.wrapping_add(Lane::widen(lane))));
-            match self.rows() {
-                Rows::Run(run) => lanes[run].iter().copied().map(verdict).collect(),
-                Rows::Picked(rows) => rows.iter().map(|&row| verdict(lanes[row as usize])).collect(),
-            }
-        });
+        let (base, rows) = (values.base, self.rows());
+        let mut mask = vec![0_u8; rows.len()];
+        with_lanes!(&values.lanes, lanes => judge_lanes(&mut mask, lanes, base, &rows, keep));
         match (&values.nulls, &self) {
             (None, _) => {}
             (Some(nulls), Self::All(_)) => {
@@ -117,6 +112,29 @@ impl Selection {
                 Self::All(_) => kept.map(|row| row as u16).collect(),
                 Self::Some(rows) => kept.map(|index| rows[index]).collect(),
             });
+        }
+    }
+}
+
+/// As an argument, `mask` is known not to overlap what `keep` reads, which so stays in registers.
+#[multiversion(targets("x86_64+avx2+bmi1+bmi2"))]
+fn judge_lanes<L: Lane, F: Fn(i64) -> bool>(
+    mask: &mut [u8],
+    lanes: &[L],
+    base: i64,
+    rows: &Rows<'_>,
+    keep: F,
+) {
+    match rows {
+        Rows::Run(run) => {
+            for (verdict, &lane) in mask.iter_mut().zip(&lanes[run.clone()]) {
+                *verdict = u8::from(keep(base.wrapping_add(lane.widen())));
+            }
+        }
+        Rows::Picked(rows) => {
+            for (verdict, &row) in mask.iter_mut().zip(rows.iter()) {
+                *verdict = u8::from(keep(base.wrapping_add(lanes[row as usize].widen())));
+            }
         }
     }
 }
