@@ -101,6 +101,34 @@ impl Hashed {
         let homes = keys.iter().map(|&key| self.slots[self.home_of(key)].number);
         black_box(homes.fold(0, u32::wrapping_add));
     }
+
+    /// Numbers at most [`TOUCHED_KEYS`]. Each round takes all open searches one slot further, so
+    /// that no branch depends on what a slot holds.
+    fn find(&self, keys: &[i64], numbers: &mut [u32]) {
+        let slots = self.slots.as_slice();
+        let mut searches = [(0_usize, 0_usize); TOUCHED_KEYS];
+        for (nth, (search, &key)) in searches.iter_mut().zip(keys).enumerate() {
+            *search = (nth, self.home_of(key));
+        }
+        let mut open = keys.len();
+        // As in `touch`.
+        let homes = searches[..open].iter().map(|&(_, home)| slots[home].number);
+        black_box(homes.fold(0, u32::wrapping_add));
+        while open > 0 {
+            for at in 0..std::mem::take(&mut open) {
+                let (nth, place) = searches[at];
+                let Slot { key, number } = slots[place];
+                numbers[nth] = number;
+                let next = if place + 1 < slots.len() {
+                    place + 1
+                } else {
+                    0
+                };
+                searches[open] = (nth, next);
+                open += usize::from((number != ABSENT) & (key != keys[nth]));
+            }
+        }
+    }
 }
 
 impl Numbering {
@@ -153,13 +181,27 @@ impl Numbering {
             Self::Hashed(table) => {
                 let pieces = numbers.chunks_mut(TOUCHED_KEYS);
                 for (numbers, keys) in pieces.zip(keys.chunks(TOUCHED_KEYS)) {
-                    table.touch(keys);
-                    for (number, &key) in numbers.iter_mut().zip(keys) {
-                        *number = table.slots[table.place_of(key)].number;
-                    }
+                    table.find(keys, numbers);
                 }
             }
         }
         numbers
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scattered_keys_are_numbered_in_their_order() {
+        for count in [2_i64, 3, 129, 1000] {
+            let keys: Vec<i64> = (0..count).map(|nth| nth << 40).collect();
+            let (numbering, _) = Numbering::new(&keys, |_| Ok::<(), ()>(())).unwrap();
+            assert!(matches!(numbering, Numbering::Hashed(_)));
+            let asked: Vec<i64> = keys.iter().flat_map(|&key| [key, key + 1]).collect();
+            let expected: Vec<u32> = (0..count as u32).flat_map(|nth| [nth, ABSENT]).collect();
+            assert_eq!(numbering.numbers(&asked), expected);
+        }
     }
 }
