@@ -13,6 +13,8 @@ pub(super) struct JoinIndex {
     numbering: Numbering,
     /// The rows that have no NULL key, by their key's number and then in order.
     rows: Vec<u32>,
+    /// Whether `rows` counts up from 0, as it does for unique keys that are sorted or hashed.
+    is_in_order: bool,
     /// Where each number's rows start, and where the last end. Empty if each has one.
     starts: Vec<u32>,
     /// Several key columns are mixed into one integer, so they are kept to be compared.
@@ -78,7 +80,7 @@ impl JoinIndex {
             numbers.for_each(|number| starts[number as usize + 2] += 1);
             (1..start_count).for_each(|number| starts[number] += starts[number - 1]);
         }
-        let mut rows = vec![0; all.len()];
+        let mut rows = vec![0_u32; all.len()];
         for (piece, keys) in all.chunks(PIECE).enumerate() {
             for (nth, number) in (piece * PIECE..).zip(numbering.numbers(keys)) {
                 let place = match starts.get_mut(number as usize + 1) {
@@ -97,6 +99,7 @@ impl JoinIndex {
         }
         Ok(Self {
             numbering,
+            is_in_order: rows.iter().zip(0_u32..).all(|(&row, nth)| row == nth),
             rows,
             starts,
             columns,
@@ -145,9 +148,12 @@ impl JoinIndex {
         if self.starts.is_empty() {
             let taken = cursor.found..found.rows.len().min(cursor.found + most);
             cursor.found = taken.end;
-            let numbers = found.numbers[taken.clone()].iter();
+            let numbers = &found.numbers[taken.clone()];
             return Pairs {
-                build: numbers.map(|&number| self.rows[number as usize]).collect(),
+                build: match self.is_in_order {
+                    true => numbers.to_vec(),
+                    false => numbers.iter().map(|&it| self.rows[it as usize]).collect(),
+                },
                 probe: found.rows[taken].to_vec(),
             };
         }
