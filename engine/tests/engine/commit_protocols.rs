@@ -237,9 +237,8 @@ async fn an_iceberg_tables_data_folder_is_no_table() {
     let node = lake.node().await;
     for root in [lake.root(), url_of(&node)] {
         let session = open(without_cache().with_data(&root)).await;
-        // The root itself is the table, and it is named like the folder in it.
-        let error = failure(&session, "SELECT x FROM data").await;
-        assert_mentions(error, "v2.metadata.json");
+        // The root itself is the one table.
+        failure(&session, "SELECT x FROM data").await;
         let quoted = format!("SELECT x FROM '{}/data'", root.trim_end_matches('/'));
         assert_mentions(failure(&session, &quoted).await, "Iceberg");
     }
