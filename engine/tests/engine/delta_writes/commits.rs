@@ -181,7 +181,7 @@ async fn files_are_removed_only_if_the_table_cannot_have_them() {
             "1",
             1,
         ),
-        (Fault::LostRequest, Some("it is unknown whether"), "1", 2),
+        (Fault::LostRequest, None, "11", 2),
         (Fault::Outage, Some("it is unknown whether"), "11", 2),
         (Fault::LostAnswer, None, "11", 2),
         (Fault::Retried, None, "11", 2),

@@ -6,15 +6,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use datafusion::common::not_impl_datafusion_err;
 use object_store::path::Path;
-use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 use uuid::Uuid;
 
 use crate::Location;
 use crate::protocol::DELTA_LOG;
 use crate::versioned::CommitError;
 
-/// How often a store may say that a name is taken, and then have nothing under it.
-const MAX_EMPTY_CONFLICTS: u32 = 8;
+/// How often a request may fail, and leave nothing under its name.
+const MAX_RETRIES: u32 = 8;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 
@@ -28,7 +28,7 @@ pub(super) async fn create(
 ) -> Result<bool, CommitError> {
     let name = format!("{version:020}.json");
     let path = root.path.clone().join(DELTA_LOG).join(name.as_str());
-    let mut conflicts = 0;
+    let mut retries = 0;
     loop {
         let put = store.put_opts(&path, entry.clone().into(), PutMode::Create.into());
         let Err(error) = put.await else {
@@ -44,23 +44,25 @@ pub(super) async fn create(
             Ok(found) => return Ok(found == entry),
             Err(error) => matches!(error, Error::NotFound { .. }),
         };
-        return Err(match error {
+        let is_refused = root.local_path().is_some() || is_refusal(&error);
+        let may_pass = match error {
+            Error::NotImplemented { .. } | Error::NotSupported { .. } => {
+                return Err(unconditional(root));
+            }
             // S3 says so while another request for that name is under way.
-            Error::AlreadyExists { .. } if conflicts < MAX_EMPTY_CONFLICTS => {
-                pause(conflicts).await;
-                conflicts += 1;
-                continue;
-            }
-            Error::NotImplemented { .. } | Error::NotSupported { .. } => unconditional(root),
+            Error::AlreadyExists { .. } => true,
+            _ => is_absent && !is_refused,
+        };
+        if !may_pass || retries == MAX_RETRIES {
             // Over a network, a request that has failed may yet arrive.
-            _ if is_absent
-                && conflicts == 0
-                && (root.local_path().is_some() || is_refusal(&error)) =>
-            {
-                CommitError::Refused(error.into())
-            }
-            _ => CommitError::Unknown(error.into()),
-        });
+            return Err(match is_absent && is_refused && retries == 0 {
+                true => CommitError::Refused(error.into()),
+                false => CommitError::Unknown(error.into()),
+            });
+        }
+        // If it does, only one of the two creates the entry.
+        pause(retries).await;
+        retries += 1;
     }
 }
 
@@ -74,13 +76,19 @@ pub(super) async fn check_conditions(
     if !root.store.as_str().starts_with("s3") {
         return Ok(());
     }
-    match store
-        .put_opts(file, "-".into(), PutMode::Create.into())
-        .await
-    {
-        Err(Error::AlreadyExists { .. }) => Ok(()),
-        Ok(_) | Err(Error::NotImplemented { .. }) => Err(unconditional(root)),
-        Err(error) => Err(CommitError::Refused(error.into())),
+    let mut retries = 0;
+    loop {
+        // It has no body, since a server that refuses one unread may reset the connection.
+        let put = store.put_opts(file, PutPayload::new(), PutMode::Create.into());
+        match put.await {
+            Err(Error::AlreadyExists { .. }) => return Ok(()),
+            Ok(_) | Err(Error::NotImplemented { .. }) => return Err(unconditional(root)),
+            Err(error) if is_refusal(&error) || retries == MAX_RETRIES => {
+                return Err(CommitError::Refused(error.into()));
+            }
+            Err(_) => pause(retries).await,
+        }
+        retries += 1;
     }
 }
 
