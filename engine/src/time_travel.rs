@@ -10,7 +10,8 @@ use datafusion::common::Result;
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::future::BoxFuture;
-use nearside_sql::{AsOf, TimeTravel};
+use nearside_physical_plans::AsOf;
+use nearside_sql::TimeTravel;
 use nearside_tables::{table_as_of, table_history};
 
 type Table = Arc<dyn TableProvider>;
@@ -24,11 +25,6 @@ pub(crate) fn extension(stores_views: bool) -> Arc<TimeTravel> {
 }
 
 fn earlier(table: Table, name: String, as_of: AsOf) -> BoxFuture<'static, Result<Table>> {
-    let as_of = match as_of {
-        AsOf::Version(version) => nearside_tables::AsOf::Version(version),
-        AsOf::Reference(name) => nearside_tables::AsOf::Reference(name),
-        AsOf::Time(time) => nearside_tables::AsOf::Time(time),
-    };
     Box::pin(async move { table_as_of(table.as_ref(), &name, as_of).await })
 }
 

@@ -6,6 +6,7 @@
 //!
 //! This crate is a part of `nearside`, which is the supported interface.
 
+mod as_of;
 mod batches;
 mod bounds;
 mod built_ins;
@@ -35,6 +36,7 @@ mod top_k;
 mod wasm_function;
 mod wire;
 
+pub use as_of::AsOf;
 pub use bounds::Bounds;
 pub use built_ins::{built_ins, declare_built_ins};
 pub use conform::conform;

@@ -43,4 +43,4 @@ pub use parse::{Dialect, parse};
 pub use prepared::PreparedStatements;
 pub use session::install;
 pub use statement::plan;
-pub use time_travel::{AsOf, TimeTravel};
+pub use time_travel::TimeTravel;

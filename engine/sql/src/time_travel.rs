@@ -1,11 +1,10 @@
 //! Opens the earlier versions and the histories that a statement names, since the binder cannot wait for I/O.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
+use chrono::DateTime;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -22,6 +21,7 @@ use datafusion::sql::sqlparser::ast::{self, ObjectName, TableFactor, TableVersio
 use datafusion::sql::sqlparser::parser::Parser;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use nearside_physical_plans::AsOf;
 
 use crate::bind::{OpenedTables, TableUse};
 use crate::parse::Dialect;
@@ -32,27 +32,6 @@ type Opening = BoxFuture<'static, Result<Table>>;
 
 /// Plans a query that reads no table.
 pub(crate) type PlanRow = fn(&SessionState, Statement) -> BoxFuture<'_, Result<LogicalPlan>>;
-
-/// The value of a version clause.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum AsOf {
-    /// A version's number.
-    Version(i64),
-    /// A branch or tag.
-    Reference(String),
-    /// The last commit at or before that time.
-    Time(DateTime<Utc>),
-}
-
-impl fmt::Display for AsOf {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Version(version) => write!(f, "version {version}"),
-            Self::Reference(name) => write!(f, "version '{name}'"),
-            Self::Time(time) => write!(f, "{time}"),
-        }
-    }
-}
 
 /// The session extension that reaches the past of a table, which is given with its name for messages.
 #[derive(Debug)]

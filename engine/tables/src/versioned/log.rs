@@ -1,35 +1,14 @@
 //! What a table format has to tell about a table.
 
-use std::fmt::{self, Debug};
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use datafusion::common::Result;
-use nearside_physical_plans::{FileFilter, SnapshotFile, Store, TableColumns};
+use nearside_physical_plans::{AsOf, FileFilter, SnapshotFile, Store, TableColumns};
 
 use super::append::Append;
-
-/// An earlier state of a Delta or Iceberg table.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum AsOf {
-    /// A Delta version, or the id of an Iceberg snapshot.
-    Version(i64),
-    /// An Iceberg branch or tag.
-    Reference(String),
-    /// The last commit at or before that time.
-    Time(DateTime<Utc>),
-}
-
-impl fmt::Display for AsOf {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Version(version) => write!(f, "version {version}"),
-            Self::Reference(name) => write!(f, "version '{name}'"),
-            Self::Time(time) => write!(f, "{time}"),
-        }
-    }
-}
 
 /// A row of a table's history.
 #[derive(Debug)]

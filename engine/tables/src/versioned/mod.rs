@@ -9,8 +9,8 @@ mod table;
 
 pub(crate) use append::{Append, ColumnMetrics, CommitError, Partition, WrittenFile};
 pub(crate) use deletion_vector::{deletion_vector, positions_of};
-pub use log::AsOf;
 pub(crate) use log::{Commit, LiveFiles, TableLog, TableVersion};
+pub(crate) use nearside_physical_plans::AsOf;
 pub(crate) use sink::{AppendSink, append_rows};
 pub(crate) use storage::LogStorage;
 pub(crate) use table::VersionedTable;

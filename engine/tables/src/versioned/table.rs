@@ -15,9 +15,9 @@ use datafusion::common::{Result, not_impl_err, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_plan::ExecutionPlan;
-use nearside_physical_plans::{FileFilter, LakeTable, Snapshot, TableFiles};
+use nearside_physical_plans::{AsOf, FileFilter, LakeTable, Snapshot, TableFiles};
 
-use super::log::{AsOf, Commit, TableLog, TableVersion};
+use super::log::{Commit, TableLog, TableVersion};
 use super::sink::append_plan;
 use crate::Lake;
 
