@@ -13,11 +13,49 @@ use super::fold::Fold;
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Moments {
     count: f64,
-    mean_x: f64,
-    mean_y: f64,
+    mean_x: Mean,
+    mean_y: Mean,
     xx: f64,
     yy: f64,
     xy: f64,
+}
+
+/// One of the values, and the mean's distance from it. A large mean as one number would be rounded
+/// by more than the values' spread allows, and the result would depend on how rows are partitioned.
+#[derive(Debug, Clone, Copy, Default)]
+struct Mean {
+    origin: f64,
+    offset: f64,
+}
+
+impl Mean {
+    fn of(origin: f64) -> Self {
+        Self {
+            origin,
+            offset: 0.0,
+        }
+    }
+
+    fn value(self) -> f64 {
+        self.origin + self.offset
+    }
+
+    fn gap_to(self, other: Self) -> f64 {
+        (other.origin - self.origin) + (other.offset - self.offset)
+    }
+
+    fn deviation(self, value: f64) -> f64 {
+        (value - self.origin) - self.offset
+    }
+
+    /// The mean of both, of whose rows `other` has this `share`.
+    fn merged(self, other: Self, gap: f64, share: f64) -> Self {
+        let offset = self.offset + gap * share;
+        match offset.is_finite() {
+            true => Self { offset, ..self },
+            false => Self::of(self.value() * (1.0 - share) + other.value() * share),
+        }
+    }
 }
 
 /// Is given the moments of at least one row.
@@ -36,14 +74,14 @@ pub(super) const STATISTICS: [(&[&str], usize, Formula); 15] = [
     (&["covar_samp", "covar"], 2, |m| m.of_sample(m.xy)),
     (&["covar_pop"], 2, |m| Some(m.xy / m.count)),
     (&["corr"], 2, Moments::correlation),
-    (&["regr_avgx"], 2, |m| Some(m.mean_x)),
-    (&["regr_avgy"], 2, |m| Some(m.mean_y)),
+    (&["regr_avgx"], 2, |m| Some(m.mean_x.value())),
+    (&["regr_avgy"], 2, |m| Some(m.mean_y.value())),
     (&["regr_sxx"], 2, |m| Some(m.xx)),
     (&["regr_syy"], 2, |m| Some(m.yy)),
     (&["regr_sxy"], 2, |m| Some(m.xy)),
     (&["regr_slope"], 2, Moments::slope),
     (&["regr_intercept"], 2, |m| {
-        Some(m.mean_y - m.mean_x * m.slope()?)
+        Some(m.mean_y.value() - m.mean_x.value() * m.slope()?)
     }),
     (&["regr_r2"], 2, |m| {
         (m.xx != 0.0).then(|| m.correlation().map_or(1.0, |r| r * r))
@@ -78,6 +116,7 @@ fn doubles(array: &ArrayRef) -> &[f64] {
     array.as_primitive::<Float64Type>().values()
 }
 
+const STATE_COLUMNS: usize = 8;
 const LANES: usize = 8;
 /// Fewer rows are merged one by one.
 const MIN_TOTAL_ROWS: usize = 64;
@@ -101,10 +140,12 @@ fn sum_of(left: &[f64], right: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
 }
 
 /// The mean and the centred sum of squares. Those of a constant are exact.
-fn centred(values: &[f64]) -> (f64, f64) {
-    let first = values[0];
-    let mean = first + sum_of(values, values, |value, _| value - first) / values.len() as f64;
-    (mean, sum_of(values, values, |a, b| (a - mean) * (b - mean)))
+fn centred(values: &[f64]) -> (Mean, f64) {
+    let origin = values[0];
+    let offset = sum_of(values, values, |value, _| value - origin) / values.len() as f64;
+    let mean = Mean { origin, offset };
+    let square = |a, b| mean.deviation(a) * mean.deviation(b);
+    (mean, sum_of(values, values, square))
 }
 
 impl Fold for Statistic {
@@ -122,16 +163,15 @@ impl Fold for Statistic {
             return true;
         }
         let share = other.count / (all.count + other.count);
-        let (dx, dy) = (other.mean_x - all.mean_x, other.mean_y - all.mean_y);
-        let mean = |own: f64, theirs: f64, gap: f64| match gap.is_finite() {
-            true => own + gap * share,
-            false => own * (1.0 - share) + theirs * share,
-        };
+        let (dx, dy) = (
+            all.mean_x.gap_to(other.mean_x),
+            all.mean_y.gap_to(other.mean_y),
+        );
         let weight = all.count * share;
         *all = Moments {
             count: all.count + other.count,
-            mean_x: mean(all.mean_x, other.mean_x, dx),
-            mean_y: mean(all.mean_y, other.mean_y, dy),
+            mean_x: all.mean_x.merged(other.mean_x, dx, share),
+            mean_y: all.mean_y.merged(other.mean_y, dy, share),
             xx: all.xx + other.xx + dx * dx * weight,
             yy: all.yy + other.yy + dy * dy * weight,
             xy: all.xy + other.xy + dx * dy * weight,
@@ -144,8 +184,8 @@ impl Fold for Statistic {
         let pairs = doubles(&args[0]).iter().zip(doubles(&args[args.len() - 1]));
         pairs.map(move |(&y, &x)| Moments {
             count: 1.0,
-            mean_x: x,
-            mean_y: y,
+            mean_x: Mean::of(x),
+            mean_y: Mean::of(y),
             xx: spread(x),
             yy: spread(y),
             xy: spread(x) + spread(y),
@@ -165,7 +205,7 @@ impl Fold for Statistic {
             let (mean_y, yy) = centred(y);
             (
                 (mean_y, yy),
-                sum_of(x, y, |x, y| (x - mean_x) * (y - mean_y)),
+                sum_of(x, y, |x, y| mean_x.deviation(x) * mean_y.deviation(y)),
             )
         };
         (xx + yy + xy).is_finite().then_some(Moments {
@@ -180,23 +220,29 @@ impl Fold for Statistic {
 
     fn write(&self, states: Vec<Moments>, nulls: Option<NullBuffer>) -> Vec<ArrayRef> {
         let column = |index: usize| {
-            let part = |m: &Moments| [m.count, m.mean_x, m.mean_y, m.xx, m.yy, m.xy][index];
+            let part = |m: &Moments| {
+                let (x, y) = (m.mean_x, m.mean_y);
+                [
+                    m.count, x.origin, x.offset, y.origin, y.offset, m.xx, m.yy, m.xy,
+                ][index]
+            };
             Arc::new(Float64Array::new(
                 states.iter().map(part).collect(),
                 nulls.clone(),
             )) as _
         };
-        (0..6).map(column).collect()
+        (0..STATE_COLUMNS).map(column).collect()
     }
 
     fn read(&self, columns: &[ArrayRef]) -> impl Iterator<Item = Moments> {
-        let parts: [_; 6] = std::array::from_fn(|index| doubles(&columns[index]));
+        let parts: [_; STATE_COLUMNS] = std::array::from_fn(|index| doubles(&columns[index]));
         (0..parts[0].len()).map(move |row| {
-            let [count, mean_x, mean_y, xx, yy, xy] = parts.map(|part| part[row]);
+            let [count, x, x_offset, y, y_offset, xx, yy, xy] = parts.map(|part| part[row]);
+            let mean = |origin, offset| Mean { origin, offset };
             Moments {
                 count,
-                mean_x,
-                mean_y,
+                mean_x: mean(x, x_offset),
+                mean_y: mean(y, y_offset),
                 xx,
                 yy,
                 xy,
