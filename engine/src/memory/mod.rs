@@ -2,8 +2,6 @@
 
 mod machine;
 mod pool;
-mod role;
-mod sorts;
 
 use std::sync::Arc;
 

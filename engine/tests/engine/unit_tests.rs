@@ -9,9 +9,5 @@ mod attachment;
 mod machine;
 #[path = "../../src/memory/pool.rs"]
 mod pool;
-#[path = "../../src/memory/role.rs"]
-mod role;
-#[path = "../../src/memory/sorts.rs"]
-mod sorts;
 #[path = "../../src/statement/text.rs"]
 mod text;

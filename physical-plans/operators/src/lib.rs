@@ -4,23 +4,31 @@
 
 mod aggregate;
 mod barrier;
+mod compact;
 mod compact_strings;
 mod fast_path;
 mod fast_path_exec;
 mod join;
 mod leaf;
+mod memory;
 mod pass_through;
 mod plan;
 mod shared;
+mod spill;
+mod task;
 mod window;
 
 pub use aggregate::FusedAggregateExec;
 pub use barrier::Barrier;
+pub use compact::{compacted, compacted_column};
 pub use compact_strings::CompactStrings;
 pub use fast_path_exec::FastPathExec;
 pub use join::implied_bounds;
 pub use leaf::leaf;
+pub use memory::{Memory, column_bytes, row_bytes, working_bytes};
 pub use pass_through::{PassThrough, Stage};
 pub use plan::{Plan, batch_of, output_stream, rewrite_up, with_inputs};
 pub use shared::{SharedExec, SharedTable};
+pub use spill::{Spill, SpilledBatch};
+pub use task::{joined, yield_if_due};
 pub use window::{operators_planned, place_windows};
