@@ -8,7 +8,7 @@ use datafusion::common::{Result, internal_datafusion_err};
 use nearside_columns::truths;
 
 use super::condition::{Bound, Operand};
-use super::values::{integers, null_rows, row_format};
+use super::values::{integers, null_rows, row_format, sort_by_key};
 use crate::fast_path::Expression;
 
 /// The limit that every code meets.
@@ -49,11 +49,11 @@ pub(super) fn rows_where(
 
 impl Ranks {
     /// Also gives the code of each value. It is odd, which leaves room for the values in between.
-    fn new(array: &ArrayRef) -> Result<(Self, Vec<i64>)> {
+    async fn new(array: &ArrayRef) -> Result<(Self, Vec<i64>)> {
         let values = row_format(array)?;
         let value = |row: u32| values.row(row as usize).data();
         let mut sorted: Vec<u32> = (0..values.num_rows() as u32).collect();
-        sorted.sort_unstable_by_key(|&row| value(row));
+        sort_by_key(&mut sorted, |&row| value(row)).await;
         let (mut codes, mut first) = (vec![0; sorted.len()], 0_usize);
         for (place, &row) in sorted.iter().enumerate() {
             if value(sorted[first]) != value(row) {
@@ -79,12 +79,14 @@ impl Ranks {
 
 impl BoundCoder {
     /// Also gives the codes of the `build` side.
-    pub(super) fn new(bound: &Bound, build: &RecordBatch) -> Result<(Self, Coded)> {
+    pub(super) async fn new(bound: &Bound, build: &RecordBatch) -> Result<(Self, Coded)> {
         let array = bound.build.value.evaluate(build)?;
         let array = array.into_array(build.num_rows())?;
         let (ranks, codes) = match integers(&array) {
             Some(codes) => (None, codes),
-            None => Ranks::new(&array).map(|(ranks, codes)| (Some(ranks), codes))?,
+            None => Ranks::new(&array)
+                .await
+                .map(|(ranks, codes)| (Some(ranks), codes))?,
         };
         let mut coded = oriented(bound, codes, &array);
         coded.is_exact &= !coded.integers.contains(&i64::MAX);

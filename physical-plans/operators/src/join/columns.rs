@@ -8,8 +8,9 @@ use arrow::buffer::Buffer;
 use arrow::compute::concat;
 use arrow::datatypes::{ByteViewType, DataType};
 use datafusion::common::Result;
-use datafusion::execution::memory_pool::MemoryReservation;
-use nearside_columns::INLINE_BYTES;
+use nearside_columns::{INLINE_BYTES, is_view};
+
+use crate::{Memory, column_bytes};
 
 /// Each batch that is gathered from string views lists all their buffers. With more than these,
 /// copying the strings once costs less than copying the lists.
@@ -17,10 +18,19 @@ const MAX_BUFFERS: usize = 256;
 /// Arrow's format has signed offsets.
 const MAX_BUFFER_BYTES: usize = i32::MAX as usize;
 
+/// The bytes that a copy of `column` takes. A copy of views shares their strings.
+pub(super) fn copied_bytes(column: &ArrayRef) -> usize {
+    match is_view(column.data_type()) {
+        true => column.len() * size_of::<u128>(),
+        false => column_bytes(column),
+    }
+}
+
+/// `memory` grows if it copies strings.
 pub(super) fn concatenated(
     pieces: Vec<ArrayRef>,
     data_type: &DataType,
-    memory: &MemoryReservation,
+    memory: &Memory,
 ) -> Result<ArrayRef> {
     if pieces.is_empty() {
         return Ok(new_empty_array(data_type));
@@ -38,7 +48,7 @@ pub(super) fn concatenated(
 /// `None` if it has few, or there is no memory for a copy.
 fn with_few_buffers<T: ByteViewType>(
     array: &GenericByteViewArray<T>,
-    memory: &MemoryReservation,
+    memory: &Memory,
 ) -> Option<ArrayRef> {
     if array.data_buffers().len() <= MAX_BUFFERS {
         return None;
@@ -58,9 +68,7 @@ fn with_few_buffers<T: ByteViewType>(
     if distinct.len() > MAX_BUFFERS {
         let held: usize = distinct.iter().map(Buffer::len).sum();
         let used = array.total_buffer_bytes_used();
-        // The copy takes the place of buffers that are counted, and are no smaller.
-        let copy = memory.new_empty();
-        copy.try_grow(used.min(held)).ok()?;
+        memory.try_grow(used.min(held)).then_some(())?;
         if used <= held {
             return Some(Arc::new(array.gc()));
         }
@@ -106,14 +114,13 @@ fn packed(buffers: &[Buffer], mut bytes: usize) -> (Vec<Buffer>, Vec<(usize, usi
 mod tests {
     use arrow::array::{StringViewArray, UInt32Array};
     use arrow::compute::take;
-    use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, UnboundedMemoryPool};
+    use datafusion::execution::TaskContext;
 
     use super::*;
 
     #[test]
     fn strings_of_many_batches_end_up_in_few_buffers() {
-        let pool: Arc<dyn MemoryPool> = Arc::new(UnboundedMemoryPool::default());
-        let memory = MemoryConsumer::new("test").register(&pool);
+        let memory = Memory::new("test", &TaskContext::default());
         let chunk = |number: usize| {
             let long = format!("a string that is not inline, {number}");
             StringViewArray::from(vec![Some(long.as_str()), None, Some("short")])
@@ -129,7 +136,6 @@ mod tests {
             let expected = pieces.iter().flat_map(|it| it.as_string_view().iter());
             assert!(strings.iter().eq(expected));
             assert_eq!(strings.data_buffers().len(), buffers);
-            assert_eq!(memory.size(), 0);
         }
     }
 }

@@ -12,11 +12,19 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 
 use super::differences::implied_bounds;
-use super::keys::Key;
 use crate::batch_of;
 use crate::fast_path::Expression;
 
+/// A key, over the columns of the join's inputs.
+pub(super) struct Equality {
+    pub(super) build: Expression,
+    pub(super) probe: Expression,
+    /// `IS NOT DISTINCT FROM`
+    pub(super) nulls_are_equal: bool,
+}
+
 /// All its expressions are over the filter's columns.
+#[derive(Clone)]
 pub(super) struct Condition {
     /// The whole of it.
     pub(super) filter: JoinFilter,
@@ -56,7 +64,7 @@ impl Condition {
     /// What is left of `filter` once its equalities have been added to `keys`, if those are given.
     pub(super) fn of(
         filter: &JoinFilter,
-        mut keys: Option<&mut Vec<Key>>,
+        mut keys: Option<&mut Vec<Equality>>,
         renumbered: impl FnMut(&ColumnIndex) -> ColumnIndex,
     ) -> Option<Self> {
         let (mut bounds, mut build_tests, mut probe_tests) = (vec![], vec![], vec![]);
@@ -162,7 +170,7 @@ fn comparison<'a>(
 
 /// DataFusion's join has one rule for NULL in all its keys, and leaves the other kind in the
 /// filter. Only columns are taken from there, since they cannot raise an error.
-fn key(expr: &Expression, filter: &JoinFilter) -> Option<Key> {
+fn key(expr: &Expression, filter: &JoinFilter) -> Option<Equality> {
     let (build, op, probe) = comparison(expr, filter)?;
     matches!(op, Operator::Eq | Operator::IsNotDistinctFrom).then_some(())?;
     let of_input = |operand: &Expression| {
@@ -170,7 +178,7 @@ fn key(expr: &Expression, filter: &JoinFilter) -> Option<Key> {
         let index = filter.column_indices()[column.index()].index;
         Some(Arc::new(Column::new(column.name(), index)) as Expression)
     };
-    Some(Key {
+    Some(Equality {
         build: of_input(build)?,
         probe: of_input(probe)?,
         nulls_are_equal: op == Operator::IsNotDistinctFrom,

@@ -8,7 +8,6 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 use datafusion::common::hash_utils::RandomState;
 use datafusion::common::{Result, resources_err};
-use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::numbering::mixed;
 use super::values::row_format;
@@ -43,15 +42,14 @@ impl Dictionary {
         }
     }
 
+    pub(super) fn size(&self) -> usize {
+        size_of_val(self.slots.as_slice()) + self.entries.capacity()
+    }
+
     /// Each row's code. New values get the next ones.
-    pub(super) fn add(
-        &mut self,
-        array: &ArrayRef,
-        recent: &mut RecentViews,
-        memory: &MemoryReservation,
-    ) -> Result<Vec<i64>> {
+    pub(super) fn add(&mut self, array: &ArrayRef, recent: &mut RecentViews) -> Result<Vec<i64>> {
         codes(array, recent, &mut |values, codes| {
-            self.make_room(values, memory)?;
+            self.make_room(values)?;
             let hashes = self.prefetched(values);
             for ((value, hash), code) in values.iter().zip(hashes).zip(codes) {
                 let (place, known) = self.search(hash, value);
@@ -149,21 +147,19 @@ impl Dictionary {
     }
 
     /// Makes sure that all of `values` could be inserted.
-    fn make_room(&mut self, values: &[&[u8]], memory: &MemoryReservation) -> Result<()> {
+    fn make_room(&mut self, values: &[&[u8]]) -> Result<()> {
         let more: usize = values.iter().map(|value| HEADER + value.len()).sum();
         let (length, capacity) = (self.entries.len(), self.entries.capacity());
         if more > u32::MAX as usize || (length + more) as u64 > START {
-            return resources_err!("HashJoinInput cannot hold keys that are this long");
+            return resources_err!("a join cannot hold keys that are this long");
         }
         if length + more > capacity {
             let wanted = (length + more).max(2 * capacity);
-            memory.try_grow(wanted - capacity)?;
             self.entries.reserve_exact(wanted - length);
         }
 
         let wanted = (2 * (self.count + values.len())).next_power_of_two();
         if wanted > self.slots.len() {
-            memory.try_grow((wanted - self.slots.len()) * size_of::<u64>())?;
             self.slots = vec![0; wanted];
             let mut start = HEADER;
             for _ in 0..self.count {
@@ -197,6 +193,14 @@ impl RecentViews {
     /// No view is this long.
     const FREE: (u128, i64) = (u128::MAX, UNKNOWN);
 
+    /// For one batch, which would not repay it.
+    fn paused() -> Self {
+        Self {
+            pause: 1,
+            ..Self::default()
+        }
+    }
+
     /// Whether to use it for a batch of so many `rows`, whose views point into `buffers`.
     fn begin(&mut self, rows: usize, buffers: &[Buffer]) -> bool {
         if rows <= CHUNK || self.pause > 0 {
@@ -218,6 +222,17 @@ impl RecentViews {
         let hash = mixed((view >> 64) as u64, (view as i64).rotate_left(17));
         &mut self.codes[(hash >> (64 - RECENT_BITS)) as usize]
     }
+}
+
+/// A hash of each row, which is the same for the values that a dictionary takes for equal.
+pub(super) fn hashes(array: &ArrayRef, seed: u64) -> Result<Vec<i64>> {
+    let hasher = RandomState::with_seed(seed);
+    codes(array, &mut RecentViews::paused(), &mut |values, hashes| {
+        for (value, hash) in values.iter().zip(hashes) {
+            *hash = hasher.hash_one(value) as i64;
+        }
+        Ok(())
+    })
 }
 
 /// Writes the codes of at most [`CHUNK`] values.

@@ -3,11 +3,10 @@
 use std::borrow::Cow;
 
 use arrow::buffer::BooleanBuffer;
-use datafusion::common::Result;
-use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::keys::JoinKeys;
-use super::numbering::{ABSENT, Numbering, mixed};
+use super::numbering::{ABSENT, Numbering, PIECE, mixed};
+use crate::yield_if_due;
 
 pub(super) struct JoinIndex {
     numbering: Numbering,
@@ -59,25 +58,39 @@ fn combined(columns: &[Vec<i64>]) -> Cow<'_, [i64]> {
 }
 
 impl JoinIndex {
-    /// `memory` holds the keys, and then holds the index in their place.
-    pub(super) fn new(keys: JoinKeys, memory: &MemoryReservation) -> Result<Self> {
-        const PIECE: usize = 8192;
-        let key_bytes = size_of_val(keys.columns[0].as_slice());
+    /// At most what it takes while it is made, with its keys. Those lie within `span`, if known.
+    pub(super) fn bytes_for(rows: usize, columns: usize, span: Option<u64>) -> usize {
+        // The keys and one copy, and the two lists.
+        let per_row = (columns + 1) * size_of::<i64>() + 2 * size_of::<u32>();
+        rows * per_row + Numbering::bytes_for(rows, span)
+    }
+
+    pub(super) fn size(&self) -> usize {
+        let keys: usize = self.columns.iter().map(Vec::len).sum();
+        let lists = self.rows.len() + self.starts.len();
+        self.numbering.size() + keys * size_of::<i64>() + lists * size_of::<u32>()
+    }
+
+    /// `reserve` is asked for more than [`Self::bytes_for`], which makes the index faster.
+    pub(super) async fn new(keys: JoinKeys, reserve: impl Fn(usize) -> bool) -> Self {
         let mut all = combined(&keys.columns);
         let keyed: Option<Vec<u32>> =
             (keys.nulls.as_ref()).map(|n| n.inner().set_indices_u32().collect());
         if let Some(keyed) = &keyed {
             all = keyed.iter().map(|&row| all[row as usize]).collect();
         }
-        let (numbering, count) = Numbering::new(&all, |bytes| memory.try_grow(bytes))?;
+        let (numbering, count) = Numbering::new(&all, reserve).await;
         let start_count = if count == all.len() { 0 } else { count + 2 };
-        memory.try_grow((all.len() + start_count) * size_of::<u32>())?;
 
         // Each number's entry is first its count, then its next free place, and at last its end.
         let mut starts = vec![0; start_count];
         if start_count > 0 {
-            let numbers = all.chunks(PIECE).flat_map(|k| numbering.numbers(k));
-            numbers.for_each(|number| starts[number as usize + 2] += 1);
+            for keys in all.chunks(PIECE) {
+                for number in numbering.numbers(keys) {
+                    starts[number as usize + 2] += 1;
+                }
+                yield_if_due().await;
+            }
             (1..start_count).for_each(|number| starts[number] += starts[number - 1]);
         }
         let mut rows = vec![0_u32; all.len()];
@@ -89,21 +102,21 @@ impl JoinIndex {
                 };
                 rows[place as usize] = keyed.as_ref().map_or(nth as u32, |keyed| keyed[nth]);
             }
+            yield_if_due().await;
         }
 
         drop(all);
         let mut columns = keys.columns;
         if columns.len() == 1 {
             columns.clear();
-            memory.shrink(key_bytes);
         }
-        Ok(Self {
+        Self {
             numbering,
             is_in_order: rows.iter().zip(0_u32..).all(|(&row, nth)| row == nth),
             rows,
             starts,
             columns,
-        })
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -202,17 +215,14 @@ fn retain_both(a: &mut Vec<u32>, b: &mut Vec<u32>, kept: &BooleanBuffer) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, UnboundedMemoryPool};
-    use std::sync::Arc;
 
-    #[test]
-    fn keys_that_mix_to_one_integer_are_told_apart() {
+    #[tokio::test]
+    async fn keys_that_mix_to_one_integer_are_told_apart() {
         let keys = |first: i64| JoinKeys {
             columns: vec![vec![first], vec![mixed(0, first).wrapping_neg() as i64]],
             nulls: None,
         };
-        let pool: Arc<dyn MemoryPool> = Arc::new(UnboundedMemoryPool::default());
-        let index = JoinIndex::new(keys(1), &MemoryConsumer::new("test").register(&pool)).unwrap();
+        let index = JoinIndex::new(keys(1), |_| true).await;
         for (first, matches) in [(1, 1), (2, 0)] {
             let mut pairs = index.pairs(&index.find(&keys(first)), &mut Cursor::default(), 10);
             assert_eq!(pairs.build, [0]);

@@ -1,19 +1,22 @@
 //! A batch's join keys as integers, which are equal exactly where the keys are.
 
-use arrow::array::{Array, ArrayRef, NullBufferBuilder, RecordBatch};
+use arrow::array::{Array, NullBufferBuilder, RecordBatch};
 use arrow::buffer::NullBuffer;
 use datafusion::common::Result;
-use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::dictionary::{Dictionary, RecentViews};
+use super::numbering::extremes;
 use super::values::integers;
-use crate::fast_path::Expression;
 
+/// A column of each side.
+#[derive(Clone)]
 pub(super) struct Key {
-    pub(super) build: Expression,
-    pub(super) probe: Expression,
+    pub(super) build: usize,
+    pub(super) probe: usize,
     /// `IS NOT DISTINCT FROM`
     pub(super) nulls_are_equal: bool,
+    /// Otherwise it needs a dictionary.
+    pub(super) is_integer: bool,
 }
 
 /// A batch's join keys, column by column. There is at least one column.
@@ -27,6 +30,8 @@ pub(super) struct JoinKeys {
 pub(super) struct BuildKeys {
     columns: Vec<BuildColumn>,
     rows: usize,
+    low: i64,
+    high: i64,
 }
 
 struct BuildColumn {
@@ -40,10 +45,6 @@ struct BuildColumn {
 pub(super) struct KeyCoder {
     /// For each key: its dictionary, and whether a NULL has anything to match.
     columns: Vec<(Dictionary, bool)>,
-}
-
-fn evaluated(expr: &Expression, batch: &RecordBatch) -> Result<ArrayRef> {
-    expr.evaluate(batch)?.into_array(batch.num_rows())
 }
 
 impl JoinKeys {
@@ -82,6 +83,8 @@ impl BuildKeys {
         Self {
             columns: (0..keys.len()).map(column).collect(),
             rows: 0,
+            low: i64::MAX,
+            high: i64::MIN,
         }
     }
 
@@ -89,19 +92,28 @@ impl BuildKeys {
         self.rows
     }
 
-    pub(super) fn append(
-        &mut self,
-        keys: &[Key],
-        batch: &RecordBatch,
-        memory: &MemoryReservation,
-    ) -> Result<()> {
-        memory.try_grow(batch.num_rows() * keys.len().max(1) * size_of::<i64>())?;
+    /// How far apart the integers lie, if each row has one.
+    pub(super) fn span(&self, keys: &[Key]) -> Option<u64> {
+        match keys {
+            [] => Some(0),
+            [key] if !key.nulls_are_equal => Some(self.high.abs_diff(self.low)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn dictionary_bytes(&self) -> usize {
+        self.columns.iter().map(|it| it.dictionary.size()).sum()
+    }
+
+    pub(super) fn append(&mut self, keys: &[Key], batch: &RecordBatch) -> Result<()> {
         for (key, column) in keys.iter().zip(&mut self.columns) {
-            let array = evaluated(&key.build, batch)?;
-            let codes = match integers(&array) {
+            let array = batch.column(key.build);
+            let codes = match integers(array) {
                 Some(codes) => codes,
-                None => column.dictionary.add(&array, &mut column.recent, memory)?,
+                None => column.dictionary.add(array, &mut column.recent)?,
             };
+            let (low, high) = extremes(&codes);
+            (self.low, self.high) = (self.low.min(low), self.high.max(high));
             column.codes.extend(codes);
             match array.logical_nulls() {
                 Some(nulls) => column.valid.append_buffer(&nulls),
@@ -112,22 +124,15 @@ impl BuildKeys {
         Ok(())
     }
 
-    pub(super) fn finish(
-        self,
-        keys: &[Key],
-        memory: &MemoryReservation,
-    ) -> Result<(JoinKeys, KeyCoder)> {
+    pub(super) fn finish(self, keys: &[Key]) -> (JoinKeys, KeyCoder) {
         let (mut all, mut columns) = (JoinKeys::new(self.rows, keys.len()), vec![]);
         for (key, mut column) in keys.iter().zip(self.columns) {
             let nulls = column.valid.finish().filter(|it| it.null_count() > 0);
             let matches_null = key.nulls_are_equal && nulls.is_some();
-            if matches_null {
-                memory.try_grow(self.rows * size_of::<i64>())?;
-            }
             all.push(column.codes, nulls, matches_null);
             columns.push((column.dictionary, matches_null));
         }
-        Ok((all, KeyCoder { columns }))
+        (all, KeyCoder { columns })
     }
 }
 
@@ -142,10 +147,10 @@ impl KeyCoder {
         let mut all = JoinKeys::new(batch.num_rows(), keys.len());
         let columns = keys.iter().zip(&self.columns).zip(recent);
         for ((key, (dictionary, matches_null)), recent) in columns {
-            let array = evaluated(&key.probe, batch)?;
-            let codes = match integers(&array) {
+            let array = batch.column(key.probe);
+            let codes = match integers(array) {
                 Some(codes) => codes,
-                None => dictionary.find(&array, recent)?,
+                None => dictionary.find(array, recent)?,
             };
             all.push(codes, array.logical_nulls(), *matches_null);
         }

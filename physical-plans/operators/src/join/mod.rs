@@ -1,22 +1,32 @@
-//! One join for every type of key, and for none.
+//! One join for every type of key, and for none. It is a hybrid hash join: what does not fit in
+//! memory goes to disk by partition, and is joined afterwards.
 //!
 //! Keys become integers, which mostly need neither hashes nor comparisons. Inequalities are
 //! searched for among the rows of a key. Rows come in the order that DataFusion's operator claims:
 //! that of the probe side, and then of the build side.
 
-mod blocks;
 mod bounds;
+mod build;
 mod columns;
 mod condition;
 mod dictionary;
 mod differences;
 mod index;
+mod inputs;
 mod keys;
+mod merge;
 mod min_tree;
 mod numbering;
+mod output;
 mod probe;
+mod radix;
 mod ranges;
+mod router;
+mod run;
 mod spec;
+mod spilled;
+#[cfg(test)]
+mod spilling_tests;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -25,27 +35,28 @@ mod values;
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::{DataFusionError, JoinSide, JoinType, NullEquality, Result};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::joins::utils::{ColumnIndex, build_join_schema};
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
+use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext, async_try_stream};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, RecordOutput};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use self::blocks::{Built, hold_or_spill};
-use self::condition::Condition;
+use self::build::{Built, build};
 pub use self::differences::implied_bounds;
-use self::keys::Key;
-use self::probe::ProbeStream;
+use self::inputs::ProbeInputs;
+use self::merge::in_probe_order;
+use self::output::{Output, coalesced};
+use self::probe::Prober;
+use self::router::Router;
+use self::run::Run;
 use self::spec::JoinSpec;
-use self::table::JoinTable;
+use self::spilled::join_spilled;
 use crate::fast_path::FastPath;
 use crate::{Plan, output_stream};
-
-type Building = Shared<BoxFuture<'static, Result<Built, Arc<DataFusionError>>>>;
 
 struct Join {
     join: Arc<JoinSpec>,
@@ -53,132 +64,148 @@ struct Join {
     probe: Plan,
     /// Whether each partition has a table of its own.
     is_partitioned: bool,
-    /// A nested-loop join claims no order, and has no sort-merge join to take its place.
-    may_spill: bool,
-    /// A table that all partitions share, and those that have taken it. It is let go when the
-    /// last has, so that its memory is free as soon as they have finished.
-    shared: Mutex<Option<(Building, Vec<usize>)>>,
+    /// Whether a probe row's matches may come out of any partition.
+    may_move_rows: bool,
+    /// What all partitions share, and those that have taken it. It is let go when the last has, so
+    /// that its memory is free as soon as they have finished.
+    shared: Mutex<Option<(Started, Vec<usize>)>>,
+}
+
+/// A build side that is being read, and the probe side that waits for it.
+#[derive(Clone)]
+struct Started {
+    run: Run,
+    building: Shared<BoxFuture<'static, Result<Built, Arc<DataFusionError>>>>,
+    inputs: Arc<ProbeInputs>,
 }
 
 pub(crate) fn fast_path(builtin: &Plan) -> Option<Arc<dyn FastPath>> {
-    let hash = builtin.downcast_ref::<HashJoinExec>();
-    let (kind, filter, projection) = match hash {
-        Some(join) => (join.join_type, join.filter(), join.projection.as_deref()),
-        None => {
-            let join = builtin.downcast_ref::<NestedLoopJoinExec>()?;
-            (
-                *join.join_type(),
-                join.filter(),
-                join.projection().as_deref(),
-            )
-        }
-    };
+    let join = JoinSpec::of(builtin)?;
     let inputs = builtin.children();
-    let (build, probe) = (inputs[0], inputs[1]);
-    let (is_partitioned, build_partitions) = match hash.map(HashJoinExec::partition_mode) {
-        None | Some(PartitionMode::CollectLeft) => (false, 1),
-        Some(PartitionMode::Partitioned) => (true, probe.output_partitioning().partition_count()),
-        Some(PartitionMode::Auto) => return None,
-    };
-    let mut keys = match hash {
-        Some(join) => keys_of(join)?,
-        None => vec![],
-    };
-    let suits = build.output_partitioning().partition_count() == build_partitions
-        && hash.is_none_or(|join| join.dynamic_expressions_produced().is_empty());
-    suits.then_some(())?;
-
-    let mut kept = vec![];
-    let mut renumbered = |column: &ColumnIndex| {
-        let mut column = column.clone();
-        if column.side == JoinSide::Left {
-            let known = kept.iter().position(|&index| index == column.index);
-            column.index = known.unwrap_or_else(|| {
-                kept.push(column.index);
-                kept.len() - 1
-            });
-        }
-        column
-    };
-    let (_, all) = build_join_schema(&build.schema(), &probe.schema(), &kind);
-    let columns = match projection {
-        Some(projection) => projection.iter().map(|&n| renumbered(&all[n])).collect(),
-        None => all.iter().map(&mut renumbered).collect(),
-    };
-    let is_null_aware = hash.is_some_and(|join| join.null_aware);
-    let more_keys = (!is_null_aware).then_some(&mut keys);
-    let condition = filter.and_then(|filter| Condition::of(filter, more_keys, renumbered));
+    let (mut build, probe) = (inputs[0].clone(), inputs[1].clone());
+    let builds = build.output_partitioning().partition_count();
+    let probes = probe.output_partitioning().partition_count();
+    let hash = builtin.downcast_ref::<HashJoinExec>();
+    let is_partitioned = hash.is_some_and(|it| *it.partition_mode() == PartitionMode::Partitioned)
+        && builds == probes;
+    if !is_partitioned && builds != 1 {
+        build = Arc::new(CoalescePartitionsExec::new(build));
+    }
+    let claims_partitioning = !join.marks_build_rows()
+        && !matches!(
+            probe.output_partitioning(),
+            Partitioning::UnknownPartitioning(_) | Partitioning::RoundRobinBatch(_)
+        );
     Some(Arc::new(Join {
-        join: Arc::new(JoinSpec {
-            kind,
-            keys,
-            kept,
-            columns,
-            condition,
-            is_null_aware,
-            keeps_build_order: hash.is_some()
-                && matches!(kind, JoinType::Inner | JoinType::Right)
-                && build.output_ordering().is_some(),
-            schema: builtin.schema(),
-            fetch: hash.and_then(|join| join.fetch()),
-        }),
-        build: build.clone(),
-        probe: probe.clone(),
+        may_move_rows: probes > 1 && !(is_partitioned || claims_partitioning || join.keeps_order),
+        join: Arc::new(join),
+        build,
+        probe,
         is_partitioned,
-        may_spill: hash.is_none(),
         shared: Mutex::default(),
     }))
 }
 
-/// `None` if two keys have types that cannot be compared, which DataFusion's operator reports.
-fn keys_of(join: &HashJoinExec) -> Option<Vec<Key>> {
-    let mut keys = vec![];
-    for (build, probe) in join.on() {
-        let left = build.data_type(&join.left().schema()).ok()?;
-        let right = probe.data_type(&join.right().schema()).ok()?;
-        let are_alike = left.equals_datatype(&right) || (left.is_string() && right.is_string());
-        are_alike.then_some(())?;
-        keys.push(Key {
-            build: build.clone(),
-            probe: probe.clone(),
-            nulls_are_equal: join.null_equality == NullEquality::NullEqualsNull && !join.null_aware,
-        });
-    }
-    Some(keys)
-}
-
 impl Join {
-    fn table(
+    fn start(
         &self,
         partition: usize,
         context: &Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
-    ) -> Result<Building> {
-        let build = |of: usize, probes: usize| -> Result<Building> {
+    ) -> Result<Started> {
+        let start = |of: usize, probes: usize| -> Result<Started> {
             let input = self.build.execute(of, context.clone())?;
-            let join = self.join.clone();
-            let built = if self.may_spill && context.runtime_env().disk_manager.tmp_files_enabled()
-            {
-                hold_or_spill(join, input, probes, context.clone(), metrics.clone()).boxed()
-            } else {
-                let table = JoinTable::build(join, input, probes, of, context, metrics);
-                table.map_ok(Arc::new).map_ok(Built::Table).boxed()
-            };
-            Ok(built.map_err(Arc::new).boxed().shared())
+            let run = Run::new(self.join.clone(), context.clone(), metrics, of);
+            let building = build(run.clone(), input, probes).map_err(Arc::new);
+            Ok(Started {
+                run,
+                building: building.boxed().shared(),
+                inputs: Arc::new(ProbeInputs::new(self.probe.clone(), context.clone())),
+            })
         };
         if self.is_partitioned {
-            return build(partition, 1);
+            return start(partition, 1);
         }
         let probes = self.probe.output_partitioning().partition_count();
         let mut shared = self.shared.lock();
-        let (table, mut takers) = match shared.take() {
-            Some((table, takers)) if !takers.contains(&partition) => (table, takers),
-            _ => (build(0, probes)?, vec![]),
+        let (started, mut takers) = match shared.take() {
+            Some((started, takers)) if !takers.contains(&partition) => (started, takers),
+            _ => (start(0, probes)?, vec![]),
         };
         takers.push(partition);
-        *shared = (takers.len() < probes).then(|| (table.clone(), takers));
-        Ok(table)
+        *shared = (takers.len() < probes).then(|| (started.clone(), takers));
+        Ok(started)
     }
+}
+
+/// The join's rows for one partition, in batches of any size.
+async fn join_partition(
+    started: Started,
+    partition: usize,
+    may_move_rows: bool,
+    mut output: Output,
+) -> Result<()> {
+    let Started {
+        run,
+        building,
+        inputs,
+    } = started;
+    let built = building.await.map_err(DataFusionError::Shared)?;
+    if built.spilled.is_empty() {
+        let is_futile = built.table.index.is_empty() && !run.join.needs_unmatched_probe_rows();
+        let mut prober = Prober::new(&run, built.table);
+        if let Some(mut input) = inputs.take(partition)?.filter(|_| !is_futile) {
+            while let Some(batch) = input.try_next().await? {
+                let batch = run.probe_rows(&batch)?;
+                prober.join(batch, None, &mut output).await?;
+            }
+        }
+        return prober.finish(&mut output).await;
+    }
+
+    if may_move_rows {
+        let shared = inputs.share(&run, built.spilled);
+        let mut prober = Prober::new(&run, built.table);
+        while let Some(batch) = shared.next_batch().await? {
+            prober.join(batch, None, &mut output).await?;
+        }
+        prober.finish(&mut output).await?;
+        while let Some(part) = shared.next_part().await? {
+            join_spilled(&run, part, &mut output).await?;
+        }
+        return Ok(());
+    }
+
+    let input = inputs.take(partition)?;
+    if !run.join.keeps_order {
+        return join_alone(run, built, input, output).await;
+    }
+    let numbered = run.numbered();
+    let rows = async_try_stream(|output| join_alone(numbered, built, input, output));
+    in_probe_order(&run, rows.boxed(), &mut output).await
+}
+
+/// Joins one partition's probe rows with a build side that has spilled.
+async fn join_alone(
+    run: Run,
+    built: Built,
+    input: Option<SendableRecordBatchStream>,
+    mut output: Output,
+) -> Result<()> {
+    let mut router = Router::new(&run, built.spilled.clone());
+    let mut prober = Prober::new(&run, built.table);
+    if let Some(mut input) = input {
+        while let Some(batch) = input.try_next().await? {
+            let batch = router.route(&batch).await?;
+            prober.join(batch, None, &mut output).await?;
+        }
+    }
+    let probe = router.finish().await?;
+    prober.finish(&mut output).await?;
+    for part in spilled::parts(&run.join, &built.spilled, vec![probe], 1) {
+        join_spilled(&run, part, &mut output).await?;
+    }
+    Ok(())
 }
 
 impl fmt::Debug for Join {
@@ -202,22 +229,16 @@ impl FastPath for Join {
         context: Arc<TaskContext>,
         metrics: &ExecutionPlanMetricsSet,
     ) -> Result<SendableRecordBatchStream> {
-        let table = self.table(partition, &context, metrics)?;
-        let batch_rows = context.session_config().batch_size();
-        let input = self.probe.execute(partition, context)?;
+        let mut started = self.start(partition, &context, metrics)?;
+        started.inputs.open(partition)?;
         let baseline = BaselineMetrics::new(metrics, partition);
-        let (join, computing) = (self.join.clone(), baseline.elapsed_compute().clone());
-        let batches = table
-            .map_err(DataFusionError::Shared)
-            .map_ok(move |built| match built {
-                Built::Table(table) => {
-                    let probe = ProbeStream::new(join, table, batch_rows, computing);
-                    probe.run(input).boxed()
-                }
-                Built::Blocks(blocks) => blocks.run(input, partition, computing),
-            })
-            .try_flatten_stream()
-            .map_ok(move |batch| batch.record_output(&baseline));
+        started.run.computing = baseline.elapsed_compute().clone();
+        let (run, may_move_rows) = (started.run.clone(), self.may_move_rows);
+        let rows = async_try_stream(move |output| {
+            join_partition(started, partition, may_move_rows, output)
+        });
+        let batches = async_try_stream(|output| coalesced(run, rows.boxed(), output));
+        let batches = batches.map_ok(move |batch| batch.record_output(&baseline));
         Ok(output_stream(builtin.schema(), batches))
     }
 }

@@ -5,12 +5,16 @@ use std::hint::black_box;
 
 use multiversion::multiversion;
 
+use crate::yield_if_due;
+
 /// A bitmap of this many places is at home in the processor's caches, however few its keys.
 const FREE_PLACES: u64 = 1 << 21;
 /// Up to here the bitmap is within three times a hash table's size. It is still the faster for
 /// keys that come in order.
 const MAX_PLACES_PER_KEY: u64 = 256;
 const TOUCHED_KEYS: usize = 128;
+/// So many rows are indexed between two chances to yield.
+pub(super) const PIECE: usize = 8192;
 pub(super) const ABSENT: u32 = u32::MAX;
 
 pub(super) enum Numbering {
@@ -41,13 +45,17 @@ struct Slot {
     number: u32,
 }
 
+fn ranked_bytes(span: u64) -> usize {
+    (span / 32 + 2) as usize * size_of::<Block>()
+}
+
 pub(super) fn mixed(seed: u64, key: i64) -> u64 {
     let product = u128::from(seed ^ key as u64) * 0x9e37_79b9_7f4a_7c15;
     (product as u64 ^ (product >> 64) as u64).wrapping_mul(0xd6e8_feb8_6659_fd93)
 }
 
 #[multiversion(targets("x86_64+avx2+avx512f+avx512vl", "x86_64+avx2"))]
-fn extremes(keys: &[i64]) -> (i64, i64) {
+pub(super) fn extremes(keys: &[i64]) -> (i64, i64) {
     let (mut low, mut high) = (i64::MAX, i64::MIN);
     for &key in keys {
         (low, high) = (low.min(key), high.max(key));
@@ -102,6 +110,21 @@ impl Hashed {
         black_box(homes.fold(0, u32::wrapping_add));
     }
 
+    /// Gives new keys the numbers from `number` on, and returns the next.
+    fn insert(&mut self, keys: &[i64], mut number: u32) -> u32 {
+        for keys in keys.chunks(TOUCHED_KEYS) {
+            self.touch(keys);
+            for &key in keys {
+                let place = self.place_of(key);
+                if self.slots[place].number == ABSENT {
+                    self.slots[place] = Slot { key, number };
+                    number += 1;
+                }
+            }
+        }
+        number
+    }
+
     /// Numbers at most [`TOUCHED_KEYS`]. Each round takes all open searches one slot further, so
     /// that no branch depends on what a slot holds.
     fn find(&self, keys: &[i64], numbers: &mut [u32]) {
@@ -132,45 +155,51 @@ impl Hashed {
 }
 
 impl Numbering {
-    /// Also gives how many keys are distinct. `reserve` is asked for the bytes beforehand.
-    pub(super) fn new<E>(
-        keys: &[i64],
-        reserve: impl Fn(usize) -> Result<(), E>,
-    ) -> Result<(Self, usize), E> {
+    /// At most what it takes for so many `keys`, which lie within `span` if that is known.
+    pub(super) fn bytes_for(keys: usize, span: Option<u64>) -> usize {
+        let hashed = (2 * keys + 1) * size_of::<Slot>();
+        span.map_or(hashed, |span| hashed.min(ranked_bytes(span)))
+    }
+
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Self::Ranked { blocks, .. } => size_of_val(blocks.as_slice()),
+            Self::Hashed(table) => size_of_val(table.slots.as_slice()),
+        }
+    }
+
+    /// Also gives how many keys are distinct. `reserve` is asked for more than [`Self::bytes_for`].
+    pub(super) async fn new(keys: &[i64], reserve: impl Fn(usize) -> bool) -> (Self, usize) {
         let (low, high) = extremes(keys);
         let span = high.abs_diff(low);
-        let blocks = (span / 32 + 2) as usize;
+        let more = ranked_bytes(span).saturating_sub(Self::bytes_for(keys.len(), None));
         if span <= FREE_PLACES + keys.len() as u64 * MAX_PLACES_PER_KEY
-            && reserve(blocks * size_of::<Block>()).is_ok()
+            && (more == 0 || reserve(more))
         {
-            let mut blocks = vec![Block::default(); blocks];
-            for key in keys {
-                let place = key.abs_diff(low) as usize;
-                blocks[place / 32].bits |= 1 << (place % 32);
+            let mut blocks = vec![Block::default(); ranked_bytes(span) / size_of::<Block>()];
+            for keys in keys.chunks(PIECE) {
+                for key in keys {
+                    let place = key.abs_diff(low) as usize;
+                    blocks[place / 32].bits |= 1 << (place % 32);
+                }
+                yield_if_due().await;
             }
             let count = count_bits(&mut blocks);
-            return Ok((Self::Ranked { low, blocks }, count as usize));
+            return (Self::Ranked { low, blocks }, count as usize);
         }
 
         let slots = 2 * keys.len() + 1;
-        reserve(slots * size_of::<Slot>())?;
         let (key, number) = (0, ABSENT);
         let mut table = Hashed {
             seed: RandomState::new().hash_one(0),
             slots: vec![Slot { key, number }; slots],
         };
-        let mut number = 0;
-        for keys in keys.chunks(TOUCHED_KEYS) {
-            table.touch(keys);
-            for &key in keys {
-                let place = table.place_of(key);
-                if table.slots[place].number == ABSENT {
-                    table.slots[place] = Slot { key, number };
-                    number += 1;
-                }
-            }
+        let mut count = 0;
+        for keys in keys.chunks(PIECE) {
+            count = table.insert(keys, count);
+            yield_if_due().await;
         }
-        Ok((Self::Hashed(table), number as usize))
+        (Self::Hashed(table), count as usize)
     }
 
     /// Each key's number, or [`ABSENT`].
@@ -193,11 +222,11 @@ impl Numbering {
 mod tests {
     use super::*;
 
-    #[test]
-    fn scattered_keys_are_numbered_in_their_order() {
+    #[tokio::test]
+    async fn scattered_keys_are_numbered_in_their_order() {
         for count in [2_i64, 3, 129, 1000] {
             let keys: Vec<i64> = (0..count).map(|nth| nth << 40).collect();
-            let (numbering, _) = Numbering::new(&keys, |_| Ok::<(), ()>(())).unwrap();
+            let (numbering, _) = Numbering::new(&keys, |_| true).await;
             assert!(matches!(numbering, Numbering::Hashed(_)));
             let asked: Vec<i64> = keys.iter().flat_map(|&key| [key, key + 1]).collect();
             let expected: Vec<u32> = (0..count as u32).flat_map(|nth| [nth, ABSENT]).collect();

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::{
     Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, UInt32Builder, new_null_array,
@@ -13,69 +11,47 @@ use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{JoinSide, JoinType, Result};
-use datafusion::execution::SendableRecordBatchStream;
-use datafusion::physical_plan::coalesce::{LimitedBatchCoalescer, PushBatchStatus};
 use datafusion::physical_plan::joins::utils::ColumnIndex;
-use datafusion::physical_plan::metrics::Time;
-use futures::{Stream, TryStreamExt, stream};
 use nearside_columns::truths;
 
+use super::columns::copied_bytes;
 use super::dictionary::RecentViews;
 use super::index::{Cursor, Matches, Pairs};
 use super::keys::JoinKeys;
+use super::output::Output;
 use super::ranges::{Search, Wanted};
-use super::spec::JoinSpec;
+use super::run::Run;
 use super::table::JoinTable;
-use crate::batch_of;
+use crate::{batch_of, yield_if_due};
 
-pub(super) struct ProbeStream {
-    join: Arc<JoinSpec>,
+pub(super) struct Prober<'a> {
+    run: &'a Run,
     table: Arc<JoinTable>,
     /// For each key.
     recent: Vec<RecentViews>,
+    /// How many pairs of the current batch to take at once.
     batch_rows: usize,
-    output: LimitedBatchCoalescer,
-    computing: Time,
-    /// `None` if the table has the whole build side.
-    pass: Option<Pass>,
 }
 
-/// One of several passes of the same probe rows, each over a block of the build side.
+/// One of several passes of a batch of probe rows, each over a block of the build side.
 pub(super) struct Pass {
-    /// Whether each probe row has matched in any so far, if the join asks that.
-    matched: Arc<[AtomicBool]>,
-    is_last: bool,
-    /// The rows of the current batch.
-    batch: Range<usize>,
+    /// Whether each row has matched in any so far.
+    pub(super) matched: Vec<bool>,
+    pub(super) is_last: bool,
 }
 
 impl Pass {
-    pub(super) fn new(matched: Arc<[AtomicBool]>, is_last: bool) -> Self {
-        Self {
-            matched,
-            is_last,
-            batch: 0..0,
-        }
-    }
-
-    /// Notes what this pass found for a row of the batch, and says whether any found a match.
-    fn note(&self, row: usize, is_match: bool) -> bool {
-        self.matched[self.batch.start + row].fetch_or(is_match, Relaxed) || is_match
+    /// Notes what this pass found for a row, and says whether any found a match.
+    fn note(&mut self, row: usize, is_match: bool) -> bool {
+        self.matched[row] |= is_match;
+        self.matched[row]
     }
 
     /// Whether an outer join yields the row now. Without a match it waits for the last pass.
-    fn yields(&self, row: usize, is_match: bool) -> bool {
+    fn yields(&mut self, row: usize, is_match: bool) -> bool {
         let has_matched = self.note(row, is_match);
         is_match || (self.is_last && !has_matched)
     }
-}
-
-enum ProbePhase {
-    Reading(SendableRecordBatchStream),
-    Matching(SendableRecordBatchStream, Box<Matching>),
-    /// These build rows are still to be output or not, by their marks.
-    Sweeping(Range<u32>),
-    Ended,
 }
 
 /// A batch of the probe side, which may have more pairs than one batch holds.
@@ -114,91 +90,89 @@ impl Matching {
     }
 }
 
-impl ProbeStream {
-    pub(super) fn new(
-        join: Arc<JoinSpec>,
-        table: Arc<JoinTable>,
-        batch_rows: usize,
-        computing: Time,
-    ) -> Self {
+impl<'a> Prober<'a> {
+    pub(super) fn new(run: &'a Run, table: Arc<JoinTable>) -> Self {
         Self {
-            output: LimitedBatchCoalescer::new(join.schema.clone(), batch_rows, join.fetch),
-            recent: join.keys.iter().map(|_| RecentViews::default()).collect(),
-            join,
+            recent: (run.join.keys.iter().map(|_| RecentViews::default())).collect(),
+            batch_rows: run.batch_rows(table.row_width),
+            run,
             table,
-            batch_rows,
-            computing,
-            pass: None,
         }
     }
 
-    pub(super) fn in_pass(mut self, pass: Pass) -> Self {
-        self.pass = Some(pass);
-        self
+    /// Yields the rows for `batch`. There is no `pass` if the table has all that it could match.
+    pub(super) async fn join(
+        &mut self,
+        batch: RecordBatch,
+        mut pass: Option<&mut Pass>,
+        output: &mut Output,
+    ) -> Result<()> {
+        yield_if_due().await;
+        if batch.num_rows() == 0 {
+            return Ok(());
+        }
+        let width = batch.columns().iter().map(copied_bytes).sum::<usize>() / batch.num_rows();
+        self.batch_rows = self.run.batch_rows(self.table.row_width + width);
+        if self.run.join.is_cross() {
+            return self.cross(&batch, output).await;
+        }
+        let mut matching = self.look_up(batch)?;
+        loop {
+            if let Some(rows) = self.next_matches(&mut matching, pass.as_deref_mut())? {
+                output.emit(rows).await;
+            }
+            if matching.has_ended() {
+                return Ok(());
+            }
+            yield_if_due().await;
+        }
     }
 
-    pub(super) fn run(
-        self,
-        input: SendableRecordBatchStream,
-    ) -> impl Stream<Item = Result<RecordBatch>> {
-        let first = match self.table.index.is_empty() && !self.join.needs_unmatched_probe_rows() {
-            true => ProbePhase::Sweeping(0..self.table.end_probe()),
-            false => ProbePhase::Reading(input),
-        };
-        stream::try_unfold((self, first), |(mut probe, mut phase)| async move {
-            loop {
-                if let Some(batch) = probe.output.next_completed_batch() {
-                    return Ok(Some((batch, (probe, phase))));
-                }
-                if matches!(phase, ProbePhase::Ended) {
-                    return Ok(None);
-                }
-                phase = probe.step(phase).await?;
-                tokio::task::consume_budget().await;
-            }
-        })
+    /// The last of a table's probers to finish yields the build rows that go by their marks.
+    pub(super) async fn finish(self, output: &mut Output) -> Result<()> {
+        let marked = self.table.end_probe();
+        let step = self.run.batch_rows(self.table.row_width);
+        for start in (0..marked).step_by(step) {
+            let rows = self.sweep(start as u32..marked.min(start + step) as u32)?;
+            output.emit(rows).await;
+            yield_if_due().await;
+        }
+        Ok(())
     }
 
-    async fn step(&mut self, phase: ProbePhase) -> Result<ProbePhase> {
-        let (rows, mut next) = match phase {
-            ProbePhase::Reading(mut input) => {
-                return Ok(match input.try_next().await? {
-                    Some(batch) => ProbePhase::Matching(input, Box::new(self.look_up(batch)?)),
-                    None => ProbePhase::Sweeping(0..self.table.end_probe()),
-                });
+    /// Pairs the whole of `batch` with one build row after another, so a large one is not copied.
+    async fn cross(&self, batch: &RecordBatch, output: &mut Output) -> Result<()> {
+        let (join, count) = (&self.run.join, batch.num_rows());
+        for first in (0..count).step_by(self.batch_rows) {
+            let batch = batch.slice(first, self.batch_rows.min(count - first));
+            let (count, step) = (batch.num_rows(), self.batch_rows / batch.num_rows());
+            for start in (0..self.table.rows).step_by(step) {
+                let timer = self.run.computing.timer();
+                let taken = start as u32..self.table.rows.min(start + step) as u32;
+                let rows = if taken.len() == 1 && join.kept.is_empty() {
+                    let columns = join.columns.iter().map(|it| batch.column(it.index).clone());
+                    batch_of(join.schema.clone(), columns.collect(), count)?
+                } else {
+                    let (mut build, mut probe) = (vec![], vec![]);
+                    for row in taken {
+                        build.resize(build.len() + count, row);
+                        probe.extend(0..count as u32);
+                    }
+                    let probe = Some((&batch, &probe.into()));
+                    self.gather(&join.schema, &join.columns, &build.into(), probe, None)?
+                };
+                drop(timer);
+                output.emit(rows).await;
+                yield_if_due().await;
             }
-            ProbePhase::Matching(input, mut matching) => {
-                let rows = self.next_matches(&mut matching)?;
-                match matching.has_ended() {
-                    true => (rows, ProbePhase::Reading(input)),
-                    false => (rows, ProbePhase::Matching(input, matching)),
-                }
-            }
-            ProbePhase::Sweeping(mut rest) if !rest.is_empty() => {
-                (Some(self.sweep(&mut rest)?), ProbePhase::Sweeping(rest))
-            }
-            ProbePhase::Sweeping(_) | ProbePhase::Ended => (None, ProbePhase::Ended),
-        };
-        let _timer = self.computing.timer();
-        if let Some(rows) = rows
-            && self.output.push_batch(rows)? == PushBatchStatus::LimitReached
-        {
-            next = ProbePhase::Ended;
         }
-        if matches!(next, ProbePhase::Ended) {
-            self.output.finish()?;
-        }
-        Ok(next)
+        Ok(())
     }
 
     fn look_up(&mut self, batch: RecordBatch) -> Result<Matching> {
-        let _timer = self.computing.timer();
-        if let Some(pass) = &mut self.pass {
-            pass.batch = pass.batch.end..pass.batch.end + batch.num_rows();
-        }
-        let (join, table) = (&self.join, &self.table);
+        let _timer = self.run.computing.timer();
+        let (join, table) = (&self.run.join, &self.table);
         let keys = (table.coder).probe_keys(&join.keys, &batch, &mut self.recent)?;
-        table.note_probe(&keys);
         let found = table.index.find(&keys);
         let search = match &table.ranges {
             Some(ranges) => Some(ranges.search(join.condition.as_ref(), &batch, &found)?),
@@ -222,7 +196,7 @@ impl ProbeStream {
     /// The next pairs that meet the whole condition. A semi, anti or mark join may be given fewer,
     /// or only the rows of the side that it tests.
     fn next_pairs(&self, matching: &mut Matching) -> Result<Pairs> {
-        let (join, index) = (&self.join, &self.table.index);
+        let (join, index) = (&self.run.join, &self.table.index);
         let is_key_enough = index.is_exact() && join.condition.is_none();
         if is_key_enough && join.tests_build_rows() {
             for number in std::mem::take(&mut matching.found).numbers {
@@ -241,7 +215,7 @@ impl ProbeStream {
         let (mut pairs, is_exact) = match (&self.table.ranges, &mut matching.search) {
             (Some(ranges), Some(search)) => {
                 let wanted = if join.tests_build_rows() {
-                    Wanted::FirstOfBuildRow(&self.table.marks.matched)
+                    Wanted::FirstOfBuildRow(&self.table.matched)
                 } else if join.tests_probe_rows() {
                     Wanted::FirstOfProbeRow(&matching.matched)
                 } else if join.keeps_build_order {
@@ -279,20 +253,25 @@ impl ProbeStream {
         Ok(pairs)
     }
 
-    fn next_matches(&self, matching: &mut Matching) -> Result<Option<RecordBatch>> {
-        let _timer = self.computing.timer();
-        let (join, pairs) = (&self.join, self.next_pairs(matching)?);
+    fn next_matches(
+        &self,
+        matching: &mut Matching,
+        mut pass: Option<&mut Pass>,
+    ) -> Result<Option<RecordBatch>> {
+        let _timer = self.run.computing.timer();
+        let (join, pairs) = (&self.run.join, self.next_pairs(matching)?);
         if join.marks_build_rows() {
             self.table.mark(&pairs.build);
         }
-        let (mut marks, pass) = (None, self.pass.as_ref());
+        let mut marks = None;
         let (build, probe): (UInt32Array, Vec<u32>) = match join.kind {
             JoinType::Inner | JoinType::Left => (pairs.build.into(), pairs.probe),
             JoinType::Right | JoinType::Full => {
                 let most = pairs.probe.len().max(matching.batch.num_rows());
                 let (mut build, mut probe) = (UInt32Builder::with_capacity(most), vec![]);
                 matching.settle(&pairs, |build_row, probe_row| {
-                    if pass.is_none_or(|it| it.yields(probe_row as usize, build_row.is_some())) {
+                    let (row, is_match) = (probe_row as usize, build_row.is_some());
+                    if pass.as_mut().is_none_or(|it| it.yields(row, is_match)) {
                         build.append_option(build_row);
                         probe.push(probe_row);
                     }
@@ -307,7 +286,7 @@ impl ProbeStream {
                     return Ok(None);
                 }
                 let rows = matching.matched.len();
-                let matched = BooleanBuffer::collect_bool(rows, |row| match pass {
+                let matched = BooleanBuffer::collect_bool(rows, |row| match &mut pass {
                     Some(pass) => pass.note(row, matching.matched[row]),
                     None => matching.matched[row],
                 });
@@ -333,16 +312,16 @@ impl ProbeStream {
         Ok(Some(rows))
     }
 
-    /// Takes the next build rows off `rest`, and gives those that belong in the output.
-    fn sweep(&self, rest: &mut Range<u32>) -> Result<RecordBatch> {
-        let _timer = self.computing.timer();
-        let (join, table) = (&self.join, &self.table);
-        let rows = rest.filter(|&row| match join.kind {
+    /// Those of the build `rows` that belong in the output.
+    fn sweep(&self, rows: Range<u32>) -> Result<RecordBatch> {
+        let _timer = self.run.computing.timer();
+        let (join, table) = (&self.run.join, &self.table);
+        let rows = rows.filter(|&row| match join.kind {
             JoinType::LeftMark => true,
             JoinType::LeftSemi => table.is_marked(row),
-            _ => !table.is_marked(row) && !table.is_unknown(row),
+            _ => !table.is_marked(row) && !self.run.is_unknown(table.has_null_key(row)),
         });
-        let rows: Vec<u32> = rows.take(self.batch_rows).collect();
+        let rows: Vec<u32> = rows.collect();
         let marks = (join.kind == JoinType::LeftMark)
             .then(|| BooleanBuffer::collect_bool(rows.len(), |nth| table.is_marked(rows[nth])));
         let rows = UInt32Array::from(rows);

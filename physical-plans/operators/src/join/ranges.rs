@@ -13,13 +13,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use datafusion::common::{JoinSide, Result};
-use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::bounds::{BoundCoder, Coded, NO_LIMIT, rows_where};
 use super::condition::Condition;
 use super::index::{JoinIndex, Matches, Pairs};
 use super::min_tree::MinTree;
+use super::numbering::PIECE;
+use super::values::sort_by_key;
 use crate::fast_path::Expression;
+use crate::yield_if_due;
 
 /// An entry in each of the lists of a [`RangeIndex`].
 const BYTES_PER_ROW: usize = 32;
@@ -117,28 +119,36 @@ impl Search {
 }
 
 impl RangeIndex {
+    /// What it takes while it is made, unless a bound is no integer.
+    pub(super) fn bytes_for(rows: usize) -> usize {
+        rows * (BYTES_PER_ROW + BUILDING_BYTES_PER_ROW)
+    }
+
+    pub(super) fn size(&self) -> usize {
+        let coders: usize = self.coders.iter().map(BoundCoder::size).sum();
+        coders + self.rows.capacity() * BYTES_PER_ROW + size_of_val(self.starts.as_slice())
+    }
+
     /// `columns` are those that the join keeps of its `count` build rows.
-    pub(super) fn new(
+    pub(super) async fn new(
         condition: Option<&Condition>,
         index: &JoinIndex,
         columns: &[ArrayRef],
         count: usize,
-        memory: &MemoryReservation,
     ) -> Result<Self> {
-        memory.try_grow(count * (BYTES_PER_ROW + BUILDING_BYTES_PER_ROW))?;
         let mut side = Side::new(count, condition.is_none_or(|it| it.is_covered));
         let mut coders = vec![];
         if let Some(condition) = condition {
             let batch = condition.one_side(JoinSide::Left, columns, count)?;
             side.test(&condition.build_tests, &batch);
             for bound in &condition.bounds {
-                let Ok((coder, coded)) = BoundCoder::new(bound, &batch) else {
+                let Ok((coder, coded)) = BoundCoder::new(bound, &batch).await else {
                     side.is_exact = false;
                     continue;
                 };
-                memory.try_grow(coder.size())?;
                 coders.push(coder);
                 side.push(Some(coded));
+                yield_if_due().await;
             }
         }
 
@@ -147,10 +157,14 @@ impl RangeIndex {
         let (mut starts, mut rows) = (vec![0], Vec::with_capacity(count));
         let [mut firsts, mut seconds, mut lows] = [(); 3].map(|()| Vec::with_capacity(count));
         let mut sorted: Vec<(i64, u32)> = vec![];
+        let mut unyielded = 0;
         for group in index.groups() {
             let kept = group.iter().filter(|&&row| side.may_match[row as usize]);
             sorted.extend(kept.map(|&row| (code(first, row), row)));
-            sorted.sort_unstable_by_key(|&(code, _)| code);
+            match sorted.len() {
+                ..PIECE => sorted.sort_unstable_by_key(|&(code, _)| code),
+                _ => sort_by_key(&mut sorted, |&(code, _)| code).await,
+            }
             let mut low = i64::MAX;
             for (first, row) in sorted.drain(..) {
                 let second = code(second, row);
@@ -161,9 +175,12 @@ impl RangeIndex {
                 lows.push(low);
             }
             starts.push(rows.len() as u32);
+            unyielded += group.len();
+            if unyielded >= PIECE {
+                unyielded = 0;
+                yield_if_due().await;
+            }
         }
-        memory.shrink(count * BUILDING_BYTES_PER_ROW);
-        memory.try_grow(starts.len() * size_of::<u32>())?;
         Ok(Self {
             coders,
             starts,

@@ -12,12 +12,13 @@ use datafusion::common::{JoinType, NullEquality};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::logical_expr::Operator::{self, *};
 use datafusion::physical_expr::expressions::{BinaryExpr, CaseExpr, Column, IsNullExpr, lit};
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::joins::utils::JoinFilter;
-use datafusion::physical_plan::joins::{HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode};
+use datafusion::physical_plan::joins::{
+    CrossJoinExec, HashJoinExecBuilder, NestedLoopJoinExec, PartitionMode,
+};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::physical_plan::{ExecutionPlanProperties, collect};
 use datafusion::prelude::SessionConfig;
@@ -28,7 +29,7 @@ use rand::{Rng, SeedableRng};
 use crate::Plan;
 use crate::fast_path::Expression;
 
-const KINDS: [JoinType; 10] = {
+pub(super) const KINDS: [JoinType; 10] = {
     use JoinType::*;
     [
         Inner, Left, Right, Full, LeftSemi, LeftAnti, LeftMark, RightSemi, RightAnti, RightMark,
@@ -38,7 +39,7 @@ const NAMES: [&str; 4] = ["id", "k", "x", "y"];
 const BUILD_ROWS: usize = 200;
 
 /// `k` has two values and NULL. `x` and `y` have many, and `y` is a little above `x`.
-fn rows(seed: u64, count: usize, data_type: &DataType) -> RecordBatch {
+pub(super) fn rows(seed: u64, count: usize, data_type: &DataType) -> RecordBatch {
     let mut random = StdRng::seed_from_u64(seed);
     let mut holed = |value: &mut dyn FnMut(&mut StdRng, usize) -> i64| -> Int64Array {
         let holed = |row| Some(value(&mut random, row)).filter(|_| random.random_range(0..12) > 0);
@@ -104,16 +105,16 @@ fn column(name: &str, first: usize) -> Expression {
 }
 
 /// A column of the build side, in a filter.
-fn a(name: &str) -> Expression {
+pub(super) fn a(name: &str) -> Expression {
     column(name, 0)
 }
 
 /// A column of the probe side, in a filter.
-fn b(name: &str) -> Expression {
+pub(super) fn b(name: &str) -> Expression {
     column(name, NAMES.len())
 }
 
-fn op(left: Expression, op: Operator, right: Expression) -> Expression {
+pub(super) fn op(left: Expression, op: Operator, right: Expression) -> Expression {
     Arc::new(BinaryExpr::new(left, op, right))
 }
 
@@ -125,7 +126,7 @@ fn guarded(when: Expression, then: Expression) -> Expression {
     Arc::new(CaseExpr::try_new(None, vec![(when, then)], None).unwrap())
 }
 
-fn filter_of(condition: &Expression, (build, probe): &(Plan, Plan)) -> JoinFilter {
+pub(super) fn filter_of(condition: &Expression, (build, probe): &(Plan, Plan)) -> JoinFilter {
     let fields = [
         build.schema().fields().to_vec(),
         probe.schema().fields().to_vec(),
@@ -138,7 +139,11 @@ fn filter_of(condition: &Expression, (build, probe): &(Plan, Plan)) -> JoinFilte
     )
 }
 
-fn hash_join(sides: &(Plan, Plan), keys: &[&str], kind: JoinType) -> HashJoinExecBuilder {
+pub(super) fn hash_join(
+    sides: &(Plan, Plan),
+    keys: &[&str],
+    kind: JoinType,
+) -> HashJoinExecBuilder {
     let on = keys.iter().map(|key| (a(key), a(key))).collect();
     HashJoinExecBuilder::new(sides.0.clone(), sides.1.clone(), on, kind)
         .with_partition_mode(PartitionMode::CollectLeft)
@@ -148,11 +153,11 @@ fn context() -> Arc<TaskContext> {
     Arc::new(TaskContext::default().with_session_config(SessionConfig::new().with_batch_size(300)))
 }
 
-async fn ours(join: &Plan) -> Vec<RecordBatch> {
+pub(super) async fn ours(join: &Plan) -> Vec<RecordBatch> {
     run(join, context(), &ExecutionPlanMetricsSet::new()).await
 }
 
-async fn run(
+pub(super) async fn run(
     join: &Plan,
     context: Arc<TaskContext>,
     metrics: &ExecutionPlanMetricsSet,
@@ -167,7 +172,7 @@ async fn run(
 }
 
 /// Each row's ids and mark, which say all about it.
-fn sorted(batches: &[RecordBatch]) -> Vec<Vec<u8>> {
+pub(super) fn sorted(batches: &[RecordBatch]) -> Vec<Vec<u8>> {
     let mut all = vec![];
     for batch in batches {
         let mut telling: Vec<ArrayRef> = vec![];
@@ -209,7 +214,7 @@ async fn check_condition(condition: &Expression, sides: &(Plan, Plan), kind: Joi
     check(Arc::new(keyless.unwrap())).await;
 }
 
-fn flat_types() -> Vec<DataType> {
+pub(super) fn flat_types() -> Vec<DataType> {
     use DataType::*;
     let wide = Decimal128(38, 20);
     vec![
@@ -310,37 +315,10 @@ async fn ranges_in_every_kind_of_join() {
 }
 
 #[tokio::test]
-async fn a_build_side_that_does_not_fit_is_joined_in_blocks() {
-    let whole = rows(1, 4000, &DataType::Int64);
-    let batches: Vec<_> = (0..40).map(|nth| whole.slice(nth * 100, 100)).collect();
-    let build: Plan = MemorySourceConfig::try_new_exec(&[batches], whole.schema(), None).unwrap();
-    // The first partition has two batches, and the last has none.
-    let few = rows(2, 16, &DataType::Int64);
-    let partitions = [
-        vec![few.slice(0, 6), few.slice(6, 6)],
-        vec![few.slice(12, 4)],
-        vec![],
-    ];
-    let probe: Plan = MemorySourceConfig::try_new_exec(&partitions, few.schema(), None).unwrap();
-    let times = |name: &str, factor: i64| op(b(name), Multiply, lit(factor));
-    let band = op(
-        op(a("id"), GtEq, times("x", 90)),
-        And,
-        op(a("id"), Lt, times("y", 95)),
-    );
-    let sides = (build, probe);
-    let filter = filter_of(&band, &sides);
-    for kind in KINDS {
-        let (build, probe) = sides.clone();
-        let join = NestedLoopJoinExec::try_new(build, probe, Some(filter.clone()), &kind, None);
-        let join: Plan = Arc::new(join.unwrap());
-        let runtime = RuntimeEnvBuilder::new().with_memory_limit(500_000, 1.0);
-        let limited = TaskContext::default().with_runtime(runtime.build_arc().unwrap());
-        let (limited, metrics) = (Arc::new(limited), ExecutionPlanMetricsSet::new());
-        let found = sorted(&run(&join, limited.clone(), &metrics).await);
-        assert!(found == sorted(&ours(&join).await), "{kind}");
-        assert_eq!(metrics.clone_inner().spill_count(), Some(3));
-        assert_eq!(limited.memory_pool().reserved(), 0);
+async fn a_cross_join_has_the_rows_of_datafusions() {
+    for (build_rows, probe_rows) in [(0, 5), (1, 700), (10, 200), (90, 10)] {
+        let (build, probe) = sides(&DataType::Utf8View, build_rows, probe_rows);
+        check(Arc::new(CrossJoinExec::new(build, probe))).await;
     }
 }
 

@@ -7,8 +7,19 @@ use datafusion::common::Result;
 use datafusion::common::utils::normalize_float_zero;
 use nearside_columns::keys_of;
 
+use crate::yield_if_due;
+
 /// The most digits that 64 bits always hold.
 const NARROW_DIGITS: u8 = 18;
+
+/// Whether values of this type have [`integers`].
+pub(super) fn is_integer(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Boolean | DataType::Float32 | DataType::Float64 => true,
+        DataType::Decimal128(digits, _) => *digits <= NARROW_DIGITS,
+        other => nearside_columns::is_integer(other),
+    }
+}
 
 /// `None` for a type whose values do not fit. The integer of a NULL is arbitrary.
 pub(super) fn integers(array: &ArrayRef) -> Option<Vec<i64>> {
@@ -33,8 +44,7 @@ pub(super) fn integers(array: &ArrayRef) -> Option<Vec<i64>> {
             let integer = |&value: &f64| of_float(value == 0.0, value.to_bits() as i64);
             values.map(integer).collect()
         }
-        DataType::Decimal128(digits, _) if *digits > NARROW_DIGITS => return None,
-        other if nearside_columns::is_integer(other) => keys_of(array.as_ref())?,
+        other if is_integer(other) => keys_of(array.as_ref())?,
         _ => return None,
     })
 }
@@ -49,4 +59,32 @@ pub(super) fn row_format(array: &ArrayRef) -> Result<Rows> {
 pub(super) fn null_rows(array: &dyn Array) -> Vec<usize> {
     let nulls = array.logical_nulls();
     nulls.map_or_else(Vec::new, |nulls| (!nulls.inner()).set_indices().collect())
+}
+
+/// Sorts, and yields on the way: a long list is first split at its median.
+pub(super) async fn sort_by_key<T, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K) {
+    const PIECE: usize = 1 << 16;
+    if items.is_sorted_by_key(&key) {
+        return;
+    }
+    let mut pieces = vec![items];
+    while let Some(piece) = pieces.pop() {
+        if piece.len() <= PIECE {
+            piece.sort_unstable_by_key(&key);
+        } else {
+            let (lower, _, upper) = piece.select_nth_unstable_by_key(piece.len() / 2, &key);
+            pieces.extend([upper, lower]);
+        }
+        yield_if_due().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[tokio::test]
+    async fn a_long_list_is_sorted_in_pieces() {
+        let mut items: Vec<u32> = (0..70_000).rev().collect();
+        super::sort_by_key(&mut items, |&item| item).await;
+        assert!(items.into_iter().eq(0..70_000));
+    }
 }
