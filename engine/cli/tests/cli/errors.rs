@@ -51,13 +51,3 @@ fn a_corrupt_page() {
         .run()
         .fails_with(&["t.parquet"]);
 }
-
-#[test]
-fn too_little_memory() {
-    let options = ["--data", "data", "--memory-limit", "64KiB"];
-    let join = "SELECT count(*) FROM t a JOIN t b USING (name)";
-    Home::with_table()
-        .sql(&options, join)
-        .run()
-        .fails_with(&["memory limit"]);
-}

@@ -48,3 +48,11 @@ fn root_a_full_disk_is_a_clear_error() {
     succeeds(&mut Command::new("umount"));
     outcome.fails_with(&["spill to is full", "--temp-dir"]);
 }
+
+#[test]
+fn a_join_needs_next_to_no_memory() {
+    let options = ["--no-cache", "--memory-limit", "64KiB"];
+    let join =
+        "SELECT count(*) AS n FROM range(9000) a JOIN range(9000) b ON a.value = b.value * 3";
+    assert_eq!(Home::new().sql(&options, join).run().output(), "n\n3000\n");
+}
