@@ -6,14 +6,13 @@ use std::sync::Arc;
 use arrow::array::{Array, RecordBatch};
 use bytes::Bytes;
 use datafusion::common::{Result, internal_datafusion_err};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::{StreamExt, stream};
 use nearside_columns::keys_of;
-use nearside_operators::Stage;
+use nearside_operators::{Memory, Stage};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -21,6 +20,9 @@ use super::{KeyLists, KeySlot};
 
 /// Past this many keys in one partition a filter is unlikely to repay its memory.
 const MAX_KEYS: usize = 1 << 25;
+
+/// A filter stays with its plan and is not counted, so it takes only this part of what it could have.
+const BITMAP_PARTS: usize = 4;
 
 /// Takes a slot's number and a task's part of its keys, for [`KeySlot::add_part`].
 pub type KeyOutlet = UnboundedSender<(usize, Option<Bytes>)>;
@@ -52,13 +54,15 @@ pub struct KeyCollector {
 struct CollectorProgress {
     started: Vec<usize>,
     finished: Vec<Vec<Collected>>,
-    reservations: Vec<MemoryReservation>,
+    reservations: Vec<Memory>,
     abandoned: bool,
 }
 
 #[derive(Debug, Default, Clone)]
 struct Collected {
-    keys: Vec<i64>,
+    /// One for each batch, so that none has to grow.
+    lists: Vec<Vec<i64>>,
+    count: usize,
     saw_null: bool,
 }
 
@@ -72,13 +76,13 @@ impl KeyCollector {
         }
     }
 
-    fn publish(&self, slot: &KeySlot, keys: Option<KeyLists>) {
+    fn publish(&self, slot: &KeySlot, keys: Option<KeyLists>, admits: impl Fn(usize) -> bool) {
         match &self.outlet {
             // It is closed only once the query has ended.
             Some(outlet) => {
                 drop(outlet.send((slot.number(), keys.and_then(|keys| keys.to_part()))))
             }
-            None => slot.fill(keys.map(|keys| keys.filter())),
+            None => slot.fill(keys.map(|keys| keys.filter_within(admits))),
         }
     }
 
@@ -90,18 +94,18 @@ impl KeyCollector {
             ..CollectorProgress::default()
         };
         for source in &self.sources {
-            self.publish(&source.slot, None);
+            self.publish(&source.slot, None, |_| false);
         }
     }
 
-    fn finish(&self, collected: Vec<Collected>, memory: MemoryReservation, partitions: usize) {
+    fn finish(&self, collected: Vec<Collected>, memory: Memory, partitions: usize) {
         let mut progress = self.progress.lock();
         if progress.abandoned {
             return;
         }
         progress.finished.push(collected);
-        progress.reservations.push(memory);
         if progress.finished.len() < partitions {
+            progress.reservations.push(memory);
             return;
         }
         let mut finished = std::mem::take(&mut progress.finished);
@@ -109,12 +113,14 @@ impl KeyCollector {
             let saw_null = finished.iter().any(|partition| partition[index].saw_null);
             let lists = finished
                 .iter_mut()
-                .map(|p| std::mem::take(&mut p[index].keys));
+                .flat_map(|p| std::mem::take(&mut p[index].lists));
             let keys = KeyLists {
                 lists: lists.collect(),
                 keeps_null: saw_null && source.null_matches,
             };
-            self.publish(&source.slot, Some(keys));
+            self.publish(&source.slot, Some(keys), |bytes| {
+                memory.try_grow(BITMAP_PARTS * bytes)
+            });
         }
         progress.reservations.clear();
     }
@@ -124,7 +130,7 @@ impl KeyCollector {
 struct Watcher {
     collector: Arc<KeyCollector>,
     partitions: usize,
-    open: Option<(Vec<Collected>, MemoryReservation)>,
+    open: Option<(Vec<Collected>, Memory)>,
 }
 
 impl Watcher {
@@ -134,19 +140,18 @@ impl Watcher {
         };
         for (source, collected) in self.collector.sources.iter().zip(collected) {
             let array = source.key.evaluate(batch)?.into_array(batch.num_rows())?;
-            let keys = keys_of(array.as_ref()).filter(|_| collected.keys.len() < MAX_KEYS);
-            let keys =
+            let keys = keys_of(array.as_ref()).filter(|keys| {
+                collected.count < MAX_KEYS && memory.try_grow(size_of_val(keys.as_slice()))
+            });
+            let mut keys =
                 keys.ok_or_else(|| internal_datafusion_err!("no key filter can be built"))?;
-            memory.try_grow(size_of_val(keys.as_slice()))?;
-            match array.nulls().filter(|nulls| nulls.null_count() > 0) {
-                None => collected.keys.extend(keys),
-                Some(nulls) => {
-                    collected.saw_null = true;
-                    collected
-                        .keys
-                        .extend(nulls.valid_indices().map(|row| keys[row]));
-                }
+            if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
+                collected.saw_null = true;
+                let mut valid = nulls.iter();
+                keys.retain(|_| valid.next() == Some(true));
             }
+            collected.count += keys.len();
+            collected.lists.push(keys);
         }
         Ok(())
     }
@@ -198,7 +203,7 @@ impl Stage for KeyCollector {
             progress.started.push(partition);
             rerun
         };
-        let memory = MemoryConsumer::new(Self::NAME).register(context.memory_pool());
+        let memory = Memory::new(Self::NAME, &context);
         let mut watcher = Watcher {
             partitions: input.output_partitioning().partition_count(),
             open: Some((vec![Collected::default(); self.sources.len()], memory)),

@@ -25,6 +25,15 @@ impl KeyLists {
         KeyFilter::new(&self.lists, self.keeps_null)
     }
 
+    /// A Bloom filter, unless `admits` the bytes of an exact one.
+    pub(super) fn filter_within(&self, admits: impl Fn(usize) -> bool) -> KeyFilter {
+        let exact = KeySet::exact_within(&self.lists, admits);
+        KeyFilter {
+            set: exact.unwrap_or_else(|| KeySet::bloom(&self.lists)),
+            keeps_null: self.keeps_null,
+        }
+    }
+
     /// All the lists as one part. `None` if that is too large.
     pub(super) fn to_part(&self) -> Option<Bytes> {
         let listed: usize = self.lists.iter().map(Vec::len).sum();
@@ -73,6 +82,18 @@ mod tests {
     use rand::{Rng, SeedableRng};
 
     use super::*;
+
+    #[test]
+    fn a_bitmap_without_memory_becomes_a_smaller_filter() {
+        let keys = KeyLists {
+            lists: vec![(0..1000).map(|n| n * 200).collect()],
+            keeps_null: false,
+        };
+        let [exact, small] = [25_000, 20_000].map(|most| keys.filter_within(|bytes| bytes <= most));
+        assert_eq!(exact, keys.filter());
+        assert!(small.set.words.len() < exact.set.words.len() / 2);
+        assert!(!small.rules_out(Some((400, 400))));
+    }
 
     #[test]
     fn parts_hold_exactly_their_keys_and_damage_never_panics() {

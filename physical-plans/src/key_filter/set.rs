@@ -85,6 +85,11 @@ impl KeySet {
 
     /// `None` if the keys lie too far apart for a bitmap.
     pub(super) fn exact(lists: &[Vec<i64>]) -> Option<Self> {
+        Self::exact_within(lists, |_| true)
+    }
+
+    /// Also `None` unless `admits` the bytes of the bitmap.
+    pub(super) fn exact_within(lists: &[Vec<i64>], admits: impl Fn(usize) -> bool) -> Option<Self> {
         let (listed, low, high) = extent(lists);
         let set = |form, count, words| Self {
             form,
@@ -99,7 +104,7 @@ impl KeySet {
         let span = high.abs_diff(low);
         let affordable =
             (listed as u64 * MAX_BITMAP_BITS_PER_KEY).clamp(SMALL_BITMAP_BITS, MAX_BITMAP_BITS);
-        (span < affordable).then_some(())?;
+        (span < affordable && admits((span / 8) as usize)).then_some(())?;
         let mut words = vec![0_u64; bitmap_words(low, high) as usize];
         lists.iter().flatten().for_each(|key| {
             let bit = key.abs_diff(low);
@@ -133,7 +138,7 @@ impl KeySet {
         }
     }
 
-    fn bloom(lists: &[Vec<i64>]) -> Self {
+    pub(super) fn bloom(lists: &[Vec<i64>]) -> Self {
         let (listed, low, high) = extent(lists);
         // A short list gets room to spare: it costs nothing, and fewer strangers pass.
         let mut words = vec![0_u64; (listed * BLOOM_BITS_PER_KEY / 64).max(1024)];
