@@ -30,12 +30,12 @@ use nearside_operators::{implied_bounds, rewrite_up, with_inputs};
 use crate::Options;
 use crate::join_order::{map_columns, must_stay};
 use crate::join_view::JoinView;
-use crate::plan_tree::{Plan, reads_our_tables};
+use crate::plan_tree::Plan;
 
 type Expr = Arc<dyn PhysicalExpr>;
 
 pub(crate) fn move_ranges_into_joins(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-    if !Options::of(config).fast_paths || !reads_our_tables(&plan)? {
+    if !Options::of(config).fast_paths {
         return Ok(plan);
     }
     let moved = rewrite_up(plan.clone(), |node| {
