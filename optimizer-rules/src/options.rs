@@ -86,10 +86,6 @@ extensions_options! {
         pub join_order: bool, default = true
         /// Send the keys of each join's build side to the scans on its probe side
         pub key_filters: bool, default = true
-        /// A join whose hash table would be larger sorts and merges, which can spill
-        pub max_hash_join_bytes: u64, default = u64::MAX
-        /// If false, a join hashes only what is sure to be small
-        pub trust_join_estimates: bool, default = true
         /// Compute a repeated subplan once
         pub common_subplans: bool, default = true
         /// Run joins, aggregates and decimal arithmetic by their fast paths

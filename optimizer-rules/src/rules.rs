@@ -26,7 +26,6 @@ use crate::plan_tree::Plan;
 use crate::projection_guard::misleads_projection_pushdown;
 use crate::range_joins::move_ranges_into_joins;
 use crate::reduce_at_node::reduce_at_node;
-use crate::spilling_joins::merge_large_joins;
 use crate::top_k_scans::bound_scans;
 use crate::whole_partitions::use_whole_partitions;
 
@@ -52,7 +51,6 @@ fn around(mut rules: Vec<Rule>) -> Result<Vec<Rule>> {
     let early = [
         named("nearside_join_order", order_joins),
         named("nearside_barriers", place_barriers),
-        named("nearside_spilling_joins", merge_large_joins),
         named("nearside_add_limit_fences", add_fences),
     ];
     // On the plan that will run.

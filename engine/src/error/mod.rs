@@ -220,13 +220,6 @@ fn from_datafusion(error: &DataFusionError) -> Error {
     }
 }
 
-/// Whether a plan that needs less memory might succeed, here or on a worker.
-pub(crate) fn is_for_memory(error: &DataFusionError) -> bool {
-    use DataFusionError::{IoError, ObjectStore};
-    let is_of_disk = matches!(error.find_root(), IoError(_) | ObjectStore(_));
-    !is_of_disk && from_datafusion(error).kind == ErrorKind::ResourcesExhausted
-}
-
 /// Most contexts name an optimizer rule, which is of no use to a user. One that
 /// names a file is kept, unless the cause names a file itself.
 fn in_context(context: &str, cause: Error) -> Error {

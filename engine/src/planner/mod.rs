@@ -1,7 +1,6 @@
 //! The session's one query planner: from an optimized logical plan to the plan that runs.
 
 mod placement;
-mod second_plan;
 
 use std::sync::Arc;
 
@@ -36,16 +35,13 @@ pub(crate) fn install(
         // Every sort sets this much aside at once.
         let aside = &mut execution.sort_spill_reservation_bytes;
         *aside = (*aside).min(limit as usize / 16 / execution.target_partitions.max(1));
-        // A table is built from a copy of its rows, and a query may have several.
-        options.max_hash_join_bytes = limit / 2;
     }
     let planner = Planner {
         footers: match workers {
             Some(_) => Footers::Now,
             None => Footers::WhenNeeded,
         },
-        placement: Arc::new(Placement::new(session.query_planner().take(), workers)),
-        memory_limit,
+        placement: Placement::new(session.query_planner().take(), workers),
     };
     let session = nearside_optimizer_rules::install(session, options)?;
     Ok(session.with_query_planner(Arc::new(planner)))
@@ -54,8 +50,7 @@ pub(crate) fn install(
 #[derive(Debug)]
 struct Planner {
     footers: Footers,
-    placement: Arc<Placement>,
-    memory_limit: Option<u64>,
+    placement: Placement,
 }
 
 // What `#[async_trait]` would write, but with the future boxed in a plain method. Under these
@@ -77,18 +72,12 @@ impl Planner {
         session: &'a dyn Session,
     ) -> BoxFuture<'a, Result<Arc<dyn ExecutionPlan>>> {
         Box::pin(async move {
-            // Files, footers and samples are gathered once, so every try reads the same versions.
+            // Files, footers and samples are gathered once, so a retry on workers reads the same versions.
             let options = Options::of(session.config_options());
             let split = split_structs(plan)?;
             let plan = split.as_ref().unwrap_or(plan);
             let logical = plan_scans(plan, session, &options, self.footers).await?;
-            let physical = self.placement.plan(&logical, session).await?;
-            Ok(match self.memory_limit {
-                Some(limit) => {
-                    second_plan::around(physical, logical, session, &self.placement, limit)
-                }
-                None => physical,
-            })
+            self.placement.plan(&logical, session).await
         })
     }
 }

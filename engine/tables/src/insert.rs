@@ -7,7 +7,6 @@ use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::Session;
 use datafusion::common::{Result, SchemaExt, internal_err, not_impl_err, plan_err};
 use datafusion::datasource::file_format::FileFormat;
-use datafusion::datasource::sink::DataSinkExec;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_plan::ExecutionPlan;
 use nearside_optimizer_rules::Options;
@@ -15,14 +14,8 @@ use nearside_physical_plans::{ColumnMapping, SnapshotFile};
 
 use crate::formats::LakeFormat;
 use crate::objects::WantedFiles;
-use crate::versioned::AppendSink;
 use crate::writes::{FileSink, Target, WriteMode};
 use crate::{Lake, Location};
-
-/// Whether a failure of `plan` for lack of memory leaves no row.
-pub fn is_committed_whole(plan: &DataSinkExec) -> bool {
-    plan.sink().is::<FileSink>() || plan.sink().is::<AppendSink>()
-}
 
 pub(crate) struct InsertTarget<'a> {
     pub(crate) lake: Arc<Lake>,

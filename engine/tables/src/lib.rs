@@ -47,7 +47,6 @@ pub use self::iceberg::IcebergCatalog;
 pub use confinement::Confinement;
 pub use copy::{CopyTargets, prepare_write};
 pub use external_table::register;
-pub use insert::is_committed_whole;
 pub use kind::stem;
 pub use lake::Lake;
 pub use location::Location;

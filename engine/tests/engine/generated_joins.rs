@@ -268,12 +268,6 @@ async fn compare(seed: u64, threads: usize, workers: Option<Workers>) {
     set(&sessions[3], "datafusion", &partitioned).await;
     set(&sessions[3], "nearside", &["join_order = false"]).await;
 
-    let merging = match &workers {
-        Some(workers) => workers.session(lake.uncached()).await,
-        None => open(lake.uncached().with_threads(threads)).await,
-    };
-    set(&merging, "nearside", &["max_hash_join_bytes = 0"]).await;
-
     let mut generator = Generator(StdRng::seed_from_u64(seed));
     let mut seen = BTreeMap::<&str, usize>::new();
     let mut differences = vec![];
@@ -288,15 +282,6 @@ async fn compare(seed: u64, threads: usize, workers: Option<Workers>) {
         let Ok(expected) = run(&reference, &sql).await.as_ref().map(sorted_lines) else {
             continue;
         };
-        if number % 3 == 0 {
-            let merged = run(&merging, &sql).await.map(|batch| sorted_lines(&batch));
-            if merged.as_ref().ok() != Some(&expected) {
-                differences.push(format!(
-                    "with joins that spill: {sql}\n{:.300}",
-                    format!("{merged:?}")
-                ));
-            }
-        }
         let session = number % sessions.len();
         let found = run(&sessions[session], &sql)
             .await

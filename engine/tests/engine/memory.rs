@@ -4,7 +4,7 @@ use datafusion::execution::memory_pool::MemoryLimit;
 use nearside::{Builder, ErrorKind, Nearside};
 
 use crate::lake::{Lake, MIB, Workers, groups_of, without_cache};
-use crate::query::{assert_mentions, expect, explain, failure, open, rows};
+use crate::query::{assert_mentions, expect, failure, figure, open, rows};
 
 const LIMIT: u64 = 48 * MIB;
 const JOIN: &str = "FROM big a JOIN big b ON a.id = b.other";
@@ -43,7 +43,6 @@ async fn sorts_aggregates_and_joins_spill() {
     let lake = big().await;
     let session = open(limited(&lake)).await;
     let joined = format!("SELECT count(*), count(*) FILTER (WHERE a.noise < b.noise) {JOIN}");
-    assert_mentions(explain(&session, &joined).await, "SortMergeJoin");
     for (sql, answer) in [
         (joined.as_str(), "1000000|500000"),
         (
@@ -62,7 +61,7 @@ async fn sorts_aggregates_and_joins_spill() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "slow"]
-async fn a_join_whose_estimate_was_wrong_is_planned_again() {
+async fn joins_spill_on_workers_and_in_writes() {
     let (lake, workers) = (
         big().await,
         Workers::start(2, |_| without_cache().with_memory_limit(LIMIT)).await,
@@ -72,12 +71,7 @@ async fn a_join_whose_estimate_was_wrong_is_planned_again() {
         open(limited(&lake)).await,
         workers.session(limited(&lake)).await,
     ] {
-        // The planner now believes that the table fits.
-        rows(&session, "SET nearside.max_hash_join_bytes = 1000000000").await;
-        assert!(!explain(&session, &sql).await.contains("SortMergeJoin"));
         expect(&session, &sql, &["500000"]).await;
-        let analyzed = rows(&session, &format!("EXPLAIN ANALYZE {sql}")).await;
-        assert_mentions(analyzed.concat(), "SortMergeJoin");
         let copy = lake.copy(
             &format!("SELECT a.noise, b.noise AS other {JOIN}"),
             "out.parquet",
@@ -91,6 +85,60 @@ async fn a_join_whose_estimate_was_wrong_is_planned_again() {
         )
         .await;
     }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn every_join_spills() {
+    let lake = Lake::new();
+    // One key has nine rows in ten, and the others are the multiples of 10.
+    let table = "SELECT value AS id, CASE WHEN value % 10 = 0 THEN value ELSE -1 END AS k, \
+        nullif(value * 2, 39998) AS even FROM range(20000)";
+    lake.create_with("t.parquet", table, groups_of(2000)).await;
+    let session = open(lake.uncached().with_threads(3).with_memory_limit(MIB / 2)).await;
+    // The first table is the build side.
+    rows(&session, "SET datafusion.optimizer.join_reordering = false").await;
+    let (count, counts) = (
+        "SELECT count(*) FROM t a",
+        "SELECT count(a.id), count(b.id) FROM t a",
+    );
+    for (start, rest, answer) in [
+        (counts, "LEFT JOIN t b ON a.k = b.id", "20000|2000"),
+        (counts, "RIGHT JOIN t b ON a.k = b.id", "2000|20000"),
+        (counts, "FULL JOIN t b ON a.k = b.id - 1", "20000|37999"),
+        (
+            count,
+            "WHERE EXISTS (SELECT 1 FROM t b WHERE b.k = a.k AND b.id > a.id)",
+            "17999",
+        ),
+        (
+            count,
+            "WHERE id NOT IN (SELECT nullif(k, 5) FROM t)",
+            "18000",
+        ),
+        (count, "WHERE id NOT IN (SELECT even FROM t)", "0"),
+        (count, "WHERE id = 1 OR id IN (SELECT k FROM t)", "2001"),
+        (
+            counts,
+            "LEFT JOIN t b ON b.id BETWEEN a.k AND a.k + 1",
+            "22000|22000",
+        ),
+        (
+            "SELECT sum(a.id * b.id) FROM t a",
+            "CROSS JOIN (SELECT id FROM t WHERE id < 4) b",
+            "1199940000",
+        ),
+    ] {
+        expect(&session, &format!("{start} {rest}"), &[answer]).await;
+    }
+    let analyze = format!("EXPLAIN ANALYZE {counts} LEFT JOIN t b ON a.k = b.id");
+    let plan = rows(&session, &analyze).await.concat();
+    let (_, join) = plan.split_once("HashJoinExec").unwrap();
+    assert!(figure(join, "spill_count=") > 0.0, "{plan}");
+
+    // DataFusion sorts the probe side, and counts on the join to keep its order.
+    let sorted = "SELECT a.even FROM t a JOIN t b ON a.id = b.k ORDER BY b.id DESC";
+    let expected: Vec<_> = (0..2000).rev().map(|n| (n * 20).to_string()).collect();
+    assert_eq!(rows(&session, sorted).await, expected);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -47,10 +47,6 @@ async fn in_one_process() {
             "SELECT flag FROM kinds LEFT JOIN (SELECT kind, 1 AS flag FROM picked) p USING (kind) ORDER BY flag",
         ),
         (
-            "spilling_joins",
-            "SET nearside.max_hash_join_bytes = 1; SELECT a.noise FROM events a JOIN events b USING (id)",
-        ),
-        (
             "limit_fences",
             "SELECT * FROM (SELECT * FROM kinds ORDER BY family LIMIT 3 OFFSET 2) page ORDER BY family, kind",
         ),

@@ -11,7 +11,7 @@ pub(crate) use append::{Append, ColumnMetrics, CommitError, Partition, WrittenFi
 pub(crate) use deletion_vector::{deletion_vector, positions_of};
 pub(crate) use log::{Commit, LiveFiles, TableLog, TableVersion};
 pub(crate) use nearside_physical_plans::AsOf;
-pub(crate) use sink::{AppendSink, append_rows};
+pub(crate) use sink::append_rows;
 pub(crate) use storage::LogStorage;
 pub(crate) use table::VersionedTable;
 pub use table::{current_table, table_as_of, table_history};

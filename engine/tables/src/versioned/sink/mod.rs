@@ -5,4 +5,4 @@ mod fit;
 mod metrics;
 mod plan;
 
-pub(crate) use plan::{AppendSink, append_plan, append_rows};
+pub(crate) use plan::{append_plan, append_rows};

@@ -44,7 +44,7 @@ pub(crate) async fn append_rows(append: Arc<dyn Append>, rows: DataFrame) -> Res
     sink.write_all(rows, &context).await
 }
 
-pub(crate) struct AppendSink {
+struct AppendSink {
     append: Arc<dyn Append>,
     /// Of the rows that it gets.
     schema: SchemaRef,
@@ -84,7 +84,6 @@ impl AppendSink {
     fn explain(&self, error: CommitError) -> DataFusionError {
         match error {
             CommitError::Refused(cause) => cause,
-            // Whatever its cause, no second plan follows an error of I/O.
             CommitError::Unknown(cause) => DataFusionError::IoError(io::Error::other(format!(
                 "it is unknown whether {} has the new rows, so see its history before you \
                  write them again: {}",
