@@ -3,11 +3,13 @@
 use arrow::array::{Array, ArrayRef};
 use arrow::buffer::ScalarBuffer;
 
+use super::sizes::{own_bytes, used_bytes};
+
 /// The feed of the states of all calls.
 pub(super) const STATES: usize = 0;
 /// The feed that makes groups and gives them no row.
 pub(super) const NOTHING: usize = 1;
-/// The feed of the arguments of the plain calls. Those of the `DISTINCT` calls follow it.
+/// The feed of what the plain calls take of the input. Those of the `DISTINCT` calls follow it.
 pub(super) const ROWS: usize = 2;
 
 #[derive(Clone)]
@@ -51,6 +53,20 @@ impl Block {
 
     pub(super) fn columns(&self) -> impl Iterator<Item = &ArrayRef> {
         self.keys.iter().chain(&self.values)
+    }
+
+    pub(super) fn columns_mut(&mut self) -> impl Iterator<Item = &mut ArrayRef> {
+        self.keys.iter_mut().chain(&mut self.values)
+    }
+
+    /// With its tags, and without the strings that its views point to.
+    pub(super) fn own_bytes(&self) -> usize {
+        self.columns().map(own_bytes).sum::<usize>() + self.rows * size_of::<u32>()
+    }
+
+    /// With its tags and its strings.
+    pub(super) fn used_bytes(&self) -> usize {
+        self.columns().map(used_bytes).sum::<usize>() + self.rows * size_of::<u32>()
     }
 
     pub(super) fn with_keys(&self, keys: Vec<ArrayRef>) -> Self {

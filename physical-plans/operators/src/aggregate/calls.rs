@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
+use datafusion::functions_aggregate::array_agg::ArrayAgg;
 use datafusion::functions_aggregate::median::Median;
 use datafusion::functions_aggregate::min_max::{Max, Min};
 use datafusion::logical_expr::GroupsAccumulator;
@@ -20,16 +21,77 @@ use super::median::MedianOfDoubles;
 use super::text_extreme::TextExtreme;
 use crate::fast_path::Expression;
 
-#[derive(Debug)]
+/// Where the result of a median or an exact percentile lies among a group's values.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rank {
+    pub(super) fraction: f64,
+    pub(super) is_descending: bool,
+}
+
+impl Rank {
+    /// `None` unless `call` is such a function, whose state lists values of its result's type.
+    pub(super) fn of(call: &AggregateFunctionExpr) -> Option<Self> {
+        let fraction = match &call.expressions()[..] {
+            [_] if call.fun().inner().is::<Median>() => 0.5,
+            [_, fraction] if call.fun().name() == "percentile_cont" => {
+                match fraction.downcast_ref::<Literal>()?.value() {
+                    ScalarValue::Float64(fraction) => (*fraction)?,
+                    _ => return None,
+                }
+            }
+            _ => return None,
+        };
+        let (result, states) = (call.field(), call.state_fields().ok()?);
+        let result = result.data_type();
+        let is_list = matches!(&states[..], [state]
+            if *state.data_type() == DataType::new_list(result.clone(), true));
+        let is_number = result.is_floating() || result.is_decimal();
+        let is_descending = (call.order_bys().first()).is_some_and(|key| key.options.descending);
+        (is_list && is_number && (0.0..=1.0).contains(&fraction)).then_some(Self {
+            fraction,
+            is_descending,
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
 pub(super) struct Call {
     pub(super) function: Arc<AggregateFunctionExpr>,
     /// The columns that hold its state among those of all calls.
     pub(super) states: std::ops::Range<usize>,
-    /// `None` in a stage that reads only states.
-    pub(super) inputs: Option<Inputs>,
+    pub(super) inputs: Inputs,
+    pub(super) rank: Option<Rank>,
+    /// Its state may grow with the rows of its group.
+    pub(super) keeps_values: bool,
 }
 
 impl Call {
+    /// Its state starts at the column `first_state`.
+    pub(super) fn new(
+        function: Arc<AggregateFunctionExpr>,
+        first_state: usize,
+        inputs: Inputs,
+    ) -> Option<Self> {
+        let (name, states) = (function.fun().name(), function.state_fields().ok()?);
+        let has_lists = states.iter().any(|state| {
+            use DataType::{LargeBinary, LargeList, List};
+            matches!(state.data_type(), List(_) | LargeList(_) | LargeBinary)
+        });
+        Some(Self {
+            states: first_state..first_state + states.len(),
+            inputs,
+            // The lists of several states may repeat a value.
+            rank: Rank::of(&function).filter(|_| !function.is_distinct()),
+            keeps_values: name == "string_agg" || (has_lists && !name.starts_with("approx_")),
+            function,
+        })
+    }
+
+    /// Whether its accumulator holds on to the arrays that it is given.
+    pub(super) fn keeps_arrays(&self) -> bool {
+        self.keeps_values && self.function.fun().inner().is::<ArrayAgg>()
+    }
+
     pub(super) fn accumulator(&self) -> Result<Box<dyn GroupsAccumulator>> {
         if self.function.groups_accumulator_supported() {
             return grouped(&self.function);
@@ -55,16 +117,19 @@ fn grouped(call: &AggregateFunctionExpr) -> Result<Box<dyn GroupsAccumulator>> {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Inputs {
     /// The feed whose rows the call takes.
     pub(super) feed: usize,
     pub(super) arguments: Vec<Argument>,
+    /// The arguments are the states of an earlier stage.
+    pub(super) are_states: bool,
+    /// Those of the function's own arguments, also where it takes states.
     pub(super) types: Vec<DataType>,
     pub(super) filter: Option<usize>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Argument {
     Column(usize),
     /// It takes no room in a partition.

@@ -10,28 +10,72 @@ use datafusion::common::Result;
 use nearside_columns::is_view;
 
 use super::block::Block;
+use super::hash::hash_keys;
 use super::raw::{
     buffer_of, by_width, bytes_of, fixed_array, fixed_width, is_inline, moved, nulls_of, offset_of,
     view_array, views_of,
 };
+use super::sizes::TextBuffers;
+use crate::compacted_column;
 
 const RADIX_BITS: u32 = 9;
 pub(super) const PARTITIONS: usize = 1 << RADIX_BITS;
+const STARTS_BYTES: usize = PARTITIONS * size_of::<u32>();
+
+/// Blocks of one feed that will make a chunk.
+#[derive(Default)]
+pub(super) struct Unsorted {
+    pub(super) blocks: Vec<Block>,
+    hashes: Vec<u64>,
+    own_bytes: usize,
+    pub(super) used_bytes: usize,
+    /// Of the buffers that its views keep alive, and that nothing else has counted.
+    text_bytes: usize,
+}
+
+impl Unsorted {
+    pub(super) fn push(&mut self, block: Block, used_bytes: usize, text_bytes: usize) {
+        hash_keys(&block.keys, block.rows, &mut self.hashes);
+        self.own_bytes += block.own_bytes();
+        self.used_bytes += used_bytes;
+        self.text_bytes += text_bytes;
+        self.blocks.push(block);
+    }
+
+    pub(super) fn rows(&self) -> usize {
+        self.hashes.len()
+    }
+
+    /// While it is copied to a chunk.
+    pub(super) fn peak_bytes(&self) -> usize {
+        2 * self.own_bytes + self.text_bytes + self.hashes.capacity() * size_of::<u64>()
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.blocks.clear();
+        self.hashes.clear();
+        (self.own_bytes, self.used_bytes, self.text_bytes) = (0, 0, 0);
+    }
+}
 
 pub(super) struct Chunk {
     pub(super) block: Block,
     /// The first row of each partition, and the end of the last.
     starts: Vec<u32>,
+    /// What it keeps alive.
+    pub(super) bytes: usize,
 }
 
 impl Chunk {
-    /// Sorts the rows of `blocks`, which are of one feed and not none. Each `depth` goes by the
-    /// next bits of the hash.
-    pub(super) fn of(blocks: &[Block], hashes: &[u64], depth: u32) -> Result<Self> {
-        let partition = |hash: u64| ((hash << (depth * RADIX_BITS)) >> (64 - RADIX_BITS)) as usize;
+    /// Sorts some `rows`. Each `depth` goes by another mix of the hash's bits.
+    pub(super) fn of(rows: &Unsorted, depth: u32) -> Result<Self> {
+        let (blocks, hashes) = (&rows.blocks, &rows.hashes);
+        let factor = 0xd6e8_feb8_6659_fd93_u64.wrapping_pow(depth);
+        let partition = |hash: u64| (hash.wrapping_mul(factor) >> (64 - RADIX_BITS)) as usize;
         let mut next = [0_u32; PARTITIONS];
         hashes.iter().for_each(|&hash| next[partition(hash)] += 1);
-        let mut starts = vec![0];
+        let mut starts = Vec::with_capacity(PARTITIONS + 1);
+        starts.push(0);
         let mut total = 0;
         for next in &mut next {
             let rows = std::mem::replace(next, total);
@@ -55,24 +99,35 @@ impl Chunk {
         }
         let mut block = Block::of_columns(first.feed, hashes.len(), columns, first.keys.len());
         block.tags = Some(tags.into());
-        Ok(Self { block, starts })
+        let bytes = block.own_bytes() + STARTS_BYTES + rows.text_bytes;
+        Ok(Self {
+            block,
+            starts,
+            bytes,
+        })
+    }
+
+    /// Copies its strings, unless they fill the buffers that they are in.
+    pub(super) fn compact(&mut self) -> Result<()> {
+        for column in self.block.columns_mut() {
+            if is_view(column.data_type()) {
+                *column = compacted_column(column)?;
+            }
+        }
+        let text_bytes = TextBuffers::default().note(self.block.columns());
+        self.bytes = self.block.own_bytes() + STARTS_BYTES + text_bytes;
+        Ok(())
+    }
+
+    pub(super) fn range_of(&self, partitions: &Range<usize>) -> Range<usize> {
+        self.starts[partitions.start] as usize..self.starts[partitions.end] as usize
     }
 
     /// `None` if these partitions have no row.
     pub(super) fn rows_of(&self, partitions: Range<usize>) -> Option<Block> {
-        let (start, end) = (self.starts[partitions.start], self.starts[partitions.end]);
-        (start < end).then(|| self.block.slice(start as usize, (end - start) as usize))
+        let rows = self.range_of(&partitions);
+        (!rows.is_empty()).then(|| self.block.slice(rows.start, rows.len()))
     }
-}
-
-/// The bytes of `block`, without the buffers that its views point into.
-pub(super) fn own_bytes(block: &Block) -> usize {
-    let bytes = |column: &ArrayRef| match fixed_width(column.data_type()) {
-        Some(width) => block.rows * width,
-        None if is_view(column.data_type()) => block.rows * size_of::<u128>(),
-        None => column.get_array_memory_size(),
-    };
-    block.columns().map(bytes).sum::<usize>() + block.rows * size_of::<u32>()
 }
 
 /// Each of `pieces` with the places of its rows.

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::DataType;
 use datafusion::common::Result;
 
 use super::block::Block;
 use super::calls::Call;
+use super::sizes::is_flat;
+use super::spec::AggregateSpec;
 use super::table::Table;
 
 /// A hash table is measured at this many groups, and judged each time that they have doubled.
@@ -21,16 +21,44 @@ const FIRST_PAUSE_ROWS: usize = 1 << 20;
 const MAX_PAUSE_ROWS: usize = 1 << 24;
 /// Input in key order gives up its groups from here on.
 const ORDERED_GROUPS: usize = 4096;
+/// An array that takes more for each group is mostly empty.
+const MAX_DENSE_GROUP_BYTES: usize = 128;
 
 /// What a collector may do besides keeping all groups.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Policy {
     /// Gives up a hash table that has outgrown the processor's cache.
-    pub(super) flushes: bool,
+    flushes: bool,
     /// Gives up the groups that input in key order has passed.
-    pub(super) follows_order: bool,
+    follows_order: bool,
     /// Lets rows pass while few of them share a group.
-    pub(super) passes_rows: bool,
+    passes_rows: bool,
+}
+
+/// Whether each call has one accumulator for all groups.
+fn all_are_grouped(calls: &[Call]) -> bool {
+    (calls.iter()).all(|call| call.function.groups_accumulator_supported())
+}
+
+impl Policy {
+    pub(super) const FREE: Self = Self {
+        flushes: true,
+        follows_order: true,
+        passes_rows: true,
+    };
+
+    /// For a table that may hold the whole result if it `is_alone`.
+    pub(super) fn of(spec: &AggregateSpec, is_alone: bool) -> Self {
+        let is_free = (spec.calls.iter()).all(|call| call.function.order_bys().is_empty());
+        let is_grouped = all_are_grouped(&spec.calls);
+        Self {
+            // A large table with an accumulator for each group takes seconds to empty.
+            flushes: is_free || !is_grouped,
+            follows_order: is_free && !is_alone,
+            // Only those are sure to take rows after states.
+            passes_rows: is_free && spec.gives_results && is_grouped,
+        }
+    }
 }
 
 pub(super) struct Collector {
@@ -48,32 +76,19 @@ pub(super) struct Collector {
     next_pause: usize,
 }
 
-/// Whether it is cheap to partition.
-fn is_flat(column: &ArrayRef) -> bool {
-    let data_type = column.data_type();
-    !data_type.is_nested() && !matches!(data_type, DataType::Dictionary(..))
-}
-
 impl Collector {
     pub(super) fn new(calls: &Arc<[Call]>, policy: Policy) -> Self {
         Self {
             calls: calls.clone(),
             policy,
             table: None,
-            expected: None,
+            // Only a hash table is judged.
+            expected: (!all_are_grouped(calls)).then_some(0),
             rows: 0,
             next_check: FIRST_CHECK,
             rows_per_group: 0.0,
             rows_to_pass: 0,
             next_pause: FIRST_PAUSE_ROWS,
-        }
-    }
-
-    /// Keeps all groups of a partition that has so many rows.
-    pub(super) fn for_partition(calls: &Arc<[Call]>, rows: usize) -> Self {
-        Self {
-            expected: Some(rows.min(FIRST_CHECK)),
-            ..Self::new(calls, Policy::default())
         }
     }
 
@@ -112,13 +127,29 @@ impl Collector {
             (self.rows_per_group, self.next_check) = (rows_per_group, groups * 2);
             return Ok(None);
         }
-        if self.policy.passes_rows && rows_per_group < MIN_ROWS_PER_GROUP {
+        let states = self.give_up();
+        self.expected = Some(2 * FIRST_CHECK);
+        states
+    }
+
+    /// Empties a table that may grow no further, and learns from it.
+    pub(super) fn give_up(&mut self) -> Result<Option<Block>> {
+        let groups = self.table.as_ref().map_or(0, Table::count);
+        if self.policy.passes_rows && (self.rows as f64) < groups as f64 * MIN_ROWS_PER_GROUP {
             self.rows_to_pass = self.next_pause;
             self.next_pause = (self.next_pause * 4).min(MAX_PAUSE_ROWS);
         }
+        let dense = self.table.as_ref().and_then(Table::dense);
+        let is_sparse = dense.is_some_and(|it| it.bytes() > groups * MAX_DENSE_GROUP_BYTES);
         let states = self.flush();
-        self.expected = Some(2 * FIRST_CHECK);
+        if is_sparse {
+            self.expected = Some(0);
+        }
         states
+    }
+
+    pub(super) fn table(&self) -> Option<&Table> {
+        self.table.as_ref()
     }
 
     pub(super) fn take_table(&mut self) -> Option<Table> {
@@ -132,9 +163,5 @@ impl Collector {
     pub(super) fn flush(&mut self) -> Result<Option<Block>> {
         let table = self.take_table();
         table.map(|table| table.into_block(false)).transpose()
-    }
-
-    pub(super) fn bytes(&self) -> usize {
-        self.table.as_ref().map_or(0, Table::bytes)
     }
 }

@@ -1,7 +1,7 @@
 //! Both stages of an aggregate and the exchange between them, as one operator.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DataFusionError, Result, internal_err};
@@ -16,20 +16,25 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
 use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, TryFutureExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use parking_lot::Mutex;
 
-use super::run::{Queue, Run};
-use super::spec::{AggregateSpec, NAME};
-use crate::{Barrier, PassThrough, Plan, with_inputs};
+use super::finish::Queue;
+use super::run::Run;
+use super::spec::{AggregateSpec, NAME, needs_all_groups};
+use crate::{Barrier, PassThrough, Plan, output_stream, with_inputs};
 
 type SharedQueue = Shared<BoxFuture<'static, Result<Queue, Arc<DataFusionError>>>>;
 
-/// A run that some output partitions have yet to join. After that only their streams hold it, so
-/// that it ends with them.
-struct Started {
+/// Only the output streams hold it, so that it ends with them.
+struct Running {
     run: Run,
     queue: SharedQueue,
+}
+
+/// The last run, which some output partitions may have yet to join.
+struct Started {
+    running: Weak<Running>,
     has_joined: Vec<bool>,
 }
 
@@ -68,7 +73,7 @@ impl FusedAggregateExec {
         ) && *first.mode() == AggregateMode::Partial
             && last.group_expr().input_exprs() == first.output_group_expr()
             && last.aggr_expr().len() == first.aggr_expr().len();
-        is_pair.then_some(())?;
+        (is_pair && needs_all_groups(first) && needs_all_groups(last)).then_some(())?;
         // The two stages of an ordered call may run in opposite directions.
         let spec = AggregateSpec::of(first, last).filter(|spec| !spec.is_ordered)?;
         let known = plan.properties();
@@ -93,7 +98,7 @@ impl FusedAggregateExec {
         &self.first
     }
 
-    fn start(&self, context: Arc<TaskContext>, partition: usize) -> Started {
+    fn start(&self, context: Arc<TaskContext>, partition: usize) -> Arc<Running> {
         let outputs = self.properties.partitioning.partition_count();
         let input = self.first.children()[0].clone();
         let run = Run::new(
@@ -104,11 +109,8 @@ impl FusedAggregateExec {
             partition,
         );
         let queue = read(run.clone(), input, context, outputs).map_err(Arc::new);
-        Started {
-            run,
-            queue: queue.boxed().shared(),
-            has_joined: vec![false; outputs],
-        }
+        let queue = queue.boxed().shared();
+        Arc::new(Running { run, queue })
     }
 }
 
@@ -186,17 +188,35 @@ impl ExecutionPlan for FusedAggregateExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        if partition >= self.properties.partitioning.partition_count() {
+        let outputs = self.properties.partitioning.partition_count();
+        if partition >= outputs {
             return internal_err!("{} has no partition {partition}", self.name());
         }
         let mut place = self.started.lock();
         // A partition that comes again belongs to the plan's next run.
-        let started = place.take().filter(|it| !it.has_joined[partition]);
-        let mut started = started.unwrap_or_else(|| self.start(context, partition));
-        started.has_joined[partition] = true;
-        let queue = started.queue.clone().map_err(DataFusionError::Shared);
-        let results = started.run.results(queue.boxed());
-        *place = started.has_joined.contains(&false).then_some(started);
-        Ok(results)
+        let running = match place.as_mut().filter(|it| !it.has_joined[partition]) {
+            Some(started) => {
+                started.has_joined[partition] = true;
+                started.running.upgrade()
+            }
+            None => {
+                let running = self.start(context, partition);
+                *place = Some(Started {
+                    running: Arc::downgrade(&running),
+                    has_joined: (0..outputs).map(|at| at == partition).collect(),
+                });
+                Some(running)
+            }
+        };
+        // Any partition may have all groups, and those that came earlier have taken or refused them.
+        let Some(running) = running else {
+            return Ok(output_stream(self.schema(), stream::empty()));
+        };
+        let run = running.run.clone();
+        let queue = running.queue.clone().map_err(DataFusionError::Shared);
+        let results = run.results(queue.boxed()).inspect(move |_| {
+            let _held = &running;
+        });
+        Ok(run.output(results))
     }
 }

@@ -92,3 +92,13 @@ impl KeyType {
         as_type(&plain, &self.data_type)
     }
 }
+
+pub(super) fn encoded(keys: &[ArrayRef], types: &[KeyType]) -> Result<Vec<ArrayRef>> {
+    let keys = keys.iter().zip(types);
+    keys.map(|(key, key_type)| key_type.encode(key)).collect()
+}
+
+pub(super) fn decoded(keys: &[ArrayRef], types: &[KeyType]) -> Result<Vec<ArrayRef>> {
+    let keys = keys.iter().zip(types);
+    keys.map(|(key, key_type)| key_type.decode(key)).collect()
+}

@@ -2,7 +2,8 @@
 //!
 //! Each input partition aggregates in a small table while that pays. What leaves that table, as
 //! states or as rows, is partitioned by the radix of its hash, and each partition is then finished
-//! in a table that stays in the processor's cache. Partitions spill when memory is refused.
+//! in a table that stays in the processor's cache. What the pool refuses is spilled, and a
+//! partition that does not fit is partitioned again.
 //!
 //! The accumulators are the functions' own, or have the same states, so the states between stages
 //! are DataFusion's.
@@ -12,6 +13,8 @@ mod calls;
 mod chunk;
 mod collector;
 mod dense;
+mod distinct;
+mod finish;
 mod fused;
 mod hash;
 mod hashed;
@@ -21,17 +24,21 @@ mod levels;
 mod limit;
 mod median;
 mod raw;
+mod reader;
 mod repeats;
 mod resources;
 mod run;
+mod select;
 mod sets;
+mod sizes;
 mod spec;
-mod spill;
+mod stage;
 mod store;
 mod table;
 #[cfg(test)]
 mod tests;
 mod text_extreme;
+mod writer;
 
 use std::sync::Arc;
 
@@ -43,6 +50,7 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 pub use self::fused::FusedAggregateExec;
 use self::run::Run;
 use self::spec::{AggregateSpec, NAME};
+use self::stage::Stage;
 use crate::Plan;
 use crate::fast_path::FastPath;
 
@@ -75,9 +83,6 @@ impl FastPath for OneStage {
     ) -> Result<SendableRecordBatchStream> {
         let input = self.input.execute(partition, context.clone())?;
         let run = Run::new(&self.spec, None, context, metrics, partition);
-        Ok(match self.spec.gives_results {
-            true => run.results(run.clone().partition(vec![input], 1)),
-            false => run.states(input),
-        })
+        Ok(Stage::output(run, input))
     }
 }

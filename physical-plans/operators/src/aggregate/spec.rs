@@ -5,7 +5,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::Result;
-use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
+use datafusion::physical_expr::PhysicalSortExpr;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::aggregates::{
     AggregateExec, AggregateInputMode, AggregateOutputMode, aggregate_expressions,
@@ -13,22 +15,17 @@ use datafusion::physical_plan::aggregates::{
 use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 
 use super::block::{Block, ROWS, STATES};
-use super::calls::{Argument, Call, Inputs, column_of};
-use super::key_type::KeyType;
+use super::calls::{Argument, Call, Inputs, Rank, column_of};
+use super::distinct::{Distinct, listed_types, plain_twin};
+use super::key_type::{KeyType, decoded, encoded};
 use super::sets::GroupingSet;
 use crate::batch_of;
 use crate::fast_path::Expression;
 
 /// What a plan calls the aggregate.
 pub(super) const NAME: &str = "radix_hash";
-
-/// What some `DISTINCT` calls read. The rows are first grouped by these as well as by the keys.
-#[derive(Debug)]
-pub(super) struct Distinct {
-    pub(super) feed: usize,
-    columns: Vec<Expression>,
-    types: Vec<KeyType>,
-}
+/// DataFusion's operator for the first groups of an order holds them all, and counts nothing.
+const MAX_TOP_GROUPS: usize = 16 << 10;
 
 #[derive(Debug)]
 pub(super) struct AggregateSpec {
@@ -42,16 +39,43 @@ pub(super) struct AggregateSpec {
     plain: Option<(usize, Vec<Expression>)>,
     pub(super) distincts: Vec<Distinct>,
     pub(super) gives_results: bool,
-    /// Some call may count on the order of its rows, so they go to one accumulator while they can.
+    /// Some call may count on the order of its rows.
     pub(super) is_ordered: bool,
+    /// The keys by which the input is sorted, if the output must follow them.
+    sorted_keys: Vec<usize>,
+    pub(super) output_order: Vec<PhysicalSortExpr>,
+    /// It has no call, and may stop reading at so many groups.
+    pub(super) enough_groups: Option<usize>,
 }
 
-/// DataFusion's operator streams sorted input, and keeps few groups for a limit.
-fn needs_all_groups(stage: &AggregateExec) -> bool {
+/// Whether `stage` may read all its input first, and give its groups in any order.
+pub(super) fn needs_all_groups(stage: &AggregateExec) -> bool {
     let facts = stage.properties();
     let is_unordered =
         *stage.input_order_mode() == InputOrderMode::Linear || !facts.boundedness.is_unbounded();
     is_unordered && facts.output_ordering().is_none() && stage.limit_options().is_none()
+}
+
+/// The sorted keys that `stage` must follow, and the order of its output.
+fn order_of(stage: &AggregateExec) -> Option<(Vec<usize>, Vec<PhysicalSortExpr>)> {
+    if needs_all_groups(stage) {
+        return Some((vec![], vec![]));
+    }
+    let sorted = match stage.input_order_mode() {
+        InputOrderMode::Linear => vec![],
+        InputOrderMode::PartiallySorted(keys) => keys.clone(),
+        InputOrderMode::Sorted => (0..stage.group_expr().expr().len()).collect(),
+    };
+    let claimed = stage.properties().output_ordering();
+    let claimed = claimed.map_or(&[][..], |order| &order[..]);
+    let is_sorted = |key: &&PhysicalSortExpr| {
+        let columns = collect_columns(&key.expr);
+        columns.iter().all(|it| sorted.contains(&it.index()))
+    };
+    let order: Vec<_> = claimed.iter().take_while(is_sorted).cloned().collect();
+    // DataFusion also claims the order of a key that some grouping set makes NULL.
+    let has_sets = stage.group_expr().groups().len() > 1;
+    (has_sets || order.len() == claimed.len()).then_some((sorted, order))
 }
 
 fn types_of(expressions: &[Expression], input: &Schema) -> Option<Vec<DataType>> {
@@ -59,77 +83,139 @@ fn types_of(expressions: &[Expression], input: &Schema) -> Option<Vec<DataType>>
     types.collect()
 }
 
-/// The same call without `DISTINCT`.
-fn plain_twin(
-    call: &AggregateFunctionExpr,
-    input: &SchemaRef,
-) -> Option<Arc<AggregateFunctionExpr>> {
-    call.is_distinct().then_some(())?;
-    let twin = AggregateExprBuilder::new(Arc::new(call.fun().clone()), call.expressions())
-        .schema(input.clone())
-        .alias(call.name())
-        .with_ignore_nulls(call.ignore_nulls());
-    let twin = twin.build().ok()?;
-    let is_same = twin.field().data_type() == call.field().data_type();
-    (is_same && twin.groups_accumulator_supported()).then(|| Arc::new(twin))
+/// What `function` takes of each row. A percentile needs only the direction of its order.
+fn arguments_of(function: &AggregateFunctionExpr) -> Vec<Expression> {
+    let mut arguments = function.expressions();
+    if Rank::of(function).is_none() {
+        arguments.extend(function.order_bys().iter().map(|key| key.expr.clone()));
+    }
+    arguments
+}
+
+/// The calls of an aggregate, and where their inputs are.
+#[derive(Default)]
+struct Feeds {
+    calls: Vec<Call>,
+    /// What the plain calls read.
+    columns: Vec<Expression>,
+    distincts: Vec<Distinct>,
+    has_plain_call: bool,
+}
+
+impl Feeds {
+    /// Only where the states stay inside may they differ from DataFusion's, so only a stage that
+    /// `gives_results` has `distincts`.
+    fn of(stage: &AggregateExec, gives_results: bool) -> Option<Self> {
+        let (functions, mut feeds) = (stage.aggr_expr(), Self::default());
+        let takes_rows = stage.mode().input_mode() == AggregateInputMode::Raw;
+        let rows = match takes_rows {
+            true => stage.input().schema(),
+            false => stage.input_schema(),
+        };
+        let key_count = stage.group_expr().num_group_exprs();
+        let states = aggregate_expressions(functions, stage.mode(), key_count).ok()?;
+        for ((function, filter), states) in functions.iter().zip(stage.filter_expr()).zip(states) {
+            let twin = gives_results.then(|| plain_twin(function, &rows)).flatten();
+            match takes_rows {
+                true => feeds.add_for_rows(function, twin, filter.as_ref(), &rows)?,
+                false => feeds.add_for_states(function, twin, states, &rows)?,
+            }
+        }
+        Some(feeds)
+    }
+
+    fn add_for_rows(
+        &mut self,
+        function: &Arc<AggregateFunctionExpr>,
+        twin: Option<Arc<AggregateFunctionExpr>>,
+        filter: Option<&Expression>,
+        rows: &Schema,
+    ) -> Option<()> {
+        let (arguments, mut own) = (arguments_of(function), vec![]);
+        let used = match twin {
+            Some(_) => &mut own,
+            None => &mut self.columns,
+        };
+        let mut inputs = Inputs {
+            feed: ROWS,
+            types: types_of(&arguments, rows)?,
+            arguments: arguments.iter().map(|it| Argument::of(it, used)).collect(),
+            are_states: false,
+            filter: filter.map(|filter| column_of(filter, used)),
+        };
+        self.has_plain_call |= twin.is_none();
+        if twin.is_some() {
+            let types = types_of(&own, rows)?;
+            inputs.feed = Distinct::feed_of(own, &types, false, &mut self.distincts)?;
+        }
+        self.add(twin.unwrap_or_else(|| function.clone()), inputs)
+    }
+
+    fn add_for_states(
+        &mut self,
+        function: &Arc<AggregateFunctionExpr>,
+        twin: Option<Arc<AggregateFunctionExpr>>,
+        states: Vec<Expression>,
+        rows: &Schema,
+    ) -> Option<()> {
+        // A group whose lists are empty is known only from the plain feed.
+        self.has_plain_call = true;
+        let arguments = arguments_of(function);
+        let mut inputs = Inputs {
+            feed: ROWS,
+            types: types_of(&arguments, rows)?,
+            arguments: vec![],
+            are_states: true,
+            filter: None,
+        };
+        if let Some(twin) = twin
+            && let Some(listed) = listed_types(function, &twin, &inputs.types)
+        {
+            let constants = arguments[listed.len()..].iter();
+            let constants = constants.map(|it| Argument::of(it, &mut vec![]));
+            let columns = (0..listed.len()).map(Argument::Column);
+            inputs.arguments = columns.chain(constants).collect();
+            inputs.are_states = false;
+            inputs.feed = Distinct::feed_of(states, &listed, true, &mut self.distincts)?;
+            return self.add(twin, inputs);
+        }
+        let first = self.columns.len();
+        self.columns.extend(states);
+        inputs.arguments = (first..self.columns.len()).map(Argument::Column).collect();
+        self.add(function.clone(), inputs)
+    }
+
+    fn add(&mut self, function: Arc<AggregateFunctionExpr>, inputs: Inputs) -> Option<()> {
+        let first_state = self.calls.last().map_or(0, |call| call.states.end);
+        self.calls.push(Call::new(function, first_state, inputs)?);
+        Some(())
+    }
 }
 
 impl AggregateSpec {
-    /// From the input of `first` to the output of `last`, which may be the same stage.
+    /// From the input of `first` to the output of `last`, which may be the same stage. `None` where
+    /// DataFusion's operator is faster and holds little.
     pub(super) fn of(first: &AggregateExec, last: &AggregateExec) -> Option<Self> {
-        (needs_all_groups(first) && needs_all_groups(last)).then_some(())?;
-        let (group_by, functions) = (first.group_expr(), first.aggr_expr());
-        let (input, schema) = (first.input().schema(), last.schema());
+        let (group_by, schema) = (first.group_expr(), last.schema());
         let key_count = group_by.num_group_exprs();
+        let limit = last.limit_options().map(|options| options.limit);
+        let takes_any = last.is_unordered_unfiltered_group_by_distinct();
+        (takes_any || limit.is_none_or(|limit| limit > MAX_TOP_GROUPS)).then_some(())?;
+        let (sorted_keys, output_order) = order_of(last)?;
         let takes_rows = first.mode().input_mode() == AggregateInputMode::Raw;
         let gives_results = last.mode().output_mode() == AggregateOutputMode::Final;
-        let is_ordered = functions.iter().any(|it| !it.order_bys().is_empty());
-        // Only where the states stay inside may they differ from DataFusion's.
-        let splits_distinct = takes_rows && gives_results && !is_ordered;
+        let Feeds {
+            calls,
+            columns,
+            distincts,
+            has_plain_call,
+        } = Feeds::of(first, gives_results)?;
+        // One group of a fixed size needs no table.
+        let grows = !distincts.is_empty() || calls.iter().any(|call| call.keeps_values);
+        (key_count > 0 || grows).then_some(())?;
 
-        let (mut calls, mut columns, mut distincts) = (vec![], vec![], Vec::<Distinct>::new());
-        let (mut has_plain_call, mut state_count) = (false, 0);
-        let arguments = aggregate_expressions(functions, first.mode(), key_count).ok()?;
-        for (at, (function, arguments)) in functions.iter().zip(arguments).enumerate() {
-            let twin = match splits_distinct {
-                true => plain_twin(function, &input),
-                false => None,
-            };
-            has_plain_call |= twin.is_none();
-            let inputs = if takes_rows {
-                let mut own = vec![];
-                let used = if twin.is_some() {
-                    &mut own
-                } else {
-                    &mut columns
-                };
-                let filter = first.filter_expr()[at].as_ref();
-                let mut inputs = Inputs {
-                    feed: ROWS,
-                    types: types_of(&arguments, &input)?,
-                    arguments: arguments.iter().map(|it| Argument::of(it, used)).collect(),
-                    filter: filter.map(|filter| column_of(filter, used)),
-                };
-                if twin.is_some() {
-                    inputs.feed = Distinct::feed_of(own, &input, &mut distincts)?;
-                }
-                Some(inputs)
-            } else {
-                columns.extend(arguments);
-                None
-            };
-            let function = twin.unwrap_or_else(|| function.clone());
-            let first_state = state_count;
-            state_count += function.state_fields().ok()?.len();
-            calls.push(Call {
-                function,
-                states: first_state..state_count,
-                inputs,
-            });
-        }
-        // One group needs no table.
-        (key_count > 0 || !distincts.is_empty()).then_some(())?;
-
+        let has_order = |call: &Call| call.rank.is_none() && !call.function.order_bys().is_empty();
+        let is_ordered = calls.iter().any(has_order);
         let key_fields = schema.fields().get(..key_count)?;
         let key_types = key_fields.iter().map(|it| KeyType::of(it.data_type()));
         let key_types = key_types.collect::<Option<Vec<_>>>()?;
@@ -138,16 +224,22 @@ impl AggregateSpec {
             Some(_) => return None,
             None => vec![GroupingSet::plain(key_count)],
         };
-        let feed = if takes_rows { ROWS } else { STATES };
+        let feed = match takes_rows || !distincts.is_empty() {
+            true => ROWS,
+            false => STATES,
+        };
         Some(Self {
             keys: group_by.input_exprs(),
             key_types,
-            sets,
             calls: calls.into(),
             plain: (has_plain_call || distincts.is_empty()).then_some((feed, columns)),
             distincts,
             gives_results,
             is_ordered,
+            enough_groups: limit.filter(|_| takes_any && sorted_keys.is_empty()),
+            sets,
+            sorted_keys,
+            output_order,
             schema,
         })
     }
@@ -158,7 +250,16 @@ impl AggregateSpec {
     }
 
     pub(super) fn keys_of(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        encoded(&self.keys, &self.key_types, batch)
+        let keys = evaluate_expressions_to_arrays(&self.keys, batch)?;
+        encoded(&keys, &self.key_types)
+    }
+
+    pub(super) fn sorted_keys_of(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        let key = |&at: &usize| {
+            let key = self.keys[at].evaluate(batch)?;
+            self.key_types[at].encode(&key.into_array(batch.num_rows())?)
+        };
+        self.sorted_keys.iter().map(key).collect()
     }
 
     /// What the plain calls take of `batch`, which has these `keys`.
@@ -200,43 +301,4 @@ impl AggregateSpec {
         columns.extend_from_slice(&block.values);
         batch_of(self.schema.clone(), columns, block.rows)
     }
-}
-
-impl Distinct {
-    /// The feed of the entry of `all` that has these columns, which is added if there is none.
-    fn feed_of(columns: Vec<Expression>, input: &Schema, all: &mut Vec<Self>) -> Option<usize> {
-        if let Some(known) = all.iter().find(|it| it.columns == columns) {
-            return Some(known.feed);
-        }
-        let (feed, types) = (ROWS + 1 + all.len(), types_of(&columns, input)?);
-        all.push(Self {
-            feed,
-            columns,
-            types: types.iter().map(KeyType::of).collect::<Option<_>>()?,
-        });
-        Some(feed)
-    }
-
-    /// Its columns as further keys.
-    pub(super) fn keys_of(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-        encoded(&self.columns, &self.types, batch)
-    }
-
-    /// Makes those keys of a finished block the arguments of its calls.
-    pub(super) fn as_arguments(&self, mut block: Block) -> Result<Block> {
-        let own = block.keys.split_off(block.keys.len() - self.types.len());
-        let values = decoded(&own, &self.types)?;
-        Ok(Block::new(self.feed, block.rows, block.keys, values))
-    }
-}
-
-fn encoded(keys: &[Expression], types: &[KeyType], batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
-    let keys = evaluate_expressions_to_arrays(keys, batch)?;
-    let keys = keys.iter().zip(types);
-    keys.map(|(key, key_type)| key_type.encode(key)).collect()
-}
-
-fn decoded(keys: &[ArrayRef], types: &[KeyType]) -> Result<Vec<ArrayRef>> {
-    let keys = keys.iter().zip(types);
-    keys.map(|(key, key_type)| key_type.decode(key)).collect()
 }

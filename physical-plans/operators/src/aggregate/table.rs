@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, new_null_array};
 use arrow::buffer::BooleanBuffer;
+use datafusion::common::Result;
 use datafusion::common::cast::as_boolean_array;
-use datafusion::common::{Result, internal_err};
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use nearside_columns::is_integer;
 
@@ -13,6 +13,11 @@ use super::block::{Block, STATES};
 use super::calls::{Call, Inputs};
 use super::dense::DenseKeys;
 use super::hashed::HashedKeys;
+use super::sizes::{is_flat, own_bytes, used_bytes};
+use crate::compacted_column;
+
+/// A group that takes more has many values.
+const SHORT_STATE_BYTES: usize = 1024;
 
 enum Groups {
     Dense(DenseKeys),
@@ -24,6 +29,8 @@ pub(super) struct Table {
     groups: Groups,
     accumulators: Vec<Box<dyn GroupsAccumulator>>,
     group_of_row: Vec<usize>,
+    /// The strings that accumulators keep alive and do not count.
+    kept_bytes: usize,
 }
 
 impl Table {
@@ -44,6 +51,7 @@ impl Table {
             groups,
             accumulators: calls.iter().map(Call::accumulator).collect::<Result<_>>()?,
             group_of_row: vec![],
+            kept_bytes: 0,
         })
     }
 
@@ -80,22 +88,54 @@ impl Table {
         let count = self.count();
         let groups = self.group_of_row.as_slice();
         for (accumulator, call) in self.accumulators.iter_mut().zip(self.calls.iter()) {
-            match &call.inputs {
-                _ if block.feed == STATES => {
-                    accumulator.merge_batch(&block.values[call.states.clone()], groups, count)?;
+            let inputs = &call.inputs;
+            let mut values = if block.feed == STATES {
+                block.values[call.states.clone()].to_vec()
+            } else if block.feed == inputs.feed {
+                let values = inputs.arguments.iter().map(|it| it.values(block));
+                values.collect::<Result<Vec<_>>>()?
+            } else {
+                if count > known {
+                    add_empty_groups(accumulator.as_mut(), inputs, known, count)?;
                 }
-                Some(inputs) if inputs.feed == block.feed => {
-                    let values = inputs.arguments.iter().map(|it| it.values(block));
-                    let values = values.collect::<Result<Vec<_>>>()?;
-                    let filter = inputs.filter.map(|at| as_boolean_array(&block.values[at]));
-                    accumulator.update_batch(&values, groups, filter.transpose()?, count)?;
+                continue;
+            };
+            if call.keeps_arrays() {
+                for column in &mut values {
+                    *column = compacted_column(column)?;
+                    let counted = usize::from(is_flat(column)) * own_bytes(column);
+                    self.kept_bytes += used_bytes(column) - counted;
                 }
-                Some(_) if count == known => {}
-                Some(inputs) => add_empty_groups(accumulator.as_mut(), inputs, known, count)?,
-                None => return internal_err!("an aggregate of states was given rows"),
+            }
+            if block.feed == STATES || inputs.are_states {
+                accumulator.merge_batch(&values, groups, count)?;
+            } else {
+                let filter = inputs.filter.map(|at| as_boolean_array(&block.values[at]));
+                accumulator.update_batch(&values, groups, filter.transpose()?, count)?;
             }
         }
         Ok(())
+    }
+
+    fn keeps_values(&self) -> bool {
+        self.calls.iter().any(|call| call.keeps_values)
+    }
+
+    /// With room for a vector to double, or for the values to be copied on their way out.
+    pub(super) fn peak_bytes(&self) -> usize {
+        let bytes = self.bytes();
+        bytes
+            + if self.keeps_values() {
+                bytes
+            } else {
+                bytes / 2
+            }
+    }
+
+    /// Whether, at these `peak_bytes`, it has collected more than `most` bytes of values. A state
+    /// cannot be cut, so it should leave before then.
+    pub(super) fn has_long_states(&self, peak_bytes: usize, most: usize) -> bool {
+        self.keeps_values() && peak_bytes > 2 * most + self.count() * SHORT_STATE_BYTES
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -104,7 +144,7 @@ impl Table {
             Groups::Hashed(hashed) => hashed.bytes(),
         };
         let accumulators = self.accumulators.iter().map(|each| each.size());
-        groups + accumulators.sum::<usize>()
+        groups + accumulators.sum::<usize>() + self.kept_bytes
     }
 
     /// The keys, with the results or the states.

@@ -10,7 +10,6 @@ use arrow::datatypes::Int64Type;
 use arrow::row::{RowConverter, SortField};
 use datafusion::datasource::MemTable;
 use datafusion::execution::TaskContext;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::collect;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::TryStreamExt;
@@ -21,7 +20,7 @@ use super::block::{Block, STATES};
 use super::hashed::HashedKeys;
 use crate::{FastPathExec, FusedAggregateExec, Plan, rewrite_up};
 
-fn batch(columns: Vec<(&str, ArrayRef)>) -> RecordBatch {
+pub(super) fn batch(columns: Vec<(&str, ArrayRef)>) -> RecordBatch {
     let columns = columns.into_iter().map(|(name, it)| (name, it, true));
     RecordBatch::try_from_iter_with_nullable(columns).unwrap()
 }
@@ -58,7 +57,7 @@ fn mixed() -> Vec<RecordBatch> {
 }
 
 /// With `batches` as the table `t`.
-fn session(batches: &[RecordBatch], partitions: usize) -> SessionContext {
+pub(super) fn session(batches: &[RecordBatch], partitions: usize) -> SessionContext {
     let mut parts = vec![vec![]; partitions];
     for (at, batch) in batches.iter().enumerate() {
         parts[at % partitions].push(batch.clone());
@@ -70,17 +69,17 @@ fn session(batches: &[RecordBatch], partitions: usize) -> SessionContext {
     session
 }
 
-async fn plan(session: &SessionContext, sql: &str) -> Plan {
+pub(super) async fn plan(session: &SessionContext, sql: &str) -> Plan {
     let frame = session.sql(sql).await.unwrap();
     frame.create_physical_plan().await.unwrap()
 }
 
 /// The plan's last aggregate, fused.
-fn fused(plan: &Plan, limit: Option<usize>) -> Plan {
+pub(super) fn fused(plan: &Plan, limit: Option<usize>) -> Plan {
     FusedAggregateExec::of(plan, limit).unwrap_or_else(|| fused(plan.children()[0], limit))
 }
 
-async fn sorted_rows(plan: &Plan, context: Arc<TaskContext>) -> Vec<Vec<u8>> {
+pub(super) async fn sorted_rows(plan: &Plan, context: Arc<TaskContext>) -> Vec<Vec<u8>> {
     let schema = plan.schema();
     let types = schema.fields().iter().map(|it| it.data_type().clone());
     let converter = RowConverter::new(types.map(SortField::new).collect()).unwrap();
@@ -289,22 +288,4 @@ async fn a_limit_keeps_few_groups_and_all_their_rows() {
     let plan = fused(&plan(&session, COUNTS).await, Some(7));
     let batches = collect(plan, session.task_ctx()).await.unwrap();
     assert!((7..100).contains(&count_pairs(&batches)));
-}
-
-#[tokio::test]
-async fn partitions_spill_and_are_split_again_when_memory_is_refused() {
-    let rows = |at: usize| {
-        let words = (0..200).map(|row| "long".repeat(500) + &((at * 200 + row) % 2600).to_string());
-        let words = StringViewArray::from_iter_values(words);
-        batch(vec![("k", Arc::new(words) as ArrayRef)])
-    };
-    let session = session(&(0..26).map(rows).collect::<Vec<_>>(), 2);
-    let plan = fused(&plan(&session, COUNTS).await, None);
-    let runtime = RuntimeEnvBuilder::new().with_memory_limit(1, 1.0);
-    let runtime = runtime.build_arc().unwrap();
-    let context = Arc::new(TaskContext::default().with_runtime(runtime.clone()));
-    let batches = collect(plan.clone(), context).await.unwrap();
-    assert_eq!(count_pairs(&batches), 2600);
-    assert!(plan.metrics().unwrap().spill_count() > Some(16));
-    assert_eq!(runtime.memory_pool.reserved(), 0);
 }
