@@ -13,15 +13,15 @@ use super::raw::{
     recent_slot, tail_of, text_of, value_of, views_of,
 };
 
-const SEED: u64 = 0x243f_6a88_85a3_08d3;
+/// It differs by process, so that no input is slow every time. No hash leaves the process.
+static SEED: LazyLock<u64> = LazyLock::new(|| std::hash::RandomState::new().hash_one(0));
 const FACTOR: u64 = 0x9e37_79b9_7f4a_7c15;
 const NULL: u128 = 0x1319_8a2e_0370_7344;
-const TEXT: RandomState = RandomState::with_seed(SEED);
 
 /// Appends the hash of each row to `hashes`.
 pub(super) fn hash_keys(keys: &[ArrayRef], rows: usize, hashes: &mut Vec<u64>) {
     let start = hashes.len();
-    hashes.resize(start + rows, SEED);
+    hashes.resize(start + rows, *SEED);
     let hashes = &mut hashes[start..];
     for key in keys {
         let nulls = nulls_of(key);
@@ -118,6 +118,7 @@ fn mix_views(hashes: &mut [u64], key: &ArrayRef, nulls: Option<&NullBuffer>) {
     if !has_long {
         return;
     }
+    let hasher = RandomState::with_seed(*SEED);
     let mut recent = [(0_u128, 0_u64); RECENT_VIEWS];
     for row in long_rows(views, nulls) {
         let (view, hash) = (views[row as usize], &mut hashes[row as usize]);
@@ -128,7 +129,7 @@ fn mix_views(hashes: &mut [u64], key: &ArrayRef, nulls: Option<&NullBuffer>) {
         }
         let known = &mut recent[recent_slot(view)];
         if known.0 != view {
-            *known = (view, TEXT.hash_one(text));
+            *known = (view, hasher.hash_one(text));
         }
         *hash = mix(*hash, u128::from(known.1));
     }
