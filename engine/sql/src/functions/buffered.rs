@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{FieldRef, Schema};
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
@@ -11,6 +11,7 @@ use datafusion::common::{Result, ScalarValue, exec_datafusion_err, internal_err}
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::Literal;
 
 use super::comparisons::comparable;
 
@@ -79,10 +80,12 @@ pub(super) struct Sorted {
     plain: Plain,
     keys: Vec<SortField>,
     distinct: bool,
+    /// The function reads only so many of the first rows, or of the last if it is negative.
+    reach: Option<i64>,
     /// For each row its key and its arguments, each after its length. This is the state, too.
     records: Vec<u8>,
-    /// The length of `records` when it last had no repeated row.
-    distinct_length: usize,
+    /// The length of `records` when it last had no needless row.
+    needed_length: usize,
 }
 
 type Record<'a> = (&'a [u8], &'a [u8]);
@@ -107,12 +110,22 @@ impl Sorted {
             let data_type = key.expr.data_type(args.schema)?;
             Ok(SortField::new_with_options(data_type, key.options))
         });
+        let second = args
+            .exprs
+            .get(1)
+            .and_then(|it| it.downcast_ref::<Literal>());
+        let reach = match (function.name(), second.map(Literal::value)) {
+            ("nth_value", Some(ScalarValue::Int64(n))) => *n,
+            ("any_value", _) => Some(1),
+            _ => None,
+        };
         Ok(Self {
             plain: Plain::new(function, args),
+            reach,
             keys: keys.collect::<Result<_>>()?,
             distinct: args.is_distinct,
             records: Vec::new(),
-            distinct_length: 0,
+            needed_length: 0,
         })
     }
 
@@ -130,17 +143,25 @@ impl Sorted {
         } else {
             records.sort_by_key(|(key, _)| *key);
         }
+        if let Some(reach) = self.reach {
+            let count = records.len().min(reach.unsigned_abs() as usize);
+            if reach < 0 {
+                records.drain(..records.len() - count);
+            }
+            records.truncate(count);
+        }
         Ok(records)
     }
 
-    /// Keeps the memory of `DISTINCT` in proportion to the distinct rows.
-    fn drop_repeats(&mut self) -> Result<()> {
-        if self.distinct && self.records.len() > 2 * self.distinct_length {
+    /// Keeps its memory in proportion to the distinct rows, or to those within reach.
+    fn drop_needless(&mut self) -> Result<()> {
+        let may_drop = self.distinct || self.reach.is_some();
+        if may_drop && self.records.len() > 2 * self.needed_length {
             let mut records = Vec::new();
             for record in self.sorted()? {
                 append(&mut records, record);
             }
-            (self.distinct_length, self.records) = (records.len(), records);
+            (self.needed_length, self.records) = (records.len(), records);
         }
         Ok(())
     }
@@ -149,6 +170,9 @@ impl Sorted {
 impl Accumulator for Sorted {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         let (args, keys) = values.split_at(self.plain.fields.len());
+        // `any_value` passes over NULLs, so they must not use up its reach.
+        let skips_nulls = self.plain.function.name() == "any_value";
+        let skipped = args[0].logical_nulls().filter(|_| skips_nulls);
         let args = self.plain.encode(args, self.distinct)?;
         let keys = keys.iter().map(comparable).collect::<Result<Vec<_>>>()?;
         let keys = match keys.is_empty() {
@@ -156,17 +180,20 @@ impl Accumulator for Sorted {
             false => Some(RowConverter::new(self.keys.clone())?.convert_columns(&keys)?),
         };
         for (row, args) in args.iter().enumerate() {
+            if skipped.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                continue;
+            }
             let key = keys.as_ref().map_or(&[][..], |keys| keys.row(row).data());
             append(&mut self.records, (key, args.data()));
         }
-        self.drop_repeats()
+        self.drop_needless()
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
         for records in states[0].as_binary::<i64>().iter().flatten() {
             self.records.extend(records);
         }
-        self.drop_repeats()
+        self.drop_needless()
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
