@@ -1,4 +1,6 @@
 //! Computes a window's keys below it. DataFusion does not always see that rows sorted by an expression are in its order.
+//!
+//! A `FILTER` is computed there too, because our window operator can read it only if it is a column.
 
 use std::sync::Arc;
 
@@ -38,6 +40,12 @@ fn with_key_columns(node: &LogicalPlan, window: &Window) -> Result<Option<Logica
                         keys.len() - 1
                     });
                 *key = Expr::Column(column(position));
+            }
+            if let Some(filter) = call.params.filter.as_deref_mut()
+                && !matches!(filter, Expr::Column(_))
+            {
+                let own = Expr::Column(column(keys.len()));
+                keys.push(std::mem::replace(filter, own));
             }
         }
         calls.push(plans::named(call, name));
