@@ -3,117 +3,270 @@
 use std::iter::repeat_n;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, Int64Array, PrimitiveArray,
-    UInt32Array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use arrow::compute::{SortColumn, SortOptions, take};
-use arrow::datatypes::{
-    DataType, Decimal128Type, Decimal256Type, Float64Type, Int64Type, UInt64Type,
-};
-use datafusion::common::{Result, exec_err, not_impl_err};
+use arrow::compute::nullif;
+use arrow::datatypes::{DataType, SchemaRef};
+use arrow::row::{RowConverter, SortField};
+use datafusion::common::Result;
 use datafusion::logical_expr::{EmitTo, WindowFrameBound, WindowFrameUnits};
-use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::window::{
     PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr,
 };
 
-use super::order::SortKeys;
+use super::batches::columns;
 use super::partitions::{Frames, Partitions};
-
-/// In place of a row's number.
-pub(super) const NO_ROW: u32 = u32::MAX;
+use super::states::{counted, counts_before, extremes, merged, pick, sums};
 
 #[derive(Debug)]
 pub(super) struct Aggregate {
-    call: AggregateFunctionExpr,
-    method: Method,
+    pub(super) call: AggregateFunctionExpr,
+    /// The input's column that is its `FILTER`.
+    filter: Option<usize>,
+    pub(super) rows_leave: bool,
+    pub(super) method: Option<Method>,
+    /// Each frame is its whole partition, and so one group of the function's accumulator.
+    is_grouped: bool,
 }
 
+/// How to merge the states of an aggregate, if they are small and their order is no matter.
 #[derive(Debug, Clone, Copy)]
-enum Method {
+pub(super) enum Method {
     Count,
     Extreme {
         is_max: bool,
     },
-    /// Each frame is its whole partition, and so one group of the function's accumulator.
-    Grouped,
     /// Each column of the function's state is a sum. The function turns the sums into results.
     Additive,
+    /// Only the function knows how.
+    Merged,
+}
+
+/// What an aggregate reads of its rows.
+#[derive(Clone)]
+pub(super) struct Arguments {
+    pub(super) args: Vec<Arc<dyn PhysicalExpr>>,
+    pub(super) filter: Option<usize>,
+    /// The rows of the partition that count, in place of those that pass `filter`.
+    pub(super) marked: Option<BooleanBuffer>,
+}
+
+impl Arguments {
+    /// The arguments of `batch`, which starts at row `start`, and the rows that pass unless all do.
+    pub(super) fn of(
+        &self,
+        batch: &RecordBatch,
+        start: usize,
+    ) -> Result<(Vec<ArrayRef>, Option<NullBuffer>)> {
+        let passed = match (&self.marked, self.filter) {
+            (Some(marked), _) => Some(marked.slice(start, batch.num_rows()).into()),
+            (None, Some(column)) => {
+                let filter = batch.column(column).as_boolean();
+                NullBuffer::union(Some(&filter.values().clone().into()), filter.nulls())
+            }
+            (None, None) => None,
+        };
+        Ok((columns(&self.args, batch)?, passed))
+    }
+}
+
+fn as_filter(passed: Option<NullBuffer>) -> Option<BooleanArray> {
+    passed.map(|passed| BooleanArray::new(passed.into_inner(), None))
+}
+
+pub(super) fn name_of(call: &AggregateFunctionExpr) -> &str {
+    let name = call.fun().name();
+    name.strip_prefix("nearside_ordered_").unwrap_or(name)
+}
+
+fn is_fixed(data_type: &DataType) -> bool {
+    data_type.is_primitive() || *data_type == DataType::Boolean
+}
+
+/// DataFusion does not give out a window's `FILTER`, so it is known only if it is a column.
+fn filter_of(expr: &dyn WindowExpr, input: &SchemaRef) -> Option<Option<usize>> {
+    let text = format!("{expr:?}");
+    if text.ends_with(" filter: None }") {
+        return Some(None);
+    }
+    let (_, column) = text.rsplit_once(" filter: Some(Column { name: ")?;
+    let (_, index) = column.strip_suffix(" }) }")?.rsplit_once(", index: ")?;
+    let index: usize = index.parse().ok()?;
+    (*input.fields().get(index)?.data_type() == DataType::Boolean).then_some(Some(index))
 }
 
 impl Aggregate {
-    /// `None` if `expr` has to be evaluated row by row.
-    pub(super) fn of(expr: &dyn WindowExpr) -> Option<Self> {
-        let call = match expr.as_any().downcast_ref::<PlainAggregateWindowExpr>() {
-            Some(plain) => plain.get_aggregate_expr(),
+    /// `None` if only DataFusion can evaluate `expr`.
+    pub(super) fn of(expr: &dyn WindowExpr, input: &SchemaRef) -> Option<Self> {
+        let sliding = expr.as_any().downcast_ref::<SlidingAggregateWindowExpr>();
+        let call = match sliding {
+            Some(sliding) => sliding.get_aggregate_expr(),
             None => {
-                (expr.as_any().downcast_ref::<SlidingAggregateWindowExpr>())?.get_aggregate_expr()
+                (expr.as_any().downcast_ref::<PlainAggregateWindowExpr>())?.get_aggregate_expr()
             }
         };
-        // DataFusion does not give out a window's `FILTER`.
-        format!("{expr:?}")
-            .ends_with(" filter: None }")
-            .then_some(())?;
-        let (name, result) = (call.fun().name(), call.field());
-        let result = result.data_type();
-        let method = match name.strip_prefix("nearside_ordered_").unwrap_or(name) {
-            name @ ("min" | "max") if result.is_primitive() || result.is_string() => {
-                let is_max = name == "max";
-                Method::Extreme { is_max }
-            }
-            _ if call.is_distinct() => return None,
-            "count" => Method::Count,
-            _ if !call.groups_accumulator_supported() => return None,
-            _ if spans_partition(expr) => Method::Grouped,
-            "sum" | "avg" | "nearside_integer_sum" if result.is_numeric() => Method::Additive,
-            _ => return None,
-        };
+        let method = Method::of(call);
         Some(Self {
             call: call.clone(),
+            filter: filter_of(expr, input)?,
+            rows_leave: sliding.is_some(),
             method,
+            is_grouped: !matches!(method, Some(Method::Count | Method::Extreme { .. }))
+                && !call.is_distinct()
+                && call.groups_accumulator_supported()
+                && is_fixed(call.field().data_type())
+                && spans_partition(expr),
         })
     }
 
+    pub(super) fn arguments(&self, args: Vec<Arc<dyn PhysicalExpr>>) -> Arguments {
+        Arguments {
+            args,
+            filter: self.filter,
+            marked: None,
+        }
+    }
+
+    /// `None` unless the call has `DISTINCT`, over values that can be hashed and sorted.
+    pub(super) fn without_distinct(&self, input: &SchemaRef) -> Option<AggregateFunctionExpr> {
+        let call = Some(&self.call).filter(|call| call.is_distinct())?;
+        let field = |arg: &Arc<dyn PhysicalExpr>| arg.data_type(input).map(SortField::new);
+        let fields: Result<Vec<_>> = call.expressions().iter().map(field).collect();
+        RowConverter::supports_fields(&fields.ok()?).then_some(())?;
+        let plain = AggregateExprBuilder::new(Arc::new(call.fun().clone()), call.expressions());
+        plain.schema(input.clone()).alias(call.name()).build().ok()
+    }
+
+    /// `None` if it has to be evaluated row by row.
     pub(super) fn evaluate(
         &self,
         expr: &dyn WindowExpr,
         partitions: &Partitions<'_>,
-    ) -> Result<ArrayRef> {
-        let (args, rows) = (expr.evaluate_args(partitions.batch)?, partitions.rows());
-        let frames = || partitions.frames(expr.get_window_frame());
-        match self.method {
-            Method::Count => {
-                let before = counts_before(counted(&args).as_ref(), rows);
-                let frames = frames()?;
-                let counts = (frames.iter()).map(|it| i64::from(before[it.end] - before[it.start]));
-                Ok(Arc::new(Int64Array::from_iter_values(counts)))
+    ) -> Result<Option<ArrayRef>> {
+        let (call, rows) = (&self.call, partitions.rows());
+        let read = || self.arguments(expr.expressions()).of(partitions.batch, 0);
+        if self.is_grouped {
+            let ((args, passed), mut groups) = (read()?, Vec::with_capacity(rows));
+            for (group, members) in partitions.iter().enumerate() {
+                groups.extend(repeat_n(group, members.len()));
             }
-            Method::Extreme { is_max } => extremes(&args[0], counted(&args), is_max, &frames()?),
-            Method::Grouped => {
-                let mut groups = Vec::with_capacity(rows);
-                for (group, members) in partitions.iter().enumerate() {
-                    groups.extend(repeat_n(group, members.len()));
-                }
-                let mut accumulator = self.call.create_groups_accumulator()?;
-                accumulator.update_batch(&args, &groups, None, partitions.bounds.len() - 1)?;
-                let results = accumulator.evaluate(EmitTo::All)?;
-                pick(&results, groups.iter().map(|&it| it as u32).collect())
-            }
-            Method::Additive => {
-                let (mut accumulator, frames) = (self.call.create_groups_accumulator()?, frames()?);
-                let states = accumulator.convert_to_state(&args, None)?;
-                let totals = states.iter().map(|state| totals(state, &frames));
-                let totals = totals.collect::<Result<Vec<_>>>()?;
-                accumulator.merge_batch(&totals, &(0..rows).collect::<Vec<_>>(), rows)?;
-                accumulator.evaluate(EmitTo::All)
-            }
+            let (mut accumulator, count) = (
+                call.create_groups_accumulator()?,
+                partitions.bounds.len() - 1,
+            );
+            accumulator.update_batch(&args, &groups, as_filter(passed).as_ref(), count)?;
+            let results = accumulator.evaluate(EmitTo::All)?;
+            return pick(&results, groups.iter().map(|&it| it as u32).collect()).map(Some);
         }
+        let Some(method) = self.method.filter(|it| !matches!(it, Method::Merged)) else {
+            return Ok(None);
+        };
+        let ((args, passed), frames) = (read()?, partitions.frames(expr.get_window_frame())?);
+        if matches!(method, Method::Count) {
+            let before = counts_before(counted(&args, passed).as_ref(), rows);
+            let counts = (frames.iter()).map(|it| i64::from(before[it.end] - before[it.start]));
+            return Ok(Some(Arc::new(Int64Array::from_iter_values(counts))));
+        }
+        let totals = method.totals(call, &method.states(call, &args, passed, rows)?, &frames)?;
+        method.results(call, totals).map(Some)
     }
 }
 
-fn spans_partition(expr: &dyn WindowExpr) -> bool {
+impl Method {
+    pub(super) fn of(call: &AggregateFunctionExpr) -> Option<Self> {
+        let (name, result) = (name_of(call), call.field());
+        let result = result.data_type();
+        let has_fixed_state = || {
+            let fields = call.state_fields();
+            fields.is_ok_and(|all| !all.is_empty() && all.iter().all(|it| is_fixed(it.data_type())))
+        };
+        let is_ordered = is_fixed(result) || result.is_string() || result.is_binary();
+        Some(match name {
+            "min" | "bool_and" if is_ordered => Self::Extreme { is_max: false },
+            "max" | "bool_or" if is_ordered => Self::Extreme { is_max: true },
+            _ if call.is_distinct() => return None,
+            "count" => Self::Count,
+            _ if !call.groups_accumulator_supported() => return None,
+            "sum" | "avg" | "nearside_integer_sum" if result.is_numeric() => Self::Additive,
+            _ if call.fun().order_sensitivity().is_insensitive() && has_fixed_state() => {
+                Self::Merged
+            }
+            _ => return None,
+        })
+    }
+
+    /// The state of each row.
+    pub(super) fn states(
+        self,
+        call: &AggregateFunctionExpr,
+        args: &[ArrayRef],
+        passed: Option<NullBuffer>,
+        rows: usize,
+    ) -> Result<Vec<ArrayRef>> {
+        Ok(match (self, passed) {
+            (Self::Count, passed) => vec![Arc::new(match counted(args, passed) {
+                Some(counted) => Int64Array::from_iter_values(counted.iter().map(i64::from)),
+                None => Int64Array::from_value(1, rows),
+            })],
+            (Self::Extreme { .. }, None) => vec![args[0].clone()],
+            (Self::Extreme { .. }, Some(passed)) => {
+                vec![nullif(&args[0], &BooleanArray::new(!passed.inner(), None))?]
+            }
+            (Self::Additive | Self::Merged, passed) => {
+                let accumulator = call.create_groups_accumulator()?;
+                accumulator.convert_to_state(args, as_filter(passed).as_ref())?
+            }
+        })
+    }
+
+    /// The state of each frame.
+    pub(super) fn totals(
+        self,
+        call: &AggregateFunctionExpr,
+        states: &[ArrayRef],
+        frames: &Frames,
+    ) -> Result<Vec<ArrayRef>> {
+        let added = || {
+            states
+                .iter()
+                .map(|state| sums(state, frames))
+                .collect::<Result<_>>()
+        };
+        match self {
+            Self::Count => added(),
+            Self::Extreme { is_max } => {
+                let best = extremes(&states[0], counted(states, None), is_max, frames)?;
+                Ok(vec![best])
+            }
+            // The function may know how to add what does not fit, or has the right error.
+            Self::Additive => {
+                added().or_else(|error| match frames.iter().any(|it| it.is_empty()) {
+                    true => Err(error),
+                    false => merged(call, states, frames),
+                })
+            }
+            Self::Merged => merged(call, states, frames),
+        }
+    }
+
+    /// The result of each state.
+    pub(super) fn results(
+        self,
+        call: &AggregateFunctionExpr,
+        states: Vec<ArrayRef>,
+    ) -> Result<ArrayRef> {
+        if matches!(self, Self::Count | Self::Extreme { .. }) {
+            return Ok(states[0].clone());
+        }
+        let (mut accumulator, rows) = (call.create_groups_accumulator()?, states[0].len());
+        accumulator.merge_batch(&states, &(0..rows).collect::<Vec<_>>(), rows)?;
+        accumulator.evaluate(EmitTo::All)
+    }
+}
+
+pub(super) fn spans_partition(expr: &dyn WindowExpr) -> bool {
     let frame = expr.get_window_frame();
     let all_are_peers = expr.order_by().is_empty() && frame.units != WindowFrameUnits::Rows;
     let is_outermost = |bound: &WindowFrameBound| match bound {
@@ -121,131 +274,4 @@ fn spans_partition(expr: &dyn WindowExpr) -> bool {
         _ => bound.is_unbounded(),
     };
     is_outermost(&frame.start_bound) && is_outermost(&frame.end_bound)
-}
-
-/// The values of `rows`, and NULL for each [`NO_ROW`].
-pub(super) fn pick(values: &ArrayRef, mut rows: Vec<u32>) -> Result<ArrayRef> {
-    let found = BooleanBuffer::collect_bool(rows.len(), |at| rows[at] != NO_ROW);
-    for row in &mut rows {
-        *row = if *row == NO_ROW { 0 } else { *row };
-    }
-    let nulls = Some(NullBuffer::new(found)).filter(|it| it.null_count() > 0);
-    let rows = UInt32Array::new(rows.into(), nulls);
-    Ok(take(values.as_ref(), &rows, None)?)
-}
-
-/// The rows that have no NULL, or `None` if all are such.
-fn counted(args: &[ArrayRef]) -> Option<NullBuffer> {
-    args.iter().fold(None, |all: Option<NullBuffer>, arg| {
-        NullBuffer::union(all.as_ref(), arg.logical_nulls().as_ref())
-    })
-}
-
-/// How many counted rows come before each row, and before the end.
-pub(super) fn counts_before(counted: Option<&NullBuffer>, rows: usize) -> Vec<u32> {
-    let Some(counted) = counted else {
-        return (0..=rows as u32).collect();
-    };
-    let mut count = 0;
-    let after = counted.iter().map(|counts| {
-        count += u32::from(counts);
-        count
-    });
-    std::iter::once(0).chain(after).collect()
-}
-
-/// Merges the states of each frame, in three merges a row however long the frames are.
-///
-/// The frame is a queue of two stacks, which frames that only move forward allow in place of a segment
-/// tree. Nothing is subtracted, so a NaN or 1e300 that has left the frame leaves no trace.
-fn slide<S: Copy>(
-    mut states: Vec<S>,
-    counted: Option<&NullBuffer>,
-    empty: S,
-    frames: &Frames,
-    mut merge: impl FnMut(S, S) -> S,
-) -> Vec<S> {
-    if let Some(counted) = counted {
-        for row in (!counted.inner()).set_indices() {
-            states[row] = empty;
-        }
-    }
-    // A row before `middle` holds the total from itself up to there. `newer` is that of `middle..end`.
-    let (mut middle, mut end, mut newer) = (0, 0, empty);
-    let total = |frame: std::ops::Range<usize>| {
-        if frame.start >= end {
-            (middle, end, newer) = (frame.start, frame.start, empty);
-        } else if frame.start > middle {
-            for row in (frame.start..end - 1).rev() {
-                states[row] = merge(states[row], states[row + 1]);
-            }
-            (middle, newer) = (end, empty);
-        }
-        for &state in &states[end..frame.end] {
-            newer = merge(newer, state);
-        }
-        end = frame.end;
-        match frame.start < middle {
-            true => merge(states[frame.start], newer),
-            false => newer,
-        }
-    };
-    frames.iter().map(total).collect()
-}
-
-fn extremes(
-    values: &ArrayRef,
-    counted: Option<NullBuffer>,
-    is_max: bool,
-    frames: &Frames,
-) -> Result<ArrayRef> {
-    let column = SortColumn {
-        values: values.clone(),
-        options: Some(SortOptions::new(is_max, false)),
-    };
-    let rows = match SortKeys::new(&[column], values.len())? {
-        SortKeys::Packed(keys) => {
-            // The low bits of the empty state are `NO_ROW`.
-            let best = slide(keys, counted.as_ref(), u128::MAX, frames, u128::min);
-            best.iter().map(|&key| key as u32).collect()
-        }
-        keys => {
-            let better = |old: u32, new: u32| {
-                let wins = old == NO_ROW || (new != NO_ROW && keys.compare(new, old).is_lt());
-                if wins { new } else { old }
-            };
-            let rows: Vec<u32> = (0..values.len() as u32).collect();
-            slide(rows, counted.as_ref(), NO_ROW, frames, better)
-        }
-    };
-    pick(values, rows)
-}
-
-/// The sum of each frame, or NULL if it has no value.
-fn totals(state: &ArrayRef, frames: &Frames) -> Result<ArrayRef> {
-    fn of<T: ArrowPrimitiveType>(state: &ArrayRef, frames: &Frames) -> Result<ArrayRef> {
-        let (values, mut fits) = (state.as_primitive::<T>().values().to_vec(), true);
-        let sums = slide(values, state.nulls(), T::Native::ZERO, frames, |a, b| {
-            a.add_checked(b).unwrap_or_else(|_| {
-                fits = false;
-                a
-            })
-        });
-        if !fits {
-            return exec_err!("overflow: a sum does not fit its type");
-        }
-        let before = counts_before(state.nulls(), state.len());
-        let has_values = frames.iter().map(|it| before[it.end] > before[it.start]);
-        let nulls = Some(has_values.collect::<NullBuffer>()).filter(|it| it.null_count() > 0);
-        let sums = PrimitiveArray::<T>::new(sums.into(), nulls);
-        Ok(Arc::new(sums.with_data_type(state.data_type().clone())))
-    }
-    match state.data_type() {
-        DataType::Int64 => of::<Int64Type>(state, frames),
-        DataType::UInt64 => of::<UInt64Type>(state, frames),
-        DataType::Float64 => of::<Float64Type>(state, frames),
-        DataType::Decimal128(..) => of::<Decimal128Type>(state, frames),
-        DataType::Decimal256(..) => of::<Decimal256Type>(state, frames),
-        other => not_impl_err!("a moving sum of {other}"),
-    }
 }

@@ -8,12 +8,14 @@ use arrow::datatypes::ByteViewType;
 use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
+use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::batch_of;
+use crate::leaf::BatchStream;
+use crate::{batch_of, yield_if_due};
 
 /// Not a repartition's, which has left only some of its hashes in each partition.
 const SEED: u64 = 0x243f_6a88_85a3_08d3;
-const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+pub(super) const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 pub(super) fn columns(
     exprs: &[Arc<dyn PhysicalExpr>],
@@ -70,18 +72,17 @@ pub(super) fn compacted(batch: &RecordBatch) -> Result<RecordBatch> {
     batch_of(batch.schema(), columns, batch.num_rows())
 }
 
-/// `batch` in pieces of about `size` rows. They are copies, since a sort would count all of `batch` for each slice.
-pub(super) fn pieces(
-    batch: RecordBatch,
-    size: usize,
-) -> impl Iterator<Item = Result<RecordBatch>> + Send + 'static {
-    let rows = batch.num_rows();
-    let size = if rows / 2 <= size { rows.max(1) } else { size };
-    (0..rows).step_by(size).map(move |start| match size < rows {
-        true => gathered(
-            &batch,
-            (start as u32..rows.min(start + size) as u32).collect(),
-        ),
-        false => Ok(batch.clone()),
-    })
+/// The same rows in batches that are neither empty nor far over `size`. It yields before each.
+pub(super) fn sliced(input: BatchStream, size: usize) -> BatchStream {
+    let slices = input.map_ok(move |batch| {
+        let rows = batch.num_rows();
+        let size = if rows / 2 <= size { rows.max(1) } else { size };
+        let slice = move |start: usize| Result::<_>::Ok(batch.slice(start, size.min(rows - start)));
+        stream::iter((0..rows).step_by(size).map(slice))
+    });
+    async fn yielding<T>(item: T) -> T {
+        yield_if_due().await;
+        item
+    }
+    slices.then(yielding).try_flatten().then(yielding).boxed()
 }

@@ -10,7 +10,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::execution_plan::EmissionType;
 use datafusion::physical_plan::metrics::{
-    BaselineMetrics, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet,
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, SpillMetrics,
 };
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::{StreamExt, TryStreamExt};
@@ -98,7 +98,7 @@ impl ExecutionPlan for WindowExec {
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
         let args = self.window.exprs.iter().flat_map(|it| it.expressions());
-        let keys = self.window.ordering.iter().map(|key| key.expr.clone());
+        let keys = self.window.ordering().map(|key| key.expr);
         for expr in args.chain(keys) {
             if visit(&expr)? == TreeNodeRecursion::Stop {
                 return Ok(TreeNodeRecursion::Stop);
@@ -134,13 +134,12 @@ impl ExecutionPlan for WindowExec {
         let run = Run {
             window: self.window.clone(),
             context,
-            partition,
             metrics: self.metrics.clone(),
             time: baseline.elapsed_compute().clone(),
-            handed_over: MetricBuilder::new(&self.metrics).counter("handed_over", partition),
+            spilled: SpillMetrics::new(&self.metrics, partition),
         };
         let output = match self.mode {
-            Mode::Hashed { .. } => hashed::evaluate(run, input),
+            Mode::Hashed { .. } => hashed::evaluate(run, 0, input),
             Mode::Sorted => sorted::evaluate(run, input),
         };
         let output = output.inspect_ok(move |batch| baseline.record_output(batch.num_rows()));

@@ -1,9 +1,10 @@
-//! The window functions that are evaluated for all partitions of a batch at once.
+//! The window functions, and their evaluation for all partitions of a batch at once.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, Float64Array, UInt64Array};
 use arrow::compute::interleave;
+use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::functions_window::cume_dist::cume_dist_udwf;
 use datafusion::functions_window::lead_lag::{lag_udwf, lead_udwf};
@@ -12,12 +13,14 @@ use datafusion::functions_window::ntile::ntile_udwf;
 use datafusion::functions_window::rank::{dense_rank_udwf, percent_rank_udwf, rank_udwf};
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::WindowUDF;
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::window::{StandardWindowExpr, WindowExpr};
 use datafusion::physical_plan::windows::WindowUDFExpr;
 
-use super::aggregate::{Aggregate, NO_ROW, counts_before, pick};
-use super::partitions::Partitions;
+use super::aggregate::Aggregate;
+use super::partitions::{Partitions, UNBOUNDED};
+use super::states::{NO_ROW, counts_before, pick};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Ranking {
@@ -37,6 +40,15 @@ pub(super) enum Function {
         steps: i64,
         default: ScalarValue,
     },
+    /// `lead` or `lag` with any arguments. `direction` is 1 or -1.
+    ShiftByRow {
+        direction: i64,
+        ignores_nulls: bool,
+    },
+    /// `nth_value` with any arguments.
+    NthByRow {
+        ignores_nulls: bool,
+    },
     /// A negative `n` counts from the frame's end.
     Nth {
         n: i64,
@@ -46,22 +58,25 @@ pub(super) enum Function {
 }
 
 impl Function {
-    /// `None` if `expr` has to be evaluated by DataFusion, one partition at a time.
-    pub(super) fn of(expr: &dyn WindowExpr) -> Option<Self> {
-        let Some(standard) = expr.as_any().downcast_ref::<StandardWindowExpr>() else {
-            return Aggregate::of(expr).map(|it| Self::Aggregate(Box::new(it)));
+    /// `None` if only DataFusion can evaluate `expr`.
+    pub(super) fn of(expr: &dyn WindowExpr, input: &SchemaRef) -> Option<Self> {
+        let Some(call) = call_of(expr) else {
+            return Aggregate::of(expr, input).map(|it| Self::Aggregate(Box::new(it)));
         };
-        let call = standard.get_standard_func_expr().as_any();
-        let call = call.downcast_ref::<WindowUDFExpr>()?;
         let (is_reversed, ignores_nulls) = flags(call)?;
         let ahead = if is_reversed { -1 } else { 1 };
         let is = |function: fn() -> Arc<WindowUDF>| *call.fun() == function();
         let literal = |at: usize| Some(call.args().get(at)?.downcast_ref::<Literal>()?.value());
-        let positive = |at: usize| match literal(at)? {
-            ScalarValue::Int64(Some(n @ 1..)) => Some(i64::min(*n, u32::MAX.into())),
+        let positive = |at: usize| match literal(at)?.cast_to(&DataType::Int64).ok()? {
+            ScalarValue::Int64(Some(n @ 1..)) => Some(n.min(UNBOUNDED)),
             _ => None,
         };
         let nth = |n: i64| Self::Nth { n, ignores_nulls };
+        let by_row = |direction: i64| Self::ShiftByRow {
+            direction,
+            ignores_nulls,
+        };
+        let is_named = |name: &str| call.fun().name() == name;
         let shift = |direction: i64| {
             let (given, result) = (call.args().len(), expr.field().ok()?);
             let steps = direction * if given > 1 { positive(1)? } else { 1 };
@@ -69,7 +84,10 @@ impl Function {
                 true => literal(2)?.cast_to(result.data_type()).ok()?,
                 false => ScalarValue::Null,
             };
-            (!ignores_nulls).then_some(Self::Shift { steps, default })
+            Some(match ignores_nulls {
+                true => by_row(direction),
+                false => Self::Shift { steps, default },
+            })
         };
         Some(match () {
             () if is(lag_udwf) => shift(-ahead)?,
@@ -78,6 +96,9 @@ impl Function {
             () if is(last_value_udwf) => nth(-1),
             () if is(nth_value_udwf) => nth(ahead * positive(1)?),
             () if is_reversed => return None,
+            () if is_named("nearside_lag") => by_row(-1),
+            () if is_named("nearside_lead") => by_row(1),
+            () if is_named("nearside_nth_value") => Self::NthByRow { ignores_nulls },
             () if is(row_number_udwf) => Self::Ranking(Ranking::RowNumber),
             () if is(rank_udwf) => Self::Ranking(Ranking::Rank),
             () if is(dense_rank_udwf) => Self::Ranking(Ranking::DenseRank),
@@ -88,11 +109,12 @@ impl Function {
         })
     }
 
+    /// `None` if it has to be evaluated one partition or one row at a time.
     pub(super) fn evaluate(
         &self,
         expr: &dyn WindowExpr,
         partitions: &Partitions<'_>,
-    ) -> Result<ArrayRef> {
+    ) -> Result<Option<ArrayRef>> {
         let integers = |values: Vec<u64>| -> ArrayRef { Arc::new(UInt64Array::from(values)) };
         let floats = |values: Vec<f64>| -> ArrayRef { Arc::new(Float64Array::from(values)) };
         let size = |peers: &[u32]| f64::from(peers[peers.len() - 1] - peers[0]);
@@ -100,7 +122,7 @@ impl Function {
             let value = expr.expressions()[0].evaluate(partitions.batch)?;
             value.into_array(partitions.rows())
         };
-        Ok(match self {
+        Ok(Some(match self {
             Self::Ranking(Ranking::RowNumber) => integers(by_place(partitions, |row, _| row + 1)),
             Self::Ranking(Ranking::Rank) => {
                 integers(partitions.by_peers(|peers, own| u64::from(peers[own] - peers[0]) + 1)?)
@@ -115,13 +137,10 @@ impl Function {
                 partitions
                     .by_peers(|peers, own| f64::from(peers[own + 1] - peers[0]) / size(peers))?,
             ),
-            Self::Ntile(tiles) => integers(by_place(partitions, |row, rows| {
-                let (small, larger) = (rows / tiles, rows % tiles);
-                match row.checked_sub(larger * (small + 1)) {
-                    None => row / (small + 1) + 1,
-                    Some(rest) => larger + rest / small + 1,
-                }
-            })),
+            Self::Ntile(tiles) => {
+                integers(by_place(partitions, |row, rows| tile(row, rows, *tiles)))
+            }
+            Self::ShiftByRow { .. } | Self::NthByRow { .. } => return Ok(None),
             Self::Shift { steps, default } => shifted(&values()?, *steps, default, partitions)?,
             Self::Nth { n, ignores_nulls } => {
                 let values = values()?;
@@ -143,8 +162,28 @@ impl Function {
                 });
                 pick(&values, found.collect())?
             }
-            Self::Aggregate(aggregate) => aggregate.evaluate(expr, partitions)?,
-        })
+            Self::Aggregate(aggregate) => return aggregate.evaluate(expr, partitions),
+        }))
+    }
+}
+
+fn call_of(expr: &dyn WindowExpr) -> Option<&WindowUDFExpr> {
+    let standard = expr.as_any().downcast_ref::<StandardWindowExpr>()?;
+    standard.get_standard_func_expr().as_any().downcast_ref()
+}
+
+/// All that the call was given. `WindowExpr::expressions` leaves out some constants.
+pub(super) fn arguments(expr: &dyn WindowExpr) -> Vec<Arc<dyn PhysicalExpr>> {
+    call_of(expr).map_or_else(|| expr.expressions(), |call| call.args().to_vec())
+}
+
+/// `ntile` of a partition's `row`.
+#[inline]
+pub(super) fn tile(row: u64, rows: u64, tiles: u64) -> u64 {
+    let (small, larger) = (rows / tiles, rows % tiles);
+    match row.checked_sub(larger * (small + 1)) {
+        None => row / (small + 1) + 1,
+        Some(rest) => larger + rest / small + 1,
     }
 }
 

@@ -12,8 +12,8 @@ use datafusion::physical_expr::PhysicalSortExpr;
 
 use super::batches::sort_columns;
 
-/// More rows than a batch has.
-const UNBOUNDED: i64 = 1 << 32;
+/// More rows than a partition has, and few enough to be added to any.
+pub(super) const UNBOUNDED: i64 = 1 << 61;
 
 pub(super) struct Partitions<'a> {
     pub(super) batch: &'a RecordBatch,
@@ -31,6 +31,50 @@ pub(super) struct Frames {
 impl Frames {
     pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = Range<usize>> {
         (self.starts.iter().zip(&self.ends)).map(|(&start, &end)| start as usize..end as usize)
+    }
+}
+
+impl FromIterator<Range<usize>> for Frames {
+    fn from_iter<I: IntoIterator<Item = Range<usize>>>(frames: I) -> Self {
+        let ends = |frame: Range<usize>| (frame.start as u32, frame.end as u32);
+        let (starts, ends) = frames.into_iter().map(ends).unzip();
+        Self { starts, ends }
+    }
+}
+
+/// Whether a row of `keys` equals the first of `other`.
+pub(super) fn equal_to(
+    keys: &[ArrayRef],
+    other: &[ArrayRef],
+) -> Result<impl Fn(usize) -> bool + use<>> {
+    let compare =
+        |(key, other): (&ArrayRef, &ArrayRef)| make_comparator(key, other, Default::default());
+    let all = keys.iter().zip(other).map(compare);
+    let all = all.collect::<Result<Vec<_>, _>>()?;
+    Ok(move |row: usize| all.iter().all(|compare| compare(row, 0).is_eq()))
+}
+
+/// Finds the runs of equal keys in one batch after another.
+#[derive(Default)]
+pub(super) struct Changes {
+    last: Option<Vec<ArrayRef>>,
+}
+
+impl Changes {
+    /// The rows that begin a run.
+    pub(super) fn starts(&mut self, keys: &[ArrayRef], rows: usize) -> Result<Vec<u32>> {
+        if rows == 0 {
+            return Ok(vec![]);
+        }
+        let mut starts = runs(keys, rows)?;
+        starts.pop();
+        let last = keys.iter().map(|key| key.slice(rows - 1, 1)).collect();
+        if let Some(before) = self.last.replace(last)
+            && equal_to(keys, &before)?(0)
+        {
+            starts.remove(0);
+        }
+        Ok(starts)
     }
 }
 

@@ -51,18 +51,20 @@ fn may_be_ordered(query: &Plan) -> bool {
 
 fn placed(plan: &Plan, needs_order: bool) -> Result<Plan> {
     let inputs = plan.children();
-    if is_window(plan)
-        && let Some(is_cut) = sorted_input(inputs[0])
-        && let Some(window) = Window::of(plan)
+    if let Some(window) = Window::of(plan)
+        && !inputs[0].boundedness().is_unbounded()
     {
+        let is_cut = sorted_input(inputs[0]);
         // Where a `LIMIT` has moved below the window, only the first rows of its output are right.
-        if !needs_order && !is_cut && !window.partition_by.is_empty() {
+        let can_hash = !window.partition_by.is_empty() && window.has_plain_keys();
+        if !needs_order && is_cut == Some(false) && can_hash {
             let unsorted = without_sort(inputs[0]);
             let replaces_sort = !Arc::ptr_eq(unsorted, inputs[0]);
             let (mode, input) = (Mode::Hashed { replaces_sort }, placed(unsorted, false)?);
             return Ok(WindowExec::in_place_of(plan, window, mode, input));
         }
-        if window.functions.iter().any(Option::is_some) {
+        // Rows that are in order by themselves may be wanted one by one, as below a `LIMIT`.
+        if is_cut.is_some() || plan.is::<WindowAggExec>() || !window.streams() {
             let input = placed(inputs[0], true)?;
             return Ok(WindowExec::in_place_of(plan, window, Mode::Sorted, input));
         }
@@ -81,8 +83,7 @@ fn is_window(plan: &Plan) -> bool {
     plan.is::<BoundedWindowAggExec>() || plan.is::<WindowAggExec>()
 }
 
-/// Whether a limit cuts the rows, or `None` if they do not come from a sort. Rows that are in order
-/// by themselves may be endless or wanted one by one, so DataFusion's window streams them.
+/// Whether a limit cuts the rows, or `None` if they do not come from a sort.
 fn sorted_input(plan: &Plan) -> Option<bool> {
     let is_cut = plan.fetch().is_some();
     if plan.is::<SortExec>() {

@@ -92,7 +92,7 @@ fn limited(plan: &Plan, column: usize, limit: usize) -> Result<Option<Plan>> {
 }
 
 fn top_k(plan: &Plan, column: usize, limit: usize) -> Option<PartitionTopK> {
-    let window = Window::of(plan)?;
+    let window = Window::of(plan).filter(Window::has_plain_keys)?;
     // A rank depends only on the rows before it, which all stay. Another function may need the rest.
     let rankings = window.functions.iter().map(|function| match function {
         Some(Function::Ranking(ranking)) => Some(*ranking),

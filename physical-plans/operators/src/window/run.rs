@@ -1,31 +1,34 @@
-//! One partition of a running window, and its ways to pass rows to DataFusion's operators.
+//! One partition of a running window: its memory, its disk and its sorts.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricsSet, Time};
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet, SpillMetrics, Time};
 use datafusion::physical_plan::sorts::sort::SortExec;
-use futures::{StreamExt, stream};
+use futures::StreamExt;
 
-use super::batches::pieces;
 use super::spec::Window;
 use crate::leaf::{BatchStream, leaf};
+use crate::{FastPathExec, Memory, Plan, Spill};
 
 /// The offsets of a string or a list column have 31 bits.
 pub(super) const MAX_BATCH_BYTES: usize = 1 << 30;
+/// So many rows are sorted or evaluated without yielding, in about ten milliseconds.
+pub(super) const MAX_ROWS_AT_ONCE: usize = 1 << 18;
+const MAX_BATCHES_AT_ONCE: usize = 32;
 
 #[derive(Clone)]
 pub(super) struct Run {
     pub(super) window: Arc<Window>,
     pub(super) context: Arc<TaskContext>,
-    pub(super) partition: usize,
     pub(super) metrics: ExecutionPlanMetricsSet,
+    pub(super) spilled: SpillMetrics,
     pub(super) time: Time,
-    pub(super) handed_over: Count,
 }
 
 impl Run {
@@ -33,23 +36,33 @@ impl Run {
         self.context.session_config().batch_size()
     }
 
-    pub(super) fn reservation(&self) -> MemoryReservation {
-        MemoryConsumer::new(format!("WindowExec[{}]", self.partition))
-            .with_can_spill(true)
-            .register(self.context.memory_pool())
+    pub(super) fn memory(&self) -> Memory {
+        Memory::new("WindowExec", &self.context)
     }
 
-    /// The output for whole partitions.
-    pub(super) fn evaluate(&self, batch: &RecordBatch, bounds: &[u32]) -> Result<BatchStream> {
-        let output = self.window.evaluate(batch, bounds)?;
-        Ok(stream::iter(pieces(output, self.batch_size())).boxed())
+    pub(super) fn spill(&self) -> Spill {
+        Spill::new(&self.context, self.spilled.clone())
     }
 
-    /// Sorts `batches` by the window's keys, on disk if need be.
-    pub(super) fn sort(&self, batches: BatchStream) -> Result<BatchStream> {
-        self.handed_over.add(1);
-        let input = leaf(&self.window.input_schema, batches)?;
-        let sort = SortExec::new(self.window.ordering.clone(), input);
+    /// Whether `rows` that take `bytes` are few enough to be made one batch.
+    pub(super) fn is_small(&self, rows: usize, bytes: usize) -> bool {
+        rows <= MAX_ROWS_AT_ONCE
+            && rows.div_ceil(MAX_BATCHES_AT_ONCE) <= self.batch_size()
+            && bytes <= MAX_BATCH_BYTES
+    }
+
+    /// Sorts `batches`, on disk if need be.
+    pub(super) fn sort(
+        &self,
+        schema: &SchemaRef,
+        keys: impl IntoIterator<Item = PhysicalSortExpr>,
+        batches: BatchStream,
+    ) -> Result<BatchStream> {
+        let Some(ordering) = LexOrdering::new(keys) else {
+            return Ok(batches);
+        };
+        let sort: Plan = Arc::new(SortExec::new(ordering, leaf(schema, batches)?));
+        let sort = FastPathExec::of(&sort).unwrap_or(sort);
         let sorted = sort.execute(0, self.context.clone())?;
         for metric in sort.metrics().iter().flat_map(MetricsSet::iter) {
             if metric.value().name().starts_with("spill") {
@@ -59,10 +72,13 @@ impl Run {
         Ok(sorted.boxed())
     }
 
-    /// Evaluates sorted `batches` row by row, which needs only the rows of a frame in memory.
-    pub(super) fn stream(&self, batches: BatchStream) -> Result<BatchStream> {
-        self.handed_over.add(1);
-        let builtin = self.window.builtin(batches)?;
-        Ok(builtin.execute(0, self.context.clone())?.boxed())
+    /// Counts the time that `work` takes as the window's own, but not its pauses.
+    pub(super) async fn timed<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        let timed = poll_fn(|context| {
+            let _timer = self.time.timer();
+            work.as_mut().poll(context)
+        });
+        timed.await
     }
 }

@@ -9,30 +9,31 @@ use std::sync::Arc;
 
 use arrow::array::{Array, BooleanArray, BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{SortColumn, concat, filter_record_batch};
+use arrow::compute::{SortColumn, filter_record_batch, interleave};
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::batches::{columns, compacted, sort_columns};
+use super::batches::{columns, compacted, sliced, sort_columns};
 use super::function::Ranking;
 use super::numbering::Numbering;
 use super::order::{SortKeys, prefixes};
-use super::run::MAX_BATCH_BYTES;
+use super::run::{MAX_BATCH_BYTES, MAX_ROWS_AT_ONCE};
 use crate::leaf::BatchStream;
-use crate::{Plan, Stage, output_stream};
+use crate::{Memory, Plan, Stage, output_stream, yield_if_due};
 
 /// Fewer new candidates are not worth ranking.
 const MIN_BATCHES: usize = 8;
 const MIN_BYTES: usize = 64 << 20;
 /// After this many batches it gives up, if it has dropped under a fifth of their rows.
 const TRIAL_BATCHES: usize = 128;
-/// With more candidates it passes them on and starts again, since ranking does not yield to the runtime.
+/// With more candidates it passes them on and starts again.
 const MAX_ROWS: usize = 1 << 23;
+/// Candidates are ranked in slabs of whole partitions, of about so many batches each.
+const BATCHES_IN_SLAB: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct PartitionTopK {
@@ -64,13 +65,13 @@ impl Stage for PartitionTopK {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
+        let batch_size = context.session_config().batch_size();
+        let batches = input.execute(partition, context.clone())?.boxed();
         let reader = Reader {
             top_k: self,
-            batch_size: context.session_config().batch_size(),
-            reservation: MemoryConsumer::new(format!("{}[{partition}]", Self::NAME))
-                .with_can_spill(true)
-                .register(context.memory_pool()),
-            input: Some(input.execute(partition, context)?.boxed()),
+            batch_size,
+            input: Some(sliced(batches, batch_size)),
+            context,
         };
         let steps = stream::try_unfold(reader, |mut reader| async move {
             let output = reader.step().await?;
@@ -83,7 +84,7 @@ impl Stage for PartitionTopK {
 struct Reader {
     top_k: Arc<PartitionTopK>,
     batch_size: usize,
-    reservation: MemoryReservation,
+    context: Arc<TaskContext>,
     /// Until it has ended.
     input: Option<BatchStream>,
 }
@@ -94,7 +95,8 @@ impl Reader {
         let Some(mut input) = self.input.take() else {
             return Ok(None);
         };
-        let mut best = Candidates::new(self.top_k.clone())?;
+        let mut best = Candidates::new(self.top_k.clone(), self.batch_size)?;
+        let memory = Memory::new(PartitionTopK::NAME, &self.context);
         let (mut seen, mut ranked_rows, mut ranked_bytes) = (0, 0, 0);
         while let Some(batch) = input.try_next().await? {
             seen += batch.num_rows();
@@ -103,26 +105,22 @@ impl Reader {
                 || best.bytes() > 2 * ranked_bytes + MIN_BYTES;
             let fits = best.rows <= MAX_ROWS
                 && best.bytes() <= MAX_BATCH_BYTES
-                && self.reservation.try_resize(best.bytes()).is_ok();
+                && memory.try_resize(best.bytes());
             if fits && !is_due {
                 continue;
             }
-            best.prune()?;
+            best.prune().await?;
             (ranked_rows, ranked_bytes) = (best.rows, best.bytes());
             if seen / TRIAL_BATCHES > self.batch_size && best.rows > seen / 5 * 4 {
-                self.reservation.free();
-                return Ok(Some(best.into_stream().chain(input).boxed()));
+                return Ok(Some(best.into_stream(memory).chain(input).boxed()));
             }
             if !fits {
-                self.reservation.free();
                 self.input = Some(input);
-                return Ok(Some(best.into_stream()));
+                return Ok(Some(best.into_stream(memory)));
             }
         }
-        best.prune()?;
-        // The sort or window above reserves these rows as it takes them.
-        self.reservation.free();
-        Ok(Some(best.into_stream()))
+        best.prune().await?;
+        Ok(Some(best.into_stream(memory)))
     }
 }
 
@@ -154,6 +152,7 @@ impl Held {
 
 struct Candidates {
     top_k: Arc<PartitionTopK>,
+    slab_rows: usize,
     numbering: Numbering,
     /// For each partition. A row with a greater prefix has too many before it.
     bounds: Vec<u64>,
@@ -163,8 +162,11 @@ struct Candidates {
 }
 
 impl Candidates {
-    fn new(top_k: Arc<PartitionTopK>) -> Result<Self> {
+    fn new(top_k: Arc<PartitionTopK>, batch_size: usize) -> Result<Self> {
         Ok(Self {
+            slab_rows: batch_size
+                .saturating_mul(BATCHES_IN_SLAB)
+                .min(MAX_ROWS_AT_ONCE),
             numbering: Numbering::new(&top_k.key_types)?,
             top_k,
             bounds: vec![],
@@ -174,10 +176,10 @@ impl Candidates {
         })
     }
 
-    /// With what it takes to rank them.
+    /// With what it takes to rank them, and for the tables to grow.
     fn bytes(&self) -> usize {
         let tables = self.numbering.bytes() + size_of_val(&self.bounds[..]);
-        self.memory.memory_usage() + tables + 64 * self.rows
+        self.memory.memory_usage() + 2 * tables + 64 * self.rows
     }
 
     fn add(&mut self, batch: RecordBatch) -> Result<()> {
@@ -211,54 +213,86 @@ impl Candidates {
         }
     }
 
-    fn prune(&mut self) -> Result<()> {
-        let mut all = std::mem::take(&mut self.held);
-        (self.rows, self.memory) = (0, RecordBatchMemoryCounter::new());
-        let is_first_only = self.top_k.limit == 1;
-        if is_first_only {
-            let within = all.into_iter().map(|held| held.within(&self.bounds));
-            all = within.collect::<Result<_>>()?;
+    async fn prune(&mut self) -> Result<()> {
+        let (mut all, is_first_only) = (vec![], self.top_k.limit == 1);
+        for held in std::mem::take(&mut self.held) {
+            all.push(if is_first_only {
+                held.within(&self.bounds)?
+            } else {
+                held
+            });
+            yield_if_due().await;
         }
+        (self.rows, self.memory) = (0, RecordBatchMemoryCounter::new());
         let rows: usize = all.iter().map(|held| held.groups.len()).sum();
         // For the first rank the bounds are exact already, and only ties are left to drop.
         let has_few_ties = is_first_only && rows <= self.bounds.len() / 4 * 5;
-        let winners = match rows == 0 || has_few_ties {
-            true => BooleanBuffer::new_set(rows),
-            false => self.rank(&all)?,
-        };
-        let mut start = 0;
-        for held in all {
-            let length = held.groups.len();
-            let mut held = held.only(winners.slice(start, length))?;
+        let mut winners = vec![];
+        for held in &all {
+            let mut marks = BooleanBufferBuilder::new(held.groups.len());
+            marks.append_n(held.groups.len(), has_few_ties);
+            winners.push(marks);
+        }
+        if rows > 0 && !has_few_ties {
+            self.rank(&all, rows, &mut winners).await?;
+        }
+        for (held, mut winners) in all.into_iter().zip(winners) {
+            let mut held = held.only(winners.finish())?;
             held.batch = compacted(&held.batch)?;
             self.hold(held);
-            start += length;
+            yield_if_due().await;
         }
         Ok(())
     }
 
-    /// Marks the rows whose rank is within the limit, and tightens the bounds.
-    fn rank(&mut self, all: &[Held]) -> Result<BooleanBuffer> {
-        let (mut groups, mut prefixes, mut keys) = (Vec::<u32>::new(), Vec::<u64>::new(), vec![]);
-        for held in all {
-            groups.extend_from_slice(&held.groups);
-            prefixes.extend_from_slice(&held.prefixes);
+    /// Marks the rows whose rank may be within the limit, and tightens the bounds.
+    async fn rank(
+        &mut self,
+        all: &[Held],
+        rows: usize,
+        winners: &mut [BooleanBufferBuilder],
+    ) -> Result<()> {
+        let bits = rows.div_ceil(self.slab_rows).next_power_of_two().ilog2();
+        let (mut slabs, mut keys) = (vec![vec![]; 1 << bits], vec![]);
+        for (at, held) in all.iter().enumerate() {
+            for (row, &group) in held.groups.iter().enumerate() {
+                slabs[group as usize & ((1 << bits) - 1)].push((at, row));
+            }
             keys.push(sort_columns(&self.top_k.order_by, &held.batch)?);
+            yield_if_due().await;
         }
-        let mut whole = vec![];
+        // A row that has too many before it among some of its partition's rows has so among all.
+        let most = 2 * self.slab_rows;
+        for places in slabs.iter().flat_map(|slab| slab.chunks(most)) {
+            self.rank_slab(all, &keys, places, bits, winners)?;
+            yield_if_due().await;
+        }
+        Ok(())
+    }
+
+    /// The rows at `places` of `all` are of partitions whose numbers have the same low `bits`.
+    fn rank_slab(
+        &mut self,
+        all: &[Held],
+        keys: &[Vec<SortColumn>],
+        places: &[(usize, usize)],
+        bits: u32,
+        winners: &mut [BooleanBufferBuilder],
+    ) -> Result<()> {
+        let mut own = vec![];
         for (at, key) in self.top_k.order_by.iter().enumerate() {
             let parts: Vec<&dyn Array> = keys.iter().map(|it| it[at].values.as_ref()).collect();
-            whole.push(SortColumn {
-                values: concat(&parts)?,
+            own.push(SortColumn {
+                values: interleave(&parts, places)?,
                 options: Some(key.options),
             });
         }
-        let keys = SortKeys::new(&whole, groups.len())?;
-        let (order, ends) = keys.order(&groups, self.bounds.len());
-        let mut winners = BooleanBufferBuilder::new(groups.len());
-        winners.append_n(groups.len(), false);
+        let group = |&(at, row): &(usize, usize)| all[at].groups[row] >> bits;
+        let groups: Vec<u32> = places.iter().map(group).collect();
+        let keys = SortKeys::new(&own, places.len())?;
+        let (order, ends) = keys.order(&groups, (self.bounds.len() >> bits) + 1);
         let (ranking, limit) = (self.top_k.ranking, self.top_k.limit);
-        for (bound, ends) in self.bounds.iter_mut().zip(ends.windows(2)) {
+        for ends in ends.windows(2) {
             let rows = &order[ends[0] as usize..ends[1] as usize];
             let mut rank = 0;
             for (place, &row) in rows.iter().enumerate() {
@@ -271,20 +305,30 @@ impl Candidates {
                 if rank > limit {
                     break;
                 }
-                winners.set_bit(row as usize, true);
+                let (at, row) = places[row as usize];
+                winners[at].set_bit(row, true);
                 let next_rank = match ranking {
                     Ranking::DenseRank => rank + 1,
                     Ranking::Rank | Ranking::RowNumber => place + 2,
                 };
                 if next_rank > limit {
-                    *bound = prefixes[row as usize];
+                    let bound = &mut self.bounds[all[at].groups[row] as usize];
+                    *bound = all[at].prefixes[row].min(*bound);
                 }
             }
         }
-        Ok(winners.finish())
+        Ok(())
     }
 
-    fn into_stream(self) -> BatchStream {
-        stream::iter(self.held).map(|held| Ok(held.batch)).boxed()
+    /// `memory` is given back as the batches are taken.
+    fn into_stream(self, memory: Memory) -> BatchStream {
+        let (bytes, count) = (self.memory.memory_usage(), self.held.len());
+        memory.resize(bytes);
+        let batches: Vec<RecordBatch> = self.held.into_iter().map(|held| held.batch).collect();
+        let taken = stream::iter(batches).enumerate().map(move |(at, batch)| {
+            memory.resize(bytes / count * (count - 1 - at));
+            Ok(batch)
+        });
+        taken.boxed()
     }
 }

@@ -1,14 +1,19 @@
 //! Our windows against DataFusion's, on generated rows.
 
+mod large;
+
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringViewArray};
+use arrow::array::{
+    ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringViewArray,
+};
 use arrow::compute::concat_batches;
 use arrow::util::display::array_value_to_string;
 use datafusion::common::{Result, resources_err};
 use datafusion::datasource::MemTable;
-use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::{collect, displayable};
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -23,10 +28,12 @@ use crate::Plan;
 
 const ROWS: usize = 240;
 
-/// Refuses all memory to our operators, if it is tight.
-#[derive(Debug)]
+/// Refuses all memory to our operators, if it is tight, once its grants are used up.
+#[derive(Debug, Default)]
 struct Pool {
     is_tight: bool,
+    grants: AtomicUsize,
+    reserved: AtomicUsize,
 }
 
 impl fmt::Display for Pool {
@@ -39,27 +46,46 @@ impl MemoryPool for Pool {
     fn name(&self) -> &str {
         "test"
     }
-    fn grow(&self, _: &MemoryReservation, _: usize) {}
-    fn shrink(&self, _: &MemoryReservation, _: usize) {}
-    fn try_grow(&self, reservation: &MemoryReservation, _: usize) -> Result<()> {
+    fn grow(&self, _: &MemoryReservation, bytes: usize) {
+        self.reserved.fetch_add(bytes, Relaxed);
+    }
+    fn shrink(&self, _: &MemoryReservation, bytes: usize) {
+        self.reserved.fetch_sub(bytes, Relaxed);
+    }
+    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         let name = reservation.consumer().name();
-        let is_ours = name.starts_with("WindowExec") || name.starts_with("PartitionTopKExec");
-        match self.is_tight && is_ours {
-            true => resources_err!("the pool is tight"),
-            false => Ok(()),
+        let grant = || {
+            self.grants
+                .fetch_update(Relaxed, Relaxed, |it| it.checked_sub(1))
+        };
+        if self.is_tight && ["WindowExec", "PartitionTopKExec"].contains(&name) && grant().is_err()
+        {
+            return resources_err!("the pool is tight");
         }
+        self.grow(reservation, bytes);
+        Ok(())
     }
     fn reserved(&self) -> usize {
-        0
+        self.reserved.load(Relaxed)
+    }
+    fn memory_limit(&self) -> MemoryLimit {
+        match self.is_tight {
+            true => MemoryLimit::Finite(256 << 10),
+            false => MemoryLimit::Infinite,
+        }
     }
 }
 
-/// A table `t`. Only `id` is unique, and the floats add up exactly.
 fn session(partitions: usize, is_tight: bool) -> SessionContext {
+    session_of(ROWS, 8, partitions, is_tight)
+}
+
+/// A table `t`. Only `id` is unique, and the floats add up exactly.
+fn session_of(rows: usize, batch_size: usize, partitions: usize, is_tight: bool) -> SessionContext {
     let mut random = StdRng::seed_from_u64(7);
     let mut numbers = |count: i64| -> Vec<Option<i64>> {
         let number = |_| Some(random.random_range(-2..count)).filter(|&it| it != 0);
-        (0..ROWS).map(number).collect()
+        (0..rows).map(number).collect()
     };
     let integers = |values: Vec<Option<i64>>| -> ArrayRef { Arc::new(Int64Array::from(values)) };
     let strings = |values: Vec<Option<i64>>| -> ArrayRef {
@@ -69,7 +95,8 @@ fn session(partitions: usize, is_tight: bool) -> SessionContext {
     };
     let quarters = (numbers(40).into_iter()).map(|it| it.map(|it| it as f64 / 4.0));
     let floats: ArrayRef = Arc::new(quarters.collect::<Float64Array>());
-    let ids = (0..ROWS as i64).map(|row| Some(row * 77 % ROWS as i64));
+    let flags = (numbers(4).into_iter()).map(|it| it.map(|it| it > 0));
+    let ids = (0..rows as i64).map(|row| Some(row * 77 % rows as i64));
     let all = RecordBatch::try_from_iter([
         ("id", integers(ids.collect())),
         ("g", strings(numbers(6))),
@@ -78,14 +105,20 @@ fn session(partitions: usize, is_tight: bool) -> SessionContext {
         ("x", integers(numbers(20))),
         ("s", strings(numbers(12))),
         ("f", floats),
+        ("b", Arc::new(BooleanArray::from_iter(flags))),
     ])
     .unwrap();
-    let batches = (0..ROWS).step_by(8).map(|start| all.slice(start, 8));
+    let batches = (0..rows)
+        .step_by(batch_size)
+        .map(|start| all.slice(start, batch_size));
     let table = MemTable::try_new(all.schema(), vec![batches.collect()]).unwrap();
     let config = SessionConfig::new()
         .with_target_partitions(partitions)
-        .with_batch_size(8);
-    let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool { is_tight }));
+        .with_batch_size(batch_size);
+    let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(Pool {
+        is_tight,
+        ..Pool::default()
+    }));
     let session = SessionContext::new_with_config_rt(config, runtime.build_arc().unwrap());
     session.register_table("t", Arc::new(table)).unwrap();
     session
@@ -130,6 +163,13 @@ fn over(calls: &[&str], window: &str) -> String {
 
 const RANKS: [&str; 4] = ["rank()", "dense_rank()", "percent_rank()", "cume_dist()"];
 const AGGREGATES: [&str; 5] = ["sum(x)", "avg(f)", "count(x)", "max(f)", "max(s)"];
+const FILTERED: [&str; 5] = [
+    "sum(x) FILTER (WHERE b)",
+    "count(*) FILTER (WHERE b)",
+    "min(s) FILTER (WHERE b)",
+    "count(DISTINCT s) FILTER (WHERE b)",
+    "median(f) FILTER (WHERE b)",
+];
 const POSITIONS: [&str; 7] = [
     "row_number()",
     "ntile(4)",
@@ -168,6 +208,12 @@ async fn hashed_windows_give_the_same_rows() {
     let others = ["sum(x) FILTER (WHERE k > 2)", "bit_or(x)"];
     let sql = over(&others, "PARTITION BY g ORDER BY id");
     check(&session, &sql, "mode=Hashed", false).await;
+    for window in [
+        "PARTITION BY g",
+        "PARTITION BY g ORDER BY k GROUPS 1 PRECEDING",
+    ] {
+        check(&session, &over(&FILTERED, window), "mode=Hashed", false).await;
+    }
 }
 
 /// `FILTER`, `IGNORE NULLS` and reversal are read from the end of a call's `Debug` text.
@@ -206,7 +252,8 @@ async fn the_common_functions_are_vectorized() {
         };
         for (expr, function) in window.exprs.iter().zip(&window.functions) {
             let function = function.as_ref().expect(&sql);
-            let column = function.evaluate(expr.as_ref(), &partitions).unwrap();
+            let column = function.evaluate(expr.as_ref(), &partitions);
+            let column = column.unwrap().expect(&sql);
             assert_eq!(column.data_type(), expr.field().unwrap().data_type());
         }
     }
