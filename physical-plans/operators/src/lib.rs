@@ -8,6 +8,7 @@ mod compact;
 mod compact_strings;
 mod fast_path;
 mod fast_path_exec;
+mod job;
 mod join;
 mod leaf;
 mod memory;
@@ -23,6 +24,9 @@ pub use barrier::Barrier;
 pub use compact::{compacted, compacted_column};
 pub use compact_strings::CompactStrings;
 pub use fast_path_exec::FastPathExec;
+pub use job::{
+    JobHandle, Levels, check_cancelled, follow_jobs, job_cancellation, job_grown_large, spawn_job,
+};
 pub use join::implied_bounds;
 pub use leaf::leaf;
 pub use memory::{Memory, column_bytes, row_bytes, working_bytes};
