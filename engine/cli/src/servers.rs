@@ -1,9 +1,12 @@
 //! `nearside serve`, `nearside storage` and `nearside worker`.
 
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use nearside::Nearside;
 use nearside_flight_sql::{Limits, Server, Users};
+use nearside_operators::Levels;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::failure::{Explain, Failure, Result};
@@ -11,9 +14,14 @@ use crate::messages::note;
 use crate::options::{ServeOptions, StorageOptions, WorkerOptions};
 use crate::shell::history_file;
 
-const QUERIES_PER_THREAD: usize = 2;
-/// So that a few clients that read slowly do not hold up the rest.
-const MIN_CONCURRENT_QUERIES: usize = 8;
+/// About what a query can take before it is known to be large.
+const BYTES_PER_QUERY: u64 = 32 << 20;
+/// At the least so many that a few clients that read slowly do not hold up the rest.
+const QUERIES: RangeInclusive<usize> = 8..=256;
+const BYTES_PER_LARGE_QUERY: u64 = 512 << 20;
+const LARGE_QUERIES_PER_THREAD: usize = 2;
+/// So that one long query does not hold up the rest.
+const MIN_LARGE_QUERIES: usize = 2;
 
 pub(crate) async fn storage(options: &StorageOptions) -> Result<()> {
     let root = options
@@ -52,7 +60,7 @@ pub(crate) async fn worker(options: &WorkerOptions) -> Result<()> {
         .await
 }
 
-pub(crate) async fn serve(options: &ServeOptions) -> Result<()> {
+pub(crate) async fn serve(options: &ServeOptions, levels: Arc<Levels>) -> Result<()> {
     let session = &options.session;
     let security = session.security.settings()?;
     let mut builder = Nearside::builder().with_security(security.clone());
@@ -74,15 +82,19 @@ pub(crate) async fn serve(options: &ServeOptions) -> Result<()> {
 
     let users = options.users.as_deref();
     let users = users.map_or_else(|| Ok(Users::default()), Users::load)?;
-    let by_threads = MIN_CONCURRENT_QUERIES.max(session.resources.threads() * QUERIES_PER_THREAD);
+    let memory = builder.memory_limit().unwrap_or(u64::MAX);
+    let fitting = |bytes: u64| usize::try_from(memory / bytes).unwrap_or(usize::MAX);
+    let queries = fitting(BYTES_PER_QUERY).clamp(*QUERIES.start(), *QUERIES.end());
+    let by_threads = (session.resources.threads() * LARGE_QUERIES_PER_THREAD).max(*QUERIES.start());
     let limits = Limits {
-        concurrent_queries: options.max_queries.map_or(by_threads, usize::from),
+        concurrent_queries: options.max_queries.map_or(queries, usize::from),
+        large_queries: fitting(BYTES_PER_LARGE_QUERY).clamp(MIN_LARGE_QUERIES, by_threads),
         query_timeout: options.query_timeout,
         session_timeout: options.session_timeout,
     };
     let stop = Stop::catch()?;
     let root = builder.build().await?;
-    let server = Server::start(root, &options.listen, security, users, &limits).await?;
+    let server = Server::start(root, &options.listen, security, users, &limits, levels).await?;
     stop.announce_and_wait(server.address(), server.shutdown())
         .await
 }

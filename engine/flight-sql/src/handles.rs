@@ -3,6 +3,7 @@
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
+use datafusion::execution::memory_pool::MemoryReservation;
 use nearside::Statement;
 use tokio::sync::watch;
 
@@ -52,5 +53,5 @@ impl ResultShape {
 pub(crate) enum ReadyRows {
     Query(Box<Statement>),
     /// Of a statement that has had its effect.
-    Made(Vec<RecordBatch>),
+    Made(Vec<RecordBatch>, MemoryReservation),
 }

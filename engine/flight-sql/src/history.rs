@@ -10,6 +10,7 @@ use nearside_rpc::Metrics;
 use parking_lot::Mutex;
 use tonic::{Code, Status};
 
+use crate::admission::Observer;
 use crate::failure::shortened;
 use crate::users::User;
 
@@ -196,30 +197,47 @@ impl History {
 
 impl HistoryEntry {
     pub(crate) fn start(&self) {
-        self.query.lock().state = QueryState::Running;
+        self.note(None, QueryState::Queued, QueryState::Running);
     }
 
-    pub(crate) fn watch(&self, plan: Arc<dyn ExecutionPlan>) {
+    /// A query that has been ended meanwhile stays so.
+    fn note(&self, plan: Option<Arc<dyn ExecutionPlan>>, from: QueryState, to: QueryState) {
         let mut query = self.query.lock();
-        *query = QueryRecord {
-            plan: Some(plan),
+        let now = QueryRecord {
+            plan,
+            state: if query.state == from { to } else { query.state },
             ..query.measured()
         };
+        let _earlier = std::mem::replace(&mut *query, now);
+        // Freeing a plan takes a while, and the network threads read the record.
+        drop(query);
     }
 
     pub(crate) fn add_rows(&self, rows: usize) {
         self.query.lock().rows += rows as u64;
     }
 
+    /// Only the first call counts.
     pub(crate) fn end(&self, failure: Option<&Status>) {
         let mut query = self.query.lock();
         match failure {
+            _ if !matches!(query.state, QueryState::Queued | QueryState::Running) => {}
             None => query.state = QueryState::Finished,
             Some(status) if status.code() == Code::Cancelled => query.state = QueryState::Cancelled,
             Some(status) => {
                 (query.state, query.error) = (QueryState::Failed, Some(status.message().to_owned()))
             }
         }
+    }
+}
+
+impl Observer for HistoryEntry {
+    fn started(&self, plan: Arc<dyn ExecutionPlan>) {
+        self.note(Some(plan), QueryState::Queued, QueryState::Running);
+    }
+
+    fn queued(&self) {
+        self.note(None, QueryState::Running, QueryState::Queued);
     }
 }
 

@@ -3,6 +3,7 @@
 //! This crate is a part of the `nearside` command, which is the supported interface.
 
 mod actions;
+mod admission;
 mod client;
 mod credentials;
 mod encoding;

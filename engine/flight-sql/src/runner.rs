@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::execution::SendableRecordBatchStream;
-use datafusion::physical_plan::execute_stream;
-use nearside::Statement;
-use tokio::runtime::Handle;
+use nearside_operators::Levels;
 use tokio::sync::Semaphore;
+use tokio::task::JoinError;
 use tonic::Status;
 
-use crate::failure::{Outcome, status};
+use crate::admission::Admission;
+use crate::failure::Outcome;
 use crate::history::{History, HistoryEntry};
 use crate::users::User;
 
@@ -20,6 +19,8 @@ use crate::users::User;
 pub struct Limits {
     /// Further queries queue.
     pub concurrent_queries: usize,
+    /// How many of those may be large, and how many may be writes.
+    pub large_queries: usize,
     /// With the time in the queue, and that spent waiting for the client to read.
     pub query_timeout: Duration,
     /// How long an idle session keeps its settings and temporary views.
@@ -28,17 +29,19 @@ pub struct Limits {
 
 pub(crate) struct Runner {
     pub(crate) history: Arc<History>,
-    compute: Handle,
+    pub(crate) admission: Admission,
+    levels: Arc<Levels>,
     /// First come, first served.
     turns: Arc<Semaphore>,
     timeout: Duration,
 }
 
 impl Runner {
-    pub(crate) fn new(compute: Handle, limits: &Limits) -> Self {
+    pub(crate) fn new(levels: Arc<Levels>, limits: &Limits) -> Self {
         Self {
             history: Arc::default(),
-            compute,
+            admission: Admission::new(limits.large_queries),
+            levels,
             turns: Arc::new(Semaphore::new(limits.concurrent_queries)),
             timeout: limits.query_timeout,
         }
@@ -50,14 +53,8 @@ impl Runner {
         T: Send + 'static,
         W: Future<Output = Outcome<T>> + Send + 'static,
     {
-        let _entered = self.compute.enter();
-        let task = SpawnedTask::spawn(work);
-        async {
-            let abrupt = |_| {
-                Status::internal("the statement ended abruptly; the server's log has the cause")
-            };
-            task.join().await.map_err(abrupt)?
-        }
+        let job = self.levels.spawn(work);
+        async { job.await.map_err(abrupt)? }
     }
 
     /// As [`Self::spawn`], for a query: it waits for its turn, has a time limit, and goes in the history.
@@ -74,34 +71,42 @@ impl Runner {
     {
         let entry = Arc::new(self.history.begin(user, sql));
         let (turns, timeout) = (self.turns.clone(), self.timeout);
-        self.spawn(async move {
-            let in_turn = async {
-                let _turn = turns.acquire().await;
-                entry.start();
-                work(entry.clone()).await
-            };
-            let outcome = tokio::time::timeout(timeout, in_turn)
-                .await
-                .unwrap_or_else(|_| {
-                    let seconds = timeout.as_secs_f64();
-                    Err(Status::deadline_exceeded(format!(
-                        "the query took longer than the server's limit of {seconds} s"
-                    )))
-                });
+        let watched = Arc::downgrade(&entry);
+        let running = self.spawn(async move {
+            let _turn = turns.acquire().await;
+            entry.start();
+            let outcome = work(entry.clone()).await;
             entry.end(outcome.as_ref().err());
             outcome
+        });
+        supervised(async move {
+            let mut running = std::pin::pin!(running);
+            if let Ok(outcome) = tokio::time::timeout(timeout, &mut running).await {
+                return outcome;
+            }
+            let seconds = timeout.as_secs_f64();
+            let late = Status::deadline_exceeded(format!(
+                "the query took longer than the server's limit of {seconds} s"
+            ));
+            if let Some(entry) = watched.upgrade() {
+                entry.end(Some(&late));
+            }
+            Err(late)
         })
     }
 }
 
-/// Starts `statement`, with `entry` watching where its bytes come from.
-pub(crate) async fn execute(
-    statement: Statement,
-    entry: &HistoryEntry,
-) -> Outcome<SendableRecordBatchStream> {
-    let frame = statement.run().await.map_err(status)?;
-    let context = Arc::new(frame.task_ctx());
-    let plan = frame.create_physical_plan().await.map_err(status)?;
-    entry.watch(plan.clone());
-    execute_stream(plan, context).map_err(status)
+/// Starts `watch` on the caller's threads, which are the network's. So it acts on time, however
+/// busy the query threads are and even while the client does not read.
+pub(crate) fn supervised<T, W>(watch: W) -> impl Future<Output = Outcome<T>> + Send + use<T, W>
+where
+    T: Send + 'static,
+    W: Future<Output = Outcome<T>> + Send + 'static,
+{
+    let task = SpawnedTask::spawn(watch);
+    async { task.await.map_err(abrupt)? }
+}
+
+fn abrupt(_: JoinError) -> Status {
+    Status::internal("the statement ended abruptly; the server's log has the cause")
 }

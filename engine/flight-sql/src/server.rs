@@ -8,8 +8,8 @@ use arrow_flight::flight_service_server::FlightServiceServer;
 use axum::middleware::from_fn;
 use datafusion::common::runtime::SpawnedTask;
 use nearside::{Nearside, Security};
+use nearside_operators::Levels;
 use nearside_stores::io_runtime;
-use tokio::runtime::Handle;
 use tonic::service::Routes;
 
 use crate::credentials::introducing;
@@ -32,7 +32,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Serves the tables of `root`, which should be confined. Queries run on the current runtime.
+    /// Serves the tables of `root`, which should be confined. Queries run on `levels`.
     ///
     /// `security`'s token signs in read-only. With no token and no users, anyone may read.
     pub async fn start(
@@ -41,6 +41,7 @@ impl Server {
         security: Security,
         users: Users,
         limits: &Limits,
+        levels: Arc<Levels>,
     ) -> Result<Self, Error> {
         let shared = Arc::new(ServerState {
             sessions: Sessions::new(
@@ -49,7 +50,7 @@ impl Server {
                 users,
                 limits.session_timeout,
             ),
-            runner: Runner::new(Handle::current(), limits),
+            runner: Runner::new(levels, limits),
             root: root.clone(),
         });
         let flight = FlightServiceServer::new(FlightSqlHandler(shared.clone()));

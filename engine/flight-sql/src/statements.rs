@@ -1,6 +1,7 @@
 //! SQL statements: preparing, binding, announcing and streaming them.
 
 use std::sync::Arc;
+use std::task::{Poll, ready};
 
 use arrow_flight::FlightData;
 use arrow_flight::decode::FlightRecordBatchStream;
@@ -9,18 +10,20 @@ use bytes::Bytes;
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef, UInt64Type};
 use datafusion::common::ScalarValue;
+use datafusion::execution::memory_pool::MemoryConsumer;
 use futures::stream::{self, BoxStream};
 use futures::{Stream, StreamExt, TryStreamExt};
 use nearside::Statement;
+use nearside_operators::{compacted, row_bytes};
 use tokio::sync::{mpsc, watch};
-use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
+use crate::admission::Running;
 use crate::encoding::{messages, schema_bytes, schema_message};
 use crate::failure::{Outcome, malformed, status};
 use crate::handles::{Prepared, Ready, ReadyRows, ResultShape, Row};
 use crate::history::HistoryEntry;
-use crate::runner::{Runner, execute};
+use crate::runner::{Runner, supervised};
 use crate::sessions::Session;
 use crate::types::{client_schema, parameter_type};
 
@@ -49,15 +52,19 @@ impl Prepared {
     }
 }
 
-async fn run_whole(
-    statement: Statement,
-    entry: &HistoryEntry,
-) -> Outcome<(SchemaRef, Vec<RecordBatch>)> {
-    let batches = execute(statement, entry).await?;
-    Ok((
-        batches.schema(),
-        batches.try_collect().await.map_err(status)?,
-    ))
+/// The whole result, which counts against the memory limit until it has been sent.
+async fn kept(mut running: Running) -> Outcome<(SchemaRef, ReadyRows)> {
+    let memory = MemoryConsumer::new("a result that waits to be fetched").register(running.pool());
+    let mut batches = vec![];
+    while let Some(batch) = running.next().await.map_err(status)? {
+        match batches.is_empty() {
+            // A statement that has had its effect must not fail for its count of rows.
+            true => memory.grow(row_bytes(&batch)),
+            false => memory.try_grow(row_bytes(&batch)).map_err(status)?,
+        }
+        batches.push(compacted(&batch).map_err(status)?);
+    }
+    Ok((running.schema(), ReadyRows::Made(batches, memory)))
 }
 
 impl Runner {
@@ -129,10 +136,11 @@ impl Runner {
         let (schema, rows) = match self.noting_failure(session, &sql, planned.await)? {
             (Some(columns), query) => (columns, ReadyRows::Query(Box::new(query))),
             (None, statement) => {
-                let work =
-                    |entry: Arc<HistoryEntry>| async move { run_whole(statement, &entry).await };
-                let (schema, batches) = self.run(&session.user, &sql, work).await?;
-                (schema, ReadyRows::Made(batches))
+                let admission = self.admission.clone();
+                let work = |entry: Arc<HistoryEntry>| async move {
+                    kept(admission.start(statement, entry).await.map_err(status)?).await
+                };
+                self.run(&session.user, &sql, work).await?
             }
         };
         let schema = client_schema(&schema);
@@ -161,20 +169,18 @@ impl Runner {
     ) -> Outcome<i64> {
         parameters.resize(parameters.len().max(1), vec![]);
         let (user, sql) = (session.user.clone(), prepared.sql.clone());
+        let admission = self.admission.clone();
         let work = |entry: Arc<HistoryEntry>| async move {
             let mut changed = 0;
             for values in parameters {
                 let statement = prepared.plan(&session, values).await?;
-                if statement.columns().is_some() {
-                    let rows = execute(statement, &entry).await?;
-                    rows.try_for_each(|_| async { Ok(()) })
-                        .await
-                        .map_err(status)?;
-                    continue;
-                }
-                for batch in run_whole(statement, &entry).await?.1 {
+                let is_query = statement.columns().is_some();
+                let running = admission.start(statement, entry.clone()).await;
+                let mut running = running.map_err(status)?;
+                while let Some(batch) = running.next().await.map_err(status)? {
                     let counts = batch
                         .column_by_name("count")
+                        .filter(|_| !is_query)
                         .and_then(|counts| counts.as_primitive_opt::<UInt64Type>());
                     changed += counts.into_iter().flatten().flatten().sum::<u64>();
                 }
@@ -201,44 +207,67 @@ impl Runner {
         let fetching = Fetching { session, handle };
         let query = match rows {
             ReadyRows::Query(query) => query,
-            ReadyRows::Made(batches) => {
+            ReadyRows::Made(batches, memory) => {
                 let batches = batches.iter().map(|batch| shape.of(batch));
-                return Ok(messages_of(
-                    &shape.streamed,
-                    batches.collect::<Outcome<_>>()?,
-                ));
+                let messages = messages_of(&shape.streamed, batches.collect::<Outcome<_>>()?);
+                let counted = messages.inspect(move |_| {
+                    let _held = &memory;
+                });
+                return Ok(counted.boxed());
             }
         };
 
+        let admission = self.admission.clone();
         let (sender, receiver) = mpsc::channel(MESSAGES_AHEAD);
         let cancelled = || Status::cancelled("the query was cancelled");
         let work = move |entry: Arc<HistoryEntry>| async move {
-            let mut batches = execute(*query, &entry).await?;
+            let running = admission.start(*query, entry.clone()).await;
+            let mut running = running.map_err(status)?;
             let send = |message| sender.send(Ok(message));
             send(schema_message(&shape.streamed))
                 .await
                 .map_err(|_| cancelled())?;
-            while let Some(batch) = batches.try_next().await.map_err(status)? {
+            while let Some(batch) = running.next().await.map_err(status)? {
                 for message in messages(shape.of(&batch)?) {
-                    send(message?).await.map_err(|_| cancelled())?;
+                    let sent = running.sent(send(message?)).await;
+                    sent.map_err(|_| cancelled())?;
                 }
                 entry.add_rows(batch.num_rows());
             }
             Ok(())
         };
         let running = self.run(&fetching.session.user, &sql, work);
-        // A task of its own, so that a cancellation works while the client is not reading.
-        let supervised = self.spawn(async move {
+        let outcome = supervised(async move {
             let _fetching = fetching;
             tokio::select! {
                 outcome = running => outcome,
                 _ = wanted.changed() => Err(cancelled()),
             }
         });
-        let failure = stream::once(supervised)
-            .filter_map(|outcome| std::future::ready(outcome.err().map(Err)));
-        Ok(ReceiverStream::new(receiver).chain(failure).boxed())
+        Ok(until_ended(receiver, outcome))
     }
+}
+
+/// The messages sent before `outcome`, and then its failure. That does not wait for the sender to be
+/// dropped, which takes a query thread.
+fn until_ended(
+    mut messages: mpsc::Receiver<Outcome<FlightData>>,
+    outcome: impl Future<Output = Outcome<()>> + Send + 'static,
+) -> Messages {
+    let (mut outcome, mut ended) = (Box::pin(outcome), None);
+    Box::pin(stream::poll_fn(move |context| {
+        if ended.is_none()
+            && let Poll::Ready(outcome) = outcome.as_mut().poll(context)
+        {
+            messages.close();
+            ended = Some(outcome.err());
+        }
+        match (ready!(messages.poll_recv(context)), &mut ended) {
+            (Some(message), _) => Poll::Ready(Some(message)),
+            (None, Some(failure)) => Poll::Ready(failure.take().map(Err)),
+            (None, None) => Poll::Pending,
+        }
+    }))
 }
 
 /// Removes a result from its session when its stream ends.

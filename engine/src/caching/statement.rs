@@ -37,6 +37,10 @@ enum Action {
 }
 
 impl CacheStatement {
+    pub(crate) fn stores_rows(&self) -> bool {
+        !matches!(self.action, Action::Remove { .. })
+    }
+
     /// `None` for any other statement.
     pub(crate) fn parse(sql: &str, config: &ConfigOptions) -> Result<Option<Self>> {
         let Ok(mut parser) = Parser::new(&nearside_sql::Dialect).try_with_sql(sql) else {

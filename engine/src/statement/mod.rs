@@ -4,6 +4,7 @@ mod attach;
 mod authorization;
 mod ddl;
 mod delta_table;
+mod memory_table;
 mod new_table;
 mod parameter_uses;
 mod planning;
@@ -100,6 +101,19 @@ impl Statement {
         let analyzed = analyzer.execute_and_check(*plan.clone(), options, |_, _| {});
         let schema: &Schema = analyzed.as_ref().unwrap_or(plan).schema().as_arrow();
         Some(Arc::new(schema.clone()))
+    }
+
+    /// Whether it is an `INSERT`, a `COPY`, a `CREATE TABLE` with rows of its own, or `CACHE TABLE`.
+    pub fn stores_rows(&self) -> bool {
+        use LogicalPlan::{Copy, Ddl, Dml};
+        match &self.work {
+            Work::Cache(statement) => statement.stores_rows(),
+            Work::Catalog(_) => false,
+            Work::Plan(plan) => matches!(
+                **plan,
+                Copy(_) | Dml(_) | Ddl(DdlStatement::CreateMemoryTable(_))
+            ),
+        }
     }
 
     /// The type of each parameter, where the statement shows it.

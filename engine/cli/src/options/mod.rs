@@ -121,7 +121,7 @@ pub(crate) struct ServeOptions {
     /// Clients may reach this location too, besides those of --data; repeatable
     #[arg(long, value_name = "URL")]
     pub(crate) allow: Vec<String>,
-    /// Queries that run at once; the rest queue [default: two for each thread, and at least 8]
+    /// Queries that run at once; the rest queue [default: one for each 32 MiB of the memory limit, from 8 to 256]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     pub(crate) max_queries: Option<u16>,
     /// The longest that a query may queue, run and be read

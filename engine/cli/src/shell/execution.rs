@@ -4,7 +4,7 @@
 use futures::TryStreamExt;
 use nearside::datafusion::arrow::array::RecordBatch;
 use nearside::datafusion::arrow::datatypes::SchemaRef;
-use nearside::datafusion::common::runtime::SpawnedTask;
+use nearside_operators::{JobHandle, spawn_job};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
@@ -22,14 +22,14 @@ pub(super) enum QueryEvent {
 /// Dropping it cancels the statement.
 pub(super) struct Execution {
     events: mpsc::Receiver<QueryEvent>,
-    task: SpawnedTask<Result<()>>,
+    task: JobHandle<Result<()>>,
 }
 
 impl Execution {
     pub(super) fn start(backend: Backend, sql: String, workers: &Handle) -> Self {
         let (sender, events) = mpsc::channel(BATCHES_AHEAD);
         let _entered = workers.enter();
-        let task = SpawnedTask::spawn(async move {
+        let task = spawn_job(async move {
             let send = async |event| sender.send(event).await.map_err(|_| Failure::Cancelled);
             let (schema, mut batches) = backend.query(sql).await?;
             send(QueryEvent::Schema(schema)).await?;

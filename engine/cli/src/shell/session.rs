@@ -20,7 +20,6 @@ use super::statistics::{QueryCost, StatisticsFile};
 use crate::failure::{Explain, Failure, Result};
 use crate::messages::note;
 use crate::output::{OutputFormat, Printer, Screen};
-use crate::threads;
 
 const INTERRUPT_POLL: Duration = Duration::from_millis(50);
 /// How long the table format may hold rows back to measure them.
@@ -89,12 +88,6 @@ impl ShellSession {
     /// For the line after `earlier`.
     pub(super) fn completion(&self, earlier: &str) -> Completion {
         Completion::new(self.backend.clone(), self.workers.clone(), earlier)
-    }
-
-    /// Makes sure that a cancelled statement does not hold up the next one.
-    pub(super) fn recover_from_cancel(&mut self) -> Result<()> {
-        self.workers = threads::after_cancel(&self.workers)?;
-        Ok(())
     }
 
     fn run_statement(&mut self, sql: String) -> Result<()> {

@@ -64,10 +64,7 @@ pub(super) fn run(session: &mut ShellSession) -> Result<()> {
             Ok(_) => continue,
             Err(Failure::OutputClosed) => return Ok(()),
             Err(Failure::Cancelled) if interrupt::is_ending() => return Ok(()),
-            Err(Failure::Cancelled) => {
-                note("\ncancelled");
-                session.recover_from_cancel()?;
-            }
+            Err(Failure::Cancelled) => note("\ncancelled"),
             Err(failure) => messages::error(failure),
         }
         editor.remember(&mut entry);

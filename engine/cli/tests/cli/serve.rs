@@ -62,6 +62,41 @@ fn the_shell_is_a_client_and_leaving_cancels_its_query() {
 }
 
 #[test]
+fn a_join_that_yields_no_row_times_out_and_holds_up_nobody() {
+    let home = Home::with_table();
+    let (_server, address) = start(&mut serve(&home, &["--query-timeout", "2"]));
+    let client = |sql| home.sql(&["--connect", &address], sql);
+    let join = "SELECT count(*) FROM range(500000) a JOIN range(500000) b ON a.value + b.value < 0";
+    let endless = client(join).start();
+    let shows = |line: &str| http_get(&address, "/metrics").contains(line);
+    wait_until(|| shows("\nnearside_queries_total 1\n"));
+    assert_eq!(client("SELECT 1 AS x").run().output(), "x\n1\n");
+    endless.finish().fails_with(&["limit of 2 s"]);
+    wait_until(|| shows("\nnearside_queries_running 0\n"));
+}
+
+#[test]
+fn large_queries_queue_and_start_again_while_small_ones_pass() {
+    let home = Home::with_table();
+    // That leaves places for two large queries.
+    let (_server, address) = start(&mut serve(&home, &["--memory-limit", "256MiB"]));
+    let client = |sql: &str| home.sql(&["--connect", &address], sql);
+    let sum = |rows: u64| client(&format!("SELECT sum(value % 7) AS n FROM range({rows})")).start();
+    let shows = |line: &str| http_get(&address, "/metrics").contains(line);
+
+    let endless = [(); 3].map(|()| sum(100_000_000_000));
+    wait_until(|| {
+        shows("\nnearside_queries_running 2\n") && shows("\nnearside_queries_queued 1\n")
+    });
+    assert_eq!(client("SELECT 1 AS x").run().output(), "x\n1\n");
+    let finite = sum(5_000_000);
+    // In an optimized build it is not large.
+    wait_until(|| shows("\nnearside_queries_queued 2\n") || home.statistics().len() == 2);
+    drop(endless);
+    assert_eq!(finite.finish().output(), "n\n14999995\n");
+}
+
+#[test]
 fn a_writers_tables_survive_a_kill_and_the_shell_shares_them() {
     let home = Home::with_table();
     let mut hashing = home.command(&["hash-password"]).start();
