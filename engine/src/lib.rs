@@ -65,7 +65,7 @@ pub use nearside_flight_shuffle::Transport;
 pub use nearside_optimizer_rules::Pushdown;
 pub use nearside_qat_io::Codec;
 pub use nearside_rpc::Security;
-pub use nearside_sandbox::ProgramLimits;
+pub use nearside_sandbox::{ProgramLimits, compile_programs_apart};
 pub use programs::Task;
 pub use session::Nearside;
 pub use statement::{ParameterUse, Statement, without_secrets};

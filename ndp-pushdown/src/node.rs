@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use arrow_flight::FlightData;
 use bytes::Bytes;
 use datafusion::common::DataFusionError;
-use datafusion::common::runtime::SpawnedTask;
 use futures::stream::{self, TryChunksError};
 use futures::{StreamExt, TryStreamExt};
+use nearside_operators::spawn_job;
 use nearside_physical_plans::{
     EncodedFragment, Responder, RowGroup, ScanContext, Store, TableFile,
 };
@@ -192,10 +192,9 @@ impl Node {
     ) -> Result<T, Status> {
         let task = {
             let _entered = self.compute.enter();
-            SpawnedTask::spawn(work)
+            spawn_job(work)
         };
-        task.join()
-            .await
+        task.await
             .map_err(|_| Status::internal("the node's work on the request ended abruptly"))?
     }
 

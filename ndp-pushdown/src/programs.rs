@@ -26,7 +26,7 @@ const MIN_SWEEP_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Debug)]
 pub(crate) struct NodePrograms {
-    sandbox: Sandbox,
+    sandbox: Arc<Sandbox>,
     /// Those of fragments that call a module. They would keep it in memory, so each sweep forgets them.
     pub(crate) responders: Responders,
     received: AtomicU64,
@@ -37,7 +37,7 @@ impl NodePrograms {
     pub(crate) fn start(sandbox: Sandbox) -> Arc<Self> {
         let pause = MIN_SWEEP_PAUSE.max(sandbox.idle_time() / SWEEPS_IN_THE_IDLE_TIME);
         let programs = Arc::new(Self {
-            sandbox,
+            sandbox: Arc::new(sandbox),
             responders: responders_within(2 * MAX_REQUEST_BYTES),
             received: AtomicU64::new(0),
         });
@@ -76,9 +76,7 @@ impl NodePrograms {
 
     pub(crate) async fn load(self: Arc<Self>, bytes: Bytes) -> Result<(), Status> {
         self.received.fetch_add(1, Relaxed);
-        let compiling = tokio::task::spawn_blocking(move || self.sandbox.load(bytes));
-        let abrupt = |_| Status::internal("the module could not be compiled");
-        compiling.await.map_err(abrupt)?.map(drop).map_err(status)
+        self.sandbox.load(bytes).await.map(drop).map_err(status)
     }
 
     pub(crate) fn module(&self, digest: &[u8]) -> Result<Arc<Module>, Status> {

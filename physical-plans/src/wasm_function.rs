@@ -8,6 +8,7 @@ use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use nearside_operators::job_cancellation;
 use nearside_sandbox::{Digest, Error, Function, Type};
 
 /// Unlike other functions of a user's, it gives the same values in any process, so a scan may push it.
@@ -89,9 +90,11 @@ impl ScalarUDFImpl for WasmFunction {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let rows = call.number_rows;
         let columns = call.args.into_iter().map(|values| values.into_array(rows));
-        let values = self
-            .function
-            .call(&columns.collect::<Result<Vec<_>>>()?, rows);
+        let values = self.function.call(
+            &columns.collect::<Result<Vec<_>>>()?,
+            rows,
+            &job_cancellation(),
+        );
         values.map(ColumnarValue::Array).map_err(program_error)
     }
 }

@@ -6,6 +6,7 @@ mod tasks;
 use std::sync::Arc;
 
 use datafusion::common::{Result, exec_datafusion_err, plan_datafusion_err, plan_err};
+use nearside_operators::job_cancellation;
 use nearside_sandbox::{MAX_MODULE_BYTES, Module, ProgramLimits, Sandbox};
 use nearside_stores::io_runtime;
 use nearside_tables::{Lake, Location};
@@ -23,7 +24,7 @@ pub(crate) fn sandbox(limits: ProgramLimits, memory_limit: Option<u64>) -> Sandb
 #[derive(Debug)]
 pub(crate) struct Programs {
     pub(crate) lake: Arc<Lake>,
-    pub(crate) sandbox: Sandbox,
+    pub(crate) sandbox: Arc<Sandbox>,
 }
 
 impl Programs {
@@ -39,8 +40,7 @@ impl Programs {
             );
         }
         let bytes = file.bytes().await?;
-        let module = tokio::task::spawn_blocking(move || self.sandbox.load(bytes)).await;
-        let module = module.map_err(|_| exec_datafusion_err!("{url} could not be compiled"))?;
+        let module = self.sandbox.load(bytes).await;
         module.map_err(|error| plan_datafusion_err!("cannot load {url}: {error}"))
     }
 
@@ -48,11 +48,11 @@ impl Programs {
     fn module_now(self: &Arc<Self>, url: &str) -> Result<Arc<Module>> {
         let (programs, url, io) = (self.clone(), url.to_owned(), io_runtime()?);
         // On a thread of its own, since the caller's may be one of that runtime's.
-        let loading =
-            std::thread::Builder::new().spawn(move || io.block_on(programs.module(&url)))?;
-        loading
-            .join()
-            .map_err(|_| exec_datafusion_err!("the module could not be loaded"))?
+        let stop = job_cancellation();
+        let load = move || io.block_on(stop.run_until_cancelled(programs.module(&url)));
+        let loaded = std::thread::Builder::new().spawn(load)?.join();
+        (loaded.ok().flatten())
+            .ok_or_else(|| exec_datafusion_err!("the module could not be loaded"))?
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, new_empty_array};
 use arrow::compute::{CastOptions, cast_with_options, concat};
+use tokio_util::sync::CancellationToken;
 
 use crate::host::Grant;
 use crate::layout::Offered;
@@ -53,7 +54,12 @@ impl Function {
     }
 
     /// One value for each of the `rows` that `arguments` have.
-    pub fn call(&self, arguments: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
+    pub fn call(
+        &self,
+        arguments: &[ArrayRef],
+        rows: usize,
+        stop: &CancellationToken,
+    ) -> Result<ArrayRef> {
         let arguments = conformed(&self.signature, arguments, rows)?;
         let mut values = vec![];
         for start in (0..rows).step_by(MAX_ROWS) {
@@ -62,7 +68,7 @@ impl Function {
                 .iter()
                 .map(|column| column.slice(start, count))
                 .collect();
-            values.extend(self.call_once(&slices, count)?);
+            values.extend(self.call_once(&slices, count, stop.clone())?);
         }
         match &values[..] {
             [] => Ok(new_empty_array(self.result().data_type())),
@@ -73,14 +79,22 @@ impl Function {
         }
     }
 
-    fn call_once(&self, arguments: &[ArrayRef], rows: usize) -> Result<Vec<ArrayRef>> {
+    fn call_once(
+        &self,
+        arguments: &[ArrayRef],
+        rows: usize,
+        stop: CancellationToken,
+    ) -> Result<Vec<ArrayRef>> {
         let grant = Grant::Function {
             owed: rows,
             values: vec![],
+            stop,
         };
         let arguments = Offered::new(arguments, rows);
         match self.module.run(&self.signature, arguments, grant)? {
-            Grant::Function { owed: 0, values } => Ok(values),
+            Grant::Function {
+                owed: 0, values, ..
+            } => Ok(values),
             _ => Err(
                 Error::Failed("emitted fewer values than it was given rows".to_owned())
                     .by(&self.signature),

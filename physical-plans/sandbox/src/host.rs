@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
+use tokio_util::sync::CancellationToken;
 
 use crate::error::quoted;
 use crate::layout::{self, Offered, within};
@@ -21,6 +22,7 @@ pub(crate) enum Grant {
     Function {
         owed: usize,
         values: Vec<ArrayRef>,
+        stop: CancellationToken,
     },
     Task(Ports),
 }
@@ -63,7 +65,8 @@ impl ModuleHost {
 
     /// Whether it may go on.
     pub(crate) fn check(&self) -> Result<()> {
-        if matches!(&self.grant, Grant::Task(ports) if ports.stop.is_cancelled()) {
+        let (Grant::Function { stop, .. } | Grant::Task(Ports { stop, .. })) = &self.grant;
+        if stop.is_cancelled() {
             return Err(Error::Stopped);
         }
         if self.started.elapsed() > self.most_time {
@@ -111,7 +114,7 @@ impl ModuleHost {
                 "emitted more than {most}; raise --program-output"
             )));
         }
-        if let Grant::Function { owed, values } = &mut self.grant {
+        if let Grant::Function { owed, values, .. } = &mut self.grant {
             let too_many =
                 || Error::Failed("emitted more values than it was given rows".to_owned());
             *owed = owed.checked_sub(rows as usize).ok_or_else(too_many)?;

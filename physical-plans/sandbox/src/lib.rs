@@ -7,6 +7,8 @@
 #![cfg_attr(not(feature = "runtime"), allow(dead_code))]
 
 mod chain;
+#[cfg(feature = "runtime")]
+mod compilation;
 mod error;
 mod function;
 mod host;
@@ -20,8 +22,12 @@ mod runtime;
 mod signature;
 
 pub use chain::{Chain, Stage};
+#[cfg(feature = "runtime")]
+pub use compilation::compile_programs_apart;
 pub use error::{Error, Result};
 pub use function::Function;
 pub use limits::{MAX_MODULE_BYTES, ProgramLimits};
 pub use modules::{Digest, Module, Sandbox};
+#[cfg(not(feature = "runtime"))]
+pub use runtime::compile_programs_apart;
 pub use signature::Type;

@@ -39,6 +39,7 @@ impl ProgramLimits {
     }
 
     /// A minute by default, without a task's waits at its ports. A function has a tenth for each batch.
+    /// Compiling a module may take as long, or ten seconds if that is more.
     pub fn with_time(mut self, time: Duration) -> Self {
         self.time = time;
         self

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use crate::host::{Grant, ModuleHost};
 use crate::layout::Offered;
@@ -21,6 +22,8 @@ use crate::{Error, MAX_MODULE_BYTES, ProgramLimits, Result};
 const MAX_MODULES: usize = 64;
 /// Each is a thread.
 const MAX_RUNNING_TASKS: usize = 256;
+/// A short limit for running is no reason to refuse an ordinary module.
+const MIN_COMPILE_TIME: Duration = Duration::from_secs(10);
 
 /// SHA-256, so that no client can put its module in the place of another's.
 pub type Digest = [u8; 32];
@@ -59,8 +62,15 @@ impl Sandbox {
         }
     }
 
-    /// Blocks while it compiles a new module. Nothing of the module runs.
-    pub fn load(&self, bytes: Bytes) -> Result<Arc<Module>> {
+    /// Compiles the module if it is new, and nothing of it runs. Dropping the future stops that.
+    pub async fn load(self: &Arc<Self>, bytes: Bytes) -> Result<Arc<Module>> {
+        let (sandbox, stop) = (self.clone(), CancellationToken::new());
+        let _stop_on_drop = stop.clone().drop_guard();
+        let loaded = tokio::task::spawn_blocking(move || sandbox.load_now(bytes, &stop)).await;
+        loaded.map_err(|_| Error::Refused("the module could not be compiled".to_owned()))?
+    }
+
+    fn load_now(&self, bytes: Bytes, stop: &CancellationToken) -> Result<Arc<Module>> {
         if bytes.len() > MAX_MODULE_BYTES {
             let most = mebibytes(MAX_MODULE_BYTES as u64);
             return Err(Error::Refused(format!("the module is larger than {most}")));
@@ -68,7 +78,12 @@ impl Sandbox {
         if !bytes.starts_with(b"\0asm") {
             return Err(Error::Refused("the module is not WebAssembly".to_owned()));
         }
-        let (digest, mut compiler) = (Sha256::digest(&bytes).into(), self.compiler.lock());
+        let digest = Sha256::digest(&bytes).into();
+        if let Some(module) = self.get(&digest) {
+            return Ok(module);
+        }
+        // Another caller may compile the same one meanwhile.
+        let mut compiler = self.compiler.lock();
         if let Some(module) = self.get(&digest) {
             return Ok(module);
         }
@@ -76,7 +91,8 @@ impl Sandbox {
             Some(compiler) => compiler,
             none => none.insert(Compiler::new()?),
         };
-        let (code, signatures) = compiler.compile(&bytes)?;
+        let time = self.limits.time.max(MIN_COMPILE_TIME);
+        let (code, signatures) = compiler.compile(bytes.clone(), time, stop)?;
         let module = Arc::new(Module {
             digest,
             bytes,

@@ -1,8 +1,16 @@
 //! Stands for the runtime in a build without it.
 
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio_util::sync::CancellationToken;
+
 use crate::host::ModuleHost;
 use crate::signature::Signature;
 use crate::{Error, Result};
+
+/// Does nothing in a build that cannot run WebAssembly.
+pub fn compile_programs_apart() {}
 
 pub(crate) enum Compiler {}
 
@@ -16,7 +24,12 @@ impl Compiler {
         ))
     }
 
-    pub(crate) fn compile(&self, _: &[u8]) -> Result<(Code, Vec<Signature>)> {
+    pub(crate) fn compile(
+        &self,
+        _: Bytes,
+        _: Duration,
+        _: &CancellationToken,
+    ) -> Result<(Code, Vec<Signature>)> {
         match *self {}
     }
 }

@@ -1,32 +1,28 @@
-//! All that is Wasmtime's: compiling a module, linking it to the [`ModuleHost`], and running it.
+//! Checks a compiled module, links it to the [`ModuleHost`], and runs it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 use wasmtime::{
-    Caller, Config, Engine, Extern, ExternType, InstancePre, Linker, ResourceLimiter, Store, Trap,
+    Caller, Engine, Extern, ExternType, InstancePre, Linker, ResourceLimiter, Store, Trap,
     UpdateDeadline,
 };
 
-use crate::error::quoted;
+use crate::compilation::{self, refused};
 use crate::host::ModuleHost;
 use crate::signature::{INTERFACE, Signature};
 use crate::{Error, Result};
 
 /// How often running code is asked whether it may go on.
 const TICK: Duration = Duration::from_millis(100);
-/// A function runs on the stack of its caller.
-const STACK_BYTES: usize = 256 << 10;
 const MEMORY: &str = "memory";
 
-pub(crate) struct Compiler(Linker<ModuleHost>);
+pub(crate) struct Compiler(Linker<ModuleHost>, Arc<Mutex<()>>);
 
 pub(crate) struct Code(InstancePre<ModuleHost>);
-
-fn refused(what: &str, error: &wasmtime::Error) -> Error {
-    let cause = error.root_cause().to_string();
-    let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
-    Error::Refused(format!("{what}: {}", quoted(cause.as_bytes())))
-}
 
 impl Compiler {
     pub(crate) fn new() -> Result<Self> {
@@ -34,17 +30,7 @@ impl Compiler {
     }
 
     fn start() -> wasmtime::Result<Self> {
-        let mut config = Config::new();
-        config
-            .epoch_interruption(true)
-            .max_wasm_stack(STACK_BYTES)
-            .wasm_memory64(false)
-            .wasm_multi_memory(false)
-            .wasm_backtrace_max_frames(None)
-            // With these two, a function gives the same bits on any processor.
-            .cranelift_nan_canonicalization(true)
-            .relaxed_simd_deterministic(true);
-        let engine = Engine::new(&config)?;
+        let engine = compilation::engine()?;
         let weak = engine.weak();
         let tick = move || {
             while weak.upgrade().inspect(Engine::increment_epoch).is_some() {
@@ -56,12 +42,16 @@ impl Compiler {
             .spawn(tick)?;
         let mut linker = Linker::new(&engine);
         link(&mut linker)?;
-        Ok(Self(linker))
+        Ok(Self(linker, Arc::default()))
     }
 
-    pub(crate) fn compile(&self, bytes: &[u8]) -> Result<(Code, Vec<Signature>)> {
-        let module = wasmtime::Module::from_binary(self.0.engine(), bytes)
-            .map_err(|error| refused("the module is not valid WebAssembly", &error))?;
+    pub(crate) fn compile(
+        &self,
+        bytes: Bytes,
+        time: Duration,
+        stop: &CancellationToken,
+    ) -> Result<(Code, Vec<Signature>)> {
+        let module = compilation::compile(self.0.engine(), &self.1, bytes, time, stop)?;
         let mut signatures = vec![];
         for export in module.exports() {
             let Some(signature) = Signature::of(export.name()).transpose()? else {

@@ -38,6 +38,14 @@ fn a_node_runs_programs_only_when_allowed_and_within_its_own_limits() {
 }
 
 #[test]
+fn the_process_that_compiles_says_what_is_wrong_with_a_module() {
+    let home = home_with_module("(i32.add)");
+    let sql = "SELECT * FROM run_program('data', 'data/_task.wasm')";
+    let outcome = home.sql(&[], sql).run();
+    outcome.fails_with(&["not valid WebAssembly", "type mismatch"]);
+}
+
+#[test]
 fn a_server_loads_modules_for_its_administrators() {
     let home = home_with_module("(call $emit (i32.const 0) (i32.const 1) (i32.const 0))");
     let mut hashing = home.command(&["hash-password"]).start();
