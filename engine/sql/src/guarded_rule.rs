@@ -45,6 +45,7 @@ impl OptimizerRule for GuardedRule {
         plan: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
+        nearside_operators::check_cancelled()?;
         (self.guard)(plan, &self.builtin, config)
     }
 }

@@ -7,6 +7,7 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{AnalyzerRule, ApplyOrder, OptimizerConfig, OptimizerRule};
+use nearside_operators::check_cancelled;
 
 type Analyze = fn(LogicalPlan, &ConfigOptions) -> Result<LogicalPlan>;
 type Optimize = fn(LogicalPlan) -> Result<Transformed<LogicalPlan>>;
@@ -31,7 +32,10 @@ impl AnalyzerRule for NodeRule<Analyze> {
     }
 
     fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        let rewrite = |node| (self.rewrite)(node, config).map(Transformed::yes);
+        let rewrite = |node| {
+            check_cancelled()?;
+            (self.rewrite)(node, config).map(Transformed::yes)
+        };
         Ok(plan.transform_up_with_subqueries(rewrite)?.data)
     }
 }
@@ -50,6 +54,7 @@ impl OptimizerRule for NodeRule<Optimize> {
         plan: LogicalPlan,
         _: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
+        check_cancelled()?;
         (self.rewrite)(plan)
     }
 }

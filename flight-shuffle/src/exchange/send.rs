@@ -10,6 +10,7 @@ use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
+use nearside_operators::yield_if_due;
 use nearside_pmem_cache::Spool;
 use nearside_rpc::{Exposed, Link};
 use parking_lot::Mutex;
@@ -135,6 +136,7 @@ impl Sender {
                 }
                 self.send(lane, frame, is_spooled);
             }
+            yield_if_due().await;
         }
         let end = Envelope {
             lane,

@@ -101,6 +101,7 @@ impl Binder<'_> {
     }
 
     fn prepared_value(&mut self, expr: ast::Expr) -> Result<BoundExpr> {
+        nearside_operators::check_cancelled()?;
         let is_variable =
             |ident: &Ident| ident.quote_style.is_none() && ident.value.starts_with('@');
         let value = stack::grow(|| match expr {

@@ -24,6 +24,7 @@ use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use parking_lot::Mutex;
 use tokio::runtime::{EnterGuard, Handle};
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::listing::{LogFile, list_log, version_in};
@@ -44,6 +45,7 @@ type Batch = KernelResult<Box<dyn EngineData>>;
 /// Must be called on a blocking thread.
 #[derive(Debug, Clone)]
 pub(super) struct LogEngine {
+    pub(super) stop: CancellationToken,
     pub(super) storage: LogStorage,
     pub(super) root: Arc<TableRoot>,
     pub(super) runtime: Arc<Runtime>,
@@ -127,8 +129,11 @@ impl LogEngine {
         }
         let reads = groups.into_iter().map(|(store, files)| read(store, &files));
         let reads = reads.collect::<KernelResult<Vec<_>>>()?;
-        let spellings = self.spellings.clone();
+        let (spellings, stop) = (self.spellings.clone(), self.stop.clone());
         let unified = move |data: Batch| -> Batch {
+            if stop.is_cancelled() {
+                return Err(KernelError::generic("the statement was cancelled"));
+            }
             let batch = spellings.unify(data.try_into_record_batch()?, source)?;
             Ok(Box::new(ArrowEngineData::new(batch)))
         };

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{
     DataFusionError, Result, exec_datafusion_err, plan_datafusion_err, plan_err,
 };
 use datafusion::parquet::errors::ParquetError;
 use delta_kernel::{KernelError, KernelResult, Snapshot, SnapshotRef};
 use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
 
 use super::engine::{Listed, LogEngine, Runtime};
 use super::listing::{LogFile, list_log};
@@ -47,19 +49,24 @@ impl Kernel {
         list_log(&self.storage, &self.root.log(), first, last).await
     }
 
-    /// Runs `call` on a blocking thread. A panic becomes an error.
+    /// Runs `call` on a blocking thread. A panic becomes an error. Dropping the future ends its reading.
     pub(super) async fn run<T: Send + 'static>(
         &self,
         call: impl FnOnce(&LogEngine) -> KernelResult<T> + Send + 'static,
     ) -> Result<T> {
+        let stop = CancellationToken::new();
+        let stop_on_drop = stop.clone().drop_guard();
         let engine = LogEngine {
+            stop,
             storage: self.storage.clone(),
             root: self.root.clone(),
             runtime: Arc::new(Runtime(Handle::current())),
             listed: self.listed.clone(),
             spellings: Arc::new(Spellings::new(self.root.clone())),
         };
-        match tokio::task::spawn_blocking(move || call(&engine)).await {
+        let outcome = SpawnedTask::spawn_blocking(move || call(&engine)).await;
+        stop_on_drop.disarm();
+        match outcome {
             Ok(result) => result.map_err(|error| self.error(error)),
             Err(error) if error.is_panic() => Err(self.unreadable("it is damaged")),
             Err(_) => Err(self.unreadable("the session is ending")),

@@ -9,6 +9,7 @@ use datafusion::arrow::compute::{is_null, nullif};
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
 use datafusion::common::{Result, exec_datafusion_err, not_impl_err};
 use futures::{StreamExt, TryStreamExt, stream};
+use nearside_operators::yield_if_due;
 use nearside_physical_plans::{DataFile, FieldMapping, TableColumns};
 use nearside_pmem_cache::Key;
 use roaring::RoaringBitmap;
@@ -164,6 +165,7 @@ impl EqualityDeletes {
                     exec_datafusion_err!("{} has too many rows for equality deletes", data.path)
                 })?;
             }
+            yield_if_due().await;
         }
         Ok(positions)
     }
@@ -175,9 +177,12 @@ impl EqualityDeletes {
             .boxed();
         let mut deleted = Deleted::new();
         while let Some((sequence, batches)) = reads.try_next().await? {
-            for key in batches.iter().flat_map(Rows::iter) {
-                let last = deleted.entry(key.data().into()).or_insert(sequence);
-                *last = sequence.max(*last);
+            for keys in batches {
+                for key in keys.iter() {
+                    let last = deleted.entry(key.data().into()).or_insert(sequence);
+                    *last = sequence.max(*last);
+                }
+                yield_if_due().await;
             }
         }
         let bytes = deleted.keys().map(|key| 48 + key.len()).sum();
@@ -189,6 +194,7 @@ impl EqualityDeletes {
         let mut keys = vec![];
         while let Some(batch) = batches.try_next().await? {
             keys.push(self.key.keys(&batch)?);
+            yield_if_due().await;
         }
         Ok((file.entry.sequence, keys))
     }

@@ -2,8 +2,13 @@
 
 use std::error::Error;
 use std::fmt::Display;
+use std::num::NonZero;
+use std::sync::LazyLock;
+use std::thread::available_parallelism;
 
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use tokio::sync::Semaphore;
 
 /// The library's message and its cause, without its kind, context and backtrace.
 pub(crate) fn iceberg_error(error: ::iceberg::Error) -> DataFusionError {
@@ -27,7 +32,15 @@ pub(super) async fn parse_file<T: Send + 'static>(
     kind: &str,
     parse: impl FnOnce() -> Result<T, Failure> + Send + 'static,
 ) -> Result<T> {
-    let parsed = tokio::task::spawn_blocking(parse).await;
+    // A parse cannot be stopped, so a cancel must find few that have begun.
+    static CORES: LazyLock<Semaphore> =
+        LazyLock::new(|| Semaphore::new(available_parallelism().map_or(1, NonZero::get)));
+    let core = CORES.acquire().await;
+    let parsed = SpawnedTask::spawn_blocking(move || {
+        let _core = core;
+        parse()
+    });
+    let parsed = parsed.await;
     let parsed = parsed.unwrap_or_else(|_| Err("it is damaged".into()));
     parsed.map_err(|cause| unreadable(file, kind, cause))
 }
