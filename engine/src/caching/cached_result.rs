@@ -22,12 +22,15 @@ use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
 use nearside_columns::ChunkBatch;
+use nearside_operators::{compacted, row_bytes};
 use nearside_pmem_cache::{Cache, Key, Label};
 
 use super::result_scan::ResultScan;
 
 const VERSION: u32 = 1;
 const PIECE_ROWS: usize = 1 << 17;
+/// A piece is in memory twice while it is encoded.
+const PIECE_BYTES: usize = 8 << 20;
 /// Begins the label group of a result. No table's location does.
 pub(super) const GROUP_PREFIX: &str = "result:";
 const MANIFEST: &str = "(manifest)";
@@ -209,12 +212,18 @@ impl Results<'_> {
         };
 
         let (mut pending, mut bytes): (Vec<RecordBatch>, usize) = (vec![], 0);
+        let mut pending_bytes = 0;
         loop {
             let batch = rows.try_next().await?;
             let ended = batch.is_none();
+            // Else its strings would keep their row groups alive.
+            let batch = batch.as_ref().map(compacted).transpose()?;
+            pending_bytes += batch.as_ref().map_or(0, row_bytes);
             pending.extend(batch);
             let pending_rows: usize = pending.iter().map(RecordBatch::num_rows).sum();
-            if pending_rows >= PIECE_ROWS || (ended && pending_rows > 0) {
+            let is_full = pending_rows >= PIECE_ROWS || pending_bytes >= PIECE_BYTES;
+            if pending_rows > 0 && (is_full || ended) {
+                pending_bytes = 0;
                 let parts = ChunkBatch::encode(&manifest.schema, &std::mem::take(&mut pending))?
                     .into_parts();
                 bytes += parts.iter().map(Bytes::len).sum::<usize>();

@@ -8,13 +8,14 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{CreateView, DdlStatement, LogicalPlan};
 use datafusion::prelude::DataFrame;
 
+use super::memory_table::count_rows;
 use crate::Nearside;
 use crate::catalog::file::Definition;
 use crate::catalog::{Catalog, KeptSchema, view_table};
 
 /// With a catalog, whatever is not temporary goes there. The rest is DataFusion's to do.
 pub(super) async fn apply(
-    ddl: DdlStatement,
+    mut ddl: DdlStatement,
     sql: &str,
     session: &Nearside,
     state: SessionState,
@@ -39,6 +40,9 @@ pub(super) async fn apply(
         DdlStatement::CreateCatalogSchema(schema) if !is_done => Some(schema.schema_name.clone()),
         _ => None,
     };
+    if let (DdlStatement::CreateMemoryTable(table), false) = (&mut ddl, is_done) {
+        count_rows(table, &session.context).await?;
+    }
     let plan = match is_done {
         true => LogicalPlan::default(),
         false => LogicalPlan::Ddl(ddl),

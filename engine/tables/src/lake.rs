@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::SessionState;
+use datafusion::execution::memory_pool::{
+    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+};
 use datafusion::prelude::SessionContext;
 use nearside_physical_plans::{ScanContext, Snapshot};
 use nearside_pmem_cache::Key;
@@ -16,7 +19,9 @@ use quick_cache::sync::Cache;
 use crate::StoreRegistry;
 
 const REMEMBERED_FILES: u64 = 200_000;
-const PARSED_BYTES: u64 = 1 << 30;
+const MAX_PARSED_BYTES: usize = 1 << 30;
+/// Parsed logs may take this part of the memory limit.
+const PARSED_PARTS: usize = 8;
 
 /// With when its listing began.
 type DatedSnapshot = (Instant, Arc<Snapshot>);
@@ -32,15 +37,16 @@ impl Weighter<String, DatedSnapshot> for FileCount {
 }
 
 /// A part of a table's log, with about the bytes that it takes.
-type Parsed = (Arc<dyn Any + Send + Sync>, usize);
+type Parsed = (Arc<dyn Any + Send + Sync>, Arc<MemoryReservation>);
 
+/// With the cache's capacity.
 #[derive(Clone)]
-pub(crate) struct ParsedBytes;
+pub(crate) struct ParsedBytes(u64);
 
 impl Weighter<Key, Parsed> for ParsedBytes {
-    fn weight(&self, _: &Key, (_, bytes): &Parsed) -> u64 {
+    fn weight(&self, _: &Key, (_, memory): &Parsed) -> u64 {
         // As above.
-        (*bytes as u64).clamp(256, PARSED_BYTES / 2)
+        (memory.size() as u64).min(self.0 / 2).max(256)
     }
 }
 
@@ -66,11 +72,23 @@ pub struct Lake {
     pub(crate) snapshots: Cache<String, DatedSnapshot, FileCount>,
     /// Manifests, checkpoints and deleted rows.
     pub(crate) parsed: Cache<Key, Parsed, ParsedBytes>,
+    parsed_memory: MemoryReservation,
 }
 
 impl Lake {
     /// A listing of Parquet or flat files serves queries for `max_staleness`.
-    pub fn new(stores: Arc<StoreRegistry>, scans: ScanContext, max_staleness: Duration) -> Self {
+    pub fn new(
+        stores: Arc<StoreRegistry>,
+        scans: ScanContext,
+        max_staleness: Duration,
+        pool: &Arc<dyn MemoryPool>,
+    ) -> Self {
+        let parsed_bytes = match pool.memory_limit() {
+            MemoryLimit::Finite(limit) => MAX_PARSED_BYTES.min(limit / PARSED_PARTS),
+            _ => MAX_PARSED_BYTES,
+        } as u64;
+        // It is never refused, so it must not use up what is kept for those that may be.
+        let logs = MemoryConsumer::new("tables' logs").with_can_spill(true);
         Self {
             stores,
             scans: Arc::new(scans),
@@ -78,8 +96,16 @@ impl Lake {
             max_staleness,
             snapshots: Cache::with_weighter(32, REMEMBERED_FILES, FileCount),
             // Few expected entries give one shard, which a single large log may fill.
-            parsed: Cache::with_weighter(32, PARSED_BYTES, ParsedBytes),
+            parsed: Cache::with_weighter(32, parsed_bytes, ParsedBytes(parsed_bytes)),
+            parsed_memory: logs.register(pool),
         }
+    }
+
+    /// An entry for `parsed`, which counts against the memory limit while it is there.
+    pub(crate) fn counted(&self, value: Arc<dyn Any + Send + Sync>, bytes: usize) -> Parsed {
+        let memory = self.parsed_memory.new_empty();
+        memory.grow(bytes);
+        (value, Arc::new(memory))
     }
 
     /// Names the session whose settings say how text is read when a table's columns are inferred.

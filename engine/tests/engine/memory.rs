@@ -27,6 +27,19 @@ fn reserved(session: &Nearside) -> usize {
 }
 
 #[tokio::test]
+async fn a_table_in_memory_counts_until_it_is_dropped() {
+    let session = open(without_cache().with_memory_limit(MIB)).await;
+    let create = |rows| format!("CREATE OR REPLACE TABLE t AS SELECT value FROM range({rows})");
+    rows(&session, &create(10_000)).await;
+    assert_eq!(reserved(&session), 80_000);
+    let refusal = failure(&session, &create(1_000_000)).await;
+    assert_mentions(refusal, "a table in memory");
+    expect(&session, "SELECT sum(value) FROM t", &["49995000"]).await;
+    rows(&session, "DROP TABLE t").await;
+    assert_eq!(reserved(&session), 0);
+}
+
+#[tokio::test]
 async fn there_is_a_limit_by_default() {
     let limit = open(without_cache())
         .await

@@ -1,6 +1,7 @@
 //! When a batch is full.
 
-use crate::limits::MAX_RECORD_BYTES;
+/// The record that passes this is the last of its batch.
+const MAX_BATCH_BYTES: usize = 8 << 20;
 
 /// How much the batch that is being built holds.
 pub(crate) struct BatchSize {
@@ -22,6 +23,6 @@ impl BatchSize {
     pub(crate) fn add(&mut self, bytes: usize) -> bool {
         self.rows += 1;
         self.bytes += bytes;
-        self.rows < self.max_rows && self.bytes < MAX_RECORD_BYTES
+        self.rows < self.max_rows && self.bytes < MAX_BATCH_BYTES
     }
 }

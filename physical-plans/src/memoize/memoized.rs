@@ -27,9 +27,6 @@ pub(super) type Expr = Arc<dyn PhysicalExpr>;
 
 const VALUE: &str = "value";
 
-/// What one thread remembers for all the expressions of a plan.
-const THREAD_BYTES: usize = 8 << 20;
-
 /// The functions of strings that cost no more than looking a string up.
 const CHEAP_FUNCTIONS: [&str; 19] = [
     "ascii",
@@ -54,10 +51,21 @@ const CHEAP_FUNCTIONS: [&str; 19] = [
 ];
 
 /// Wraps the expressions of one plan, and counts them, since they share its memory.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Memoizer(Arc<AtomicUsize>);
+#[derive(Debug, Clone)]
+pub(super) struct Memoizer {
+    wrapped: Arc<AtomicUsize>,
+    /// What one thread remembers for all of them.
+    thread_bytes: usize,
+}
 
 impl Memoizer {
+    pub(super) fn new(thread_bytes: usize) -> Self {
+        Self {
+            wrapped: Arc::default(),
+            thread_bytes,
+        }
+    }
+
     /// `expr` with each largest part that is a costly function of one string column wrapped.
     pub(super) fn rewrite(&self, expr: &Expr, schema: &Schema) -> Result<Expr> {
         if !is_costly(expr, schema)? {
@@ -91,7 +99,7 @@ impl Memoizer {
             return Ok(None);
         }
         let field = field.as_ref().clone().with_name(VALUE).with_nullable(true);
-        self.0.fetch_add(1, Ordering::Relaxed);
+        self.wrapped.fetch_add(1, Ordering::Relaxed);
         Ok(Some(Arc::new(Memoized {
             original: Arc::clone(expr),
             column,
@@ -181,7 +189,8 @@ impl PhysicalExpr for Memoized {
         if strings.data_type() != self.schema.field(0).data_type() {
             return self.original.evaluate(batch);
         }
-        let max_bytes = THREAD_BYTES / self.memoizer.0.load(Ordering::Relaxed).max(1);
+        let wrapped = self.memoizer.wrapped.load(Ordering::Relaxed);
+        let max_bytes = self.memoizer.thread_bytes / wrapped.max(1);
         let mut memo = self.idle.lock().pop().unwrap_or_default();
         let results = memo.apply(&strings, max_bytes, |values| {
             let values = RecordBatch::try_new(Arc::clone(&self.schema), vec![values])?;

@@ -9,6 +9,7 @@ mod tests;
 use std::sync::Arc;
 
 use datafusion::common::Result;
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode, PhysicalGroupBy};
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -16,10 +17,38 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use nearside_operators::{Plan, rewrite_up};
 
 use self::memoized::{Expr, Memoizer};
+use crate::{ScanContext, ScanSource};
+
+const MAX_THREAD_BYTES: usize = 8 << 20;
+/// What all the threads of a query remember is at most this part of the memory limit.
+const LIMIT_PARTS: usize = 32;
+
+impl ScanContext {
+    /// The same, for queries whose functions remember no more than suits `limit`.
+    pub fn with_memos_within(mut self, limit: MemoryLimit) -> Self {
+        if let MemoryLimit::Finite(limit) = limit {
+            self.memo_bytes = limit / LIMIT_PARTS;
+        }
+        self
+    }
+}
+
+/// An expression sees no memory pool, so the plan's scans tell the limit.
+fn thread_bytes(plan: &Plan) -> usize {
+    let (mut bytes, mut threads, mut nodes) = (usize::MAX, 1, vec![plan]);
+    while let Some(node) = nodes.pop() {
+        if let Some(scan) = ScanSource::of(node.as_ref()) {
+            bytes = bytes.min(scan.memo_bytes());
+            threads = threads.max(node.output_partitioning().partition_count());
+        }
+        nodes.extend(node.children());
+    }
+    MAX_THREAD_BYTES.min(bytes / threads)
+}
 
 /// `plan` with each costly, built-in function of one string column remembering its results.
 pub fn memoize_functions(plan: Plan) -> Plan {
-    let memoizer = Memoizer::default();
+    let memoizer = Memoizer::new(thread_bytes(&plan));
     let rewritten = rewrite_up(Arc::clone(&plan), |node| {
         if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
             in_projection(projection, &memoizer)

@@ -53,6 +53,8 @@ pub struct ScanContext {
     pub(super) rows_scanned: AtomicU64,
     pub(super) pushed_row_groups: AtomicU64,
     pub(super) cache_bytes: AtomicU64,
+    /// What the functions of one query may remember.
+    pub(crate) memo_bytes: usize,
 }
 
 impl ScanContext {
@@ -73,6 +75,7 @@ impl ScanContext {
             rows_scanned: AtomicU64::new(0),
             pushed_row_groups: AtomicU64::new(0),
             cache_bytes: AtomicU64::new(0),
+            memo_bytes: usize::MAX,
         }
     }
 

@@ -61,6 +61,10 @@ impl ScanSource {
             .downcast_to_file_source::<Self>()
     }
 
+    pub(crate) fn memo_bytes(&self) -> usize {
+        self.scan.snapshot.context.memo_bytes
+    }
+
     /// Its files, row groups and filters.
     pub fn planned(&self) -> &PlannedScan {
         &self.scan

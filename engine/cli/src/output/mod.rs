@@ -13,10 +13,14 @@ use std::sync::Arc;
 use clap::ValueEnum;
 use nearside::datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use nearside::datafusion::arrow::datatypes::Schema;
+use nearside_operators::row_bytes;
 
 pub(crate) use self::screen::Screen;
 use crate::failure::{Explain, Failure, Result};
 pub(crate) use renderer::Renderer;
+
+/// So that the text of long rows is not held for a whole batch.
+const PIECE_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum OutputFormat {
@@ -57,8 +61,15 @@ impl Printer {
     }
 
     pub(crate) fn batch(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.renderer.batch(batch, &mut self.text)?;
-        self.flush()
+        let bytes_per_row = row_bytes(batch) / batch.num_rows().max(1);
+        let rows = (PIECE_BYTES / bytes_per_row.max(1)).max(1);
+        // An empty batch is rendered too.
+        for start in (0..batch.num_rows().max(1)).step_by(rows) {
+            let piece = batch.slice(start, rows.min(batch.num_rows() - start));
+            self.renderer.batch(&piece, &mut self.text)?;
+            self.flush()?;
+        }
+        Ok(())
     }
 
     pub(crate) fn pause(&mut self) -> Result<()> {

@@ -14,6 +14,8 @@ use super::cells::CellFormatter;
 use super::screen::{Screen, wrapped};
 
 const ROWS_THAT_SET_WIDTHS: usize = 1000;
+/// Fewer rows set them if they are long.
+const MAX_HELD_BYTES: usize = 4 << 20;
 
 type Row = Vec<String>;
 
@@ -21,6 +23,7 @@ pub(super) struct TableRenderer {
     header: Row,
     has_begun: bool,
     held: Vec<Row>,
+    held_bytes: usize,
     widths: Vec<usize>,
     is_numeric: Vec<bool>,
     screen: Option<Screen>,
@@ -43,6 +46,7 @@ impl TableRenderer {
             rows: 0,
             written_rows: 0,
             held: Vec::new(),
+            held_bytes: 0,
             is_numeric: fields
                 .iter()
                 .map(|field| field.data_type().is_numeric())
@@ -66,6 +70,7 @@ impl TableRenderer {
             self.write_row(&self.header, false, out);
             self.write_rule(out);
         }
+        self.held_bytes = 0;
         for row in std::mem::take(&mut self.held) {
             self.written_rows += 1;
             match self.screen.filter(|_| self.is_upright) {
@@ -154,11 +159,15 @@ impl Renderer for TableRenderer {
             for (column, widest) in columns.iter().zip(&mut self.widths) {
                 let cell = printable(column.get(row, &mut buffer)?.unwrap_or("NULL"));
                 *widest = width(&cell).max(*widest);
+                self.held_bytes += cell.len();
                 cells.push(cell);
             }
             self.held.push(cells);
         }
-        if self.has_begun || self.rows >= ROWS_THAT_SET_WIDTHS.min(self.most_rows()) {
+        if self.has_begun
+            || self.held_bytes > MAX_HELD_BYTES
+            || self.rows >= ROWS_THAT_SET_WIDTHS.min(self.most_rows())
+        {
             self.release(out);
         }
         Ok(())

@@ -103,6 +103,8 @@ impl FileKind {
             flat,
             mode: None,
             is_inferred: false.into(),
+            pool: matches!(self, Self::Avro | Self::Orc)
+                .then(|| session.runtime_env().memory_pool.clone()),
         })
     }
 }
@@ -155,6 +157,7 @@ impl FileFormatFactory for FormatFactory {
             flat: FlatOptions::default(),
             mode: None,
             is_inferred: false.into(),
+            pool: None,
         })
     }
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use futures::stream::BoxStream;
 use object_store::{GetOptions, ObjectMeta, ObjectStore};
 
@@ -21,6 +22,19 @@ pub(super) type Batches = BoxStream<'static, Result<RecordBatch, Failure>>;
 pub(super) struct StoredFile {
     pub(super) store: Arc<dyn ObjectStore>,
     pub(super) meta: ObjectMeta,
+    /// Counts what `read` gives, for as long as the reader has it.
+    pub(super) pool: Option<Arc<dyn MemoryPool>>,
+}
+
+struct Counted {
+    bytes: Bytes,
+    _memory: MemoryReservation,
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 impl StoredFile {
@@ -35,7 +49,18 @@ impl StoredFile {
         };
         let reply = self.store.get_opts(&self.meta.location, options).await?;
         nearside_stores::check_version(&self.meta, &reply.meta)?;
-        reply.bytes().await
+        let bytes = reply.bytes().await?;
+        let Some(pool) = &self.pool else {
+            return Ok(bytes);
+        };
+        // A stripe or a block cannot be read in part, so it is the operators that make room.
+        let reader = MemoryConsumer::new("FileReader").with_can_spill(true);
+        let memory = reader.register(pool);
+        memory.grow(bytes.len());
+        Ok(Bytes::from_owner(Counted {
+            bytes,
+            _memory: memory,
+        }))
     }
 
     /// A weak ETag never meets a condition.

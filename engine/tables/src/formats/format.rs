@@ -19,6 +19,7 @@ use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::physical_plan::{FileScanConfig, FileSinkConfig, FileSource};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_plan::ExecutionPlan;
@@ -51,6 +52,8 @@ pub(crate) struct LakeFormat {
     pub(super) mode: Option<WriteMode>,
     /// If not, the table's columns were declared.
     pub(super) is_inferred: AtomicBool,
+    /// For the buffers of ORC and Avro. Those of Arrow become its batches, and text has none of any size.
+    pub(super) pool: Option<Arc<dyn MemoryPool>>,
 }
 
 impl LakeFormat {
@@ -78,6 +81,7 @@ impl LakeFormat {
         let stored = |meta: &ObjectMeta| StoredFile {
             store: store.clone(),
             meta: meta.clone(),
+            pool: None,
         };
         let files: Vec<StoredFile> = objects.iter().map(stored).collect();
         let surveys = stream::iter(files).map(|file| async move {
@@ -222,7 +226,13 @@ impl FileFormat for LakeFormat {
         let is_declared = !self.is_inferred.load(Relaxed);
         match self.kind.is_scanned() {
             true => self.declared.file_source(schema),
-            false => opened::source(self.kind, self.text.clone(), schema, is_declared),
+            false => opened::source(
+                self.kind,
+                self.text.clone(),
+                schema,
+                is_declared,
+                self.pool.clone(),
+            ),
         }
     }
 }

@@ -14,12 +14,14 @@ use datafusion::datasource::physical_plan::{
 };
 use datafusion::datasource::projection::{ProjectionOpener, SplitProjection};
 use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::projection::ProjectionExprs;
 use datafusion::physical_plan::apply_expression_roots;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
+use nearside_operators::yield_if_due;
 use nearside_physical_plans::{ColumnMapping, FileCaching, PartitionValues};
 use object_store::{ObjectMeta, ObjectStore};
 
@@ -102,6 +104,7 @@ pub(super) fn source(
     text: Option<Arc<TextFormat>>,
     schema: TableSchema,
     is_declared: bool,
+    pool: Option<Arc<dyn MemoryPool>>,
 ) -> Arc<dyn FileSource> {
     let all = SplitProjection::unprojected(&schema).source;
     Arc::new(FormatSource {
@@ -111,6 +114,7 @@ pub(super) fn source(
         schema,
         is_declared,
         batch_rows: 8192,
+        pool,
         metrics: ExecutionPlanMetricsSet::new(),
     })
 }
@@ -125,6 +129,7 @@ struct FormatSource {
     /// It counts every column as the file's, since any may come from the file or from a folder.
     projection: SplitProjection,
     batch_rows: usize,
+    pool: Option<Arc<dyn MemoryPool>>,
     metrics: ExecutionPlanMetricsSet,
 }
 
@@ -235,6 +240,7 @@ impl FileOpener for FormatOpener {
         let file = StoredFile {
             store: self.store.clone(),
             meta: file.object_meta,
+            pool: source.pool.clone(),
         };
         let fitting = Fitting {
             wanted: self.wanted.clone(),
@@ -267,6 +273,8 @@ impl FileOpener for FormatOpener {
                 let fitted = fitting.fit(&batch?);
                 fitted.map_err(|error| file.unreadable(kind, error.message().into()))
             });
+            // A stripe, or a large piece of text, gives many batches without a wait.
+            let fitted = fitted.then(|batch| yield_if_due().map(|()| batch));
             Ok(match caching {
                 Some(caching) => caching.recorded(range, fitted.boxed()),
                 None => fitted.boxed(),

@@ -199,7 +199,7 @@ impl TextSource {
         self,
         offset: u64,
     ) -> Result<futures::stream::BoxStream<'static, Result<bytes::Bytes>>> {
-        let StoredFile { store, meta } = &self.file;
+        let StoredFile { store, meta, .. } = &self.file;
         if offset >= meta.size {
             return Ok(stream::empty().boxed());
         }

@@ -96,7 +96,7 @@ impl LogStorage {
     ) -> Result<Arc<T>> {
         let entry = async {
             let (value, bytes) = parse.await?;
-            Result::<_>::Ok((Arc::new(value) as Arc<dyn Any + Send + Sync>, bytes))
+            Result::<_>::Ok(self.lake.counted(Arc::new(value), bytes))
         };
         let key = self.key(name);
         let (value, _) = self.lake.parsed.get_or_insert_async(&key, entry).await?;
@@ -115,6 +115,8 @@ impl LogStorage {
         value: Arc<T>,
         bytes: usize,
     ) {
-        self.lake.parsed.insert(self.key(name), (value, bytes));
+        self.lake
+            .parsed
+            .insert(self.key(name), self.lake.counted(value, bytes));
     }
 }

@@ -7,17 +7,17 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::ipc::CompressionType;
 use datafusion::arrow::ipc::writer::{FileWriter, IpcWriteOptions};
+use datafusion::common::Result;
 use datafusion::common::config::TableParquetOptions;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{DataFusionError, Result};
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use datafusion::datasource::file_format::write::BatchSerializer;
 use datafusion::parquet::file::metadata::SortingColumn;
 use datafusion::parquet::file::properties::WriterPropertiesBuilder;
+use nearside_operators::joined;
 use nearside_physical_plans::{FlatOptions, FlatWriter};
 use nearside_qat_io::{Engine, ParquetWriter};
 use object_store::path::Path;
-use tokio::task::JoinError;
 
 /// A format, with the options of a statement.
 pub(crate) enum Encoding {
@@ -69,10 +69,6 @@ impl Encoded {
             self.beside.push((folder.clone().join(name), bytes));
         }
     }
-}
-
-pub(super) fn joined<T>(outcome: Result<Result<T>, JoinError>) -> Result<T> {
-    outcome.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
 }
 
 impl FileLayout {
@@ -137,7 +133,7 @@ impl Encoder {
                 tasks.push(SpawnedTask::spawn_blocking(serialize));
             }
             for task in tasks {
-                encoded.pieces.push(joined(task.await)?);
+                encoded.pieces.push(joined(task).await?);
             }
             return Ok((self, encoded));
         }
@@ -147,7 +143,7 @@ impl Encoder {
             }
             Ok((self, encoded))
         });
-        joined(encoding.await)
+        joined(encoding).await
     }
 
     fn encode(&mut self, batch: RecordBatch, most_bytes: usize, into: &mut Encoded) -> Result<()> {
@@ -202,6 +198,6 @@ impl Encoder {
             encoded.pieces.push(last);
             Ok(encoded)
         });
-        joined(finishing.await)
+        joined(finishing).await
     }
 }

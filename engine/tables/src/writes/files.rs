@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::runtime::JoinSet;
-use datafusion::common::{Result, internal_err};
+use datafusion::common::{DataFusionError, Result, internal_err};
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool};
+use nearside_operators::row_bytes;
 use nearside_qat_io::GZIP_PART_BYTES;
 use nearside_stores::growing_parts_bytes;
 use object_store::buffered::BufWriter;
@@ -18,7 +19,7 @@ use tokio::sync::mpsc::{Receiver, Sender, channel};
 use uuid::Uuid;
 
 use super::destination::{Destination, NewFile, Spread};
-use super::encoder::{Encoded, Encoding, FileLayout, joined};
+use super::encoder::{Encoded, Encoding, FileLayout};
 
 const SHARE_WITHOUT_LIMIT: usize = 2 << 30;
 /// Enough for row groups of a good size, and for some parts on their way.
@@ -126,7 +127,8 @@ impl Writer {
             }
             _ => Box::new(upload),
         };
-        let memory = MemoryConsumer::new("FileWriter").register(&self.pool);
+        let memory = MemoryConsumer::new("FileWriter").with_can_spill(true);
+        let memory = memory.register(&self.pool);
         let most_buffered =
             parts * self.part_bytes + usize::from(self.layout.is_gzip) * GZIP_PART_BYTES;
         let (mut written, mut is_short) = (0_usize, false);
@@ -138,11 +140,14 @@ impl Writer {
             if let Some(watcher) = &mut watcher {
                 waiting.iter().try_for_each(|batch| watcher.add(batch))?;
             }
+            // As many again may be in the channel.
+            let queued = 2 * waiting.iter().map(row_bytes).sum::<usize>();
             let most_bytes = if is_short { 0 } else { half }.max(MIN_ROW_GROUP_BYTES);
             let (same, encoded) = encoder.write(waiting, most_bytes).await?;
             encoder = same;
             written += encoded.size();
-            let held = encoder.memory_size()
+            let held = queued
+                + encoder.memory_size()
                 + written.min(most_buffered)
                 + growing_parts_bytes(written as u64) as usize;
             // The memory is in use already. A refusal only asks for less from now on.
@@ -231,7 +236,7 @@ impl Files {
         while self.tasks.len() > self.writer.most_open
             && let Some(outcome) = self.tasks.join_next().await
         {
-            joined(outcome)?;
+            outcome.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??;
         }
         let (sender, batches) = channel(self.writer.threads);
         let file = self.writer.next_file(folders)?;
@@ -246,7 +251,7 @@ impl Files {
     pub(crate) async fn finish(&mut self) -> Result<()> {
         self.close();
         while let Some(outcome) = self.tasks.join_next().await {
-            joined(outcome)?;
+            outcome.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??;
         }
         Ok(())
     }

@@ -20,10 +20,10 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, TryStreamExt, future};
+use futures::{StreamExt, TryStreamExt, future};
+use nearside_operators::joined;
 use parking_lot::Mutex;
 
-use super::encoder::joined;
 use super::files::{Files, Writer};
 
 /// The stored columns of some rows, and each row's folders.
@@ -38,7 +38,7 @@ pub(crate) fn placed(
     let place = Arc::new(place);
     let spawn = move |batch: Result<RecordBatch>| {
         let place = place.clone();
-        SpawnedTask::spawn(async move { place(&batch?) }).map(joined)
+        joined(SpawnedTask::spawn(async move { place(&batch?) }))
     };
     rows.try_filter(|batch| future::ready(batch.num_rows() > 0))
         .map(spawn)
