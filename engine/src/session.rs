@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider};
+use datafusion::error::DataFusionError;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
@@ -201,7 +202,7 @@ impl Builder {
         nearside_tables::register(&mut state, &lake)?;
         let programs = Arc::new(Programs {
             lake: lake.clone(),
-            sandbox: sandbox(self.program_limits, memory_limit),
+            sandbox: Arc::new(sandbox(self.program_limits, memory_limit)),
         });
         RunProgram::register(&mut state, &programs, None);
 
@@ -250,7 +251,7 @@ impl Builder {
             nodes: self.nodes.clone(),
         };
         let stores = Arc::new(StoreRegistry::new(settings, registered, confinement)?);
-        let lake = Lake::new(stores.clone(), scans, self.max_staleness);
+        let lake = Lake::new(stores.clone(), scans, self.max_staleness, &budget.pool);
 
         // DataFusion's own listings would otherwise never expire.
         let mut runtime = RuntimeEnvBuilder::from_runtime_env(base)
@@ -262,7 +263,15 @@ impl Builder {
             runtime.disk_manager = None;
             runtime = runtime.with_temp_file_path(dir);
         }
-        Ok((Arc::new(lake), runtime.build_arc()?))
+        let runtime = runtime
+            .build_arc()
+            .map_err(|error| match (error, &self.temp_dir) {
+                (DataFusionError::IoError(cause), Some(dir)) => {
+                    Error::unusable_temp_dir(dir, &cause)
+                }
+                (error, _) => error.into(),
+            })?;
+        Ok((Arc::new(lake), runtime))
     }
 
     pub(crate) fn scan_context(&self, budget: &Budget) -> Result<ScanContext> {
@@ -270,6 +279,7 @@ impl Builder {
         let engine =
             open_engine(self.codec).map_err(|error| Error::configuration(error.to_string()))?;
         let scans = ScanContext::new(self.pool_or_warning(budget.queue_bytes)).with_engine(engine);
+        let scans = scans.with_memos_within(budget.pool.memory_limit());
         Ok(scans.with_memory(&budget.pool, budget.footer_bytes as usize))
     }
 

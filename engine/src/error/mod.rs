@@ -4,6 +4,7 @@
 mod wording;
 
 use std::error::Error as StdError;
+use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -71,6 +72,13 @@ impl Error {
 
     pub(crate) fn configuration(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Configuration, message)
+    }
+
+    pub(crate) fn unusable_temp_dir(dir: &Path, cause: &io::Error) -> Self {
+        let (dir, cause) = (dir.display(), cause.kind());
+        Self::configuration(format!(
+            "queries cannot spill to {dir} ({cause}); name another folder with --temp-dir"
+        ))
     }
 
     pub(crate) fn denied(message: impl Into<String>) -> Self {

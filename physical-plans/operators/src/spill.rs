@@ -14,7 +14,7 @@ use arrow::datatypes::SchemaRef;
 use arrow::ipc::CompressionType;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
-use datafusion::common::{Result, exec_datafusion_err, internal_datafusion_err};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err, internal_datafusion_err};
 use datafusion::execution::disk_manager::DiskManager;
 use datafusion::execution::{SpillFile, SpillWriter, TaskContext};
 use datafusion::physical_plan::metrics::SpillMetrics;
@@ -102,7 +102,7 @@ impl Spill {
     }
 
     fn create(&self) -> Result<OpenFile> {
-        let file = self.disk.create_tmp_file("spilling")?;
+        let file = self.disk.create_tmp_file("spilling").map_err(unusable)?;
         let writer = BufWriter::with_capacity(WRITE_BUFFER_BYTES, file.open_writer()?);
         let path = (file.path())
             .ok_or_else(|| exec_datafusion_err!("Nearside can spill only to local files"))?;
@@ -118,6 +118,19 @@ impl Spill {
             length: 0,
         })
     }
+}
+
+/// The system's error would name a file that nobody has heard of.
+fn unusable(error: DataFusionError) -> DataFusionError {
+    let DataFusionError::IoError(cause) = error else {
+        return error;
+    };
+    let kind = cause.kind();
+    let message = format!(
+        "the query must spill, and the folder for that takes no file ({kind}); \
+         name another with --temp-dir, or raise --memory-limit"
+    );
+    io::Error::new(kind, message).into()
 }
 
 impl Write for OpenFile {
