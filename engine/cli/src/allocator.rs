@@ -10,7 +10,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const PURGE_DELAY: c_int = 15;
 const BUILTIN_DELAY_MS: c_long = 1000;
 const DELAY: Duration = Duration::from_secs(10);
-const WATCH_PAUSE: Duration = Duration::from_millis(100);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// More than one thread can get new pages at.
+const BYTES_PER_MICROSECOND: u64 = 2 << 10;
+/// Up to this, the heap may fill the whole limit, of which the program's own needs are a good part.
+const SMALL_LIMIT: u64 = 512 << 20;
 
 // SAFETY: mimalloc's own declarations. Any thread may call them, with any argument.
 unsafe extern "C" {
@@ -21,18 +26,29 @@ unsafe extern "C" {
 
 /// By default mimalloc returns memory after a second. The kernel then clears it again for the next
 /// row group or query, which takes up to a quarter of a scan. So it is kept longer, while the heap
-/// is under three quarters of `memory_limit`. `MIMALLOC_PURGE_DELAY` turns this off.
-pub(crate) fn keep_freed_memory(memory_limit: u64) {
+/// is well within `memory_limit`. `MIMALLOC_PURGE_DELAY` turns this off.
+///
+/// An empty page goes back to its arena at once, so this thread's `mi_collect` returns the pages
+/// that any thread has freed.
+pub(crate) fn keep_freed_memory(memory_limit: u64, threads: usize) {
     if mi_option_get(PURGE_DELAY) != BUILTIN_DELAY_MS || heap_bytes().is_none() {
         return;
     }
+    let most = (memory_limit / 4 * 3).max(memory_limit.min(SMALL_LIMIT));
     let watcher = std::thread::Builder::new().spawn(move || {
-        let mut returned = Instant::now();
+        let (mut returned, mut room) = (Instant::now(), most);
+        let may_switch = memory_limit <= SMALL_LIMIT && has_huge_pages();
         loop {
-            std::thread::sleep(WATCH_PAUSE);
-            let is_tight = heap_bytes().is_none_or(|bytes| bytes > memory_limit / 4 * 3);
+            // It looks again before the threads can have filled the room that is left.
+            let filled = room / BYTES_PER_MICROSECOND / threads.max(1) as u64;
+            std::thread::sleep(Duration::from_micros(filled).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
+            room = heap_bytes().map_or(0, |bytes| most.saturating_sub(bytes));
+            // A touch of one returned byte brings back 2 MiB, which a small limit has no room for.
+            if may_switch && has_huge_pages() != (room > most / 4) {
+                allow_huge_pages(room > most / 4);
+            }
             // mimalloc returns memory only when it is called, which an idle process never does.
-            if is_tight || returned.elapsed() > DELAY {
+            if room == 0 || returned.elapsed() > DELAY {
                 mi_collect(true);
                 returned = Instant::now();
             }
@@ -42,6 +58,35 @@ pub(crate) fn keep_freed_memory(memory_limit: u64) {
         mi_option_set(PURGE_DELAY, DELAY.as_millis() as c_long);
     }
 }
+
+#[cfg(target_os = "linux")]
+fn has_huge_pages() -> bool {
+    // SAFETY: the call only reads a flag.
+    unsafe { libc::prctl(libc::PR_GET_THP_DISABLE, 0_usize, 0_usize, 0_usize, 0_usize) == 0 }
+}
+
+#[cfg(target_os = "linux")]
+fn allow_huge_pages(is_allowed: bool) {
+    let is_disabled = usize::from(!is_allowed);
+    // SAFETY: the call only sets a flag, for the pages that are touched from now on.
+    unsafe {
+        libc::prctl(
+            libc::PR_SET_THP_DISABLE,
+            is_disabled,
+            0_usize,
+            0_usize,
+            0_usize,
+        )
+    };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_huge_pages() -> bool {
+    false
+}
+
+#[cfg(not(target_os = "linux"))]
+fn allow_huge_pages(_: bool) {}
 
 /// Without mapped files, such as the cache.
 fn heap_bytes() -> Option<u64> {

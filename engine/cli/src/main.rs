@@ -18,6 +18,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use nearside::Nearside;
+use nearside_operators::Levels;
 use tokio::runtime::Runtime;
 
 use crate::failure::{Failure, Result};
@@ -27,6 +28,8 @@ use crate::options::{Invocation, ProcessRole, ResourceOptions};
 const EXIT_GRACE: Duration = Duration::from_secs(2);
 
 fn main() -> ExitCode {
+    nearside::compile_programs_apart();
+    nearside_operators::follow_jobs();
     match options::parse().and_then(run) {
         Ok(()) | Err(Failure::OutputClosed) => ExitCode::SUCCESS,
         Err(failure) => {
@@ -57,7 +60,13 @@ fn run(invocation: Invocation) -> Result<()> {
             runtime.block_on(servers::storage(options))
         }),
         Some(ProcessRole::Serve(options)) => with_runtime(&options.session.resources, |runtime| {
-            runtime.block_on(servers::serve(options))
+            let lower = threads::start_lower(options.session.resources.threads())?;
+            let levels = Levels::new([runtime, &lower[0], &lower[1]].map(|it| it.handle().clone()));
+            let outcome = runtime.block_on(servers::serve(options, levels));
+            for runtime in lower {
+                runtime.shutdown_timeout(EXIT_GRACE);
+            }
+            outcome
         }),
         Some(ProcessRole::Worker(options)) => with_runtime(&options.resources, |runtime| {
             runtime.block_on(servers::worker(options))
@@ -77,7 +86,7 @@ fn with_runtime(
     role: impl FnOnce(&Runtime) -> Result<()>,
 ) -> Result<()> {
     if let Some(limit) = resources.apply(Nearside::builder()).memory_limit() {
-        allocator::keep_freed_memory(limit);
+        allocator::keep_freed_memory(limit, resources.threads());
     }
     let runtime = threads::start(resources.threads())?;
     let outcome = {
