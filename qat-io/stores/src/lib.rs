@@ -7,6 +7,7 @@ mod gcs;
 #[cfg(feature = "hdfs")]
 mod hdfs;
 mod keys;
+mod link;
 mod local;
 mod open;
 mod opened;
@@ -25,6 +26,7 @@ mod write_scope;
 
 pub use counted::counted;
 pub use error::{invalid_input, store_error};
+pub use link::{Link, Queue, ReadSizes};
 pub use local::{LocalStore, follow_links};
 pub use open::open_store;
 pub use opened::OpenedStore;

@@ -14,6 +14,7 @@ mod faults;
 mod hdfs;
 mod isolated;
 mod keys;
+mod link;
 mod local;
 mod minio;
 mod mock;
