@@ -12,6 +12,7 @@ mod bounds;
 mod built_ins;
 mod conform;
 mod expression;
+mod fetch;
 mod field_mapping;
 mod file_filter;
 mod filter;

@@ -4,19 +4,22 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::execution::object_store::ObjectStoreUrl;
-use futures::future::try_join_all;
+use datafusion::physical_plan::metrics::Count;
+use futures::FutureExt;
+use futures::future::{BoxFuture, try_join_all};
 use nearside_columns::FORMAT_VERSION;
 use nearside_pmem_cache::{Cache, Key, Label};
-use nearside_qat_io::ChunkBytes;
+use nearside_stores::{Link, Queue, ReadSizes};
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{GetOptions, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt};
 
-/// Ranges closer than this are read in one request.
-const COALESCE_GAP: u64 = 32 << 10;
+/// What a cloud's or a web server's latency is taken to be until it has been measured.
+const CLOUD_LATENCY: Duration = Duration::from_millis(20);
 
 /// Part of every cache key. Raise it when a file's bytes come to decode to other values or to an
 /// error, so that what an earlier release cached is not served.
@@ -44,12 +47,22 @@ pub struct Store {
     objects: Arc<dyn ObjectStore>,
     pub(crate) local_root: Option<std::path::PathBuf>,
     pub(crate) is_named: bool,
+    /// `None` for local files, and for a storage node, whose link the scan measures itself.
+    link: Option<Arc<Link>>,
 }
 
 impl Store {
     /// Two stores with one `identity` must hold the same bytes for a path and ETag.
     pub fn new(url: ObjectStoreUrl, identity: String, objects: Arc<dyn ObjectStore>) -> Self {
+        let link = match url.as_str().split(':').next() {
+            Some("file" | "ndp") => None,
+            Some("s3" | "s3a" | "gs" | "az" | "abfs" | "abfss" | "http" | "https") => {
+                Some(Link::new(CLOUD_LATENCY))
+            }
+            _ => Some(Link::new(Duration::ZERO)),
+        };
         Self {
+            link,
             url,
             identity,
             objects,
@@ -74,7 +87,20 @@ impl Store {
     /// The same objects, with cache keys of their own.
     pub(crate) fn derived(&self, name: &str) -> Self {
         let identity = format!("{} as {name}", self.identity);
-        Self::new(self.url.clone(), identity, self.objects.clone())
+        Self {
+            link: self.link.clone(),
+            ..Self::new(self.url.clone(), identity, self.objects.clone())
+        }
+    }
+
+    /// How it is best read, if it is remote.
+    pub(crate) fn sizes(&self) -> Option<ReadSizes> {
+        self.link.as_ref().map(|link| link.sizes())
+    }
+
+    /// Whether its bytes come over a network.
+    pub fn is_remote(&self) -> bool {
+        self.link.is_some()
     }
 
     /// The store itself.
@@ -144,15 +170,71 @@ impl Object {
 
     /// Fails, rather than mix versions, if the object has been replaced.
     pub(crate) async fn read(&self, range: Range<u64>) -> Result<Bytes> {
-        if range.start > range.end || range.end > self.meta.size {
-            return Err(self.unreadable("its metadata points past the end of the file"));
-        }
-        if range.is_empty() {
-            return Ok(Bytes::new());
-        }
+        self.start_read(range, None, &Count::new()).await
+    }
+
+    /// The same, counted in `requests`. From a remote store, it goes on whether it is polled or not.
+    pub(crate) fn start_read(
+        &self,
+        range: Range<u64>,
+        queue: Option<&Queue>,
+        requests: &Count,
+    ) -> BoxFuture<'static, Result<Bytes>> {
+        let is_valid = range.start <= range.end && range.end <= self.meta.size;
+        let (object, length) = (
+            Arc::new(self.clone()),
+            range.end.saturating_sub(range.start),
+        );
+        let read = match &self.store.link {
+            _ if !is_valid => {
+                let error = self.unreadable("its metadata points past the end of the file");
+                return async { Err(error) }.boxed();
+            }
+            _ if length == 0 => return async { Ok(Bytes::new()) }.boxed(),
+            Some(link) => object.download(link, range, queue, requests),
+            None => {
+                requests.add(1);
+                let object = object.clone();
+                async move { Ok(object.request(range).await?.bytes().await?) }.boxed()
+            }
+        };
+        let checked = read.map(move |bytes| match bytes? {
+            bytes if bytes.len() as u64 == length => Ok(bytes),
+            _ => Err(object.unreadable("it is shorter than its listed size")),
+        });
+        checked.boxed()
+    }
+
+    fn download(
+        self: &Arc<Self>,
+        link: &Arc<Link>,
+        range: Range<u64>,
+        queue: Option<&Queue>,
+        requests: &Count,
+    ) -> BoxFuture<'static, Result<Bytes>> {
+        let length = range.end - range.start;
+        let step = length.div_ceil(length.div_ceil(link.sizes().max_request));
+        let download = |start: u64| {
+            let part = start..range.end.min(start.saturating_add(step));
+            let (object, requests) = (self.clone(), requests.clone());
+            link.download(part.end - start, queue.cloned(), move || {
+                requests.add(1);
+                let (object, part) = (object.clone(), part.clone());
+                async move { object.request(part).await }.boxed()
+            })
+        };
+        let parts = try_join_all(range.clone().step_by(step as usize).map(download));
+        let whole = parts.map(|parts| match parts?.as_slice() {
+            [only] => Ok(only.clone()),
+            parts => Ok(parts.concat().into()),
+        });
+        whole.boxed()
+    }
+
+    async fn request(&self, range: Range<u64>) -> Result<GetResult> {
         let is_immutable = self.is_immutable();
         let options = GetOptions {
-            range: Some(range.clone().into()),
+            range: Some(range.into()),
             if_match: self.version().filter(|_| !is_immutable).map(str::to_owned),
             ..GetOptions::default()
         };
@@ -168,26 +250,7 @@ impl Object {
                 "it has {found} bytes, and its table's log says {logged}"
             )));
         }
-        let bytes = reply.bytes().await?;
-        if bytes.len() as u64 != range.end - range.start {
-            return Err(self.unreadable("it is shorter than its listed size"));
-        }
-        Ok(bytes)
-    }
-
-    pub(crate) async fn read_ranges(&self, mut ranges: Vec<Range<u64>>) -> Result<ChunkBytes> {
-        ranges.sort_by_key(|range| range.start);
-        ranges.dedup_by(|next, merged| {
-            let close = next.start <= merged.end.saturating_add(COALESCE_GAP);
-            if close {
-                merged.end = merged.end.max(next.end);
-            }
-            close
-        });
-        let reads = ranges
-            .into_iter()
-            .map(|range| async move { Result::<_>::Ok((range.start, self.read(range).await?)) });
-        Ok(ChunkBytes::new(try_join_all(reads).await?))
+        Ok(reply)
     }
 
     /// The bytes that `fetch` gives, from the cache if they are there under `name`.

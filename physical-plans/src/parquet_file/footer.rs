@@ -25,20 +25,38 @@ use crate::object::{Object, guarded};
 
 /// Most footers are smaller, and so take one request.
 const FIRST_READ: u64 = 32 << 10;
+/// A footer grows with its file, and is seldom more than this part of it.
+const FOOTER_PART: u64 = 1024;
 
 impl DataFile {
-    pub(crate) async fn open(object: Object, cache: Option<&Cache>, label: &Label) -> Result<Self> {
+    /// The bytes at the end of a file that are read first, in the hope that they have its footer.
+    pub(crate) fn first_read(object: &Object) -> u64 {
+        let most = object.store.sizes().map_or(0, |sizes| sizes.min_request);
+        (object.meta.size / FOOTER_PART).min(most).max(FIRST_READ)
+    }
+
+    /// Also returns the whole file, if the footer was not cached and `first_read` covers it.
+    pub(crate) async fn open(
+        object: Object,
+        first_read: u64,
+        cache: Option<&Cache>,
+        label: &Label,
+    ) -> Result<(Self, Option<Bytes>)> {
         if object.is_flat() {
             let whole = object.read(0..object.meta.size);
             let flat = FlatIndex::parse(
                 &object,
                 object.cached(cache, label, &[b"index"], whole).await?,
             )?;
-            return Self::of_index(object, flat);
+            return Ok((Self::of_index(object, flat)?, None));
         }
-        let footer = object
-            .cached(cache, label, &[b"footer"], read_footer(&object))
-            .await?;
+        let (size, mut whole) = (object.meta.size, None);
+        let read = async {
+            let tail = object.read(size.saturating_sub(first_read)..size).await?;
+            whole = (first_read >= size).then(|| tail.clone());
+            read_footer(&object, tail).await
+        };
+        let footer = object.cached(cache, label, &[b"footer"], read).await?;
         let footer_start = (object.meta.size).saturating_sub((footer.len() + FOOTER_SIZE) as u64);
         let (metadata, types, fields) = guarded(&object, || {
             let known = KnownFields::of(&footer)?;
@@ -51,7 +69,7 @@ impl DataFile {
             return Err(object.unreadable("its footer describes data that the file does not hold"));
         }
         let file = Self::new(object, metadata, fields, None)?;
-        Ok(Self { types, ..file }.with_struct_fields())
+        Ok((Self { types, ..file }.with_struct_fields(), whole))
     }
 
     pub(crate) fn of_index(object: Object, flat: FlatIndex) -> Result<Self> {
@@ -95,6 +113,8 @@ impl DataFile {
         Ok(Self {
             by_id,
             first_rows: first_rows.collect(),
+            fetches: Default::default(),
+            footer_bytes: metadata.memory_size() as u64,
             object,
             metadata: Arc::new(metadata),
             schema: Arc::new(Schema::new(fields)),
@@ -168,10 +188,8 @@ impl DataFile {
     }
 }
 
-async fn read_footer(object: &Object) -> Result<Bytes> {
-    let size = object.meta.size;
-    let tail_start = size.saturating_sub(FIRST_READ);
-    let tail = object.read(tail_start..size).await?;
+async fn read_footer(object: &Object, tail: Bytes) -> Result<Bytes> {
+    let tail_start = object.meta.size - tail.len() as u64;
     let trailer = tail
         .last_chunk()
         .and_then(|last| FooterTail::try_new(last).ok());
@@ -186,7 +204,8 @@ async fn read_footer(object: &Object) -> Result<Bytes> {
     let tail = tail.slice(..tail.len() - FOOTER_SIZE);
     let length = trailer.metadata_length();
     let Some(rest) = length.checked_sub(tail.len()).filter(|&rest| rest > 0) else {
-        return Ok(tail.slice(tail.len() - length..));
+        // A slice would keep the whole tail alive.
+        return Ok(Bytes::copy_from_slice(&tail[tail.len() - length..]));
     };
     let Some(start) = tail_start.checked_sub(rest as u64) else {
         return Err(

@@ -10,6 +10,7 @@ mod spark;
 mod statistics;
 mod thrift;
 mod types;
+mod whole;
 mod writer;
 
 use std::collections::HashMap;
@@ -27,10 +28,12 @@ use tokio::sync::OnceCell;
 use self::types::LeafTypes;
 use crate::FieldMapping;
 use crate::bounds::Bounds;
+use crate::fetch::Fetches;
 use crate::object::Object;
 pub use calendar::days_to_rebase;
 pub(crate) use decode::{ColumnReader, Pages};
 pub use spark::{month_intervals, spark_interval};
+pub(crate) use whole::file_label;
 
 /// A Parquet file whose footer has been read.
 #[derive(Debug)]
@@ -39,6 +42,9 @@ pub struct DataFile {
     pub(crate) metadata: Arc<ParquetMetaData>,
     /// Set if this is the index of a flat table or a parsed file, of which `metadata` has only the sizes.
     pub(crate) flat: Option<crate::flat::FlatIndex>,
+    pub(crate) fetches: Fetches,
+    /// What `metadata` takes in memory.
+    pub(crate) footer_bytes: u64,
     schema: SchemaRef,
     columns: Vec<FileColumn>,
     types: LeafTypes,

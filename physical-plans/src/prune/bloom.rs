@@ -10,6 +10,20 @@ use super::Pruner;
 use crate::parquet_file::DataFile;
 
 impl Pruner {
+    /// Whether the footer points to a Bloom filter for a column that is compared with a constant.
+    pub(crate) fn has_bloom_filters(
+        &self,
+        file: &DataFile,
+        stored: &[Option<usize>],
+        row_group: usize,
+    ) -> bool {
+        let compared = self.predicate.literal_columns();
+        self.columns_in(stored)
+            .filter(|(name, ..)| compared.iter().any(|compared| compared == name))
+            .flat_map(|(_, _, column)| file.chunks(row_group, column))
+            .any(|chunk| chunk.bloom_filter_offset().is_some())
+    }
+
     /// Whether Bloom filters of at most `most_bytes` each show that the row group has no match.
     pub(crate) async fn bloom_rules_out(
         &self,

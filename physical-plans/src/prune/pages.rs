@@ -4,6 +4,7 @@ use nearside_columns::{SLICE_ROWS, Selection};
 use parquet::file::metadata::ParquetMetaData;
 
 use super::Pruner;
+use crate::filter::AppliedKeys;
 use crate::parquet_file::DataFile;
 
 impl Pruner {
@@ -29,31 +30,58 @@ impl Pruner {
         selections: &mut [Selection],
     ) {
         for (name, data_type, column) in self.columns_in(stored) {
-            let possible = || {
-                let bounds = file
-                    .page_bounds(indexed, row_group, column)?
-                    .cast(data_type)?;
-                let pages =
-                    indexed.offset_index()?[row_group][file.leaves(column).start].page_locations();
-                let starts = pages.iter().map(|page| page.first_row_index as usize);
-                let edges: Vec<usize> = starts.chain([file.rows(row_group)]).collect();
-                let rows: Vec<u64> = edges
-                    .windows(2)
-                    .map(|page| (page[1] - page[0]) as u64)
-                    .collect();
-                let kept = self.evaluate(vec![(name, bounds)], rows.into())?;
-
-                let mut possible = vec![false; selections.len()];
-                for (page, _) in edges.windows(2).zip(kept).filter(|(_, kept)| *kept) {
-                    possible[page[0] / SLICE_ROWS..page[1].div_ceil(SLICE_ROWS)].fill(true);
-                }
-                Some(possible)
+            let kept = |edges: &[usize]| {
+                let bounds = file.page_bounds(indexed, row_group, column)?;
+                let rows = edges.windows(2).map(|page| (page[1] - page[0]) as u64);
+                self.evaluate(vec![(name, bounds.cast(data_type)?)], rows.collect())
             };
-            for (slice, possible) in possible().into_iter().flatten().enumerate() {
-                if !possible {
-                    selections[slice] = Selection::NONE;
-                }
-            }
+            keep_pages(file, indexed, row_group, column, selections, kept);
         }
     }
+}
+
+impl AppliedKeys {
+    /// Empties the selection of each slice that lies wholly in pages with none of the keys. The
+    /// file's `column` must store integers that are the keys' values.
+    pub(crate) fn prune_pages(
+        &self,
+        file: &DataFile,
+        column: usize,
+        indexed: &ParquetMetaData,
+        row_group: usize,
+        selections: &mut [Selection],
+    ) {
+        let kept = |edges: &[usize]| {
+            let (bounds, pages) = (
+                file.page_bounds(indexed, row_group, column)?,
+                edges.len() - 1,
+            );
+            let is_kept = |page| !self.filter.rules_out(bounds.integers(page));
+            ([bounds.lows.len(), bounds.highs.len()] == [pages; 2])
+                .then(|| (0..pages).map(is_kept).collect())
+        };
+        keep_pages(file, indexed, row_group, column, selections, kept);
+    }
+}
+
+/// `kept` gets the row at which each page starts, and the row group's end. It may not know.
+fn keep_pages(
+    file: &DataFile,
+    indexed: &ParquetMetaData,
+    row_group: usize,
+    column: usize,
+    selections: &mut [Selection],
+    kept: impl FnOnce(&[usize]) -> Option<Vec<bool>>,
+) -> Option<()> {
+    let pages = indexed.offset_index()?[row_group].get(file.leaves(column).start)?;
+    let starts = (pages.page_locations().iter()).map(|page| page.first_row_index as usize);
+    let edges: Vec<usize> = starts.chain([file.rows(row_group)]).collect();
+    let mut possible = vec![false; selections.len()];
+    for (page, _) in edges.windows(2).zip(kept(&edges)?).filter(|(_, it)| *it) {
+        possible[page[0] / SLICE_ROWS..page[1].div_ceil(SLICE_ROWS)].fill(true);
+    }
+    for (selection, _) in selections.iter_mut().zip(possible).filter(|(_, it)| !it) {
+        *selection = Selection::NONE;
+    }
+    Some(())
 }

@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use bytes::Bytes;
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::{MemoryPool, UnboundedMemoryPool};
+use datafusion::physical_plan::metrics::Time;
 use nearside_pmem_cache::{Cache, Key};
 use nearside_qat_io::{Engine, software_engine};
 use object_store::path::Path;
@@ -15,20 +17,23 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache as MemoryCache;
 
 use super::Summary;
-use super::ahead::AheadMemory;
 use crate::Store;
+use crate::fetch::{Fetch, ScanMemory};
 use crate::object::{Object, immutable_object};
-use crate::parquet_file::{DataFile, metadata_label};
+use crate::parquet_file::{DataFile, file_label, metadata_label};
 
 const FOOTER_BYTES: u64 = 512 << 20;
 const ENTRIES: usize = 1 << 15;
+
+/// A file, and its bytes if they came with the footer and the cache has not taken them.
+type Opened = (Arc<DataFile>, Option<Arc<Fetch>>);
 
 #[derive(Clone)]
 struct FooterBytes;
 
 impl Weighter<Key, Arc<DataFile>> for FooterBytes {
     fn weight(&self, _: &Key, file: &Arc<DataFile>) -> u64 {
-        file.metadata.memory_size() as u64
+        file.footer_bytes
     }
 }
 
@@ -48,7 +53,8 @@ pub struct ScanContext {
     pub(super) fills: MemoryCache<Key, Arc<tokio::sync::Mutex<()>>>,
     /// The data files of local flat tables.
     pub(super) mapped: MemoryCache<std::path::PathBuf, arrow::array::RecordBatch>,
-    pub(super) ahead: Arc<AheadMemory>,
+    pub(super) memory: ScanMemory,
+    pub(super) store_wait: Time,
     pub(super) rows_to_scan: AtomicU64,
     pub(super) rows_scanned: AtomicU64,
     pub(super) pushed_row_groups: AtomicU64,
@@ -66,7 +72,8 @@ impl ScanContext {
             fills: MemoryCache::new(ENTRIES),
             // Well below Linux's 65,530 mappings.
             mapped: MemoryCache::new(ENTRIES),
-            ahead: AheadMemory::of(
+            store_wait: Time::new(),
+            memory: ScanMemory::of(
                 &(Arc::new(UnboundedMemoryPool::default()) as Arc<dyn MemoryPool>),
             ),
             rows_to_scan: AtomicU64::new(0),
@@ -81,10 +88,10 @@ impl ScanContext {
         Self { engine, ..self }
     }
 
-    /// The same, counting what it fetches ahead in `pool` and remembering `footer_bytes` of footers.
+    /// The same, counting what its scans hold in `pool` and remembering `footer_bytes` of footers.
     pub fn with_memory(self, pool: &Arc<dyn MemoryPool>, footer_bytes: usize) -> Self {
         Self {
-            ahead: AheadMemory::of(pool),
+            memory: ScanMemory::of(pool),
             footers: footers_within(footer_bytes as u64),
             ..self
         }
@@ -126,6 +133,15 @@ impl ScanContext {
         self.cache_bytes.load(Relaxed)
     }
 
+    /// How long the partitions of scans have waited for stores and storage nodes, added up.
+    pub fn store_wait(&self) -> Duration {
+        Duration::from_nanos(self.store_wait.value() as u64)
+    }
+
+    pub(super) fn footer_capacity(&self) -> u64 {
+        self.footers.capacity()
+    }
+
     /// The bytes of a file that never changes, or a range of them, through the cache. `tag` is as
     /// in [`immutable_object`], and `table` as in [`Self::open`].
     pub async fn read_immutable(
@@ -162,26 +178,71 @@ impl ScanContext {
         meta: ObjectMeta,
         table: &str,
     ) -> Result<Arc<DataFile>> {
-        let object = Object {
-            store: store.clone(),
-            meta,
+        Ok(self.open_file(store, meta, table, false).await?.0)
+    }
+
+    /// The same for a file whose rows are about to be read. A small remote one is fetched whole,
+    /// and the second value may hold its bytes. Concurrent calls wait for the first, so this must
+    /// run in a task of its own.
+    pub async fn open_to_read(
+        &self,
+        store: &Arc<Store>,
+        meta: ObjectMeta,
+        table: &str,
+    ) -> Result<(Arc<DataFile>, impl Send + use<>)> {
+        let store = store.clone();
+        let object = Object { store, meta };
+        let Some(key) = object.key(&[]) else {
+            return self.read_footer(object, table, false).await;
         };
+        match self.footers.get_value_or_guard_async(&key).await {
+            Ok(file) => Ok((file, None)),
+            Err(guard) => {
+                let opened = self.read_footer(object, table, true).await?;
+                // It fails only if the footer has been remembered meanwhile.
+                let _ = guard.insert(opened.0.clone());
+                Ok(opened)
+            }
+        }
+    }
+
+    pub(super) async fn open_file(
+        &self,
+        store: &Arc<Store>,
+        meta: ObjectMeta,
+        table: &str,
+        needs_rows: bool,
+    ) -> Result<Opened> {
+        let store = store.clone();
+        let object = Object { store, meta };
         let key = object.key(&[]);
         if let Some(file) = key.and_then(|key| self.footers.get(&key)) {
-            return Ok(file);
+            return Ok((file, None));
         }
+        let opened = self.read_footer(object, table, needs_rows).await?;
+        if let Some(key) = key {
+            self.footers.insert(key, opened.0.clone());
+        }
+        Ok(opened)
+    }
+
+    async fn read_footer(&self, object: Object, table: &str, needs_rows: bool) -> Result<Opened> {
+        let (size, tail) = (object.meta.size, DataFile::first_read(&object));
+        let sizes = object.store.sizes().filter(|_| needs_rows);
+        let is_small = sizes.is_some_and(|sizes| size <= sizes.small_file.max(tail));
+        let memory = is_small.then(|| self.memory.kept.try_take(size)).flatten();
+        let first_read = if memory.is_some() { size } else { tail };
+
         let (cache, label) = (self.cache(), metadata_label(table));
-        let file = match DataFile::open(object.clone(), cache, &label).await {
-            Ok(file) => file,
+        let (file, whole) = match DataFile::open(object.clone(), first_read, cache, &label).await {
+            Ok(opened) => opened,
             Err(error) => match object.with_true_size().await {
-                Some(object) => DataFile::open(object, cache, &label).await?,
+                Some(object) => DataFile::open(object, tail, cache, &label).await?,
                 None => return Err(error),
             },
         };
-        let file = Arc::new(file);
-        if let Some(key) = key {
-            self.footers.insert(key, file.clone());
-        }
-        Ok(file)
+        let keep = |(bytes, memory)| file.keep_whole(bytes, memory, cache, &file_label(table));
+        let kept = whole.zip(memory).and_then(keep);
+        Ok((Arc::new(file), kept))
     }
 }

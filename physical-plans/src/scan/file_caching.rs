@@ -13,7 +13,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use super::ahead::{AheadMemory, Share};
+use crate::fetch::{Allowance, Share};
 use crate::parsed::{
     ChunkStatistics, FileEntries, ParsedFile, ParsedGroup, PendingGroup, encode_chunk,
 };
@@ -44,7 +44,7 @@ pub(super) struct Recording {
     entries: FileEntries,
     /// In the table's order.
     columns: SchemaRef,
-    memory: Arc<AheadMemory>,
+    memory: Arc<Allowance>,
     /// The end and the row groups of each part that is done, by its start.
     parts: Mutex<HashMap<u64, (u64, Vec<RecordedGroup>)>>,
 }
@@ -105,7 +105,7 @@ impl FileCaching {
 }
 
 impl Recording {
-    pub(super) fn new(entries: FileEntries, columns: SchemaRef, memory: Arc<AheadMemory>) -> Self {
+    pub(super) fn new(entries: FileEntries, columns: SchemaRef, memory: Arc<Allowance>) -> Self {
         Self {
             entries,
             columns,
@@ -148,7 +148,7 @@ impl PartRecorder {
             let (before, left) = (self.pending_bytes(), batch.num_rows() - start);
             start += self.pending.add(&arrays, start, left).ok()?;
             let bytes = self.pending_bytes();
-            self.memory.push(self.file.memory.take(bytes - before)?);
+            self.memory.push(self.file.memory.try_take(bytes - before)?);
             if self.pending.rows >= GROUP_ROWS || bytes >= GROUP_BYTES {
                 self.end_group()?;
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::snapshot::{FOOTERS_AT_ONCE, LoggedFile, OpenSnapshot, TableFile};
+use super::snapshot::{LoggedFile, OpenSnapshot, TableFile, footers_at_once};
 use crate::Fragment;
 use crate::filter::AppliedKeys;
 
@@ -50,8 +50,14 @@ impl OpenSnapshot {
                 || sampled.contains(&position);
             if is_wanted_now { &mut now } else { &mut later }.push(file);
         }
-        let open = |file: Arc<LoggedFile>| async move { self.open(&file).await };
-        let opened = stream::iter(now).map(open).buffered(FOOTERS_AT_ONCE);
+        // Workers read the rows of what is opened now, and `CACHE TABLE` only some columns.
+        let needs_rows = footers == Footers::WhenNeeded && !fragment.schema.fields().is_empty();
+        let open = |file: Arc<LoggedFile>| async move {
+            let (file, bytes) = self.open(&file, needs_rows).await?;
+            self.kept.keep(bytes);
+            Result::<_>::Ok(file)
+        };
+        let opened = (stream::iter(now).map(open)).buffered(footers_at_once(&self.store));
         let opened: Vec<_> = opened.boxed().try_collect().await?;
         Ok(SelectedFiles {
             opened: opened.into(),

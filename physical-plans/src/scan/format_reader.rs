@@ -178,7 +178,7 @@ impl FormatReader {
         match ParsedFile::look_up(entries, schema.clone(), Box::new(parser)) {
             Lookup::Whole(file) => Some(CacheState::Cached(Arc::from(file))),
             Lookup::Lacking(entries) => {
-                let recording = Recording::new(entries, schema, self.context.ahead.clone());
+                let recording = Recording::new(entries, schema, self.context.memory.ahead.clone());
                 Some(CacheState::Recording(Arc::new(recording)))
             }
             Lookup::TooLarge => None,

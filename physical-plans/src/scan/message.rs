@@ -12,7 +12,7 @@ use object_store::ObjectMeta;
 use object_store::path::Path;
 use prost::Message;
 
-use super::snapshot::FOOTERS_AT_ONCE;
+use super::snapshot::footers_at_once;
 use super::{
     NearData, NodePlace, OpenSnapshot, PlannedScan, Push, RowGroup, ScanContext, ScanEstimate,
     ScanOptions, ScanSource, TableFile,
@@ -185,7 +185,9 @@ impl ScanMessage {
         let store = host.store(&ObjectStoreUrl::parse(&self.store)?)?;
         let files = self.files.iter();
         let files: Vec<_> = (files.map(|file| file.open(host, &store, &self.table))).collect();
-        let files = stream::iter(files).buffered(FOOTERS_AT_ONCE).boxed();
+        let files = stream::iter(files)
+            .buffered(footers_at_once(&store))
+            .boxed();
         let (files, table) = (files.try_collect().await?, self.table.clone());
         let snapshot = Arc::new(OpenSnapshot::of(
             table,

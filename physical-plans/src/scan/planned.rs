@@ -177,7 +177,7 @@ impl PlannedScan {
         self.opened_files().flat_map(TableFile::row_groups)
     }
 
-    fn opened_files(&self) -> impl Iterator<Item = &Arc<TableFile>> {
+    pub(super) fn opened_files(&self) -> impl Iterator<Item = &Arc<TableFile>> {
         self.snapshot.files.iter().chain(self.logged.opened.iter())
     }
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::{DataFusionError, Result};
 use futures::{StreamExt, TryStreamExt, stream};
+use nearside_operators::joined;
 
 use super::{PlannedScan, RowGroup};
 
@@ -24,15 +25,17 @@ impl PlannedScan {
                 .collect::<Vec<_>>()
         };
 
+        let largest = self.groups.iter().map(|it| prepared.footprint(it).total());
+        let fitting = prepared.context.memory.reading_bytes(1) / largest.fold(1, u64::max);
+        let parallel = (parallel as u64).min(fitting).max(1) as usize;
         for _ in 0..MAX_PASSES {
             let loads = stream::iter(uncached()).map(|group| {
                 let prepared = prepared.clone();
-                let load = SpawnedTask::spawn(async move { prepared.run(&group).await.map(drop) });
-                async {
-                    load.join_unwind()
-                        .await
-                        .map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?
-                }
+                joined(SpawnedTask::spawn(async move {
+                    let memory = &prepared.context.memory.reading;
+                    let _memory = memory.take(prepared.footprint(&group).total());
+                    prepared.run(&group).await.map(drop)
+                }))
             });
             loads.buffer_unordered(parallel).try_collect::<()>().await?;
             self.snapshot.context.flush().await;

@@ -7,9 +7,10 @@ use datafusion::physical_plan::metrics::Count;
 use nearside_columns::SLICE_ROWS;
 use nearside_pmem_cache::{Key, Label};
 
+use super::usage::{ChunkUsage, StoreWait};
 use super::{RowGroup, ScanContext};
 use crate::filter::{AppliedKeys, ByteMatcher, Filter};
-use crate::parquet_file::metadata_label;
+use crate::parquet_file::{file_label, metadata_label};
 use crate::top_k::Bound;
 use crate::{FieldMapping, Fragment};
 
@@ -25,6 +26,8 @@ pub(super) struct PreparedFragment {
     pub(super) filter: Filter,
     pub(super) labels: Vec<Label>,
     pub(super) metadata_label: Label,
+    pub(super) file_label: Label,
+    pub(super) usage: ChunkUsage,
     /// Part of a chunk's key, since a chunk is cached in the table's type, with the table's nested fields.
     type_names: Vec<String>,
     pub(super) batch_rows: usize,
@@ -44,6 +47,8 @@ pub(super) struct ScanCounters {
     pub(super) pruned: Count,
     pub(super) cache_bytes: Count,
     pub(super) store_bytes: Count,
+    pub(super) store_requests: Count,
+    pub(super) store_wait: Arc<StoreWait>,
     pub(super) node_bytes: Count,
     pub(super) unmatched_rows: Count,
 }
@@ -71,6 +76,8 @@ impl PreparedFragment {
                 .map(|field| Label::new(table, field.name()))
                 .collect(),
             metadata_label: metadata_label(table),
+            file_label: file_label(table),
+            usage: ChunkUsage::default(),
             type_names: (0..fields.len()).map(key_name).collect(),
             fragment,
             keys,

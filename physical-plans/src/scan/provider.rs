@@ -31,7 +31,9 @@ impl PlannedScan {
             Some(_) => config.target_partitions(),
             None => config.target_partitions().min(groups),
         };
-        self.plan_of(ScanSource::new(self.clone()), count, limit)
+        let mut source = ScanSource::new(self.clone());
+        source.disk = Some(session.runtime_env().disk_manager.clone());
+        self.plan_of(source, count, limit)
     }
 
     /// `source`, which is of this scan, in `count` partitions.

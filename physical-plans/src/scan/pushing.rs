@@ -238,7 +238,10 @@ impl PushdownReader {
             false => NodeRequest::new(wanted, is_link_busy && rate < COMPRESSION_RATE),
         };
 
+        counters.store_requests.add(1);
+        let reading = counters.store_wait.reading();
         let frames = group.ask(node.as_ref(), fragment, request).await;
+        drop(reading);
         let error = match frames.and_then(|frames| self.read(&frames, group, wanted)) {
             Ok(answered) => {
                 counters.pushed.add(1);

@@ -1,5 +1,7 @@
 //! Runs a fragment on one row group in this process, from the cache and the store.
 
+mod narrowing;
+
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -12,6 +14,7 @@ use nearside_pmem_cache::Key;
 use nearside_qat_io::ChunkBytes;
 use parquet::file::metadata::ParquetMetaData;
 
+use super::fetching::Fetcher;
 use super::origin::Origin;
 use super::output::{BatchAssembler, FetchedPages, parquet_selection};
 use super::{PreparedFragment, RowGroup};
@@ -21,8 +24,6 @@ use crate::parquet_file::Pages;
 
 /// With fewer matching rows than one in this many, whole pages are likely to have none.
 const SPARSE_ROWS: usize = 1000;
-/// A Bloom filter is read if it is at most this share of the bytes that it may save.
-const BLOOM_SHARE: u64 = 2;
 
 pub(super) struct RowGroupReader<'a> {
     prepared: &'a PreparedFragment,
@@ -36,6 +37,7 @@ pub(super) struct RowGroupReader<'a> {
     indexed: Option<Arc<ParquetMetaData>>,
     /// The whole chunks of the output's missing columns.
     prefetched: Option<ChunkBytes>,
+    fetcher: Fetcher<'a>,
 }
 
 /// A column that has to come from the store.
@@ -73,6 +75,7 @@ impl<'a> RowGroupReader<'a> {
             selections: slice_lengths(group.rows()).map(Selection::All).collect(),
             indexed: None,
             prefetched: None,
+            fetcher: Fetcher::new(prepared, group),
         };
         let defers = prepared.bound.is_some() && prepared.is_cached(group);
         for (column, field) in fields.iter().enumerate() {
@@ -139,6 +142,7 @@ impl<'a> RowGroupReader<'a> {
     /// Takes a storage node's word for which rows match.
     pub(super) fn select(&mut self, selections: Vec<Selection>) {
         self.selections = selections;
+        self.fetcher.is_whole_scan = false;
     }
 
     /// Narrows the selection to the rows that pass, are not deleted, and may be among a sort's first.
@@ -147,6 +151,7 @@ impl<'a> RowGroupReader<'a> {
         if self.missing.is_empty() {
             counters.cached.add(1);
         } else {
+            (self.fetcher).expect(self.missing.iter().map(Missing::places));
             self.prune().await?;
             if self.selected_rows() == 0 {
                 counters.pruned.add(1);
@@ -218,7 +223,13 @@ impl<'a> RowGroupReader<'a> {
             .await?;
         let late =
             self.take_missing(|missing| prepared.fragment.projection.contains(&missing.column));
-        if !late.is_empty() && self.prefetched.is_none() && self.is_sparse(self.selected_rows()) {
+        if !late.is_empty()
+            && self.prefetched.is_none()
+            && self.is_sparse(self.selected_rows())
+            && self
+                .fetcher
+                .may_gain_by_index(late.iter().map(Missing::places))
+        {
             self.load_page_index().await?;
         }
         // Without the page index, whole chunks are fetched whatever is selected.
@@ -244,39 +255,6 @@ impl<'a> RowGroupReader<'a> {
         self.missing
             .extract_if(.., |missing| wanted(missing))
             .collect()
-    }
-
-    async fn prune(&mut self) -> Result<()> {
-        let (prepared, file, index) = (self.prepared, self.group.data(), self.group.index);
-        let Some(pruner) = &prepared.fragment.pruner else {
-            return Ok(());
-        };
-        let at_stake: u64 = self
-            .missing
-            .iter()
-            .map(|m| file.stored_bytes(index, m.stored))
-            .sum();
-        let most_bytes = (at_stake / BLOOM_SHARE).max(4096);
-        let (cache, label) = (prepared.context.cache(), &prepared.metadata_label);
-        let stored = self.group.file.stored_columns(&prepared.fragment);
-        if pruner
-            .bloom_rules_out(file, &stored, index, most_bytes, cache, label)
-            .await?
-        {
-            self.selections.fill(Selection::NONE);
-        } else if self.selections.len() > 1 && pruner.has_page_statistics(file, &stored, index) {
-            self.load_page_index().await?;
-            if let Some(indexed) = &self.indexed {
-                pruner.pages(file, &stored, indexed, index, &mut self.selections);
-            }
-        }
-        Ok(())
-    }
-
-    async fn load_page_index(&mut self) -> Result<()> {
-        let (cache, label) = (self.prepared.context.cache(), &self.prepared.metadata_label);
-        self.indexed = self.group.data().indexed(cache, label).await?.cloned();
-        Ok(())
     }
 
     /// Reads whole chunks and offers them to the cache. Only whole chunks are ever cached.
@@ -417,8 +395,6 @@ impl<'a> RowGroupReader<'a> {
 
     async fn fetch(&self, pages: &Pages, columns: &[Missing]) -> Result<ChunkBytes> {
         let ranges = pages.ranges(columns.iter().map(|missing| missing.stored));
-        let bytes: u64 = ranges.iter().map(|range| range.end - range.start).sum();
-        self.prepared.counters.store_bytes.add(bytes as usize);
-        self.group.data().object.read_ranges(ranges).await
+        self.fetcher.fetch(ranges).await
     }
 }

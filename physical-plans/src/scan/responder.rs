@@ -57,6 +57,7 @@ impl Responder {
         let mut reading = RowGroupReader::start(&self.prepared, group)?;
         match wanted {
             ReplyKind::Candidates => reading.match_bytes().await?,
+            ReplyKind::Positions => reading.filter_only().await?,
             _ => reading.filter().await?,
         }
         let (matched, engine) = (

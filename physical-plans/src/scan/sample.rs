@@ -6,8 +6,10 @@ use datafusion::common::Result;
 use futures::future::try_join_all;
 use prost::Message;
 
+use super::kept::KeptForScans;
 use super::summary::{Spread, Summary};
 use super::{PlannedScan, PreparedFragment, RowGroup};
+use crate::fetch::total_bytes;
 use crate::wire::{NodeReply, ReplyKind};
 use crate::{EncodedFragment, Fragment, NodeRequest};
 
@@ -19,10 +21,11 @@ impl PlannedScan {
         let groups =
             (0..count).map(|n| &self.groups[(2 * n + 1) * self.groups.len() / (2 * count)]);
         let (prepared, encoded) = self.sampler(self.fragment.filters.clone(), &[])?;
+        let kept = &self.snapshot.kept;
         let summaries = try_join_all(
             groups
                 .clone()
-                .map(|group| prepared.remembered_summary(&encoded, group, ask_node)),
+                .map(|group| prepared.remembered_summary(&encoded, group, ask_node, kept)),
         )
         .await?;
         let matched: u64 = summaries.iter().map(|summary| summary.rows).sum();
@@ -39,7 +42,7 @@ impl PlannedScan {
         };
         let (prepared, encoded) = self.sampler(vec![], &[self.fragment.projection[column]])?;
         Ok(prepared
-            .remembered_summary(&encoded, group, ask_node)
+            .remembered_summary(&encoded, group, ask_node, &self.snapshot.kept)
             .await?
             .spread)
     }
@@ -61,16 +64,30 @@ impl PlannedScan {
 }
 
 impl PreparedFragment {
+    /// Fetches a sample's chunks so that they stay for the scan, which is likely to need them.
+    fn fetch_for_scan(&self, group: &RowGroup, kept: &KeptForScans) -> Option<()> {
+        let file = Some(group.data()).filter(|file| file.is_remote())?;
+        let mut ranges = group.chunk_ranges(&self.uncached_columns(group));
+        kept.keep(file.take_held(self.context.cache(), &mut ranges));
+        (total_bytes(&ranges) <= file.object.store.sizes()?.max_request).then_some(())?;
+        let (memory, requests) = (&self.context.memory.kept, &self.counters.store_requests);
+        kept.keep((file.fetches).start(&file.object, ranges, Some(memory), None, requests)?);
+        Some(())
+    }
+
     async fn remembered_summary(
         &self,
         encoded: &Option<EncodedFragment>,
         group: &RowGroup,
         ask_node: bool,
+        kept: &KeptForScans,
     ) -> Result<Summary> {
         let measure = async {
             let node = group.file.node.as_ref();
             let node = node.filter(|_| ask_node && !self.is_cached(group));
             let Some((node, fragment)) = node.zip(encoded.as_ref()) else {
+                self.fetch_for_scan(group, kept);
+                let _memory = (self.context.memory.reading).take(self.footprint(group).total());
                 return Summary::of(self.run(group).await?);
             };
             let request = NodeRequest::new(ReplyKind::Summary, false);

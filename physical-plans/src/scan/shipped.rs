@@ -96,6 +96,7 @@ impl ShippedScan {
             .open(host.as_ref().as_ref(), &self.slots)
             .await?;
         source.bypass = self.bypass.clone();
+        source.disk = Some(context.runtime_env().disk_manager.clone());
         let limit = self.message.limit.map(|rows| rows as usize);
         Ok(source
             .scan

@@ -8,12 +8,16 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectMeta;
 use tokio::sync::OnceCell;
 
+use super::kept::KeptForScans;
 use super::logged::{LogEntry, TableColumns};
 use super::overlay::Overlay;
 use super::{NearData, ScanContext};
+use crate::fetch::Fetch;
 use crate::{DataFile, Store};
 
-pub(super) const FOOTERS_AT_ONCE: usize = 32;
+pub(super) fn footers_at_once(store: &Store) -> usize {
+    if store.is_remote() { 96 } else { 32 }
+}
 
 /// The `name=value` folders above a file. `None` is NULL. A value keeps its escapes, which tell
 /// the word `%4EULL` from a `NULL`.
@@ -83,6 +87,7 @@ pub struct OpenSnapshot {
     pub files: Vec<Arc<TableFile>>,
     pub(super) logged: Vec<Arc<LoggedFile>>,
     pub(super) log: Option<LogSummary>,
+    pub(super) kept: KeptForScans,
 }
 
 impl TableFile {
@@ -136,13 +141,26 @@ impl Snapshot {
 
     /// Reads the footers that the table has no log for, the first time.
     pub async fn open(&self, context: &Arc<ScanContext>) -> Result<Arc<OpenSnapshot>> {
+        self.open_for(context, true).await
+    }
+
+    /// The same, but small remote files are fetched whole only if the query `needs_rows` of most.
+    pub async fn open_for(
+        &self,
+        context: &Arc<ScanContext>,
+        needs_rows: bool,
+    ) -> Result<Arc<OpenSnapshot>> {
         let open = |file: SnapshotFile| async {
-            Result::<_>::Ok(Arc::new(TableFile {
-                data: context.open(&self.store, file.meta, &self.location).await?,
+            let needs_rows = needs_rows && file.node.is_none();
+            let opened = context.open_file(&self.store, file.meta, &self.location, needs_rows);
+            let (data, bytes) = opened.await?;
+            let file = Arc::new(TableFile {
+                data,
                 partition: file.partition,
                 node: file.node,
                 overlay: Overlay::default(),
-            }))
+            });
+            Result::<_>::Ok((file, bytes))
         };
         let opened = self.opened.get_or_try_init(|| async {
             let (mut listed, mut logged) = (vec![], vec![]);
@@ -157,14 +175,17 @@ impl Snapshot {
                     None => listed.push(file),
                 }
             }
-            let files = stream::iter(listed).map(open).buffered(FOOTERS_AT_ONCE);
-            let files = files.boxed().try_collect().await?;
+            let files = stream::iter(listed).map(open);
+            let files = files.buffered(footers_at_once(&self.store)).boxed();
+            let (files, bytes): (_, Vec<_>) = files.try_collect().await?;
             let (location, store) = (self.location.clone(), self.store.clone());
-            Result::<_>::Ok(Arc::new(OpenSnapshot {
+            let opened = OpenSnapshot {
                 logged,
                 log: self.log.clone(),
                 ..OpenSnapshot::of(location, context.clone(), store, files)
-            }))
+            };
+            opened.kept.keep(bytes.into_iter().flatten());
+            Result::<_>::Ok(Arc::new(opened))
         });
         opened.await.cloned()
     }
@@ -184,15 +205,23 @@ impl OpenSnapshot {
             files,
             logged: vec![],
             log: None,
+            kept: KeptForScans::default(),
         }
     }
 
-    /// Reads the footer and the deletes of one of its logged files, the first time.
-    pub(super) async fn open(&self, file: &LoggedFile) -> Result<Arc<TableFile>> {
-        let entry = &file.entry;
+    /// Reads the footer and the deletes of one of its logged files, the first time. The bytes of
+    /// a small one come along if the scan `needs_rows`.
+    pub(super) async fn open(
+        &self,
+        file: &LoggedFile,
+        needs_rows: bool,
+    ) -> Result<(Arc<TableFile>, Option<Arc<Fetch>>)> {
+        let (entry, mut bytes) = (&file.entry, None);
         let opened = file.opened.get_or_try_init(|| async {
-            let data = (self.context).open(&entry.store, file.meta.clone(), &self.location);
-            let data = data.await?;
+            let (meta, needs_rows) = (file.meta.clone(), needs_rows && file.node.is_none());
+            let opened = (self.context).open_file(&entry.store, meta, &self.location, needs_rows);
+            let data;
+            (data, bytes) = opened.await?;
             let deleted = match &entry.deletes {
                 Some(deletes) => Some(deletes.positions(&data, &entry.constants).await?),
                 None => None,
@@ -208,6 +237,7 @@ impl OpenSnapshot {
                 overlay,
             }))
         });
-        opened.await.cloned()
+        let opened = opened.await?.clone();
+        Ok((opened, bytes))
     }
 }

@@ -1,18 +1,22 @@
 //! A scan in a physical plan, with the key filters and the reduction that rules have given it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::table_schema::TableSchema;
+use datafusion::execution::disk_manager::DiskManager;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{
     Count, ExecutionPlanMetricsSet, MetricBuilder, MetricType,
 };
 use nearside_columns::SLICE_ROWS;
+use parking_lot::Mutex;
 
+use super::ahead::ReadAhead;
 use super::prepared::ScanCounters;
 use super::pushing::PushdownReader;
+use super::usage::StoreWait;
 use super::{PlannedScan, Push, ScanEstimate, ScanOptions};
 use crate::filter::AppliedKeys;
 use crate::reduction::Bypass;
@@ -35,6 +39,10 @@ pub struct ScanSource {
     pub(super) bypass: Arc<Bypass>,
     pub(super) batch_rows: usize,
     pub(super) metrics: ExecutionPlanMetricsSet,
+    /// Shared by the partitions that are running.
+    pub(super) ahead: Arc<Mutex<Weak<ReadAhead>>>,
+    /// For the bytes of row groups that are large for the memory limit.
+    pub(super) disk: Option<Arc<DiskManager>>,
 }
 
 impl ScanSource {
@@ -48,6 +56,8 @@ impl ScanSource {
             bypass: Arc::default(),
             batch_rows: SLICE_ROWS,
             metrics: ExecutionPlanMetricsSet::new(),
+            ahead: Arc::default(),
+            disk: None,
         }
     }
 
@@ -162,6 +172,9 @@ impl ScanSource {
         let mut prepared = prepared.with_byte_matcher(scan.options.byte_matcher);
         prepared.batch_rows = self.batch_rows;
         prepared.bound = bound;
+        let builder = MetricBuilder::new(&self.metrics).with_type(MetricType::Summary);
+        let waited = builder.subset_time("store_wait", partition);
+        let store_wait = StoreWait::new([waited, scan.snapshot.context.store_wait.clone()]);
         prepared.counters = ScanCounters {
             cached: counter("row_groups_cached".into()),
             pushed: counter("row_groups_pushed".into()),
@@ -172,6 +185,8 @@ impl ScanSource {
             pruned: counter("row_groups_skipped".into()),
             cache_bytes: counter("cache_bytes".into()),
             store_bytes: counter("store_bytes".into()),
+            store_requests: counter("store_requests".into()),
+            store_wait: Arc::new(store_wait),
             node_bytes: counter("node_bytes".into()),
             unmatched_rows: counter("matcher_removed_rows".into()),
         };
