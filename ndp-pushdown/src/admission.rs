@@ -10,6 +10,8 @@ use crate::protocol::BUSY;
 
 /// Enough to overlap reading with filtering.
 const RUNNING_PER_THREAD: usize = 4;
+/// In front of a store, most of them are waiting for their bytes.
+const RUNNING_PER_THREAD_IF_REMOTE: usize = 32;
 const ADMITTED_PER_THREAD: usize = 128;
 /// By then the engine would have read the row group itself.
 const LONGEST_WAIT: Duration = Duration::from_secs(2);
@@ -40,12 +42,16 @@ fn busy(why: &str) -> Status {
 }
 
 impl Admission {
-    pub(crate) fn new(threads: usize, memory_bytes: u64) -> Self {
+    pub(crate) fn new(threads: usize, memory_bytes: u64, is_remote: bool) -> Self {
+        let running = match is_remote {
+            true => RUNNING_PER_THREAD_IF_REMOTE,
+            false => RUNNING_PER_THREAD,
+        };
         let memory_units = units(memory_bytes);
         Self {
             admitted: Semaphore::new(threads * ADMITTED_PER_THREAD),
             places: threads * ADMITTED_PER_THREAD,
-            running: Semaphore::new(threads * RUNNING_PER_THREAD),
+            running: Semaphore::new(threads * running),
             memory: Arc::new(Semaphore::new(memory_units as usize)),
             memory_units,
         }
@@ -101,7 +107,7 @@ mod tests {
 
     #[tokio::test]
     async fn work_past_the_bounds_is_handed_back_until_there_is_room() {
-        let admission = Admission::new(1, 10 * MIB);
+        let admission = Admission::new(1, 10 * MIB, false);
         let places: Vec<_> = std::iter::from_fn(|| admission.enter().ok()).collect();
         assert_eq!(places.len(), ADMITTED_PER_THREAD);
         drop(places);

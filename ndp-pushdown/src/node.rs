@@ -63,13 +63,14 @@ impl Node {
         compute: Handle,
         memory_bytes: u64,
     ) -> Self {
+        let threads = compute.metrics().num_workers();
         Self {
+            admission: Admission::new(threads, memory_bytes, root.is_remote()),
             root: Arc::new(root),
             location,
             context,
             responders: responders_within(4 * MAX_REQUEST_BYTES),
             programs: None,
-            admission: Admission::new(compute.metrics().num_workers(), memory_bytes),
             compute,
             counts: NodeCounters::default(),
         }
@@ -287,10 +288,11 @@ impl Node {
             last_modified: Default::default(),
             version: None,
         };
-        let data = self.context.open(&self.root, meta, &self.location).await;
+        let opened = self.context.open_to_read(&self.root, meta, &self.location);
+        let (data, _bytes) = opened.await.map_err(scan_status)?;
         let folders = run.partition.into_iter();
         let partition = folders.map(|folder| (folder.name, folder.value)).collect();
-        let file = data.and_then(|data| TableFile::received(data, partition, None, &run.overlay));
+        let file = TableFile::received(data, partition, None, &run.overlay);
         let file = file.map_err(scan_status)?;
         let group = RowGroup::new(Arc::new(file), run.row_group as usize).map_err(scan_status)?;
         let turn = self.admission.turn(responder.working_bytes(&group)).await?;
