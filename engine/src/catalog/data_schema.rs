@@ -62,6 +62,25 @@ impl DataSchema {
         named.map(|(_, location)| location.clone()).collect()
     }
 
+    /// Lists the table and reads its footers, if it is one that the statement's lookups remember.
+    /// An error comes up again when it is looked up.
+    pub(crate) fn prefetch<'a>(&'a self, name: &'a str) -> BoxFuture<'a, ()> {
+        Box::pin(async move {
+            if self.defined.table_exist(name) {
+                return;
+            }
+            match self.locations_named(name).as_slice() {
+                [location] if location.local_path().is_none() => {
+                    _ = self.lake.table_at(location.clone()).await;
+                }
+                [] if self.is_default && name.contains("://") => {
+                    _ = self.lake.table_named(name).await;
+                }
+                _ => {}
+            }
+        })
+    }
+
     fn results(&self) -> Option<Results<'_>> {
         let cache = self.lake.scans.cache().filter(|_| self.is_default)?;
         let scope = self.lake.stores.scope();

@@ -1,7 +1,9 @@
 //! From a statement's text to its logical plan.
 
+use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
+use futures::future::join_all;
 use nearside_tables::Lookups;
 
 use super::new_table;
@@ -33,6 +35,23 @@ impl Nearside {
         Ok(with_browsing(outcome?, state, &self.shared.attached)?)
     }
 
+    /// DataFusion looks tables up one after another, and each takes several round trips to its store.
+    async fn prefetch_tables(&self, names: &[TableReference], state: &SessionState) {
+        let defaults = &state.config_options().catalog;
+        let mut lookups = vec![];
+        for name in names {
+            let schema = name.schema().unwrap_or(&defaults.default_schema);
+            if let Some(own) = self.shared.data_schemas.get(schema)
+                && name
+                    .catalog()
+                    .is_none_or(|it| it == defaults.default_catalog)
+            {
+                lookups.push(own.prefetch(name.table()));
+            }
+        }
+        join_all(lookups).await;
+    }
+
     async fn plan_once(
         &self,
         sql: &str,
@@ -49,6 +68,9 @@ impl Nearside {
             .any(|name| name.schema() == Some("information_schema"))
         {
             self.refresh_data().await?;
+        }
+        if names.len() > 1 {
+            self.prefetch_tables(&names, state).await;
         }
         let plan = nearside_sql::plan(state, statement).await?;
         Ok(match new_name {

@@ -166,7 +166,7 @@ impl Lake {
         let listing = FolderListing::new(self.clone(), locations, partitions.clone())?;
         let mut fields = table.schema().fields().to_vec();
         if fields.len() == partitions.len() {
-            let files = listing.schema_files(false).await?;
+            let files = listing.schema_files(false, false).await?;
             if files.snapshot.files.is_empty() {
                 return plan_err!("{} does not exist, or has no Parquet files", listing.name());
             }
@@ -218,7 +218,9 @@ fn is_unscanned(location: &Location) -> bool {
 /// `None` if there are no Parquet or flat files.
 pub(crate) async fn scanned_table(listing: FolderListing) -> Result<Option<LakeTable>> {
     let lookups = Lookups::current();
-    let schema_files = listing.schema_files(lookups.may_sample()).await?;
+    let schema_files = listing
+        .schema_files(lookups.may_sample(), lookups.reads_rows())
+        .await?;
     if schema_files.snapshot.files.is_empty() {
         return Ok(None);
     }

@@ -143,7 +143,7 @@ impl TableFactory {
                 None => files.await,
             };
         }
-        let schema_files = listing.schema_files(true).await?;
+        let schema_files = listing.schema_files(true, false).await?;
         // Partition columns go last, as in DataFusion's own tables.
         let partitions = partition_names(command, declared.fields())?;
         let mut fields = declared.fields().to_vec();

@@ -173,7 +173,11 @@ impl FolderListing {
             && matches!(self.locations.as_slice(), [only] if only.glob.is_none())
     }
 
-    pub(crate) async fn schema_files(&self, may_sample: bool) -> Result<SchemaFiles> {
+    pub(crate) async fn schema_files(
+        &self,
+        may_sample: bool,
+        needs_rows: bool,
+    ) -> Result<SchemaFiles> {
         let began = SystemTime::now();
         let mut whole = None;
         if may_sample && self.may_skip_folders() {
@@ -199,7 +203,7 @@ impl FolderListing {
             snapshot: snapshot.clone(),
         });
         Ok(SchemaFiles {
-            snapshot: snapshot.open(&self.lake.scans).await?,
+            snapshot: snapshot.open_for(&self.lake.scans, needs_rows).await?,
             folders: vec![],
         })
     }
@@ -212,10 +216,12 @@ impl FolderListing {
         session: &dyn Session,
         scans: &[&[Expr]],
         checks_all_folders: bool,
+        needs_rows: bool,
     ) -> Result<bool> {
         let (began, filter) = (SystemTime::now(), self.filter(session, scans));
         let snapshot = self.list(filter.as_ref()).await?;
-        let mut files = snapshot.open(&self.lake.scans).await?.files.clone();
+        let opened = snapshot.open_for(&self.lake.scans, needs_rows).await?;
+        let mut files = opened.files.clone();
         let mut folders = vec![];
         if filter.is_some() {
             files = [sample.snapshot.files.clone(), files].concat();

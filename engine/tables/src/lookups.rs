@@ -59,6 +59,10 @@ impl Lookups {
         self.may_sample && !self.names.lock().needs_all_columns
     }
 
+    pub(crate) fn reads_rows(&self) -> bool {
+        self.names.lock().reads_rows
+    }
+
     pub(crate) fn note_sampled(&self, listing: Arc<FolderListing>) {
         self.sampled.lock().push(listing);
     }
@@ -106,7 +110,8 @@ impl Lookups {
             if doubt == Doubt::Footers {
                 filters.clear();
             }
-            let holds = listing.sample_holds(sample, state, &filters, doubt == Doubt::Folders);
+            let (all_folders, rows) = (doubt == Doubt::Folders, self.reads_rows());
+            let holds = listing.sample_holds(sample, state, &filters, all_folders, rows);
             if !holds.await? {
                 return Ok(false);
             }

@@ -7,8 +7,8 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{
     Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, JoinConstraint,
-    JoinOperator, OrderByKind, Query, Select, SelectFlavor, SelectItem, TableAlias, TableFactor,
-    TableWithJoins, Value, Visit, Visitor,
+    JoinOperator, OrderByKind, Query, Select, SelectFlavor, SelectItem, SetExpr, TableAlias,
+    TableFactor, TableWithJoins, Value, Visit, Visitor,
 };
 use nearside_physical_plans::{folded_name, same_name};
 
@@ -19,6 +19,8 @@ pub(crate) struct NameUses {
     pub(crate) needs_all_columns: bool,
     /// `'10' < '9'` is true of text, and not of numbers.
     pub(crate) has_quoted_number: bool,
+    /// Whether it goes through the rows of a table, unlike `count(*)` or a look at the first few.
+    pub(crate) reads_rows: bool,
     /// By table, the names that mean an alias or an outer column unless the table has them.
     open_names: HashMap<String, HashSet<String>>,
     /// The names and aliases of tables, which qualify a column and are none.
@@ -75,6 +77,21 @@ impl Visitor for NameUses {
 
     fn post_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
         let mut names = self.queries.pop().unwrap_or_default();
+        if let SetExpr::Select(select) = query.body.as_ref() {
+            let is_star = |item: &SelectItem| matches!(item, SelectItem::Wildcard(_));
+            let is_column =
+                |item: &SelectItem| matches!(item, SelectItem::UnnamedExpr(Expr::Identifier(_)));
+            let is_glance = query.limit_clause.is_some()
+                && query.order_by.is_none()
+                && select
+                    .projection
+                    .iter()
+                    .all(|it| is_star(it) || is_column(it));
+            let names_columns = !names.used.is_empty() || select.projection.iter().any(is_star);
+            self.reads_rows |= names_columns && !is_glance;
+        } else {
+            self.reads_rows = true;
+        }
         // There, an alias comes before a column.
         if let Some(OrderByKind::Expressions(keys)) = query.order_by.as_ref().map(|it| &it.kind) {
             for key in keys {
