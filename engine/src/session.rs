@@ -117,6 +117,7 @@ impl Nearside {
         let mut total = workers.map(Workers::statistics).unwrap_or_default();
         total.storage_bytes += stores.traffic().bytes();
         total.storage_requests += stores.traffic().requests();
+        total.storage_wait = scans.store_wait();
         total.pushed_row_groups += scans.pushed_row_groups();
         total.cache_bytes += scans.cache_bytes();
         (total.rows_to_scan, total.rows_scanned) = scans.progress();

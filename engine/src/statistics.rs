@@ -1,5 +1,7 @@
 //! Counters of where a session's data came from.
 
+use std::time::Duration;
+
 /// Totals since the session was built. Concurrent queries add to the same ones.
 /// What workers read is added as each query ends.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -9,6 +11,8 @@ pub struct Statistics {
     pub storage_bytes: u64,
     /// Requests to stores and nodes, listings and version checks included.
     pub storage_requests: u64,
+    /// How long the partitions of this process's scans have waited for stores and nodes, added up.
+    pub storage_wait: Duration,
     /// Row groups that a storage node filtered.
     pub pushed_row_groups: u64,
     /// Bytes of column chunks that the cache served.
@@ -29,6 +33,7 @@ impl Statistics {
         Self {
             storage_bytes: added(|it| it.storage_bytes),
             storage_requests: added(|it| it.storage_requests),
+            storage_wait: self.storage_wait.saturating_sub(earlier.storage_wait),
             pushed_row_groups: added(|it| it.pushed_row_groups),
             cache_bytes: added(|it| it.cache_bytes),
             shuffle_bytes: added(|it| it.shuffle_bytes),

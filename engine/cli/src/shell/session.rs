@@ -114,6 +114,7 @@ impl ShellSession {
             rows,
             storage_bytes: used.storage_bytes,
             storage_requests: used.storage_requests,
+            storage_wait_ms: used.storage_wait.as_micros() as f64 / 1000.0,
             pushed_row_groups: used.pushed_row_groups,
             cache_bytes: used.cache_bytes,
             shuffle_bytes: used.shuffle_bytes,

@@ -14,6 +14,7 @@ pub(super) struct QueryCost {
     pub(super) rows: u64,
     pub(super) storage_bytes: u64,
     pub(super) storage_requests: u64,
+    pub(super) storage_wait_ms: f64,
     pub(super) pushed_row_groups: u64,
     pub(super) cache_bytes: u64,
     pub(super) shuffle_bytes: u64,

@@ -85,6 +85,7 @@ fn statistics_are_appended_with_every_key() {
     let lines = home.statistics();
     assert_eq!(lines.len(), 2);
     assert!(lines[1]["elapsed_ms"].as_f64().unwrap() > 0.0);
+    assert!(lines[1]["storage_wait_ms"].is_f64());
     assert_eq!(home.last_statistic("rows"), 1);
     for key in ["storage_bytes", "storage_requests"] {
         assert!(home.last_statistic(key) > 0, "{key}");
