@@ -1,3 +1,4 @@
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::buf::Reader;
@@ -21,6 +22,24 @@ impl ChunkBytes {
         Self {
             ranges: ranges.into(),
         }
+    }
+
+    /// Only `ranges`, in memory of their own. `None` unless each lies within one of these.
+    pub fn copied(&self, ranges: Vec<Range<u64>>) -> Option<Self> {
+        let copies = ranges.into_iter().map(|Range { start, end }| {
+            let length = usize::try_from(end.checked_sub(start)?).ok()?;
+            Some((
+                start,
+                Bytes::copy_from_slice(self.rest(start)?.get(..length)?),
+            ))
+        });
+        copies.collect::<Option<_>>().map(Self::new)
+    }
+
+    /// These ranges and those of `others`.
+    pub fn with<'a>(&'a self, others: impl Iterator<Item = &'a Self>) -> Self {
+        let all = std::iter::once(self).chain(others);
+        Self::new(all.flat_map(|bytes| bytes.ranges.iter().cloned()).collect())
     }
 
     /// The bytes from `start` to the end of the range that holds it.

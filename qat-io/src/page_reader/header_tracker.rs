@@ -37,13 +37,17 @@ impl HeaderTracker {
         *self.latest_header.lock()
     }
 
-    /// The second field of the latest header, `uncompressed_page_size`.
+    /// That of the latest header.
     pub(super) fn declared_size(&self) -> Option<usize> {
-        let header = self.bytes.rest(self.latest_offset())?;
-        let mut header = header.iter().copied();
-        let _page_type = next_i32_field(&mut header)?;
-        usize::try_from(next_i32_field(&mut header)?).ok()
+        declared_size(&self.bytes.rest(self.latest_offset())?)
     }
+}
+
+/// The second field of a header, `uncompressed_page_size`, if it is written in the usual way.
+pub(super) fn declared_size(header: &[u8]) -> Option<usize> {
+    let mut header = header.iter().copied();
+    let _page_type = next_i32_field(&mut header)?;
+    usize::try_from(next_i32_field(&mut header)?).ok()
 }
 
 /// Reads, in Thrift's compact protocol, an `i32` field whose id is the next one.

@@ -1,20 +1,20 @@
-//! Parquet pages, with gzip inflated by an [`Engine`].
+//! Parquet pages, decompressed. Gzip is inflated by an [`Engine`].
 
 mod header_tracker;
 mod raw;
 mod read_ahead;
+mod snappy;
 
 use std::sync::Arc;
 
-use parquet::basic::Compression;
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use self::header_tracker::HeaderTracker;
-use self::raw::RawPages;
+use self::header_tracker::{HeaderTracker, declared_size};
+use self::raw::{PageCodec, RawPages};
 use self::read_ahead::ReadAhead;
 use crate::chunk_bytes::ChunkBytes;
 use crate::engine::Engine;
@@ -22,7 +22,7 @@ use crate::engine::Engine;
 /// Reads the pages of a column chunk of `rows` rows. With `locations`, from
 /// the offset index, pages that are skipped need not be in `bytes`.
 ///
-/// Gzip goes through `engine`, and other codecs through parquet's own.
+/// Gzip goes through `engine`, and codecs other than Snappy and Zstd through parquet's own.
 pub fn page_reader(
     bytes: ChunkBytes,
     column: &ColumnChunkMetaData,
@@ -32,20 +32,25 @@ pub fn page_reader(
 ) -> Result<Box<dyn PageReader>> {
     let locations = locations.filter(|locations| !locations.is_empty());
     check_layout(column, rows, locations.as_deref().unwrap_or_default())?;
-    if !matches!(column.compression(), Compression::GZIP(_)) {
+    let pages = locations.iter().flatten().map(|page| page.offset as u64);
+    let mut headers = std::iter::once(column.byte_range().0).chain(pages);
+    let header = headers.find_map(|start| bytes.rest(start).filter(|rest| !rest.is_empty()));
+    let is_usual = header.is_some_and(|header| declared_size(&header).is_some());
+    let codec = PageCodec::of(column.compression());
+    let Some(codec) = codec.filter(|&codec| is_usual || codec == PageCodec::Gzip) else {
         let bytes = HeaderTracker::new(bytes, locations.is_some());
         let pages = SerializedPageReader::new(Arc::new(bytes), column, rows, locations)?;
         return Ok(Box::new(pages));
-    }
+    };
     let depth = engine.calls_in_flight();
-    let read_ahead = if depth > 1 {
-        let prefetcher = RawPages::new(bytes.clone(), column, rows, locations.clone())?;
+    let read_ahead = if codec == PageCodec::Gzip && depth > 1 {
+        let prefetcher = RawPages::new(codec, bytes.clone(), column, rows, locations.clone())?;
         Some(ReadAhead::new(prefetcher, depth))
     } else {
         None
     };
-    Ok(Box::new(GzipPages {
-        raw: RawPages::new(bytes, column, rows, locations)?,
+    Ok(Box::new(DecompressedPages {
+        raw: RawPages::new(codec, bytes, column, rows, locations)?,
         read_ahead,
         engine: Arc::clone(engine),
     }))
@@ -72,21 +77,21 @@ fn check_layout(column: &ColumnChunkMetaData, rows: usize, pages: &[PageLocation
     )))
 }
 
-struct GzipPages {
+struct DecompressedPages {
     raw: RawPages,
     read_ahead: Option<ReadAhead>,
     engine: Arc<dyn Engine>,
 }
 
-impl PageReader for GzipPages {
+impl PageReader for DecompressedPages {
     fn get_next_page(&mut self) -> Result<Option<Page>> {
         let Some(mut page) = self.raw.pages.get_next_page()? else {
             return Ok(None);
         };
-        if let Some(deflated) = self.raw.deflated(&page)? {
+        if let Some(compressed) = self.raw.compressed(&page)? {
             let inflated = match &mut self.read_ahead {
-                Some(read_ahead) => read_ahead.inflate(&deflated, &self.engine),
-                None => deflated.inflate(self.engine.as_ref()),
+                Some(read_ahead) => read_ahead.inflate(&compressed, &self.engine),
+                None => compressed.inflate(self.engine.as_ref()),
             };
             let (Page::DataPage { buf, .. }
             | Page::DataPageV2 { buf, .. }
@@ -109,7 +114,7 @@ impl PageReader for GzipPages {
     }
 }
 
-impl Iterator for GzipPages {
+impl Iterator for DecompressedPages {
     type Item = Result<Page>;
 
     fn next(&mut self) -> Option<Self::Item> {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use nearside_stores::io_runtime;
 use parquet::column::page::PageReader;
 
-use super::raw::{Deflated, RawPages};
+use super::raw::{Compressed, RawPages};
 use crate::engine::{Engine, MAX_HARDWARE_BYTES};
 
 pub(super) struct ReadAhead {
@@ -24,7 +24,7 @@ pub(super) struct ReadAhead {
 }
 
 struct Job {
-    page: Deflated,
+    page: Compressed,
     inflated: OnceLock<Result<Bytes, String>>,
 }
 
@@ -48,7 +48,7 @@ impl ReadAhead {
     /// Inflates `page`, after starting on those that follow it.
     pub(super) fn inflate(
         &mut self,
-        page: &Deflated,
+        page: &Compressed,
         engine: &Arc<dyn Engine>,
     ) -> Result<Bytes, String> {
         self.in_flight.retain(|job| job.page.offset >= page.offset);
@@ -67,11 +67,11 @@ impl ReadAhead {
     }
 
     /// The scout's next page that is not before `offset` and that a device can take.
-    fn prefetch_from(&mut self, offset: u64) -> Option<Deflated> {
+    fn prefetch_from(&mut self, offset: u64) -> Option<Compressed> {
         while let Some(prefetcher) = &mut self.prefetcher {
             match prefetcher.pages.get_next_page() {
                 Ok(Some(page)) => {
-                    if let Ok(Some(page)) = prefetcher.deflated(&page)
+                    if let Ok(Some(page)) = prefetcher.compressed(&page)
                         && page.offset >= offset
                         && page.value_bytes <= MAX_HARDWARE_BYTES
                     {
@@ -86,7 +86,7 @@ impl ReadAhead {
     }
 }
 
-fn start(page: Deflated, engine: &Arc<dyn Engine>) -> Arc<Job> {
+fn start(page: Compressed, engine: &Arc<dyn Engine>) -> Arc<Job> {
     let job = Arc::new(Job {
         page,
         inflated: OnceLock::new(),

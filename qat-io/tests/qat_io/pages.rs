@@ -295,6 +295,37 @@ fn a_damaged_byte_never_changes_what_a_page_holds() {
 }
 
 #[test]
+fn a_damaged_snappy_or_zstd_page_is_an_error_or_what_parquet_makes_of_it() {
+    for compression in [Compression::SNAPPY, Compression::ZSTD(Default::default())] {
+        let mut chunk = write(compression, WriterVersion::PARQUET_2_0).remove(1);
+        let (whole, page) = (chunk.file.clone(), chunk.locations[0].clone());
+        let mut errors = 0;
+        for position in page.offset..page.offset + i64::from(page.compressed_page_size) {
+            let mut file = whole.to_vec();
+            file[position as usize] ^= 0x55;
+            chunk.file = file.into();
+            match chunk.read(chunk.file.clone(), false) {
+                Ok(pages) => assert!(pages == chunk.expected(), "byte {position}"),
+                Err(_) => errors += 1,
+            }
+        }
+        assert!(errors > 10);
+    }
+}
+
+#[test]
+fn copied_ranges_stand_alone_and_join_others() {
+    let bytes = ChunkBytes::new(vec![(10, Bytes::from("abcdef"))]);
+    let copied = bytes.copied(vec![11..13, 14..16]).unwrap();
+    assert!(copied.get_bytes(12, 2).is_err() && bytes.copied(vec![9..11, 14..16]).is_none());
+    let joined = ChunkBytes::new(vec![(16, Bytes::from("gh"))]).with([&copied].into_iter());
+    assert_eq!(
+        [11, 14, 16].map(|at| joined.get_bytes(at, 2).unwrap()),
+        ["bc", "ef", "gh"]
+    );
+}
+
+#[test]
 fn impossible_offsets_are_an_error() {
     let mut chunk = write(Compression::SNAPPY, WriterVersion::PARQUET_1_0).remove(1);
     chunk.locations.swap(1, 2);
