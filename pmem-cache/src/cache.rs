@@ -1,14 +1,15 @@
-//! The handle that users hold, and its background thread.
+//! The handle that users hold, and its background threads.
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
+use std::sync::mpsc::{RecvTimeoutError, Sender, SyncSender, sync_channel};
+use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use bytes::Bytes;
 
+use crate::deferred::{Deferred, maker_thread};
 use crate::error::WithPath;
 use crate::store::PoolStore;
 use crate::{Held, Key, Label, Result, Status, Verification, folder};
@@ -71,6 +72,8 @@ impl Options {
 pub struct Cache {
     store: Arc<PoolStore>,
     filler: Arc<Filler>,
+    /// To the thread that makes deferred values.
+    maker: Sender<Key>,
 }
 
 impl Cache {
@@ -81,7 +84,13 @@ impl Cache {
         store.verification_interval = options.verification_interval;
         let store = Arc::new(store);
         let filler = Arc::new(Filler::start(Arc::clone(&store)).context("start", &options.dir)?);
-        Ok(Cache { store, filler })
+        let maker = Arc::clone(&store.backlog).start(filler.waker());
+        let maker = maker.context("start", &options.dir)?;
+        Ok(Cache {
+            store,
+            filler,
+            maker,
+        })
     }
 
     /// The value of `key`, from the pool or the queue of offers. Counts a hit or
@@ -128,10 +137,36 @@ impl Cache {
         self.filler.wake();
     }
 
+    /// A cheap guess at whether [`offer_later`](Self::offer_later) would take `bytes` bytes.
+    pub fn would_defer(&self, bytes: u64) -> bool {
+        self.store.backlog.has_room_for(bytes)
+    }
+
+    /// Offers the value that `make` gives, if any. It is called when a core is idle, or by a lookup
+    /// or a flush that comes first, and perhaps more than once. It must not hold this cache.
+    ///
+    /// Until then the `bytes` that it holds count as queued, and such offers may fill half of the
+    /// queue. Returns whether there was room.
+    pub fn offer_later(
+        &self,
+        key: Key,
+        label: &Label,
+        bytes: u64,
+        make: impl Fn() -> Option<Vec<Bytes>> + Send + Sync + 'static,
+    ) -> bool {
+        let (label, make) = (label.clone(), Box::new(make));
+        let is_taken = self.store.defer(key, Deferred { label, bytes, make });
+        if is_taken {
+            // Without the thread, a lookup or a flush makes it.
+            let _ = self.maker.send(key);
+        }
+        is_taken
+    }
+
     /// Waits until earlier offers and counters are in the pool, where other
     /// processes see them. Dropping the last handle does the same.
     pub fn flush(&self) {
-        self.store.flush();
+        self.store.finish();
     }
 
     /// Stores a value that survives a power cut and is never evicted. It
@@ -177,20 +212,28 @@ impl fmt::Debug for Cache {
 }
 
 /// The thread that flushes when woken, now and then, and once more when dropped.
-struct Filler(Option<(SyncSender<()>, JoinHandle<()>)>);
+struct Filler(Option<(Arc<SyncSender<()>>, JoinHandle<()>)>);
 
 impl Filler {
     fn start(store: Arc<PoolStore>) -> std::io::Result<Filler> {
         let (waker, wakes) = sync_channel(1);
-        let thread = thread::Builder::new()
-            .name("nearside-cache".into())
-            .spawn(move || {
-                while wakes.recv_timeout(SETTLE_INTERVAL) != Err(RecvTimeoutError::Disconnected) {
-                    store.flush();
-                }
+        let thread = maker_thread("nearside-cache").spawn(move || {
+            while wakes.recv_timeout(SETTLE_INTERVAL) != Err(RecvTimeoutError::Disconnected) {
                 store.flush();
-            })?;
-        Ok(Filler(Some((waker, thread))))
+            }
+            store.finish();
+        })?;
+        Ok(Filler(Some((Arc::new(waker), thread))))
+    }
+
+    /// Wakes the thread without keeping it alive.
+    fn waker(&self) -> impl Fn() + Send + use<> {
+        let waker = self.0.as_ref().map(|(waker, _)| Arc::downgrade(waker));
+        move || {
+            if let Some(waker) = waker.as_ref().and_then(Weak::upgrade) {
+                let _ = waker.try_send(());
+            }
+        }
     }
 
     fn wake(&self) {

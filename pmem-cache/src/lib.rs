@@ -23,6 +23,7 @@
 //! ```
 
 mod cache;
+mod deferred;
 mod device;
 mod entry;
 mod error;

@@ -42,6 +42,19 @@ impl Queue {
         self.bytes.load(Relaxed)
     }
 
+    pub(crate) fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// Counts bytes that wait elsewhere.
+    pub(crate) fn reserve(&self, bytes: u64) {
+        self.bytes.fetch_add(bytes, Relaxed);
+    }
+
+    pub(crate) fn release(&self, bytes: u64) {
+        self.bytes.fetch_sub(bytes, Relaxed);
+    }
+
     pub(crate) fn has_room_for(&self, bytes: u64) -> bool {
         self.bytes().saturating_add(bytes) <= self.limit
     }
@@ -52,8 +65,17 @@ impl Queue {
 
     /// Drops `offer` if the queue is full or has its key.
     pub(crate) fn push(&self, offer: Offer) {
+        self.push_if(offer, |offer| self.has_room_for(offer.bytes));
+    }
+
+    /// For an offer whose room has been seen to.
+    pub(crate) fn push_beyond_limit(&self, offer: Offer) {
+        self.push_if(offer, |_| true);
+    }
+
+    fn push_if(&self, offer: Offer, fits: impl FnOnce(&Offer) -> bool) {
         let mut order = self.order.lock();
-        if self.has_room_for(offer.bytes) && !self.by_key.contains_key(&offer.key) {
+        if fits(&offer) && !self.by_key.contains_key(&offer.key) {
             let offer = Arc::new(offer);
             self.bytes.fetch_add(offer.bytes, Relaxed);
             self.by_key.insert(offer.key, Arc::clone(&offer));

@@ -3,11 +3,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 
+use crate::deferred::{Backlog, Deferred, maker_thread};
 use crate::entry::Hold;
 use crate::index::Index;
 use crate::pool::Pool;
@@ -27,7 +29,9 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
 pub(crate) struct PoolStore {
     session: Arc<PoolSession>,
     index: Index,
-    queue: Queue,
+    /// A value moves from here to the queue and on to the pool, so they are searched in that order.
+    pub(crate) backlog: Arc<Backlog>,
+    queue: Arc<Queue>,
     usage: UsageLog,
     writer: Mutex<Writer>,
     pub(crate) verification_interval: Duration,
@@ -39,9 +43,11 @@ pub(crate) struct PoolStore {
 impl PoolStore {
     pub(crate) fn new(session: PoolSession, queue_bytes: u64) -> PoolStore {
         let session = Arc::new(session);
+        let queue = Arc::new(Queue::new(queue_bytes));
         PoolStore {
             index: Index::load(Arc::clone(&session)),
-            queue: Queue::new(queue_bytes),
+            backlog: Arc::new(Backlog::new(Arc::clone(&queue))),
+            queue,
             usage: UsageLog::new(),
             writer: Mutex::new(Writer::new(Arc::clone(&session))),
             verification_interval: Duration::ZERO,
@@ -90,11 +96,12 @@ impl PoolStore {
     }
 
     pub(crate) fn contains(&self, key: Key) -> bool {
-        self.queue.get(key).is_some() || self.index.contains(key)
+        self.backlog.contains(key) || self.queue.get(key).is_some() || self.index.contains(key)
     }
 
     pub(crate) fn queued(&self, key: Key) -> Option<Vec<Bytes>> {
-        Some(self.queue.get(key)?.parts.clone())
+        let made = self.backlog.make(key, || false);
+        made.or_else(|| Some(self.queue.get(key)?.parts.clone()))
     }
 
     pub(crate) fn hold(&self, key: Key) -> Option<Hold> {
@@ -126,6 +133,33 @@ impl PoolStore {
         }
     }
 
+    pub(crate) fn defer(&self, key: Key, deferred: Deferred) -> bool {
+        self.can_queue(deferred.bytes) && self.backlog.push(key, deferred)
+    }
+
+    /// Makes the values that are deferred now, on all cores, and then flushes.
+    pub(crate) fn finish(&self) {
+        let keys = self.backlog.keys();
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let helpers = cores.min(keys.len()).saturating_sub(1);
+        let keys = Mutex::new(keys);
+        let make_room = || {
+            self.flush();
+            true
+        };
+        let make = || {
+            while let Some(key) = { keys.lock().pop() } {
+                self.backlog.make(key, make_room);
+            }
+        };
+        thread::scope(|scope| {
+            // This thread does the share of any that cannot be started.
+            (0..helpers).for_each(|_| _ = maker_thread("nearside-flush").spawn_scoped(scope, make));
+            make();
+        });
+        self.flush();
+    }
+
     /// Writes what is queued now, and the buffered counters.
     pub(crate) fn flush(&self) {
         let mut remaining = self.queue.len();
@@ -143,20 +177,20 @@ impl PoolStore {
     pub(crate) fn pin(&self, key: Key, label: &Label, parts: &[Bytes]) -> Result<()> {
         self.transact(|transaction| {
             transaction.pin(key, label, parts)?;
-            self.queue.remove(|offer| offer.key == key);
+            self.unqueue(|queued, _| queued == key);
             Ok(())
         })
     }
 
     pub(crate) fn remove(&self, matches: impl Fn(&Label) -> bool) -> Result<u64> {
         self.transact(|transaction| {
-            let queued = self.queue.remove(|offer| matches(&offer.label));
+            let queued = self.unqueue(|_, label| matches(label));
             Ok(queued + transaction.remove(|_, label| matches(label))?)
         })
     }
 
     pub(crate) fn clear(&self) -> Result<u64> {
-        self.transact(|transaction| Ok(self.queue.remove(|_| true) + transaction.clear()?))
+        self.transact(|transaction| Ok(self.unqueue(|_, _| true) + transaction.clear()?))
     }
 
     pub(crate) fn verify(&self) -> Result<Verification> {
@@ -228,9 +262,7 @@ impl PoolStore {
     }
 
     fn read_queued(&self, key: Key, label: &Label) -> Option<Vec<Bytes>> {
-        let offer = self.queue.get(key)?;
-        self.usage.queued_hit(label);
-        Some(offer.parts.clone())
+        self.queued(key).inspect(|_| self.usage.queued_hit(label))
     }
 
     fn can_queue(&self, bytes: u64) -> bool {
@@ -284,7 +316,12 @@ impl PoolStore {
         if self.failed_at.lock().replace(Instant::now()).is_none() {
             log::warn!("{error}; values that are not cached yet will be read from their source");
         }
-        self.queue.remove(|_| true);
+        self.unqueue(|_, _| true);
+    }
+
+    /// Drops the matching offers, and returns their bytes. Called with the writer's mutex.
+    fn unqueue(&self, matches: impl Fn(Key, &Label) -> bool) -> u64 {
+        self.backlog.remove(&matches) + self.queue.remove(|offer| matches(offer.key, &offer.label))
     }
 
     fn transact<T>(&self, change: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {

@@ -5,6 +5,7 @@
 //! systems: `.ci/guest` provides both.
 
 mod damage;
+mod deferred;
 mod device;
 mod disk;
 mod format;
