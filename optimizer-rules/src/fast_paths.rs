@@ -8,7 +8,7 @@
 
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
-use nearside_operators::{FastPathExec, place_windows};
+use nearside_operators::{FastPathExec, pick_string_extremes, place_windows};
 use nearside_physical_plans::{TaskCount, memoize_functions};
 
 use crate::Options;
@@ -21,7 +21,7 @@ pub(crate) fn add_fast_paths(plan: Plan, config: &ConfigOptions) -> Result<Plan>
     let is_local = config.extensions.get::<TaskCount>().is_none();
     match Options::of(config).fast_paths && is_local && reads_our_tables(&plan)? {
         true => {
-            let plan = fuse_aggregates(&memoize_functions(plan))?;
+            let plan = pick_string_extremes(fuse_aggregates(&memoize_functions(plan))?)?;
             FastPathExec::throughout(place_windows(plan, false)?)
         }
         false => Ok(plan),

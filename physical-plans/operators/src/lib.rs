@@ -15,6 +15,7 @@ mod pass_through;
 mod plan;
 mod shared;
 mod spill;
+mod string_extremes;
 mod task;
 mod window;
 
@@ -30,5 +31,6 @@ pub use pass_through::{PassThrough, Stage};
 pub use plan::{Plan, batch_of, output_stream, rewrite_up, with_inputs};
 pub use shared::{SharedExec, SharedTable};
 pub use spill::{Spill, SpilledBatch};
+pub use string_extremes::pick_string_extremes;
 pub use task::{joined, yield_if_due};
 pub use window::{operators_planned, place_windows};
