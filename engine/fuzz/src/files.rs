@@ -66,6 +66,14 @@ pub(crate) fn parquet(edits: &[u8]) -> bool {
     EXAMPLE.scan(edits)
 }
 
+/// Snappy has no checksum, so damage reaches the decoder. Version 2 brings the delta encodings.
+pub(crate) fn pages(edits: &[u8]) -> bool {
+    const HOW: &str =
+        "OPTIONS (compression snappy, writer_version '2.0', dictionary_enabled false)";
+    static EXAMPLE: LazyLock<Example> = LazyLock::new(|| Example::new(ROWS, "t.parquet", HOW));
+    EXAMPLE.scan(edits)
+}
+
 pub(crate) fn flat(edits: &[u8]) -> bool {
     static EXAMPLE: LazyLock<Example> =
         LazyLock::new(|| Example::new(ROWS, "t.flat", "OPTIONS (row_group_rows 16)"));

@@ -17,13 +17,14 @@ use tokio::runtime::{Builder, Runtime};
 pub type Parser = fn(&[u8]) -> bool;
 
 /// Each with its name.
-pub const PARSERS: [(&str, Parser); 10] = [
+pub const PARSERS: [(&str, Parser); 11] = [
     ("chunk", wire::chunk),
     ("csv", text::csv),
     ("flat", files::flat),
     ("gzip", files::gzip),
     ("json", text::json),
     ("key_filter", wire::key_filter),
+    ("pages", files::pages),
     ("parquet", files::parquet),
     ("pool", pool::pool),
     ("sql", text::sql),

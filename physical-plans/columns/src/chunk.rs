@@ -1,5 +1,7 @@
 //! A column of a row group, as slices that filters can read.
 
+use std::ops::Range;
+
 use arrow::array::{Array, ArrayRef};
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::DataType;
@@ -40,6 +42,9 @@ pub enum Slice {
 #[derive(Debug, Clone)]
 pub struct Text {
     pub(crate) offsets: ScalarBuffer<u32>,
+    /// The bytes at each offset that come before the string, unless it is NULL: its length, in a
+    /// Parquet page.
+    pub(crate) gap: u32,
     pub(crate) data: Buffer,
     pub(crate) nulls: Option<NullBuffer>,
     /// Every value is UTF-8. Unsafe code relies on it.
@@ -62,7 +67,13 @@ impl Text {
     /// One row's bytes.
     #[inline]
     pub fn value(&self, row: usize) -> &[u8] {
-        &self.data[self.offsets[row] as usize..self.offsets[row + 1] as usize]
+        &self.data[self.place(row)]
+    }
+
+    #[inline(always)]
+    pub(crate) fn place(&self, row: usize) -> Range<usize> {
+        let end = self.offsets[row + 1] as usize;
+        end.min(self.offsets[row] as usize + self.gap as usize)..end
     }
 }
 

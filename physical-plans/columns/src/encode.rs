@@ -1,5 +1,7 @@
 //! Chooses the form of each slice of a chunk.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray};
 use arrow::datatypes::DataType;
 use arrow::error::Result;
@@ -7,7 +9,7 @@ use bytes::Bytes;
 use hashbrown::HashMap;
 
 use crate::format::{array_part, coded_part, narrow_part, text_part};
-use crate::{Lanes, Narrow, is_view};
+use crate::{Chunk, Lanes, Narrow, Rows, Slice, gather, is_view};
 
 /// Codes then fit two bytes, and a filter over the dictionary stays cheap.
 const MAX_DICTIONARY_ENTRIES: usize = 1 << 15;
@@ -26,14 +28,50 @@ pub fn encode(data_type: &DataType, arrays: &[ArrayRef]) -> Result<Vec<Bytes>> {
     std::iter::once(Ok(Bytes::new())).chain(slices).collect()
 }
 
+/// The same for a decoded chunk, whose narrow integers and dictionary are taken as they are.
+pub fn encode_chunk(chunk: &Chunk) -> Result<Vec<Bytes>> {
+    if let Some(parts) = with_own_dictionary(chunk) {
+        return Ok(parts);
+    }
+    let array = |slice: &Slice| gather(&chunk.data_type, &[(slice, Rows::Run(0..slice.len()))]);
+    if is_view(&chunk.data_type) {
+        return encode_strings(&chunk.slices.iter().map(array).collect::<Result<Vec<_>>>()?);
+    }
+    let slices = chunk.slices.iter().map(|slice| match slice {
+        Slice::Narrow(values) => Ok(narrow_part(&values.narrowed())),
+        _ => array_part(&array(slice)?),
+    });
+    std::iter::once(Ok(Bytes::new())).chain(slices).collect()
+}
+
+/// `None` unless all slices are codes of one dictionary that pays.
+fn with_own_dictionary(chunk: &Chunk) -> Option<Vec<Bytes>> {
+    let Slice::Coded { dictionary, .. } = chunk.slices.first()? else {
+        return None;
+    };
+    let rows: usize = chunk.slices.iter().map(Slice::len).sum();
+    (dictionary.len() <= MAX_DICTIONARY_ENTRIES.min(rows / 2)).then_some(())?;
+    let entries = as_binary(dictionary);
+    let entries = text_part(entries.iter().map(Option::unwrap_or_default), None).ok();
+    let slices = chunk.slices.iter().map(|slice| match slice {
+        Slice::Coded {
+            codes,
+            dictionary: own,
+        } if Arc::ptr_eq(own, dictionary) => Some(coded_part(&codes.narrowed())),
+        _ => None,
+    });
+    std::iter::once(entries).chain(slices).collect()
+}
+
+fn as_binary(array: &ArrayRef) -> BinaryViewArray {
+    match array.as_string_view_opt() {
+        Some(strings) => strings.clone().to_binary_view(),
+        None => array.as_binary_view().clone(),
+    }
+}
+
 fn encode_strings(arrays: &[ArrayRef]) -> Result<Vec<Bytes>> {
-    let arrays: Vec<BinaryViewArray> = arrays
-        .iter()
-        .map(|array| match array.as_string_view_opt() {
-            Some(strings) => strings.clone().to_binary_view(),
-            None => array.as_binary_view().clone(),
-        })
-        .collect();
+    let arrays: Vec<BinaryViewArray> = arrays.iter().map(as_binary).collect();
 
     if let Some((entries, codes)) = dictionary_of(&arrays) {
         let mut parts = vec![text_part(entries.iter().copied(), None)?];

@@ -272,6 +272,7 @@ fn parse_slice(
             }
             Ok(Slice::Text(Text {
                 offsets,
+                gap: 0,
                 data,
                 nulls,
                 is_utf8: data_type == &DataType::Utf8View,

@@ -1,5 +1,6 @@
 //! Turns chosen rows of slices into an Arrow array.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -127,7 +128,7 @@ fn nulls_of(pieces: &[Piece<'_>]) -> Option<NullBuffer> {
 
 /// The bits of `rows`, packed. That of row 0 is `offset` bits into `bytes`.
 #[multiversion(targets("x86_64+bmi1+bmi2"))]
-fn picked_bits(bytes: &[u8], offset: usize, rows: &[u16]) -> Vec<u8> {
+pub(crate) fn picked_bits(bytes: &[u8], offset: usize, rows: &[u16]) -> Vec<u8> {
     #[inline(always)]
     fn packed(bytes: &[u8], offset: usize, rows: &[u16]) -> u8 {
         let mut byte = 0_u32;
@@ -244,11 +245,44 @@ fn strings(data_type: &DataType, pieces: &[Piece<'_>]) -> Result<ArrayRef> {
     })
 }
 
+/// As `make_view`, without a branch on the length, which would often be mispredicted.
+#[inline(always)]
+fn view_of(data: &[u8], place: Range<usize>, buffer: u32) -> u128 {
+    /// By length, the bits of a view that hold bytes of its string.
+    const KEPT: [u128; INLINE_BYTES + 2] = {
+        let (mut kept, mut length) = ([(u32::MAX as u128) << 32; INLINE_BYTES + 2], 0);
+        while length <= INLINE_BYTES {
+            kept[length] = ((1 << (8 * length)) - 1) << 32;
+            length += 1;
+        }
+        kept
+    };
+    let (start, length) = (place.start, place.len());
+    let (Some(bytes), true) = (data[start..].first_chunk(), place.end <= data.len()) else {
+        return make_view(&data[place], buffer, start as u32);
+    };
+    let inline = u128::from_le_bytes(*bytes) << 32 & KEPT[length.min(INLINE_BYTES + 1)];
+    let address = (start as u64) << 32 | u64::from(buffer);
+    let address = select_unpredictable(length > INLINE_BYTES, address, 0);
+    u128::from(address) << 64 | inline | length as u128
+}
+
 fn append_text(views: &mut Vec<u128>, buffers: &mut Vec<Buffer>, text: &Text, rows: &Rows<'_>) {
     let buffer = buffers.len() as u32;
     if rows.len() * 4 >= text.len() {
-        rows.for_each(|row| views.push(make_view(text.value(row), buffer, text.offsets[row])));
-        buffers.push(text.data.clone());
+        let (data, mut longest) = (text.data.as_slice(), 0);
+        let mut view = |row: usize| {
+            let place = text.place(row);
+            longest = longest.max(place.len());
+            view_of(data, place, buffer)
+        };
+        match rows {
+            Rows::Run(run) => views.extend(run.clone().map(view)),
+            Rows::Picked(rows) => views.extend(rows.iter().map(|&row| view(row as usize))),
+        }
+        if longest > INLINE_BYTES {
+            buffers.push(text.data.clone());
+        }
         return;
     }
     // A few survivors are copied, so that they do not keep the whole slice pinned.

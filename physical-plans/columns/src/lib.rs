@@ -26,12 +26,12 @@ mod selection;
 
 pub use self::batch::ChunkBatch;
 pub use self::chunk::{Chunk, SLICE_ROWS, Slice, Text, is_view, slice_lengths};
-pub use self::encode::encode;
+pub use self::encode::{encode, encode_chunk};
 pub use self::format::{FORMAT_VERSION, Validation, aligned_bytes, joined};
 pub use self::gather::{INLINE_BYTES, Rows, gather};
 pub use self::kernels::{Outcomes, keep_between, keep_ordered, kept_rows};
 pub use self::keys::{is_key_type, key_of_bytes, keys_of};
 pub use self::like::LikePattern;
 pub use self::narrow::{Lane, Lanes, Narrow, is_integer};
-pub use self::parquet::{MAX_DECODED_BYTES, PageDecoder};
+pub use self::parquet::{Form, MAX_DECODED_BYTES, PageDecoder};
 pub use self::selection::{Selection, truths};

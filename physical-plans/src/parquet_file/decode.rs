@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
-use nearside_columns::{Chunk, PageDecoder, Selection};
+use nearside_columns::{Chunk, Form, PageDecoder, Selection};
 use nearside_qat_io::{ChunkBytes, Engine, page_reader};
 use parquet::arrow::arrow_reader::{
     ParquetRecordBatchReader, RowGroups, RowSelection, RowSelector,
@@ -28,6 +28,7 @@ use crate::{FieldMapping, StructField};
 const RUN_LENGTH_THAT_SKIPS: usize = 64;
 
 /// The rows of one row group that are to be decoded.
+#[derive(Clone)]
 pub(crate) struct Pages {
     pub(crate) file: Arc<DataFile>,
     pub(crate) row_group: usize,
@@ -103,30 +104,38 @@ impl Pages {
         }
     }
 
-    /// The selected rows of each slice, without the `parquet` reader. `None` if that has to do it.
-    /// The column's size comes off `room`, which bounds what a row group holds decoded.
+    /// Our own decoder for a column. `None` if the `parquet` reader has to do it.
+    pub(crate) fn decoder(
+        &self,
+        column: usize,
+        data_type: &DataType,
+        bytes: &ChunkBytes,
+        form: Form,
+    ) -> Option<PageDecoder> {
+        let [chunk] = self.file.chunks(self.row_group, column) else {
+            return None;
+        };
+        self.holds(column, data_type).then_some(())?;
+        let pages =
+            || self.quietly(|| self.page_reader(self.file.leaves(column).start, bytes).ok());
+        PageDecoder::of(chunk.column_descr_ptr(), data_type, form, pages)
+    }
+
+    /// Runs our decoder. The `parquet` crate reads its page headers, and panics on some.
+    pub(crate) fn quietly<T>(&self, decode: impl FnOnce() -> Option<T>) -> Option<T> {
+        guarded(&self.file.object, || ParquetResult::<_>::Ok(decode())).ok()?
+    }
+
+    /// The selected rows of each slice, for a filter. `None` if the `parquet` reader has to do it.
     pub(crate) fn decode(
         &self,
         column: usize,
         data_type: &DataType,
         bytes: &ChunkBytes,
         selections: &[Selection],
-        room: &mut usize,
     ) -> Option<Chunk> {
-        let (file, rows) = (&self.file, self.file.rows(self.row_group));
-        let [chunk] = file.chunks(self.row_group, column) else {
-            return None;
-        };
-        self.holds(column, data_type).then_some(())?;
-        let decoder = PageDecoder::of(chunk, data_type)?;
-        let row_bytes = (usize::try_from(chunk.uncompressed_size()).ok()? / rows.max(1)).max(8);
-        let selected: usize = selections.iter().map(Selection::len).sum();
-        *room = room.checked_sub(selected.checked_mul(row_bytes)?)?;
-        let decoded = guarded(&file.object, || {
-            let mut pages = self.page_reader(file.leaves(column).start, bytes)?;
-            ParquetResult::<_>::Ok(decoder.decode(pages.as_mut(), selections))
-        });
-        decoded.ok()?
+        let decoder = self.decoder(column, data_type, bytes, Form::Compact)?;
+        self.quietly(|| decoder.decode(selections))
     }
 
     pub(crate) fn reader(

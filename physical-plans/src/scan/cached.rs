@@ -2,10 +2,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use bytes::Bytes;
-use nearside_columns::{Chunk, Slice, Validation, encode};
+use nearside_columns::{Chunk, Slice, Validation, encode_chunk};
 use nearside_pmem_cache::Key;
 
 use super::prepared::{key_of, type_name};
@@ -30,12 +29,8 @@ impl PreparedFragment {
         Some(chunk)
     }
 
-    /// The slices of a struct's field, if the whole struct is cached, as it is after `CACHE TABLE`.
-    pub(super) fn cached_in_struct(
-        &self,
-        group: &RowGroup,
-        column: usize,
-    ) -> Option<Vec<ArrayRef>> {
+    /// The chunk of a struct's field, if the whole struct is cached, as it is after `CACHE TABLE`.
+    pub(super) fn cached_in_struct(&self, group: &RowGroup, column: usize) -> Option<Chunk> {
         let (_, mapping, field) = self.fragment.mapped_type(column);
         let field = field?;
         let root = group.file.stored_column(&self.fragment, &field.root)?;
@@ -44,27 +39,26 @@ impl PreparedFragment {
         self.context.cache()?.contains(key).then_some(())?;
         let whole = self.cached(group, column, key, data_type)?;
         let slices = whole.slices.iter().map(|slice| match slice {
-            Slice::Plain(structs) => field.take_from(structs).ok(),
+            Slice::Plain(structs) => field.take_from(structs).ok().map(Slice::wrap),
             _ => None,
         });
-        slices.collect()
+        Some(Chunk {
+            data_type: self.fragment.data_type(column).clone(),
+            slices: slices.collect::<Option<_>>()?,
+        })
     }
 
-    /// A whole chunk of `column` from its slices. It goes to the cache if it has a key.
-    pub(super) fn offer(&self, column: usize, key: Option<Key>, arrays: Vec<ArrayRef>) -> Chunk {
-        let data_type = self.fragment.data_type(column);
+    /// Gives a whole chunk of `column` to the cache if it has a key, and returns it as it is kept.
+    pub(super) fn offer(&self, column: usize, key: Option<Key>, chunk: Chunk) -> Chunk {
         let encoded = self.context.cache().zip(key).and_then(|(cache, key)| {
-            let parts = encode(data_type, &arrays).ok()?;
+            let parts = encode_chunk(&chunk).ok()?;
             // SAFETY: it is used for the parts that are encoded here.
             let validation = unsafe { Validation::skipped() };
-            let chunk = Chunk::parse(data_type, parts.clone(), validation).ok()?;
+            let encoded = Chunk::parse(&chunk.data_type, parts.clone(), validation).ok()?;
             cache.offer(key, &self.labels[column], parts);
-            Some(chunk)
+            Some(encoded)
         });
         // What the encoding cannot hold passes through uncached.
-        encoded.unwrap_or_else(|| Chunk {
-            data_type: data_type.clone(),
-            slices: arrays.into_iter().map(Slice::wrap).collect(),
-        })
+        encoded.unwrap_or(chunk)
     }
 }

@@ -11,6 +11,7 @@ mod context;
 mod file_caching;
 mod file_selection;
 mod file_source;
+mod filling;
 mod format_reader;
 mod logged;
 mod message;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanBufferBuilder, RecordBatch, RecordBatchOptions};
 use datafusion::common::{Result, internal_datafusion_err};
-use nearside_columns::{Chunk, MAX_DECODED_BYTES, Rows, SLICE_ROWS, Selection, gather};
+use nearside_columns::{Chunk, Form, PageDecoder, Rows, SLICE_ROWS, Selection, gather};
 use nearside_qat_io::ChunkBytes;
 use parquet::arrow::arrow_reader::RowSelection;
 
@@ -12,8 +12,11 @@ use super::PreparedFragment;
 use crate::Fragment;
 use crate::parquet_file::{ColumnReader, Pages};
 
-/// Projected columns whose bytes are in memory. They are decoded when the first batch is asked
-/// for, so that a row group that was fetched ahead stays small.
+/// With fewer selected rows than one in this many, they must not keep a large dictionary alive.
+const FEW_ROWS: usize = 4;
+
+/// Projected columns whose bytes are in memory. They are decoded a batch at a time, so that a
+/// row group that was fetched ahead stays small, and a batch is used while the processor's cache has it.
 pub(super) struct FetchedPages {
     /// Each one's position in the fragment, and in the file.
     pub(super) columns: Vec<(usize, usize)>,
@@ -23,10 +26,11 @@ pub(super) struct FetchedPages {
 
 enum OutputColumn {
     Loaded(Chunk),
-    /// Its slices hold only their selected rows.
-    Selected(Chunk),
-    /// Decodes only the selected rows, a batch at a time.
-    Decoding(Box<ColumnReader>),
+    /// It has not been begun. The number is its position in the file.
+    Fetched(usize),
+    Decoding(usize, Box<PageDecoder>),
+    /// By the `parquet` reader.
+    Reading(Box<ColumnReader>),
 }
 
 pub(super) struct BatchAssembler {
@@ -34,7 +38,9 @@ pub(super) struct BatchAssembler {
     batch_rows: usize,
     /// One for each of the fragment's columns that is projected.
     columns: Vec<Option<OutputColumn>>,
-    fetched: Option<FetchedPages>,
+    fetched: FetchedPages,
+    /// How many have been yielded. All but the last are full.
+    batches: usize,
     selections: Vec<Selection>,
     /// The next slice, and how many of its selected rows have been yielded.
     slice: usize,
@@ -52,44 +58,83 @@ impl BatchAssembler {
             let projected = chunk.filter(|_| prepared.fragment.projection.contains(&position));
             projected.map(OutputColumn::Loaded)
         });
+        let mut columns: Vec<_> = columns.collect();
+        for &(column, stored) in &fetched.columns {
+            columns[column] = Some(OutputColumn::Fetched(stored));
+        }
         Self {
             fragment: prepared.fragment.clone(),
             batch_rows: prepared.batch_rows,
-            columns: columns.collect(),
-            fetched: Some(fetched),
+            columns,
+            fetched,
+            batches: 0,
             selections,
             slice: 0,
             yielded: 0,
         }
     }
 
-    fn decode(&mut self, mut fetched: FetchedPages) -> Result<()> {
-        let (pages, bytes) = (&mut fetched.pages, &fetched.bytes);
-        let (selections, rows) = (&self.selections, pages.file.rows(pages.row_group));
-        let is_partial = selections.iter().map(Selection::len).sum::<usize>() < rows;
-        let mut room = MAX_DECODED_BYTES;
-        for &(column, stored) in &fetched.columns {
-            let data_type = self.fragment.data_type(column);
-            let chunk = pages.decode(stored, data_type, bytes, selections, &mut room);
-            self.columns[column] = Some(match chunk {
-                Some(chunk) => OutputColumn::Selected(chunk),
-                None => {
-                    if is_partial && pages.selection.is_none() {
-                        pages.selection = Some(parquet_selection(selections, rows));
-                    }
-                    let wanted = self.fragment.mapped_type(column);
-                    let reader = pages.reader(stored, wanted, bytes, self.batch_rows)?;
-                    OutputColumn::Decoding(Box::new(reader))
+    /// The next batch of `column`, which has `rows` rows in these `pieces` of slices.
+    fn next_array(
+        &self,
+        (column, state): (usize, &mut OutputColumn),
+        pieces: &[(usize, Rows)],
+        rows: usize,
+    ) -> Result<ArrayRef> {
+        let (pages, bytes) = (&self.fetched.pages, &self.fetched.bytes);
+        loop {
+            *state = match state {
+                OutputColumn::Loaded(chunk) => {
+                    let pieces = pieces
+                        .iter()
+                        .map(|(slice, rows)| (&chunk.slices[*slice], rows.clone()));
+                    return Ok(gather(&chunk.data_type, &pieces.collect::<Vec<_>>())?);
                 }
-            });
+                &mut OutputColumn::Fetched(stored) => {
+                    let form = match self.selected_rows() * FEW_ROWS < self.all_rows() {
+                        true => Form::Compact,
+                        false => Form::Arrow,
+                    };
+                    match pages.decoder(stored, self.fragment.data_type(column), bytes, form) {
+                        Some(decoder) => OutputColumn::Decoding(stored, Box::new(decoder)),
+                        None => self.reader(column, stored)?,
+                    }
+                }
+                OutputColumn::Decoding(stored, decoder) => {
+                    match pages.quietly(|| decoder.next_array(pieces)) {
+                        Some(array) => return Ok(array),
+                        None => self.reader(column, *stored)?,
+                    }
+                }
+                OutputColumn::Reading(reader) => return reader.next(rows),
+            };
         }
-        Ok(())
+    }
+
+    /// The `parquet` reader, at the next batch.
+    fn reader(&self, column: usize, stored: usize) -> Result<OutputColumn> {
+        let mut pages = self.fetched.pages.clone();
+        if pages.selection.is_none() && self.selected_rows() < self.all_rows() {
+            pages.selection = Some(parquet_selection(&self.selections, self.all_rows()));
+        }
+        let wanted = self.fragment.mapped_type(column);
+        let mut reader = pages.reader(stored, wanted, &self.fetched.bytes, self.batch_rows)?;
+        // With a shorter selection it might ask for other pages than were fetched.
+        for _ in 0..self.batches {
+            reader.next(self.batch_rows)?;
+        }
+        Ok(OutputColumn::Reading(Box::new(reader)))
+    }
+
+    fn selected_rows(&self) -> usize {
+        self.selections.iter().map(Selection::len).sum()
+    }
+
+    fn all_rows(&self) -> usize {
+        self.fetched.pages.file.rows(self.fetched.pages.row_group)
     }
 
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        if let Some(fetched) = self.fetched.take() {
-            self.decode(fetched)?;
-        }
         let mut pieces = vec![];
         let mut rows = 0;
         while let Some(selection) = self
@@ -105,7 +150,7 @@ impl BatchAssembler {
                     Selection::All(_) => Rows::Run(taken.clone()),
                     Selection::Some(picked) => Rows::Picked(&picked[taken.clone()]),
                 };
-                pieces.push((self.slice, rows, taken));
+                pieces.push((self.slice, rows));
             }
             if self.yielded == selection.len() {
                 (self.slice, self.yielded) = (self.slice + 1, 0);
@@ -115,26 +160,14 @@ impl BatchAssembler {
             return Ok(None);
         }
 
-        let array = |column: &mut OutputColumn| match column {
-            OutputColumn::Decoding(reader) => reader.next(rows),
-            OutputColumn::Loaded(chunk) => {
-                let pieces = pieces
-                    .iter()
-                    .map(|(slice, rows, _)| (&chunk.slices[*slice], rows.clone()));
-                Ok(gather(&chunk.data_type, &pieces.collect::<Vec<_>>())?)
-            }
-            OutputColumn::Selected(chunk) => {
-                let pieces = pieces
-                    .iter()
-                    .map(|(slice, _, taken)| (&chunk.slices[*slice], Rows::Run(taken.clone())));
-                Ok(gather(&chunk.data_type, &pieces.collect::<Vec<_>>())?)
-            }
-        };
-        let arrays = self
-            .columns
-            .iter_mut()
-            .map(|column| column.as_mut().map(array).transpose());
-        let arrays: Vec<Option<ArrayRef>> = arrays.collect::<Result<_>>()?;
+        let mut columns = std::mem::take(&mut self.columns);
+        let arrays = columns.iter_mut().enumerate().map(|(column, state)| {
+            let array = |state| self.next_array((column, state), &pieces, rows);
+            state.as_mut().map(array).transpose()
+        });
+        let arrays: Result<Vec<Option<ArrayRef>>> = arrays.collect();
+        (self.columns, self.batches) = (columns, self.batches + 1);
+        let arrays = arrays?;
         let projected = self
             .fragment
             .projection

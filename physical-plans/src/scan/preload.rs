@@ -15,7 +15,9 @@ impl PlannedScan {
     /// Reads the row groups that are not cached, `parallel` at a time. Returns
     /// the share of rows whose chunks are then all in the cache.
     pub async fn preload(&self, parallel: usize) -> Result<f64> {
-        let prepared = Arc::new(self.prepare(self.fragment.clone(), vec![]));
+        let mut prepared = self.prepare(self.fragment.clone(), vec![]);
+        prepared.fills_at_once = true;
+        let prepared = Arc::new(prepared);
         let uncached = || {
             self.groups
                 .iter()

@@ -28,6 +28,8 @@ pub(super) struct PreparedFragment {
     /// Part of a chunk's key, since a chunk is cached in the table's type, with the table's nested fields.
     type_names: Vec<String>,
     pub(super) batch_rows: usize,
+    /// Whether chunks are encoded for the cache as they are read, and never later.
+    pub(super) fills_at_once: bool,
     pub(super) counters: ScanCounters,
 }
 
@@ -75,6 +77,7 @@ impl PreparedFragment {
             fragment,
             keys,
             batch_rows: SLICE_ROWS,
+            fills_at_once: false,
             bound: None,
             matchers: vec![],
             counters: ScanCounters::default(),

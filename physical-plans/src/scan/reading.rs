@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::new_empty_array;
 use datafusion::common::Result;
 use futures::future::try_join_all;
-use nearside_columns::{Chunk, MAX_DECODED_BYTES, SLICE_ROWS, Selection, Slice, slice_lengths};
+use nearside_columns::{Chunk, SLICE_ROWS, Selection, Slice, slice_lengths};
 use nearside_pmem_cache::Key;
 use nearside_qat_io::ChunkBytes;
 use parquet::file::metadata::ParquetMetaData;
@@ -36,6 +36,8 @@ pub(super) struct RowGroupReader<'a> {
     indexed: Option<Arc<ParquetMetaData>>,
     /// The whole chunks of the output's missing columns.
     prefetched: Option<ChunkBytes>,
+    /// The whole chunks of missing columns that the cache will encode later, by column.
+    queued: Vec<(usize, ChunkBytes)>,
 }
 
 /// A column that has to come from the store.
@@ -73,6 +75,7 @@ impl<'a> RowGroupReader<'a> {
             selections: slice_lengths(group.rows()).map(Selection::All).collect(),
             indexed: None,
             prefetched: None,
+            queued: vec![],
         };
         let defers = prepared.bound.is_some() && prepared.is_cached(group);
         for (column, field) in fields.iter().enumerate() {
@@ -107,8 +110,8 @@ impl<'a> RowGroupReader<'a> {
             let bytes = self.group.data().compact_bytes(self.group.index, stored);
             let is_parquet = self.group.data().flat.is_none();
             missing.admitted = (is_parquet && cache.would_admit(key, bytes)).then_some(key);
-            if let Some(arrays) = self.prepared.cached_in_struct(self.group, column) {
-                self.chunks[column] = Some(self.prepared.offer(column, missing.admitted, arrays));
+            if let Some(chunk) = self.prepared.cached_in_struct(self.group, column) {
+                self.chunks[column] = Some(self.prepared.offer(column, missing.admitted, chunk));
                 return;
             }
         }
@@ -218,7 +221,8 @@ impl<'a> RowGroupReader<'a> {
             .await?;
         let late =
             self.take_missing(|missing| prepared.fragment.projection.contains(&missing.column));
-        if !late.is_empty() && self.prefetched.is_none() && self.is_sparse(self.selected_rows()) {
+        let is_in_hand = late.iter().all(|missing| self.is_queued(missing));
+        if !is_in_hand && self.prefetched.is_none() && self.is_sparse(self.selected_rows()) {
             self.load_page_index().await?;
         }
         // Without the page index, whole chunks are fetched whatever is selected.
@@ -238,6 +242,10 @@ impl<'a> RowGroupReader<'a> {
 
     pub(super) fn selected_rows(&self) -> usize {
         self.selections.iter().map(Selection::len).sum()
+    }
+
+    fn is_queued(&self, missing: &Missing) -> bool {
+        self.queued.iter().any(|it| it.0 == missing.column)
     }
 
     fn take_missing(&mut self, wanted: impl Fn(&Missing) -> bool) -> Vec<Missing> {
@@ -301,14 +309,18 @@ impl<'a> RowGroupReader<'a> {
 
         let pages = self.pages(false);
         let bytes = self.fetch(&pages, &wanted).await?;
-        for missing in &wanted {
-            let wanted = prepared.fragment.mapped_type(missing.column);
-            let mut reader = pages.reader(missing.stored, wanted, &bytes, SLICE_ROWS)?;
-            let arrays: Vec<_> = slice_lengths(group.rows())
-                .map(|rows| reader.next(rows))
-                .collect::<Result<_>>()?;
-            let chunk = prepared.offer(missing.column, missing.admitted, arrays);
-            self.chunks[missing.column] = Some(chunk);
+        for mut missing in wanted {
+            let column = (missing.column, missing.stored);
+            let Some(key) = missing.admitted.take() else {
+                continue;
+            };
+            if let Some(own) = prepared.fill_later(column, key, &pages, &bytes) {
+                // It is decoded as if there were no cache.
+                self.queued.push((missing.column, own));
+                self.missing.push(missing);
+            } else {
+                self.chunks[missing.column] = Some(prepared.fill_now(column, key, &pages, &bytes)?);
+            }
         }
         Ok(())
     }
@@ -383,8 +395,8 @@ impl<'a> RowGroupReader<'a> {
         let pages = self.pages(!columns.is_empty());
         for &Missing { column, stored, .. } in columns {
             let data_type = self.prepared.fragment.data_type(column);
-            let (selections, mut room) = (&self.selections, MAX_DECODED_BYTES);
-            if let Some(chunk) = pages.decode(stored, data_type, bytes, selections, &mut room) {
+            let selections = &self.selections;
+            if let Some(chunk) = pages.decode(stored, data_type, bytes, selections) {
                 self.chunks[column] = Some(chunk);
                 continue;
             }
@@ -416,9 +428,11 @@ impl<'a> RowGroupReader<'a> {
     }
 
     async fn fetch(&self, pages: &Pages, columns: &[Missing]) -> Result<ChunkBytes> {
-        let ranges = pages.ranges(columns.iter().map(|missing| missing.stored));
+        let absent = columns.iter().filter(|missing| !self.is_queued(missing));
+        let ranges = pages.ranges(absent.map(|missing| missing.stored));
         let bytes: u64 = ranges.iter().map(|range| range.end - range.start).sum();
         self.prepared.counters.store_bytes.add(bytes as usize);
-        self.group.data().object.read_ranges(ranges).await
+        let fetched = self.group.data().object.read_ranges(ranges).await?;
+        Ok(fetched.with(self.queued.iter().map(|(_, bytes)| bytes)))
     }
 }

@@ -1,103 +1,81 @@
-//! Decodes the common kinds of column from their pages straight into the compact encoding.
+//! Decodes the common kinds of column from their pages, a slice or a batch at a time.
 //!
-//! Only selected rows are copied, integers are not widened, and strings keep their dictionary, so
-//! that a filter runs once for each entry. Whatever is unusual, damage included, gives `None`:
-//! the `parquet` crate then reads the chunk, and has the last word on it.
+//! Only selected rows are copied, and strings keep their dictionary or stay in their page.
+//! Whatever is unusual, damage included, gives `None`: the `parquet` crate then reads the chunk,
+//! and has the last word on it.
 
+mod booleans;
 mod hybrid;
-mod integers;
+mod numbers;
 mod page;
+mod plain;
 mod strings;
 #[cfg(test)]
 mod tests;
+mod unpack;
 mod values;
 
-use arrow::array::{BooleanBufferBuilder, new_empty_array};
-use arrow::buffer::NullBuffer;
+use arrow::array::{ArrayRef, NullBufferBuilder, new_empty_array};
+use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
+use bytes::Bytes;
 use parquet::basic::{Encoding, Type};
 use parquet::column::page::{Page, PageReader};
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::schema::types::ColumnDescPtr;
 
-use self::integers::Integers;
+use self::booleans::Booleans;
 use self::page::DataPage;
 use self::strings::Strings;
 use self::values::ValueDecoder;
-use crate::{Chunk, Lanes, Rows, SLICE_ROWS, Selection, Slice};
-pub use values::MAX_DECODED_BYTES;
+use crate::{Chunk, Rows, SLICE_ROWS, Selection, Slice, gather, is_view};
+pub use values::{Form, MAX_DECODED_BYTES};
 
-/// The decoder for a chunk.
+/// The decoder for a chunk. It holds the dictionary and one page.
 pub struct PageDecoder {
+    column: ColumnDescPtr,
     data_type: DataType,
-    /// The definition level of a value. A lower one is NULL, or lies in a struct that is.
-    value_level: u8,
+    pages: Box<dyn PageReader>,
+    has_dictionary: bool,
+    page: DataPage,
     values: Box<dyn ValueDecoder>,
 }
 
 impl PageDecoder {
-    /// `None` unless a chunk of this type, with these encodings and outside any list, can be decoded here.
-    pub fn of(chunk: &ColumnChunkMetaData, data_type: &DataType) -> Option<Self> {
-        use DataType::*;
-        let column = chunk.column_descr();
-        let is_known = |encoding| {
-            !matches!(
-                encoding,
-                Encoding::DELTA_BINARY_PACKED
-                    | Encoding::DELTA_LENGTH_BYTE_ARRAY
-                    | Encoding::DELTA_BYTE_ARRAY
-                    | Encoding::BYTE_STREAM_SPLIT
-            )
-        };
-        (column.max_rep_level() == 0 && chunk.encodings().all(is_known)).then_some(())?;
-        let values: Box<dyn ValueDecoder> = match (chunk.column_type(), data_type) {
-            (Type::INT32, Int32 | Date32 | Decimal128(..)) => {
-                Box::new(Integers::little_endian(i32::from_le_bytes, Lanes::I32))
+    /// `None` unless the column is outside any list, and can be decoded as this type here.
+    pub fn of(
+        column: ColumnDescPtr,
+        data_type: &DataType,
+        form: Form,
+        pages: impl FnOnce() -> Option<Box<dyn PageReader>>,
+    ) -> Option<Self> {
+        (column.max_rep_level() == 0).then_some(())?;
+        let values: Box<dyn ValueDecoder> = match (column.physical_type(), data_type) {
+            (Type::BOOLEAN, DataType::Boolean) => Box::new(Booleans::new()),
+            (Type::BYTE_ARRAY, DataType::Utf8View | DataType::BinaryView) => {
+                Box::new(Strings::new(data_type, form))
             }
-            (Type::INT64, Int64 | Timestamp(..) | Decimal128(..)) => {
-                Box::new(Integers::little_endian(i64::from_le_bytes, Lanes::I64))
-            }
-            (Type::FIXED_LEN_BYTE_ARRAY, Decimal128(..)) => {
-                Box::new(Integers::big_endian(column.type_length())?)
-            }
-            (Type::BYTE_ARRAY, Utf8View | BinaryView) => Box::new(Strings::new(data_type)),
-            _ => return None,
+            _ => numbers::numbers(&column, data_type, form)?,
         };
         Some(Self {
+            column,
             data_type: data_type.clone(),
-            value_level: u8::try_from(column.max_def_level()).ok()?,
+            pages: pages()?,
+            has_dictionary: false,
+            page: DataPage::default(),
             values,
         })
     }
 
     /// A chunk whose slices hold only their selected rows. Pages without any are not read.
-    pub fn decode(mut self, pages: &mut dyn PageReader, selections: &[Selection]) -> Option<Chunk> {
-        let mut page = DataPage::default();
-        let mut slices = Vec::with_capacity(selections.len());
-        let mut picked = vec![];
-        for (slice, selection) in selections.iter().enumerate() {
-            let (start, mut rest) = (slice * SLICE_ROWS, selection.rows());
-            let mut valid = BooleanBufferBuilder::new(rest.len());
-            while let Some(first) = rest.first() {
-                if start + first >= page.rows.end {
-                    self.read_page_of(start + first, pages, &mut page)?;
-                }
-                let here;
-                (here, rest) = rest.split_before(page.rows.end - start);
-                let offset = start.wrapping_sub(page.rows.start);
-                if page.has_nulls {
-                    let levels = pick(&page.levels, &here, offset, &mut picked);
-                    hybrid::append_bits(levels, &mut valid);
-                } else {
-                    valid.append_n(here.len(), true);
-                }
-                let positions = pick(page.positions(), &here, offset, &mut picked);
-                self.values.append(positions, page.is_coded)?;
+    pub fn decode(mut self, selections: &[Selection]) -> Option<Chunk> {
+        let (mut slices, mut text_bytes) = (Vec::with_capacity(selections.len()), 0);
+        for (number, selection) in selections.iter().enumerate() {
+            let slice = self.next_slice(&[(number, selection.rows())])?;
+            if let Slice::Text(text) = &slice {
+                text_bytes += text.data.len();
+                (text_bytes <= MAX_DECODED_BYTES).then_some(())?;
             }
-            let nulls = Some(NullBuffer::new(valid.finish())).filter(|n| n.null_count() > 0);
-            slices.push(match selection.len() {
-                0 => Slice::Plain(new_empty_array(&self.data_type)),
-                _ => self.values.finish_slice(nulls)?,
-            });
+            slices.push(slice);
         }
         Some(Chunk {
             data_type: self.data_type,
@@ -105,49 +83,72 @@ impl PageDecoder {
         })
     }
 
-    /// Moves `page` on to the one that holds `row`.
-    fn read_page_of(
-        &mut self,
-        row: usize,
-        pages: &mut dyn PageReader,
-        page: &mut DataPage,
-    ) -> Option<()> {
-        while page.rows.end <= row {
-            let (start, next) = (page.rows.end, pages.peek_next_page().ok()??);
+    /// Some rows of each of some numbered slices, which follow the rows of earlier calls.
+    /// After `None` the decoder is of no more use.
+    pub fn next_array(&mut self, pieces: &[(usize, Rows<'_>)]) -> Option<ArrayRef> {
+        match self.next_slice(pieces)? {
+            Slice::Plain(array) => Some(array),
+            slice => gather(&self.data_type, &[(&slice, Rows::Run(0..slice.len()))]).ok(),
+        }
+    }
+
+    fn next_slice(&mut self, pieces: &[(usize, Rows<'_>)]) -> Option<Slice> {
+        let count = pieces.iter().map(|(_, rows)| rows.len()).sum();
+        if count == 0 {
+            return Some(Slice::Plain(new_empty_array(&self.data_type)));
+        }
+        let mut nulls = NullBufferBuilder::new(count);
+        self.values.start_slice(count);
+        for (slice, rows) in pieces {
+            let (base, mut rest) = (slice * SLICE_ROWS, rows.clone());
+            while let Some(first) = rest.first() {
+                self.read_page_of(base + first)?;
+                let here;
+                (here, rest) = rest.split_before(self.page.rows.end - base);
+                (self.page).append((base, &here), self.values.as_mut(), &mut nulls)?;
+            }
+        }
+        (self.values).finish_slice(nulls.finish().filter(|nulls| nulls.null_count() > 0))
+    }
+
+    /// Moves on to the page that holds `row`.
+    fn read_page_of(&mut self, row: usize) -> Option<()> {
+        while self.page.rows.end <= row {
+            let start = self.page.rows.end;
+            // The last page goes first, so that the allocator hands out its memory again.
+            self.page = DataPage::before(start);
+            self.values.set_page(Buffer::default(), 0)?;
+
+            let next = self.pages.peek_next_page().ok()??;
             if let Some(rows) = next.num_rows.or(next.num_levels)
                 && !next.is_dict
                 && start.checked_add(rows)? <= row
             {
-                pages.skip_next_page().ok()?;
-                page.rows = start + rows..start + rows;
+                self.pages.skip_next_page().ok()?;
+                self.page = DataPage::before(start + rows);
                 continue;
             }
-            match pages.get_next_page().ok()?? {
+            let mut page = self.pages.get_next_page().ok()??;
+            let (Page::DataPage { buf, .. }
+            | Page::DataPageV2 { buf, .. }
+            | Page::DictionaryPage { buf, .. }) = &mut page;
+            // Strings in a page that was not compressed would keep all that was fetched alive, unseen.
+            if is_view(&self.data_type) && !buf.is_unique() {
+                *buf = Bytes::copy_from_slice(buf);
+            }
+            match page {
                 Page::DictionaryPage {
                     buf,
                     num_values,
                     encoding: Encoding::PLAIN | Encoding::PLAIN_DICTIONARY,
                     ..
-                } if start == 0 && page.dictionary_entries.is_none() => {
-                    self.values.set_dictionary(buf, num_values as usize)?;
-                    page.dictionary_entries = Some(num_values);
+                } if start == 0 && !self.has_dictionary => {
+                    (self.values).set_dictionary(buf.into(), num_values as usize)?;
+                    self.has_dictionary = true;
                 }
-                data => page.load(data, self.value_level, self.values.as_mut())?,
+                data => self.page = DataPage::load(data, start, &self.column, &mut *self.values)?,
             }
         }
         Some(())
-    }
-}
-
-/// What `of_page` has for `rows` of a slice, whose row 0 is its row `offset`, wrapping.
-fn pick<'a>(of_page: &'a [u32], rows: &Rows, offset: usize, spare: &'a mut Vec<u32>) -> &'a [u32] {
-    match rows {
-        Rows::Run(run) => &of_page[run.start.wrapping_add(offset)..][..run.len()],
-        Rows::Picked(rows) => {
-            spare.clear();
-            let value = |&row: &u16| of_page[(row as usize).wrapping_add(offset)];
-            spare.extend(rows.iter().map(value));
-            spare
-        }
     }
 }
