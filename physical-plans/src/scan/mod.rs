@@ -8,6 +8,8 @@ mod ahead;
 mod best_first;
 mod cached;
 mod context;
+#[cfg(test)]
+mod decoding_tests;
 mod file_caching;
 mod file_selection;
 mod file_source;
