@@ -8,10 +8,13 @@ mod ahead;
 mod best_first;
 mod cached;
 mod context;
+#[cfg(test)]
+mod decoding_tests;
 mod fetching;
 mod file_caching;
 mod file_selection;
 mod file_source;
+mod filling;
 mod format_reader;
 mod kept;
 mod logged;
