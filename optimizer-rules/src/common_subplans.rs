@@ -22,7 +22,7 @@ use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
-use nearside_operators::SharedTable;
+use nearside_operators::{SharedTable, as_subplan};
 use nearside_physical_plans::PlannedScan;
 
 use crate::estimate::Estimate;
@@ -102,7 +102,7 @@ fn reader(logical: &LogicalPlan, physical: Plan, numbered: &mut usize) -> Logica
     *numbered += 1;
     LogicalPlan::TableScan(TableScan {
         table_name: format!("shared_{numbered}").into(),
-        source: provider_as_source(Arc::new(SharedTable::new(*numbered, physical))),
+        source: provider_as_source(Arc::new(SharedTable::new(*numbered, as_subplan(physical)))),
         projection: None,
         projected_schema: logical.schema().clone(),
         filters: vec![],

@@ -4,6 +4,7 @@
 
 mod aggregate;
 mod barrier;
+mod cancellable;
 mod compact;
 mod compact_strings;
 mod fast_path;
@@ -13,9 +14,17 @@ mod leaf;
 mod memory;
 mod pass_through;
 mod plan;
+mod query;
+mod recursion;
+mod repartition;
+mod run_state;
 mod shared;
+mod sort;
 mod spill;
+mod stored;
 mod task;
+#[cfg(test)]
+mod test_plans;
 mod window;
 
 pub use aggregate::FusedAggregateExec;
@@ -28,6 +37,7 @@ pub use leaf::leaf;
 pub use memory::{Memory, column_bytes, row_bytes, working_bytes};
 pub use pass_through::{PassThrough, Stage};
 pub use plan::{Plan, batch_of, output_stream, rewrite_up, with_inputs};
+pub use query::{as_query, as_subplan};
 pub use shared::{SharedExec, SharedTable};
 pub use spill::{Spill, SpilledBatch};
 pub use task::{joined, yield_if_due};

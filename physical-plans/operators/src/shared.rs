@@ -2,42 +2,35 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::common::{DataFusionError, Result, internal_err};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
-use datafusion::execution::{SendableRecordBatchStream, SpillFile, TaskContext};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, reset_plan_states};
 use datafusion::physical_plan::metrics::{
     BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, SpillMetrics,
 };
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, SpillManager,
-    execute_stream,
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, execute_stream,
 };
 use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use parking_lot::Mutex;
+use futures::{FutureExt, TryFutureExt, TryStreamExt, stream};
 
-use crate::{Plan, output_stream};
+use crate::cancellable::yielding;
+use crate::run_state::RunState;
+use crate::stored::BatchStore;
+use crate::{Plan, joined, output_stream, yield_if_due};
 
-type Outcome = Result<Arc<Held>, Arc<DataFusionError>>;
-
-struct Held {
-    batches: Vec<RecordBatch>,
-    _memory: MemoryReservation,
-    /// All the rows, if they did not fit. A second run of the subplan might give others.
-    spilled: Option<(SpillManager, Arc<dyn SpillFile>)>,
-}
+/// All of them are kept until the query ends, since a second run of the subplan might give others.
+type Rows = Shared<BoxFuture<'static, Result<Arc<BatchStore>, Arc<DataFusionError>>>>;
 
 /// Stands for a finished physical plan in every place where the query reads it.
 #[derive(Clone)]
@@ -46,7 +39,8 @@ pub struct SharedTable(Arc<SharedSubplan>);
 struct SharedSubplan {
     number: usize,
     plan: Plan,
-    run: Mutex<Option<Shared<BoxFuture<'static, Outcome>>>>,
+    rows: RunState<Rows>,
+    has_run: AtomicBool,
 }
 
 impl fmt::Debug for SharedTable {
@@ -61,59 +55,39 @@ impl SharedTable {
         Self(Arc::new(SharedSubplan {
             number,
             plan,
-            run: Mutex::new(None),
+            rows: RunState::default(),
+            has_run: AtomicBool::new(false),
         }))
     }
 
-    fn rows(&self, context: &Arc<TaskContext>) -> Shared<BoxFuture<'static, Outcome>> {
+    fn rows(&self, context: Arc<TaskContext>, spills: SpillMetrics) -> Result<Rows> {
         let start = || {
+            let (plan, is_rerun) = (self.0.plan.clone(), self.0.has_run.swap(true, Relaxed));
             // A task of its own, so that it advances whichever reader is being polled.
-            let task = SpawnedTask::spawn(hold(self.0.plan.clone(), context.clone()));
-            let outcome = task.join_unwind().map(|joined| match joined {
-                Ok(held) => held.map(Arc::new).map_err(Arc::new),
-                Err(error) => Err(Arc::new(DataFusionError::ExecutionJoin(Box::new(error)))),
-            });
-            outcome.boxed().shared()
+            let task = SpawnedTask::spawn(hold(plan, is_rerun, context, spills));
+            let rows = joined(task).map_ok(Arc::new).map_err(Arc::new);
+            rows.boxed().shared()
         };
-        self.0.run.lock().get_or_insert_with(start).clone()
+        (self.0.rows).with(|rows| Ok(rows.get_or_insert_with(start).clone()))
     }
 }
 
-async fn hold(plan: Plan, context: Arc<TaskContext>) -> Result<Held> {
-    let memory = MemoryConsumer::new("SharedExec").register(context.memory_pool());
-    let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
-    let spills = SpillManager::new(context.runtime_env(), metrics, plan.schema());
-    let mut input = execute_stream(plan, context)?;
-    let (mut batches, mut spilled) = (vec![], None);
-    while let Some(batch) = input.try_next().await? {
-        // An aggregate's batches are slices of one allocation, which must not count many times.
-        let used = batch
-            .columns()
-            .iter()
-            .map(|array| array.to_data().get_slice_memory_size());
-        let bytes = used
-            .sum::<Result<usize, _>>()
-            .unwrap_or_else(|_| get_record_batch_memory_size(&batch));
-        if memory.try_grow(bytes).is_err() {
-            let mut file = spills.create_in_progress_file("SharedExec")?;
-            // The query's other operators need the memory more.
-            for batch in batches.drain(..).chain([batch]) {
-                file.append_batch(&batch)?;
-            }
-            memory.free();
-            while let Some(batch) = input.try_next().await? {
-                file.append_batch(&batch)?;
-            }
-            spilled = file.finish()?.map(|file| (spills, file));
-            break;
-        }
-        batches.push(batch);
+async fn hold(
+    mut plan: Plan,
+    is_rerun: bool,
+    context: Arc<TaskContext>,
+    spills: SpillMetrics,
+) -> Result<BatchStore> {
+    if is_rerun {
+        plan = reset_plan_states(plan)?;
     }
-    Ok(Held {
-        batches,
-        _memory: memory,
-        spilled,
-    })
+    let mut rows = BatchStore::new("SharedExec", &context, spills);
+    let mut input = execute_stream(plan, context)?;
+    while let Some(batch) = input.try_next().await? {
+        rows.push(&batch)?;
+        yield_if_due().await;
+    }
+    Ok(rows)
 }
 
 #[async_trait]
@@ -163,6 +137,10 @@ impl SharedExec {
     pub fn subplan(&self) -> &Plan {
         &self.table.0.plan
     }
+
+    pub(crate) fn set_running(&self, is_running: bool) {
+        self.table.0.rows.set_running(is_running);
+    }
 }
 
 impl DisplayAs for SharedExec {
@@ -171,7 +149,7 @@ impl DisplayAs for SharedExec {
         if format == DisplayFormatType::TreeRender {
             return write!(f, "subplan=#{number}");
         }
-        let subplan = match self.table.0.run.lock().is_some() {
+        let subplan = match self.table.0.has_run.load(Relaxed) {
             true => DisplayableExecutionPlan::with_metrics(self.subplan().as_ref()),
             false => DisplayableExecutionPlan::new(self.subplan().as_ref()),
         };
@@ -220,20 +198,13 @@ impl ExecutionPlan for SharedExec {
             self.table.clone(),
             self.properties.partitioning.partition_count(),
         );
+        let spills = SpillMetrics::new(&self.metrics, partition);
         let batches = stream::once(async move {
-            let held = table
-                .rows(&context)
-                .await
-                .map_err(DataFusionError::Shared)?;
-            Result::<_>::Ok(match &held.spilled {
-                Some((spills, file)) if partition == 0 => {
-                    spills.read_spill_as_stream(file.clone(), None)?.boxed()
-                }
-                _ => {
-                    let share = held.batches.iter().skip(partition).step_by(partitions);
-                    stream::iter(share.cloned().map(Ok).collect::<Vec<_>>()).boxed()
-                }
-            })
+            let rows = table.rows(context, spills)?.await;
+            let rows = rows.map_err(DataFusionError::Shared)?;
+            let share = (partition..rows.batches().len()).step_by(partitions);
+            let batches = share.map(move |at| rows.batches()[at].clone().read());
+            Result::<_>::Ok(yielding(stream::iter(batches)))
         });
         let metrics = BaselineMetrics::new(&self.metrics, partition);
         let batches = batches
