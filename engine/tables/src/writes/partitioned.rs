@@ -15,12 +15,12 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt, future};
+use nearside_operators::{FastPathExec, Plan};
 use parking_lot::Mutex;
 
 use super::encoder::joined;
@@ -85,7 +85,7 @@ fn rows_of(batch: &RecordBatch, rows: Vec<u64>) -> Result<RecordBatch> {
 }
 
 /// A plan that writes the first partitions, and gives the other rows by their folders.
-fn sorted_rest(rows: PlacedRows, writer: &Arc<Writer>) -> Result<SortExec> {
+fn sorted_rest(rows: PlacedRows, writer: &Arc<Writer>) -> Result<Plan> {
     let mut fields = writer.layout.schema.fields().to_vec();
     let keys = [("folders", DataType::Utf8), ("row", DataType::UInt64)].map(|(name, data_type)| {
         let key = Column::new(name, fields.len());
@@ -101,7 +101,8 @@ fn sorted_rest(rows: PlacedRows, writer: &Arc<Writer>) -> Result<SortExec> {
     };
     let rest = Rest(schema.clone(), Mutex::new(Some(dealer)));
     let rest = StreamingTableExec::try_new(schema, vec![Arc::new(rest)], None, [], false, None)?;
-    Ok(SortExec::new(LexOrdering::from(keys), Arc::new(rest)))
+    let sort: Plan = Arc::new(SortExec::new(LexOrdering::from(keys), Arc::new(rest)));
+    Ok(FastPathExec::of(&sort).unwrap_or(sort))
 }
 
 struct Dealer {
