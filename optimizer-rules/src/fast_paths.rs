@@ -1,4 +1,4 @@
-//! Gives joins and aggregates their fast paths. It runs last, on the finished plan.
+//! Gives operators their fast paths. It runs last, on the finished plan.
 //!
 //! ```text
 //! before                             after
@@ -8,22 +8,15 @@
 
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
-use nearside_operators::{FastPathExec, place_windows};
-use nearside_physical_plans::{TaskCount, memoize_functions};
+use nearside_physical_plans::{PlanPart, TaskCount, with_our_operators};
 
 use crate::Options;
-use crate::fused_aggregates::fuse_aggregates;
-use crate::plan_tree::{Plan, reads_our_tables};
+use crate::plan_tree::Plan;
 
-/// A plan that reads none of our tables stays DataFusion's own, and so does one for workers, which
-/// find operators by their names and add fast paths themselves.
+/// A plan for workers stays DataFusion's own. Each stage gets its fast paths where it runs.
 pub(crate) fn add_fast_paths(plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-    let is_local = config.extensions.get::<TaskCount>().is_none();
-    match Options::of(config).fast_paths && is_local && reads_our_tables(&plan)? {
-        true => {
-            let plan = fuse_aggregates(&memoize_functions(plan))?;
-            FastPathExec::throughout(place_windows(plan, false)?)
-        }
-        false => Ok(plan),
+    match config.extensions.get::<TaskCount>() {
+        Some(_) => Ok(plan),
+        None => with_our_operators(plan, PlanPart::Whole, Options::of(config).fast_paths),
     }
 }

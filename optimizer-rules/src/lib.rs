@@ -16,7 +16,6 @@ mod estimate;
 mod fast_paths;
 mod filter_guard;
 mod function_scans;
-mod fused_aggregates;
 mod gather;
 mod join_order;
 mod join_view;

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod members;
+mod own_stage;
 mod placement;
 mod planners;
 mod planning;

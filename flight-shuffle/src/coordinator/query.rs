@@ -19,6 +19,7 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt, future};
 use nearside_operators::{Plan, batch_of, output_stream};
 
+use super::own_stage::with_own_operators;
 use super::{Cluster, Planners, stages, subqueries};
 use crate::{Code, Fault};
 
@@ -93,7 +94,8 @@ impl ClusterQuery {
             }
         };
         let context = TaskContext::from(&staged.session).with_runtime(context.runtime_env());
-        let mut batches = execute_stream(staged.plan, Arc::new(context))?;
+        let plan = with_own_operators(staged.plan, self.planners.fast_paths)?;
+        let mut batches = execute_stream(plan, Arc::new(context))?;
         let attempt = staged.attempt;
         let mut failure = async move { attempt.failure().await }.boxed().fuse();
         let watched = stream::poll_fn(move |waker| match failure.poll_unpin(waker) {

@@ -7,9 +7,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::metrics::{
     ExecutionPlanMetricsSet, MetricBuilder, MetricValue, MetricsSet,
 };
-use nearside_operators::{PassThrough, operators_planned};
+use nearside_operators::operators_planned;
 
-use super::panics::PanicsAsErrors;
 use crate::protocol::{Measure, MetricMessage, OperatorMetrics};
 
 /// For each operator that the coordinator sent, in pre-order.
@@ -20,8 +19,7 @@ pub(super) fn readings_of(plan: &Arc<dyn ExecutionPlan>) -> Vec<OperatorMetrics>
         .filter_map(|metric| reading(metric.value()))
         .collect();
     let below = plan.children().into_iter().flat_map(readings_of);
-    let was_sent = !plan.is::<PassThrough<PanicsAsErrors>>();
-    let sent = if was_sent { operators_planned(plan) } else { 0 };
+    let sent = operators_planned(plan);
     // A sort that a window has replaced has no readings.
     let replaced = std::iter::repeat_with(OperatorMetrics::default);
     let own = std::iter::once(OperatorMetrics { readings }).chain(replaced);

@@ -1,7 +1,6 @@
 //! The process that runs tasks, as an Arrow Flight service.
 
 mod metrics;
-mod panics;
 mod registry;
 mod tasks;
 

@@ -8,19 +8,18 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::prelude::SessionConfig;
-use datafusion_distributed::{DistributedExt, DistributedTaskContext};
+use datafusion_distributed::{BroadcastExec, DistributedExt, DistributedTaskContext};
 use datafusion_proto::bytes::physical_plan_from_bytes_with_extension_codec;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use nearside_operators::{FastPathExec, place_windows};
-use nearside_physical_plans::{OperatorCodec, ScanHost, memoize_functions};
+use nearside_operators::{FastPathExec, rewrite_up};
+use nearside_physical_plans::{OperatorCodec, PlanPart, ScanHost, with_our_operators};
 use tokio::sync::mpsc::unbounded_channel;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::Worker;
 use super::metrics::readings_of;
-use super::panics::guard_broadcasts;
 use super::registry::WorkerTask;
 use crate::channel::{Channels, Ends, plan_codec};
 use crate::exchange::{Answers, Inbound};
@@ -61,13 +60,14 @@ impl Worker {
             &context,
             &plan_codec(&operators),
         )?;
-        let plan = match assignment.fast_paths {
-            true => FastPathExec::throughout(place_windows(memoize_functions(plan), true)?)?,
-            false => plan,
-        };
+        let plan = with_our_operators(plan, PlanPart::Stage, assignment.fast_paths)?;
+        // The library's broadcast holds all its rows, and takes a panic for their end.
+        let plan = rewrite_up(plan, |node| {
+            Ok((node.is::<BroadcastExec>()).then(|| FastPathExec::broadcast(node)))
+        })?;
         let (awaited, ended) = (operators.awaited(), CancellationToken::new());
         let task = Arc::new(WorkerTask {
-            plan: guard_broadcasts(plan)?,
+            plan,
             context,
             ended,
         });

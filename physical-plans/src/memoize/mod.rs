@@ -18,7 +18,7 @@ use nearside_operators::{Plan, rewrite_up};
 use self::memoized::{Expr, Memoizer};
 
 /// `plan` with each costly, built-in function of one string column remembering its results.
-pub fn memoize_functions(plan: Plan) -> Plan {
+pub(crate) fn memoize_functions(plan: Plan) -> Plan {
     let memoizer = Memoizer::default();
     let rewritten = rewrite_up(Arc::clone(&plan), |node| {
         if let Some(projection) = node.downcast_ref::<ProjectionExec>() {

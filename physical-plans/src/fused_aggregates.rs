@@ -15,9 +15,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::InterleaveExec;
 use datafusion::physical_plan::{Distribution, ExecutionPlanProperties};
-use nearside_operators::{FusedAggregateExec, with_inputs};
-
-use crate::plan_tree::Plan;
+use nearside_operators::{FusedAggregateExec, Plan, with_inputs};
 
 /// What the operators above need of some rows.
 #[derive(Clone, Copy, Default)]
