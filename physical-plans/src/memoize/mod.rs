@@ -47,7 +47,7 @@ fn thread_bytes(plan: &Plan) -> usize {
 }
 
 /// `plan` with each costly, built-in function of one string column remembering its results.
-pub fn memoize_functions(plan: Plan) -> Plan {
+pub(crate) fn memoize_functions(plan: Plan) -> Plan {
     let memoizer = Memoizer::new(thread_bytes(&plan));
     let rewritten = rewrite_up(Arc::clone(&plan), |node| {
         if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
