@@ -46,7 +46,7 @@ pub use flat::{FlatOptions, FlatWriter, flat_data_files};
 pub use fragment::Fragment;
 pub use key_filter::{KeyCollector, KeyOutlet, KeySlot, KeySource};
 pub use leaves::{with_leaf_types, with_leaves};
-pub use local_time::local_to_utc;
+pub use local_time::{local_to_utc, offset_at_instant, offset_at_local};
 pub use memoize::memoize_functions;
 pub use names::{ColumnMapping, FieldMapping, folded_name, same_name};
 pub use object::{FLAT_EXTENSION, Store, immutable_object};

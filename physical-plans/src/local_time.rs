@@ -1,25 +1,51 @@
-//! The instant that a time without an offset stands for in a zone, as `CAST` finds it.
+//! The way between an instant and a zone's wall clock, for the scan and for SQL alike.
 
 use arrow::array::timezone::Tz;
-use chrono::{Datelike, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
 
-/// The zone database lists changes of the clock up to this year.
-const LAST_LISTED_YEAR: i32 = 2099;
+const DAY: i64 = 86_400;
+const START_OF_YEAR_0: i64 = -719_528 * DAY;
+/// The zone database lists changes of the clock before this year.
+const FIRST_UNLISTED_YEAR: i32 = 2100;
+const START_OF_UNLISTED: i64 = 47_482 * DAY;
+/// The calendar repeats after 400 years.
+const CYCLE: i64 = 146_097 * DAY;
 
-/// A time that the clocks skip has the offset from before the change, and one that they show
-/// twice has the offset from after it.
-pub fn local_to_utc(zone: Tz, local: NaiveDateTime) -> Option<NaiveDateTime> {
-    let mut listed = local;
-    if local.year() > LAST_LISTED_YEAR {
+/// How many seconds `zone` is east of Greenwich at `instant`, which counts seconds since 1970.
+pub fn offset_at_instant(zone: Tz, instant: i64) -> i64 {
+    let near = match instant >= START_OF_UNLISTED {
+        true => START_OF_UNLISTED + (instant - START_OF_UNLISTED) % CYCLE,
+        false => instant.max(START_OF_YEAR_0),
+    };
+    let mut utc = DateTime::from_timestamp(near, 0)
+        .unwrap_or_default()
+        .naive_utc();
+    if near >= START_OF_UNLISTED {
         // The rules go on, so a listed year with the same calendar has the same changes.
         let shape =
             |year| NaiveDate::from_yo_opt(year, 1).map(|day| (day.weekday(), day.leap_year()));
-        let mut years = (0..=LAST_LISTED_YEAR).rev();
-        listed = local.with_year(years.find(|&year| shape(year) == shape(local.year()))?)?;
+        let own = shape(utc.year());
+        let twin = (0..FIRST_UNLISTED_YEAR)
+            .rev()
+            .find(|&year| shape(year) == own);
+        utc = twin.and_then(|year| utc.with_year(year)).unwrap_or(utc);
     }
-    let offset = match zone.offset_from_local_datetime(&listed).latest() {
-        Some(offset) => offset,
-        None => zone.offset_from_utc_datetime(&listed.checked_sub_signed(TimeDelta::days(1))?),
-    };
-    local.checked_sub_offset(offset.fix())
+    i64::from(zone.offset_from_utc_datetime(&utc).fix().local_minus_utc())
+}
+
+/// The same when the clocks show `local`. A time that they skip has the offset from before the
+/// change, and one that they show twice has the offset from after it.
+pub fn offset_at_local(zone: Tz, local: i64) -> i64 {
+    let offset = |away: i64| offset_at_instant(zone, local.saturating_add(away));
+    let (before, after) = (offset(-DAY), offset(DAY));
+    match before == after || offset(-after) == after {
+        true => after,
+        false => before,
+    }
+}
+
+/// The instant at which the clocks of `zone` show `local`.
+pub fn local_to_utc(zone: Tz, local: NaiveDateTime) -> Option<NaiveDateTime> {
+    let east = offset_at_local(zone, local.and_utc().timestamp());
+    local.checked_sub_signed(TimeDelta::seconds(east))
 }

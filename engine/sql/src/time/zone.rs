@@ -1,11 +1,11 @@
 //! Time zones, and the way between an instant and a wall clock.
 
-use chrono::{DateTime, Offset, TimeZone};
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
+use nearside_physical_plans::{offset_at_instant, offset_at_local};
 
-use super::calendar::{self, DAY, Date, HOUR, MINUTE, SECOND, first_of_month, midnight};
+use super::calendar::{self, DAY, HOUR, MINUTE, SECOND, midnight};
 
 /// Each stands for one offset, in minutes east, all year.
 const ABBREVIATIONS: [(&str, i64); 27] = [
@@ -37,9 +37,6 @@ const ABBREVIATIONS: [(&str, i64); 27] = [
     ("AKST", -540),
     ("HST", -600),
 ];
-
-/// The zone database lists changes of the clock up to this year.
-const LAST_LISTED_YEAR: i64 = 2099;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Zone {
@@ -132,7 +129,7 @@ impl Zone {
     pub(super) fn offset(self, instant: i128) -> i64 {
         match self {
             Self::Fixed(east) => east,
-            Self::Named(zone) => listed_offset(zone, instant),
+            Self::Named(zone) => offset_at_instant(zone, seconds(instant)) * SECOND,
         }
     }
 
@@ -148,16 +145,14 @@ impl Zone {
         instant + i128::from(self.offset(instant))
     }
 
-    /// A time that the clocks skip has the offset from before the change, and one that they show
-    /// twice has the offset from after it.
+    /// See [`offset_at_local`] for a time that the clocks skip or show twice.
     #[inline]
     pub(super) fn instant(self, local: i128) -> i128 {
-        let [before, after] = self.readings(local);
-        if before == after || self.local(after) == local {
-            after
-        } else {
-            before
-        }
+        let east = match self {
+            Self::Fixed(east) => east,
+            Self::Named(zone) => offset_at_local(zone, seconds(local)) * SECOND,
+        };
+        local - i128::from(east)
     }
 
     /// Whether the clocks show `local` exactly once.
@@ -172,27 +167,10 @@ impl Zone {
     }
 }
 
-fn listed_offset(zone: Tz, instant: i128) -> i64 {
-    let (mut days, time) = calendar::split(instant);
-    if days >= first_of_month(LAST_LISTED_YEAR + 1, 1) {
-        // The rules go on, so a listed year with the same calendar has the same changes.
-        let year = Date::from_days(days).year;
-        let shape = |year| {
-            (
-                calendar::weekday(first_of_month(year, 1)),
-                calendar::days_in_month(year, 2),
-            )
-        };
-        let twin = (0..=LAST_LISTED_YEAR)
-            .rev()
-            .find(|&twin| shape(twin) == shape(year));
-        days -= first_of_month(year, 1) - first_of_month(twin.unwrap_or(year), 1);
-    }
-    let seconds = days.max(first_of_month(0, 1)) * (DAY / SECOND) + time / SECOND;
-    let utc = DateTime::from_timestamp(seconds, 0)
-        .unwrap_or_default()
-        .naive_utc();
-    i64::from(zone.offset_from_utc_datetime(&utc).fix().local_minus_utc()) * SECOND
+fn seconds(nanos: i128) -> i64 {
+    let (days, time) = calendar::split(nanos);
+    days.saturating_mul(DAY / SECOND)
+        .saturating_add(time / SECOND)
 }
 
 /// The nanoseconds in `+5`, `-0530`, `+05:30` or `-04:56:02`.
