@@ -85,6 +85,13 @@ impl Fragment {
         self.schema.field(column).data_type()
     }
 
+    /// The zone in which stored times are converted. `None` for a table with a log, which says
+    /// what its files' timestamps mean however they are labelled.
+    pub(crate) fn zone(&self) -> Option<&str> {
+        let zone = self.mapping.zone.as_deref().unwrap_or("UTC");
+        self.mapping.fields.is_empty().then_some(zone)
+    }
+
     /// A column's type; how the table's column is stored, if its table has a log; and the field
     /// within the table's column, if it stands for one.
     pub(crate) fn mapped_type(

@@ -39,7 +39,7 @@ mod wire;
 pub use as_of::AsOf;
 pub use bounds::Bounds;
 pub use built_ins::{built_ins, declare_built_ins};
-pub use conform::conform;
+pub use conform::{conform, conform_in};
 pub use expression::{CANONICAL_FLOATS, can_fail, keeps_key_values};
 pub use file_filter::{FileFilter, ScanFilter};
 pub use flat::{FlatOptions, FlatWriter, flat_data_files};

@@ -1,7 +1,9 @@
 //! The way between an instant and a zone's wall clock, for the scan and for SQL alike.
 
 use arrow::array::timezone::Tz;
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
+use arrow::compute::kernels::cast_utils::string_to_datetime;
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone, Utc};
+use datafusion::common::Result;
 
 const DAY: i64 = 86_400;
 const START_OF_YEAR_0: i64 = -719_528 * DAY;
@@ -48,4 +50,16 @@ pub fn offset_at_local(zone: Tz, local: i64) -> i64 {
 pub fn local_to_utc(zone: Tz, local: NaiveDateTime) -> Option<NaiveDateTime> {
     let east = offset_at_local(zone, local.and_utc().timestamp());
     local.checked_sub_signed(TimeDelta::seconds(east))
+}
+
+/// The instant that `text` stands for in `zone`, if it is a time without an offset.
+pub(crate) fn with_offset(text: &str, zone: &str) -> Result<Option<String>> {
+    let is_in_time = |byte: u8| byte.is_ascii_digit() || matches!(byte, b':' | b'.');
+    match string_to_datetime(&Utc, text) {
+        Ok(local) if text.bytes().skip(11).all(is_in_time) => {
+            let instant = local_to_utc(zone.parse()?, local.naive_utc());
+            Ok(instant.map(|instant| instant.and_utc().to_rfc3339()))
+        }
+        _ => Ok(None),
+    }
 }

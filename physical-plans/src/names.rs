@@ -51,7 +51,7 @@ pub struct ColumnMapping {
     pub twins: Vec<String>,
     /// By column, for a table whose log says how each is stored.
     pub(crate) fields: BTreeMap<String, FieldMapping>,
-    /// The session's time zone, in which text without an offset is read as an instant.
+    /// The session's time zone, in which a time without an offset is read as an instant.
     pub zone: Option<String>,
 }
 

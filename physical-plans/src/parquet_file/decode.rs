@@ -36,6 +36,8 @@ pub(crate) struct Pages {
     /// With the page index, pages without selected rows are not fetched.
     pub(crate) indexed: Option<Arc<ParquetMetaData>>,
     pub(crate) engine: Arc<dyn Engine>,
+    /// See [`crate::conform_in`].
+    pub(crate) zone: Option<String>,
 }
 
 impl Pages {
@@ -165,12 +167,16 @@ impl Pages {
             Some(field) => (data_type, mapping.and_then(|it| field.mapping_in(it)), None),
             None => (data_type, mapping, None),
         };
+        // Spark and Hive store instants as INT96, which has no label for that.
+        let mut chunks = file.chunks(self.row_group, column).iter();
+        let is_int96 = chunks.any(|it| it.column_type() == parquet::basic::Type::INT96);
         Ok(ColumnReader {
             file: file.clone(),
             column,
             data_type: data_type.clone(),
             nested: mapping.filter(|it| !it.children.is_empty()).cloned(),
             within: within.cloned(),
+            zone: self.zone.clone().filter(|_| !is_int96),
             reader,
         })
     }
@@ -237,6 +243,7 @@ pub(crate) struct ColumnReader {
     nested: Option<FieldMapping>,
     /// The field that is wanted, if its whole struct is read.
     within: Option<StructField>,
+    zone: Option<String>,
     reader: ParquetRecordBatchReader,
 }
 
@@ -275,7 +282,7 @@ impl ColumnReader {
         if array.data_type() == &self.data_type {
             return Ok(array);
         }
-        crate::conform(&array, &self.data_type).map_err(|error| {
+        crate::conform_in(&array, &self.data_type, self.zone.as_deref()).map_err(|error| {
             let (found, wanted) = (array.data_type(), &self.data_type);
             let cause = error.message();
             object.unreadable(format!(

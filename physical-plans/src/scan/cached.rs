@@ -8,7 +8,7 @@ use bytes::Bytes;
 use nearside_columns::{Chunk, Slice, Validation, encode};
 use nearside_pmem_cache::Key;
 
-use super::prepared::{key_of, type_name};
+use super::prepared::type_name;
 use super::{PreparedFragment, RowGroup};
 
 impl PreparedFragment {
@@ -40,7 +40,7 @@ impl PreparedFragment {
         let field = field?;
         let root = group.file.stored_column(&self.fragment, &field.root)?;
         let data_type = field.root.data_type();
-        let key = key_of(group, root, &type_name(data_type, mapping))?;
+        let key = self.key_as(group, root, data_type, &type_name(data_type, mapping))?;
         self.context.cache()?.contains(key).then_some(())?;
         let whole = self.cached(group, column, key, data_type)?;
         let slices = whole.slices.iter().map(|slice| match slice {

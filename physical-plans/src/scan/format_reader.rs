@@ -103,21 +103,24 @@ impl FormatReader {
         }
     }
 
-    /// The same in the session's time zone, which decides the instants that text stands for.
+    /// The same in the session's time zone, which relates instants to dates and plain times.
     pub(super) fn in_session(&self, session: &dyn Session) -> Self {
-        let mut has_instants = false;
+        // Only a format with types can have an instant where the table has a date or a plain time.
+        let is_typed = !matches!(self.format.get_ext().as_str(), "csv" | "json");
+        let mut needs_zone = false;
         for field in self.schema.table_schema().fields() {
             with_leaf_types(field.data_type(), &mut |leaf| {
-                has_instants |= matches!(leaf, DataType::Timestamp(_, Some(_)));
+                needs_zone |= matches!(leaf, DataType::Timestamp(_, Some(_)))
+                    || (is_typed && leaf.is_temporal());
                 leaf.clone()
             });
         }
         let mut reader = self.clone();
-        if has_instants {
+        if needs_zone {
             reader.mapping = reader.mapping.in_session(session.config_options());
         }
         if let (Some(settings), Some(zone)) = (&mut reader.settings, &reader.mapping.zone) {
-            settings.push(' ');
+            settings.push_str(" in ");
             settings.push_str(zone);
         }
         reader

@@ -2,14 +2,13 @@
 
 use std::borrow::Cow;
 
-use arrow::compute::kernels::cast_utils::string_to_datetime;
 use arrow::datatypes::{DataType, Field};
-use chrono::Utc;
 use datafusion::common::{Result, ScalarValue, exec_err};
 use percent_encoding::percent_decode_str;
 
 use super::{PartitionValues, TableFile};
-use crate::{ColumnMapping, FieldMapping, Fragment, StructField, conform, local_to_utc};
+use crate::local_time::with_offset;
+use crate::{ColumnMapping, FieldMapping, Fragment, StructField, conform};
 
 pub(super) enum Origin {
     Stored(usize),
@@ -48,18 +47,6 @@ impl ColumnMapping {
             Ok(value) => Ok(Some(value)),
             Err(_) => exec_err!("the folder {name}={text} does not hold a value of type {wanted}"),
         }
-    }
-}
-
-/// The instant that `text` stands for in `zone`, if it is a time without an offset.
-fn with_offset(text: &str, zone: &str) -> Result<Option<String>> {
-    let is_in_time = |byte: u8| byte.is_ascii_digit() || matches!(byte, b':' | b'.');
-    match string_to_datetime(&Utc, text) {
-        Ok(local) if text.bytes().skip(11).all(is_in_time) => {
-            let instant = local_to_utc(zone.parse()?, local.naive_utc());
-            Ok(instant.map(|instant| instant.and_utc().to_rfc3339()))
-        }
-        _ => Ok(None),
     }
 }
 

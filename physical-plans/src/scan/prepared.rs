@@ -8,6 +8,7 @@ use nearside_columns::SLICE_ROWS;
 use nearside_pmem_cache::{Key, Label};
 
 use super::{RowGroup, ScanContext};
+use crate::conform::depends_on_zone;
 use crate::filter::{AppliedKeys, ByteMatcher, Filter};
 use crate::parquet_file::metadata_label;
 use crate::top_k::Bound;
@@ -100,9 +101,29 @@ impl PreparedFragment {
     }
 
     pub(super) fn chunk_key(&self, group: &RowGroup, column: usize, stored: usize) -> Option<Key> {
+        let wanted = self.fragment.data_type(column);
         match &group.data().flat {
-            Some(flat) => flat.chunk_key(group.index, stored, self.fragment.data_type(column)),
-            None => key_of(group, stored, &self.type_names[column]),
+            Some(flat) => flat.chunk_key(group.index, stored, wanted),
+            None => self.key_as(group, stored, wanted, &self.type_names[column]),
+        }
+    }
+
+    /// The key of a chunk in the type `wanted`. It has the session's zone if that decides the values.
+    pub(super) fn key_as(
+        &self,
+        group: &RowGroup,
+        stored: usize,
+        wanted: &DataType,
+        type_name: &str,
+    ) -> Option<Key> {
+        let found = group.data().field(stored).data_type();
+        match self
+            .fragment
+            .zone()
+            .filter(|_| depends_on_zone(found, wanted))
+        {
+            Some(zone) => key_of(group, stored, &format!("{type_name} in {zone}")),
+            None => key_of(group, stored, type_name),
         }
     }
 

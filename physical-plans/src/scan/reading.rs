@@ -16,7 +16,7 @@ use super::origin::Origin;
 use super::output::{BatchAssembler, FetchedPages, parquet_selection};
 use super::{PreparedFragment, RowGroup};
 use crate::batches::Batches;
-use crate::conform;
+use crate::conform_in;
 use crate::parquet_file::Pages;
 
 /// With fewer matching rows than one in this many, whole pages are likely to have none.
@@ -339,9 +339,10 @@ impl<'a> RowGroupReader<'a> {
             {
                 let name = group.data().field(stored).name();
                 let array = batch.column(batch.schema_ref().index_of(name)?);
+                let zone = prepared.fragment.zone();
                 let array = match prepared.fragment.mapped_type(column) {
-                    (data_type, _, None) => conform(array, data_type),
-                    (_, _, Some(field)) => conform(array, field.root.data_type())
+                    (data_type, _, None) => conform_in(array, data_type, zone),
+                    (_, _, Some(field)) => conform_in(array, field.root.data_type(), zone)
                         .and_then(|root| field.take_from(&root)),
                 };
                 let array = array.map_err(|error| {
@@ -412,6 +413,7 @@ impl<'a> RowGroupReader<'a> {
             selection: partial.then(|| parquet_selection(&self.selections, rows)),
             indexed: self.indexed.clone(),
             engine: self.prepared.context.engine.clone(),
+            zone: self.prepared.fragment.zone().map(str::to_owned),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::common::{Result, ScalarValue, exec_datafusion_err};
-use nearside_physical_plans::{ColumnMapping, conform, same_name};
+use nearside_physical_plans::{ColumnMapping, conform_in, same_name};
 
 use crate::common_type::decoded;
 
@@ -20,6 +20,8 @@ pub(super) struct Fitting {
     pub(super) mapping: Arc<ColumnMapping>,
     /// For each wanted column, the value that a folder gives it. That wins over a stored one.
     pub(super) constants: Vec<Option<ScalarValue>>,
+    /// The session's.
+    pub(super) zone: Option<String>,
 }
 
 impl Fitting {
@@ -51,8 +53,9 @@ impl Fitting {
     /// One that the file lacks is NULL.
     fn column(&self, batch: &RecordBatch, field: &Field) -> Result<ArrayRef> {
         let found = batch.schema_ref().fields();
+        let zone = self.zone.as_deref().unwrap_or("UTC");
         match self.mapping.find_field(field.name(), found)? {
-            Some(position) => conform(batch.column(position), field.data_type()),
+            Some(position) => conform_in(batch.column(position), field.data_type(), Some(zone)),
             None => Ok(new_null_array(field.data_type(), batch.num_rows())),
         }
     }

@@ -245,6 +245,7 @@ impl FileOpener for FormatOpener {
         let fitting = Fitting {
             wanted: self.wanted.clone(),
             mapping: self.mapping.clone(),
+            zone: zone.clone(),
             constants: constants.map_err(|error| file.unreadable(kind, error.message().into()))?,
         };
         Ok(Box::pin(async move {

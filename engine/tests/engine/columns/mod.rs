@@ -4,6 +4,7 @@ mod fields;
 mod folders;
 mod names;
 mod types;
+mod zones;
 
 use nearside::Pushdown;
 

@@ -3,6 +3,7 @@
 use super::checks::{assert_answers, assert_refusals};
 use super::files::{Leaf, by, written};
 use crate::lake::Lake;
+use crate::query::{expect, open, rows};
 
 const WRITER: &str = "parquet-mr version 1.10.1 (build a89df8f)";
 const VERSION: &str = "org.apache.spark.version";
@@ -113,4 +114,18 @@ async fn other_ancient_timestamps_are_refused() {
         ("SELECT a FROM hive", "Hive may have written"),
     ];
     assert_refusals(&lake, &cases).await;
+}
+
+#[tokio::test]
+async fn int96_is_an_instant_in_any_zone() {
+    let lake = Lake::new();
+    lake.write_bytes("t/a.parquet", &timestamps(18_262, &[]));
+    let (session, root) = (open(lake.uncached()).await, lake.root());
+    let root = root.trim_end_matches('/');
+    let create =
+        format!("CREATE EXTERNAL TABLE d (a TIMESTAMPTZ) STORED AS PARQUET LOCATION '{root}/t/'");
+    rows(&session, &create).await;
+    rows(&session, "SET TIME ZONE 'America/New_York'").await;
+    let sql = "SELECT count(*) FROM d WHERE a = TIMESTAMPTZ '2020-01-01 00:00:00Z'";
+    expect(&session, sql, &["1"]).await;
 }
