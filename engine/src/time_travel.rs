@@ -1,7 +1,6 @@
 //! Gives SQL the earlier versions and the history of Delta and Iceberg tables.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -12,7 +11,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use futures::future::BoxFuture;
 use nearside_physical_plans::AsOf;
 use nearside_sql::TimeTravel;
-use nearside_tables::{table_as_of, table_history};
+use nearside_tables::{Freshness, table_as_of, table_history};
 
 type Table = Arc<dyn TableProvider>;
 
@@ -30,13 +29,13 @@ fn earlier(table: Table, name: String, as_of: AsOf) -> BoxFuture<'static, Result
 
 fn history(table: Table, name: String) -> BoxFuture<'static, Result<Table>> {
     Box::pin(async move {
-        let asked = SystemTime::now();
+        let freshness = Freshness::from_now();
         let commits = table_history(table.as_ref(), &name).await?;
         Ok(Arc::new(History {
             table,
             name,
             commits,
-            asked,
+            freshness,
         }) as Table)
     })
 }
@@ -47,7 +46,7 @@ pub(crate) struct History {
     pub(crate) table: Table,
     name: String,
     commits: Table,
-    asked: SystemTime,
+    freshness: Freshness,
 }
 
 #[async_trait]
@@ -67,8 +66,7 @@ impl TableProvider for History {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let began = session.execution_props().query_execution_start_time;
-        let commits = match began.is_some_and(|began| SystemTime::from(began) <= self.asked) {
+        let commits = match self.freshness.serves(session) {
             true => self.commits.clone(),
             false => table_history(self.table.as_ref(), &self.name).await?,
         };

@@ -52,4 +52,4 @@ pub use lake::Lake;
 pub use location::Location;
 pub use lookups::Lookups;
 pub use stores::{StoreRegistry, StoreSettings};
-pub use versioned::{current_table, table_as_of, table_history};
+pub use versioned::{Freshness, current_table, table_as_of, table_history};

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::lake::Lake;
 use crate::paths::Paths;
-use crate::query::{assert_mentions, expect, explain, failure, open, rows};
+use crate::query::{assert_mentions, collect, expect, explain, failure, lines, open, rows};
 
 /// 2024-01-01 12:00 UTC. Each later commit is a day after the one before.
 const FIRST_COMMIT: u64 = 1_704_110_400;
@@ -158,6 +158,17 @@ async fn views_keep_their_version_and_follow_the_history() {
     append(&lake, 3).await;
     expect_sum(&session, "earlier", "11").await;
     expect(&session, "SELECT max(version) FROM commits", &["3"]).await;
+}
+
+#[tokio::test]
+async fn a_frame_that_is_run_again_shows_later_commits() {
+    let lake = with_three_versions().await;
+    let session = open(lake.uncached()).await;
+    let newest = "SELECT max(version) FROM table_history('t')";
+    let frame = session.sql(newest).await.unwrap();
+    assert_eq!(lines(&collect(frame.clone()).await.unwrap()), ["2"]);
+    append(&lake, 3).await;
+    assert_eq!(lines(&collect(frame).await.unwrap()), ["3"]);
 }
 
 #[tokio::test]

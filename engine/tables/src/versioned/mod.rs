@@ -2,6 +2,7 @@
 
 mod append;
 mod deletion_vector;
+mod freshness;
 mod log;
 mod sink;
 mod storage;
@@ -9,6 +10,7 @@ mod table;
 
 pub(crate) use append::{Append, ColumnMetrics, CommitError, Partition, WrittenFile};
 pub(crate) use deletion_vector::{deletion_vector, positions_of};
+pub use freshness::Freshness;
 pub(crate) use log::{Commit, LiveFiles, TableLog, TableVersion};
 pub(crate) use nearside_physical_plans::AsOf;
 pub(crate) use sink::append_rows;

@@ -2,8 +2,6 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use datafusion::arrow::array::{
@@ -17,6 +15,7 @@ use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_plan::ExecutionPlan;
 use nearside_physical_plans::{AsOf, FileFilter, LakeTable, Snapshot, TableFiles};
 
+use super::freshness::Freshness;
 use super::log::{Commit, TableLog, TableVersion};
 use super::sink::append_plan;
 use crate::Lake;
@@ -28,8 +27,7 @@ pub(crate) struct VersionedTable {
     as_of: Option<AsOf>,
     /// The version that gave the table its columns, and when it was asked for.
     version: Arc<dyn TableVersion>,
-    asked: SystemTime,
-    has_served: AtomicBool,
+    freshness: Freshness,
 }
 
 impl VersionedTable {
@@ -39,7 +37,7 @@ impl VersionedTable {
         log: Arc<dyn TableLog>,
         as_of: Option<AsOf>,
     ) -> Result<LakeTable> {
-        let (asked, scans) = (SystemTime::now(), lake.scans.clone());
+        let (freshness, scans) = (Freshness::from_now(), lake.scans.clone());
         let version = log.version(as_of.as_ref()).await?;
         let schema = version.columns().schema.clone();
         let table = Self {
@@ -47,8 +45,7 @@ impl VersionedTable {
             log,
             as_of,
             version,
-            asked,
-            has_served: AtomicBool::new(false),
+            freshness,
         };
         Ok(LakeTable::scanned(schema, Arc::new(table), scans))
     }
@@ -66,14 +63,8 @@ impl VersionedTable {
 
     /// Whether the log need not be asked again. A branch moves, and so does the newest version.
     fn is_settled(&self) -> bool {
-        let age = self.asked.elapsed().unwrap_or(Duration::MAX);
+        let age = self.freshness.age();
         matches!(self.as_of, Some(AsOf::Version(_))) || age < self.lake.max_staleness
-    }
-
-    /// Whether the version was asked for by the query that began at `began`. A data frame that is
-    /// run again has the same beginning, so this holds only once.
-    fn is_fresh_for(&self, began: SystemTime) -> bool {
-        began <= self.asked && !self.has_served.swap(true, Relaxed)
     }
 }
 
@@ -139,9 +130,7 @@ impl TableFiles for VersionedTable {
     }
 
     async fn snapshot(&self, session: &dyn Session, scans: &[&[Expr]]) -> Result<Arc<Snapshot>> {
-        let began = session.execution_props().query_execution_start_time;
-        let is_fresh = began.is_some_and(|began| self.is_fresh_for(began.into()));
-        let version = match is_fresh || self.is_settled() {
+        let version = match self.freshness.serves(session) || self.is_settled() {
             true => self.version.clone(),
             false => self.log.version(self.as_of.as_ref()).await?,
         };
