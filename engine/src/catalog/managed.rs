@@ -30,8 +30,11 @@ impl Drop for ManagedFolder {
 }
 
 impl Catalog {
-    /// Writes `rows` to a new folder. Even with no rows there is a file, which gives the columns.
-    pub(crate) async fn write_table(&self, rows: DataFrame) -> Result<(Definition, ManagedFolder)> {
+    /// Writes `files` to a new folder, each under its stem. One without rows still gives columns.
+    pub(crate) async fn write_table(
+        &self,
+        files: Vec<(&str, DataFrame)>,
+    ) -> Result<(Definition, ManagedFolder)> {
         let now = UNIX_EPOCH.elapsed().unwrap_or_default();
         let name = format!("{:x}-{:x}", now.as_nanos(), std::process::id());
         let path = self.tables_folder().join(&name);
@@ -39,9 +42,11 @@ impl Catalog {
         fs::create_dir(&path)?;
         let folder = ManagedFolder(Some(path.clone()));
 
-        let file = path.join("created.parquet").display().to_string();
-        let writing = rows.write_parquet(&file, Default::default(), None);
-        writing.boxed().await?;
+        for (stem, rows) in files {
+            let file = path.join(format!("{stem}.parquet")).display().to_string();
+            let writing = rows.write_parquet(&file, Default::default(), None);
+            writing.boxed().await?;
+        }
         File::open(self.tables_folder())?.sync_all()?;
         Ok((Definition::Managed { folder: name }, folder))
     }

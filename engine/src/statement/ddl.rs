@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use datafusion::catalog::MemorySchemaProvider;
-use datafusion::common::{Result, SchemaReference, TableReference, not_impl_err, plan_err};
+use datafusion::common::{
+    DFSchema, Result, SchemaReference, TableReference, not_impl_err, plan_err,
+};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{CreateView, DdlStatement, LogicalPlan};
+use datafusion::logical_expr::{CreateView, DdlStatement, EmptyRelation, LogicalPlan};
 use datafusion::prelude::DataFrame;
 
 use super::memory_table::count_rows;
+use super::nullability::Required;
 use crate::Nearside;
 use crate::catalog::file::Definition;
 use crate::catalog::{Catalog, KeptSchema, view_table};
@@ -41,7 +44,7 @@ pub(super) async fn apply(
         _ => None,
     };
     if let (DdlStatement::CreateMemoryTable(table), false) = (&mut ddl, is_done) {
-        count_rows(table, &session.context).await?;
+        count_rows(table, sql, &session.context).await?;
     }
     let plan = match is_done {
         true => LogicalPlan::default(),
@@ -177,7 +180,18 @@ impl Change<'_> {
                 };
                 if self.is_wanted(&table.name, taken)? {
                     let rows = DataFrame::new(self.state.clone(), table.input.as_ref().clone());
-                    let (definition, folder) = self.catalog.write_table(rows).await?;
+                    let mut files = vec![("created", rows)];
+                    if let Some(required) = Required::of(table, &sql, self.state.config_options()) {
+                        // A column may be NULL if any file says so, even one without rows.
+                        let query = self.state.optimize(&table.input)?;
+                        let columns = required.applied_to(query.schema().as_arrow());
+                        let empty = LogicalPlan::EmptyRelation(EmptyRelation {
+                            produce_one_row: false,
+                            schema: Arc::new(DFSchema::try_from(columns)?),
+                        });
+                        files.push(("columns", DataFrame::new(self.state.clone(), empty)));
+                    }
+                    let (definition, folder) = self.catalog.write_table(files).await?;
                     if self.define(&table.name, definition, taken).await? {
                         folder.keep();
                     }

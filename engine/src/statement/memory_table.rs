@@ -11,7 +11,9 @@ use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::memory_pool::{
+    MemoryConsumer, MemoryPool, MemoryReservation, UnboundedMemoryPool,
+};
 use datafusion::logical_expr::{CreateMemoryTable, LogicalPlan, LogicalPlanBuilder, UNNAMED_TABLE};
 use datafusion::physical_plan::execute_stream_partitioned;
 use datafusion::prelude::SessionContext;
@@ -19,33 +21,46 @@ use futures::TryStreamExt;
 use futures::future::try_join_all;
 use nearside_operators::{batch_of, compacted, joined, row_bytes};
 
+use super::nullability::Required;
+
 /// Runs the query of `table`, and puts its rows in its place. They count for as long as anything has them.
 pub(super) async fn count_rows(
     table: &mut CreateMemoryTable,
+    sql: &str,
     context: &SessionContext,
 ) -> Result<()> {
+    let state = context.state();
+    let Some(required) = Required::of(table, sql, state.config_options()) else {
+        return Ok(());
+    };
     let columns = table.input.schema().fields();
     let is_unique = |name| columns.iter().filter(|it| it.name() == name).count() == 1;
-    // DataFusion skips or refuses the others. Rows that read no table are about as large as their statement.
+    // DataFusion skips or refuses the others.
     let is_made = !table.temporary
         && columns.iter().all(|column| is_unique(column.name()))
-        && (table.input).exists(|node| Ok(matches!(node, LogicalPlan::TableScan(_))))?
         && (table.or_replace && !table.if_not_exists
             || context.table_provider(table.name.clone()).await.is_err());
     if !is_made {
         return Ok(());
     }
-    let state = context.state();
     let query = state.optimize(&table.input)?;
     let planner = state.query_planner();
     let plan = planner.create_physical_plan(&query, &state).await?;
-    let pool = &state.runtime_env().memory_pool;
-    let memory = MemoryConsumer::new("a table in memory").register(pool);
+    // Rows that read no table are about as large as their statement.
+    let reads = (table.input).exists(|node| Ok(matches!(node, LogicalPlan::TableScan(_))))?;
+    let pool: Arc<dyn MemoryPool> = match reads {
+        true => state.runtime_env().memory_pool.clone(),
+        false => Arc::new(UnboundedMemoryPool::default()),
+    };
+    let memory = MemoryConsumer::new("a table in memory").register(&pool);
     let partitions = execute_stream_partitioned(plan, state.task_ctx())?.into_iter();
-    let tasks =
-        partitions.map(|rows| joined(SpawnedTask::spawn(collect(rows, memory.new_empty()))));
+    let tasks = partitions.map(|rows| {
+        let batches = collect(rows, required.clone(), memory.new_empty());
+        joined(SpawnedTask::spawn(batches))
+    });
     let tasks: Vec<_> = tasks.collect();
-    let rows = MemTable::try_new(query.schema().inner().clone(), try_join_all(tasks).await?)?;
+    let schema = required.applied_to(query.schema().as_arrow());
+    let rows = MemTable::try_new(schema, try_join_all(tasks).await?)?;
     let scan = LogicalPlanBuilder::scan(UNNAMED_TABLE, provider_as_source(Arc::new(rows)), None)?;
     table.input = Arc::new(scan.build()?);
     Ok(())
@@ -53,6 +68,7 @@ pub(super) async fn count_rows(
 
 async fn collect(
     mut rows: SendableRecordBatchStream,
+    required: Required,
     memory: MemoryReservation,
 ) -> Result<Vec<RecordBatch>> {
     let mut batches = vec![];
@@ -62,7 +78,8 @@ async fn collect(
         let columns = batch.columns().iter();
         let columns = columns.map(|column| Ok(make_array(holding(column.to_data(), &memory)?)));
         let columns = columns.collect::<Result<_>>()?;
-        batches.push(batch_of(batch.schema(), columns, batch.num_rows())?);
+        let schema = required.applied_to(batch.schema_ref());
+        batches.push(batch_of(schema, columns, batch.num_rows())?);
     }
     Ok(batches)
 }

@@ -6,6 +6,7 @@ mod ddl;
 mod delta_table;
 mod memory_table;
 mod new_table;
+mod nullability;
 mod parameter_uses;
 mod planning;
 mod table_clauses;

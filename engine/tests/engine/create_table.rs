@@ -142,3 +142,26 @@ async fn a_kept_table_shows_the_columns_that_its_log_has_now() {
     failure(&session, "SELECT * FROM t").await;
     rows(&session, "DROP TABLE t").await;
 }
+
+#[tokio::test]
+async fn a_table_made_from_a_query_takes_nulls() {
+    let lake = Lake::new();
+    let stored = lake.uncached().with_catalog(lake.path("../catalog.json"));
+    for settings in [lake.uncached(), stored] {
+        let session = open(settings).await;
+        for (name, create) in [
+            ("a", "CREATE TABLE a AS SELECT 1 AS n"),
+            ("b", "CREATE TABLE b (n INT) AS VALUES (1)"),
+            ("c", "CREATE TABLE c AS SELECT count(*) AS n FROM a"),
+            ("d", "SELECT 1 AS n INTO d"),
+        ] {
+            rows(&session, create).await;
+            rows(&session, &format!("INSERT INTO {name} VALUES (NULL)")).await;
+            let counts = format!("SELECT count(*), count(n) FROM {name}");
+            expect(&session, &counts, &["2|1"]).await;
+        }
+        rows(&session, "CREATE TABLE e (n INT NOT NULL) AS VALUES (1)").await;
+        let refusal = failure(&session, "INSERT INTO e VALUES (NULL)").await;
+        assert_mentions(refusal, "non-nullable");
+    }
+}
