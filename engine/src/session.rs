@@ -191,7 +191,7 @@ impl Builder {
         }
         let session = nearside_sql::install(session);
         let memory_limit = limit_of(runtime.memory_pool.as_ref());
-        let session = planner::install(session, self.pushdown, workers.clone(), memory_limit)?;
+        let session = planner::install(session, self.pushdown, workers.clone())?;
         let mut state = session
             .with_analyzer_rule(Arc::new(CopyTargets(lake.clone())))
             .with_runtime_env(runtime)

@@ -3,7 +3,9 @@
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_plan::ExecutionPlanProperties;
-use nearside_operators::{FastPathExec, Plan, as_query, place_windows, rewrite_up};
+use nearside_operators::{
+    FastPathExec, Plan, as_query, pick_string_extremes, place_windows, rewrite_up,
+};
 
 use crate::fused_aggregates::fuse_aggregates;
 use crate::memoize::memoize_functions;
@@ -24,6 +26,7 @@ pub fn with_our_operators(mut plan: Plan, part: PlanPart, fast_paths: bool) -> R
         if part == PlanPart::Whole {
             plan = fuse_aggregates(&plan)?;
         }
+        plan = pick_string_extremes(plan)?;
         plan = place_windows(plan, part == PlanPart::Stage)?;
     }
     let plan = match fast_paths {

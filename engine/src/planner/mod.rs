@@ -22,20 +22,9 @@ pub(crate) fn install(
     mut session: SessionStateBuilder,
     pushdown: Pushdown,
     workers: Option<Workers>,
-    memory_limit: Option<u64>,
 ) -> Result<SessionStateBuilder> {
     let mut options = Options::default();
     options.pushdown = pushdown;
-    if let Some(limit) = memory_limit {
-        let execution = &mut session
-            .config()
-            .get_or_insert_default()
-            .options_mut()
-            .execution;
-        // Every sort sets this much aside at once.
-        let aside = &mut execution.sort_spill_reservation_bytes;
-        *aside = (*aside).min(limit as usize / 16 / execution.target_partitions.max(1));
-    }
     let planner = Planner {
         footers: match workers {
             Some(_) => Footers::Now,

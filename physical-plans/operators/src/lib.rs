@@ -22,8 +22,8 @@ mod run_state;
 mod shared;
 mod sort;
 mod spill;
-mod string_extremes;
 mod stored;
+mod string_extremes;
 mod task;
 #[cfg(test)]
 mod test_plans;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use nearside_columns::SLICE_ROWS;
 
-use super::prepared::{key_of, type_name};
+use super::prepared::type_name;
 use super::{PreparedFragment, RowGroup};
 use crate::filter::AppliedKeys;
 
@@ -48,7 +48,8 @@ impl PreparedFragment {
                 let (_, mapping, field) = self.fragment.mapped_type(column);
                 let root = &field?.root;
                 let stored = group.file.stored_column(&self.fragment, root)?;
-                key_of(group, stored, &type_name(root.data_type(), mapping))
+                let name = type_name(root.data_type(), mapping);
+                self.key_as(group, stored, root.data_type(), &name)
             };
             self.context.cache().is_some_and(|cache| {
                 let has = |key: Option<_>| key.is_some_and(|key| cache.contains(key));
