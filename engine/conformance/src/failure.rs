@@ -8,7 +8,7 @@ use futures::FutureExt;
 use nearside::datafusion::error::DataFusionError;
 
 /// Turns a deadlock into a failure that names the statement.
-const HANG: Duration = Duration::from_secs(120);
+pub(crate) const HANG: Duration = Duration::from_secs(120);
 
 /// What marks an error that no statement may cause, also once it has crossed a link as text.
 const FAULTS: [&str; 6] = [

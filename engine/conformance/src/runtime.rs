@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-const STACK_BYTES: usize = 16 << 20;
+pub(crate) const STACK_BYTES: usize = 16 << 20;
 
 pub(crate) fn block_on<T: Send>(work: impl AsyncFnOnce() -> T + Send) -> T {
     let run = || {

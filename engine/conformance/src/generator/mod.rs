@@ -2,6 +2,7 @@
 
 mod engines;
 mod grammar;
+pub mod limits;
 mod postgres;
 mod random;
 mod server;
