@@ -8,8 +8,8 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import chart, options, report, setting, tools
-from .cases import CASES, Cases
+from . import chart, options, own_workload, report, setting, tools
+from .cases import CASES, CASES_BY_LAYOUT, Cases
 from .own_case import benchmark as own_benchmark
 from .processes import BenchError, progress
 from .results import CaseResult, Results
@@ -22,7 +22,10 @@ from .workloads import SUITES
 def benchmark(chosen: argparse.Namespace, cleanup: ExitStack) -> Results:
     binaries = tools.binaries(build=not (chosen.no_build or chosen.nearside))
     nearside = (chosen.nearside or binaries / "nearside").resolve()
-    workload = SUITES[chosen.suite](binaries / "nearside-tpc", chosen.scale)
+    if chosen.sql:
+        workload = own_workload.chosen_by(chosen)
+    else:
+        workload = SUITES[chosen.suite](binaries / "nearside-tpc", chosen.scale)
     queries = workload.select(chosen.queries) if chosen.queries else workload.queries
     if chosen.other_parameters:
         queries = list(map(with_other_parameters, queries))
@@ -42,10 +45,25 @@ def benchmark(chosen: argparse.Namespace, cleanup: ExitStack) -> Results:
     runner = Runner(
         testbed, version, chosen.engines, chosen.timeout, lambda: results.save(json_path)
     )
-    cases = Cases(runner, queries, chosen.passes, chosen.cache_size, chosen.load_seconds, scratch)
-    cases.baseline_binary = chosen.baseline
-    for name in chosen.cases:
-        case = CaseResult(name, CASES[name].__doc__ or "")
+    cases = Cases(
+        runner,
+        queries,
+        chosen.passes,
+        chosen.cache_size,
+        chosen.load_seconds,
+        scratch,
+        chosen.baseline,
+        chosen.memory_limit,
+        chosen.codecs,
+    )
+    steps = [
+        (name, layout)
+        for name in chosen.cases or CASES
+        for layout in (chosen.layouts if name in CASES_BY_LAYOUT else [""])
+    ]
+    for name, layout in steps:
+        cases.layout = layout
+        case = CaseResult(f"{name}, {layout} files" if layout else name, CASES[name].__doc__ or "")
         results.cases.append(case)
         try:
             CASES[name](cases, case)
@@ -65,7 +83,9 @@ def main() -> int:
         signal.signal(ending, signal.default_int_handler)
     try:
         with ExitStack() as cleanup:
-            results = (own_benchmark if chosen.sql else benchmark)(chosen, cleanup)
+            results = (own_benchmark if chosen.sql and not chosen.cases else benchmark)(
+                chosen, cleanup
+            )
     except (BenchError, OSError) as error:
         progress(f"error: {error}")
         return 1

@@ -4,18 +4,20 @@ import json
 import math
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from . import flight_sql, planning, variants
+from . import clients, codec_scans, flight_sql, planning, variants
+from .bucket import Bucket
 from .cluster import Cluster
 from .formats import Formats
 from .growth import Growth
 from .lakes import Lakes
 from .log_planning import PEERS, LogPlanning
+from .memory import Memory
 from .processes import environment, progress, run
 from .programs import Programs
 from .results import CaseResult, Series
@@ -70,7 +72,10 @@ class Cases:
     load_seconds: float
     scratch: Path
     """Holds the pools, and is removed after the run."""
-    baseline_binary: Path | None = None
+    baseline_binary: Path | None
+    memory_limit: str | None
+    codec_names: Sequence[str]
+    layout: str = "large"
     _warm_pool_is_filled: bool = False
 
     @property
@@ -134,6 +139,16 @@ class Cases:
             case, "duckdb", partial(self.testbed.remote_peer, "duckdb"), self.queries
         )
         _compare(case, ["nearside"], ["duckdb"])
+
+    def bucket(self, case: CaseResult) -> None:
+        """a first pass on a bucket like S3, with no node, filling an empty cache"""
+        Bucket(self.runner, self.scratch, self.layout, self.cache_size).first_pass(
+            case, self.queries
+        )
+
+    def link(self, case: CaseResult) -> None:
+        """as bucket, a scan of every column of the widest table"""
+        Bucket(self.runner, self.scratch, self.layout, self.cache_size).full_scan(case)
 
     def warm(self, case: CaseResult) -> None:
         """a new process on a filled cache, and the peers on local files"""
@@ -290,20 +305,22 @@ class Cases:
             _compare(case, [name], ["nearside-no-cache"])
 
     def server(self, case: CaseResult) -> None:
-        """as warm, through Flight SQL: a tiny query, nine clients at once, a huge result"""
+        """as warm, through Flight SQL: a tiny query and a huge result"""
         if not self.runner.wants("nearside"):
             return
-        expected = list(self.runner.reference_answers(self.queries))
         self._warm(case)
         options = _pool_options(self.scratch / "warm", self.cache_size)
         command = self.testbed.flight_sql_server(*options, "--catalog", str(self.scratch / "sql"))
         with flight_sql.server(command, self.testbed.logs / "server.log") as server:
             case.figures |= flight_sql.tiny_query(server)
-            case.figures |= flight_sql.many_clients(
-                server, self.queries, expected, self.load_seconds
-            )
         with flight_sql.server(command, self.testbed.logs / "streaming-server.log") as server:
             case.figures |= flight_sql.huge_result(server, self.testbed.workload.largest.stem)
+
+    def clients(self, case: CaseResult) -> None:
+        """thirty clients that mix large and small queries, on local files with a cache"""
+        if self._is_tpch(case):
+            limit = self.memory_limit or "2GiB"
+            clients.measure(self.runner, case, self.queries, self.load_seconds, limit, self.scratch)
 
     def exchange(self, case: CaseResult) -> None:
         """batches over loopback TCP, by our exchange and by datafusion-distributed's"""
@@ -329,12 +346,17 @@ class Cases:
         Formats(self.runner, self.scratch).formats(case)
 
     def codecs(self, case: CaseResult) -> None:
-        """the tables written with Snappy, gzip and zstd, and a scan of the largest"""
-        Formats(self.runner, self.scratch).codecs(case)
+        """a scan of every column of the largest table, on local files with no cache"""
+        codec_scans.measure(self.runner, case, self.layout, self.codec_names, self.warm_passes)
 
     def memory(self, case: CaseResult) -> None:
-        """three passes on local files under a memory limit of 2 GiB, from an empty cache"""
-        Growth(self.runner, self.scratch).limited(case, self.queries)
+        """on local files under a memory limit, with no cache and (nearside) from an empty one"""
+        Memory(self.runner, self.scratch).limited(case, self.queries, self.memory_limit or "256MiB")
+
+    def spilling(self, case: CaseResult) -> None:
+        """a join, a distinct count and a window, with no cache and a tenth of their memory"""
+        if self._is_tpch(case):
+            Memory(self.runner, self.scratch).spilling(case, self.warm_passes)
 
     def growth(self, case: CaseResult) -> None:
         """on local files with no cache, beside a tenth of the scale"""
@@ -363,6 +385,11 @@ class Cases:
     def programs(self, case: CaseResult) -> None:
         """the example WebAssembly tasks at the node, and on the host across the link"""
         Programs(self.runner, self.scratch).measure(case)
+
+    def _is_tpch(self, case: CaseResult) -> bool:
+        if not (is_tpch := "lineitem" in self.testbed.workload.tables):
+            progress(f"skipping the {case.name} case: it needs --suite tpch")
+        return is_tpch
 
     def _uncached(self, case: CaseResult, queries: list[Query], delay: float = 0) -> None:
         engines = {
@@ -404,39 +431,10 @@ class Cases:
 
 
 CASES: dict[str, Callable[[Cases, CaseResult], None]] = {
-    case.__name__: case
-    for case in (
-        Cases.cold,
-        Cases.first,
-        Cases.warm,
-        Cases.baseline,
-        Cases.uncached,
-        Cases.local,
-        Cases.shuffle,
-        Cases.planning,
-        Cases.scan,
-        Cases.pool,
-        Cases.lookup,
-        Cases.delay,
-        Cases.pushdown,
-        Cases.ablation,
-        Cases.pressure,
-        Cases.server,
-        Cases.exchange,
-        Cases.cluster,
-        Cases.sort,
-        Cases.formats,
-        Cases.codecs,
-        Cases.memory,
-        Cases.growth,
-        Cases.files,
-        Cases.wide,
-        Cases.lakes,
-        Cases.coldlakes,
-        Cases.logs,
-        Cases.programs,
-    )
+    name: case for name, case in vars(Cases).items() if callable(case) and name[0] != "_"
 }
+CASES_BY_LAYOUT = ("bucket", "link", "codecs")
+OWN_TABLE_CASES = ("memory", *CASES_BY_LAYOUT)
 
 
 def _pool_options(pool: Path, size: str | None) -> list[str]:

@@ -1,4 +1,7 @@
-"""A TCP proxy that delays and counts requests. Not every kernel has netem, and it cannot count."""
+"""A TCP proxy that delays and counts requests. Not every kernel has netem, and it cannot count.
+
+The kernel moves the replies, and paces them.
+"""
 
 import fcntl
 import os
@@ -11,6 +14,7 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 from threading import Thread
 
 BUFFER_BYTES = 1 << 20
+SO_MAX_PACING_RATE = 47
 HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 HTTP2_FRAME_HEADER_BYTES = 9
 HTTP2_HEADERS_FRAME = 1
@@ -49,21 +53,25 @@ class DelayProxy(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = socket.SOMAXCONN
 
-    def __init__(self, target: str, delay: float) -> None:
-        super().__init__(("127.0.0.1", 0), _Connection)
-        host, port = target.rsplit(":", 1)
-        self.target = (host, int(port))
+    def __init__(self, target: str, delay: float, host: str, bytes_a_second: int | None) -> None:
+        super().__init__((host, 0), _Connection)
+        target_host, port = target.rsplit(":", 1)
+        self.target = (target_host, int(port))
+        self.bytes_a_second = bytes_a_second
         self.delay = delay
         self.counters: list[RequestCounter] = []
-        self.address = f"127.0.0.1:{self.server_address[1]}"
+        self.address = f"{host}:{self.server_address[1]}"
 
     def requests(self) -> int:
         return sum(counter.requests for counter in self.counters)
 
 
 @contextmanager
-def delay_proxy(target: str, delay: float) -> Iterator[DelayProxy]:
-    with DelayProxy(target, delay) as proxy:
+def delay_proxy(
+    target: str, delay: float, host: str = "127.0.0.1", bytes_a_second: int | None = None
+) -> Iterator[DelayProxy]:
+    """`bytes_a_second` is the most that one connection is sent."""
+    with DelayProxy(target, delay, host, bytes_a_second) as proxy:
         Thread(target=proxy.serve_forever, daemon=True).start()
         try:
             yield proxy
@@ -82,6 +90,8 @@ class _Connection(BaseRequestHandler):
         with suppress(OSError), socket.create_connection(self.server.target) as self.upstream:
             for end in (self.request, self.upstream):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if rate := self.server.bytes_a_second:
+                self.request.setsockopt(socket.SOL_SOCKET, SO_MAX_PACING_RATE, rate)
             threads = [Thread(target=job, daemon=True) for job in (self._release, self._reply)]
             for thread in threads:
                 thread.start()

@@ -1,34 +1,27 @@
-"""The Flight SQL server under ADBC clients: many at once, a tiny query and a huge result."""
+"""The Flight SQL server under ADBC clients: a tiny query and a huge result."""
 
-import io
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 import adbc_driver_flightsql.dbapi as adbc
-import pyarrow.csv
 
-from . import answers
-from .heap import heap_mb, heap_samples
-from .processes import BenchError, Command, announced_address, environment, progress, running
-from .workloads import Query
+from .heap import heap_samples
+from .processes import BenchError, Command, announced_address, environment, running
 
-CLIENTS = 9
-SINGLE_PASSES = 2
 TINY_QUERIES = 200
-# The allocator returns freed memory after a delay.
-# The allocator returns freed memory every ten seconds.
-SETTLE_SECONDS = 12
+IDLE_SECONDS = 0.25
+IDLE_TRIES = 120
 
 
 @dataclass(frozen=True)
 class Server:
     url: str
     pid: int
+    has_exited: Callable[[], bool]
 
     @contextmanager
     def cursor(self) -> Iterator[adbc.Cursor]:
@@ -41,7 +34,7 @@ def server(command: Command, log: Path) -> Iterator[Server]:
     with running(command, log, env=environment({})) as process:
         address = announced_address(process, log)
         try:
-            yield Server(f"grpc://{address}", process.pid)
+            yield Server(f"grpc://{address}", process.pid, lambda: process.poll() is not None)
         except (adbc.Error, OSError) as error:
             raise BenchError(f"a client failed: {error}") from error
 
@@ -78,52 +71,14 @@ def huge_result(server: Server, table: str) -> dict[str, float]:
     }
 
 
-def many_clients(
-    server: Server, queries: Sequence[Query], expected: Sequence[str], seconds: float
-) -> dict[str, float]:
-    """Each client starts at another query. A query is worth the time that it takes alone."""
+def wait_until_idle(server: Server) -> None:
+    """Until it has stopped using the cores, as when its cache fills are done."""
 
-    def client(first: int, most: int, deadline: float) -> list[tuple[int, float, pyarrow.Table]]:
-        done: list[tuple[int, float, pyarrow.Table]] = []
-        with server.cursor() as cursor:
-            while len(done) < most and (start := time.perf_counter()) < deadline:
-                number = (first + len(done)) % len(queries)
-                cursor.execute(queries[number].sql)
-                table = cursor.fetch_arrow_table()
-                done.append((number, time.perf_counter() - start, table))
-        return done
+    def ticks() -> list[str]:
+        return Path(f"/proc/{server.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
 
-    def idle_heap() -> float:
-        time.sleep(SETTLE_SECONDS)
-        tiny_query(server)
-        return heap_mb(server.pid)
-
-    alone = client(0, SINGLE_PASSES * len(queries), float("inf"))
-    worth = {number: taken for number, taken, _ in alone}
-    before = idle_heap()
-    progress(f"  {CLIENTS} clients for {seconds:g} s")
-    start = time.perf_counter()
-    with heap_samples(server.pid) as heap, ThreadPoolExecutor(CLIENTS) as pool:
-        firsts = (number * len(queries) // CLIENTS for number in range(CLIENTS))
-        clients = [pool.submit(client, first, 1 << 30, start + seconds) for first in firsts]
-        together = [result for each in clients for result in each.result()]
-    elapsed = time.perf_counter() - start
-    after = idle_heap()
-
-    for number, _, table in [*alone, *together]:
-        csv = io.BytesIO()
-        pyarrow.csv.write_csv(table, csv)
-        query = queries[number]
-        if wrong := answers.difference(query.sql, expected[number], csv.getvalue().decode()):
-            raise BenchError(f"{query.name} is wrong: {wrong}")
-    first, second = heap[: len(heap) // 2], heap[len(heap) // 2 :]
-    return {
-        "seconds for one client's pass": sum(worth.values()),
-        f"queries answered to {CLIENTS} clients": len(together),
-        f"rate, {CLIENTS} clients / 1": sum(worth[number] for number, _, _ in together) / elapsed,
-        "MB of heap, median of the first half": median(first),
-        "MB of heap, median of the second half": median(second),
-        "MB of heap, at most": max(heap),
-        "MB of heap when idle, before": before,
-        "MB of heap when idle, after": after,
-    }
+    for _ in range(IDLE_TRIES):
+        before = ticks()
+        time.sleep(IDLE_SECONDS)
+        if ticks() == before:
+            return

@@ -1,4 +1,4 @@
-"""The largest table in each format, and every table with each Parquet codec."""
+"""The largest table in each format."""
 
 import shutil
 import time
@@ -20,13 +20,12 @@ from .processes import environment, progress, run
 from .results import CaseResult
 from .runner import Runner, median_of_later_passes
 from .testbed import Testbed
-from .workloads import Query
+from .workloads import Query, size_of
 
 LOCAL_PASSES = 6
 # For the link, and for the slowest formats anywhere.
 FEW_PASSES = 2
 ENDINGS = ("flat", "arrow", "parquet", "orc", "avro", "json")
-CODECS = {"snappy": "snappy", "gzip": "gzip", "zstd": "'zstd(3)'"}
 
 
 @dataclass
@@ -42,7 +41,7 @@ class Formats:
         rows = pyarrow.parquet.read_metadata(self.table).num_rows
         for ending in ENDINGS:
             folder = self._convert(ending)
-            size = case.figures[f"bytes, {ending}"] = _size(folder)
+            size = case.figures[f"bytes, {ending}"] = size_of(folder)
             with ExitStack() as servers:
                 testbed = self._testbed_on(folder, servers)
                 unpushed = partial(testbed.nearside_on_node, "--no-cache", "--pushdown", "never")
@@ -65,27 +64,6 @@ class Formats:
                 case.figures["flat / a bare loop"] = case.figures.get("Gbit/s, flat", 0) / bare
             shutil.rmtree(folder)
         case.add_ratio("seconds", "parquet", "flat")
-
-    def codecs(self, case: CaseResult) -> None:
-        for codec, option in CODECS.items():
-            folder, start = self.scratch / codec, time.perf_counter()
-            for file in self.runner.testbed.workload.files:
-                self._copy(file, folder / file.name, f"OPTIONS (compression {option})")
-            case.figures[f"seconds to write, {codec}"] = time.perf_counter() - start
-            case.figures[f"bytes, {codec}"] = _size(folder)
-            with ExitStack() as servers:
-                testbed = self._testbed_on(folder, servers)
-                for name, engine in (
-                    (f"nearside-{codec}", testbed.local_nearside()),
-                    (f"datafusion-{codec}", testbed.local_peer("datafusion")),
-                ):
-                    passes = self.runner.run(case, name, engine, [self._sum()], LOCAL_PASSES)
-                    case.series += median_of_later_passes(passes)
-            case.add_ratio("seconds", f"datafusion-{codec}", f"nearside-{codec}")
-            shutil.rmtree(folder)
-        case.figures["gzip / snappy, bytes"] = (
-            case.figures["bytes, gzip"] / case.figures["bytes, snappy"]
-        )
 
     def _sum(self) -> Query:
         """Reads every value of every column, and computes as little as it can."""
@@ -113,8 +91,8 @@ class Formats:
             self._copy(self.table, file)
         return file.parent
 
-    def _copy(self, source: Path, target: Path, how: str = "") -> None:
-        sql = f"COPY (SELECT * FROM {_literal(source)}) TO {_literal(target)} {how}"
+    def _copy(self, source: Path, target: Path) -> None:
+        sql = f"COPY (SELECT * FROM {_literal(source)}) TO {_literal(target)}"
         run([self.runner.testbed.nearside, "--no-cache", "-c", sql], env=environment({}))
 
     def _testbed_on(self, folder: Path, cleanup: ExitStack) -> Testbed:
@@ -124,10 +102,6 @@ class Formats:
 
 def _literal(path: Path) -> str:
     return "'" + str(path).replace("'", "''") + "'"
-
-
-def _size(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
 def _bare_seconds(folder: Path) -> float:

@@ -1,7 +1,6 @@
 """How time, memory and requests grow with rows, files and columns."""
 
 import shutil
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,7 +18,6 @@ from .runner import Runner, median_of_later_passes
 from .session import Engine, Reply, session
 from .workloads import SUITES, Query
 
-MEMORY_LIMIT = "2GiB"
 FILE_COUNTS = (1_000, 10_000)
 ROWS_IN_A_FILE = 1_000
 FILES_IN_A_DAY = 100
@@ -33,16 +31,6 @@ REPEATS = 5
 class Growth:
     runner: Runner
     scratch: Path
-
-    def limited(self, case: CaseResult, queries: Sequence[Query]) -> None:
-        shell = self.runner.testbed.nearside, "--format=csv", "--temp-dir", self.scratch
-        tables = "--data", self.runner.testbed.workload.folder, "--cache-dir", self.scratch / "pool"
-        engine = Engine([*shell, *tables, "--memory-limit", MEMORY_LIMIT], watches_heap=True)
-        self.runner.measure(case, "nearside", lambda: engine, queries, passes=3)
-        for series in case.series:
-            peak, query = max((peak, query) for query, peak in series.heap_mb.items())
-            case.figures[f"GiB of heap at most, {series.engine} ({query})"] = peak * 1e6 / 2**30
-        shutil.rmtree(self.scratch / "pool")
 
     def rows(self, case: CaseResult) -> None:
         testbed, peaks = self.runner.testbed, {}

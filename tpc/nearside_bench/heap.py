@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-SAMPLE_SECONDS = 0.02
+SAMPLE_SECONDS = 0.004
 
 
 def heap_mb(pid: int) -> float:
@@ -15,11 +15,11 @@ def heap_mb(pid: int) -> float:
 
 
 @contextmanager
-def heap_samples(pid: int) -> Iterator[list[float]]:
+def heap_samples(pid: int, seconds: float = SAMPLE_SECONDS) -> Iterator[list[float]]:
     samples, done = [heap_mb(pid)], threading.Event()
 
     def sample() -> None:
-        while not done.wait(SAMPLE_SECONDS):
+        while not done.wait(seconds):
             samples.append(heap_mb(pid))
 
     with ThreadPoolExecutor() as pool:

@@ -1,5 +1,7 @@
 """The storage side's network namespace, and the shaped veth pair that leads to it."""
 
+import ctypes
+import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,11 +13,24 @@ NAMESPACE = "nearside-bench"
 ENGINE_DEVICE, STORAGE_DEVICE = "nearside0", "nearside1"
 # From the range that RFC 2544 reserves for benchmarks.
 ENGINE_HOST, STORAGE_HOST = "198.18.0.1", "198.18.0.2"
+CLONE_NEWNET = 0x40000000
 
 
 class Link:
     def on_storage_side(self, command: Command) -> Command:
         return ["ip", "netns", "exec", NAMESPACE, *command]
+
+    def move_thread_to_storage_side(self) -> None:
+        """The threads that this one starts afterwards are there too."""
+        with (Path("/run/netns") / NAMESPACE).open() as namespace:
+            if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), CLONE_NEWNET):
+                raise BenchError(f"cannot enter {NAMESPACE}: {os.strerror(ctypes.get_errno())}")
+
+    def busy_seconds(self) -> float:
+        """For how long storage has been sending, by the shaper's own count."""
+        show = ["tc", "-n", NAMESPACE, "-json", "-stats", "qdisc", "show", "dev", STORAGE_DEVICE]
+        shaper = json.loads(run(show))[0]
+        return float(shaper["bytes"] / shaper["options"]["rate"])
 
     def bytes_moved(self) -> int:
         """In both directions, headers included."""

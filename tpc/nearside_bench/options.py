@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from .cases import CASES, ENGINES
+from .cases import CASES, CASES_BY_LAYOUT, ENGINES, OWN_TABLE_CASES
+from .layouts import CODECS, LAYOUTS
 from .own_workload import GENERATED, PEERS
 from .workloads import SUITES
 
@@ -17,8 +18,13 @@ def parse() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("--cases", type=_list_of(CASES), default=list(CASES), help="such as cold,warm (all)")
-    add("--engines", type=_list_of(ENGINES), default=ENGINES, help=f"of {', '.join(ENGINES)} (all)")
+    add("--cases", type=_list_of(CASES), help="such as cold,warm (all)")
+    engines = f"of {', '.join(ENGINES)} (all); none only makes the data and the reference answers"
+    add("--engines", type=_list_of([*ENGINES, "none"]), default=ENGINES, help=engines)
+    layouts = f"of the files in {', '.join(CASES_BY_LAYOUT)} (large,small)"
+    add("--layouts", type=_list_of(LAYOUTS), default=list(LAYOUTS), help=layouts)
+    add("--codecs", type=_list_of(CODECS), default=list(CODECS), help="(snappy,zstd,gzip)")
+    add("--memory-limit", metavar="SIZE", help="in the cases memory (256MiB) and clients (2GiB)")
     add("--suite", choices=SUITES, default="tpch")
     add("--scale", type=_positive(float), default=10.0, help="the scale factor (10)")
     add("--queries", type=lambda text: text.split(","), help="such as 1,6,18 (all)")
@@ -26,16 +32,14 @@ def parse() -> argparse.Namespace:
     add("--passes", type=_positive(int), default=2, help="of each process in the warm case (2)")
     add("--rate", default="1gbit", help="of the link, as tc writes it (1gbit)")
     add("--cache-size", metavar="SIZE", help="of Nearside's pool (Nearside's default)")
-    add("--load-seconds", type=_positive(float), default=300.0, help="in the server case (300)")
+    add("--load-seconds", type=_positive(float), default=600.0, help="in the clients case (600)")
     add("--timeout", type=_positive(float), default=900.0, help="seconds for a statement (900)")
     add("--nearside", type=Path, metavar="PATH", help="measure this binary, and build nothing")
     add("--baseline", type=Path, metavar="PATH", help="the other binary in baseline and uncached")
     add("--no-build", action="store_true", help="use the release binaries as they are")
     add("--json", type=Path, metavar="FILE", help="where to write the results")
     add("--chart", type=Path, metavar="FILE", help="where to draw the total times, as SVG")
-    add = parser.add_argument_group(
-        "your own tables and queries, in place of the cases"
-    ).add_argument
+    add = parser.add_argument_group("your own tables and queries").add_argument
     add("--sql", type=Path, metavar="PATH", help="a file of queries, or a folder of .sql files")
     add("--tables", type=Path, metavar="DIR", help="each file or folder in it is a table")
     add("--generate", choices=GENERATED, help="a table of --scale million rows, not --tables")
@@ -44,6 +48,8 @@ def parse() -> argparse.Namespace:
     chosen = parser.parse_args()
     if [chosen.tables, chosen.generate].count(None) != (1 if chosen.sql else 2):
         parser.error("--sql goes with either --tables or --generate")
+    if chosen.sql and not set(chosen.cases or ()) <= set(OWN_TABLE_CASES):
+        parser.error(f"the cases for --sql are {', '.join(OWN_TABLE_CASES)}")
     return chosen
 
 

@@ -1,26 +1,20 @@
 """Nearside, DuckDB and Hyper take turns at a user's queries on local tables."""
 
 import argparse
-import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
-import duckdb
-
-from . import chart, own_workload, peer, report, setting, ties, tools
-from .answers import Row
+from . import chart, own_workload, report, servers, setting, tools
 from .cases import FILLING_PASSES
 from .processes import BenchError, progress
 from .results import CaseResult, Results, Series
 from .session import Engine, Session, StatementError, session
-from .testbed import PEER, Testbed
-from .workloads import Workload
+from .testbed import Testbed
+from .workloads import size_of
 
 ADDED_MS = 10
 """Added to both sides of a single query's ratio, so that a short one's noise does not count."""
@@ -96,10 +90,10 @@ class Contender:
 
 @dataclass
 class Checker:
-    """Compares answers with DuckDB's. It has a DuckDB of its own for those that may be ties."""
+    """Compares answers with DuckDB's."""
 
     reference: Contender
-    tables: dict[str, Path]
+    oracle: own_workload.Oracle
 
     def check(self, contenders: Iterable[Contender], name: str) -> None:
         expected = min(self.reference.answers.get(name, ()), default=None)
@@ -108,52 +102,35 @@ class Checker:
                 contender.give_up(name, "not checked, since DuckDB has no answer")
                 continue
             for actual in contender.answers.get(name, set()) - {expected}:
-                try:
-                    wrong = ties.difference(self.reference.texts[name], expected, actual, self._ask)
-                except duckdb.Error as error:
-                    wrong = f"it differs, and other answers cannot be checked: {error}"
-                if wrong:
+                if wrong := self.oracle.difference(self.reference.texts[name], expected, actual):
                     contender.give_up(name, f"not DuckDB's answer: {wrong}")
-
-    def _ask(self, sql: str) -> list[Row]:
-        # DuckDB warns of a copy, which matters little where nothing is timed.
-        with warnings.catch_warnings(action="ignore"):
-            return peer.rows_of(self._execute(sql))[1:]
-
-    @cached_property
-    def _execute(self) -> peer.Execute:
-        options = argparse.Namespace(httpfs=None, no_cache=False, load=False)
-        _, execute = peer.duckdb_engine(options, {k: str(v) for k, v in self.tables.items()})
-        for statement in ties.SETTINGS:
-            execute(statement)
-        return execute
 
 
 def benchmark(chosen: argparse.Namespace, cleanup: ExitStack) -> Results:
-    queries = own_workload.read_queries(chosen.sql)
+    workload = own_workload.chosen_by(chosen)
+    folder, queries = workload.folder, workload.queries
     texts = {
         name: own_workload.peer_texts(queries, getattr(chosen, f"{name}_sql"))
         for name in own_workload.PEERS
     }
     texts["nearside"] = own_workload.peer_texts(queries, None)
-    folder = (chosen.tables or own_workload.generate(chosen.generate, chosen.scale)).resolve()
-    tables = own_workload.tables_in(folder)
-    workload = Workload(folder, queries, scan=queries[0], lookup=queries[0], foreign_keys=[])
     names = [it.name for it in (workload.select(chosen.queries) if chosen.queries else queries)]
     nearside = chosen.nearside or tools.binaries(build=not chosen.no_build) / "nearside"
 
     logs = tools.WORK / "runs" / time.strftime("%Y%m%d-%H%M%S")
     logs.mkdir(parents=True, exist_ok=True)
     scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="pools-", dir=logs)))
-    files = [it for path in tables.values() for it in (path, *path.rglob("*")) if it.is_file()]
+    for table in workload.tables.values():
+        servers.read_into_page_cache(table)
+    size = sum(map(size_of, workload.tables.values()))
     results = Results(setting.describe(workload, "none"))
-    results.setting["data"] = f"{folder.name}, {sum(map(_read, files)) / 1e9:.2f} GB"
+    results.setting["data"] = f"{folder.name}, {size / 1e9:.2f} GB"
     print(*(f"- {name}: {value}" for name, value in results.setting.items()), "", sep="\n")
 
     testbed = Testbed(workload, nearside.resolve(), chosen.rate, logs, cleanup)
     version = setting.first_line([testbed.nearside, "--version"]).removeprefix("nearside ")
     contenders = {}
-    for name, engine in _engines(testbed, tables, scratch, chosen.cache_size).items():
+    for name, engine in _engines(testbed, scratch, chosen.cache_size).items():
         # DuckDB gives the reference answers.
         if name in chosen.engines or name == "duckdb":
             own = {query: texts[name.partition("-")[0]][query] for query in names}
@@ -164,7 +141,7 @@ def benchmark(chosen: argparse.Namespace, cleanup: ExitStack) -> Results:
     _take_turns(contenders, names, chosen.passes)
 
     progress("checking the answers")
-    checker = Checker(contenders["duckdb"], tables)
+    checker = Checker(contenders["duckdb"], own_workload.Oracle(workload))
     for name in names:
         checker.check(contenders.values(), name)
     results.cases = _cases({name: it.series for name, it in contenders.items()})
@@ -177,28 +154,14 @@ def benchmark(chosen: argparse.Namespace, cleanup: ExitStack) -> Results:
     return results
 
 
-def _read(file: Path) -> int:
-    """Brings a file into the page cache, so that the disk slows no engine. Returns its size."""
-    with file.open("rb", buffering=0) as opened:
-        return sum(map(len, iter(lambda: opened.read(1 << 20), b"")))
-
-
-def _engines(
-    testbed: Testbed, tables: dict[str, Path], scratch: Path, cache_size: str | None
-) -> dict[str, Engine]:
-    sources = [word for name, path in tables.items() for word in ("--source", name, str(path))]
-
-    def of_peer(name: str, *options: str) -> Engine:
-        command = [sys.executable, "-P", str(PEER), name, "--data=", *sources, *options]
-        return Engine(command, setup=ties.SETTINGS if name == "duckdb" else (), is_peer=True)
-
+def _engines(testbed: Testbed, scratch: Path, cache_size: str | None) -> dict[str, Engine]:
     size = ["--cache-size", cache_size] if cache_size else []
     return {
         "nearside": testbed.nearside_on_files("--cache-dir", str(scratch / "pool"), *size),
-        "duckdb": of_peer("duckdb"),
+        "duckdb": testbed.local_peer("duckdb"),
         "nearside-no-cache": testbed.local_nearside(),
-        "duckdb-loaded": of_peer("duckdb", "--load"),
-        "hyper": of_peer("hyper", f"--scratch={scratch}"),
+        "duckdb-loaded": testbed.local_peer("duckdb", "--load"),
+        "hyper": testbed.local_peer("hyper", f"--scratch={scratch}"),
     }
 
 

@@ -1,19 +1,69 @@
 """A user's folder of tables and file of queries, and the generated tables that are not TPC's."""
 
+import argparse
+import hashlib
+import json
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import duckdb
 import sqlglot
 
+from . import peer, ties
+from .answers import Row
 from .peer import quoted
 from .processes import BenchError, progress
 from .tools import WORK
-from .workloads import Query
+from .workloads import Query, Workload
 
 GENERATED = {"clicks": "hits", "groups": "x_group"}
 PEERS = ("duckdb", "hyper")
 GENERATORS = Path(__file__).with_name("generators")
 EXTENSIONS = {".parquet", ".csv", ".tsv", ".json", ".jsonl", ".ndjson"}
+
+
+def chosen_by(options: argparse.Namespace) -> Workload:
+    queries = read_queries(options.sql)
+    texts = peer_texts(queries, options.duckdb_sql)
+    queries = [replace(query, duckdb_sql=texts[query.name]) for query in queries]
+    folder = (options.tables or generate(options.generate, options.scale)).resolve()
+    return Workload(folder, queries, queries[0], queries[0], [], own_tables=tables_in(folder))
+
+
+@dataclass
+class Oracle:
+    """A DuckDB for the answers that may be ties. What it says is kept between runs."""
+
+    workload: Workload
+
+    def difference(self, sql: str, expected: str, actual: str) -> str | None:
+        try:
+            return ties.difference(sql, expected, actual, self._ask)
+        except duckdb.Error as error:
+            return f"it differs, and other answers cannot be checked: {error}"
+
+    def _ask(self, sql: str) -> list[Row]:
+        digest = hashlib.sha256(sql.encode()).hexdigest()
+        path = WORK / "answers" / self.workload.name / f"ties-{digest[:16]}.json"
+        if not path.exists():
+            # DuckDB warns of a copy, which matters little where nothing is timed.
+            with warnings.catch_warnings(action="ignore"):
+                rows = peer.rows_of(self._execute(sql))[1:]
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.with_suffix(".partial").write_text(json.dumps(rows))
+            path.with_suffix(".partial").replace(path)
+        return list(json.loads(path.read_text()))
+
+    @cached_property
+    def _execute(self) -> peer.Execute:
+        options = argparse.Namespace(httpfs=None, no_cache=False, load=False)
+        tables = {name: str(path) for name, path in self.workload.tables.items()}
+        _, execute = peer.duckdb_engine(options, tables)
+        for statement in ties.SETTINGS:
+            execute(statement)
+        return execute
 
 
 def generate(name: str, millions: float) -> Path:

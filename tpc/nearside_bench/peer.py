@@ -28,6 +28,9 @@ def quoted(text: str, mark: str = "'") -> str:
 
 
 def duckdb_source(url: str) -> str:
+    if url.endswith("/"):
+        # Files of one schema, of which DuckDB need not read every footer to plan.
+        return f"read_parquet({quoted(f'{url}**/*.parquet')})"
     if Path(url).is_dir():
         return f"read_parquet({quoted(f'{url}/**/*.parquet')}, union_by_name = true)"
     return f"read_parquet({quoted(url)})" if url.endswith(".parquet") else quoted(url)
@@ -171,7 +174,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engine", choices=ENGINES)
     parser.add_argument("--data", required=True, help="the folder of the tables' files")
-    parser.add_argument("--table", action="append", default=[], help="a Parquet file's stem")
     parser.add_argument("--source", action="append", nargs=2, default=[], metavar=("TABLE", "PATH"))
     parser.add_argument("--scratch", help="Hyper: the folder for its database")
     parser.add_argument("--stats", type=Path, required=True)
@@ -180,9 +182,7 @@ def main() -> None:
     parser.add_argument("--load", action="store_true", help="DuckDB: load the tables first")
     options = parser.parse_args()
 
-    tables = {name: f"{options.data}/{name}.parquet" for name in options.table}
-    tables |= dict(options.source)
-    version, execute = ENGINES[options.engine](options, tables)
+    version, execute = ENGINES[options.engine](options, dict(options.source))
     with options.stats.open("a") as stats:
         for sql in statements():
             start = time.perf_counter()

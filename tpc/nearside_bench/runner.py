@@ -6,11 +6,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from statistics import median
 
 from . import answers, report, servers
 from .heap import heap_samples
+from .own_workload import Oracle
 from .processes import BenchError, progress
 from .results import CaseResult, Cost, Series
 from .session import Engine, Meters, Reply, Session, StatementError, session
@@ -83,7 +85,7 @@ class Runner:
     ) -> list[Series]:
         """One series a pass. Wrong answers are added to the case's failures."""
         expected = list(self.reference_answers(queries))
-        servers.read_into_page_cache(self.testbed.workload)
+        servers.read_into_page_cache(engine.reads or self.testbed.workload.folder)
         log = self.testbed.logs / (re.sub(r"\W+", "-", f"{case.name} {name}") + ".log")
         measured = [
             Series(name if number == 1 else f"{name} pass {number}", self.nearside_version)
@@ -101,13 +103,22 @@ class Runner:
         # fill a cache.
         for step, answer in zip(steps, expected * passes, strict=True):
             series, query = step.series, step.query
-            if step.csv is not None and (wrong := answers.difference(query.sql, answer, step.csv)):
+            if step.csv is not None and (wrong := self.difference(query, answer, step.csv)):
                 case.failures.append(f"{series.engine}: {query.name} is wrong: {wrong}")
                 del series.queries[query.name], series.statistics[query.name]
         for series in measured:
             if len(series.queries) == len(queries):
                 series.total = _total(series)
         return measured
+
+    def difference(self, query: Query, expected: str, actual: str) -> str | None:
+        if self.testbed.workload.own_tables:
+            return self._oracle.difference(query.text(is_for_duckdb=True), expected, actual)
+        return answers.difference(query.sql, expected, actual)
+
+    @cached_property
+    def _oracle(self) -> Oracle:
+        return Oracle(self.testbed.workload)
 
     def _run_process(
         self,
@@ -151,10 +162,14 @@ class Runner:
             progress(f"computing {len(missing)} reference answers")
             log = self.testbed.logs / "reference.log"
             with session(self.testbed.local_peer("duckdb"), log, self.timeout) as duckdb:
+                for statement in duckdb.engine.setup:
+                    duckdb.execute(statement)
                 for query in missing:
                     partial = paths[query].with_suffix(".partial")
                     try:
-                        partial.write_bytes(duckdb.execute(query.sql).csv.encode())
+                        partial.write_bytes(
+                            duckdb.execute(query.text(is_for_duckdb=True)).csv.encode()
+                        )
                     except BenchError as error:
                         raise BenchError(f"no reference for {query.name}: {error}") from error
                     if certify := self.testbed.workload.certify:
@@ -165,7 +180,8 @@ class Runner:
     def _answer_path(self, query: Query) -> Path:
         folder = WORK / "answers" / self.testbed.workload.name
         folder.mkdir(parents=True, exist_ok=True)
-        return folder / f"{query.name}-{hashlib.sha256(query.sql.encode()).hexdigest()[:12]}.csv"
+        digest = hashlib.sha256(query.text(is_for_duckdb=True).encode()).hexdigest()
+        return folder / f"{query.name}-{digest[:12]}.csv"
 
 
 def median_of_later_passes(passes: list[Series]) -> list[Series]:
@@ -204,12 +220,13 @@ def fastest_by_order(orders: list[tuple[str, Query]], passes: list[Series]) -> l
 def _timed(
     process: Session, stopwatch: Stopwatch, case: CaseResult, series: Series, query: Query
 ) -> Reply:
+    sql = query.text(process.engine.is_duckdb)
     if process.engine.watches_heap:
         with heap_samples(process.process.pid) as heap:
-            reply = process.execute(query.sql)
+            reply = process.execute(sql)
         series.heap_mb[query.name] = max(heap)
     else:
-        reply = process.execute(query.sql)
+        reply = process.execute(sql)
     cost = stopwatch.lap() | {"seconds": reply.seconds}
     series.queries[query.name], series.statistics[query.name] = cost, reply.statistics
     progress(f"  {case.name}, {series.engine}, {query.name}: {report.cost_text(cost)}")

@@ -12,7 +12,7 @@ import pyarrow.fs
 from . import tools
 from .link import STORAGE_HOST, Link
 from .processes import announced_address, environment, progress, running, wait_for
-from .workloads import Workload
+from .workloads import Workload, files_of
 
 # Addresses are fixed because a cached chunk is keyed by its store.
 MINIO_ADDRESS = f"{STORAGE_HOST}:9000"
@@ -65,10 +65,9 @@ def storage_node(link: Link, nearside: Path, root: str, address: str, log: Path)
         yield announced_address(server, log)
 
 
-def read_into_page_cache(workload: Workload) -> None:
+def read_into_page_cache(folder: Path) -> None:
     """So that the disk slows no engine, whichever runs first."""
-    in_minio = OBJECTS / BUCKET / workload.name
-    for path in [*workload.files, *in_minio.glob("*/*/part.*")]:
+    for path in files_of(folder):
         with path.open("rb", buffering=0) as file:
             while file.read(1 << 20):
                 pass
@@ -98,8 +97,8 @@ def s3() -> pyarrow.fs.S3FileSystem:
 def upload(workload: Workload) -> None:
     """Puts the workload's files at `s3_url`."""
     store = s3()
-    for file in workload.files:
-        key = f"{BUCKET}/{workload.name}/{file.name}"
+    for file in (file for table in workload.tables.values() for file in files_of(table)):
+        key = f"{BUCKET}/{workload.name}/{file.relative_to(workload.folder)}"
         local, stored = file.stat(), store.get_file_info(key)
         if stored.size != local.st_size or stored.mtime.timestamp() + 1 < local.st_mtime:
             progress(f"uploading {key}")

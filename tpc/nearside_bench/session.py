@@ -27,6 +27,9 @@ class Engine:
     setup: Sequence[str] = ()
     """Statements that run before the first query."""
     watches_heap: bool = False
+    reads: Path | None = None
+    """The folder that its data comes from, if not the workload's."""
+    is_duckdb: bool = False
     is_peer: bool = False
     """A peer times itself, so that turning its results into text in Python is not charged."""
 

@@ -10,13 +10,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from .tools import REPOSITORY
-from .workloads import Workload
+from .workloads import Workload, size_of
 
 
 def describe(workload: Workload, rate: str) -> dict[str, str]:
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    parquet = sum(file.stat().st_size for file in workload.files)
+    parquet = sum(map(size_of, workload.tables.values()))
     return {
         "command": shlex.join(["tpc/bench", *sys.argv[1:]]),
         "date": datetime.now(UTC).isoformat(timespec="seconds"),

@@ -1,9 +1,11 @@
 """Tables and queries. A further suite is one more function that returns a `Workload`."""
 
+import hashlib
 import re
 import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +22,11 @@ class Query:
     sql: str
     variant_of: "Query | None" = None
     """The query whose answer this one must give."""
+    duckdb_sql: str | None = None
+    """Where DuckDB needs other words."""
+
+    def text(self, is_for_duckdb: bool) -> str:
+        return self.duckdb_sql if is_for_duckdb and self.duckdb_sql else self.sql
 
 
 class Column(NamedTuple):
@@ -43,10 +50,22 @@ class Workload:
     """Enough of them to generate joins from."""
     certify: Callable[[Query, Path], None] | None = None
     """Raises `BenchError` if the suite has an official answer and this CSV file is not it."""
+    own_tables: Mapping[str, Path] | None = None
+    """A user's files and folders, in place of the Parquet files. Queries on them may have ties."""
+
+    @cached_property
+    def name(self) -> str:
+        """Names what is kept between runs, so it changes with a user's files."""
+        if not self.own_tables:
+            return self.folder.name
+        files = (file for table in self.own_tables.values() for file in files_of(table))
+        versions = repr([(str(it), it.stat().st_size, it.stat().st_mtime_ns) for it in files])
+        plain = re.sub(r"[^\w.-]", "-", self.folder.name)
+        return f"{plain}-{hashlib.sha256(versions.encode()).hexdigest()[:8]}"
 
     @property
-    def name(self) -> str:
-        return self.folder.name
+    def tables(self) -> Mapping[str, Path]:
+        return self.own_tables or {file.stem: file for file in self.files}
 
     @property
     def files(self) -> list[Path]:
@@ -73,6 +92,14 @@ class Workload:
         groups = (footer.row_group(i) for footer in footers for i in range(footer.num_row_groups))
         chunks = (group.column(i) for group in groups for i in range(group.num_columns))
         return sum(chunk.total_compressed_size for chunk in chunks if chunk.path_in_schema in words)
+
+
+def files_of(path: Path) -> list[Path]:
+    return sorted(file for file in (path, *path.rglob("*")) if file.is_file())
+
+
+def size_of(path: Path) -> int:
+    return sum(file.stat().st_size for file in files_of(path))
 
 
 def tpch(nearside_tpc: Path, scale: float) -> Workload:
