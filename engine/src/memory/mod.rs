@@ -2,10 +2,13 @@
 
 mod machine;
 mod pool;
+mod table;
 
 use std::sync::Arc;
 
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool};
+
+pub(crate) use table::{counted, counting_insert, is_counted, table_memory};
 
 const MAX_QUEUE_BYTES: u64 = 512 << 20;
 const MAX_FOOTER_BYTES: u64 = 512 << 20;

@@ -16,6 +16,7 @@ use nearside_physical_plans::Footers;
 
 use self::placement::Placement;
 use crate::cluster::Workers;
+use crate::memory::counting_insert;
 
 /// Adds the planner and its rules to `session`. The embedder's planner still makes the operators.
 pub(crate) fn install(
@@ -63,6 +64,8 @@ impl Planner {
         Box::pin(async move {
             // Files, footers and samples are gathered once, so a retry on workers reads the same versions.
             let options = Options::of(session.config_options());
+            let counting = counting_insert(plan)?;
+            let plan = counting.as_ref().unwrap_or(plan);
             let split = split_structs(plan)?;
             let plan = split.as_ref().unwrap_or(plan);
             let logical = plan_scans(plan, session, &options, self.footers).await?;

@@ -2,26 +2,22 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use datafusion::arrow::array::{ArrayData, RecordBatch, make_array};
-use datafusion::arrow::buffer::Buffer;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::MemTable;
 use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::execution::memory_pool::{
-    MemoryConsumer, MemoryPool, MemoryReservation, UnboundedMemoryPool,
-};
-use datafusion::logical_expr::{CreateMemoryTable, LogicalPlan, LogicalPlanBuilder, UNNAMED_TABLE};
+use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation, UnboundedMemoryPool};
+use datafusion::logical_expr::{CreateMemoryTable, LogicalPlanBuilder, UNNAMED_TABLE};
 use datafusion::physical_plan::execute_stream_partitioned;
 use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
 use futures::future::try_join_all;
-use nearside_operators::{batch_of, compacted, joined, row_bytes};
+use nearside_operators::joined;
 
 use super::nullability::Required;
+use crate::memory::{counted, is_counted, table_memory};
 
 /// Runs the query of `table`, and puts its rows in its place. They count for as long as anything has them.
 pub(super) async fn count_rows(
@@ -46,13 +42,11 @@ pub(super) async fn count_rows(
     let query = state.optimize(&table.input)?;
     let planner = state.query_planner();
     let plan = planner.create_physical_plan(&query, &state).await?;
-    // Rows that read no table are about as large as their statement.
-    let reads = (table.input).exists(|node| Ok(matches!(node, LogicalPlan::TableScan(_))))?;
-    let pool: Arc<dyn MemoryPool> = match reads {
+    let pool: Arc<dyn MemoryPool> = match is_counted(&table.input)? {
         true => state.runtime_env().memory_pool.clone(),
         false => Arc::new(UnboundedMemoryPool::default()),
     };
-    let memory = MemoryConsumer::new("a table in memory").register(&pool);
+    let memory = table_memory(&pool);
     let partitions = execute_stream_partitioned(plan, state.task_ctx())?.into_iter();
     let tasks = partitions.map(|rows| {
         let batches = collect(rows, required.clone(), memory.new_empty());
@@ -73,45 +67,8 @@ async fn collect(
 ) -> Result<Vec<RecordBatch>> {
     let mut batches = vec![];
     while let Some(batch) = rows.try_next().await? {
-        let (batch, memory) = (compacted(&batch)?, Arc::new(memory.new_empty()));
-        memory.try_grow(row_bytes(&batch))?;
-        let columns = batch.columns().iter();
-        let columns = columns.map(|column| Ok(make_array(holding(column.to_data(), &memory)?)));
-        let columns = columns.collect::<Result<_>>()?;
         let schema = required.applied_to(batch.schema_ref());
-        batches.push(batch_of(schema, columns, batch.num_rows())?);
+        batches.push(counted(&batch, schema, &memory)?);
     }
     Ok(batches)
-}
-
-struct Counted {
-    buffer: Buffer,
-    _memory: Arc<MemoryReservation>,
-}
-
-impl AsRef<[u8]> for Counted {
-    fn as_ref(&self) -> &[u8] {
-        &self.buffer
-    }
-}
-
-/// The same array, whose buffers keep `memory` reserved.
-fn holding(data: ArrayData, memory: &Arc<MemoryReservation>) -> Result<ArrayData> {
-    let counted = |buffer: &Buffer| match buffer.is_empty() {
-        // It would lose its alignment.
-        true => buffer.clone(),
-        false => Buffer::from(Bytes::from_owner(Counted {
-            buffer: buffer.clone(),
-            _memory: memory.clone(),
-        })),
-    };
-    let buffers = data.buffers().iter().map(counted).collect();
-    let children = data.child_data().iter();
-    let children = children.map(|child| holding(child.clone(), memory));
-    let children = children.collect::<Result<_>>()?;
-    Ok(data
-        .into_builder()
-        .buffers(buffers)
-        .child_data(children)
-        .build()?)
 }

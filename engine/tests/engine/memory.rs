@@ -40,6 +40,23 @@ async fn a_table_in_memory_counts_until_it_is_dropped() {
 }
 
 #[tokio::test]
+async fn rows_that_are_inserted_into_a_table_in_memory_count() {
+    let session = open(without_cache().with_memory_limit(MIB)).await;
+    let insert = |rows| format!("INSERT INTO t SELECT value FROM range({rows})");
+    rows(&session, "CREATE TABLE t (n BIGINT)").await;
+    rows(&session, &insert(10_000)).await;
+    assert_eq!(reserved(&session), 80_000);
+    for sql in [
+        insert(1_000_000),
+        format!("EXPLAIN ANALYZE {}", insert(1_000_000)),
+        "CREATE TABLE u AS SELECT unnest(range(200000)) AS n".to_owned(),
+    ] {
+        assert_mentions(failure(&session, &sql).await, "a table in memory");
+    }
+    expect(&session, "SELECT count(*) FROM t", &["10000"]).await;
+}
+
+#[tokio::test]
 async fn there_is_a_limit_by_default() {
     let limit = open(without_cache())
         .await
