@@ -190,6 +190,10 @@ impl Change<'_> {
                             schema: Arc::new(DFSchema::try_from(columns)?),
                         });
                         files.push(("columns", DataFrame::new(self.state.clone(), empty)));
+                        if required.may_fail(query.schema().as_arrow()) {
+                            let rows = required.enforced(query, &self.state).await?;
+                            files[0].1 = DataFrame::new(self.state.clone(), rows);
+                        }
                     }
                     let (definition, folder) = self.catalog.write_table(files).await?;
                     if self.define(&table.name, definition, taken).await? {

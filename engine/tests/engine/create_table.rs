@@ -163,5 +163,14 @@ async fn a_table_made_from_a_query_takes_nulls() {
         rows(&session, "CREATE TABLE e (n INT NOT NULL) AS VALUES (1)").await;
         let refusal = failure(&session, "INSERT INTO e VALUES (NULL)").await;
         assert_mentions(refusal, "non-nullable");
+
+        let create = |null: i64| {
+            format!("CREATE TABLE f (n INT NOT NULL) AS SELECT nullif(value, {null}) FROM range(3)")
+        };
+        assert_mentions(failure(&session, &create(1)).await, "non-nullable");
+        rows(&session, &create(3)).await;
+        let refusal = failure(&session, "INSERT INTO f VALUES (NULL)").await;
+        assert_mentions(refusal, "non-nullable");
+        expect(&session, "SELECT n FROM f ORDER BY n", &["0", "1", "2"]).await;
     }
 }
