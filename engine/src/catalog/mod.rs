@@ -72,6 +72,14 @@ impl Catalog {
         Ok(tables.and_then(|mut tables| tables.remove(name)))
     }
 
+    /// Whether it is an external table in a store.
+    pub(crate) fn is_remote(&self, schema: &str, name: &str) -> bool {
+        let Ok(Some(Definition::External { locations, .. })) = self.definition(schema, name) else {
+            return false;
+        };
+        locations.iter().any(|it| it.contains("://"))
+    }
+
     pub(crate) async fn table(&self, definition: &Definition) -> Result<Arc<dyn TableProvider>> {
         let session = self.session.get().and_then(Weak::upgrade);
         let mut state = session

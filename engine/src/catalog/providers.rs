@@ -7,6 +7,7 @@ use datafusion::catalog::{CatalogProvider, SchemaProvider, TableProvider};
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::TableType;
 use futures::future::BoxFuture;
+use nearside_tables::Lookups;
 use parking_lot::Mutex;
 
 use super::{Catalog, Definition, KeptSchema, NESTED_VIEWS};
@@ -88,6 +89,11 @@ impl StoredSchema {
                 return Ok(Some(table));
             }
             match self.catalog.definition(&self.name, name)? {
+                Some(definition @ Definition::External { .. }) => {
+                    let (key, lookups) = (format!("{definition:?}"), Lookups::current());
+                    let open: BoxFuture<'_, _> = Box::pin(self.catalog.table(&definition));
+                    lookups.table(key, open).await.map(Some)
+                }
                 Some(definition) => self.catalog.table(&definition).await.map(Some),
                 None => Ok(None),
             }

@@ -3,7 +3,7 @@
 use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use futures::future::join_all;
+use futures::future::{BoxFuture, join_all};
 use nearside_tables::Lookups;
 
 use super::new_table;
@@ -38,13 +38,21 @@ impl Nearside {
     /// DataFusion looks tables up one after another, and each takes several round trips to its store.
     async fn prefetch_tables(&self, names: &[TableReference], state: &SessionState) {
         let defaults = &state.config_options().catalog;
-        let mut lookups = vec![];
+        let mut lookups: Vec<BoxFuture<'_, ()>> = vec![];
         for name in names {
+            let catalog = name.catalog().unwrap_or(&defaults.default_catalog);
             let schema = name.schema().unwrap_or(&defaults.default_schema);
-            if let Some(own) = self.shared.data_schemas.get(schema)
-                && name
-                    .catalog()
-                    .is_none_or(|it| it == defaults.default_catalog)
+            let is_stored = (self.shared.catalog.as_ref())
+                .is_some_and(|it| it.name == catalog && it.is_remote(schema, name.table()));
+            if is_stored || self.shared.attached.get(catalog).is_some() {
+                // The statement's lookups remember these. An error comes up again.
+                if let Ok(schema) = state.schema_for_ref(name.clone()) {
+                    lookups.push(Box::pin(async move {
+                        _ = schema.table(name.table()).await;
+                    }));
+                }
+            } else if catalog == defaults.default_catalog
+                && let Some(own) = self.shared.data_schemas.get(schema)
             {
                 lookups.push(own.prefetch(name.table()));
             }

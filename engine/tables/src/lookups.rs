@@ -27,7 +27,7 @@ pub struct Lookups {
     may_sample: bool,
     names: Mutex<NameUses>,
     sampled: Mutex<Vec<Arc<FolderListing>>>,
-    /// By location.
+    /// By location, or by stored definition.
     tables: Mutex<HashMap<String, Arc<dyn TableProvider>>>,
 }
 
@@ -46,7 +46,7 @@ impl Lookups {
     }
 
     /// Outside a statement, one that remembers nothing and samples nothing.
-    pub(crate) fn current() -> Arc<Self> {
+    pub fn current() -> Arc<Self> {
         CURRENT.try_with(Arc::clone).unwrap_or_default()
     }
 
@@ -72,7 +72,8 @@ impl Lookups {
         !self.sampled.lock().is_empty()
     }
 
-    pub(crate) async fn table(
+    /// The table that `open` gives, unless one has been opened as `location` before.
+    pub async fn table(
         &self,
         location: String,
         open: impl Future<Output = Result<Arc<dyn TableProvider>>>,

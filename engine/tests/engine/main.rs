@@ -28,6 +28,7 @@ mod known_mistakes;
 mod lake;
 mod large_tables;
 mod limits;
+mod lookups;
 mod memory;
 mod near_data;
 mod node;
