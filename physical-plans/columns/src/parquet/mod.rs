@@ -69,9 +69,14 @@ impl PageDecoder {
     /// A chunk whose slices hold only their selected rows. Pages without any are not read.
     pub fn decode(mut self, selections: &[Selection]) -> Option<Chunk> {
         let (mut slices, mut text_bytes) = (Vec::with_capacity(selections.len()), 0);
+        let is_partial = selections.iter().any(|selection| selection.len() == 0);
         for (number, selection) in selections.iter().enumerate() {
-            let slice = self.next_slice(&[(number, selection.rows())])?;
-            if let Slice::Text(text) = &slice {
+            let mut slice = self.next_slice(&[(number, selection.rows())])?;
+            if let Slice::Text(text) = &mut slice {
+                // A page may be a whole chunk, which a part of its rows must not keep alive.
+                if is_partial && text.data.capacity() > 2 * text.data.len() {
+                    text.data = Buffer::from_vec(text.data.as_slice().to_vec());
+                }
                 text_bytes += text.data.len();
                 (text_bytes <= MAX_DECODED_BYTES).then_some(())?;
             }

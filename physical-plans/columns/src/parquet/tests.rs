@@ -303,6 +303,22 @@ fn text_that_is_not_utf8_is_left_to_the_parquet_reader() {
 }
 
 #[test]
+fn some_slices_of_a_page_do_not_keep_it_alive() {
+    let values = (0..3 * SLICE_ROWS).map(|row| format!("{row:016}"));
+    let array: ArrayRef = Arc::new(StringViewArray::from_iter_values(values));
+    let how = WriterProperties::builder()
+        .set_dictionary_enabled(false)
+        .set_data_page_row_count_limit(1 << 20);
+    let file = written(&array, false, how.build());
+    let selections = [Selection::NONE, Selection::All(SLICE_ROWS), Selection::NONE];
+    let chunk = decoder(&file, &DataType::Utf8View, Form::Compact).decode(&selections);
+    let found = array_of(&chunk.unwrap());
+    assert!(found == array.slice(SLICE_ROWS, SLICE_ROWS));
+    // A view, a length and the text.
+    assert!(found.get_buffer_memory_size() <= SLICE_ROWS * (16 + 4 + 16) + 1024);
+}
+
+#[test]
 fn a_pattern_does_not_match_the_lengths_in_a_page() {
     let long = "x".repeat(usize::from(b'a'));
     let values = [Some("b"), Some(long.as_str()), None, Some("ba"), Some("")];
