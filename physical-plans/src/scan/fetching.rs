@@ -87,11 +87,12 @@ impl<'a> Fetcher<'a> {
             prepared.context.cache_bytes.fetch_add(bytes, Relaxed);
             return Ok(ChunkBytes::new(vec![(0, whole)]));
         }
-        counters.store_bytes.add(bytes as usize);
         let _reading = counters.store_wait.reading();
         if let Some(kept) = self.kept {
             let held = self.keep(kept, ranges.clone()).await?;
             kept.held.lock().extend(held);
+        } else {
+            counters.store_bytes.add(bytes as usize);
         }
         if let Some(cache) = prepared.context.cache().filter(|_| file.is_remote()) {
             file.offer_whole(cache, &prepared.file_label).await?;
@@ -104,11 +105,13 @@ impl<'a> Fetcher<'a> {
         let (file, requests) = (self.group.data(), &self.prepared.counters.store_requests);
         let (object, fetches) = (&file.object, &file.fetches);
         let mut held = fetches.take_held(&mut ranges);
-        let Some(disk) = kept.disk.as_ref().filter(|_| total_bytes(&ranges) > 0) else {
+        let ranges = coalesced(ranges, object.store.sizes());
+        let new_bytes = total_bytes(&ranges);
+        self.prepared.counters.store_bytes.add(new_bytes as usize);
+        let Some(disk) = kept.disk.as_ref().filter(|_| new_bytes > 0) else {
             held.extend((fetches.start(object, ranges, None, None, requests)).unwrap_or_default());
             return Ok(held);
         };
-        let ranges = coalesced(ranges, object.store.sizes());
         let mut rest = spilled(object, &ranges, disk, kept.memory_bytes, requests).await?;
         for range in ranges {
             let bytes = rest.split_to((range.end - range.start) as usize);

@@ -233,6 +233,8 @@ async fn a_large_row_group_is_fetched_once_and_decoded_in_passes() {
     }
     assert!(last.into_iter().eq((8..ROWS + 7).step_by(2)));
     assert!(bucket.traffic.bytes() < 6_600_000, "{:?}", bucket.traffic);
+    let counted = plan.metrics().unwrap().sum_by_name("store_bytes");
+    assert!((6_400_000..6_600_000).contains(&counted.unwrap().as_usize()));
     let passes = plan.metrics().unwrap().sum_by_name("row_groups_read");
     assert_eq!((passes.unwrap().as_usize(), bucket.pool.reserved()), (2, 0));
 }
