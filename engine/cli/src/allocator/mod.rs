@@ -1,10 +1,12 @@
 //! The command's allocator, and how long it keeps freed memory.
 
+mod middle_sizes;
+
 use std::ffi::{c_int, c_long};
 use std::time::{Duration, Instant};
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: middle_sizes::Allocator = middle_sizes::Allocator;
 
 /// `mi_option_purge_delay`, for which the binding has no name.
 const PURGE_DELAY: c_int = 15;
@@ -16,6 +18,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 const BYTES_PER_MICROSECOND: u64 = 2 << 10;
 /// Up to this, the heap may fill the whole limit, of which the program's own needs are a good part.
 const SMALL_LIMIT: u64 = 512 << 20;
+/// With no more than this for each thread, there is no room for mimalloc's largest pages.
+const TIGHT_THREAD_BYTES: u64 = 256 << 20;
 
 // SAFETY: mimalloc's own declarations. Any thread may call them, with any argument.
 unsafe extern "C" {
@@ -31,6 +35,9 @@ unsafe extern "C" {
 /// An empty page goes back to its arena at once, so this thread's `mi_collect` returns the pages
 /// that any thread has freed.
 pub(crate) fn keep_freed_memory(memory_limit: u64, threads: usize) {
+    if memory_limit <= SMALL_LIMIT.max(TIGHT_THREAD_BYTES.saturating_mul(threads as u64)) {
+        middle_sizes::give_to_glibc(threads);
+    }
     if mi_option_get(PURGE_DELAY) != BUILTIN_DELAY_MS || heap_bytes().is_none() {
         return;
     }
@@ -50,6 +57,7 @@ pub(crate) fn keep_freed_memory(memory_limit: u64, threads: usize) {
             // mimalloc returns memory only when it is called, which an idle process never does.
             if room == 0 || returned.elapsed() > DELAY {
                 mi_collect(true);
+                middle_sizes::return_freed();
                 returned = Instant::now();
             }
         }
