@@ -134,6 +134,14 @@ impl Conjunct {
                     pieces.retain(selection, text, *negated);
                     return Ok(());
                 }
+                // No bytes have no address, and `memcmp` with AVX-512 stalls on that.
+                (Slice::Text(values), ConjunctShape::Equal { text, negated })
+                    if text.is_empty() =>
+                {
+                    let keep = |row: usize| values.value(row).is_empty() != *negated;
+                    selection.retain_valid(values.nulls(), false, keep);
+                    return Ok(());
+                }
                 // Lengths are compared first, so most rows' bytes are never touched.
                 (Slice::Text(values), ConjunctShape::Equal { text, negated }) => {
                     let keep = |row: usize| (values.value(row) == &text[..]) != *negated;
