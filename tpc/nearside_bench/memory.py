@@ -102,7 +102,5 @@ class Memory:
         settings = [
             f"SET memory_limit = {quoted(limit)}",
             f"SET temp_directory = {quoted(str(self.scratch / 'duckdb'))}",
-            # What DuckDB itself advises when it runs out of memory.
-            "SET preserve_insertion_order = false",
         ]
         return replace(engine, setup=[*engine.setup, *settings], watches_heap=True)
