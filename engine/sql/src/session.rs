@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::execution::SessionStateBuilder;
 
 use crate::coercion::{coerce_node, lower_node};
+use crate::relations::nested_keys::place_nulls;
 use crate::rules::analyzer;
 use crate::subqueries::UnnestSubqueries;
 use crate::types::SqlTypes;
@@ -29,6 +30,7 @@ pub fn install(mut session: SessionStateBuilder) -> SessionStateBuilder {
     rules.insert(0, analyzer("nearside_unbound_queries", correct_joins));
     rules.insert(1, Arc::new(UnnestSubqueries));
     rules.insert(2, analyzer("nearside_coercion", coerce_node));
+    rules.insert(3, analyzer("nearside_nested_keys", place_nulls));
     rules.push(analyzer("nearside_after_coercion", lower_node));
 
     session
