@@ -44,7 +44,7 @@ pub use pass_through::{PassThrough, Stage};
 pub use plan::{Plan, batch_of, output_stream, rewrite_up, with_inputs};
 pub use query::{as_query, as_subplan};
 pub use shared::{SharedExec, SharedTable};
-pub use spill::{Spill, SpilledBatch};
+pub use spill::{NamelessFile, Spill, SpilledBatch};
 pub use string_extremes::pick_string_extremes;
 pub use task::{joined, yield_if_due};
 pub use window::{operators_planned, place_windows};

@@ -40,10 +40,29 @@ struct OpenFile {
     length: u64,
 }
 
-struct NamelessFile {
-    reader: File,
+/// A temporary file that the system frees however the process ends.
+pub struct NamelessFile {
+    /// Reads what has been written and flushed.
+    pub reader: File,
     /// Counts against the disk manager's limit.
     _accounted: Arc<dyn SpillFile>,
+}
+
+impl NamelessFile {
+    /// An empty file in the temporary folder, and its only writer.
+    pub fn create(disk: &Arc<DiskManager>) -> Result<(Self, Box<dyn SpillWriter>)> {
+        let file = disk.create_tmp_file("spilling").map_err(unusable)?;
+        let writer = file.open_writer()?;
+        let path = (file.path())
+            .ok_or_else(|| exec_datafusion_err!("Nearside can spill only to local files"))?;
+        let reader = File::open(path)?;
+        std::fs::remove_file(path)?;
+        let nameless = Self {
+            reader,
+            _accounted: file,
+        };
+        Ok((nameless, writer))
+    }
 }
 
 /// A batch on disk.
@@ -102,19 +121,11 @@ impl Spill {
     }
 
     fn create(&self) -> Result<OpenFile> {
-        let file = self.disk.create_tmp_file("spilling").map_err(unusable)?;
-        let writer = BufWriter::with_capacity(WRITE_BUFFER_BYTES, file.open_writer()?);
-        let path = (file.path())
-            .ok_or_else(|| exec_datafusion_err!("Nearside can spill only to local files"))?;
-        let reader = File::open(path)?;
-        std::fs::remove_file(path)?;
+        let (file, writer) = NamelessFile::create(&self.disk)?;
         self.metrics.spill_file_count.add(1);
         Ok(OpenFile {
-            file: Arc::new(NamelessFile {
-                reader,
-                _accounted: file,
-            }),
-            writer,
+            file: Arc::new(file),
+            writer: BufWriter::with_capacity(WRITE_BUFFER_BYTES, writer),
             length: 0,
         })
     }

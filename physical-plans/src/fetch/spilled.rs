@@ -1,17 +1,16 @@
 //! Fetches ranges into a temporary file, when they are too large to be held in memory.
 
-use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use datafusion::common::{Result, exec_datafusion_err};
-use datafusion::execution::SpillFile;
+use datafusion::common::Result;
 use datafusion::execution::disk_manager::DiskManager;
 use datafusion::physical_plan::metrics::Count;
 use futures::{StreamExt, TryStreamExt, stream};
 use memmap2::Mmap;
+use nearside_operators::NamelessFile;
 
 use crate::object::Object;
 
@@ -20,8 +19,7 @@ const MAX_PIECES_AT_ONCE: u64 = 16;
 
 struct MappedFile {
     bytes: Mmap,
-    /// Counts against the disk manager's limit.
-    _accounted: Arc<dyn SpillFile>,
+    _file: NamelessFile,
 }
 
 impl AsRef<[u8]> for MappedFile {
@@ -39,13 +37,7 @@ pub(crate) async fn spilled(
     memory_bytes: u64,
     requests: &Count,
 ) -> Result<Bytes> {
-    let file = disk.create_tmp_file("reading a row group that is large for the memory limit")?;
-    let mut writer = file.open_writer()?;
-    let path = (file.path())
-        .ok_or_else(|| exec_datafusion_err!("Nearside can spill only to local files"))?;
-    let reader = File::open(path)?;
-    std::fs::remove_file(path)?;
-
+    let (file, mut writer) = NamelessFile::create(disk)?;
     let mut pieces = vec![];
     for range in ranges {
         let starts = range.clone().step_by(PIECE_BYTES as usize);
@@ -60,7 +52,7 @@ pub(crate) async fn spilled(
     writer.flush()?;
     Ok(Bytes::from_owner(MappedFile {
         // SAFETY: the file has no name, and nothing writes to it again.
-        bytes: unsafe { Mmap::map(&reader)? },
-        _accounted: file,
+        bytes: unsafe { Mmap::map(&file.reader)? },
+        _file: file,
     }))
 }
