@@ -26,7 +26,13 @@ impl Numbers {
 
     /// Every file has the same size, so only its version tells it from the one it replaces.
     async fn put(&self, file: &str, number: i64) {
-        let column: ArrayRef = Arc::new(Int64Array::from(vec![number]));
+        self.put_padded(file, number, 0).await;
+    }
+
+    /// With so many more rows, which `QUERY` does not find.
+    async fn put_padded(&self, file: &str, number: i64, padding: i64) {
+        let numbers = std::iter::once(number).chain(-padding..0);
+        let column: ArrayRef = Arc::new(Int64Array::from_iter_values(numbers));
         let batch = RecordBatch::try_from_iter([("n", column)]).unwrap();
         let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
         writer.write(&batch).unwrap();
@@ -148,11 +154,26 @@ async fn minio_changes_are_seen_through_a_caching_node() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs MinIO"]
 async fn minio_an_object_replaced_after_planning_is_an_error() {
+    // Over 8 MiB, so that it is never read whole with its footer.
+    const PADDING: i64 = 1_200_000;
     let numbers = Numbers::create("replaced").await;
+    numbers.put_padded("a", 9, PADDING).await;
+    let nearside = numbers.builder().without_cache().build().await.unwrap();
+    let planned = nearside.sql(QUERY).await.unwrap();
+    numbers.put_padded("a", 20, PADDING).await;
+    let error = nearside::Error::from(planned.collect().await.unwrap_err());
+    assert_eq!(error.kind(), nearside::ErrorKind::Changed, "{error}");
+    expect_rows(&nearside, &["20"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs MinIO"]
+async fn minio_a_small_object_replaced_after_planning_gives_its_old_rows() {
+    let numbers = Numbers::create("replaced-small").await;
     let nearside = numbers.builder().without_cache().build().await.unwrap();
     let planned = nearside.sql(QUERY).await.unwrap();
     numbers.put("a", 20).await;
-    let error = nearside::Error::from(planned.collect().await.unwrap_err());
-    assert_eq!(error.kind(), nearside::ErrorKind::Changed, "{error}");
+    let old: ArrayRef = Arc::new(Int64Array::from(vec![9]));
+    assert_eq!(planned.collect().await.unwrap()[0].columns(), [old]);
     expect_rows(&nearside, &["20"]).await;
 }
