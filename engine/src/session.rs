@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::catalog::{MemorySchemaProvider, SchemaProvider};
+use datafusion::common::TableReference;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
@@ -82,6 +83,16 @@ impl Nearside {
             shared: self.shared.clone(),
             access: Some(access),
         }
+    }
+
+    /// Whether every connection has the table that this one calls `name`.
+    pub(crate) fn is_shared(&self, name: &TableReference) -> bool {
+        let config = self.context.copied_config();
+        let own = &config.options().catalog;
+        let name = (name.clone()).resolve(&own.default_catalog, &own.default_schema);
+        let catalog = self.shared.root.catalog(&name.catalog);
+        let schema = catalog.and_then(|catalog| catalog.schema(&name.schema));
+        schema.is_some_and(|schema| schema.table_exist(&name.table))
     }
 
     /// What the last of `tasks` emits, when each receives the batches of the one before.

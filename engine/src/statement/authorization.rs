@@ -1,6 +1,5 @@
 //! What a connection's statements may do.
 
-use datafusion::common::TableReference;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement};
@@ -43,11 +42,12 @@ impl Access {
     fn check_node(self, node: &LogicalPlan, session: &Nearside) -> Result<()> {
         let root = &session.shared.root;
         let limits = || root.copied_config().options().clone();
-        let is_shared = |name: &TableReference| root.table_exist(name.clone()).unwrap_or(false);
         let check_named = |url: &String| Ok(session.shared.lake.stores.check_named(url)?);
         match node {
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) if view.temporary => Ok(()),
-            LogicalPlan::Ddl(DdlStatement::DropView(view)) if !is_shared(&view.name) => Ok(()),
+            LogicalPlan::Ddl(DdlStatement::DropView(view)) if !session.is_shared(&view.name) => {
+                Ok(())
+            }
             // DataFusion opens such a table's file itself, past the checks on stores.
             LogicalPlan::Ddl(DdlStatement::CreateExternalTable(table)) if table.unbounded => Err(
                 Error::denied("a connection cannot create an unbounded table"),

@@ -109,8 +109,7 @@ fn create_temporary_view(
 ) -> Result<()> {
     let (context, name) = (&session.context, &view.name);
     if context.table_exist(name.clone())? {
-        let is_shared =
-            session.access.is_some() && session.shared.root.table_exist(name.clone())?;
+        let is_shared = session.access.is_some() && session.is_shared(name);
         if is_shared || !view.or_replace {
             return plan_err!("{name} already exists");
         }

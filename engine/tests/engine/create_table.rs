@@ -174,3 +174,35 @@ async fn a_table_made_from_a_query_takes_nulls() {
         expect(&session, "SELECT n FROM f ORDER BY n", &["0", "1", "2"]).await;
     }
 }
+
+#[tokio::test]
+async fn a_reader_in_another_schema_cannot_remove_what_is_shared() {
+    let root = open(without_cache()).await;
+    for sql in [
+        "CREATE SCHEMA s",
+        "CREATE VIEW s.v AS SELECT 1",
+        "CREATE TABLE s.t AS SELECT 1",
+    ] {
+        root.sql(sql).await.unwrap();
+    }
+    let reader = root.connection(Access::ReadOnly);
+    let schema = "SET datafusion.catalog.default_schema = 's'";
+    for sql in [schema, "CREATE TEMP VIEW own AS SELECT 1", "DROP VIEW own"] {
+        reader.sql(sql).await.unwrap();
+    }
+    for (sql, cause) in [
+        ("DROP VIEW v", "read-only"),
+        (
+            "CREATE OR REPLACE TEMP VIEW v AS SELECT 2",
+            "already exists",
+        ),
+        (
+            "CREATE OR REPLACE TEMP VIEW t AS SELECT 2",
+            "already exists",
+        ),
+    ] {
+        let error = reader.sql(sql).await.unwrap_err().to_string();
+        assert!(error.contains(cause), "{sql}: {error}");
+    }
+    root.sql("SELECT * FROM s.v, s.t").await.unwrap();
+}
