@@ -91,7 +91,8 @@ class Sessions(ServerCase):
             self.assert_fails(admin, f"SET {setting}", "connection may")
         self.assert_fails(admin, "RESET datafusion.runtime.memory_limit", "connection may")
         self.rows(admin, "SET datafusion.execution.target_partitions = 1")
-        self.assert_fails(admin, "SELECT median(value) FROM range(20000000)", "memory limit")
+        one_large_value = "SELECT cardinality(array_agg(value)) FROM range(20000000)"
+        self.assert_fails(admin, one_large_value, "memory limit")
 
     def test_the_deepest_statements_run_and_deeper_ones_are_refused(self):
         self.start()
