@@ -86,15 +86,11 @@ pub(super) fn keep_order(expr: &mut Expr) -> Result<()> {
             || call.params.distinct && !has_distinct(call.func.name()))
     {
         let params = &call.params;
-        let is_argument = |key: &Expr| {
-            // A nested key comes behind a test for NULL.
-            let key = match key {
-                Expr::IsNull(key) => key,
-                key => key,
-            };
-            params.args.iter().any(|arg| uncast(arg) == uncast(key))
-        };
-        if params.distinct && !params.order_by.iter().all(|key| is_argument(&key.expr)) {
+        let is_argument = |key: &Expr| params.args.iter().any(|arg| uncast(arg) == uncast(key));
+        // A nested key comes behind a test for NULL.
+        let is_allowed =
+            |key: &Expr| is_argument(key) || matches!(key, Expr::IsNull(it) if is_argument(it));
+        if params.distinct && !params.order_by.iter().all(|key| is_allowed(&key.expr)) {
             return plan_err!(
                 "in an aggregate with DISTINCT, ORDER BY expressions must be among the arguments"
             );
