@@ -1,9 +1,12 @@
 //! Nearside's settings.
 
+use std::io::Read;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use nearside_stores::StoreOptions;
+use nearside_tables::StandardInput;
 
 use crate::attached::Attachment;
 use crate::{Codec, ProgramLimits, Pushdown, Security};
@@ -28,6 +31,7 @@ pub struct Builder {
     pub(crate) memory_limit: Option<u64>,
     pub(crate) temp_dir: Option<PathBuf>,
     pub(crate) catalog: Option<PathBuf>,
+    pub(crate) standard_input: Option<Arc<StandardInput>>,
     /// With these, the session reaches nothing but them and `data`.
     pub(crate) allowed: Option<Vec<String>>,
     pub(crate) hidden: Vec<PathBuf>,
@@ -165,6 +169,13 @@ impl Builder {
     /// Keeps a local file or folder, such as a key, from a [confined](Self::confined_to) session wherever it lies.
     pub fn hiding(mut self, path: impl Into<PathBuf>) -> Self {
         self.hidden.push(path.into());
+        self
+    }
+
+    /// Lets statements read `input` as `'/dev/stdin'`, unless the session is [confined](Self::confined_to).
+    /// The first that does copies it to a file in the [temporary folder](Self::with_temp_dir).
+    pub fn with_standard_input(mut self, input: impl Read + Send + 'static) -> Self {
+        self.standard_input = Some(Arc::new(StandardInput::new(input)));
         self
     }
 

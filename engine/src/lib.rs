@@ -42,6 +42,7 @@ mod cluster_settings;
 mod context;
 mod diagnosis;
 mod error;
+mod file_functions;
 mod memory;
 mod planner;
 mod programs;

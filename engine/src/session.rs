@@ -12,12 +12,14 @@ use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use futures::future::try_join_all;
 use nearside_physical_plans::{ScanContext, declare_built_ins};
 use nearside_qat_io::open_engine;
+use nearside_sql::{HomeSchema, Macros};
 use nearside_tables::{Confinement, CopyTargets, Lake, Location, StoreRegistry, StoreSettings};
 
 use crate::attached::AttachedCatalogs;
 use crate::caching::{cache_table, default_pool_dir};
 use crate::catalog::{
-    Catalog, DataSchema, KeptSchema, StoredCatalog, StoredSchema, with_temporary_views,
+    Catalog, DataSchema, KeptSchema, StoredCatalog, StoredSchema, TemporaryTables,
+    with_temporary_views,
 };
 use crate::cluster::Workers;
 use crate::memory::{Budget, limit_of};
@@ -39,6 +41,7 @@ pub(crate) struct SessionShared {
     pub(crate) root: SessionContext,
     pub(crate) lake: Arc<Lake>,
     pub(crate) catalog: Option<Arc<Catalog>>,
+    pub(crate) temporary: Arc<TemporaryTables>,
     pub(crate) data_schemas: DataSchemas,
     pub(crate) attached: AttachedCatalogs,
     pub(crate) programs: Arc<Programs>,
@@ -59,19 +62,20 @@ impl Nearside {
     }
 
     /// Plans one statement, as [`SessionContext::sql`] does, and also understands
-    /// `CACHE TABLE`, `UNCACHE TABLE`, `ATTACH`, `DETACH`, `CREATE TABLE` for Delta and Iceberg, and
-    /// `CREATE FUNCTION ... LANGUAGE wasm`. It lists each table once, where that lists twice.
+    /// `CACHE TABLE`, `UNCACHE TABLE`, `ATTACH`, `DETACH`, `USE`, `CREATE MACRO`, temporary tables,
+    /// `CREATE TABLE` for Delta and Iceberg, and `CREATE FUNCTION ... LANGUAGE wasm`. It lists each table once, where that lists twice.
     pub async fn sql(&self, sql: &str) -> Result<DataFrame> {
         self.plan(sql).await?.run().await
     }
 
     /// A session for one client. It shares the tables, the cache and the memory limit, and has its own
-    /// settings and temporary views. Its [`sql`](Self::sql) and [`plan`](Self::plan) enforce
+    /// settings, macros and temporary tables and views. Its [`sql`](Self::sql) and [`plan`](Self::plan) enforce
     /// `access`, and let no setting raise a limit; its [`context`](Self::context) checks nothing.
     pub fn connection(&self, access: Access) -> Self {
         let mut state = self.shared.root.state();
         let catalogs = with_temporary_views(state.catalog_list().as_ref(), &self.shared.attached);
         state.register_catalog_list(catalogs);
+        (state.config_mut()).set_extension(Arc::<Macros>::default());
         forget_functions(&mut state);
         RunProgram::register(&mut state, &self.shared.programs, Some(access));
         Self {
@@ -129,6 +133,7 @@ impl Nearside {
     /// Call it before the process exits.
     pub async fn close(&self) {
         nearside_stores::finish_aborts().await;
+        self.shared.lake.close_standard_input();
         self.flush_cache().await;
     }
 
@@ -172,14 +177,23 @@ impl Builder {
         let runtime = session.runtime_env().take().unwrap_or_default();
         let config = session.config().get_or_insert_default();
         let catalog_name = config.options().catalog.default_catalog.clone();
+        let home = HomeSchema {
+            catalog: catalog_name.clone(),
+            schema: config.options().catalog.default_schema.clone(),
+        };
+        let temporary = Arc::<TemporaryTables>::default();
         let catalog = self
             .catalog
             .as_deref()
-            .map(|path| Catalog::open(path, catalog_name))
+            .map(|path| Catalog::open(path, catalog_name, temporary.clone()))
             .transpose()?
             .map(Arc::new);
         let confinement = self.confinement(catalog.as_deref())?;
         let (lake, runtime) = self.lake_and_runtime(&runtime, confinement)?;
+        if let Some(input) = self.standard_input.clone() {
+            let folder = self.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
+            lake.read_standard_input(input, folder);
+        }
         let workers = Workers::of(&self, &lake, &runtime)?;
         if let Some(threads) = self.threads {
             session
@@ -197,9 +211,12 @@ impl Builder {
             .with_runtime_env(runtime)
             .build();
         state.config_mut().options_mut().sql_parser.collect_spans = true;
-        state.config_mut().set_extension(lake.clone());
-        let time_travel = crate::time_travel::extension(catalog.is_some());
-        state.config_mut().set_extension(time_travel);
+        let config = state.config_mut();
+        config.set_extension(lake.clone());
+        config.set_extension(crate::time_travel::extension(catalog.is_some()));
+        config.set_extension(crate::file_functions::extension());
+        config.set_extension(Arc::new(home));
+        config.set_extension(Arc::<Macros>::default());
         nearside_tables::register(&mut state, &lake)?;
         let programs = Arc::new(Programs {
             lake: lake.clone(),
@@ -225,6 +242,7 @@ impl Builder {
             root,
             lake,
             catalog,
+            temporary,
             data_schemas,
             attached,
             programs,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::FieldRef;
-use datafusion::common::{Result, not_impl_err};
+use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
@@ -13,18 +13,63 @@ use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{self, SetExpr, TableFactor};
 use datafusion::sql::sqlparser::parser::Parser;
 use futures::future::BoxFuture;
+use nearside_physical_plans::ColumnMapping;
 
 use crate::bind::{OpenedTables, bind_query};
 use crate::parse::Dialect;
-use crate::{time, time_travel};
+use crate::{describe, locations, macros, time, time_travel};
 
 /// A relation planner sees only what is in `FROM`, so each query is put there, under this name.
 const WHOLE_QUERY: &str = "the whole query";
 
 /// Plans a statement, as [`SessionState::statement_to_plan`] does.
 pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+    macros::expand_macros(state, &mut statement)?;
+    locations::qualify(state, &mut statement);
     let opened = time_travel::open_tables(state, &mut statement, plan_row).await?;
-    plan_with(state, statement, opened).await
+    let described = describe::described_query(&statement);
+    let describes = described.is_some();
+    let mut statement = described.unwrap_or(statement);
+    let is_temporary = take_temporary(&mut statement);
+    let partitions = match &mut statement {
+        Statement::CopyTo(copy) => std::mem::take(&mut copy.partitioned_by),
+        _ => vec![],
+    };
+    let mut plan = plan_with(state, statement, opened).await?;
+    match &mut plan {
+        LogicalPlan::Ddl(_) if describes => return not_impl_err!("DESCRIBE of SELECT INTO"),
+        _ if describes => return describe::of_query(plan, state),
+        LogicalPlan::DescribeTable(table) => return describe::of_columns(&table.schema),
+        LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => table.temporary = is_temporary,
+        // DataFusion would match their letter case exactly.
+        LogicalPlan::Copy(copy) => {
+            let columns = copy.input.schema().fields();
+            for name in partitions {
+                let Some(position) = ColumnMapping::default().find_field(&name, columns)? else {
+                    return plan_err!("there is no column {name} to partition by");
+                };
+                copy.partition_by.push(columns[position].name().clone());
+            }
+        }
+        _ => {}
+    }
+    Ok(plan)
+}
+
+/// Whether `statement` makes a temporary table. DataFusion refuses to plan one, so it is not told.
+fn take_temporary(statement: &mut Statement) -> bool {
+    let Statement::Statement(statement) = statement else {
+        return false;
+    };
+    let flag = match statement.as_mut() {
+        ast::Statement::CreateTable(table) => Some(&mut table.temporary),
+        ast::Statement::Query(query) => match query.body.as_mut() {
+            SetExpr::Select(select) => select.into.as_mut().map(|into| &mut into.temporary),
+            _ => None,
+        },
+        _ => None,
+    };
+    flag.is_some_and(std::mem::take)
 }
 
 fn plan_row(state: &SessionState, query: Statement) -> BoxFuture<'_, Result<LogicalPlan>> {
@@ -157,7 +202,7 @@ fn enclose(query: &mut ast::Query) -> Result<()> {
             select.into = inner.into.take();
         }
         if select.into.as_ref().is_some_and(|into| into.temporary) {
-            return not_impl_err!("SELECT INTO a temporary table");
+            return not_impl_err!("SELECT INTO a temporary table within another statement");
         }
         std::mem::swap(subquery.as_mut(), query);
     }

@@ -4,8 +4,9 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
-    ObjectName, Value, VisitMut, VisitorMut,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgOperator,
+    FunctionArgumentList, FunctionArguments, Ident, ObjectName, TableAlias, Value, VisitMut,
+    VisitorMut,
 };
 
 /// The table function that gives a table's commits.
@@ -45,6 +46,39 @@ pub(crate) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
         over: None,
         within_group: vec![],
     })
+}
+
+pub(crate) fn alias(name: &str) -> TableAlias {
+    TableAlias {
+        explicit: true,
+        name: Ident::with_quote('"', name),
+        columns: vec![],
+        at: None,
+    }
+}
+
+/// Makes `name = value` a named argument.
+pub(crate) fn name_by_equals(argument: &mut FunctionArg) {
+    let (name, value) = match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::BinaryOp {
+            left,
+            op: BinaryOperator::Eq,
+            right,
+        })) => (&**left, &mut **right),
+        FunctionArg::ExprNamed {
+            name,
+            arg: FunctionArgExpr::Expr(value),
+            ..
+        } => (&*name, value),
+        _ => return,
+    };
+    if let Expr::Identifier(name) = name {
+        *argument = FunctionArg::Named {
+            name: name.clone(),
+            arg: FunctionArgExpr::Expr(take(value)),
+            operator: FunctionArgOperator::Equals,
+        };
+    }
 }
 
 pub(crate) fn number(value: u64) -> Expr {

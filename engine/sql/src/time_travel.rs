@@ -1,4 +1,4 @@
-//! Opens the earlier versions and the histories that a statement names, since the binder cannot wait for I/O.
+//! Opens the earlier versions, the histories and the files that a statement names, since the binder cannot wait for I/O.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
@@ -24,6 +24,7 @@ use futures::future::BoxFuture;
 use nearside_physical_plans::AsOf;
 
 use crate::bind::{OpenedTables, TableUse};
+use crate::file_functions::FileFunctions;
 use crate::parse::Dialect;
 use crate::{correlation, plans, syntax};
 
@@ -69,7 +70,13 @@ impl VisitorMut for Wanted {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<()> {
-        let found = TableUse::of(factor).filter(|found| !self.uses.contains(found));
+        let found = TableUse::of(factor);
+        if let Some(TableUse::Files(call)) = &found
+            && let TableFactor::Table { alias, .. } | TableFactor::Function { alias, .. } = factor
+        {
+            alias.get_or_insert_with(|| syntax::alias(call.function));
+        }
+        let found = found.filter(|found| !self.uses.contains(found));
         self.uses.extend(found);
         ControlFlow::Continue(())
     }
@@ -106,6 +113,14 @@ pub(crate) async fn open_tables(
                 let own_name = format!("{} as of {as_of}", name.to_quoted_string());
                 let opening = (travel.table_as_of)(table, name.to_string(), as_of);
                 (own_name, opening.await?)
+            }
+            TableUse::Files(call) => {
+                let Some(files) = state.config().get_extension::<FileFunctions>() else {
+                    return not_impl_err!("{} in this session", call.function);
+                };
+                let rows = (files.open)(state, call).await?;
+                opened.insert(table_use, rows);
+                continue;
             }
             TableUse::History(Some(text)) => {
                 let name = name_in(state, text);

@@ -27,7 +27,7 @@ pub(crate) use data_schema::DataSchema;
 use file::{CatalogFile, Definition};
 pub(crate) use kept_schema::KeptSchema;
 pub(crate) use providers::{StoredCatalog, StoredSchema};
-pub(crate) use temporary::with_temporary_views;
+pub(crate) use temporary::{TemporaryTables, is_private, with_temporary_views};
 
 /// Views can be redefined into a circle.
 const MAX_NESTED_VIEWS: usize = 32;
@@ -42,18 +42,21 @@ pub(crate) struct Catalog {
     pub(crate) file: CatalogFile,
     /// Its name in SQL, which stays when `SET` changes the default catalog.
     pub(crate) name: String,
+    /// What its views must not use.
+    temporary: Arc<TemporaryTables>,
     /// The session that definitions are planned in. It holds the catalog.
     pub(crate) session: OnceLock<Weak<RwLock<SessionState>>>,
 }
 
 impl Catalog {
-    pub(crate) fn open(path: &Path, name: String) -> Result<Self> {
+    pub(crate) fn open(path: &Path, name: String, temporary: Arc<TemporaryTables>) -> Result<Self> {
         let file = CatalogFile(std::path::absolute(path)?);
         file.read()?;
         let session = OnceLock::new();
         Ok(Self {
             file,
             name,
+            temporary,
             session,
         })
     }
@@ -87,6 +90,8 @@ impl Catalog {
             .read()
             .clone();
         state.mark_start_execution();
+        // A definition means the same in every session.
+        (state.config_mut()).set_extension(Arc::<nearside_sql::Macros>::default());
         state.config_mut().options_mut().catalog.default_catalog = self.name.clone();
         let (sql, locations) = match definition {
             Definition::View {

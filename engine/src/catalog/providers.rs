@@ -81,9 +81,11 @@ impl StoredSchema {
 
     fn find<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<Option<Arc<dyn TableProvider>>>> {
         Box::pin(async move {
-            // A stored view must not depend on a temporary one, which later sessions lack.
+            // A stored view must not depend on a temporary table or view, which later sessions lack.
             let is_visible = |table: &Arc<dyn TableProvider>| {
-                NESTED_VIEWS.try_get().is_err() || table.table_type() != TableType::View
+                NESTED_VIEWS.try_get().is_err()
+                    || (table.table_type() != TableType::View
+                        && !self.catalog.temporary.contains(table))
             };
             if let Some(table) = self.own.table(name).await?.filter(is_visible) {
                 return Ok(Some(table));

@@ -1,18 +1,48 @@
 //! One connection's view of the shared catalogs: what it registers, only it sees.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProviderList, SchemaProvider, TableProvider,
 };
-use datafusion::common::Result;
+use datafusion::common::{Result, TableReference};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::TableType;
 use parking_lot::Mutex;
 
 use super::KeptSchema;
 use crate::attached::AttachedCatalogs;
+
+/// The tables and views that have been created as temporary, for as long as they exist.
+#[derive(Debug, Default)]
+pub(crate) struct TemporaryTables(Mutex<Vec<Weak<dyn TableProvider>>>);
+
+impl TemporaryTables {
+    pub(crate) fn add(&self, table: &Arc<dyn TableProvider>) {
+        let mut tables = self.0.lock();
+        tables.retain(|table| table.strong_count() > 0);
+        tables.push(Arc::downgrade(table));
+    }
+
+    pub(crate) fn contains(&self, table: &Arc<dyn TableProvider>) -> bool {
+        let table = Arc::downgrade(table);
+        self.0.lock().iter().any(|other| other.ptr_eq(&table))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.lock().iter().all(|table| table.strong_count() == 0)
+    }
+}
+
+/// Whether the connection that has `state` has registered `name` itself.
+pub(crate) fn is_private(name: &TableReference, state: &SessionState) -> bool {
+    state.schema_for_ref(name.clone()).is_ok_and(|schema| {
+        let schema = schema.downcast_ref::<Schema>();
+        schema.is_some_and(|schema| schema.temporary.table_exist(name.table()))
+    })
+}
 
 /// The attached catalogs take no views, and the connection sees them come and go.
 pub(crate) fn with_temporary_views(

@@ -6,6 +6,7 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, Statement};
 
 use crate::access::Access;
+use crate::catalog::is_private;
 use crate::programs::FunctionChange;
 use crate::{Error, Nearside, Result};
 
@@ -43,7 +44,10 @@ impl Access {
     fn check_node(self, node: &LogicalPlan, session: &Nearside) -> Result<()> {
         let root = &session.shared.root;
         let limits = || root.copied_config().options().clone();
-        let is_shared = |name: &TableReference| root.table_exist(name.clone()).unwrap_or(false);
+        let is_shared = |name: &TableReference| {
+            session.context.table_exist(name.clone()).unwrap_or(false)
+                && !is_private(name, &session.context.state())
+        };
         let check_named = |url: &String| Ok(session.shared.lake.stores.check_named(url)?);
         match node {
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) if view.temporary => Ok(()),

@@ -7,14 +7,15 @@ use datafusion::common::{
     DFSchema, Result, SchemaReference, TableReference, not_impl_err, plan_err,
 };
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{CreateView, DdlStatement, EmptyRelation, LogicalPlan};
+use datafusion::logical_expr::{DdlStatement, EmptyRelation, LogicalPlan};
 use datafusion::prelude::DataFrame;
 
 use super::memory_table::count_rows;
 use super::nullability::Required;
+use super::temporary;
 use crate::Nearside;
 use crate::catalog::file::Definition;
-use crate::catalog::{Catalog, KeptSchema, view_table};
+use crate::catalog::{Catalog, KeptSchema};
 
 /// With a catalog, whatever is not temporary goes there. The rest is DataFusion's to do.
 pub(super) async fn apply(
@@ -25,7 +26,13 @@ pub(super) async fn apply(
 ) -> Result<DataFrame> {
     let is_done = match (&ddl, &session.shared.catalog) {
         (DdlStatement::CreateView(view), _) if view.temporary => {
-            create_temporary_view(view, sql, session, &state)?;
+            check_schema_of(&view.name, &state)?;
+            temporary::create_view(view, sql, session, &state).await?;
+            true
+        }
+        (DdlStatement::CreateMemoryTable(table), _) if table.temporary => {
+            check_schema_of(&table.name, &state)?;
+            Box::pin(temporary::create_table(table.clone(), sql, session)).await?;
             true
         }
         (_, Some(catalog)) => {
@@ -78,8 +85,7 @@ pub(super) fn is_free(
     session: &Nearside,
     state: &SessionState,
 ) -> Result<bool> {
-    let default = &state.config_options().catalog.default_schema;
-    check_schema(name.schema().unwrap_or(default))?;
+    check_schema_of(name, state)?;
     if let Some(catalog) = &session.shared.catalog {
         let change = Change {
             catalog,
@@ -94,30 +100,16 @@ pub(super) fn is_free(
     }
 }
 
+fn check_schema_of(name: &TableReference, state: &SessionState) -> Result<()> {
+    let default = &state.config_options().catalog.default_schema;
+    check_schema(name.schema().unwrap_or(default))
+}
+
 fn check_schema(name: &str) -> Result<()> {
     match ["system", "information_schema"].contains(&name) {
         true => plan_err!("the schema {name} cannot be changed"),
         false => Ok(()),
     }
-}
-
-fn create_temporary_view(
-    view: &CreateView,
-    sql: &str,
-    session: &Nearside,
-    state: &SessionState,
-) -> Result<()> {
-    let (context, name) = (&session.context, &view.name);
-    if context.table_exist(name.clone())? {
-        let is_shared =
-            session.access.is_some() && session.shared.root.table_exist(name.clone())?;
-        if is_shared || !view.or_replace {
-            return plan_err!("{name} already exists");
-        }
-        context.deregister_table(name.clone())?;
-    }
-    context.register_table(name.clone(), view_table(&view.input, sql, state)?)?;
-    Ok(())
 }
 
 struct Change<'a> {
@@ -170,7 +162,7 @@ impl Change<'_> {
                 self.define(&table.name, Definition::External { sql, locations }, taken)
                     .await?;
             }
-            DdlStatement::CreateMemoryTable(table) if !table.temporary => {
+            DdlStatement::CreateMemoryTable(table) => {
                 if !table.constraints.is_empty() || !table.column_defaults.is_empty() {
                     return not_impl_err!("keys and defaults on a stored table");
                 }
@@ -201,8 +193,8 @@ impl Change<'_> {
                     }
                 }
             }
-            DdlStatement::DropTable(table) => return self.drop_table(&table.name, false),
-            DdlStatement::DropView(view) => return self.drop_table(&view.name, true),
+            DdlStatement::DropTable(table) => return self.drop_table(&table.name, false).await,
+            DdlStatement::DropView(view) => return self.drop_table(&view.name, true).await,
             DdlStatement::CreateCatalogSchema(schema) => {
                 let name = match schema.schema_name.split_once('.') {
                     Some((catalog, name)) => self.check_catalog(catalog).map(|()| name)?,
@@ -284,11 +276,15 @@ impl Change<'_> {
         Ok(stored)
     }
 
-    fn drop_table(&self, name: &TableReference, is_view: bool) -> Result<bool> {
+    async fn drop_table(&self, name: &TableReference, is_view: bool) -> Result<bool> {
         let (schema, table) = self.resolve(name)?;
         let Some(definition) = self.catalog.definition(&schema, &table)? else {
             return Ok(false);
         };
+        // Another session may have stored a table under the name of a temporary one.
+        if temporary::is_temporary(name, self.session).await {
+            return Ok(false);
+        }
         match (matches!(definition, Definition::View { .. }), is_view) {
             (true, false) => return plan_err!("{name} is a view; use DROP VIEW"),
             (false, true) => return plan_err!("{name} is a table; use DROP TABLE"),

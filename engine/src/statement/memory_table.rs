@@ -32,8 +32,7 @@ pub(super) async fn count_rows(
     let columns = table.input.schema().fields();
     let is_unique = |name| columns.iter().filter(|it| it.name() == name).count() == 1;
     // DataFusion skips or refuses the others.
-    let is_made = !table.temporary
-        && columns.iter().all(|column| is_unique(column.name()))
+    let is_made = columns.iter().all(|column| is_unique(column.name()))
         && (table.or_replace && !table.if_not_exists
             || context.table_provider(table.name.clone()).await.is_err());
     if !is_made {

@@ -9,12 +9,15 @@ mod new_table;
 mod nullability;
 mod parameter_uses;
 mod planning;
+mod session_statement;
 mod table_clauses;
+mod temporary;
 mod text;
 
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::config::ConfigOptions;
 use datafusion::common::{ScalarValue, not_impl_datafusion_err, plan_datafusion_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self, DdlStatement, LogicalPlan};
@@ -24,6 +27,7 @@ pub use attach::without_secrets;
 pub use parameter_uses::ParameterUse;
 
 use self::attach::CatalogStatement;
+use self::session_statement::SessionStatement;
 use self::table_clauses::{TableClauses, TableFormat};
 use crate::caching::CacheStatement;
 use crate::programs::{FunctionChange, share_functions};
@@ -41,7 +45,23 @@ pub struct Statement {
 enum Work {
     Cache(CacheStatement),
     Catalog(CatalogStatement),
+    Session(SessionStatement),
     Plan(Box<LogicalPlan>),
+}
+
+impl Work {
+    /// A statement that DataFusion does not plan.
+    fn parse(sql: &str, config: &ConfigOptions) -> Result<Option<Self>> {
+        Ok(
+            if let Some(statement) = CacheStatement::parse(sql, config)? {
+                Some(Self::Cache(statement))
+            } else if let Some(statement) = CatalogStatement::parse(sql)? {
+                Some(Self::Catalog(statement))
+            } else {
+                SessionStatement::parse(sql, config)?.map(Self::Session)
+            },
+        )
+    }
 }
 
 impl Nearside {
@@ -51,11 +71,15 @@ impl Nearside {
         if self.access.is_some() {
             share_functions(&self.shared.root, &mut state)?;
         }
-        let (clauses, rest) = TableClauses::take(sql.clone())?;
-        let work = if let Some(statement) = CacheStatement::parse(&sql, state.config_options())? {
-            Work::Cache(statement)
-        } else if let Some(statement) = CatalogStatement::parse(&sql)? {
-            Work::Catalog(statement)
+        let ((clauses, rest), own) = match text::is_query(&sql) {
+            true => ((TableClauses::default(), sql.clone()), None),
+            false => (
+                TableClauses::take(sql.clone())?,
+                Work::parse(&sql, state.config_options())?,
+            ),
+        };
+        let work = if let Some(work) = own {
+            work
         } else {
             let plan = Box::pin(self.logical_plan(&rest, &clauses, &state)).await;
             Work::Plan(Box::new(
@@ -109,7 +133,7 @@ impl Statement {
         use LogicalPlan::{Copy, Ddl, Dml};
         match &self.work {
             Work::Cache(statement) => statement.stores_rows(),
-            Work::Catalog(_) => false,
+            Work::Catalog(_) | Work::Session(_) => false,
             Work::Plan(plan) => matches!(
                 **plan,
                 Copy(_) | Dml(_) | Ddl(DdlStatement::CreateMemoryTable(_))
@@ -156,7 +180,7 @@ impl Statement {
         Ok(self)
     }
 
-    /// DDL, `SET`, `ATTACH` and `CACHE TABLE` take effect now. A query or an `INSERT` runs when the frame does.
+    /// DDL, `SET`, `USE`, `ATTACH` and `CACHE TABLE` take effect now. A query or an `INSERT` runs when the frame does.
     pub async fn run(self) -> Result<DataFrame> {
         use logical_expr::Statement::{TransactionEnd, TransactionStart};
         let (session, state) = (self.session, self.state);
@@ -167,6 +191,10 @@ impl Statement {
             }
             Work::Catalog(statement) => {
                 Box::pin(statement.run(&session)).await?;
+                return Ok(DataFrame::new(state, LogicalPlan::default()));
+            }
+            Work::Session(statement) => {
+                Box::pin(statement.run(&session, &state)).await?;
                 return Ok(DataFrame::new(state, LogicalPlan::default()));
             }
             Work::Plan(plan) => *plan,

@@ -38,6 +38,11 @@ pub(super) fn take_name(
     let normalize = state.config_options().sql_parser.enable_ident_normalization;
     let name = object_name_to_table_reference(table.name.clone(), normalize)?;
     let catalog = session.shared.attached.get(&resolved(&name, state).catalog);
+    if table.temporary && *clauses != TableClauses::default() {
+        return plan_err!(
+            "a temporary table is in memory, and has no USING, PARTITIONED BY or LOCATION"
+        );
+    }
     match (catalog, clauses.format) {
         (Some(catalog), Some(TableFormat::Delta)) => return catalog.refuse("USING DELTA"),
         (Some(catalog), _) if clauses.location.is_some() => return catalog.refuse("LOCATION"),
@@ -151,6 +156,9 @@ pub(super) async fn apply_attached(
                     false => plan_err!("no catalog is attached as {}", name.catalog),
                 };
             };
+            if table.temporary {
+                return catalog.refuse("a temporary table");
+            }
             let (name, rows) = ((&*name.schema, &*name.table), rows_of(table, state)?);
             let partition_by = &clauses.partition_by;
             (catalog.create_table(name, table.if_not_exists, partition_by, rows)).await?;

@@ -67,6 +67,7 @@ impl Nearside {
         state: &SessionState,
     ) -> Result<LogicalPlan> {
         let mut statement = nearside_sql::parse(sql, state.config_options())?;
+        nearside_sql::expand_macros(state, &mut statement)?;
         nearside_tables::prepare_write(&mut statement)?;
         let new_name = new_table::take_name(&mut statement, clauses, self, state)?;
         Lookups::note(&statement);

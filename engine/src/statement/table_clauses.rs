@@ -3,7 +3,7 @@
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
+use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::text;
 
@@ -47,7 +47,9 @@ impl TableClauses {
         while depth > 0 || !(parser.peek_keyword(AS) || parser.peek_keyword(SELECT)) {
             let start = parser.index();
             if depth == 0 && clauses.parse_one(&mut parser)? {
-                blanks.extend((start..parser.index()).filter_map(|at| blank(parser.token_at(at))));
+                blanks.extend(
+                    (start..parser.index()).filter_map(|at| text::blank(parser.token_at(at))),
+                );
                 continue;
             }
             match parser.next_token().token {
@@ -108,14 +110,4 @@ fn partition_field(parser: &mut Parser<'_>) -> Result<String, ParserError> {
     })?;
     parser.expect_token(&Token::RParen)?;
     Ok(format!("{name}({})", arguments.join(", ")))
-}
-
-fn blank(token: &TokenWithSpan) -> Option<(Span, String)> {
-    let Span { start, end } = token.span;
-    let (lines, columns) = match end.line.saturating_sub(start.line) {
-        0 => (0, end.column.saturating_sub(start.column)),
-        lines => (lines, end.column.saturating_sub(1)),
-    };
-    let spaces = "\n".repeat(lines as usize) + &" ".repeat(columns as usize);
-    (!matches!(token.token, Token::Whitespace(_))).then_some((token.span, spaces))
 }

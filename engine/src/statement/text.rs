@@ -69,6 +69,23 @@ pub(super) fn replaced(sql: &str, tokens: impl Iterator<Item = (Span, String)>) 
     text
 }
 
+/// White space for [`replaced`] that takes the place of `token`.
+pub(super) fn blank(token: &TokenWithSpan) -> Option<(Span, String)> {
+    let Span { start, end } = token.span;
+    let (lines, columns) = match end.line.saturating_sub(start.line) {
+        0 => (0, end.column.saturating_sub(start.column)),
+        lines => (lines, end.column.saturating_sub(1)),
+    };
+    let spaces = "\n".repeat(lines as usize) + &" ".repeat(columns as usize);
+    (!matches!(token.token, Token::Whitespace(_))).then_some((token.span, spaces))
+}
+
+/// Whether `sql` is plainly a query, so that the parsers of other statements need not read it.
+pub(super) fn is_query(sql: &str) -> bool {
+    let first = sql.split_whitespace().next().unwrap_or_default();
+    (["SELECT", "WITH", "FROM"].iter()).any(|word| word.eq_ignore_ascii_case(first))
+}
+
 /// The part of `sql` that comes before `end`.
 pub(super) fn before(sql: &str, end: Location) -> &str {
     let mut at = Location::new(1, 1);

@@ -85,6 +85,12 @@ impl CopyTargets {
         let is_folder =
             copy.output_url.ends_with('/') || target.local_path().is_some_and(|it| it.is_dir());
         copy.output_url = target.url(is_folder).into();
+        // DataFusion looks for it without the prefix that it has added.
+        if let Some(value) = copy.options.remove("format.single_file_output")
+            && !is_folder
+        {
+            copy.options.insert("single_file_output".to_owned(), value);
+        }
         factory.mode = WriteMode::take(&mut copy.options)?.or(Some(match factory.given {
             Some(_) => WriteMode::CreateFromFrame,
             None => WriteMode::Create,

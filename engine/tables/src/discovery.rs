@@ -97,7 +97,7 @@ impl Lake {
                 "the name {name} does not tell its format; define it with CREATE EXTERNAL TABLE ... STORED AS"
             );
         }
-        self.table_at(self.stores.locate(name)?).await
+        self.table_at(self.locate_source(name).await?).await
     }
 
     /// The table with the columns that the files at `location` have now.

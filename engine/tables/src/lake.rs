@@ -1,11 +1,12 @@
 //! What every table of a session shares.
 
 use std::any::Any;
-use std::fmt;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
-use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::common::{Result, exec_datafusion_err, internal_datafusion_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::{
     MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
@@ -16,7 +17,8 @@ use nearside_pmem_cache::Key;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use crate::StoreRegistry;
+use crate::standard_input::{STANDARD_INPUT, StandardInput};
+use crate::{Location, StoreRegistry};
 
 const REMEMBERED_FILES: u64 = 200_000;
 const MAX_PARSED_BYTES: usize = 1 << 30;
@@ -73,6 +75,8 @@ pub struct Lake {
     /// Manifests, checkpoints and deleted rows.
     pub(crate) parsed: Cache<Key, Parsed, ParsedBytes>,
     parsed_memory: MemoryReservation,
+    /// With the folder for its copy.
+    standard_input: OnceLock<(Arc<StandardInput>, PathBuf)>,
 }
 
 impl Lake {
@@ -98,6 +102,7 @@ impl Lake {
             // Few expected entries give one shard, which a single large log may fill.
             parsed: Cache::with_weighter(32, parsed_bytes, ParsedBytes(parsed_bytes)),
             parsed_memory: logs.register(pool),
+            standard_input: OnceLock::new(),
         }
     }
 
@@ -119,5 +124,37 @@ impl Lake {
     pub(crate) fn session(&self) -> Result<SessionState> {
         let session = self.session.get().and_then(|source| source.0());
         session.ok_or_else(|| internal_datafusion_err!("the session has ended"))
+    }
+
+    /// Lets statements read `input`, which is copied to `folder` for that.
+    pub fn read_standard_input(&self, input: Arc<StandardInput>, folder: PathBuf) {
+        self.standard_input.get_or_init(|| (input, folder));
+    }
+
+    /// Removes the copy of standard input.
+    pub fn close_standard_input(&self) {
+        if let Some((input, _)) = self.standard_input.get() {
+            input.remove_copy();
+        }
+    }
+
+    /// A location that a statement reads.
+    pub(crate) async fn locate_source(&self, text: &str) -> Result<Location> {
+        if text != STANDARD_INPUT {
+            return self.stores.locate(text);
+        }
+        if self.stores.scope().is_some() {
+            return plan_err!("a server does not read standard input");
+        }
+        let Some((input, folder)) = self.standard_input.get().cloned() else {
+            return plan_err!(
+                "standard input is not free for data; give the statement with -c or -f, and pipe the data in"
+            );
+        };
+        let copying = tokio::task::spawn_blocking(move || input.copied_to(folder));
+        let copied = copying.await.map_err(io::Error::other).and_then(|it| it);
+        let path =
+            copied.map_err(|error| exec_datafusion_err!("cannot read standard input: {error}"))?;
+        self.stores.locate(&path.to_string_lossy())
     }
 }

@@ -43,6 +43,7 @@ mod programs;
 mod pruning;
 mod query;
 mod rules;
+mod statements;
 mod tables;
 mod text;
 #[cfg(feature = "delta")]

@@ -1,4 +1,4 @@
-//! The tables in `FROM` that are opened before binding: earlier versions and histories.
+//! The tables in `FROM` that are opened before binding: earlier versions, histories and calls that read files.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, ObjectName, TableFactor, TableVersion, Value,
 };
 
+use crate::file_functions::FileCall;
 use crate::syntax::{self, TABLE_HISTORY};
 
 /// The scan for each use.
@@ -18,6 +19,7 @@ pub(crate) enum TableUse {
     Version(ObjectName, Box<TableVersion>),
     /// With its argument, if that is one string.
     History(Option<String>),
+    Files(FileCall),
 }
 
 impl TableUse {
@@ -39,6 +41,9 @@ impl TableUse {
     }
 
     pub(super) fn of_call(name: &ObjectName, arguments: &[FunctionArg]) -> Option<Self> {
+        if let Some(call) = FileCall::of(name, arguments) {
+            return Some(Self::Files(call));
+        }
         let name = name.0.last()?.as_ident()?;
         if !name.value.eq_ignore_ascii_case(TABLE_HISTORY) {
             return None;
@@ -60,6 +65,7 @@ impl fmt::Display for TableUse {
             Self::Version(name, version) => write!(f, "{name} {version}"),
             Self::History(Some(table)) => write!(f, "{TABLE_HISTORY}('{table}')"),
             Self::History(None) => f.write_str(TABLE_HISTORY),
+            Self::Files(call) => write!(f, "{call}"),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! From a statement's text to its syntax tree.
 
+mod copy;
 mod dialect;
+mod show;
 mod subqueries;
 mod tokens;
 mod versions;
@@ -12,6 +14,7 @@ use datafusion::sql::sqlparser::dialect::dialect_from_str;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Tokenizer;
 
+use copy::CopyOptions;
 pub use dialect::Dialect;
 use versions::{VersionClauses, history_as_query};
 
@@ -30,6 +33,7 @@ pub fn parse(sql: &str, config: &ConfigOptions) -> Result<Statement> {
         parser.with_tokens_with_locations(tokens)
     };
     let (versions, tokens) = VersionClauses::take_from(history_as_query(tokens, parser), parser)?;
+    let (copy_options, tokens) = CopyOptions::take_from(show::without_noise(tokens), parser)?;
     let mut statements = DFParserBuilder::new(tokens)
         .with_dialect(dialect.as_ref())
         .with_recursion_limit(depth)
@@ -41,5 +45,7 @@ pub fn parse(sql: &str, config: &ConfigOptions) -> Result<Statement> {
     let statement = statements.pop_front();
     let mut statement = statement.ok_or_else(|| plan_datafusion_err!("there is no statement"))?;
     versions.give_to(&mut statement)?;
+    copy_options.give_to(&mut statement)?;
+    show::tables_as_query(&mut statement, config.sql_parser.enable_ident_normalization)?;
     Ok(statement)
 }
