@@ -8,7 +8,7 @@ use nearside::{Nearside, Statistics};
 use nearside_flight_sql::Client;
 
 use crate::failure::{Failure, Result};
-use crate::options::{ShellOptions, variable};
+use crate::options::{Script, ShellOptions, variable};
 
 #[derive(Clone)]
 pub(super) enum Backend {
@@ -17,13 +17,18 @@ pub(super) enum Backend {
 }
 
 impl Backend {
-    pub(super) async fn open(options: &ShellOptions) -> Result<Self> {
+    pub(super) async fn open(options: &ShellOptions, scripts: &[Script]) -> Result<Self> {
         let security = options.session.security.settings()?;
         if let Some(url) = &options.connect {
             let client = Client::connect(url, security, variable("NEARSIDE_PASSWORD")?).await?;
             return Ok(Self::Remote(Box::new(client)));
         }
-        let builder = Nearside::builder().with_security(security);
+        let mut builder = Nearside::builder().with_security(security);
+        // Standard input has data only if the statements come from elsewhere.
+        let is_input = |it: &Script| matches!(it, Script::File(path) if path.as_os_str() == "-");
+        if !scripts.is_empty() && !scripts.iter().any(is_input) {
+            builder = builder.with_standard_input(std::io::stdin());
+        }
         Ok(Self::Local(options.session.apply(builder).build().await?))
     }
 

@@ -35,7 +35,7 @@ pub(crate) fn run(runtime: &Runtime, options: &ShellOptions, scripts: &[Script])
         .as_deref()
         .map(StatisticsFile::open)
         .transpose()?;
-    let backend = runtime.block_on(Backend::open(options))?;
+    let backend = runtime.block_on(Backend::open(options, scripts))?;
     let mut session = ShellSession::new(
         backend.clone(),
         runtime.handle(),

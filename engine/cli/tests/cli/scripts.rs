@@ -100,9 +100,9 @@ fn backslash_commands_describe_time_and_quit() {
     let home = Home::with_table();
     let run = |script| home.sql(&["--data", "shop=data"], script).run();
     assert!(run("\\d").output().contains("\nshop,t\n"));
-    assert!(run("\\d Shop.T").output().contains("\ndigit,Int64,"));
+    assert!(run("\\d Shop.T").output().contains("\ndigit,BIGINT,"));
     let odd = "CREATE VIEW \"a b; \"\"c\" AS SELECT 1 AS x;\n\\d a b; \"c";
-    assert!(run(odd).output().contains("\nx,Int64,"));
+    assert!(run(odd).output().contains("\nx,BIGINT,"));
     assert!(run("\\timing\nSELECT 1").stderr.contains("1 row in "));
     assert!(run("\\?").stderr.contains("\\timing"));
     assert_eq!(run("\\q\nSELECT 1").output(), "");
