@@ -111,6 +111,7 @@ impl<'a> Binder<'a> {
             .map(|((qualifier, field), name)| Visible {
                 table: table.clone(),
                 name,
+                other_names: vec![],
                 column: Column::new(qualifier.cloned(), field.name()),
                 field: field.clone(),
                 is_merged: false,

@@ -4,33 +4,25 @@ use datafusion::common::{
     DataFusionError, Diagnostic, Result, Span, TableReference, not_impl_err, plan_datafusion_err,
     plan_err,
 };
-use datafusion::logical_expr::lit;
 use datafusion::logical_expr::planner::RelationPlanning;
 use datafusion::sql::sqlparser::ast::{
-    self, FunctionArg, ObjectName, Spanned, TableAlias, TableFactor, TableSample, TableSampleKind,
-    TableSampleUnit, TableVersion,
+    self, FunctionArg, NullInclusion, ObjectName, Spanned, TableAlias, TableFactor, TableVersion,
 };
 
 use super::binder::{Binder, refuse};
+use super::nested::query_of;
+use super::samples::{sampled, take_sample};
 use super::scope::{BoundQuery, BoundRelation, ColumnKind, Scope};
 use super::value::BoundExpr;
 use super::versions::TableUse;
-use crate::{built_ins, correlation, plans, syntax};
+use crate::{built_ins, correlation, markers, plans, syntax};
 
 impl Binder<'_> {
     pub(super) fn factor(&mut self, mut factor: TableFactor) -> Result<BoundRelation> {
-        let sample = match &mut factor {
-            TableFactor::Table { sample, .. } | TableFactor::Derived { sample, .. } => {
-                sample.take()
-            }
-            _ => None,
-        };
+        let sample = take_sample(&mut factor);
         let relation = self.whole_factor(factor)?;
         match sample {
-            Some(
-                TableSampleKind::BeforeTableAlias(sample)
-                | TableSampleKind::AfterTableAlias(sample),
-            ) => sampled(relation, *sample),
+            Some(sample) => sampled(relation, sample),
             None => Ok(relation),
         }
     }
@@ -73,7 +65,10 @@ impl Binder<'_> {
                         version.is_some() && args.is_some(),
                         "an earlier version of a function's result",
                     ),
-                    (with_ordinality, "WITH ORDINALITY"),
+                    (
+                        with_ordinality && args.is_none(),
+                        "WITH ORDINALITY after a table",
+                    ),
                     (!partitions.is_empty(), "PARTITION after a table; use WHERE"),
                     (json_path.is_some(), "a path into a table"),
                     (
@@ -82,7 +77,9 @@ impl Binder<'_> {
                     ),
                 ])?;
                 match args {
-                    Some(arguments) => self.function(&name, &arguments.args, alias),
+                    Some(arguments) => {
+                        self.function(&name, &arguments.args, with_ordinality, alias)
+                    }
                     None => self.table(name, version, alias),
                 }
             }
@@ -104,10 +101,7 @@ impl Binder<'_> {
                 args,
                 with_ordinality,
                 alias,
-            } => {
-                refuse([(with_ordinality, "WITH ORDINALITY")])?;
-                self.function(&name, &args, alias)
-            }
+            } => self.function(&name, &args, with_ordinality, alias),
             TableFactor::UNNEST {
                 alias,
                 array_exprs,
@@ -115,12 +109,9 @@ impl Binder<'_> {
                 with_offset_alias: _,
                 with_ordinality,
             } => {
-                refuse([
-                    (with_ordinality, "WITH ORDINALITY"),
-                    (with_offset, "WITH OFFSET"),
-                ])?;
+                refuse([(with_offset, "WITH OFFSET; use WITH ORDINALITY")])?;
                 let arguments = self.arguments(array_exprs)?;
-                self.elements(arguments, alias)
+                self.elements(arguments, with_ordinality, alias)
             }
             TableFactor::NestedJoin {
                 table_with_joins,
@@ -136,8 +127,30 @@ impl Binder<'_> {
                     .collect();
                 self.aliased(super::items::projected(joined.plan, &outputs)?, alias, None)
             }
-            TableFactor::Pivot { .. } => not_impl_err!("PIVOT"),
-            TableFactor::Unpivot { .. } => not_impl_err!("UNPIVOT"),
+            TableFactor::Pivot {
+                table,
+                aggregate_functions,
+                value_column,
+                value_source,
+                default_on_null,
+                alias,
+            } => {
+                let axis = (value_column, value_source);
+                let rows = self.pivot(&table, aggregate_functions, axis, default_on_null)?;
+                self.aliased(rows, alias, None)
+            }
+            TableFactor::Unpivot {
+                table,
+                value,
+                name,
+                columns,
+                null_inclusion,
+                alias,
+            } => {
+                let keeps_nulls = null_inclusion == Some(NullInclusion::IncludeNulls);
+                let rows = self.unpivot(*table, (name, value), columns, keeps_nulls)?;
+                self.aliased(rows, alias, None)
+            }
             other => not_impl_err!("{other} in FROM"),
         }
     }
@@ -219,27 +232,40 @@ impl Binder<'_> {
         &mut self,
         name: &ObjectName,
         arguments: &[FunctionArg],
+        with_ordinality: bool,
         alias: Option<TableAlias>,
     ) -> Result<BoundRelation> {
+        let called = syntax::parts(name).last().map(|name| self.name(name));
+        let is_series = matches!(called.as_deref(), Some("range" | "generate_series"));
+        refuse([(
+            with_ordinality && !is_series && called.as_deref() != Some("unnest"),
+            "WITH ORDINALITY after a function other than unnest, range and generate_series",
+        )])?;
+        if called.as_deref() == Some(markers::SUMMARIZE)
+            && let Some([argument]) = syntax::plain_arguments(arguments).as_deref()
+            && let Some(query) = query_of(argument)
+        {
+            let rows = self.summary(query.clone())?;
+            return self.aliased(rows, alias, None);
+        }
         let history = TableUse::of_call(name, arguments);
         if let Some(scan) = history.and_then(|history| self.opened.get(&history)) {
             let own_name = TableReference::bare(syntax::TABLE_HISTORY);
             return self.aliased(BoundQuery::of(scan.clone()), alias, Some(own_name));
         }
-        let name = syntax::parts(name)
-            .last()
-            .map(|name| self.name(name))
-            .unwrap_or_default();
+        let name = called.unwrap_or_default();
         let arguments = syntax::plain_arguments(arguments)
             .ok_or_else(|| plan_datafusion_err!("{name} takes no named arguments"))?;
         let arguments = self.arguments(arguments)?;
         if name == "unnest" {
-            return self.elements(arguments, alias);
+            return self.elements(arguments, with_ordinality, alias);
         }
         let own_name = TableReference::bare(format!("{name}()"));
-        if arguments.iter().all(|argument| {
-            argument.columns.is_empty() && !correlation::has_subquery(&argument.expr)
-        }) {
+        if !with_ordinality
+            && arguments.iter().all(|argument| {
+                argument.columns.is_empty() && !correlation::has_subquery(&argument.expr)
+            })
+        {
             let arguments = arguments
                 .into_iter()
                 .map(|argument| argument.expr)
@@ -248,70 +274,59 @@ impl Binder<'_> {
                 .provider()
                 .get_table_function_source(&name, arguments)?;
             let plan = plans::scan(own_name.clone(), source)?;
-            return self.aliased(BoundQuery::of(plan), alias, Some(own_name));
+            return match is_series {
+                true => self.series(BoundQuery::of(plan), name, alias),
+                false => self.aliased(BoundQuery::of(plan), alias, Some(own_name)),
+            };
         }
         // A series that differs from row to row is the list of that name, unnested.
-        if name != "range" && name != "generate_series" {
+        if !is_series {
             return not_impl_err!("a column or a subquery as an argument of {name}");
         }
         let list = self.combine_all(&arguments, |arguments| built_ins::scalar(&name, arguments))?;
-        let mut rows = self.unnest_table(vec![list])?;
-        rows.names = vec!["value".to_owned()];
-        self.aliased(rows, alias, Some(own_name))
+        let mut rows = self.unnest_table(vec![list], with_ordinality)?;
+        rows.names[0] = "value".to_owned();
+        self.series(rows, name, alias)
+    }
+
+    /// DataFusion calls the column `value`, DuckDB after the function, and PostgreSQL after the table's alias.
+    fn series(
+        &self,
+        rows: BoundQuery,
+        function: String,
+        alias: Option<TableAlias>,
+    ) -> Result<BoundRelation> {
+        let own_name = TableReference::bare(format!("{function}()"));
+        let other_names = match &alias {
+            Some(alias) if alias.columns.is_empty() => vec![function, self.name(&alias.name)],
+            Some(_) => vec![],
+            None => vec![function],
+        };
+        let mut relation = self.aliased(rows, alias, Some(own_name))?;
+        if let Some(column) = relation.columns.first_mut() {
+            column.other_names = other_names;
+        }
+        Ok(relation)
     }
 
     /// As in PostgreSQL, the only column takes the table's alias.
     fn elements(
         &mut self,
         lists: Vec<BoundExpr>,
+        with_ordinality: bool,
         alias: Option<TableAlias>,
     ) -> Result<BoundRelation> {
-        let mut rows = self.unnest_table(lists)?;
-        if let ([name], Some(alias)) = (&mut rows.names[..], &alias) {
-            *name = self.name(&alias.name);
+        let mut rows = self.unnest_table(lists, with_ordinality)?;
+        if let Some(alias) = &alias
+            && rows.names.len() == 1 + usize::from(with_ordinality)
+        {
+            rows.names[0] = self.name(&alias.name);
         }
-        self.aliased(rows, alias, None)
+        let mut relation = self.aliased(rows, alias, None)?;
+        // In DuckDB it keeps the function's name.
+        if let Some(column) = relation.columns.first_mut() {
+            column.other_names = vec!["unnest".to_owned()];
+        }
+        Ok(relation)
     }
-}
-
-fn sampled(relation: BoundRelation, sample: TableSample) -> Result<BoundRelation> {
-    let TableSample {
-        modifier: _,
-        name: method,
-        quantity,
-        seed,
-        bucket,
-        offset,
-    } = sample;
-    refuse([
-        (seed.is_some(), "a sample with REPEATABLE or SEED"),
-        (bucket.is_some(), "a sample of buckets"),
-        (offset.is_some(), "a sample with OFFSET"),
-    ])?;
-    let size = quantity.as_ref().and_then(|quantity| {
-        syntax::unbracketed(&quantity.value)
-            .to_string()
-            .parse::<f64>()
-            .ok()
-    });
-    let (Some(size @ 0.0..), Some(quantity)) = (size, quantity) else {
-        return plan_err!("the size of a sample must be a number that is not negative");
-    };
-    let random = built_ins::scalar("random", vec![])?;
-    let plan = match (quantity.unit, method) {
-        (Some(TableSampleUnit::Rows), _) | (None, None) if size.fract() == 0.0 => {
-            let columns = plans::columns(&relation.plan);
-            let first = plans::limit(
-                plans::sort(relation.plan, vec![random.sort(true, false)]),
-                None,
-                Some(lit(size as i64)),
-            );
-            plans::project(first, columns)?
-        }
-        (Some(TableSampleUnit::Percent), _) | (None, Some(_)) if size <= 100.0 => {
-            plans::filter(relation.plan, vec![random.lt(lit(size / 100.0))])?
-        }
-        _ => return plan_err!("a sample is a whole number of rows, or at most 100 percent"),
-    };
-    Ok(BoundRelation { plan, ..relation })
 }

@@ -5,8 +5,7 @@ use datafusion::logical_expr::{Expr, GroupingSet, JoinType, LogicalPlan, Logical
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr, GroupByWithModifier};
 
 use super::binder::Binder;
-use super::items::{ItemSource, OutputItem};
-use super::scope::{Clause, Computed, uses};
+use super::scope::{Clause, Computed, ItemSource, OutputItem, uses};
 use super::value::BoundExpr;
 use crate::{built_ins, plans, syntax};
 

@@ -1,33 +1,16 @@
-//! The select list: its wildcards, and the names of its columns.
+//! The select list: its items, and the names of its columns.
 
 use std::collections::HashSet;
 
-use datafusion::arrow::array::StringArray;
-use datafusion::arrow::compute::kernels::comparison::ilike;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Column, Result, not_impl_err, plan_err};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::sql::sqlparser::ast::{
-    self, ExcludeSelectItem, RenameSelectItem, SelectItem, SelectItemQualifiedWildcardKind,
-    WildcardAdditionalOptions,
-};
+use datafusion::sql::sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind};
 
-use super::binder::{Binder, refuse};
-use super::scope::{BoundQuery, Visible};
+use super::binder::Binder;
+use super::scope::{BoundQuery, ItemSource, OutputItem, Visible};
 use super::value::BoundExpr;
 use crate::{plans, syntax};
-
-#[derive(Clone)]
-pub(super) enum ItemSource {
-    Column(Visible),
-    Expr(Box<ast::Expr>),
-}
-
-#[derive(Clone)]
-pub(super) struct OutputItem {
-    pub(super) source: ItemSource,
-    pub(super) alias: Option<String>,
-}
 
 impl Binder<'_> {
     pub(super) fn items(&mut self, list: Vec<SelectItem>) -> Result<Vec<OutputItem>> {
@@ -47,124 +30,27 @@ impl Binder<'_> {
                     items.extend(self.wildcard(&syntax::parts(&table), options)?);
                     continue;
                 }
+                SelectItem::QualifiedWildcard(
+                    SelectItemQualifiedWildcardKind::Expr(parent),
+                    options,
+                ) => {
+                    items.extend(self.struct_wildcard(parent, options)?);
+                    continue;
+                }
                 other => return not_impl_err!("{other} in a select list"),
             };
-            self.scope()
-                .aliases
-                .extend(alias.clone().map(|alias| (alias, expr.clone())));
-            items.push(OutputItem {
-                source: ItemSource::Expr(Box::new(expr)),
-                alias,
-            });
+            for repetition in self.repetitions(expr)? {
+                let (name, expr) = (repetition.name(alias.as_deref())?, repetition.expr);
+                if let (Some(_), Some(name)) = (&alias, &name) {
+                    self.scope().aliases.push((name.clone(), expr.clone()));
+                }
+                items.push(OutputItem {
+                    source: ItemSource::Expr(Box::new(expr)),
+                    alias: name,
+                });
+            }
         }
         Ok(items)
-    }
-
-    fn wildcard(
-        &mut self,
-        table: &[ast::Ident],
-        options: WildcardAdditionalOptions,
-    ) -> Result<Vec<OutputItem>> {
-        let WildcardAdditionalOptions {
-            wildcard_token: _,
-            opt_ilike,
-            opt_exclude,
-            opt_except,
-            opt_replace,
-            opt_rename,
-            opt_alias,
-        } = options;
-        refuse([(opt_alias.is_some(), "an alias for *")])?;
-        // `t.*` may be an outer query's table.
-        let scopes = self
-            .scopes
-            .iter()
-            .rev()
-            .take(if table.is_empty() { 1 } else { usize::MAX });
-        let columns = scopes
-            .map(|scope| self.columns_of(table, &scope.columns))
-            .find(|columns| !columns.is_empty());
-        let Some(columns) = columns else {
-            return match table.last() {
-                Some(table) => plan_err!("there is no table {table} in FROM"),
-                // An empty file has no columns.
-                None => Ok(vec![]),
-            };
-        };
-        let columns: Vec<_> = columns
-            .into_iter()
-            .map(|visible| Visible {
-                is_merged: false,
-                ..visible.clone()
-            })
-            .collect();
-        let mut items: Vec<_> = columns
-            .iter()
-            .map(|visible| {
-                Some(OutputItem {
-                    source: ItemSource::Column(visible.clone()),
-                    alias: None,
-                })
-            })
-            .collect();
-
-        let mut dropped: Vec<_> = match opt_exclude {
-            Some(ExcludeSelectItem::Single(name)) => vec![syntax::parts(&name)],
-            Some(ExcludeSelectItem::Multiple(names)) => names.iter().map(syntax::parts).collect(),
-            None => vec![],
-        };
-        let excepted = opt_except
-            .into_iter()
-            .flat_map(|except| [vec![except.first_element], except.additional_elements].concat());
-        dropped.extend(excepted.map(|name| vec![name]));
-        for name in dropped {
-            // A bare name drops the column of each table that has it.
-            let all = match &name[..] {
-                [bare] => self.named(bare, columns.iter().enumerate(), |(_, visible)| {
-                    &visible.name
-                }),
-                _ => vec![],
-            };
-            if all.is_empty() {
-                items[self.position_of(&name, &columns)?] = None;
-            }
-            all.into_iter()
-                .for_each(|(position, _)| items[position] = None);
-        }
-        if let Some(like) = opt_ilike {
-            let names = StringArray::from_iter_values(columns.iter().map(|visible| &visible.name));
-            let matches = ilike(&names, &StringArray::new_scalar(like.pattern))?;
-            items
-                .iter_mut()
-                .zip(matches.values())
-                .filter(|(_, matches)| !matches)
-                .for_each(|(item, _)| *item = None);
-        }
-        for replacement in opt_replace.into_iter().flat_map(|replace| replace.items) {
-            let position =
-                self.position_of(std::slice::from_ref(&replacement.column_name), &columns)?;
-            let is_column = |item: &&mut OutputItem| matches!(item.source, ItemSource::Column(_));
-            let Some(item) = items[position].as_mut().filter(is_column) else {
-                return plan_err!(
-                    "* cannot replace {}, which it already drops or replaces",
-                    replacement.column_name
-                );
-            };
-            item.source = ItemSource::Expr(Box::new(replacement.expr));
-            item.alias = Some(columns[position].name.clone());
-        }
-        let renames = match opt_rename {
-            Some(RenameSelectItem::Single(rename)) => vec![rename],
-            Some(RenameSelectItem::Multiple(renames)) => renames,
-            None => vec![],
-        };
-        for rename in renames {
-            match &mut items[self.position_of(std::slice::from_ref(&rename.ident), &columns)?] {
-                Some(item) => item.alias = Some(self.name(&rename.alias)),
-                None => return plan_err!("* cannot rename {}, which it drops", rename.ident),
-            }
-        }
-        Ok(items.into_iter().flatten().collect())
     }
 
     pub(super) fn source(&mut self, source: &ItemSource) -> Result<BoundExpr> {
@@ -197,11 +83,23 @@ impl Binder<'_> {
             (None, ItemSource::Expr(expr)) if let Some(column) = cast_column(expr) => {
                 self.name(column)
             }
-            (None, ItemSource::Expr(_)) => columns
-                .rfind(is_named)
-                .map_or(&value.name, |visible| &visible.name)
-                .clone(),
+            (None, ItemSource::Expr(expr)) => match columns.rfind(is_named) {
+                Some(visible) => {
+                    let written = last_name(expr).map(|name| self.name(name));
+                    let other = written.filter(|name| visible.other_names.contains(name));
+                    other.unwrap_or_else(|| visible.name.clone())
+                }
+                None => value.name.clone(),
+            },
         }
+    }
+}
+
+fn last_name(expr: &ast::Expr) -> Option<&ast::Ident> {
+    match expr {
+        ast::Expr::Identifier(name) => Some(name),
+        ast::Expr::CompoundIdentifier(parts) => parts.last(),
+        _ => None,
     }
 }
 
@@ -209,11 +107,7 @@ impl Binder<'_> {
 fn cast_column(expr: &ast::Expr) -> Option<&ast::Ident> {
     match expr {
         ast::Expr::Nested(inner) => cast_column(inner),
-        ast::Expr::Cast { expr: inner, .. } => match inner.as_ref() {
-            ast::Expr::Identifier(name) => Some(name),
-            ast::Expr::CompoundIdentifier(parts) => parts.last(),
-            other => cast_column(other),
-        },
+        ast::Expr::Cast { expr: inner, .. } => last_name(inner).or_else(|| cast_column(inner)),
         _ => None,
     }
 }

@@ -6,7 +6,9 @@ use datafusion::sql::sqlparser::ast::{
     self, Ident, JoinConstraint, JoinOperator, TableFactor, TableWithJoins,
 };
 
+use super::as_of::{self, Term};
 use super::binder::{Binder, refuse};
+use super::columns::conjuncts;
 use super::scope::{BoundRelation, ColumnKind, Scope, Visible};
 use crate::{built_ins, correlation, plans, syntax};
 
@@ -22,7 +24,7 @@ impl Binder<'_> {
         let mut left = self.joined(first)?;
         for tables in list {
             let right = self.beside(&left, |binder| binder.joined(tables))?;
-            left = self.join(left, right, JoinType::Inner, JoinConstraint::None)?;
+            left = self.join(left, right, JoinType::Inner, JoinConstraint::None, false)?;
         }
         Ok(left)
     }
@@ -64,6 +66,7 @@ impl Binder<'_> {
         {
             *lateral = true;
         }
+        let is_as_of = matches!(join_operator, Op::AsOf { .. });
         let (kind, constraint) = match join_operator {
             Op::Join(constraint) | Op::Inner(constraint) | Op::CrossJoin(constraint) => {
                 (JoinType::Inner, constraint)
@@ -77,7 +80,10 @@ impl Binder<'_> {
             Op::RightAnti(constraint) => (JoinType::RightAnti, constraint),
             Op::CrossApply => (JoinType::Inner, JoinConstraint::None),
             Op::OuterApply => (JoinType::Left, JoinConstraint::None),
-            Op::AsOf { .. } => return not_impl_err!("ASOF JOIN"),
+            Op::AsOf {
+                match_condition,
+                constraint,
+            } => (as_of::kind(&match_condition)?, constraint),
             Op::StraightJoin(_) => return not_impl_err!("STRAIGHT_JOIN"),
             Op::ArrayJoin | Op::LeftArrayJoin | Op::InnerArrayJoin => {
                 return not_impl_err!("ARRAY JOIN; use unnest");
@@ -89,7 +95,54 @@ impl Binder<'_> {
             );
         }
         let right = self.beside(&left, |binder| binder.factor(relation))?;
-        self.join(left, right, kind, constraint)
+        self.join(left, right, kind, constraint, is_as_of)
+    }
+
+    /// Spark's `LATERAL VIEW explode(list) t AS element`
+    pub(super) fn lateral_view(
+        &mut self,
+        left: BoundRelation,
+        view: ast::LateralView,
+    ) -> Result<BoundRelation> {
+        let call = &view.lateral_view;
+        let outer = syntax::arguments_of(call, "explode_outer");
+        let join_operator = match view.outer || outer.is_some() {
+            true => JoinOperator::OuterApply,
+            false => JoinOperator::CrossApply,
+        };
+        let lists = outer.or_else(|| syntax::arguments_of(call, "explode"));
+        let (Some(array_exprs), [name]) = (
+            lists.filter(|lists| lists.len() == 1),
+            &syntax::parts(&view.lateral_view_name)[..],
+        ) else {
+            return not_impl_err!("LATERAL VIEW {call}; use explode of a list, or unnest");
+        };
+        let mut columns = view.lateral_col_alias;
+        if columns.is_empty() {
+            columns.push(Ident::new("col"));
+        }
+        let column = |name| ast::TableAliasColumnDef {
+            name,
+            data_type: None,
+        };
+        let relation = TableFactor::UNNEST {
+            alias: Some(ast::TableAlias {
+                explicit: true,
+                name: name.clone(),
+                columns: columns.into_iter().map(column).collect(),
+                at: None,
+            }),
+            array_exprs,
+            with_offset: false,
+            with_offset_alias: None,
+            with_ordinality: false,
+        };
+        let join = ast::Join {
+            relation,
+            global: false,
+            join_operator,
+        };
+        self.join_to(left, join)
     }
 
     fn join(
@@ -98,27 +151,26 @@ impl Binder<'_> {
         mut right: BoundRelation,
         kind: JoinType,
         constraint: JoinConstraint,
+        is_as_of: bool,
     ) -> Result<BoundRelation> {
-        let is_lateral = correlation::references(&right.plan)?
-            .iter()
-            .any(|(column, _)| left.plan.schema().has_column(column));
-        if is_lateral {
-            right.plan = LogicalPlan::Subquery(correlation::subquery(right.plan)?);
-        }
-        let is_own = |column: &Column| {
-            left.plan.schema().has_column(column) || right.plan.schema().has_column(column)
+        let both = || {
+            let columns = [&left.columns[..], &right.columns[..]].concat();
+            Scope::over(ColumnKind::Input, columns)
         };
-        let (mut conditions, mut merged) = (vec![], vec![]);
+        let helpers = is_as_of
+            .then(|| self.within(both(), |binder| Ok(binder.unused_table("asof"))))
+            .transpose()?
+            .map(TableReference::bare);
+        let (mut terms, mut merged) = (vec![], vec![]);
         let shared: Vec<Vec<Ident>> = match constraint {
             JoinConstraint::On(condition) => {
-                let scope = Scope::over(
-                    ColumnKind::Input,
-                    [&left.columns[..], &right.columns[..]].concat(),
-                );
-                conditions.push(
-                    self.within(scope, |binder| binder.condition(condition))?
-                        .with_own(is_own)?,
-                );
+                terms = self.within(both(), |binder| match is_as_of {
+                    true => conjuncts(condition)
+                        .into_iter()
+                        .map(|term| binder.as_of_term(term, [&left.plan, &right.plan]))
+                        .collect(),
+                    false => Ok(vec![Term::Other(binder.condition(condition)?)]),
+                })?;
                 vec![]
             }
             JoinConstraint::Using(names) => names.iter().map(syntax::parts).collect(),
@@ -134,13 +186,17 @@ impl Binder<'_> {
             }
             JoinConstraint::None => vec![],
         };
-        for name in shared {
+        for (position, name) in shared.iter().enumerate() {
             let (one, other) = (
-                self.position_of(&name, &left.columns)?,
-                self.position_of(&name, &right.columns)?,
+                self.position_of(name, &left.columns)?,
+                self.position_of(name, &right.columns)?,
             );
             let (one, other) = (&mut left.columns[one], &mut right.columns[other]);
-            conditions.push(self.binary(one.value(), Operator::Eq, other.value())?.expr);
+            let op = match is_as_of && position + 1 == shared.len() {
+                true => Operator::GtEq,
+                false => Operator::Eq,
+            };
+            terms.push(Term::Comparison(one.value(), op, other.value()));
             // The result of a semi or an anti join has only one of them.
             let has_both = matches!(
                 kind,
@@ -152,7 +208,7 @@ impl Binder<'_> {
             (one.is_merged, other.is_merged) = (has_both, has_both);
         }
 
-        let plan = plans::join(left.plan, right.plan, kind, conditions)?;
+        let plan = self.joined_plans(left.plan, right.plan, kind, terms, helpers)?;
         let columns = match kind {
             JoinType::LeftSemi | JoinType::LeftAnti => left.columns,
             JoinType::RightSemi | JoinType::RightAnti => right.columns,
@@ -190,5 +246,43 @@ impl Binder<'_> {
             relation.columns.insert(position, column);
         }
         Ok(relation)
+    }
+
+    /// Only an as-of join has `helpers`, a name for the columns that it adds for a while.
+    fn joined_plans(
+        &mut self,
+        left: LogicalPlan,
+        mut right: LogicalPlan,
+        kind: JoinType,
+        terms: Vec<Term>,
+        helpers: Option<TableReference>,
+    ) -> Result<LogicalPlan> {
+        let conditions = match &helpers {
+            Some(helpers) => self.nearest(terms, &mut right, helpers)?,
+            None => {
+                let conditions = terms.into_iter().map(|term| match term {
+                    Term::Comparison(one, op, other) => self.binary(one, op, other),
+                    Term::Other(condition) => Ok(condition),
+                });
+                conditions.collect::<Result<_>>()?
+            }
+        };
+        let is_lateral = correlation::references(&right)?
+            .iter()
+            .any(|(column, _)| left.schema().has_column(column));
+        if is_lateral {
+            right = LogicalPlan::Subquery(correlation::subquery(right)?);
+        }
+        let is_own =
+            |column: &Column| left.schema().has_column(column) || right.schema().has_column(column);
+        let conditions = conditions.iter().map(|it| it.with_own(is_own));
+        let conditions = conditions.collect::<Result<_>>()?;
+        let plan = plans::join(left, right, kind, conditions)?;
+        if helpers.is_none() {
+            return Ok(plan);
+        }
+        let mut columns = plans::columns(&plan);
+        columns.retain(|it| it.try_as_col().is_none_or(|it| it.relation != helpers));
+        plans::project(plan, columns)
     }
 }

@@ -6,8 +6,11 @@
 //! No two columns that a query can see at once have the same name in the plan. So while an expression
 //! is being bound, a column of an outer query is a column like any other.
 
+mod as_of;
 mod binder;
 mod calls;
+mod columns;
+mod constants;
 mod expressions;
 mod from;
 mod grouping;
@@ -18,14 +21,20 @@ mod long_sums;
 mod names;
 mod nested;
 mod pipes;
+mod pivot;
+mod pivot_values;
 mod query;
 mod rows;
+mod samples;
 mod scope;
 mod select;
 mod sets;
+mod summarize;
 mod unnest;
+mod unpivot;
 mod value;
 mod versions;
+mod wildcards;
 mod with;
 
 use datafusion::arrow::datatypes::FieldRef;
@@ -34,6 +43,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::planner::RelationPlannerContext;
 use datafusion::sql::sqlparser::ast::Query;
 
+pub(crate) use pivot_values::list_pivot_values;
 pub(crate) use versions::{OpenedTables, TableUse};
 
 /// `target` has the columns that an `INSERT` fills with the query's rows, and is empty otherwise.

@@ -94,12 +94,14 @@ impl Binder<'_> {
         let Some((name, qualifier)) = parts.split_last() else {
             return Ok(None);
         };
-        match self.named(
-            name,
-            self.columns_of(qualifier, columns).into_iter(),
-            |visible| &visible.name,
-        )[..]
-        {
+        let candidates = self.columns_of(qualifier, columns);
+        let mut found = self.named(name, candidates.iter().copied(), |visible| &visible.name);
+        if found.is_empty() {
+            let is_other = |other: &String| *other == self.name(name);
+            let others = candidates.into_iter();
+            found.extend(others.filter(|visible| visible.other_names.iter().any(is_other)));
+        }
+        match found[..] {
             [] => Ok(None),
             [only] => Ok(Some(only)),
             // The message lists the spellings.

@@ -1,16 +1,16 @@
 //! A query: `WITH`, a body, `ORDER BY` and `LIMIT`.
 
-use datafusion::arrow::datatypes::FieldRef;
-use datafusion::common::{Result, not_impl_err, plan_err};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::{Result, ScalarValue, not_impl_err, plan_err};
+use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 use datafusion::sql::sqlparser::ast::{self, Fetch, LimitClause, OrderBy, Query, SetExpr};
 
 use super::binder::{Binder, refuse};
 use super::insert::check_loses_no_field;
 use super::scope::{BoundQuery, Clause, Scope};
 use super::select::Clauses;
-use crate::relations::order;
-use crate::{correlation, plans, stack, syntax};
+use crate::relations::order::{self, Rounding};
+use crate::{correlation, markers, plans, stack, syntax};
 
 impl Binder<'_> {
     pub(super) fn statement(&mut self, query: Query, target: &[FieldRef]) -> Result<LogicalPlan> {
@@ -74,6 +74,9 @@ impl Binder<'_> {
             Some(LimitClause::OffsetCommaLimit { offset, limit }) => (Some(offset), Some(limit)),
             None => (None, None),
         };
+        let percent = |count: &ast::Expr| syntax::arguments_of(count, markers::PERCENT_OF_ROWS);
+        let share = count.as_ref().and_then(percent).and_then(|mut it| it.pop());
+        let (mut share, mut keeps_ties) = (share.map(|share| (share, Rounding::Down)), false);
         if let Some(Fetch {
             with_ties,
             percent,
@@ -81,14 +84,27 @@ impl Binder<'_> {
         }) = fetch
         {
             refuse([
-                (with_ties, "WITH TIES"),
-                (percent, "FETCH ... PERCENT"),
+                (with_ties && percent, "PERCENT together with WITH TIES"),
                 (count.is_some(), "LIMIT together with FETCH"),
             ])?;
             count = quantity.or_else(|| Some(syntax::number(1)));
+            // The standard rounds up, and DuckDB's `LIMIT` down.
+            share = count.clone().filter(|_| percent).zip(Some(Rounding::Up));
+            keeps_ties = with_ties;
         }
+        let has_order = order_by.is_some() || matches!(*body, SetExpr::Query(_));
         let rows = self.body(*body, order_by)?;
-        let rows = self.limited(rows, skip, count)?;
+        let rows = match share {
+            Some((share, rounding)) => self.share_of(rows, skip, share, rounding)?,
+            None if keeps_ties => {
+                let (skip, count) = (self.row_count(skip)?, self.row_count(count)?);
+                self.paged(rows, |plan, order| match has_order && !order.is_empty() {
+                    true => order::page_with_ties(plan, order, skip, count),
+                    false => plan_err!("WITH TIES needs ORDER BY"),
+                })?
+            }
+            None => self.limited(rows, skip, count)?,
+        };
         let mut operators = pipe_operators.into_iter();
         operators.try_fold(rows, |rows, operator| self.pipe(rows, operator))
     }
@@ -140,14 +156,39 @@ impl Binder<'_> {
                 ..rows
             });
         }
+        self.paged(rows, |plan, order| {
+            order::page(plan, vec![], order, skip, fetch)
+        })
+    }
+
+    fn share_of(
+        &mut self,
+        rows: BoundQuery,
+        skip: Option<ast::Expr>,
+        percent: ast::Expr,
+        rounding: Rounding,
+    ) -> Result<BoundQuery> {
+        let percent = self.constant(percent, Some(&DataType::Float64), "a percentage of rows")?;
+        let ScalarValue::Float64(Some(percent @ 0.0..=100.0)) = percent else {
+            return plan_err!("a percentage of rows must be from 0 to 100, and not {percent}");
+        };
+        let skip = self.row_count(skip)?;
+        self.paged(rows, |plan, order| {
+            order::share(plan, order, skip, percent, rounding)
+        })
+    }
+
+    /// Those of `rows` that `keep` chooses by their order, still in that order.
+    fn paged(
+        &self,
+        rows: BoundQuery,
+        keep: impl FnOnce(LogicalPlan, Vec<SortExpr>) -> Result<LogicalPlan>,
+    ) -> Result<BoundQuery> {
         // The alias keeps a subquery in the count from seeing these rows.
         let columns = rows.plan.schema().columns();
         let (plan, order) = order::exposed(plans::alias(rows.plan, &self.unused_table("page"))?)?;
         let exprs = plans::columns(&plan);
-        let plan = plans::sort(
-            order::page(plan, vec![], order.clone(), skip, fetch)?,
-            order,
-        );
+        let plan = plans::sort(keep(plan, order.clone())?, order);
         Ok(BoundQuery {
             plan: plans::project_as(plan, exprs, &columns)?,
             names: rows.names,
@@ -168,7 +209,7 @@ impl Binder<'_> {
             if !data_type.is_numeric() && !data_type.is_string() {
                 return plan_err!("LIMIT and OFFSET take a number, and not {data_type}");
             }
-            count = self.converted(count, &datafusion::arrow::datatypes::DataType::Int64)?;
+            count = self.converted(count, &DataType::Int64)?;
         }
         count.with_own(|_| false).map(Some)
     }

@@ -172,7 +172,7 @@ impl Binder<'_> {
     }
 
     /// As a balanced tree, since a list may be long.
-    fn chain(&mut self, mut tests: Vec<BoundExpr>, op: Operator) -> Result<BoundExpr> {
+    pub(super) fn chain(&mut self, mut tests: Vec<BoundExpr>, op: Operator) -> Result<BoundExpr> {
         if tests.len() <= 1 {
             return tests.pop().ok_or_else(empty_row);
         }

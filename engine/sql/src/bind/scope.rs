@@ -44,6 +44,8 @@ pub(super) struct BoundRelation {
 pub(super) struct Visible {
     pub(super) table: Option<TableReference>,
     pub(super) name: String,
+    /// These find it too, if no column has that name.
+    pub(super) other_names: Vec<String>,
     pub(super) column: Column,
     pub(super) field: FieldRef,
     /// `USING` has merged it with another, so only its table's name finds it.
@@ -55,6 +57,19 @@ impl Visible {
         let name = Column::new(self.table.clone(), &self.name).flat_name();
         BoundExpr::column(self.column.clone(), &self.field, name)
     }
+}
+
+#[derive(Clone)]
+pub(super) enum ItemSource {
+    Column(Visible),
+    Expr(Box<ast::Expr>),
+}
+
+/// An item of the select list.
+#[derive(Clone)]
+pub(super) struct OutputItem {
+    pub(super) source: ItemSource,
+    pub(super) alias: Option<String>,
 }
 
 /// A value that an operator computes, and that the operators above see as a column.

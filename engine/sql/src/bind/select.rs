@@ -8,8 +8,10 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::binder::{Binder, refuse};
+use super::columns::is_all_columns;
 use super::grouping::ordinal;
 use super::items::projected;
+use super::samples::{sampled, take_using_sample};
 use super::scope::{BoundQuery, BoundRelation, Clause, Scope};
 use super::value::BoundExpr;
 use crate::relations::numbering::numbered;
@@ -69,7 +71,7 @@ impl Binder<'_> {
             mut projection,
             exclude,
             into,
-            from,
+            mut from,
             lateral_views,
             prewhere,
             selection,
@@ -90,7 +92,6 @@ impl Binder<'_> {
             (top.is_some(), "TOP; use LIMIT"),
             (exclude.is_some(), "EXCLUDE after a select list"),
             (into.is_some(), "INTO in a subquery"),
-            (!lateral_views.is_empty(), "LATERAL VIEW"),
             (prewhere.is_some(), "PREWHERE"),
             (!connect_by.is_empty(), "CONNECT BY"),
             (!cluster_by.is_empty(), "CLUSTER BY"),
@@ -105,7 +106,15 @@ impl Binder<'_> {
         if from.is_empty() && projection.iter().any(is_wildcard) {
             return plan_err!("SELECT * needs a table in FROM");
         }
-        let input = self.within(Scope::default(), |binder| binder.from(from))?;
+        let sample = take_using_sample(&mut from);
+        let mut input = self.within(Scope::default(), |binder| {
+            let tables = binder.from(from)?;
+            let mut views = lateral_views.into_iter();
+            views.try_fold(tables, |left, view| binder.lateral_view(left, view))
+        })?;
+        if let Some(sample) = sample {
+            input = sampled(input, sample)?;
+        }
         self.clauses(
             input,
             Clauses {
@@ -139,6 +148,7 @@ impl Binder<'_> {
         let items = self.items(clauses.projection)?;
         if let Some(condition) = clauses.selection {
             self.scope().clause = Clause::Where;
+            let condition = self.for_all_columns(condition)?;
             let condition = self.condition(condition)?.over(plan.schema())?;
             plan = plans::filter(plan, vec![condition])?;
         }
@@ -180,7 +190,8 @@ impl Binder<'_> {
         let mut order = self.order(clauses.order_by, &mut outputs, is_grouped)?;
         let distinct_on = match clauses.distinct {
             Some(Distinct::On(keys)) => {
-                let keys = keys
+                let keys = self
+                    .repeated(keys)?
                     .into_iter()
                     .map(|key| self.output_for(key, &mut outputs, is_grouped, "DISTINCT ON"));
                 Some(keys.collect::<Result<Vec<_>>>()?)
@@ -259,27 +270,29 @@ impl Binder<'_> {
                 options.nulls_first.unwrap_or(nulls.nulls_first(ascends)),
             )
         };
-        match kind {
-            OrderByKind::All(options) => Ok((0..outputs.selected)
-                .map(|position| key(position, options))
-                .collect()),
-            OrderByKind::Expressions(keys) => {
-                let keys = keys.into_iter().map(
-                    |ast::OrderByExpr {
-                         expr,
-                         options,
-                         with_fill,
-                     }| {
-                        refuse([(with_fill.is_some(), "WITH FILL")])?;
-                        Ok(key(
-                            self.output_for(expr, outputs, is_grouped, "ORDER BY")?,
-                            options,
-                        ))
-                    },
-                );
-                keys.collect()
+        let all = 0..outputs.selected;
+        let keys = match kind {
+            OrderByKind::All(options) => return Ok(all.map(|at| key(at, options)).collect()),
+            OrderByKind::Expressions(keys) => keys,
+        };
+        let (mut order, is_alone) = (vec![], keys.len() == 1);
+        for ast::OrderByExpr {
+            expr,
+            options,
+            with_fill,
+        } in keys
+        {
+            refuse([(with_fill.is_some(), "WITH FILL")])?;
+            // As in DuckDB, this is `ORDER BY ALL`.
+            if is_alone && is_all_columns(&expr) {
+                return Ok(all.map(|at| key(at, options)).collect());
+            }
+            for expr in self.repeated(vec![expr])? {
+                let position = self.output_for(expr, outputs, is_grouped, "ORDER BY")?;
+                order.push(key(position, options));
             }
         }
+        Ok(order)
     }
 
     /// A number or a bare name is first of all a column of the select list.

@@ -35,7 +35,7 @@ fn column_types(plan: &LogicalPlan) -> Vec<(DataType, bool)> {
 
 impl Binder<'_> {
     /// The type that `CASE` would give values of these types.
-    fn common_type(&mut self, types: &[(DataType, bool)]) -> Result<DataType> {
+    pub(super) fn common_type(&mut self, types: &[(DataType, bool)]) -> Result<DataType> {
         let has_other = types
             .iter()
             .any(|(data_type, is_quoted)| !is_quoted && !data_type.is_null());

@@ -2,12 +2,12 @@
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{NullHandling, Result, UnnestOptions, not_impl_err, plan_err};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 
 use super::binder::Binder;
 use super::scope::{BoundQuery, Clause, Computed, Expansion, Scope};
 use super::value::BoundExpr;
-use crate::plans;
+use crate::{built_ins, plans};
 
 impl Binder<'_> {
     pub(super) fn expansion(
@@ -92,19 +92,58 @@ impl Binder<'_> {
     }
 
     /// `FROM unnest(a, b)`. A struct gives its fields.
-    pub(super) fn unnest_table(&mut self, arguments: Vec<BoundExpr>) -> Result<BoundQuery> {
+    pub(super) fn unnest_table(
+        &mut self,
+        arguments: Vec<BoundExpr>,
+        with_ordinality: bool,
+    ) -> Result<BoundQuery> {
         let scope = Scope {
             clause: Clause::Select,
             ..Scope::default()
         };
         self.within(scope, |binder| {
             let mut outputs = vec![];
-            for argument in arguments {
-                outputs.extend(binder.unnested(argument)?);
+            for argument in &arguments {
+                match argument.data_type()? {
+                    DataType::Struct(_) => outputs.extend(binder.unnested(argument.clone())?),
+                    _ => {
+                        let element = binder.expansion(argument.clone(), NullHandling::Drop)?;
+                        outputs.push(("unnest".to_owned(), element));
+                    }
+                }
+            }
+            if with_ordinality {
+                outputs.push(("ordinality".to_owned(), binder.ordinality(arguments)?));
             }
             let plan = binder.expanded(plans::one_row(), false)?;
             super::items::projected(plan, &outputs)
         })
+    }
+
+    /// The positions in the longest of `lists`, as one more list beside them.
+    fn ordinality(&mut self, lists: Vec<BoundExpr>) -> Result<BoundExpr> {
+        let mut lengths = vec![];
+        for list in lists {
+            let data_type = list.data_type()?;
+            if list.expr.is_volatile() || matches!(data_type, DataType::Struct(_)) {
+                return not_impl_err!(
+                    "WITH ORDINALITY for a struct, or for a list that changes each time; select it in a subquery"
+                );
+            }
+            if !data_type.is_null() {
+                let length = |[list]: [Expr; 1]| built_ins::scalar("array_length", vec![list]);
+                let length = self.combine([list], length)?;
+                lengths.push(self.converted(length, &DataType::Int64)?);
+            }
+        }
+        let positions = self.combine_all(&lengths, |mut lengths| {
+            lengths.push(lit(0_i64));
+            let longest = built_ins::scalar("greatest", lengths)?;
+            built_ins::scalar("generate_series", vec![lit(1_i64), longest])
+        })?;
+        // Beside a series that is the same list, it must still be a column of its own.
+        let key = format!("ordinality {}", positions.key);
+        self.expansion(BoundExpr { key, ..positions }, NullHandling::Drop)
     }
 
     /// The elements of a list, or the fields of a struct, each with its name.

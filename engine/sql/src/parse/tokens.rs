@@ -1,89 +1,67 @@
 //! Forms that the parser would misread, or read only in part.
 
+mod clauses;
+mod levels;
+mod pivots;
+mod samples;
+
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+pub(super) use levels::keyword;
+use levels::{Replacement, Tokens};
+
+/// Gives what replaces the tokens from a position, if its form begins there.
+type Rule = fn(Tokens, usize) -> Option<Replacement>;
+
+/// The result has no white space.
 pub(super) fn corrected(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>, ParserError> {
     let mut tokens = without_false_aliases(tokens)?;
-    let words: Vec<usize> = (0..tokens.len())
-        .filter(|at| !matches!(tokens[*at].token, Token::Whitespace(_)))
-        .collect();
-    // Without a count after it, `top` is a name.
-    for pair in words.windows(2) {
-        let has_count = matches!(tokens[pair[1]].token, Token::Number(..) | Token::LParen);
-        if let Token::Word(word) = &mut tokens[pair[0]].token
+    tokens.retain(|it| !matches!(it.token, Token::Whitespace(_)));
+    // From the end, so that a rule finds the forms inside its own already respelled.
+    for at in (0..tokens.len()).rev() {
+        // Without a count after it, `top` is a name.
+        let has_count = matches!(
+            Tokens(&tokens).at(at + 1),
+            Token::Number(..) | Token::LParen
+        );
+        if let Token::Word(word) = &mut tokens[at].token
             && word.keyword == Keyword::TOP
             && !has_count
         {
             word.keyword = Keyword::NoKeyword;
         }
-    }
-    let significant: Vec<&Token> = words.iter().map(|at| &tokens[*at].token).collect();
-    let starts: Vec<usize> = (0..words.len())
-        .filter(|at| lacks_select(&significant, *at))
-        .map(|at| words[at])
-        .collect();
-    for start in starts.into_iter().rev() {
-        let span = tokens[start].span;
-        tokens.splice(
-            start..start,
-            [Token::make_keyword("SELECT"), Token::Mul]
-                .map(|token| TokenWithSpan::new(token, span)),
-        );
+        for rule in rules(Tokens(&tokens), at) {
+            if let Some((end, replacement)) = rule(Tokens(&tokens), at) {
+                tokens.splice(at..end, replacement);
+            }
+        }
     }
     Ok(tokens)
 }
 
-pub(super) fn keyword(token: &Token) -> Keyword {
-    match token {
+fn rules(tokens: Tokens, at: usize) -> &'static [Rule] {
+    let word = match tokens.at(at) {
+        Token::Mul => return &[clauses::star],
+        Token::Comma => return &[clauses::last_comma],
         Token::Word(word) => word.keyword,
-        _ => Keyword::NoKeyword,
-    }
-}
-
-/// Whether a query starts at `at` with `FROM`, and has no `SELECT` after it. The parser ends such a query before its `WHERE`.
-fn lacks_select(tokens: &[&Token], at: usize) -> bool {
-    use Keyword::*;
-    if keyword(tokens[at]) != FROM {
-        return false;
-    }
-    let starts_query = match tokens[..at] {
-        [] => true,
-        [.., before, Token::LParen] => keyword(before) != TRIM,
-        [Token::LParen] => true,
-        [.., Token::RParen] => {
-            let mut earlier =
-                at_this_level(tokens[..at].iter().rev(), &Token::RParen, &Token::LParen);
-            keyword(tokens[0]) != UPDATE
-                && earlier.find(|word| matches!(word, WITH | SELECT | DELETE | FROM)) == Some(WITH)
-        }
-        [.., before, last] if keyword(last) == ALL => {
-            matches!(keyword(before), UNION | EXCEPT | INTERSECT)
-        }
-        [.., last] => matches!(
-            keyword(last),
-            UNION | EXCEPT | INTERSECT | AS | EXPLAIN | ANALYZE
-        ),
+        _ => return &[],
     };
-    let mut later = at_this_level(tokens[at..].iter(), &Token::LParen, &Token::RParen);
-    starts_query
-        && later.find(|word| matches!(word, SELECT | UNION | EXCEPT | INTERSECT)) != Some(SELECT)
-}
-
-/// The keywords outside further brackets, up to the bracket that ends this level or a pipe operator.
-fn at_this_level<'a>(
-    tokens: impl Iterator<Item = &'a &'a Token>,
-    opens: &'a Token,
-    closes: &'a Token,
-) -> impl Iterator<Item = Keyword> {
-    let levels = tokens.scan(0_usize, move |depth, token| {
-        *depth =
-            (*depth + usize::from(*token == opens)).checked_sub(usize::from(*token == closes))?;
-        (*depth > 0 || **token != Token::VerticalBarRightAngleBracket)
-            .then_some((*depth, keyword(token)))
-    });
-    levels.filter_map(|(depth, word)| (depth == 0).then_some(word))
+    match word {
+        Keyword::SELECT | Keyword::DISTINCT => &[],
+        _ if *tokens.at(at + 1) == Token::Colon => &[clauses::alias_first],
+        Keyword::AS => &[clauses::materialized],
+        Keyword::ASOF => &[clauses::as_of_join],
+        Keyword::FROM => &[samples::using_sample, clauses::from_first],
+        Keyword::LIMIT => &[clauses::limit_percent],
+        Keyword::PIVOT => &[pivots::pivot],
+        Keyword::TABLE => &[clauses::table],
+        Keyword::TABLESAMPLE => &[samples::table_sample],
+        Keyword::UNPIVOT => &[pivots::unpivot],
+        _ if tokens.is_word(at, "summarize") => &[clauses::summarize],
+        _ => &[],
+    }
 }
 
 /// Spells out `x ISNULL`, and refuses a number with letters after it, such as `0b101` or `10k`.

@@ -1,7 +1,9 @@
 //! Numbers the rows of a plan.
 
 use datafusion::common::Result;
-use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlan, SortExpr, WindowFrame};
+use datafusion::execution::FunctionRegistry;
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlan, SortExpr, WindowFrame, lit};
 
 use crate::built_ins;
 use crate::plans::{named, unused_column, window};
@@ -21,4 +23,22 @@ pub(crate) fn numbered(
         window(input, vec![named(call, &column)])?,
         Expr::Column(column),
     ))
+}
+
+/// The same with each row's rank, which rows that tie in `order` share.
+pub(crate) fn ranked(input: LogicalPlan, order: Vec<SortExpr>) -> Result<(LogicalPlan, Expr)> {
+    let column = unused_column("rank", &input);
+    let call = built_ins::window("rank")?.order_by(order);
+    let call = call.window_frame(WindowFrame::new(Some(true))).build()?;
+    let plan = window(input, vec![named(call, &column)])?;
+    Ok((plan, Expr::Column(column)))
+}
+
+/// The same with the number of all rows.
+pub(crate) fn counted(input: LogicalPlan) -> Result<(LogicalPlan, Expr)> {
+    let column = unused_column("row_count", &input);
+    let count = built_ins::built_ins().udaf("count")?;
+    let call = Expr::from(WindowFunction::new(count, vec![lit(1)]));
+    let plan = window(input, vec![named(call, &column)])?;
+    Ok((plan, Expr::Column(column)))
 }

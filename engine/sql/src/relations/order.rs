@@ -7,7 +7,7 @@ use datafusion::common::Result;
 use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, cast, lit};
 
-use super::numbering::numbered;
+use super::numbering::{counted, numbered, ranked};
 use crate::plans;
 
 /// The same rows with their sort keys as further columns, and their order by those columns.
@@ -99,8 +99,6 @@ pub(crate) fn page(
     fetch: Option<Expr>,
 ) -> Result<LogicalPlan> {
     let (numbered, number) = numbered(input, partition, order)?;
-    let count =
-        |rows: Expr, if_null: i64| coalesce(vec![cast(rows, DataType::Int64), lit(if_null)]);
     let (mut position, mut conditions) = (number, vec![]);
     if let Some(skip) = skip {
         position = cast(position, DataType::Int64) - count(skip, 0);
@@ -108,4 +106,55 @@ pub(crate) fn page(
     }
     conditions.extend(fetch.map(|fetch| position.lt_eq(count(fetch, i64::MAX))));
     plans::filter(numbered, conditions)
+}
+
+fn count(rows: Expr, if_null: i64) -> Expr {
+    coalesce(vec![cast(rows, DataType::Int64), lit(if_null)])
+}
+
+/// The same without partitions, and with the rows that tie with the last.
+pub(crate) fn page_with_ties(
+    input: LogicalPlan,
+    order: Vec<SortExpr>,
+    skip: Option<Expr>,
+    fetch: Option<Expr>,
+) -> Result<LogicalPlan> {
+    let (mut plan, rank) = ranked(input, order.clone())?;
+    let mut rank = cast(rank, DataType::Int64);
+    if let Some(skip) = skip {
+        plan = page(plan, vec![], order, Some(skip.clone()), None)?;
+        rank = rank - count(skip, 0);
+    }
+    let fetch = fetch.map_or(lit(1_i64), |fetch| count(fetch, i64::MAX));
+    plans::filter(plan, vec![rank.lt_eq(fetch.clone()), fetch.gt(lit(0))])
+}
+
+/// How a share of the rows becomes a whole number.
+#[derive(Clone, Copy)]
+pub(crate) enum Rounding {
+    Down,
+    Nearest,
+    Up,
+}
+
+/// After `skip` rows, as many as are `percent` of all.
+pub(crate) fn share(
+    input: LogicalPlan,
+    order: Vec<SortExpr>,
+    skip: Option<Expr>,
+    percent: f64,
+    rounding: Rounding,
+) -> Result<LogicalPlan> {
+    let (plan, total) = counted(input)?;
+    let (plan, number) = numbered(plan, vec![], order)?;
+    let position = cast(number, DataType::Int64) - skip.map_or(lit(0_i64), |it| count(it, 0));
+    // In hundredths of a row, which are exact for a whole percentage.
+    let reached = cast(position.clone(), DataType::Float64) * lit(100.0);
+    let allowed = cast(total, DataType::Float64) * lit(percent);
+    let fits = match rounding {
+        Rounding::Down => reached.lt_eq(allowed),
+        Rounding::Nearest => reached.lt_eq(allowed + lit(50.0)),
+        Rounding::Up => reached.lt(allowed + lit(100.0)),
+    };
+    plans::filter(plan, vec![position.gt(lit(0)), fits])
 }

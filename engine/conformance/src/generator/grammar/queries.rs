@@ -36,7 +36,19 @@ impl Grammar<'_> {
             true => ("WITH RECURSIVE ", self.recursion(&name)),
             false => ("WITH ", self.body(outside, None, QueryShape::Any)),
         };
-        let with = sql![opening, name.as_str(), " AS (", definition, ") "];
+        let hints = [
+            " AS (",
+            " AS (",
+            " AS MATERIALIZED (",
+            " AS NOT MATERIALIZED (",
+        ];
+        let with = sql![
+            opening,
+            name.as_str(),
+            self.random.pick(&hints),
+            definition,
+            ") "
+        ];
         let mut outside = outside.clone();
         outside.named.push((name, outputs));
         let (body, outputs) = self.body(&outside, wanted, shape);
@@ -233,6 +245,10 @@ impl Grammar<'_> {
         let keys = SyntaxNode::new(NodeKind::List, first.into_iter().chain(keys));
         let limit = match shape {
             QueryShape::FirstRow => sql![" LIMIT 1", self.maybe(25, || " OFFSET 1".into())],
+            _ if self.random.percent(10) => {
+                let template = "{| OFFSET 1| OFFSET 2 ROWS} FETCH FIRST {0|1|2|3} ROWS WITH TIES";
+                self.fill(template, SqlType::Int, &GrammarScope::default(), 0, sql![])
+            }
             QueryShape::Statement => self.maybe(50, || self.limit()).into(),
             _ => self.maybe(90, || self.limit()).into(),
         };
@@ -241,7 +257,8 @@ impl Grammar<'_> {
 
     pub(super) fn limit(&self) -> SyntaxNode {
         let template = match self.random.below(10) {
-            0..6 => " LIMIT {1|1|2|2|3|3|5|5|100|0}",
+            0..5 => " LIMIT {1|1|2|2|3|3|5|5|100|0}",
+            5 => "{| OFFSET 1 ROW} FETCH {FIRST|NEXT} {ROW|2 ROWS|5 ROWS} ONLY",
             6..9 => " LIMIT {1|2|3} OFFSET {0|1|1|2}",
             _ => " OFFSET {1|2}",
         };

@@ -35,6 +35,7 @@ impl Grammar<'_> {
             let tag = self.tag();
             let is_lateral = self.random.percent(25);
             let right = match is_lateral {
+                true if self.random.percent(20) => self.numbered_elements(&scope.inner()),
                 true => self.derived(&scope.inner(), "LATERAL "),
                 false => self.relation(outside),
             };
@@ -170,7 +171,23 @@ impl Grammar<'_> {
                 (values, vec![SqlType::Int, other])
             }
         };
-        let outputs = self.outputs(&types);
+        self.with_columns(source, &types)
+    }
+
+    /// `unnest` of lists that may use the tables to its left.
+    fn numbered_elements(&self, outside: &GrammarScope) -> Relation {
+        let list = |_| {
+            let items =
+                (0..=self.random.below(3)).map(|_| self.plain_text(SqlType::Int, outside, 0));
+            format!("ARRAY[{}]", items.collect::<Vec<_>>().join(", "))
+        };
+        let lists: Vec<_> = (0..self.random.pick(&[1, 1, 2])).map(list).collect();
+        let source = format!("unnest({}) WITH ORDINALITY", lists.join(", "));
+        self.with_columns(source.into(), &vec![SqlType::Int; lists.len() + 1])
+    }
+
+    fn with_columns(&self, source: SyntaxNode, types: &[SqlType]) -> Relation {
+        let outputs = self.outputs(types);
         let names: Vec<_> = outputs.iter().map(QueryOutput::name).collect();
         let relation = self.aliased(source, &outputs);
         Relation {
