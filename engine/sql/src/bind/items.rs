@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::{Column, Result, not_impl_err, plan_err};
+use datafusion::common::{Column, Result, not_impl_err};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind};
 
