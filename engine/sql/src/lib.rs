@@ -14,6 +14,7 @@ mod fields;
 mod functions;
 mod guarded_rule;
 mod guards;
+mod markers;
 mod numbers;
 mod outer_joins;
 mod parameters;

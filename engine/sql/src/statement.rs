@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::ast::{self, SetExpr, TableFactor};
 use datafusion::sql::sqlparser::parser::Parser;
 use futures::future::BoxFuture;
 
-use crate::bind::{OpenedTables, bind_query};
+use crate::bind::{OpenedTables, bind_query, list_pivot_values};
 use crate::parse::Dialect;
 use crate::{time, time_travel};
 
@@ -23,12 +23,17 @@ const WHOLE_QUERY: &str = "the whole query";
 
 /// Plans a statement, as [`SessionState::statement_to_plan`] does.
 pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+    list_pivot_values(state, &mut statement, plan_query).await?;
     let opened = time_travel::open_tables(state, &mut statement, plan_row).await?;
     plan_with(state, statement, opened).await
 }
 
 fn plan_row(state: &SessionState, query: Statement) -> BoxFuture<'_, Result<LogicalPlan>> {
     Box::pin(plan_with(state, query, OpenedTables::new()))
+}
+
+fn plan_query(state: &SessionState, query: Statement) -> BoxFuture<'_, Result<LogicalPlan>> {
+    Box::pin(plan(state, query))
 }
 
 async fn plan_with(

@@ -118,6 +118,10 @@ impl dialect::Dialect for Dialect {
         !(is_join_word && join_follows) && GenericDialect.is_table_alias(keyword, parser)
     }
 
+    fn supports_select_expr_star(&self) -> bool {
+        true
+    }
+
     fn supports_order_by_all(&self) -> bool {
         true
     }
