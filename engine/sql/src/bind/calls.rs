@@ -4,14 +4,17 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{NullHandling, Result, not_impl_err, plan_err};
 use datafusion::logical_expr::{Expr, ExprSchemable, lit};
+use datafusion::sql::planner::NullOrdering;
 use datafusion::sql::sqlparser::ast::{
     self, DuplicateTreatment, FunctionArg, FunctionArgumentClause, FunctionArguments,
-    NamedWindowDefinition, NamedWindowExpr, WindowSpec, WindowType,
+    NamedWindowDefinition, NamedWindowExpr, ObjectName, OrderByExpr, WindowSpec, WindowType,
 };
 
 use super::binder::{Binder, refuse};
 use super::scope::{Clause, ColumnKind, Computed, Scope, uses};
 use super::value::BoundExpr;
+use crate::functions::{aggregates, frames};
+use crate::parse::EXCLUSION;
 use crate::syntax;
 
 const COUNTS: [&str; 10] = [
@@ -27,6 +30,18 @@ const COUNTS: [&str; 10] = [
     "row_number",
 ];
 
+/// The window functions that do not look at the frame.
+const FRAMELESS: [&str; 8] = [
+    "cume_dist",
+    "dense_rank",
+    "lag",
+    "lead",
+    "ntile",
+    "percent_rank",
+    "rank",
+    "row_number",
+];
+
 impl Binder<'_> {
     pub(super) fn call(&mut self, mut call: ast::Function) -> Result<BoundExpr> {
         let parts = syntax::parts(&call.name);
@@ -38,7 +53,7 @@ impl Binder<'_> {
         let provider = self.provider();
         let is_scalar = provider.get_function_meta(&name).is_some()
             || provider.get_higher_order_meta(&name).is_some();
-        let is_aggregate = provider.get_aggregate_meta(&name).is_some();
+        let aggregate = provider.get_aggregate_meta(&name).filter(|_| !is_scalar);
         let empty = match name.as_str() {
             "unnest" => Some(NullHandling::Drop),
             "unnest_outer" => Some(NullHandling::PreserveAndExpandEmpty),
@@ -97,15 +112,28 @@ impl Binder<'_> {
             let list = self.value(list)?;
             return self.expansion(list, empty);
         }
-        let value = if let Some(over) = call.over.take() {
-            call.over = Some(WindowType::WindowSpec(self.window(over)?));
-            self.window_call(call)?
-        } else if is_aggregate && !is_scalar {
+        let other = match &aggregate {
+            Some(function) => aggregates::spell_out(&mut call, function)?,
+            None => None,
+        };
+        if let Some(other) = &other {
+            call.name = ObjectName::from(vec![ast::Ident::new(other)]);
+        }
+        let planned = other.as_deref().unwrap_or(&name);
+        let mut value = if let Some(over) = call.over.take() {
+            let window = self.window(over)?;
+            self.window_call(call, window, planned)?
+        } else if aggregate.is_some() {
             self.aggregate_call(call, &name)?
+        } else if !call.within_group.is_empty() && FRAMELESS.contains(&planned) {
+            return not_impl_err!("{name} with WITHIN GROUP");
         } else {
             self.node(ast::Expr::Function(call))?
         };
-        self.signed(value, &name)
+        if let Some(rest) = other.as_ref().and_then(|it| value.name.strip_prefix(it)) {
+            value.name = format!("{name}{rest}");
+        }
+        self.signed(value, planned)
     }
 
     /// DataFusion counts in unsigned integers, whose arithmetic with a literal is that of decimals.
@@ -164,19 +192,75 @@ impl Binder<'_> {
         self.hoisted(value, level)
     }
 
-    fn window_call(&mut self, call: ast::Function) -> Result<BoundExpr> {
-        // A named window has only now brought its frame.
-        let mut call = ast::Expr::Function(call);
-        crate::time::rewrite_syntax(&mut call)?;
+    fn window_call(
+        &mut self,
+        mut call: ast::Function,
+        mut window: WindowSpec,
+        name: &str,
+    ) -> Result<BoundExpr> {
         let clause = self.scope().clause;
         if clause != Clause::Select {
             return plan_err!("a window function is not allowed in {}", clause.name());
         }
-        let value = self.node(call)?;
+        let mut excluded = window.partition_by.iter().find_map(exclusion);
+        window.partition_by.retain(|key| exclusion(key).is_none());
+        excluded.take_if(|_| FRAMELESS.contains(&name));
+        let mut order = match &mut call.args {
+            FunctionArguments::List(list) => aggregates::take_order(list),
+            _ => vec![],
+        };
+        // `first_value`, `last_value` and `nth_value` are aggregates too.
+        match self.provider().get_aggregate_meta(name) {
+            Some(function) if aggregates::ignores_order(&function) => order.clear(),
+            None if self.provider().get_window_meta(name).is_some() => refuse([
+                (!order.is_empty(), &format!("ORDER BY in a call of {name}")),
+                (excluded.is_some(), &format!("EXCLUDE for {name}")),
+            ])?,
+            _ => {}
+        }
+        // A named window has only now brought its frame.
+        call.over = Some(WindowType::WindowSpec(window));
+        let mut call = ast::Expr::Function(call);
+        crate::time::rewrite_syntax(&mut call)?;
+        let mut value = self.node(call)?;
+        if excluded.is_some() || !order.is_empty() {
+            value = self.marked(value, excluded.as_deref(), order)?;
+        }
         if self.scope().is_late(&value) {
             return plan_err!("a window function cannot contain another, or unnest");
         }
         self.hoisted(value, self.scopes.len() - 1)
+    }
+
+    /// A call over a window, with the clauses that DataFusion does not plan.
+    fn marked(
+        &mut self,
+        call: BoundExpr,
+        excluded: Option<&str>,
+        order: Vec<OrderByExpr>,
+    ) -> Result<BoundExpr> {
+        let nulls = NullOrdering::from(self.config().sql_parser.default_null_ordering.as_str());
+        let (mut name, mut key) = (call.name.clone(), call.key.clone());
+        let (expr, mut parts, mut keys) = (call.expr.clone(), vec![call], vec![]);
+        for own in order {
+            refuse([(own.with_fill.is_some(), "WITH FILL")])?;
+            let (value, ascends) = (self.value(own.expr)?, own.options.asc.unwrap_or(true));
+            let nulls_first = (own.options.nulls_first).unwrap_or(nulls.nulls_first(ascends));
+            name += &format!(" ORDER BY {}{}", value.name, own.options);
+            key += &format!(" ORDER BY ({}){}", value.key, own.options);
+            keys.push(value.expr.clone().sort(ascends, nulls_first));
+            parts.push(value);
+        }
+        for text in [&mut name, &mut key] {
+            text.extend(excluded.map(|rows| format!(" EXCLUDE {rows}")));
+        }
+        let expr = expr.transform_up(|mut part| {
+            if let Expr::WindowFunction(call) = &mut part {
+                frames::mark(call, excluded, &keys);
+            }
+            Ok(Transformed::yes(part))
+        });
+        Ok(BoundExpr::from_parts(expr?.data, name, key, &parts))
     }
 
     /// Gives each aggregate and window function in `value` to the query at `level` to compute.
@@ -265,7 +349,7 @@ impl Binder<'_> {
             return plan_err!("the window {name} is not defined");
         };
         let adds = !own.order_by.is_empty() || own.window_frame.is_some();
-        if !own.partition_by.is_empty()
+        if own.partition_by.iter().any(|key| exclusion(key).is_none())
             || (!own.order_by.is_empty() && !base.order_by.is_empty())
             || (adds && base.window_frame.is_some())
         {
@@ -275,11 +359,19 @@ impl Binder<'_> {
         }
         Ok(WindowSpec {
             window_name: None,
-            partition_by: base.partition_by.clone(),
+            partition_by: [base.partition_by.clone(), own.partition_by].concat(),
             order_by: [base.order_by.clone(), own.order_by].concat(),
             window_frame: own.window_frame.or_else(|| base.window_frame.clone()),
         })
     }
+}
+
+/// The words after `EXCLUDE`, if `key` is the one in which the parser keeps them.
+fn exclusion(key: &ast::Expr) -> Option<String> {
+    let [ast::Expr::Value(text)] = &syntax::arguments_of(key, EXCLUSION)?[..] else {
+        return None;
+    };
+    text.value.clone().into_string()
 }
 
 /// DataFusion would ignore what only an aggregate or a window function can have.

@@ -116,7 +116,6 @@ impl Sorted {
             .and_then(|it| it.downcast_ref::<Literal>());
         let reach = match (function.name(), second.map(Literal::value)) {
             ("nth_value", Some(ScalarValue::Int64(n))) => *n,
-            ("any_value", _) => Some(1),
             _ => None,
         };
         Ok(Self {
@@ -170,9 +169,6 @@ impl Sorted {
 impl Accumulator for Sorted {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         let (args, keys) = values.split_at(self.plain.fields.len());
-        // `any_value` passes over NULLs, so they must not use up its reach.
-        let skips_nulls = self.plain.function.name() == "any_value";
-        let skipped = args[0].logical_nulls().filter(|_| skips_nulls);
         let args = self.plain.encode(args, self.distinct)?;
         let keys = keys.iter().map(comparable).collect::<Result<Vec<_>>>()?;
         let keys = match keys.is_empty() {
@@ -180,9 +176,6 @@ impl Accumulator for Sorted {
             false => Some(RowConverter::new(self.keys.clone())?.convert_columns(&keys)?),
         };
         for (row, args) in args.iter().enumerate() {
-            if skipped.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-                continue;
-            }
             let key = keys.as_ref().map_or(&[][..], |keys| keys.row(row).data());
             append(&mut self.records, (key, args.data()));
         }

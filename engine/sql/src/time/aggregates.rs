@@ -1,9 +1,11 @@
-//! `sum`, `avg`, `min` and `max` of intervals.
+//! `sum`, `avg`, `min` and `max` of intervals, and what other aggregates need to know of them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, Decimal128Array, IntervalMonthDayNanoArray,
+};
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, FieldRef};
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
@@ -14,8 +16,8 @@ use datafusion::logical_expr::{
 use self::IntervalReduction::{Average, Max, Min, Sum};
 use super::arrays;
 use super::interval::{self, Interval, IntervalTotal};
-use super::key::key_value;
-use super::kind::{INTERVAL, TimeKind};
+use super::key::{key_value, refuse_nested};
+use super::kind::{INTERVAL, TimeKind, has_fields};
 use crate::udfs::state_field;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -121,6 +123,36 @@ impl AggregateUDFImpl for IntervalAggregate {
                 .into()
         })
     }
+}
+
+/// Values that Arrow compares as SQL compares `array`'s, which for intervals is by their length.
+pub(crate) fn sortable(array: &ArrayRef) -> Result<ArrayRef> {
+    refuse_nested(array.data_type())?;
+    if !has_fields(array.data_type()) {
+        return Ok(array.clone());
+    }
+    let lengths = arrays::intervals(array)?.into_iter().map(interval::length);
+    let lengths = Decimal128Array::new(lengths.collect(), array.logical_nulls());
+    Ok(Arc::new(lengths))
+}
+
+/// Each of `lows`, moved towards that of `highs` by its weight.
+pub(crate) fn interpolated_intervals(
+    lows: &ArrayRef,
+    highs: &ArrayRef,
+    weights: &[f64],
+) -> Result<ArrayRef> {
+    let pairs = (arrays::intervals(lows)?.into_iter()).zip(arrays::intervals(highs)?);
+    let between = pairs.zip(weights).map(|((low, high), &weight)| {
+        let mut gap = IntervalTotal::from(high);
+        gap.add(low.into(), -1);
+        let mut sum = IntervalTotal::from(gap.multiplied(weight)?);
+        sum.add(low.into(), 1);
+        sum.checked()
+    });
+    let between = between.collect::<Result<Vec<_>>>()?;
+    let between = IntervalMonthDayNanoArray::new(between.into(), lows.logical_nulls());
+    Ok(Arc::new(between))
 }
 
 fn present(array: &ArrayRef) -> Result<impl Iterator<Item = Interval> + use<>> {

@@ -89,7 +89,7 @@ fn arguments(
     if name == "approx_distinct" || (name == "count" && *is_distinct) {
         return use_keys(args, schema);
     }
-    let [arg] = args else {
+    let Some(arg) = args.first() else {
         return Ok(());
     };
     let data_type = arg.get_type(schema)?;
@@ -98,14 +98,17 @@ fn arguments(
             TimeKind::of(&data_type),
             TimeKind::Interval | TimeKind::Time
         );
-    if (is_sum || has_fields(&data_type))
+    if args.len() == 1
+        && (is_sum || has_fields(&data_type))
         && let Some(ours) = aggregates::in_place_of(name, *is_distinct)
     {
         (*function, *is_distinct) = (ours, false);
         return Ok(());
     }
-    if *is_distinct && needs_key(arg, schema)? {
-        return not_impl_err!("{name}(DISTINCT) of intervals is not supported");
+    for arg in args.iter().filter(|_| *is_distinct) {
+        if needs_key(arg, schema)? {
+            return not_impl_err!("{name}(DISTINCT) of intervals is not supported");
+        }
     }
     Ok(())
 }

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Result, ScalarValue};
+use datafusion::execution::SessionStateDefaults;
+use datafusion::logical_expr::aggregate_doc_sections::DOC_SECTION_STATISTICAL;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, ReversedUDAF, Signature,
-    Volatility,
+    Accumulator, AggregateUDF, AggregateUDFImpl, Documentation, GroupsAccumulator, ReversedUDAF,
+    Signature, Volatility,
 };
 
 use super::distinct::Distinct;
@@ -30,6 +32,7 @@ pub(super) struct NumericAggregate {
     /// Takes intervals and durations.
     temporal: Option<Arc<AggregateUDF>>,
     is_count: bool,
+    documentation: Option<Documentation>,
 }
 
 impl NumericAggregate {
@@ -39,6 +42,8 @@ impl NumericAggregate {
         resolver: impl Fn(&[DataType]) -> Types + Send + Sync + 'static,
         folds: impl Fn(&DataType, &DataType) -> Arc<dyn Accumulators> + Send + Sync + 'static,
     ) -> Self {
+        let builtin = SessionStateDefaults::default_aggregate_functions();
+        let replaced = builtin.iter().find(|it| it.name() == names[0]);
         Self {
             name: names[0],
             aliases: names[1..].iter().map(ToString::to_string).collect(),
@@ -47,7 +52,16 @@ impl NumericAggregate {
             folds: Box::new(folds),
             temporal: None,
             is_count: false,
+            documentation: replaced.and_then(|it| it.documentation().cloned()),
         }
+    }
+
+    /// For one that replaces none of DataFusion's.
+    pub(super) fn described(mut self, arguments: &str, description: &str) -> Self {
+        let syntax = format!("{}({arguments})", self.name);
+        let documentation = Documentation::builder(DOC_SECTION_STATISTICAL, description, syntax);
+        self.documentation = Some(documentation.build());
+        self
     }
 
     pub(super) fn with_temporal(mut self, function: Arc<AggregateUDF>) -> Self {
@@ -171,6 +185,10 @@ impl AggregateUDFImpl for NumericAggregate {
 
     fn reverse_expr(&self) -> ReversedUDAF {
         ReversedUDAF::Identical
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.documentation.as_ref()
     }
 }
 

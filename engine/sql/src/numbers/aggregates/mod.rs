@@ -3,6 +3,7 @@
 mod addend;
 mod distinct;
 mod fold;
+mod formulas;
 mod function;
 mod linear;
 mod moments;
@@ -22,15 +23,17 @@ use datafusion::functions_aggregate::percentile_cont::percentile_cont_udaf;
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, WindowFunctionDefinition};
 
+use self::formulas::{Formula, TrueCount};
 use self::function::NumericAggregate;
 pub(super) use self::linear::share_sums;
-use self::moments::{STATISTICS, Statistic};
+use self::moments::{STANDARD_ERROR, STATISTICS, Statistic};
 use self::percentile::Percentile;
 use self::reduce::Bitwise;
 use super::cast::CAST;
 use super::decimal::Digits;
+use super::floats::CANONICAL;
 use super::function::{Types, is_call, typed_null};
-use super::nested::plain;
+use super::nested::{has_floats, plain};
 
 type Shared = LazyLock<Arc<AggregateUDF>>;
 
@@ -48,6 +51,19 @@ static INTEGER_SUM: Shared = LazyLock::new(|| {
 static AVERAGE: Shared = LazyLock::new(|| {
     let average = NumericAggregate::new(&["avg", "mean"], sum::average_types, sum::average);
     average.with_temporal(avg_udaf()).udf()
+});
+
+static COUNT_IF: Shared = LazyLock::new(|| {
+    let types = |args: &[DataType]| {
+        matches!(args, [only] if matches!(plain(only), DataType::Boolean | DataType::Null))
+            .then(|| (vec![DataType::Boolean], DataType::Int64))
+    };
+    NumericAggregate::new(&["count_if", "countif"], types, |_, _| Arc::new(TrueCount))
+        .described(
+            "condition",
+            "The number of rows in which the condition is true, or NULL if it is NULL in all.",
+        )
+        .udf()
 });
 
 static FLOAT_MIN: Shared = LazyLock::new(|| extreme("nearside_float_min", false));
@@ -85,14 +101,41 @@ fn statistic(names: &[&'static str], count: usize, statistic: Statistic) -> Nume
         Statistic::Count => DataType::Int64,
         Statistic::Formula(_) => DataType::Float64,
     };
-    let types = move |args: &[DataType]| -> Types {
-        (args.len() == count
-            && args
-                .iter()
-                .all(|arg| plain(arg).is_numeric() || arg.is_null()))
-        .then(|| (vec![DataType::Float64; count], result.clone()))
-    };
+    let types = move |args: &[DataType]| of_doubles(args, count, &result);
     NumericAggregate::new(names, types, move |_, _| Arc::new(statistic.clone()))
+}
+
+fn of_doubles(args: &[DataType], count: usize, result: &DataType) -> Types {
+    let is_number = |arg: &DataType| plain(arg).is_numeric() || arg.is_null();
+    (args.len() == count && args.iter().all(is_number))
+        .then(|| (vec![DataType::Float64; count], result.clone()))
+}
+
+fn formula<const N: usize>(
+    names: &[&'static str],
+    arguments: &str,
+    formula: Formula<N>,
+    description: &str,
+) -> Arc<AggregateUDF> {
+    let count = arguments.split(',').count();
+    let types = move |args: &[DataType]| of_doubles(args, count, &DataType::Float64);
+    NumericAggregate::new(names, types, move |_, _| Arc::new(formula))
+        .described(arguments, description)
+        .udf()
+}
+
+#[rustfmt::skip]
+fn of_formulas() -> [Arc<AggregateUDF>; 8] {
+    [
+        formula(&["product"], "number", formulas::PRODUCT, "The product of the numbers."),
+        formula(&["geomean", "geometric_mean"], "number", formulas::GEOMETRIC_MEAN, "The geometric mean."),
+        formula(&["weighted_avg", "wavg"], "number, weight", formulas::WEIGHTED_AVERAGE, "The mean in which each number counts by its weight."),
+        formula(&["fsum", "kahan_sum", "sumkahan"], "number", formulas::COMPENSATED_SUM, "A sum of doubles that makes up for its rounding errors."),
+        formula(&["favg"], "number", formulas::COMPENSATED_AVERAGE, "A mean of doubles that makes up for its rounding errors."),
+        formula(&["skewness"], "number", formulas::SKEWNESS, "The skewness of a sample."),
+        formula(&["kurtosis"], "number", formulas::KURTOSIS, "The excess kurtosis of a sample."),
+        formula(&["kurtosis_pop"], "number", formulas::POPULATION_KURTOSIS, "The excess kurtosis of a population."),
+    ]
 }
 
 pub(super) fn functions() -> Vec<Arc<AggregateUDF>> {
@@ -104,12 +147,17 @@ pub(super) fn functions() -> Vec<Arc<AggregateUDF>> {
         statistic(&["regr_count"], 2, Statistic::Count)
             .counting()
             .udf(),
+        statistic(&["sem"], 1, Statistic::Formula(STANDARD_ERROR))
+            .described("number", "The standard error of the mean, from stddev_pop.")
+            .udf(),
+        COUNT_IF.clone(),
         bitwise("bit_and", Bitwise::And),
         bitwise("bit_or", Bitwise::Or),
         bitwise("bit_xor", Bitwise::Xor),
         Arc::new(Percentile { builtin }.into()),
     ];
-    shared.into_iter().chain(statistics).chain(others).collect()
+    let all = shared.into_iter().chain(statistics).chain(others);
+    all.chain(of_formulas()).collect()
 }
 
 /// The function and the arguments of an aggregate, with or without a window.
@@ -131,6 +179,10 @@ pub(super) fn coerce(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
         return Ok(());
     };
     let input = plain(&arg.get_type(schema)?).clone();
+    if *function == *SUM && input == DataType::Boolean {
+        *function = COUNT_IF.clone();
+        return Ok(());
+    }
     // A data frame has already told its user that DataFusion's sum of integers is a bigint.
     if *function == *SUM && is_small_integer(arg, schema)
         || *function == sum_udaf() && input.is_integer() && input != DataType::UInt64
@@ -184,8 +236,27 @@ fn is_small_integer(expr: &Expr, schema: &DFSchema) -> bool {
     }
 }
 
-/// Gives floats their own `min` and `max`, once they are canonical.
+/// The argument whose values a function that is not arithmetic compares.
+fn compared_argument(name: &str) -> Option<usize> {
+    let name = name.trim_start_matches("nearside_");
+    let name = (name.trim_start_matches("ascending_")).trim_start_matches("descending_");
+    match name {
+        "approx_quantile" | "approx_top_k" | "entropy" | "histogram" | "mad" | "max_n"
+        | "min_n" | "mode" | "percentile_cont" | "percentile_disc" | "quantile_disc" => Some(0),
+        _ => (name.starts_with("arg_min") || name.starts_with("arg_max")).then_some(1),
+    }
+}
+
+/// Makes the floats that an aggregate compares canonical, and gives them their own `min` and `max`.
 pub(super) fn lower(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
+    if let Some((function, args)) = parts(expr)
+        && !function.inner().is::<Percentile>()
+        && let Some(arg) = compared_argument(function.name()).and_then(|at| args.get_mut(at))
+        && !is_call(arg, &CANONICAL)
+        && has_floats(&arg.get_type(schema)?)
+    {
+        *arg = CANONICAL.call(vec![std::mem::take(arg)]);
+    }
     if let Expr::AggregateFunction(call) = expr
         && let is_max = call.func == max_udaf()
         && (is_max || call.func == min_udaf())

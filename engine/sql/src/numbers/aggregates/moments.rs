@@ -88,6 +88,8 @@ pub(super) const STATISTICS: [(&[&str], usize, Formula); 15] = [
     }),
 ];
 
+pub(super) const STANDARD_ERROR: Formula = |m| Some(m.xx.sqrt() / m.count);
+
 impl Moments {
     fn of_sample(self, sum: f64) -> Option<f64> {
         (self.count > 1.0).then(|| sum / (self.count - 1.0))

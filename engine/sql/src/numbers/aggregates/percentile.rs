@@ -9,7 +9,9 @@ use datafusion::common::utils::SingleRowListArrayBuilder;
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
-use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, Documentation, Signature,
+};
 use datafusion::physical_expr::expressions::Literal;
 
 use crate::numbers::floats::canonical_double;
@@ -36,6 +38,10 @@ impl AggregateUDFImpl for Percentile {
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
         Ok(DataType::Float64)
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.builtin.documentation()
     }
 
     fn supports_within_group_clause(&self) -> bool {

@@ -9,18 +9,30 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::execution::SessionStateDefaults;
+use datafusion::logical_expr::aggregate_doc_sections::DOC_SECTION_GENERAL;
+use datafusion::logical_expr::expr::AggregateFunctionParams;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, Expr, Signature, WindowFunctionDefinition,
+    Accumulator, AggregateUDF, AggregateUDFImpl, Documentation, Expr, Signature,
+    WindowFunctionDefinition,
 };
 
-use super::buffered::{Recomputed, Sorted};
-use super::kernel::literal;
+use super::function::SummaryAggregate;
+use crate::functions::buffered::{Recomputed, Sorted};
+use crate::functions::kernel::literal;
 use crate::udfs::state_field;
 
 /// Neither the order of the rows nor their repetition matters to these.
-const OF_SETS: &[&str] = &["min", "max", "bool_and", "bool_or", "bit_and", "bit_or"];
+const OF_SETS: &[&str] = &[
+    "min",
+    "max",
+    "bool_and",
+    "bool_or",
+    "bit_and",
+    "bit_or",
+    "approx_distinct",
+];
 
 /// The order of the rows does not matter to these.
 const UNORDERED: &[&str] = &[
@@ -32,26 +44,67 @@ const UNORDERED: &[&str] = &[
     "var_pop",
     "stddev",
     "stddev_pop",
-    "approx_distinct",
     "bit_xor",
     "corr",
     "covar_samp",
     "covar_pop",
+    "count_if",
 ];
 
-const ORDERED: &[&str] = &["array_agg", "string_agg", "nth_value", "any_value"];
+const ORDERED: &[&str] = &["array_agg", "string_agg", "nth_value"];
+
+/// Another name of one of DataFusion's aggregates: its syntax, that aggregate, and what it does.
+#[rustfmt::skip]
+const SYNONYMS: [(&str, &str, &str); 6] = [
+    ("approx_count_distinct(value)", "approx_distinct", "An estimate of the number of distinct values, by HyperLogLog."),
+    ("count_star()", "count", "The number of rows."),
+    ("every(condition)", "bool_and", "Whether the condition is true in every row in which it is not NULL."),
+    ("group_concat(value[, separator] [ORDER BY key])", "string_agg", "The values that are not NULL as one text, with the separator or a comma between them."),
+    ("list(value [ORDER BY key])", "array_agg", "A list of the values, with their NULLs."),
+    ("listagg(value[, separator]) [WITHIN GROUP (ORDER BY key)]", "string_agg", "The values that are not NULL as one text, with the separator or a comma between them."),
+];
 
 fn is_wrapped(name: &str) -> bool {
-    ORDERED.contains(&name) || matches!(name, "count" | "min" | "max" | "bool_and" | "bool_or")
+    ORDERED.contains(&name)
+        || matches!(name, "count" | "min" | "max" | "bool_and" | "bool_or")
+        || matches!(name, "approx_distinct" | "approx_median")
 }
 
 pub(super) fn functions() -> Vec<Arc<AggregateUDF>> {
     let builtin = SessionStateDefaults::default_aggregate_functions();
-    builtin
-        .iter()
-        .filter(|it| is_wrapped(it.name()))
-        .map(wrap)
-        .collect()
+    let synonyms = SYNONYMS
+        .into_iter()
+        .filter_map(|(syntax, inner, description)| {
+            let documentation = Documentation::builder(DOC_SECTION_GENERAL, description, syntax);
+            Some(Arc::new(AggregateUDF::new_from_impl(InOrder {
+                name: syntax.split('(').next()?.to_owned(),
+                inner: Arc::clone(builtin.iter().find(|it| it.name() == inner)?),
+                synonym: Some(documentation.build()),
+            })))
+        });
+    let wrapped = builtin.iter().filter(|it| is_wrapped(it.name())).map(wrap);
+    wrapped.chain(synonyms).collect()
+}
+
+/// The name by which the planner and the operators know `function`.
+pub(super) fn stands_for(function: &AggregateUDF) -> &str {
+    match function.inner().downcast_ref::<InOrder>() {
+        Some(own) if own.synonym.is_some() => own.inner.name(),
+        _ => function.name(),
+    }
+}
+
+/// Whether an `ORDER BY` in a call cannot change its result.
+pub(crate) fn ignores_order(function: &AggregateUDF) -> bool {
+    let name = function.name();
+    let is_commutative = function.inner().is::<SummaryAggregate>()
+        && function.order_sensitivity().is_insensitive()
+        // The order decides among the rows that have the same key.
+        && !name.starts_with("arg_");
+    is_commutative
+        || OF_SETS.contains(&name)
+        || UNORDERED.contains(&name)
+        || name.starts_with("regr_")
 }
 
 /// Drops the clauses that cannot change the result. DataFusion would sort the input for each
@@ -61,7 +114,7 @@ pub(super) fn drop_idle_clauses(expr: &mut Expr) -> Result<()> {
         return Ok(());
     };
     let (name, params) = (call.func.name(), &mut call.params);
-    if OF_SETS.contains(&name) || UNORDERED.contains(&name) || name.starts_with("regr_") {
+    if ignores_order(&call.func) {
         params.order_by.clear();
     }
     params.distinct &= !OF_SETS.contains(&name);
@@ -79,19 +132,23 @@ pub(super) fn drop_idle_clauses(expr: &mut Expr) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn keep_order(expr: &mut Expr) -> Result<()> {
+pub(super) fn check_distinct(name: &str, params: &AggregateFunctionParams) -> Result<()> {
+    let is_argument = |key| params.args.iter().any(|arg| uncast(arg) == uncast(key));
+    let sees_order = is_wrapped(name) || name == "mode" || name.starts_with("arg_");
+    if sees_order && params.distinct && !params.order_by.iter().all(|key| is_argument(&key.expr)) {
+        return plan_err!(
+            "in an aggregate with DISTINCT, ORDER BY expressions must be among the arguments"
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn keep_order(expr: &mut Expr) {
     if let Expr::AggregateFunction(call) = expr
         && is_wrapped(call.func.name())
         && (!call.params.order_by.is_empty()
             || call.params.distinct && !has_distinct(call.func.name()))
     {
-        let params = &call.params;
-        let is_argument = |key| params.args.iter().any(|arg| uncast(arg) == uncast(key));
-        if params.distinct && !params.order_by.iter().all(|key| is_argument(&key.expr)) {
-            return plan_err!(
-                "in an aggregate with DISTINCT, ORDER BY expressions must be among the arguments"
-            );
-        }
         call.func = wrap(&call.func);
     } else if let Expr::WindowFunction(call) = expr
         && let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun
@@ -99,7 +156,6 @@ pub(super) fn keep_order(expr: &mut Expr) -> Result<()> {
     {
         *function = wrap(function);
     }
-    Ok(())
 }
 
 fn has_distinct(name: &str) -> bool {
@@ -118,6 +174,7 @@ fn wrap(inner: &Arc<AggregateUDF>) -> Arc<AggregateUDF> {
     Arc::new(AggregateUDF::new_from_impl(InOrder {
         name: format!("nearside_ordered_{}", inner.name()),
         inner: Arc::clone(inner),
+        synonym: None,
     }))
 }
 
@@ -126,6 +183,8 @@ fn wrap(inner: &Arc<AggregateUDF>) -> Arc<AggregateUDF> {
 struct InOrder {
     name: String,
     inner: Arc<AggregateUDF>,
+    /// What it does, if users call it by its name.
+    synonym: Option<Documentation>,
 }
 
 impl InOrder {
@@ -200,5 +259,9 @@ impl AggregateUDFImpl for InOrder {
         _: bool,
     ) -> Result<Option<Arc<dyn AggregateUDFImpl>>> {
         Ok(Some(self))
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.synonym.as_ref()
     }
 }
