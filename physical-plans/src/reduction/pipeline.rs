@@ -28,8 +28,18 @@ type Plan = Arc<dyn ExecutionPlan>;
 type Expression = Arc<dyn PhysicalExpr>;
 
 const MAX_STEPS: usize = 8;
-/// Those whose state is small, and does not depend on the order of rows.
-const AGGREGATES: [&str; 19] = [
+/// Those whose state is smaller than their rows, and that take the rows in any order.
+const AGGREGATES: [&str; 49] = [
+    "any_value",
+    "approx_distinct",
+    "approx_quantile",
+    "approx_top_k",
+    "arg_max",
+    "arg_max_null",
+    "arg_max_nulls_last",
+    "arg_min",
+    "arg_min_null",
+    "arg_min_nulls_last",
     "avg",
     "bit_and",
     "bit_or",
@@ -38,17 +48,37 @@ const AGGREGATES: [&str; 19] = [
     "bool_or",
     "corr",
     "count",
+    "count_if",
     "covar_pop",
     "covar_samp",
+    "entropy",
+    "favg",
+    "first",
+    "fsum",
+    "geomean",
+    "histogram",
+    "kurtosis",
+    "kurtosis_pop",
+    "last",
     "max",
     "min",
+    "mode",
+    "nearside_ascending_mode",
+    "nearside_descending_mode",
+    "nearside_first_by",
     "nearside_float_max",
     "nearside_float_min",
     "nearside_integer_sum",
+    "nearside_max_n",
+    "nearside_min_n",
+    "product",
+    "sem",
+    "skewness",
     "stddev",
     "stddev_pop",
     "sum",
     "var",
+    "weighted_avg",
 ];
 
 pub(super) fn aggregate_function(name: &str) -> Option<&'static Arc<AggregateUDF>> {

@@ -175,10 +175,13 @@ impl Scope {
 
     /// `call` for an operator over `input`. If it has no order of its own, it takes the rows of a sorted subquery in theirs.
     pub(super) fn call_over(&self, call: &Computed, input: &LogicalPlan) -> Result<Expr> {
-        const SEE_ORDER: [&str; 9] = [
+        const SEE_ORDER: [&str; 12] = [
+            "any_value",
             "array_agg",
+            "first",
             "first_value",
             "lag",
+            "last",
             "last_value",
             "lead",
             "nth_value",

@@ -1,10 +1,11 @@
 //! Text, patterns, lists, conditionals, window functions and aggregates that are not arithmetic.
 
-mod aggregates;
+pub(crate) mod aggregates;
 mod backtracker;
 mod buffered;
 mod comparisons;
 mod conditionals;
+pub(crate) mod frames;
 mod kernel;
 mod lists;
 mod matcher;
@@ -39,6 +40,7 @@ pub(crate) fn register(functions: &mut Functions) {
     functions.scalar.push(only_value::function());
     functions.window.extend(offsets::functions());
     functions.aggregate.extend(aggregates::functions());
+    frames::register(functions);
 }
 
 pub(crate) fn install(session: &mut SessionStateBuilder) {
@@ -59,13 +61,13 @@ pub(crate) fn before_coercion(expr: &mut Expr, schema: &DFSchema) -> Result<()> 
     regexp::rewrite(expr);
     lists::rewrite(expr);
     comparisons::rewrite(expr, schema);
-    aggregates::drop_idle_clauses(expr)?;
+    aggregates::before_coercion(expr, schema)?;
     windows::rewrite(expr, schema)
 }
 
 pub(crate) fn after_coercion(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
     conditionals::make_lazy(expr, schema);
-    aggregates::keep_order(expr)?;
+    aggregates::after_coercion(expr)?;
     offsets::by_row(expr);
     Ok(())
 }

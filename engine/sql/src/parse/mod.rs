@@ -1,6 +1,7 @@
 //! From a statement's text to its syntax tree.
 
 mod dialect;
+mod frames;
 mod subqueries;
 mod tokens;
 mod versions;
@@ -13,6 +14,7 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Tokenizer;
 
 pub use dialect::Dialect;
+pub(crate) use frames::EXCLUSION;
 use versions::{VersionClauses, history_as_query};
 
 /// Parses exactly one statement.
@@ -24,6 +26,7 @@ pub fn parse(sql: &str, config: &ConfigOptions) -> Result<Statement> {
     };
     let tokens = Tokenizer::new(dialect.as_ref(), sql).tokenize_with_location();
     let tokens = tokens::corrected(tokens.map_err(ParserError::from)?)?;
+    let tokens = frames::spelled_out(tokens);
     let depth = config.sql_parser.recursion_limit.get();
     let parser = |tokens| {
         let parser = Parser::new(dialect.as_ref()).with_recursion_limit(depth);

@@ -39,6 +39,7 @@ use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 
+pub(crate) use self::aggregates::{interpolated_intervals, sortable};
 use self::function::TimeFunctionSpec;
 use self::kind::{TimeKind, working_unit, zoned};
 pub(crate) use self::statements::{in_session_zone, set_time_zone};

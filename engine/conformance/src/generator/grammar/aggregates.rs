@@ -173,6 +173,11 @@ impl Grammar<'_> {
         ];
         let start = self.random.pick(&[0, 0, 1, 1, 2, 2, 3, 3, 4, 5]);
         let end = start.max(1) + self.random.below(bounds.len() - start.max(1));
-        format!(" {units} BETWEEN {} AND {}", bounds[start], bounds[end]).into()
+        let excluded = self
+            .random
+            .pick(&["CURRENT ROW", "GROUP", "TIES", "NO OTHERS"]);
+        let exclusion = self.maybe(20, || format!(" EXCLUDE {excluded}").into());
+        let frame = format!(" {units} BETWEEN {} AND {}", bounds[start], bounds[end]);
+        sql![frame, exclusion]
     }
 }

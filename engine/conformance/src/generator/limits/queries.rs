@@ -214,6 +214,8 @@ fn grouping(random: &Random) -> Query {
         "count(*)",
         "sum(amount), avg(amount), min(hot_label), max(ratio)",
         "array_agg(id ORDER BY id), first_value(hot_label ORDER BY id)",
+        "arg_max(label, id), last(hot_label ORDER BY id), min(amount, 3), count_if(few > 1)",
+        "quantile(label, [0.2, 0.9]), histogram(few), mode() WITHIN GROUP (ORDER BY hot_label)",
     ]);
     unordered(format!("SELECT {key}, {list} FROM large GROUP BY {key}"))
 }
