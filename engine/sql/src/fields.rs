@@ -9,9 +9,12 @@ use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::{Result, exec_datafusion_err, internal_err};
 use datafusion::functions::core::getfield::GetFieldFunc;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature,
 };
 use nearside_physical_plans::scanned_type;
+
+use crate::descriptions;
 
 pub(crate) fn get_field() -> Arc<ScalarUDF> {
     static FUNCTION: LazyLock<Arc<ScalarUDF>> =
@@ -41,6 +44,10 @@ impl ScalarUDFImpl for GetField {
 
     fn signature(&self) -> &Signature {
         self.0.signature()
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        descriptions::of(self.name())
     }
 
     fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {

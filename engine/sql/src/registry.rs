@@ -4,12 +4,13 @@ use std::any::Any;
 use std::sync::Arc;
 
 use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
+use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, WindowUDF};
 
 /// One that has the name of a function of DataFusion's replaces it.
 #[derive(Default)]
 pub(crate) struct Functions {
     pub(crate) scalar: Vec<Arc<ScalarUDF>>,
+    pub(crate) higher_order: Vec<Arc<HigherOrderUDF>>,
     pub(crate) aggregate: Vec<Arc<AggregateUDF>>,
     pub(crate) window: Vec<Arc<WindowUDF>>,
 }
@@ -24,6 +25,12 @@ impl Functions {
                 .iter()
                 .any(|builtin| kind(builtin) == kind(function) && builtin.name() == function.name())
         });
+        let builtin = SessionStateDefaults::default_higher_order_functions();
+        merge(
+            session.higher_order_functions(),
+            self.higher_order,
+            |function| builtin.contains(function),
+        );
         let builtin = SessionStateDefaults::default_aggregate_functions();
         merge(session.aggregate_functions(), self.aggregate, |function| {
             builtin.contains(function)

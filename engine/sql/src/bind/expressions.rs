@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Column, DFSchema, DataFusionError, Result};
+use datafusion::common::{Column, DFSchema, DataFusionError, Result, plan_err};
 use datafusion::logical_expr::{Expr, Operator, cast};
 use datafusion::sql::sqlparser::ast::{
     self, AccessExpr, BinaryOperator, Ident, VisitMut, VisitorMut,
@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::binder::Binder;
 use super::value::BoundExpr;
 use crate::exprs::contains;
-use crate::syntax::{call, take, without_brackets};
+use crate::syntax::{self, call, take, without_brackets};
 use crate::{coercion, functions, numbers, stack, time};
 
 /// Encloses the number of a stand-in. No name in a statement has it.
@@ -65,7 +65,8 @@ impl Binder<'_> {
     }
 
     /// As in DuckDB, an integer is true unless it is 0.
-    pub(super) fn condition(&mut self, expr: ast::Expr) -> Result<BoundExpr> {
+    pub(super) fn condition(&mut self, mut expr: ast::Expr) -> Result<BoundExpr> {
+        functions::as_condition(&mut expr);
         let value = self.value(expr)?;
         match value.data_type() {
             Ok(data_type) if data_type.is_integer() => self.converted(value, &DataType::Boolean),
@@ -105,14 +106,17 @@ impl Binder<'_> {
         let is_variable =
             |ident: &Ident| ident.quote_style.is_none() && ident.value.starts_with('@');
         let value = stack::grow(|| match expr {
-            ast::Expr::Identifier(ident) if !is_variable(&ident) => self.resolve(&[ident]),
+            ast::Expr::Identifier(ident) if !is_variable(&ident) => self.named_value(&[ident]),
             ast::Expr::CompoundIdentifier(parts) if !parts.iter().any(is_variable) => {
-                self.resolve(&parts)
+                self.named_value(&parts)
             }
             ast::Expr::CompoundFieldAccess { root, access_chain } => {
                 self.access(*root, access_chain)
             }
             ast::Expr::Function(call) => self.call(call),
+            ast::Expr::Lambda(_) => {
+                plan_err!("a lambda must be an argument of a function such as list_transform")
+            }
             ast::Expr::BinaryOp {
                 left,
                 op: op @ (BinaryOperator::And | BinaryOperator::Or),
@@ -130,6 +134,13 @@ impl Binder<'_> {
             expr => self.node(expr),
         });
         Ok(self.grouped(value?))
+    }
+
+    fn named_value(&mut self, parts: &[Ident]) -> Result<BoundExpr> {
+        match parts.first().and_then(|first| self.local(first)) {
+            Some(local) => self.fields(local, &parts[1..]),
+            None => self.resolve(parts),
+        }
     }
 
     /// After `GROUP BY`, an expression that is one of its keys is that key's column.
@@ -185,6 +196,21 @@ impl Binder<'_> {
     }
 
     pub(super) fn node(&mut self, expr: ast::Expr) -> Result<BoundExpr> {
+        let expr = match expr {
+            ast::Expr::Function(call) if call.name.0.len() == 1 => {
+                let name = self.name(&syntax::parts(&call.name)[0]);
+                if let Some(definition) = self.macro_named(&name) {
+                    return self.macro_call(&name, definition, call);
+                }
+                if let Some(function) = self.provider().get_higher_order_meta(&name)
+                    && self.provider().get_function_meta(&name).is_none()
+                {
+                    return self.lambda_call(&name, function, call);
+                }
+                ast::Expr::Function(call)
+            }
+            other => other,
+        };
         let (template, operands) = self.template(expr, vec![])?;
         self.filled(template, &operands)
     }
@@ -199,7 +225,6 @@ impl Binder<'_> {
             binder: self,
             operands,
             depth: 0,
-            parameters: vec![],
             frame: None,
         };
         if !matches!(node, ast::Expr::Interval(_))
@@ -303,23 +328,13 @@ struct Operands<'a, 'b> {
     binder: &'a mut Binder<'b>,
     operands: Vec<BoundExpr>,
     depth: usize,
-    /// Those of the lambdas that the visit is in, with the depth of each.
-    parameters: Vec<(usize, String)>,
     /// DataFusion reads a frame's bounds as they are written.
     frame: Option<ast::WindowFrame>,
 }
 
 impl Operands<'_, '_> {
     fn replace(&mut self, expr: &mut ast::Expr) -> Result<()> {
-        if let ast::Expr::Lambda(lambda) = expr {
-            let names = lambda
-                .params
-                .iter()
-                .map(|parameter| (self.depth, self.binder.name(&parameter.name)));
-            self.parameters.extend(names.collect::<Vec<_>>());
-            return Ok(());
-        }
-        if self.stays(expr) {
+        if stays(expr) {
             return Ok(());
         }
         *expr = match Binder::prepared(take(expr))? {
@@ -332,29 +347,13 @@ impl Operands<'_, '_> {
         };
         Ok(())
     }
+}
 
-    /// Whether `expr` is part of the node, and so only what is inside it may be an operand.
-    fn stays(&self, expr: &ast::Expr) -> bool {
-        let is_parameter = |ident: &Ident| {
-            self.parameters
-                .iter()
-                .any(|(_, name)| *name == self.binder.name(ident))
-        };
-        let uses_parameter = |expr: &ast::Expr| match expr {
-            ast::Expr::Identifier(ident) if is_parameter(ident) => ControlFlow::Break(()),
-            ast::Expr::CompoundIdentifier(parts) if parts.iter().take(1).any(is_parameter) => {
-                ControlFlow::Break(())
-            }
-            _ => ControlFlow::Continue(()),
-        };
-        match expr {
-            ast::Expr::Identifier(ident) if ident.value.starts_with(MARK) => true,
-            ast::Expr::Named { .. } | ast::Expr::Wildcard(_) => true,
-            _ => {
-                !self.parameters.is_empty()
-                    && ast::visit_expressions(expr, uses_parameter).is_break()
-            }
-        }
+/// Whether `expr` is part of the node, and so only what is inside it may be an operand.
+fn stays(expr: &ast::Expr) -> bool {
+    match expr {
+        ast::Expr::Identifier(ident) => ident.value.starts_with(MARK),
+        other => matches!(other, ast::Expr::Named { .. } | ast::Expr::Wildcard(_)),
     }
 }
 
@@ -382,7 +381,6 @@ impl VisitorMut for Operands<'_, '_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<DataFusionError> {
-        self.parameters.retain(|(depth, _)| *depth < self.depth);
         self.depth -= 1;
         if let (0, Some(frame)) = (self.depth, frame_of(expr)) {
             *frame = self.frame.take();

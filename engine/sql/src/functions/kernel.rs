@@ -12,10 +12,21 @@ use datafusion::logical_expr::{
     ScalarUDFImpl, Signature, Volatility,
 };
 
+use crate::descriptions;
 use crate::udfs::{field_types, identified_by_name, refuse_types};
+
+const EXTENSION: &str = "ARROW:extension:name";
+const JSON: &str = "arrow.json";
+
+/// Whether a text is known to be JSON.
+pub(super) fn is_json(field: &Field) -> bool {
+    field.data_type().is_string() && field.extension_type_name() == Some(JSON)
+}
 
 pub(super) struct Kernel {
     pub(super) name: &'static str,
+    aliases: &'static [&'static str],
+    gives_json: bool,
     types: KernelTypes,
     invoke: fn(&KernelCall) -> Result<ArrayRef>,
     simplify: fn(&[Expr], &SimplifyContext) -> Option<Expr>,
@@ -42,6 +53,8 @@ impl Kernel {
     ) -> Self {
         Self {
             name,
+            aliases: &[],
+            gives_json: false,
             types,
             invoke,
             simplify: |_, _| None,
@@ -66,6 +79,16 @@ impl Kernel {
         self
     }
 
+    pub(super) const fn aliased(mut self, aliases: &'static [&'static str]) -> Self {
+        self.aliases = aliases;
+        self
+    }
+
+    pub(super) const fn giving_json(mut self) -> Self {
+        self.gives_json = true;
+        self
+    }
+
     pub(super) const fn titled(mut self, title: fn(&[Expr]) -> Option<String>) -> Self {
         self.title = title;
         self
@@ -80,6 +103,7 @@ impl Kernel {
         };
         Arc::new(ScalarUDF::new_from_impl(KernelFunction {
             kernel: self,
+            aliases: self.aliases.iter().map(ToString::to_string).collect(),
             builtin,
         }))
     }
@@ -91,6 +115,7 @@ impl Kernel {
 
 struct KernelFunction {
     kernel: &'static Kernel,
+    aliases: Vec<String>,
     builtin: Option<Arc<ScalarUDF>>,
 }
 
@@ -115,7 +140,7 @@ impl ScalarUDFImpl for KernelFunction {
     fn aliases(&self) -> &[String] {
         self.builtin
             .as_ref()
-            .map_or(&[], |builtin| builtin.aliases())
+            .map_or(&self.aliases, |builtin| builtin.aliases())
     }
 
     fn schema_name(&self, args: &[Expr]) -> Result<String> {
@@ -155,7 +180,11 @@ impl ScalarUDFImpl for KernelFunction {
             }
             _ => self.return_type(&field_types(args.arg_fields))?,
         };
-        let field = Field::new(self.name(), data_type, true);
+        let mut field = Field::new(self.name(), data_type, true);
+        if self.kernel.gives_json {
+            let mark = (EXTENSION.to_owned(), JSON.to_owned());
+            field.set_metadata([mark].into());
+        }
         Ok(Arc::new(field))
     }
 
@@ -181,7 +210,7 @@ impl ScalarUDFImpl for KernelFunction {
     }
 
     fn documentation(&self) -> Option<&Documentation> {
-        self.builtin.as_ref()?.documentation()
+        descriptions::of(self.name()).or_else(|| self.builtin.as_ref()?.documentation())
     }
 }
 
@@ -283,7 +312,7 @@ pub(super) fn as_lists(array: &ArrayRef) -> Result<ListArray> {
     Ok(lists.as_list().clone())
 }
 
-pub(super) fn element_type(list: &DataType) -> Option<&DataType> {
+pub(crate) fn element_type(list: &DataType) -> Option<&DataType> {
     match list {
         DataType::List(element)
         | DataType::LargeList(element)
@@ -302,6 +331,11 @@ pub(super) fn text_type(given: &DataType) -> Option<DataType> {
         DataType::Dictionary(_, values) => text_type(values),
         given => given.is_string().then(|| given.clone()),
     }
+}
+
+/// A cast's column has the name of its operand.
+pub(super) fn as_operand(args: &[Expr]) -> Option<String> {
+    Some(args.first()?.schema_name().to_string())
 }
 
 /// The value of a literal, also under the casts that coercion has put around it.

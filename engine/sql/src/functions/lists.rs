@@ -26,7 +26,7 @@ use super::comparisons::{comparator, validity};
 use super::kernel::{Kernel, KernelCall, KernelTypes, as_lists, element_type};
 
 pub(super) static KERNELS: &[&Kernel] = &[
-    &Kernel::replacing("array_length", length::array_length_udf, array_length),
+    &LENGTH,
     &Kernel::replacing("array_ndims", dimension::array_ndims_udf, array_ndims),
     &Kernel::new(
         "array_dims",
@@ -37,10 +37,7 @@ pub(super) static KERNELS: &[&Kernel] = &[
     &Kernel::replacing("array_replace", replace::array_replace_udf, |call| {
         call.builtin(&replace::array_replace_all_udf())
     }),
-    // DataFusion simplifies its own to `IN`, which is NULL where the list holds a NULL.
-    &Kernel::replacing("array_has", array_has::array_has_udf, |call| {
-        call.builtin(&array_has::array_has_udf())
-    }),
+    &HAS,
     &Kernel::replacing("array_has_any", array_has::array_has_any_udf, |call| {
         ignoring_nulls(call, &array_has::array_has_any_udf())
     }),
@@ -55,6 +52,13 @@ pub(super) static KERNELS: &[&Kernel] = &[
     }),
     &CONTAINS,
 ];
+
+static LENGTH: Kernel = Kernel::replacing("array_length", length::array_length_udf, array_length);
+
+/// DataFusion simplifies its own to `IN`, which is NULL where the list holds a NULL.
+static HAS: Kernel = Kernel::replacing("array_has", array_has::array_has_udf, |call| {
+    call.builtin(&array_has::array_has_udf())
+});
 
 /// `@>`, for which NULL is in no list.
 static CONTAINS: Kernel = Kernel::new(
@@ -112,14 +116,20 @@ impl ExprPlanner for ListPlanner {
     }
 }
 
-/// A sorted list has its NULLs last unless the call says otherwise.
-pub(super) fn rewrite(expr: &mut Expr) {
-    if let Expr::ScalarFunction(call) = expr
-        && call.name() == "array_sort"
-        && matches!(call.args.len(), 1 | 2)
-    {
-        let defaults = ["ASC", "NULLS LAST"].into_iter().skip(call.args.len() - 1);
-        call.args.extend(defaults.map(lit));
+pub(super) fn rewrite(expr: &mut Expr, schema: &DFSchema) {
+    let Expr::ScalarFunction(call) = expr else {
+        return;
+    };
+    let is_list = |arg: &Expr| arg.get_type(schema).is_ok_and(|it| it.is_list());
+    match (call.name(), &call.args[..]) {
+        // A sorted list has its NULLs last unless the call says otherwise.
+        ("array_sort", [_] | [_, _]) => {
+            let defaults = ["ASC", "NULLS LAST"].into_iter().skip(call.args.len() - 1);
+            call.args.extend(defaults.map(lit));
+        }
+        ("character_length", [list]) if is_list(list) => call.func = LENGTH.udf(),
+        ("contains", [list, _]) if is_list(list) => call.func = HAS.udf(),
+        _ => {}
     }
 }
 

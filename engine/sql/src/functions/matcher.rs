@@ -7,7 +7,8 @@ use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::functions::regex::compile_regex;
 
 use super::backtracker::Backtracker;
-use super::patterns::{self, Flags};
+use super::patterns::{self, Flags, Translated};
+use super::re2;
 
 /// Compiling a pattern and warming its automaton can cost as much as searching a batch.
 const RECENT_PATTERNS: usize = 8;
@@ -28,10 +29,21 @@ pub(super) enum Detail {
     Groups,
 }
 
+/// What a pattern and its flags are written in.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Syntax {
+    Postgres,
+    Re2,
+    /// The same, for the whole of a text.
+    WholeRe2,
+    Glob,
+}
+
 /// Looks for the first match in a text from a byte on, and fills in the groups.
 type Search = Box<dyn FnMut(&str, usize, Detail, &mut Groups) -> bool>;
 
 pub(super) struct RegexMatcher {
+    syntax: Syntax,
     pattern: String,
     flags: String,
     search: Search,
@@ -41,13 +53,14 @@ pub(super) struct RegexMatcher {
 
 impl RegexMatcher {
     /// A new one, unless this thread has kept it.
-    pub(super) fn get(pattern: &str, flags: &str) -> Result<Self> {
+    pub(super) fn get(syntax: Syntax, pattern: &str, flags: &str) -> Result<Self> {
         let kept = RECENT.with_borrow_mut(|recent| {
-            let is_same = |it: &Self| it.pattern == pattern && it.flags == flags;
+            let is_same =
+                |it: &Self| it.syntax == syntax && it.pattern == pattern && it.flags == flags;
             let index = recent.iter().position(is_same)?;
             Some(recent.remove(index))
         });
-        kept.map_or_else(|| Self::new(pattern, flags), Ok)
+        kept.map_or_else(|| Self::new(syntax, pattern, flags), Ok)
     }
 
     /// Keeps it for this thread's next batch.
@@ -60,9 +73,21 @@ impl RegexMatcher {
         });
     }
 
-    fn new(pattern: &str, letters: &str) -> Result<Self> {
-        let flags = Flags::default().with(letters)?;
-        let translated = patterns::translate(pattern, flags)?;
+    fn new(syntax: Syntax, pattern: &str, letters: &str) -> Result<Self> {
+        let mut flags = Flags::default();
+        let plain = |regex| Translated {
+            regex,
+            to_end: false,
+        };
+        let translated = match syntax {
+            Syntax::Postgres => {
+                flags = flags.with(letters)?;
+                patterns::translate(pattern, flags)?
+            }
+            Syntax::Re2 => plain(re2::translate(pattern, letters)?),
+            Syntax::WholeRe2 => plain(format!(r"\A(?:{})\z", re2::translate(pattern, letters)?)),
+            Syntax::Glob => plain(re2::of_glob(pattern)),
+        };
         let regex = compile_regex(&translated.regex, None)
             .map_err(|_| exec_datafusion_err!("invalid regular expression '{pattern}'"))?;
         let mut places = regex.capture_locations();
@@ -106,6 +131,7 @@ impl RegexMatcher {
             groups[0].is_some()
         };
         Ok(Self {
+            syntax,
             pattern: pattern.to_owned(),
             flags: letters.to_owned(),
             search: Box::new(search),

@@ -1,6 +1,7 @@
 //! The `regexp_*` functions, the `~` operators, `SIMILAR TO`, and `LIKE` with an escape character.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
@@ -12,7 +13,7 @@ use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator, lit};
 
 use super::kernel::{Kernel, KernelCall, KernelTypes, literal, text_type};
-use super::matcher::{Detail, Groups, RegexMatcher};
+use super::matcher::{Detail, Groups, RegexMatcher, Syntax};
 use super::patterns;
 
 pub(super) static KERNELS: &[&Kernel] = &[
@@ -21,6 +22,7 @@ pub(super) static KERNELS: &[&Kernel] = &[
     &REPLACE,
     &COUNT,
     &INSTR,
+    &SUBSTR,
     &SIMILAR_PATTERN,
     &LIKE_PATTERN,
 ];
@@ -28,7 +30,7 @@ pub(super) static KERNELS: &[&Kernel] = &[
 static LIKE: Kernel = Kernel::new(
     "regexp_like",
     KernelTypes::Own(|given| Some((arguments(given, 2, "ttt")?, DataType::Boolean))),
-    like,
+    |call| test(call, Syntax::Postgres),
 )
 .simplified_by(as_like);
 
@@ -60,6 +62,12 @@ static INSTR: Kernel = Kernel::new(
     position,
 );
 
+static SUBSTR: Kernel = Kernel::new(
+    "regexp_substr",
+    KernelTypes::Own(|given| Some((arguments(given, 2, "ttiiti")?, DataType::Utf8View))),
+    substring,
+);
+
 static SIMILAR_PATTERN: Kernel = Kernel::new("nearside_similar_pattern", PATTERN, |call| {
     escaped(call, |it, escape| {
         Ok(patterns::similar_to_regex(it, escape))
@@ -74,7 +82,7 @@ const PATTERN: KernelTypes =
     KernelTypes::Own(|given| Some((arguments(given, 2, "tt")?, text_type(&given[0])?)));
 
 /// `kinds` has a `t` for each text and an `i` for each integer.
-fn arguments(given: &[DataType], required: usize, kinds: &str) -> Option<Vec<DataType>> {
+pub(super) fn arguments(given: &[DataType], required: usize, kinds: &str) -> Option<Vec<DataType>> {
     if !(required..=kinds.len()).contains(&given.len()) {
         return None;
     }
@@ -144,15 +152,16 @@ fn escaped(call: &KernelCall, translate: fn(&str, char) -> Result<String>) -> Re
 const KEPT_PATTERNS: usize = 256;
 
 /// Calls `each` for every row, with its text and its pattern unless an argument is NULL.
-fn for_rows(
+pub(super) fn for_rows(
     call: &KernelCall,
+    syntax: Syntax,
     flags_at: usize,
     takes_global: bool,
     mut each: impl FnMut(usize, Option<(&str, &mut RegexMatcher)>) -> Result<()>,
 ) -> Result<()> {
-    let compile = |pattern, flags| match RegexMatcher::get(pattern, flags)? {
+    let compile = |pattern, flags| match RegexMatcher::get(syntax, pattern, flags)? {
         matcher if takes_global || !matcher.global => Ok(matcher),
-        _ => exec_err!("only regexp_replace takes the flag 'g'"),
+        _ => exec_err!("only regexp_replace and regexp_matches take the flag 'g'"),
     };
     let texts = call.texts(0)?;
     let flags = (flags_at < call.arity()).then(|| call.constant_text(flags_at));
@@ -181,9 +190,9 @@ fn for_rows(
     Ok(())
 }
 
-fn like(call: &KernelCall) -> Result<ArrayRef> {
+pub(super) fn test(call: &KernelCall, syntax: Syntax) -> Result<ArrayRef> {
     let mut found = BooleanBuilder::with_capacity(call.rows());
-    for_rows(call, 2, false, |_, row| {
+    for_rows(call, syntax, 2, false, |_, row| {
         found.append_option(row.map(|(text, matcher)| matcher.is_match(text)));
         Ok(())
     })?;
@@ -192,7 +201,7 @@ fn like(call: &KernelCall) -> Result<ArrayRef> {
 
 fn first_match(call: &KernelCall) -> Result<ArrayRef> {
     let mut lists = ListBuilder::new(StringViewBuilder::new());
-    for_rows(call, 2, false, |_, row| {
+    for_rows(call, Syntax::Postgres, 2, false, |_, row| {
         lists.append_option(row.and_then(|(text, matcher)| {
             matcher.next(text, &mut 0, Detail::Groups)?;
             let groups = &matcher.groups[usize::from(matcher.groups.len() > 1)..];
@@ -210,7 +219,7 @@ fn replace(call: &KernelCall) -> Result<ArrayRef> {
     let is_constant = call.constant_text(2).is_some();
     let mut pieces: Option<Vec<Piece>> = None;
     let mut detail = Detail::Where;
-    for_rows(call, 3, true, |index, row| {
+    for_rows(call, Syntax::Postgres, 3, true, |index, row| {
         let Some((text, matcher)) = row.filter(|_| replacements.is_valid(index)) else {
             results.append_null();
             return Ok(());
@@ -292,7 +301,7 @@ fn start_byte(text: &str, start: i64) -> Result<usize> {
 fn count(call: &KernelCall) -> Result<ArrayRef> {
     let starts = call.integers_or(2, 1)?;
     let mut counts = Int64Builder::with_capacity(call.rows());
-    for_rows(call, 3, false, |index, row| {
+    for_rows(call, Syntax::Postgres, 3, false, |index, row| {
         let Some((text, matcher)) = row.filter(|_| starts.is_valid(index)) else {
             counts.append_null();
             return Ok(());
@@ -313,7 +322,7 @@ fn position(call: &KernelCall) -> Result<ArrayRef> {
         call.integers_or(6, 0)?,
     ];
     let mut positions = Int64Builder::with_capacity(call.rows());
-    for_rows(call, 5, false, |index, row| {
+    for_rows(call, Syntax::Postgres, 5, false, |index, row| {
         let Some((text, matcher)) = row.filter(|_| numbers.iter().all(|it| it.is_valid(index)))
         else {
             positions.append_null();
@@ -323,23 +332,52 @@ fn position(call: &KernelCall) -> Result<ArrayRef> {
         if nth < 1 || group < 0 || !(0..=1).contains(&end) {
             return exec_err!("regexp_instr takes N from 1, endoption 0 or 1, and subexpr from 0");
         }
-        let mut from = start_byte(text, start)?;
-        let found = (0..nth).all(|_| matcher.next(text, &mut from, Detail::Groups).is_some());
-        // A pattern without groups counts as its own first group.
-        let group = if group == 1 && matcher.groups.len() == 1 {
-            0
-        } else {
-            group as usize
-        };
-        let place = matcher
-            .groups
-            .get(group)
-            .filter(|_| found)
-            .cloned()
-            .flatten();
+        let place = nth_match(text, matcher, start, nth, group)?;
         let byte = place.map(|place| if end == 1 { place.end } else { place.start });
         positions.append_value(byte.map_or(0, |byte| text[..byte].chars().count() as i64 + 1));
         Ok(())
     })?;
     Ok(Arc::new(positions.finish()))
+}
+
+/// Where a group of the `nth` match lies, from the character numbered `start` on.
+fn nth_match(
+    text: &str,
+    matcher: &mut RegexMatcher,
+    start: i64,
+    nth: i64,
+    group: i64,
+) -> Result<Option<Range<usize>>> {
+    let mut from = start_byte(text, start)?;
+    let found = (0..nth).all(|_| matcher.next(text, &mut from, Detail::Groups).is_some());
+    // A pattern without groups counts as its own first group.
+    let is_whole = group == 1 && matcher.groups.len() == 1;
+    let place = matcher
+        .groups
+        .get(if is_whole { 0 } else { group as usize });
+    Ok(place.filter(|_| found).cloned().flatten())
+}
+
+fn substring(call: &KernelCall) -> Result<ArrayRef> {
+    let numbers = [
+        call.integers_or(2, 1)?,
+        call.integers_or(3, 1)?,
+        call.integers_or(5, 0)?,
+    ];
+    let mut found = StringViewBuilder::with_capacity(call.rows());
+    for_rows(call, Syntax::Postgres, 4, false, |index, row| {
+        let Some((text, matcher)) = row.filter(|_| numbers.iter().all(|it| it.is_valid(index)))
+        else {
+            found.append_null();
+            return Ok(());
+        };
+        let [start, nth, group] = numbers.each_ref().map(|it| it.value(index));
+        if nth < 1 || group < 0 {
+            return exec_err!("regexp_substr takes N from 1, and subexpr from 0");
+        }
+        let place = nth_match(text, matcher, start, nth, group)?;
+        found.append_option(place.map(|place| &text[place]));
+        Ok(())
+    })?;
+    Ok(Arc::new(found.finish()))
 }

@@ -13,8 +13,9 @@ use datafusion::functions::{encoding, string, unicode};
 use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, lit};
 use datafusion::sql::sqlparser::ast;
 
-use super::kernel::{Kernel, KernelCall, KernelTypes, element_type, text_type};
-use crate::syntax;
+use super::formatting;
+use super::kernel::{Kernel, KernelCall, KernelTypes, as_operand, element_type, text_type};
+use crate::{syntax, types};
 
 pub(super) static KERNELS: &[&Kernel] = &[
     &Kernel::replacing("split_part", string::split_part, split_part),
@@ -22,17 +23,41 @@ pub(super) static KERNELS: &[&Kernel] = &[
     &Kernel::replacing("decode", encoding::decode, decode),
     &BYTES,
     &TRY_BYTES,
+    &BLOB,
+    &TRY_BLOB,
     &VARCHAR,
     &CHAR,
     &BYTE_COUNT,
     &LETTERS,
+    &Kernel::new(
+        "nearside_typeof",
+        KernelTypes::Own(|given| Some((given.to_vec(), DataType::Utf8))),
+        |call| {
+            let name = types::sql_name(&call.value(0)?.data_type());
+            ScalarValue::from(name).to_array_of_size(call.rows())
+        },
+    ),
 ];
 
-static BYTES: Kernel =
-    Kernel::new("nearside_bytea", TO_BYTES, |call| bytes(call, false)).titled(as_operand);
+static BYTES: Kernel = Kernel::new("nearside_bytea", TO_BYTES, |call| {
+    bytes(call, parse_bytes, false)
+})
+.titled(as_operand);
 
-static TRY_BYTES: Kernel =
-    Kernel::new("nearside_try_bytea", TO_BYTES, |call| bytes(call, true)).titled(as_operand);
+static TRY_BYTES: Kernel = Kernel::new("nearside_try_bytea", TO_BYTES, |call| {
+    bytes(call, parse_bytes, true)
+})
+.titled(as_operand);
+
+static BLOB: Kernel = Kernel::new("nearside_blob", TO_BYTES, |call| {
+    bytes(call, parse_blob, false)
+})
+.titled(as_operand);
+
+static TRY_BLOB: Kernel = Kernel::new("nearside_try_blob", TO_BYTES, |call| {
+    bytes(call, parse_blob, true)
+})
+.titled(as_operand);
 
 const TO_BYTES: KernelTypes = KernelTypes::Own(|given| match given {
     [given] => Some((
@@ -58,11 +83,6 @@ const TO_LENGTH: KernelTypes = KernelTypes::Own(|given| match given {
     [text, _] => Some((vec![text_type(text)?, DataType::Int64], text_type(text)?)),
     _ => None,
 });
-
-/// A cast's column has the name of its operand.
-fn as_operand(args: &[Expr]) -> Option<String> {
-    Some(args.first()?.schema_name().to_string())
-}
 
 static BYTE_COUNT: Kernel = Kernel::new(
     "nearside_byte_count",
@@ -99,10 +119,14 @@ pub(super) fn cast(expr: &mut ast::Expr) -> Result<()> {
     let is_parameter = matches!(&**operand, ast::Expr::Value(it) if matches!(it.value, ast::Value::Placeholder(_)));
     let (length, padded) = match data_type {
         // The cast is what gives a parameter its type.
-        Sql::Bytea if is_parameter => return Ok(()),
-        Sql::Bytea => {
+        Sql::Bytea | Sql::Blob(None) if is_parameter => return Ok(()),
+        bytes @ (Sql::Bytea | Sql::Blob(None)) => {
             let is_strict = matches!(kind, ast::CastKind::Cast | ast::CastKind::DoubleColon);
-            let kernel = if is_strict { &BYTES } else { &TRY_BYTES };
+            let kernels = match bytes {
+                Sql::Bytea => [&TRY_BYTES, &BYTES],
+                _ => [&TRY_BLOB, &BLOB],
+            };
+            let kernel = kernels[usize::from(is_strict)];
             *expr = syntax::call(kernel.name, vec![syntax::take(operand)]);
             return Ok(());
         }
@@ -144,6 +168,9 @@ pub(super) fn rewrite(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
     match (call.func.name(), call.args.as_mut_slice()) {
         ("character_length" | "octet_length", [bytes]) if bytes.get_type(schema)?.is_binary() => {
             call.func = BYTE_COUNT.udf();
+        }
+        ("to_char", [number, _]) if number.get_type(schema)?.is_numeric() => {
+            call.func = formatting::TO_CHAR.udf();
         }
         // A negative INTEGER has eight digits.
         ("to_hex", [number]) => {
@@ -256,12 +283,16 @@ fn decode(call: &KernelCall) -> Result<ArrayRef> {
     call.builtin_with(&encoding::decode(), vec![encoded, call.value(1)?.clone()])
 }
 
-fn bytes(call: &KernelCall, null_if_invalid: bool) -> Result<ArrayRef> {
+fn bytes(
+    call: &KernelCall,
+    read: fn(&str) -> Option<Vec<u8>>,
+    null_if_invalid: bool,
+) -> Result<ArrayRef> {
     let given = call.array(0)?;
     if !given.data_type().is_string() {
         return Ok(given);
     }
-    let parse = |text: &str| match parse_bytes(text) {
+    let parse = |text: &str| match read(text) {
         None if !null_if_invalid => exec_err!("'{text}' is not valid for BYTEA"),
         bytes => Ok(bytes),
     };
@@ -292,6 +323,18 @@ fn parse_bytes(text: &str) -> Option<Vec<u8>> {
         };
         bytes.push(next);
         rest = &rest[length..];
+    }
+    Some(bytes)
+}
+
+/// DuckDB's text, in which `\x` starts the two hexadecimal digits of one byte.
+fn parse_blob(text: &str) -> Option<Vec<u8>> {
+    let mut pieces = text.split('\\');
+    let mut bytes = pieces.next()?.as_bytes().to_vec();
+    for piece in pieces {
+        let (digits, rest) = piece.strip_prefix('x')?.split_at_checked(2)?;
+        bytes.push(u8::from_str_radix(digits.trim_start_matches('+').get(..2)?, 16).ok()?);
+        bytes.extend(rest.as_bytes());
     }
     Some(bytes)
 }

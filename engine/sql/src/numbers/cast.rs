@@ -106,6 +106,11 @@ pub(super) fn convert(expr: Expr, to: &DataType, schema: &DFSchema) -> Result<Ex
     }
 }
 
+/// What `CAST` makes of numbers. Other values are cast as Arrow casts them.
+pub(crate) fn cast_array(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    cast(array, to, false)
+}
+
 fn cast(array: &ArrayRef, to: &DataType, is_try: bool) -> Result<ArrayRef> {
     let from = plain(array.data_type());
     let array = &arrow_cast(array, from)?;

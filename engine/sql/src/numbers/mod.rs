@@ -2,6 +2,7 @@
 
 mod aggregates;
 mod arithmetic;
+mod bits;
 mod cast;
 mod decimal;
 mod floats;
@@ -19,6 +20,8 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::{AggregateUDF, Expr};
 
+pub(crate) use self::arithmetic::quotient;
+pub(crate) use self::cast::cast_array;
 pub(crate) use self::floats::canonical_double;
 pub(crate) use self::literals::{data_type, syntax};
 use crate::registry::Functions;
@@ -37,6 +40,7 @@ pub(crate) fn register(functions: &mut Functions) {
     let scalar = &mut functions.scalar;
     scalar.extend(conversions.map(|it| Arc::clone(it)));
     scalar.extend(arithmetic::functions());
+    scalar.push(bits::bit_count());
     scalar.extend(math::functions());
     scalar.extend(rounding::FUNCTIONS.clone());
     functions.aggregate.extend(AGGREGATES.iter().cloned());

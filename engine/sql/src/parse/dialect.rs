@@ -4,11 +4,13 @@ use std::any::TypeId;
 
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
 use datafusion::sql::sqlparser::dialect::{self, GenericDialect, PostgreSqlDialect, Precedence};
-use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::subqueries;
+use super::tokens::keyword;
+use super::{lambdas, subqueries};
+use crate::syntax::call;
 
 /// Words that make a join another kind in some engine. As aliases they would be ignored.
 const JOIN_WORDS: [&str; 6] = ["ALL", "ANY", "ASOF", "NEAREST", "PASTE", "POSITIONAL"];
@@ -23,6 +25,21 @@ macro_rules! as_generic {
             GenericDialect.$feature()
         })*
     };
+}
+
+/// The number of words in `GLOB` or `NOT GLOB`, if one comes next. Before no operand it is an alias.
+fn glob_length(parser: &Parser) -> Option<usize> {
+    let at = usize::from(keyword(&parser.peek_token_ref().token) == Keyword::NOT);
+    let is_glob = matches!(&parser.peek_nth_token_ref(at).token, Token::Word(word)
+        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("glob"));
+    let has_operand = || match &parser.peek_nth_token_ref(at + 1).token {
+        Token::Word(word) => !RESERVED_FOR_COLUMN_ALIAS.contains(&word.keyword),
+        other => !matches!(
+            other,
+            Token::Comma | Token::RParen | Token::SemiColon | Token::EOF
+        ),
+    };
+    (is_glob && has_operand()).then_some(at + 1)
 }
 
 impl dialect::Dialect for Dialect {
@@ -48,7 +65,14 @@ impl dialect::Dialect for Dialect {
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        match parser.peek_token_ref().token {
+        if glob_length(parser).is_some() {
+            return Some(Ok(self.prec_value(Precedence::Like)));
+        }
+        match &parser.peek_token_ref().token {
+            // After an operand it is JSON's operator, and no parameter.
+            Token::Placeholder(mark) if mark == "?" => {
+                Some(Ok(self.prec_value(Precedence::PgOther)))
+            }
             Token::Tilde
             | Token::TildeAsterisk
             | Token::ExclamationMarkTilde
@@ -66,6 +90,9 @@ impl dialect::Dialect for Dialect {
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         if let Some(query) = subqueries::compound(parser) {
             return Some(query);
+        }
+        if let Some(lambda) = lambdas::prefix(parser) {
+            return Some(lambda);
         }
         // A sign binds more tightly than `^` and `AT TIME ZONE`.
         let op = UnaryOperator::Minus;
@@ -85,8 +112,24 @@ impl dialect::Dialect for Dialect {
         if let Some(test) = subqueries::test(parser, left) {
             return Some(test);
         }
-        let node: fn(Box<Expr>, Box<Expr>) -> Expr = if parser.parse_keywords(&[IS, DISTINCT, FROM])
-        {
+        let glob = glob_length(parser);
+        (0..glob.unwrap_or(0)).for_each(|_| parser.advance_token());
+        let node: fn(Box<Expr>, Box<Expr>) -> Expr = if glob == Some(1) {
+            |text, pattern| call("nearside_glob", vec![*text, *pattern])
+        } else if glob.is_some() {
+            |text, pattern| {
+                Expr::Nested(Box::new(Expr::UnaryOp {
+                    op: UnaryOperator::Not,
+                    expr: Box::new(call("nearside_glob", vec![*text, *pattern])),
+                }))
+            }
+        } else if parser.consume_token(&Token::Placeholder("?".into())) {
+            |left, right| Expr::BinaryOp {
+                left,
+                op: BinaryOperator::Question,
+                right,
+            }
+        } else if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
             Expr::IsDistinctFrom
         } else if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) {
             Expr::IsNotDistinctFrom

@@ -6,14 +6,15 @@ use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::{Result, exec_err};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility, lit,
+    ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility, lit,
 };
 
 use super::arrays::{self, Storage};
 use super::calendar::{MICROSECOND, split};
 use super::kind::{TIME, TIMESTAMP, TimeKind, zoned};
 use super::zone::Zone;
+use crate::descriptions;
 
 pub(super) fn functions() -> [Arc<ScalarUDF>; 4] {
     [
@@ -54,6 +55,10 @@ impl ScalarUDFImpl for Clock {
 
     fn signature(&self) -> &Signature {
         &self.signature
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        descriptions::of(self.name())
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {

@@ -7,7 +7,7 @@ use datafusion::common::{Result, exec_err};
 use super::calendar::{Date, HOUR, MICROSECOND, MINUTE, midnight};
 use super::call::TimeCall;
 use super::function::{Parameter, TimeFunctionSpec, TimeNulls};
-use super::kind::{TIME, TimeKind, working_unit, zoned};
+use super::kind::{TIME, TIMESTAMP, TimeKind, working_unit, zoned};
 use super::zone::Zone;
 
 pub(super) const MAKE_DATE: TimeFunctionSpec = TimeFunctionSpec {
@@ -49,6 +49,20 @@ pub(super) const MAKE_TIME: TimeFunctionSpec = TimeFunctionSpec {
                 }
             },
         )
+    },
+};
+
+/// A count of units since 1970, and the nanoseconds in one unit.
+pub(super) const FROM_EPOCH: TimeFunctionSpec = TimeFunctionSpec {
+    names: &["nearside_from_epoch"],
+    parameters: &[Parameter::Integer],
+    arity: 2..=2,
+    nulls: TimeNulls::Propagated,
+    reads_zone: false,
+    returns: |_, _| Ok(Some(TIMESTAMP)),
+    kernel: |call| {
+        let (counts, units) = (call.integers(0)?, call.integers(1)?);
+        call.give_nanos(|row| Ok(i128::from(counts.at(row)) * i128::from(units.at(row))))
     },
 };
 

@@ -14,13 +14,14 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-    Volatility, lit,
+    ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility, lit,
 };
 
 use super::call::TimeCall;
 use super::kind::{INTERVAL, TIMESTAMP, TimeKind, has_instants};
 use super::zone::Zone;
+use crate::descriptions;
 use crate::udfs::{field_types, identified_by_name};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -277,6 +278,10 @@ impl ScalarUDFImpl for TimeFunction {
 
     fn signature(&self) -> &Signature {
         &self.signature
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        descriptions::of(self.name())
     }
 
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {

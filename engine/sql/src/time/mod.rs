@@ -11,6 +11,7 @@ mod cast;
 mod clock;
 mod comparison;
 mod construction;
+mod differences;
 mod function;
 mod interval;
 mod interval_keys;
@@ -48,7 +49,7 @@ use crate::exprs::types_of;
 use crate::registry::Functions;
 use crate::rules::{analyzer, optimizer};
 
-static FUNCTIONS: [&TimeFunctionSpec; 22] = [
+static FUNCTIONS: &[&TimeFunctionSpec] = &[
     &aggregation::FRAME_ORDER,
     &arithmetic::ADD,
     &arithmetic::DIVIDE,
@@ -59,24 +60,36 @@ static FUNCTIONS: [&TimeFunctionSpec; 22] = [
     &cast::TRY_CAST,
     &comparison::GREATEST,
     &comparison::LEAST,
+    &construction::FROM_EPOCH,
     &construction::MAKE_DATE,
     &construction::MAKE_TIME,
     &construction::TIMEZONE,
+    &differences::AGE,
+    &differences::DATE_DIFF,
+    &differences::DATE_SUB,
+    &differences::JUSTIFY_DAYS,
+    &differences::JUSTIFY_HOURS,
+    &differences::JUSTIFY_INTERVAL,
     &key::KEY,
     &parts::DATE_PART,
+    &parts::TO_EPOCH,
     &series::SERIES,
     &text::by_pattern::TO_DATE,
     &text::by_pattern::TO_TIMESTAMP,
+    &text::strftime::STRFTIME,
+    &text::strptime::STRPTIME,
+    &text::strptime::TRY_STRPTIME,
     &text::to_char::DATE_FORMAT,
     &text::to_char::TO_CHAR,
     &truncation::DATE_BIN,
     &truncation::DATE_TRUNC,
+    &truncation::TIME_BUCKET,
 ];
 
 pub(crate) fn register(functions: &mut Functions) {
     functions
         .scalar
-        .extend(FUNCTIONS.into_iter().flat_map(TimeFunctionSpec::functions));
+        .extend(FUNCTIONS.iter().flat_map(|it| it.functions()));
     functions.scalar.extend(clock::functions());
     functions.aggregate.extend(aggregates::functions());
 }
@@ -154,6 +167,21 @@ fn rewritten_call(call: &ScalarFunction, schema: &DFSchema) -> Result<Option<Exp
         ("date_trunc", [unit, value, zone]) if kind_of(value)? == Text => {
             let instant = converted(value, zoned(TimeUnit::Microsecond))?;
             truncation::DATE_TRUNC.call(vec![unit.clone(), instant, zone.clone()])
+        }
+        // DuckDB takes the two in either order.
+        ("strftime", [pattern, value])
+            if text::strftime::STRFTIME.is(call) && kind_of(value)?.has_date() =>
+        {
+            match kind_of(pattern)? {
+                Text => call.func.call(vec![value.clone(), pattern.clone()]),
+                _ => return Ok(None),
+            }
+        }
+        ("strptime" | "try_strptime", [text, Expr::ScalarFunction(patterns)])
+            if patterns.name() == "make_array" =>
+        {
+            let args = std::iter::once(text).chain(&patterns.args);
+            call.func.call(args.cloned().collect())
         }
         _ => return Ok(None),
     }))

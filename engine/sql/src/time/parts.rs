@@ -77,6 +77,25 @@ pub(super) const DATE_PART: TimeFunctionSpec = TimeFunctionSpec {
     kernel: date_part,
 };
 
+/// The units since 1970, of so many nanoseconds each. As in DuckDB, a half is rounded away from zero.
+pub(super) const TO_EPOCH: TimeFunctionSpec = TimeFunctionSpec {
+    names: &["nearside_to_epoch"],
+    parameters: &[Parameter::Temporal, Parameter::Integer],
+    arity: 2..=2,
+    nulls: TimeNulls::Propagated,
+    reads_zone: false,
+    returns: |_, _| Ok(Some(DataType::Int64)),
+    kernel: |call| {
+        let (moments, unit) = (call.nanos(0)?, call.integers(1)?.at(0).max(1));
+        let counts = call.primitives::<Int64Type>(|row| {
+            let nanos = moments.at(row);
+            let count = divide(nanos.abs() + i128::from(unit / 2), unit).0 * nanos.signum();
+            (count.try_into()).map_err(|_| exec_datafusion_err!("timestamp out of range"))
+        });
+        Ok(Arc::new(counts?))
+    },
+};
+
 /// DataFusion plans `extract` as a call of its own function, whatever is registered.
 #[derive(Debug)]
 pub(super) struct Extract;

@@ -1,4 +1,4 @@
-//! `date_trunc` and `date_bin`.
+//! `date_trunc`, `date_bin` and `time_bucket`.
 
 use datafusion::arrow::array::{Array, ArrayRef, Int64Array};
 use datafusion::arrow::datatypes::DataType;
@@ -41,6 +41,28 @@ pub(super) const DATE_BIN: TimeFunctionSpec = TimeFunctionSpec {
     reads_zone: true,
     returns: |types, _| Ok(bin_type(&types[1], types.get(2).unwrap_or(&types[1]))),
     kernel: date_bin,
+};
+
+/// A third argument is an origin, an offset or a zone.
+pub(super) const TIME_BUCKET: TimeFunctionSpec = TimeFunctionSpec {
+    names: &["time_bucket"],
+    parameters: &[Parameter::Interval, Parameter::Temporal, Parameter::Any],
+    arity: 2..=3,
+    nulls: TimeNulls::Propagated,
+    reads_zone: true,
+    returns: |types, _| {
+        use TimeKind::{Date, Interval, Null, Text, Zoned};
+        Ok(
+            match (TimeKind::of(&types[1]), types.get(2).map(TimeKind::of)) {
+                (Date, None | Some(Date | Interval | Null)) => Some(DataType::Date32),
+                (_, None | Some(Interval | Null)) | (Zoned, Some(Text)) => {
+                    bin_type(&types[1], &TIMESTAMP)
+                }
+                _ => bin_type(&types[1], &types[2]).filter(|result| *result != TIME),
+            },
+        )
+    },
+    kernel: time_bucket,
 };
 
 fn date_trunc(call: &mut TimeCall) -> Result<ArrayRef> {
@@ -150,10 +172,55 @@ fn date_bin(call: &mut TimeCall) -> Result<ArrayRef> {
     })
 }
 
+fn time_bucket(call: &mut TimeCall) -> Result<ArrayRef> {
+    let (widths, sources) = (call.intervals(0)?, call.nanos(1)?);
+    let source = |row| call.wall_clock_zone(1).instant(sources.at(row));
+    match (call.args.len() == 3).then(|| call.kind(2)) {
+        None => call.give_nanos(|row| bucket(widths.at(row), source(row), None)),
+        Some(TimeKind::Interval) => {
+            let offsets = call.intervals(2)?;
+            call.give_nanos(|row| {
+                let offset = offsets.at(row);
+                let earlier = interval::shift(source(row), interval::negated(offset)?, Zone::UTC);
+                let start = bucket(widths.at(row), earlier, None)?;
+                Ok(interval::shift(start, offset, Zone::UTC))
+            })
+        }
+        Some(TimeKind::Text) => {
+            let mut zones = call.parsed(2, Zone::of_argument)?;
+            call.give_nanos(|row| match (widths.at(row), *zones.at(row)?) {
+                (width, zone) if width.nanoseconds == 0 => {
+                    Ok(zone.instant(bucket(width, zone.local(source(row)), None)?))
+                }
+                (width, zone) => bucket(width, source(row), Some(zone.instant(first_monday()))),
+            })
+        }
+        Some(_) => {
+            let (origins, zone) = (call.nanos(2)?, call.wall_clock_zone(2));
+            let origin = |row| Some(zone.instant(origins.at(row)));
+            call.give_nanos(|row| bucket(widths.at(row), source(row), origin(row)))
+        }
+    }
+}
+
+/// That of the year 2000, so that buckets of weeks start on Mondays.
+fn first_monday() -> i128 {
+    midnight(first_of_month(2000, 1) + 2)
+}
+
+/// A bucket of months starts on a first, whatever the day of its origin.
+fn bucket(width: Interval, source: i128, origin: Option<i128>) -> Result<i128> {
+    let origin = origin.unwrap_or_else(first_monday);
+    match width.months {
+        0 => bin(width, source, origin),
+        _ => bin(width, source, truncated(origin, Unit::Month, Zone::UTC)),
+    }
+}
+
 fn bin(stride: Interval, source: i128, origin: i128) -> Result<i128> {
     let length = interval::length(stride);
     if length <= 0 {
-        return exec_err!("date_bin's stride must be greater than zero");
+        return exec_err!("a stride must be greater than zero");
     }
     if stride.months == 0 {
         return Ok(source - (source - origin).rem_euclid(length));

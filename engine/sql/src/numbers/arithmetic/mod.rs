@@ -46,6 +46,11 @@ pub(super) fn multiply_add(left: Expr, right: Expr, addend: Expr) -> Expr {
     OPERATIONS[Add as usize].call(vec![product, addend])
 }
 
+/// `div(left, right)`
+pub(crate) fn quotient(left: Expr, right: Expr) -> Expr {
+    OPERATIONS[Quotient as usize].call(vec![left, right])
+}
+
 /// Chooses the types of an operator's operands. Decimals become a call here, for its result type.
 pub(super) fn coerce(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
     let Expr::BinaryExpr(BinaryExpr { left, op, right }) = &*expr else {
