@@ -24,6 +24,7 @@ use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::comparisons::{comparator, validity};
 use super::kernel::{Kernel, KernelCall, KernelTypes, as_lists, element_type};
+use super::slices;
 
 pub(super) static KERNELS: &[&Kernel] = &[
     &LENGTH,
@@ -103,8 +104,13 @@ impl ExprPlanner for ListPlanner {
     fn plan_field_access(
         &self,
         access: RawFieldAccessExpr,
-        _: &DFSchema,
+        schema: &DFSchema,
     ) -> Result<PlannerResult<RawFieldAccessExpr>> {
+        if access.expr.get_type(schema).is_ok_and(|it| it.is_string())
+            && let Some(part) = slices::of_text(&access.expr, &access.field_access)
+        {
+            return Ok(PlannerResult::Planned(part));
+        }
         Ok(match (&access.expr, access.field_access.clone()) {
             (Expr::AggregateFunction(call), GetFieldAccess::ListIndex { key })
                 if call.func.name() == "array_agg" =>

@@ -21,6 +21,7 @@ mod patterns;
 mod re2;
 mod regexp;
 mod simplifier;
+mod slices;
 mod text;
 mod windows;
 
@@ -53,6 +54,7 @@ pub(crate) fn register(functions: &mut Functions) {
     let kernels = modules.into_iter().flatten().map(|kernel| kernel.udf());
     functions.scalar.extend(kernels);
     functions.scalar.push(only_value::function());
+    functions.scalar.push(slices::SLICE.udf());
     functions.scalar.push(list_sums::LIST_SUM.udf());
     functions.scalar.extend(macros::FUNCTIONS.iter().cloned());
     functions.higher_order.extend(lambdas::functions());
@@ -73,6 +75,8 @@ pub(crate) fn syntax(expr: &mut ast::Expr) -> Result<()> {
     comparisons::quantified(expr)?;
     extraction::mark_conditions(expr);
     json::cast(expr);
+    operators::syntax(expr);
+    slices::syntax(expr);
     text::cast(expr)
 }
 

@@ -42,6 +42,11 @@ fn glob_length(parser: &Parser) -> Option<usize> {
     (is_glob && has_operand()).then_some(at + 1)
 }
 
+/// Whether the `*` that comes next starts `**`.
+fn is_power(parser: &Parser) -> bool {
+    parser.peek_nth_token_ref(1).token == Token::Mul
+}
+
 impl dialect::Dialect for Dialect {
     /// The parser asks for this in places that have no method of their own.
     fn dialect(&self) -> TypeId {
@@ -69,6 +74,7 @@ impl dialect::Dialect for Dialect {
             return Some(Ok(self.prec_value(Precedence::Like)));
         }
         match &parser.peek_token_ref().token {
+            Token::Mul if is_power(parser) => Some(Ok(self.prec_value(Precedence::Caret))),
             // After an operand it is JSON's operator, and no parameter.
             Token::Placeholder(mark) if mark == "?" => {
                 Some(Ok(self.prec_value(Precedence::PgOther)))
@@ -133,7 +139,9 @@ impl dialect::Dialect for Dialect {
             Expr::IsDistinctFrom
         } else if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) {
             Expr::IsNotDistinctFrom
-        } else if parser.consume_token(&Token::Caret) {
+        } else if parser.consume_token(&Token::Caret)
+            || parser.consume_tokens(&[Token::Mul, Token::Mul])
+        {
             |left, right| Expr::BinaryOp {
                 left,
                 op: BinaryOperator::PGExp,
