@@ -17,9 +17,13 @@ use std::collections::HashSet;
 use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNode;
 
+use crate::lambda_guard::has_lambda;
 use crate::plan_tree::Plan;
 
 pub(crate) fn misleads_filter_pushdown(plan: &Plan) -> Result<bool> {
+    if has_lambda(plan)? {
+        return Ok(true);
+    }
     plan.exists(|node| {
         let schema = node.schema();
         let names: HashSet<&String> = schema.fields().iter().map(|field| field.name()).collect();

@@ -20,6 +20,7 @@ mod gather;
 mod join_order;
 mod join_view;
 mod key_filters;
+mod lambda_guard;
 mod legality;
 mod limit_fences;
 mod limit_guards;

@@ -14,9 +14,13 @@ use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use nearside_physical_plans::can_fail;
 
+use crate::lambda_guard::has_lambda;
 use crate::plan_tree::Plan;
 
 pub(crate) fn misleads_projection_pushdown(plan: &Plan) -> Result<bool> {
+    if has_lambda(plan)? {
+        return Ok(true);
+    }
     plan.exists(|node| {
         let join = node.downcast_ref::<NestedLoopJoinExec>();
         match join.and_then(NestedLoopJoinExec::filter) {

@@ -9,6 +9,7 @@ mod bind;
 mod built_ins;
 mod coercion;
 mod correlation;
+mod descriptions;
 mod exprs;
 mod fields;
 mod functions;

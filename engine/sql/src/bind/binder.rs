@@ -6,6 +6,7 @@ use datafusion::logical_expr::planner::{ContextProvider, RelationPlannerContext}
 use datafusion::sql::sqlparser::ast::Ident;
 
 use super::scope::{BoundQuery, BoundRelation, Scope, Visible};
+use super::value::BoundExpr;
 use super::versions::OpenedTables;
 use crate::plans;
 
@@ -17,6 +18,8 @@ pub(super) struct Binder<'a> {
     pub(super) common_tables: Vec<(String, BoundQuery)>,
     /// An aggregate's arguments are evaluated before the rows are grouped.
     pub(super) in_aggregate: bool,
+    /// The arguments of the macros and the parameters of the lambdas whose bodies are being bound.
+    pub(super) locals: Vec<BoundExpr>,
 }
 
 /// Fails for the first clause that is present.
@@ -38,6 +41,7 @@ impl<'a> Binder<'a> {
             scopes: vec![Scope::default()],
             common_tables: vec![],
             in_aggregate: false,
+            locals: vec![],
         }
     }
 

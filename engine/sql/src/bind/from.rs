@@ -236,6 +236,9 @@ impl Binder<'_> {
         if name == "unnest" {
             return self.elements(arguments, alias);
         }
+        if let Some(rows) = self.macro_rows(&name, &arguments, alias.as_ref())? {
+            return self.aliased(rows, alias, None);
+        }
         let own_name = TableReference::bare(format!("{name}()"));
         if arguments.iter().all(|argument| {
             argument.columns.is_empty() && !correlation::has_subquery(&argument.expr)

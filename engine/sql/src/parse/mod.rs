@@ -1,6 +1,7 @@
 //! From a statement's text to its syntax tree.
 
 mod dialect;
+mod lambdas;
 mod subqueries;
 mod tokens;
 mod versions;
