@@ -49,7 +49,9 @@ const COUNTERS: [Counter; 6] = [
 fn show_status(status: &Status, format: OutputFormat) -> Result<()> {
     match format {
         OutputFormat::Json | OutputFormat::Ndjson => print(format!("{}\n", status_json(status))),
-        OutputFormat::Csv => format.print(&by_column(&status.labels)?),
+        OutputFormat::Csv | OutputFormat::Expanded | OutputFormat::Markdown => {
+            format.print(&by_column(&status.labels)?)
+        }
         OutputFormat::Table => {
             print(format!(
                 "pool      {}\nmedium    {}\ncapacity  {}\nused      {}\nentries   {}\n",
@@ -134,7 +136,9 @@ fn show_counts(format: OutputFormat, sentence: &str, counts: &[(&str, u64)]) -> 
         .map(|&(name, count)| (name, number_column([count])));
     match format {
         OutputFormat::Table => print(format!("{sentence}\n")),
-        OutputFormat::Csv => format.print(&RecordBatch::try_from_iter(columns)?),
+        OutputFormat::Csv | OutputFormat::Expanded | OutputFormat::Markdown => {
+            format.print(&RecordBatch::try_from_iter(columns)?)
+        }
         OutputFormat::Json | OutputFormat::Ndjson => {
             OutputFormat::Ndjson.print(&RecordBatch::try_from_iter(columns)?)
         }

@@ -12,7 +12,12 @@ pub(crate) enum Failure {
     /// One message for the user.
     Message(String),
     /// A statement's failure, with the line and the column of its cause.
-    Placed(String, (u64, u64)),
+    Placed {
+        message: String,
+        position: (u64, u64),
+        /// The lines that follow the message on a terminal, each after its line break.
+        pointer: String,
+    },
     /// The user pressed Ctrl-C.
     Cancelled,
     /// The reader of standard output has gone, as `head` does. Not an error.
@@ -23,22 +28,35 @@ impl Failure {
     pub(crate) fn new(message: impl Display) -> Self {
         Self::Message(message.to_string())
     }
+
+    fn placed(message: &str, position: (u64, u64)) -> Self {
+        Self::Placed {
+            message: message.to_owned(),
+            position,
+            pointer: String::new(),
+        }
+    }
 }
 
 impl Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Message(message) | Self::Placed(message, _) => message,
-            Self::Cancelled => "cancelled",
-            Self::OutputClosed => "the output was closed",
-        })
+        match self {
+            Self::Message(message) => f.write_str(message),
+            Self::Placed {
+                message,
+                position: (line, column),
+                pointer,
+            } => write!(f, "{message} (line {line}, column {column}){pointer}"),
+            Self::Cancelled => f.write_str("cancelled"),
+            Self::OutputClosed => f.write_str("the output was closed"),
+        }
     }
 }
 
 impl From<nearside::Error> for Failure {
     fn from(error: nearside::Error) -> Self {
         match error.position() {
-            Some(position) => Self::Placed(error.to_string(), position),
+            Some(position) => Self::placed(error.message(), position),
             None => Self::new(error),
         }
     }
@@ -46,7 +64,15 @@ impl From<nearside::Error> for Failure {
 
 impl From<nearside_flight_sql::Error> for Failure {
     fn from(error: nearside_flight_sql::Error) -> Self {
-        Self::new(error)
+        // A server sends the place only as the end of its message.
+        let text = error.to_string();
+        let placed = || {
+            let (message, place) = text.strip_suffix(')')?.rsplit_once(" (line ")?;
+            let (line, column) = place.split_once(", column ")?;
+            let number = |text: &str| text.parse::<u32>().ok().filter(|it| *it > 0).map(u64::from);
+            Some(Self::placed(message, (number(line)?, number(column)?)))
+        };
+        placed().unwrap_or_else(|| Self::new(error))
     }
 }
 

@@ -1,6 +1,10 @@
 //! The library's error: one plain message, taken from under the wrappers that
 //! DataFusion, Arrow, parquet and object_store put around a cause.
 
+mod dumps;
+mod place;
+mod refusals;
+mod suggestions;
 mod wording;
 
 use std::error::Error as StdError;
@@ -10,15 +14,22 @@ use std::{fmt, io};
 
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
+use datafusion::execution::SessionState;
 use datafusion::parquet::errors::ParquetError;
 use datafusion::sql::sqlparser::parser::ParserError;
 #[cfg(feature = "cluster")]
 use nearside_flight_shuffle::{Code, Fault};
 
+use self::place::StatementText;
+use self::refusals::NOT_SUPPORTED;
+use self::wording::{INTERNAL, PLEA};
+
+const SYNTAX_ERROR: &str = "syntax error: ";
+
 /// The result of a call into Nearside.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure, displayed as one message that names its cause.
+/// A failure, displayed as one message that names its cause, and its line and column if they are known.
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
@@ -56,6 +67,11 @@ impl Error {
         self.kind
     }
 
+    /// The message without its position.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     /// The line and the column, both from 1, of the part of the statement that is at fault.
     pub fn position(&self) -> Option<(u64, u64)> {
         self.position
@@ -63,6 +79,36 @@ impl Error {
 
     pub(crate) fn at(self, position: Option<(u64, u64)>) -> Self {
         Self { position, ..self }
+    }
+
+    /// With what only the text of the statement and the session's functions can tell.
+    pub(crate) fn in_statement(mut self, sql: &str, session: &SessionState) -> Self {
+        let names_a_part = self.message.starts_with(NOT_SUPPORTED)
+            || refusals::unknown_function(&self.message).is_some();
+        if self.position.is_none() && !names_a_part {
+            return self;
+        }
+        let text = StatementText::new(sql);
+        let known = self.position.map(|position| text.as_written(position));
+        if self.message.starts_with(SYNTAX_ERROR) {
+            return self.at(known);
+        }
+        let known = known.filter(|position| text.has_token_at(*position));
+        let position = match self.message.strip_prefix(NOT_SUPPORTED) {
+            // A clause, a type and an operator have no place in the syntax tree.
+            Some(feature) => {
+                let feature = feature.split("; ").next().unwrap_or(feature);
+                let kinds = ["the type ", "the operator "];
+                let name = kinds.iter().find_map(|kind| feature.strip_prefix(kind));
+                let found = text.find(name.unwrap_or(feature));
+                found.or(known).or_else(|| text.find_keywords(feature))
+            }
+            None => known.or_else(|| text.find(refusals::unknown_function(&self.message)?)),
+        };
+        if let Some(advice) = refusals::advice(&self.message, session) {
+            self.message += &format!("; {advice}");
+        }
+        self.at(position)
     }
 
     pub(crate) fn during(self, action: &str) -> Self {
@@ -85,6 +131,23 @@ impl Error {
         Self::new(ErrorKind::PermissionDenied, message)
     }
 
+    /// A message of DataFusion's or Arrow's, or one of ours that prints their types.
+    fn reworded(kind: ErrorKind, message: &str) -> Self {
+        if refusals::is_mistake(message) {
+            let message = wording::without_pleas(message).replace(INTERNAL, "");
+            Self::new(ErrorKind::Sql, refusals::reworded(&message, false))
+        } else if message.contains(INTERNAL) || message.contains(PLEA) {
+            Self::internal(&message.replace(INTERNAL, ""))
+        } else {
+            Self::new(kind, refusals::reworded(message, false))
+        }
+    }
+
+    /// The SQL tests and the query generator know a fault by these first words.
+    fn internal(message: &str) -> Self {
+        Self::new(ErrorKind::Other, format!("internal error: {message}"))
+    }
+
     fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self {
             kind,
@@ -96,7 +159,11 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(&self.message)?;
+        match self.position {
+            Some((line, column)) => write!(f, " (line {line}, column {column})"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -175,7 +242,7 @@ fn from_any(error: &(dyn StdError + 'static)) -> Error {
         if let Some(fault) = error.downcast_ref() {
             return from_fault(fault);
         }
-        Error::new(ErrorKind::Other, error.to_string())
+        Error::reworded(ErrorKind::Other, &error.to_string())
     }
 }
 
@@ -208,23 +275,27 @@ fn from_datafusion(error: &DataFusionError) -> Error {
                     "the statement is nested too deeply; name its parts with WITH"
                 }
             };
-            Error::new(ErrorKind::Sql, format!("syntax error: {detail}"))
-                .at(wording::position_in(detail))
+            let (detail, position) = wording::without_position(detail);
+            // It would name the token as Rust does.
+            let detail = match detail.starts_with("No infix parser") {
+                true => "this operator is not known",
+                false => detail,
+            };
+            Error::new(ErrorKind::Sql, format!("{SYNTAX_ERROR}{detail}")).at(position)
         }
-        E::Plan(message) => Error::new(ErrorKind::Sql, message),
+        E::Plan(message) => Error::reworded(ErrorKind::Sql, message),
         E::SchemaError(error, _) => Error::new(ErrorKind::Sql, wording::of_schema(error)),
-        E::NotImplemented(what) => Error::new(ErrorKind::Sql, format!("not supported: {what}")),
-        E::Configuration(message) => Error::configuration(message),
+        E::NotImplemented(what) => Error::new(ErrorKind::Sql, refusals::reworded(what, true)),
+        E::Configuration(message) => Error::reworded(ErrorKind::Configuration, message),
         E::ResourcesExhausted(message) => Error::new(
             ErrorKind::ResourcesExhausted,
             wording::of_exhaustion(message),
         ),
-        // DataFusion reports arguments of the wrong type as its own fault.
-        E::Internal(message) if message.contains("failed to match any signature") => {
-            Error::new(ErrorKind::Sql, message)
+        E::Internal(message) if refusals::is_mistake(message) => {
+            Error::reworded(ErrorKind::Sql, message)
         }
-        E::Internal(message) => Error::new(ErrorKind::Other, format!("internal error: {message}")),
-        other => Error::new(ErrorKind::Other, other.message()),
+        E::Internal(message) => Error::internal(message),
+        other => Error::reworded(ErrorKind::Other, &other.message()),
     }
 }
 
@@ -238,7 +309,7 @@ fn in_context(context: &str, cause: Error) -> Error {
                 .any(|word| word.len() > 1 && word.contains('/'))
     };
     if names_file(context) && !names_file(&cause.message) {
-        return Error::new(cause.kind, format!("{context}: {cause}"));
+        return Error::new(cause.kind, format!("{context}: {}", cause.message)).at(cause.position);
     }
     cause
 }
@@ -253,9 +324,12 @@ fn from_arrow(error: &ArrowError) -> Error {
         | ArrowError::CsvError(message)
         | ArrowError::InvalidArgumentError(message)
         | ArrowError::JsonError(message)
-        | ArrowError::ParseError(message) => Error::new(ErrorKind::Other, message),
+        | ArrowError::ParseError(message) => Error::reworded(ErrorKind::Other, message),
         ArrowError::DivideByZero => Error::new(ErrorKind::Other, "division by zero"),
-        other => Error::new(ErrorKind::Other, other.to_string()),
+        ArrowError::NotYetImplemented(what) => {
+            Error::new(ErrorKind::Other, refusals::reworded(what, true))
+        }
+        other => Error::reworded(ErrorKind::Other, &other.to_string()),
     }
 }
 

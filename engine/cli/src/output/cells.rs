@@ -60,3 +60,16 @@ impl<'a> CellFormatter<'a> {
         Ok(Some(buffer))
     }
 }
+
+/// Escapes control characters, so that data cannot drive the terminal.
+pub(super) fn printable(text: &str) -> String {
+    let mut printable = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() && character != '\n' {
+            printable.extend(character.escape_debug());
+        } else {
+            printable.push(character);
+        }
+    }
+    printable
+}

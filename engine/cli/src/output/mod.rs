@@ -1,13 +1,14 @@
-//! Results on standard output.
+//! Results as text.
 
 mod cells;
 mod csv;
+mod destination;
 mod json;
+mod markdown;
 mod renderer;
 mod screen;
 mod table;
 
-use std::io::{self, Write};
 use std::sync::Arc;
 
 use clap::ValueEnum;
@@ -15,8 +16,9 @@ use nearside::datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use nearside::datafusion::arrow::datatypes::Schema;
 use nearside_operators::row_bytes;
 
+pub(crate) use self::destination::Destination;
 pub(crate) use self::screen::Screen;
-use crate::failure::{Explain, Failure, Result};
+use crate::failure::Result;
 pub(crate) use renderer::Renderer;
 
 /// So that the text of long rows is not held for a whole batch.
@@ -25,6 +27,8 @@ const PIECE_BYTES: usize = 4 << 20;
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum OutputFormat {
     Table,
+    Expanded,
+    Markdown,
     Csv,
     Json,
     Ndjson,
@@ -33,29 +37,37 @@ pub(crate) enum OutputFormat {
 impl OutputFormat {
     pub(crate) fn renderer(self, schema: &Schema, screen: Option<Screen>) -> Box<dyn Renderer> {
         match self {
-            Self::Table => Box::new(table::TableRenderer::new(schema, screen)),
+            Self::Table | Self::Expanded => Box::new(table::TableRenderer::new(
+                schema,
+                screen,
+                self == Self::Expanded,
+            )),
+            Self::Markdown => Box::new(markdown::Markdown::new(schema)),
             Self::Csv => Box::new(csv::Csv::new(schema)),
             Self::Json | Self::Ndjson => Box::new(json::Json::new(schema, self == Self::Json)),
         }
     }
 
     pub(crate) fn print(self, batch: &RecordBatch) -> Result<()> {
-        let mut printer = Printer::new(self, &batch.schema(), Screen::of_output(usize::MAX));
+        let renderer = self.renderer(&batch.schema(), Screen::of_output(usize::MAX));
+        let mut printer = Printer::new(renderer, Destination::Standard);
         printer.batch(batch)?;
         printer.finish()
     }
 }
 
-/// Writes one result to standard output as it arrives.
+/// Writes one result as it arrives.
 pub(crate) struct Printer {
     renderer: Box<dyn Renderer>,
+    destination: Destination,
     text: Vec<u8>,
 }
 
 impl Printer {
-    pub(crate) fn new(format: OutputFormat, schema: &Schema, screen: Option<Screen>) -> Self {
+    pub(crate) fn new(renderer: Box<dyn Renderer>, destination: Destination) -> Self {
         Self {
-            renderer: format.renderer(schema, screen),
+            renderer,
+            destination,
             text: Vec::new(),
         }
     }
@@ -83,19 +95,15 @@ impl Printer {
     }
 
     fn flush(&mut self) -> Result<()> {
-        print(&self.text)?;
+        self.destination.write(&self.text)?;
         self.text.clear();
         Ok(())
     }
 }
 
-/// Writes and flushes `text`.
+/// Writes `text` to standard output, and flushes it.
 pub(crate) fn print(text: impl AsRef<[u8]>) -> Result<()> {
-    let mut out = io::stdout().lock();
-    match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Failure::OutputClosed),
-        written => written.context("cannot write the output"),
-    }
+    Destination::Standard.write(text.as_ref())
 }
 
 /// A column of a report: one text for each of `rows`.

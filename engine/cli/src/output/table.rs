@@ -10,7 +10,7 @@ use nearside::datafusion::arrow::error::ArrowError;
 use unicode_width::UnicodeWidthStr;
 
 use super::Renderer;
-use super::cells::CellFormatter;
+use super::cells::{CellFormatter, printable};
 use super::screen::{Screen, wrapped};
 
 const ROWS_THAT_SET_WIDTHS: usize = 1000;
@@ -34,7 +34,7 @@ pub(super) struct TableRenderer {
 }
 
 impl TableRenderer {
-    pub(super) fn new(schema: &Schema, screen: Option<Screen>) -> Self {
+    pub(super) fn new(schema: &Schema, screen: Option<Screen>, is_upright: bool) -> Self {
         let fields = schema.fields();
         let header: Row = fields.iter().map(|field| printable(field.name())).collect();
         Self {
@@ -42,7 +42,7 @@ impl TableRenderer {
             header,
             has_begun: false,
             screen,
-            is_upright: false,
+            is_upright,
             rows: 0,
             written_rows: 0,
             held: Vec::new(),
@@ -73,26 +73,31 @@ impl TableRenderer {
         self.held_bytes = 0;
         for row in std::mem::take(&mut self.held) {
             self.written_rows += 1;
-            match self.screen.filter(|_| self.is_upright) {
-                Some(screen) => self.write_upright(&row, screen, out),
-                None => self.write_row(&row, true, out),
+            match self.is_upright {
+                true => self.write_upright(&row, out),
+                false => self.write_row(&row, true, out),
             }
         }
     }
 
-    fn write_upright(&self, row: &Row, screen: Screen, out: &mut Vec<u8>) {
+    fn write_upright(&self, row: &Row, out: &mut Vec<u8>) {
+        let room = self.screen.map_or(usize::MAX, |screen| screen.width);
+        let fitted = |text: &str, width| match self.screen {
+            Some(_) => wrapped(text, width),
+            None => text.to_owned(),
+        };
         let names = self
             .header
             .iter()
             .map(|name| width(name))
             .max()
             .unwrap_or(0)
-            .min(screen.width / 3)
+            .min(room / 3)
             .max(1);
         out.extend(format!("-[ row {} ]-\n", self.written_rows).bytes());
         for (name, cell) in self.header.iter().zip(row) {
-            let name = wrapped(name, names);
-            let cell = wrapped(cell, screen.width.saturating_sub(names + 3));
+            let name = fitted(name, names);
+            let cell = fitted(cell, room.saturating_sub(names + 3));
             let height = name.lines().count().max(cell.lines().count());
             let (mut name, mut cell) = (name.lines(), cell.lines());
             for _ in 0..height {
@@ -197,17 +202,4 @@ impl Renderer for TableRenderer {
 
 fn width(cell: &str) -> usize {
     cell.lines().map(UnicodeWidthStr::width).max().unwrap_or(0)
-}
-
-/// Escapes control characters, so that data cannot drive the terminal.
-fn printable(text: &str) -> String {
-    let mut printable = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() && character != '\n' {
-            printable.extend(character.escape_debug());
-        } else {
-            printable.push(character);
-        }
-    }
-    printable
 }

@@ -4,6 +4,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use nearside::datafusion::arrow::array::RecordBatch;
 use nearside::datafusion::arrow::datatypes::SchemaRef;
+use nearside::datafusion::execution::SessionState;
 use nearside::{Nearside, Statistics};
 use nearside_flight_sql::Client;
 
@@ -41,6 +42,15 @@ impl Backend {
                 (schema, batches.map_err(Failure::from).boxed())
             }
         })
+    }
+
+    /// The session's functions. A server's are taken to be the built-in ones.
+    pub(super) async fn registry(&self) -> Result<SessionState> {
+        let nearside = match self {
+            Self::Local(nearside) => nearside.clone(),
+            Self::Remote(_) => Nearside::builder().without_cache().build().await?,
+        };
+        Ok(nearside.context().state())
     }
 
     /// What this process has read.

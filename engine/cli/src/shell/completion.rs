@@ -1,8 +1,8 @@
 //! Completes keywords, tables, and the columns of the tables that a statement names.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
 use nearside::datafusion::arrow::array::{AsArray, RecordBatch};
@@ -19,12 +19,16 @@ use super::splitter::is_word_character;
 
 /// A slow store must not freeze the prompt.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// Keys that follow each other faster than this are pasted.
+const PASTE_GAP: Duration = Duration::from_millis(10);
 const KEYWORDS: &str = "ALL ANALYZE AND AS ASC ATTACH BETWEEN BY CACHE CASE CAST COPY CREATE CROSS DESC DESCRIBE DETACH \
     DISTINCT DROP ELSE END EXCEPT EXISTS EXPLAIN EXTERNAL FALSE FILTER FROM FULL GROUP HAVING ILIKE IN INNER INSERT \
     INTERSECT INTERVAL INTO IS JOIN LEFT LIKE LIMIT LOCATION NOT NULL OFFSET ON OPTIONS OR ORDER OUTER OVER PARQUET \
     PARTITION PARTITIONED QUALIFY RECURSIVE REPLACE RIGHT SCHEMA SELECT SET SHOW STORED TABLE TABLES TEMPORARY THEN TO \
     TRUE UNCACHE UNION USING VALUES VIEW WHEN WHERE WITH";
-const BEFORE_TABLES: [&str; 7] = ["copy", "d", "describe", "from", "into", "join", "table"];
+const BEFORE_TABLES: [&str; 8] = [
+    "copy", "d", "describe", "dt", "from", "into", "join", "table",
+];
 
 pub(super) struct Completion {
     backend: Backend,
@@ -33,6 +37,7 @@ pub(super) struct Completion {
     earlier: String,
     /// The rows of each question since the last statement.
     answers: RefCell<HashMap<String, Vec<Vec<String>>>>,
+    last_key: Cell<Instant>,
 }
 
 impl Completion {
@@ -42,6 +47,7 @@ impl Completion {
             workers,
             earlier: earlier.to_owned(),
             answers: RefCell::default(),
+            last_key: Cell::new(Instant::now()),
         }
     }
 
@@ -149,6 +155,10 @@ impl Completer for Completion {
         cursor: usize,
         _: &Context<'_>,
     ) -> rustyline::Result<(usize, Vec<String>)> {
+        // Without bracketed paste, a tab in the text arrives as the key.
+        if line[..cursor].trim().is_empty() || self.last_key.get().elapsed() < PASTE_GAP {
+            return Ok((cursor, vec!["\t".to_owned()]));
+        }
         let before = line[..cursor].trim_end_matches(is_word_character);
         let typed = &line[before.len()..cursor];
         let start = before.strip_suffix('"').unwrap_or(before);
@@ -190,6 +200,12 @@ impl Completer for Completion {
 
 impl Hinter for Completion {
     type Hint = String;
+
+    /// The editor asks after each key.
+    fn hint(&self, _: &str, _: usize, _: &Context<'_>) -> Option<String> {
+        self.last_key.set(Instant::now());
+        None
+    }
 }
 
 impl Highlighter for Completion {}

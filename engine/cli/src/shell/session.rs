@@ -1,30 +1,38 @@
-//! Runs statements and backslash commands, and prints what they give.
+//! Runs statements and the shell's commands, and prints what they give.
 
 use std::io::{self, IsTerminal};
-use std::ops::ControlFlow;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
+use nearside::datafusion::arrow::datatypes::Schema;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::time::timeout;
 
 use super::backend::Backend;
 use super::completion::Completion;
 use super::execution::{Execution, QueryEvent};
-use super::interrupt;
-use super::meta::{HELP, Meta};
+use super::meta::{HELP, Meta, like_pattern};
 use super::pointer::pointer;
 use super::progress::ProgressBar;
 use super::splitter::SplitInput;
 use super::statistics::{QueryCost, StatisticsFile};
+use super::{functions, interrupt};
 use crate::failure::{Explain, Failure, Result};
 use crate::messages::note;
-use crate::output::{OutputFormat, Printer, Screen};
+use crate::output::{Destination, OutputFormat, Printer, Screen};
 
 const INTERRUPT_POLL: Duration = Duration::from_millis(50);
 /// How long the table format may hold rows back to measure them.
 const HOLD_LIMIT: Duration = Duration::from_secs(1);
 const ROWS_ON_SCREEN: usize = 100;
+
+/// What follows a statement or a command.
+pub(super) enum Next {
+    Continue,
+    Include(PathBuf),
+    Quit,
+}
 
 pub(super) struct ShellSession {
     backend: Backend,
@@ -32,6 +40,9 @@ pub(super) struct ShellSession {
     /// Drives this thread's timer, which busy workers would delay.
     foreground: Runtime,
     format: OutputFormat,
+    /// `\x`, which overrides the format while it is on.
+    is_expanded: bool,
+    output: Destination,
     statistics: Option<StatisticsFile>,
     timing: bool,
     rows_on_screen: usize,
@@ -52,37 +63,76 @@ impl ShellSession {
                 .build()
                 .context("cannot start the shell")?,
             format,
+            is_expanded: false,
+            output: Destination::Standard,
             statistics,
             timing: false,
             rows_on_screen: ROWS_ON_SCREEN,
         })
     }
 
-    /// Stops at the first failure, and breaks at `\q`.
-    pub(super) fn run_all(
-        &mut self,
-        inputs: impl IntoIterator<Item = SplitInput>,
-    ) -> Result<ControlFlow<()>> {
-        for input in inputs {
-            match input {
-                SplitInput::Statement(sql) => self.run_statement(sql)?,
-                SplitInput::Meta(line) => match Meta::parse(&line)? {
-                    Meta::Query(sql) => self.print_result(sql, &mut 0)?,
-                    Meta::Timing(wanted) => {
-                        self.timing = wanted.unwrap_or(!self.timing);
-                        note(if self.timing {
-                            "timing is on"
-                        } else {
-                            "timing is off"
-                        });
-                    }
-                    Meta::Rows(count) => self.rows_on_screen = count,
-                    Meta::Help => note(HELP),
-                    Meta::Quit => return Ok(ControlFlow::Break(())),
-                },
-            }
+    pub(super) fn run(&mut self, input: SplitInput) -> Result<Next> {
+        if !input.is_command {
+            return self.run_statement(input.text).map(|()| Next::Continue);
         }
-        Ok(ControlFlow::Continue(()))
+        let switch = |setting: &mut bool, wanted: Option<bool>, name: &str| {
+            *setting = wanted.unwrap_or(!*setting);
+            note(format_args!(
+                "{name} is {}",
+                if *setting { "on" } else { "off" }
+            ));
+        };
+        match Meta::parse(&input.text)? {
+            // The user has not seen this statement, so a place in it says nothing.
+            Meta::Query(sql) => {
+                self.print_result(sql, &mut 0)
+                    .map_err(|failure| match failure {
+                        Failure::Placed { message, .. } => Failure::Message(message),
+                        failure => failure,
+                    })?
+            }
+            Meta::Functions(pattern) => {
+                let list = functions::list(&self.functions()?, &like_pattern(&pattern))?;
+                let mut printer = self.printer(&list.schema(), self.output.screen(usize::MAX));
+                printer.batch(&list)?;
+                printer.finish()?;
+            }
+            Meta::FunctionHelp(name) => {
+                let help = functions::help(&self.functions()?, &name)?;
+                self.output.write(help.as_bytes())?;
+            }
+            Meta::Include(path) => return Ok(Next::Include(path)),
+            Meta::Output(None) => self.output = Destination::Standard,
+            Meta::Output(Some(path)) => self.output = Destination::file(&path)?,
+            Meta::Format(format) => (self.format, self.is_expanded) = (format, false),
+            Meta::Expanded(wanted) => {
+                if self.format == OutputFormat::Expanded {
+                    (self.format, self.is_expanded) = (OutputFormat::Table, true);
+                }
+                switch(&mut self.is_expanded, wanted, "expanded output");
+            }
+            Meta::Timing(wanted) => switch(&mut self.timing, wanted, "timing"),
+            Meta::Rows(count) => self.rows_on_screen = count,
+            Meta::Help => note(HELP),
+            Meta::Quit => return Ok(Next::Quit),
+        }
+        Ok(Next::Continue)
+    }
+
+    fn functions(&self) -> Result<Vec<functions::Function>> {
+        let state = self.workers.block_on(self.backend.registry())?;
+        Ok(functions::registered(&state))
+    }
+
+    fn format(&self) -> OutputFormat {
+        match self.is_expanded {
+            true => OutputFormat::Expanded,
+            false => self.format,
+        }
+    }
+
+    fn printer(&self, schema: &Schema, screen: Option<Screen>) -> Printer {
+        Printer::new(self.format().renderer(schema, screen), self.output.clone())
     }
 
     /// For the line after `earlier`.
@@ -128,11 +178,15 @@ impl ShellSession {
             .map_or(Ok(()), |file| file.append(&cost));
         // A program that reads standard error gets one line for each failure.
         let pointed = |mut failure: Failure| {
-            if let Failure::Placed(message, position) = &mut failure
+            if let Failure::Placed {
+                position,
+                pointer: shown,
+                ..
+            } = &mut failure
                 && io::stderr().is_terminal()
                 && let Some(pointer) = pointer(&sql, *position)
             {
-                *message += &format!("\n{pointer}");
+                *shown = format!("\n{pointer}");
             }
             failure
         };
@@ -142,7 +196,7 @@ impl ShellSession {
     /// Counts in `rows`, which stays meaningful after a failure.
     fn print_result(&self, sql: String, rows: &mut u64) -> Result<()> {
         let mut progress = ProgressBar::start(self.backend.statistics());
-        let screen = Screen::of_output(self.rows_on_screen);
+        let screen = self.output.screen(self.rows_on_screen);
         let mut execution = Execution::start(self.backend.clone(), sql, &self.workers);
         // A statement without columns, such as SET, prints nothing.
         let mut printer = None;
@@ -155,10 +209,9 @@ impl ShellSession {
                 return Err(Failure::Cancelled);
             }
             // Rows and the bar share a terminal, until no more rows are shown.
-            let is_printing = |rows| {
-                screen.is_some()
-                    && (self.format != OutputFormat::Table || rows < self.rows_on_screen as u64)
-            };
+            let is_cut = matches!(self.format(), OutputFormat::Table | OutputFormat::Expanded);
+            let is_printing =
+                |rows| screen.is_some() && (!is_cut || rows < self.rows_on_screen as u64);
             let has_rows =
                 matches!(&event, Ok(Ok(QueryEvent::Batch(batch))) if batch.num_rows() > 0);
             if matches!(event, Ok(Ok(QueryEvent::End)))
@@ -170,7 +223,7 @@ impl ShellSession {
             }
             match (event.ok().transpose()?, &mut printer) {
                 (Some(QueryEvent::Schema(schema)), _) if !schema.fields().is_empty() => {
-                    printer = Some(Printer::new(self.format, &schema, screen));
+                    printer = Some(self.printer(&schema, screen));
                 }
                 (Some(QueryEvent::Batch(batch)), Some(printer)) if batch.num_rows() > 0 => {
                     first_row_at.get_or_insert_with(Instant::now);

@@ -1,16 +1,23 @@
 //! Cuts lines of input into statements, at each `;` that is outside a string,
 //! a quoted name and a comment.
 
-pub(super) enum SplitInput {
-    Statement(String),
-    /// A line that starts with a backslash.
-    Meta(String),
+use super::meta::is_command;
+
+/// A statement, or one of the shell's commands.
+pub(super) struct SplitInput {
+    pub(super) text: String,
+    pub(super) is_command: bool,
+    /// Its line and column in the input, both from 1.
+    pub(super) start: (u64, u64),
 }
 
 #[derive(Default)]
 pub(super) struct StatementSplitter {
     /// The statement so far, from its first token on.
     pending: String,
+    /// Where `pending` starts, and where the next character is.
+    start: (u64, u64),
+    next: (u64, u64),
     state: LexerState,
 }
 
@@ -35,32 +42,42 @@ impl StatementSplitter {
         self.pending.is_empty() && matches!(self.state, LexerState::Code)
     }
 
-    /// Whether no statement has begun, though a comment may have.
-    pub(super) fn is_between_statements(&self) -> bool {
-        self.pending.is_empty()
+    /// Whether a statement has begun, and is not inside a string or a comment.
+    pub(super) fn awaits_code(&self) -> bool {
+        !self.pending.is_empty() && matches!(self.state, LexerState::Code)
     }
 
     /// Takes one line with its line break, and gives what it completes.
     pub(super) fn push_line(&mut self, mut line: &str) -> Vec<SplitInput> {
+        self.next = (self.next.0 + 1, 1);
         if matches!(self.state, LexerState::Code) {
             // Not only on the first line: scripts get concatenated.
             line = line.trim_start_matches('\u{feff}');
             if line.trim_start().starts_with('\\') {
-                return vec![SplitInput::Meta(line.trim().to_owned())];
+                return vec![self.command(line)];
             }
         }
         let mut complete = Vec::new();
         while !line.is_empty() {
             if let (LexerState::Code, Some(rest)) = (&self.state, line.strip_prefix(';')) {
                 complete.extend(self.take_statement());
+                self.next.1 += 1;
                 line = rest;
                 continue;
+            }
+            if self.is_idle() && !line.starts_with(char::is_whitespace) && is_command(line) {
+                complete.push(self.command(line));
+                break;
+            }
+            if self.is_idle() {
+                self.start = self.next;
             }
             let (length, is_token) = self.advance(line);
             let (text, rest) = line.split_at(length);
             if is_token || !self.pending.is_empty() {
                 self.pending.push_str(text);
             }
+            self.next.1 += text.chars().count() as u64;
             line = rest;
         }
         complete
@@ -77,7 +94,19 @@ impl StatementSplitter {
 
     fn take_statement(&mut self) -> Option<SplitInput> {
         let statement = std::mem::take(&mut self.pending);
-        (!statement.is_empty()).then_some(SplitInput::Statement(statement))
+        (!statement.is_empty()).then_some(SplitInput {
+            text: statement,
+            is_command: false,
+            start: self.start,
+        })
+    }
+
+    fn command(&self, line: &str) -> SplitInput {
+        SplitInput {
+            text: line.trim().to_owned(),
+            is_command: true,
+            start: self.next,
+        }
     }
 
     /// Steps over the start of `text`. Gives the length of the step, and

@@ -10,7 +10,8 @@ use rustyline::history::FileHistory;
 
 use super::completion::Completion;
 use super::interrupt;
-use super::session::ShellSession;
+use super::meta::{Meta, is_command};
+use super::script::ScriptRunner;
 use super::splitter::StatementSplitter;
 use crate::failure::{Explain, Failure, Result};
 use crate::messages::{self, note};
@@ -19,10 +20,8 @@ const PROMPT: &str = "nearside> ";
 const CONTINUATION: &str = "     ...> ";
 const HISTORY_ENTRIES: usize = 2000;
 
-pub(super) fn run(session: &mut ShellSession) -> Result<()> {
-    let mut editor = Editor::open().context("cannot use the terminal")?;
-    // After the editor, which installs a handler of its own.
-    interrupt::catch();
+pub(super) fn run(runner: &mut ScriptRunner) -> Result<()> {
+    let mut editor = Editor::open()?;
     note(concat!(
         "Nearside ",
         env!("CARGO_PKG_VERSION"),
@@ -37,7 +36,9 @@ pub(super) fn run(session: &mut ShellSession) -> Result<()> {
         } else {
             CONTINUATION
         };
-        editor.lines.set_helper(Some(session.completion(&entry)));
+        editor
+            .lines
+            .set_helper(Some(runner.session.completion(&entry)));
         let text = match editor.lines.readline(prompt) {
             Ok(text) => text + "\n",
             Err(ReadlineError::Interrupted) => {
@@ -48,6 +49,9 @@ pub(super) fn run(session: &mut ShellSession) -> Result<()> {
             Err(ReadlineError::Eof) => return Ok(()),
             Err(error) => return Err(error).context("cannot read the terminal"),
         };
+        if splitter.awaits_code() && looks_like_command(&text) {
+            note("a statement is unfinished: end it with a semicolon, or discard it with Ctrl-C");
+        }
         // A paste or a recalled statement has several lines.
         let inputs: Vec<_> = text
             .split_inclusive('\n')
@@ -59,12 +63,15 @@ pub(super) fn run(session: &mut ShellSession) -> Result<()> {
         }
         // A signal from before this statement is not meant for it.
         interrupt::take();
-        match session.run_all(inputs) {
+        match runner.run_inputs(inputs) {
             Ok(flow) if flow.is_break() => return Ok(()),
             Ok(_) => continue,
             Err(Failure::OutputClosed) => return Ok(()),
             Err(Failure::Cancelled) if interrupt::is_ending() => return Ok(()),
-            Err(Failure::Cancelled) => note("\ncancelled"),
+            Err(Failure::Cancelled) => {
+                note("\ncancelled");
+                editor = editor.without_typeahead()?;
+            }
             Err(failure) => messages::error(failure),
         }
         editor.remember(&mut entry);
@@ -72,20 +79,35 @@ pub(super) fn run(session: &mut ShellSession) -> Result<()> {
     }
 }
 
+/// Within a statement, `exit` and `.tables` may be SQL, so they only get a hint.
+fn looks_like_command(line: &str) -> bool {
+    let is_word = line.split_whitespace().count() == 1 && !line.contains([';', '\\']);
+    is_word && is_command(line) && Meta::parse(line).is_ok()
+}
+
+type LineEditor = rustyline::Editor<Completion, FileHistory>;
+
+fn line_editor() -> Result<LineEditor> {
+    // Prompts go to the terminal even if results are redirected.
+    let lines = Config::builder()
+        .behavior(Behavior::PreferTerm)
+        .completion_type(CompletionType::List)
+        .max_history_size(HISTORY_ENTRIES)
+        .and_then(|config| LineEditor::with_config(config.build()));
+    // After the editor, which installs a handler of its own.
+    interrupt::catch();
+    lines.context("cannot use the terminal")
+}
+
 struct Editor {
-    lines: rustyline::Editor<Completion, FileHistory>,
+    lines: LineEditor,
     /// `None` if the history cannot be kept.
     history: Option<PathBuf>,
 }
 
 impl Editor {
-    fn open() -> rustyline::Result<Self> {
-        // Prompts go to the terminal even if results are redirected.
-        let config = Config::builder()
-            .behavior(Behavior::PreferTerm)
-            .completion_type(CompletionType::List)
-            .max_history_size(HISTORY_ENTRIES)?;
-        let mut lines = rustyline::Editor::with_config(config.build())?;
+    fn open() -> Result<Self> {
+        let mut lines = line_editor()?;
         let history = history_file();
         if let Some(path) = history.as_ref().filter(|path| path.exists())
             && let Err(error) = lines.load_history(path)
@@ -93,6 +115,15 @@ impl Editor {
             warn!("cannot read the history in {}: {error}", path.display());
         }
         Ok(Self { lines, history })
+    }
+
+    /// At Ctrl-C the terminal discards the rest of a paste, but for what the editor has read ahead.
+    fn without_typeahead(mut self) -> Result<Self> {
+        let entries = std::mem::take(self.lines.history_mut());
+        drop(self.lines);
+        self.lines = line_editor()?;
+        *self.lines.history_mut() = entries;
+        Ok(self)
     }
 
     /// Moves `entry` to the history, and to its file at once, without any secret.

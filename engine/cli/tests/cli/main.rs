@@ -3,9 +3,11 @@
 mod cache;
 mod catalog;
 mod cluster;
+mod commands;
 mod demo;
 mod errors;
 mod formats;
+mod function_list;
 mod harness;
 mod hdfs;
 mod iceberg_option;
@@ -17,4 +19,5 @@ mod scripts;
 mod serve;
 mod spilling;
 mod storage;
+mod terminal;
 mod writes;

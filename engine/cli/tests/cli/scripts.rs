@@ -106,7 +106,7 @@ fn backslash_commands_describe_time_and_quit() {
     assert!(run("\\timing\nSELECT 1").stderr.contains("1 row in "));
     assert!(run("\\?").stderr.contains("\\timing"));
     assert_eq!(run("\\q\nSELECT 1").output(), "");
-    run("\\x").fails_with(&["unknown command"]);
+    run("\\y").fails_with(&["unknown command"]);
 }
 
 #[test]

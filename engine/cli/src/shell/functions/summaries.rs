@@ -1,0 +1,31 @@
+//! Help for the functions that have no documentation, or for which DataFusion's is not true here.
+
+/// Those that the binder knows, and no registry: the kind, and the name with any aliases.
+pub(super) const PLANNED_BY_NAME: &[(&str, &str)] = &[
+    ("scalar", "unnest"),
+    ("table", "table_history"),
+    ("table", "unnest"),
+];
+
+/// The kind, the syntax and the description.
+#[rustfmt::skip]
+pub(super) const SUMMARIES: &[(&str, &str, &str)] = &[
+    ("aggregate", "bool_or(expression)", "Returns true if any of the values is true."),
+    ("aggregate", "covar_pop(expression1, expression2)", "Returns the population covariance of a set of number pairs."),
+    ("higher-order", "array_any_match(array, predicate)", "Returns whether any element of an array matches the predicate."),
+    ("scalar", "date_format(time, pattern)", "Writes a date or a time by a pattern."),
+    ("scalar", "div(a, b)", "Returns the quotient without its fraction."),
+    ("scalar", "empty(array)", "Returns whether an array has no elements."),
+    ("scalar", "localtimestamp()", "Returns the date and time on the clocks of the session's time zone."),
+    ("scalar", "mod(a, b)", "Returns the remainder of a division."),
+    ("scalar", "now()", "Returns the instant at which the statement began."),
+    ("scalar", "sign(x)", "Returns -1, 0 or 1, by the sign of a number."),
+    ("scalar", "timezone(zone, timestamp)", "Does what `timestamp AT TIME ZONE zone` does."),
+    ("scalar", "to_char(time, pattern)", "Writes a date or a time by a pattern, such as `YYYY-MM-DD`."),
+    ("scalar", "unnest(list)", "Returns a row for each element of the list."),
+    ("table", "generate_series([start, ]stop[, step])", "Returns a row for each number or time from start to stop, with stop included."),
+    ("table", "range([start, ]stop[, step])", "Returns a row for each number or time from start to stop, with stop left out."),
+    ("table", "run_program(path, module[, argument, ...])", "Returns the rows that a WebAssembly task makes of the files at a path."),
+    ("table", "table_history(table)", "Returns a row for each commit of a Delta or Iceberg table."),
+    ("table", "unnest(list[, ...])", "Returns a row for each element, with a column for each list."),
+];
