@@ -30,6 +30,10 @@ class Terminal(unittest.TestCase):
 
     def type(self, text, key="Enter"):
         self.tmux("send-keys", "-l", text + " " if key == "Enter" else text)
+        if key == "Tab":
+            # One that comes at once is taken for part of a paste.
+            self.wait_for(text)
+            time.sleep(0.1)
         self.tmux("send-keys", key)
 
     def wait_for(self, text):

@@ -47,6 +47,11 @@ enum Work {
 impl Nearside {
     /// Plans one statement without running it. Its parameters are `?`, or `$1`, `$2` and so on.
     pub async fn plan(&self, sql: &str) -> Result<Statement> {
+        let planned = self.plan_text(sql).await;
+        planned.map_err(|error| error.in_statement(sql, &self.context.state()))
+    }
+
+    async fn plan_text(&self, sql: &str) -> Result<Statement> {
         let (mut state, sql) = (self.context.state(), text::prepared(sql)?.into_owned());
         if self.access.is_some() {
             share_functions(&self.shared.root, &mut state)?;

@@ -12,6 +12,7 @@ mod delta;
 mod delta_writes;
 mod embedding;
 mod error_messages;
+mod error_wording;
 mod fast_paths;
 mod flat;
 mod formats;

@@ -16,6 +16,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::binder::Binder;
+use super::refusals::{Call, Place};
 use super::value::BoundExpr;
 use crate::exprs::contains;
 use crate::syntax::{call, take, without_brackets};
@@ -85,6 +86,11 @@ impl Binder<'_> {
     }
 
     fn prepared(expr: ast::Expr) -> Result<ast::Expr> {
+        let place = Place::before(&expr);
+        Self::rewritten(expr).map_err(|error| place.mark(error))
+    }
+
+    fn rewritten(expr: ast::Expr) -> Result<ast::Expr> {
         let mut expr = without_brackets(expr);
         if let ast::Expr::BinaryOp {
             left,
@@ -102,6 +108,7 @@ impl Binder<'_> {
 
     fn prepared_value(&mut self, expr: ast::Expr) -> Result<BoundExpr> {
         nearside_operators::check_cancelled()?;
+        let place = Place::of(&expr);
         let is_variable =
             |ident: &Ident| ident.quote_style.is_none() && ident.value.starts_with('@');
         let value = stack::grow(|| match expr {
@@ -129,7 +136,7 @@ impl Binder<'_> {
             expr if super::rows::compares_rows(&expr) => self.row_comparison(expr),
             expr => self.node(expr),
         });
-        Ok(self.grouped(value?))
+        Ok(self.grouped(value.map_err(|error| place.mark(error))?))
     }
 
     /// After `GROUP BY`, an expression that is one of its keys is that key's column.
@@ -186,7 +193,10 @@ impl Binder<'_> {
 
     pub(super) fn node(&mut self, expr: ast::Expr) -> Result<BoundExpr> {
         let (template, operands) = self.template(expr, vec![])?;
-        self.filled(template, &operands)
+        let call = Call::of(&template);
+        let type_of = |name: &str| operand_of(name, &operands)?.data_type().ok();
+        let value = self.filled(template, &operands);
+        value.map_err(|error| call.explain(error, type_of))
     }
 
     /// `operands` are those whose stand-ins `node` already has.

@@ -25,7 +25,8 @@ impl Binder<'_> {
             }
             _ => None,
         };
-        let relation = self.whole_factor(factor)?;
+        let place = super::refusals::Place::of_table(&factor);
+        let relation = self.whole_factor(factor).map_err(|it| place.mark(it))?;
         match sample {
             Some(
                 TableSampleKind::BeforeTableAlias(sample)

@@ -19,6 +19,7 @@ mod names;
 mod nested;
 mod pipes;
 mod query;
+mod refusals;
 mod rows;
 mod scope;
 mod select;

@@ -128,7 +128,7 @@ async fn a_declared_type_reads_the_folders_text() {
     let error = failure(&session, "SELECT * FROM d").await;
     assert_mentions(
         error,
-        "the folder ok=true does not hold a value of type Int32",
+        "the folder ok=true does not hold a value of type INTEGER",
     );
 }
 
