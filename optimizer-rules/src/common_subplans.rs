@@ -34,38 +34,75 @@ type Planner = dyn QueryPlanner + Send + Sync;
 const MAX_HELD_ROWS: f64 = 10e6;
 const MIN_COST_PER_HELD_ROW: f64 = 4.0;
 
+/// A subplan that has been taken out of a query.
+#[derive(Debug, Clone)]
+pub struct Subplan {
+    /// It may read the subplans that come before it.
+    pub plan: LogicalPlan,
+    /// The scan that stands in its places.
+    pub reader: LogicalPlan,
+    /// Whether a second run could give other rows.
+    pub is_required: bool,
+    /// An estimate.
+    pub rows: f64,
+}
+
+/// The shared subplans of a whole query.
+struct Sharing {
+    subplans: Vec<Subplan>,
+    numbered: usize,
+    max_rows: f64,
+}
+
 /// The physical plan that `planner` makes of `plan`, with each shared subplan in it once.
 pub async fn plan_sharing(
     plan: LogicalPlan,
     planner: &Planner,
     session: &dyn Session,
 ) -> Result<Plan> {
-    let mut numbered = 0;
-    let mut plan = share_materialized(plan, planner, session, &mut numbered).await?;
-    if Options::of(session.config_options()).common_subplans {
-        plan = share(plan, planner, session, &mut numbered).await?;
-    }
+    let (plan, _) = share_subplans(plan, planner, session, MAX_HELD_ROWS).await?;
     planner.create_physical_plan(&plan, session).await
 }
 
-/// `numbered` counts the shared subplans of the whole query.
+/// `plan` with readers in the place of its shared subplans, and those. One that is expected to
+/// have over `max_rows` is shared only if it must be.
+pub async fn share_subplans(
+    plan: LogicalPlan,
+    planner: &Planner,
+    session: &dyn Session,
+    max_rows: f64,
+) -> Result<(LogicalPlan, Vec<Subplan>)> {
+    let mut sharing = Sharing {
+        subplans: vec![],
+        numbered: 0,
+        max_rows,
+    };
+    let mut plan = share_materialized(plan, planner, session, &mut sharing).await?;
+    if Options::of(session.config_options()).common_subplans {
+        plan = share(plan, planner, session, &mut sharing).await?;
+    }
+    Ok((plan, sharing.subplans))
+}
+
 async fn share(
     mut plan: LogicalPlan,
     planner: &Planner,
     session: &dyn Session,
-    numbered: &mut usize,
+    sharing: &mut Sharing,
 ) -> Result<LogicalPlan> {
     let mut declined = vec![];
     while let Some(repeated) = largest_repeat(&plan, &declined)? {
-        let body = Box::pin(share(repeated.plan.clone(), planner, session, numbered)).await?;
+        let before = sharing.subplans.len();
+        let body = Box::pin(share(repeated.plan.clone(), planner, session, sharing)).await?;
         let physical = planner.create_physical_plan(&body, session).await?;
         let Estimate { rows, cost, .. } = Estimate::of(&physical);
-        if rows > MAX_HELD_ROWS || cost.total() < rows * MIN_COST_PER_HELD_ROW {
+        if rows > sharing.max_rows || cost.total() < rows * MIN_COST_PER_HELD_ROW {
+            sharing.subplans.truncate(before);
             declined.push(repeated);
             continue;
         }
 
-        let reader = reader(&repeated.plan, physical, numbered);
+        let reader = sharing.add(&body, physical, false);
         let replace = |node: LogicalPlan| match node == repeated.plan
             && tables_of(&node)?.as_ref() == Some(&repeated.tables)
         {
@@ -82,13 +119,13 @@ async fn share_materialized(
     mut plan: LogicalPlan,
     planner: &Planner,
     session: &dyn Session,
-    numbered: &mut usize,
+    sharing: &mut Sharing,
 ) -> Result<LogicalPlan> {
     while let Some(innermost) = Materialize::innermost(&plan)? {
         let physical = planner
             .create_physical_plan(innermost.input(), session)
             .await?;
-        let reader = reader(innermost.input(), physical, numbered);
+        let reader = sharing.add(innermost.input(), physical, true);
         let replace = |node: LogicalPlan| match Materialize::of(&node) {
             Some(copy) if copy.is_copy_of(&innermost) => Ok(Transformed::yes(reader.clone())),
             _ => Ok(Transformed::no(node)),
@@ -98,17 +135,29 @@ async fn share_materialized(
     Ok(plan)
 }
 
-fn reader(logical: &LogicalPlan, physical: Plan, numbered: &mut usize) -> LogicalPlan {
-    *numbered += 1;
-    LogicalPlan::TableScan(TableScan {
-        table_name: format!("shared_{numbered}").into(),
-        source: provider_as_source(Arc::new(SharedTable::new(*numbered, as_subplan(physical)))),
-        projection: None,
-        projected_schema: logical.schema().clone(),
-        filters: vec![],
-        fetch: None,
-        statistics_requests: Default::default(),
-    })
+impl Sharing {
+    /// Returns its reader.
+    fn add(&mut self, logical: &LogicalPlan, physical: Plan, is_required: bool) -> LogicalPlan {
+        self.numbered += 1;
+        let rows = Estimate::of(&physical).rows;
+        let table = SharedTable::new(self.numbered, as_subplan(physical));
+        let reader = LogicalPlan::TableScan(TableScan {
+            table_name: format!("shared_{}", self.numbered).into(),
+            source: provider_as_source(Arc::new(table)),
+            projection: None,
+            projected_schema: logical.schema().clone(),
+            filters: vec![],
+            fetch: None,
+            statistics_requests: Default::default(),
+        });
+        self.subplans.push(Subplan {
+            plan: logical.clone(),
+            reader: reader.clone(),
+            is_required,
+            rows,
+        });
+        reader
+    }
 }
 
 /// A shared result has no order.

@@ -19,7 +19,7 @@ use nearside_physical_plans::{Footers, LakeTable, PlannedScan, ScanEstimate};
 
 use crate::early_filter::Candidate;
 use crate::estimate::distinct_values;
-use crate::parsed_tables::find_in_cache;
+use crate::parsed_tables::{find_in_cache, list_files};
 use crate::{Options, Pushdown};
 
 /// Puts a [`PlannedScan`] in the place of every table that our scan reads. Scans of one
@@ -31,6 +31,26 @@ pub async fn plan_scans(
     footers: Footers,
 ) -> Result<LogicalPlan> {
     let plan = find_in_cache(plan, session).await?;
+    plan_scanned_tables(plan, session, options, footers).await
+}
+
+/// The same with all footers, and the tables of other formats only listed: a worker has a cache of
+/// its own. [`plan_scans`] completes the result for this process.
+pub async fn plan_scans_for_workers(
+    plan: &LogicalPlan,
+    session: &dyn Session,
+    options: &Options,
+) -> Result<LogicalPlan> {
+    let plan = list_files(plan, session).await?;
+    plan_scanned_tables(plan, session, options, Footers::Now).await
+}
+
+async fn plan_scanned_tables(
+    plan: LogicalPlan,
+    session: &dyn Session,
+    options: &Options,
+    footers: Footers,
+) -> Result<LogicalPlan> {
     let survey = ScanSurvey::of(&plan)?;
     if survey.scans.is_empty() {
         return Ok(plan);

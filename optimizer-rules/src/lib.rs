@@ -39,8 +39,8 @@ mod struct_fields;
 mod top_k_scans;
 mod whole_partitions;
 
-pub use common_subplans::plan_sharing;
-pub use gather::{plan_scans, scans_by_location};
+pub use common_subplans::{Subplan, plan_sharing, share_subplans};
+pub use gather::{plan_scans, plan_scans_for_workers, scans_by_location};
 pub use materialize::Materialize;
 pub use options::{Options, Pushdown};
 pub use rules::install;

@@ -19,28 +19,55 @@ pub(crate) async fn find_in_cache(
     plan: &LogicalPlan,
     session: &dyn Session,
 ) -> Result<LogicalPlan> {
+    let scans = scans_of(plan, LakeTable::caches_parsed_files)?;
+    let mut lookups = vec![];
+    for (scan, table) in &scans {
+        lookups.push(table.for_scan(session, scan.projection.as_ref(), &scan.filters));
+    }
+    with_tables(plan, &scans, try_join_all(lookups).await?)
+}
+
+/// Fixes the files of each such table, so that every attempt at the query reads the same.
+pub(crate) async fn list_files(plan: &LogicalPlan, session: &dyn Session) -> Result<LogicalPlan> {
+    let scans = scans_of(plan, |table| !table.is_scanned())?;
+    let mut listings = vec![];
+    for (scan, table) in &scans {
+        listings.push(table.listed(session, &scan.filters));
+    }
+    with_tables(plan, &scans, try_join_all(listings).await?)
+}
+
+/// The distinct scans of the tables that are wanted.
+fn scans_of(
+    plan: &LogicalPlan,
+    is_wanted: fn(&LakeTable) -> bool,
+) -> Result<Vec<(TableScan, LakeTable)>> {
     let mut scans: Vec<(TableScan, LakeTable)> = vec![];
     plan.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node
             && let Ok(source) = source_as_provider(&scan.source)
             && let Some(table) = source.downcast_ref::<LakeTable>()
-            && table.caches_parsed_files()
+            && is_wanted(table)
             && !scans.iter().any(|(other, _)| read_the_same(scan, other))
         {
             scans.push((scan.clone(), table.clone()));
         }
         Ok(TreeNodeRecursion::Continue)
     })?;
+    Ok(scans)
+}
+
+/// `plan` with one of `tables` for each of `scans`.
+fn with_tables(
+    plan: &LogicalPlan,
+    scans: &[(TableScan, LakeTable)],
+    tables: Vec<LakeTable>,
+) -> Result<LogicalPlan> {
     if scans.is_empty() {
         return Ok(plan.clone());
     }
-
-    let mut lookups = vec![];
-    for (scan, table) in &scans {
-        lookups.push(table.for_scan(session, scan.projection.as_ref(), &scan.filters));
-    }
-    let found = try_join_all(lookups).await?.into_iter();
-    let found: Vec<_> = found
+    let found: Vec<_> = tables
+        .into_iter()
         .map(|table| provider_as_source(Arc::new(table)))
         .collect();
 

@@ -52,7 +52,8 @@ fn fuse(plan: &Plan, needs: Needs) -> Result<Plan> {
     }
 }
 
-fn needs_partitioning(plan: &Plan, input: usize, is_needed_above: bool) -> bool {
+/// Whether `plan`, or an operator above it, relies on the hash partitioning of an `input`.
+pub fn needs_partitioning(plan: &Plan, input: usize, is_needed_above: bool) -> bool {
     match plan
         .input_distribution_requirements()
         .child_distribution(input)

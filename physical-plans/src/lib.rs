@@ -47,6 +47,7 @@ pub use expression::{CANONICAL_FLOATS, can_fail, keeps_key_values};
 pub use file_filter::{FileFilter, ScanFilter};
 pub use flat::{FlatOptions, FlatWriter, flat_data_files};
 pub use fragment::Fragment;
+pub use fused_aggregates::needs_partitioning;
 pub use key_filter::{KeyCollector, KeyOutlet, KeySlot, KeySource};
 pub use leaves::{with_leaf_types, with_leaves};
 pub use local_time::{local_to_utc, offset_at_instant, offset_at_local};
@@ -58,8 +59,8 @@ pub use parquet_file::{DataFile, days_to_rebase, month_intervals, spark_interval
 pub use reduction::{NodeResults, Reduction};
 pub use scan::{
     ColumnProfile, Constants, Deletes, FileCaching, FileStatistics, Footers, LakeTable, LogEntry,
-    NearData, NodePlace, OpenSnapshot, PartitionValues, PlannedScan, Push, Responder, RowGroup,
-    ScanContext, ScanEstimate, ScanHost, ScanOptions, ScanSource, ShippedScan, Snapshot,
+    NearData, NodePlace, OpenSnapshot, ParsedScan, PartitionValues, PlannedScan, Push, Responder,
+    RowGroup, ScanContext, ScanEstimate, ScanHost, ScanOptions, ScanSource, ShippedScan, Snapshot,
     SnapshotFile, Spread, TableColumns, TableFile, TableFiles, is_on_partitions, unescape_folder,
 };
 pub use scanned_type::scanned_type;

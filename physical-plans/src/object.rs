@@ -79,6 +79,16 @@ impl Store {
         }
     }
 
+    /// Whether another process that opens its URL gets the same store.
+    pub fn is_named(&self) -> bool {
+        self.is_named
+    }
+
+    /// Whether it is this machine's file system.
+    pub fn is_local(&self) -> bool {
+        self.url.as_str().starts_with("file:")
+    }
+
     /// Says whether another process that opens its URL gets the same store.
     pub fn with_named(self, is_named: bool) -> Self {
         Self { is_named, ..self }

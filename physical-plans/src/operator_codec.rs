@@ -14,15 +14,15 @@ use nearside_operators::{Barrier, CompactStrings, PassThrough};
 use parking_lot::Mutex;
 use prost::{Message, Oneof};
 
-use crate::scan::ScanMessage;
-use crate::{KeyCollector, KeyOutlet, KeySlot, KeySource, NodeResults, ShippedScan};
+use crate::scan::{ParsedScanMessage, ScanMessage};
+use crate::{KeyCollector, KeyOutlet, KeySlot, KeySource, NodeResults, ParsedScan, ShippedScan};
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Slots = BTreeMap<usize, Arc<KeySlot>>;
 
 #[derive(Clone, PartialEq, Message)]
 struct OperatorMessage {
-    #[prost(oneof = "OperatorKind", tags = "1, 2, 3, 4, 5")]
+    #[prost(oneof = "OperatorKind", tags = "1, 2, 3, 4, 5, 6")]
     operator: Option<OperatorKind>,
 }
 
@@ -38,6 +38,8 @@ enum OperatorKind {
     CompactStrings(()),
     #[prost(message, tag = "5")]
     Barrier(()),
+    #[prost(message, boxed, tag = "6")]
+    ParsedScan(Box<ParsedScanMessage>),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -108,6 +110,8 @@ impl PhysicalExtensionCodec for OperatorCodec {
         let operator = if let Some(scan) = plan.downcast_ref::<ShippedScan>() {
             self.awaited.lock().extend(scan.slots.iter().map(numbered));
             OperatorKind::Scan(Box::new(ScanMessage::clone(&scan.message)))
+        } else if let Some(scan) = plan.downcast_ref::<ParsedScan>() {
+            OperatorKind::ParsedScan(Box::new(scan.message.clone()))
         } else if let Some(collector) = plan.downcast_ref::<PassThrough<KeyCollector>>() {
             let mut keys = vec![];
             for source in &collector.stage().sources {
@@ -149,6 +153,9 @@ impl PhysicalExtensionCodec for OperatorCodec {
                     .map(|keys| self.awaited_slot(keys.slot as usize))
                     .collect();
                 Arc::new(ShippedScan::received(*message, slots)?)
+            }
+            (Some(OperatorKind::ParsedScan(message)), []) => {
+                Arc::new(ParsedScan::received(*message)?)
             }
             (Some(OperatorKind::KeyCollector(KeysMessage { keys })), [input]) => {
                 let context = PhysicalPlanDecodeContext::new(context, self);

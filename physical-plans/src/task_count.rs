@@ -8,6 +8,8 @@ extensions_options! {
     pub struct TaskCount {
         /// How many tasks run each stage, each in `target_partitions` partitions
         pub tasks: usize, default = 1
+        /// How many threads the workers have in all
+        pub threads: usize, default = 1
     }
 }
 
@@ -16,12 +18,9 @@ impl ConfigExtension for TaskCount {
 }
 
 impl TaskCount {
-    /// How many partitions a stage has in all its tasks.
-    pub fn partitions(config: &ConfigOptions) -> usize {
-        let tasks = config
-            .extensions
-            .get::<Self>()
-            .map_or(1, |count| count.tasks);
-        tasks * config.execution.target_partitions
+    /// How many partitions of a plan run at once.
+    pub fn threads(config: &ConfigOptions) -> usize {
+        let cluster = config.extensions.get::<Self>();
+        cluster.map_or(config.execution.target_partitions, |it| it.threads)
     }
 }

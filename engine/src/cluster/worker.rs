@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::common::DataFusionError;
+use datafusion::datasource::file_format::FileFormat;
+use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use nearside_flight_shuffle::{self as shuffle, Exchange, Fault, Usage, WorkerHost};
 use nearside_physical_plans::{NearData, NodePlace, ScanContext, ScanHost, Store};
 use nearside_pmem_cache::Spool;
 use nearside_rpc::Server;
-use nearside_tables::Lake;
+use nearside_tables::{Lake, described_format};
 
 use crate::{Builder, Error, Result};
 
@@ -114,6 +116,14 @@ impl ScanHost for LakeHost {
 
     fn node(&self, place: &NodePlace) -> Result<Arc<dyn NearData>, DataFusionError> {
         Ok(self.0.stores.node_at(place)?)
+    }
+
+    fn format(
+        &self,
+        description: &[u8],
+        memory: &Arc<dyn MemoryPool>,
+    ) -> Result<Arc<dyn FileFormat>, DataFusionError> {
+        described_format(description, self.0.scans.engine(), memory)
     }
 }
 

@@ -116,7 +116,11 @@ impl FileSet {
             .build();
         let (settings, scans) = (format.settings() + &json, self.lake.scans.clone());
         Ok(LakeTable::read_by(
-            format, &settings, schema, self.files, scans,
+            format.described(),
+            &settings,
+            schema,
+            self.files,
+            scans,
         ))
     }
 

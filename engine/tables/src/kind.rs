@@ -42,7 +42,7 @@ impl FileKind {
         Some(Self::of(name)?.0).filter(|kind| !kind.is_scanned())
     }
 
-    /// Whether Nearside's own scan reads it, with the storage node and the workers.
+    /// Whether Nearside's own scan reads it, also at a storage node.
     pub(crate) fn is_scanned(self) -> bool {
         matches!(self, Self::Parquet | Self::Flat)
     }

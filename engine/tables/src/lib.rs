@@ -51,6 +51,7 @@ pub use confinement::Confinement;
 pub use copy::{CopyTargets, prepare_write};
 pub use external_table::register;
 pub use file_set::{FileSet, TextColumns};
+pub use formats::described_format;
 pub use kind::stem;
 pub use lake::Lake;
 pub use location::Location;

@@ -164,7 +164,7 @@ impl FolderListing {
         self.folder_columns = skipping.cloned().collect::<Vec<_>>().into();
         self.format = Some(format.clone());
         let (settings, scans) = (format.settings(), self.lake.scans.clone());
-        LakeTable::read_by(format, &settings, schema, Arc::new(self), scans)
+        LakeTable::read_by(format.described(), &settings, schema, Arc::new(self), scans)
     }
 
     /// With a staleness, one whole listing serves many queries.

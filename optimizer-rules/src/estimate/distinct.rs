@@ -52,6 +52,7 @@ mod tests {
                 rows: 65_536,
                 runs,
                 distinct,
+                ..Spread::default()
             })
         };
         let spans = |span, row_group_span| {

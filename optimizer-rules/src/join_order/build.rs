@@ -239,8 +239,7 @@ pub(super) fn partition_mode(
     config: &ConfigOptions,
 ) -> PartitionMode {
     const ALWAYS_SHARED_ROWS: f64 = 250_000.0;
-    let idle_threads =
-        nearside_physical_plans::TaskCount::partitions(config).saturating_sub(1) as f64;
+    let idle_threads = nearside_physical_plans::TaskCount::threads(config).saturating_sub(1) as f64;
     let shared =
         build_rows <= ALWAYS_SHARED_ROWS || build_rows * idle_threads <= build_rows + probe_rows;
     match shared || !config.optimizer.repartition_joins {

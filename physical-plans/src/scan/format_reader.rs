@@ -5,8 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema};
+use bytes::Bytes;
 use datafusion::catalog::Session;
 use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
 use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileOpenFuture, FileScanConfigBuilder};
@@ -38,6 +40,9 @@ type Plan = Arc<dyn ExecutionPlan>;
 #[derive(Debug, Clone)]
 pub(super) struct FormatReader {
     format: Arc<dyn FileFormat>,
+    /// What a worker needs to make the same reader.
+    pub(super) description: Bytes,
+    pub(super) format_settings: String,
     pub(super) schema: TableSchema,
     mapping: ColumnMapping,
     context: Arc<ScanContext>,
@@ -83,7 +88,7 @@ impl ScanContext {
 
 impl FormatReader {
     pub(super) fn new(
-        format: Arc<dyn FileFormat>,
+        (format, description): (Arc<dyn FileFormat>, Bytes),
         settings: &str,
         schema: TableSchema,
         context: Arc<ScanContext>,
@@ -98,13 +103,15 @@ impl FormatReader {
             settings: columns.map(|columns| digest(columns).to_string()),
             mapping: ColumnMapping::of(schema.table_schema().fields()),
             format,
+            description,
+            format_settings: settings.to_owned(),
             schema,
             context,
         }
     }
 
     /// The same in the session's time zone, which relates instants to dates and plain times.
-    pub(super) fn in_session(&self, session: &dyn Session) -> Self {
+    pub(super) fn in_session(&self, options: &ConfigOptions) -> Self {
         // Only a format with types can have an instant where the table has a date or a plain time.
         let is_typed = !matches!(self.format.get_ext().as_str(), "csv" | "json");
         let mut needs_zone = false;
@@ -117,7 +124,7 @@ impl FormatReader {
         }
         let mut reader = self.clone();
         if needs_zone {
-            reader.mapping = reader.mapping.in_session(session.config_options());
+            reader.mapping = reader.mapping.in_session(options);
         }
         if let (Some(settings), Some(zone)) = (&mut reader.settings, &reader.mapping.zone) {
             settings.push_str(" in ");
@@ -217,26 +224,46 @@ impl FormatReader {
     }
 
     /// With its folders' values and the [`ColumnMapping`] as extensions.
-    fn partitioned(&self, file: &SnapshotFile) -> PartitionedFile {
+    pub(super) fn partitioned(&self, file: &SnapshotFile) -> PartitionedFile {
         PartitionedFile::new_from_meta(file.meta.clone())
             .with_extension(file.partition.clone())
             .with_extension(self.mapping.clone())
     }
 
-    /// Each file may also have a [`FileCaching`].
-    fn files(&self, snapshot: &Snapshot, columns: &[usize]) -> Vec<PartitionedFile> {
-        let with_caching = |file: &SnapshotFile| match self.look_up(snapshot, file, columns) {
-            Some(state) => {
-                let size = file.meta.size;
-                self.partitioned(file)
-                    .with_extension(FileCaching { size, state })
-            }
-            None => self.partitioned(file),
-        };
+    /// The same, and perhaps with a [`FileCaching`].
+    pub(super) fn with_caching(
+        &self,
+        snapshot: &Snapshot,
+        file: &SnapshotFile,
+        columns: &[usize],
+    ) -> PartitionedFile {
+        let (partitioned, size) = (self.partitioned(file), file.meta.size);
+        match self.look_up(snapshot, file, columns) {
+            Some(state) => partitioned.with_extension(FileCaching { size, state }),
+            None => partitioned,
+        }
+    }
+
+    pub(super) fn files(&self, snapshot: &Snapshot, columns: &[usize]) -> Vec<PartitionedFile> {
+        let with_caching = |file| self.with_caching(snapshot, file, columns);
         snapshot.files.iter().map(with_caching).collect()
     }
 
-    async fn plan_of(
+    pub(super) fn scan_of(
+        &self,
+        snapshot: &Snapshot,
+        groups: Vec<FileGroup>,
+        projection: Option<Vec<usize>>,
+        limit: Option<usize>,
+    ) -> Result<FileScanConfigBuilder> {
+        let source = self.format.file_source(self.schema.clone());
+        let scan = FileScanConfigBuilder::new(snapshot.store.url.clone(), source);
+        let scan = scan.with_file_groups(groups).with_limit(limit);
+        scan.with_projection_indices(projection)
+    }
+
+    /// Parses those of `files` that are not cached.
+    pub(super) async fn plan_of(
         &self,
         session: &dyn Session,
         snapshot: &Snapshot,
@@ -246,32 +273,17 @@ impl FormatReader {
     ) -> Result<Plan> {
         let mut groups = FileGroup::new(files).split_files(session.config().target_partitions());
         groups.resize_with(groups.len().max(1), FileGroup::default);
-        let source = self.format.file_source(self.schema.clone());
-        let config = FileScanConfigBuilder::new(snapshot.store.url.clone(), source)
-            .with_file_groups(groups)
-            .with_projection_indices(projection)?
-            .with_limit(limit)
-            .build();
+        let config = self.scan_of(snapshot, groups, projection, limit)?.build();
         self.format.create_physical_plan(session, config).await
     }
 
-    /// Parses the files that are not cached, and yields the rows that pass `filters`.
-    pub(super) async fn plan(
-        &self,
+    /// Those of `rows` that pass `filters`. They have the table's `columns`.
+    pub(super) fn filtered(
         session: &dyn Session,
-        snapshot: &Snapshot,
+        (rows, columns): (Plan, &Vec<usize>),
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
-        limit: Option<usize>,
     ) -> Result<Plan> {
-        let columns = self.columns(projection, filters)?;
-        let files = self.files(snapshot, &columns);
-        if filters.is_empty() {
-            let planning = self.plan_of(session, snapshot, files, projection.cloned(), limit);
-            return planning.await;
-        }
-        let planning = self.plan_of(session, snapshot, files, Some(columns.clone()), None);
-        let rows = planning.await?;
         let (schema, config) = (rows.schema(), session.config());
         let conjuncts = plan_filters(&unqualified(filters), &schema, config.options())?;
         let selectivity = config.options().optimizer.default_filter_selectivity;
@@ -280,7 +292,7 @@ impl FormatReader {
             .with_default_selectivity(selectivity)
             .build()?;
         let mut output = vec![];
-        for column in projection.unwrap_or(&columns) {
+        for column in projection.unwrap_or(columns) {
             let position = columns.partition_point(|other| other < column);
             let name = schema.field(position).name();
             let value: Arc<dyn PhysicalExpr> = Arc::new(Column::new(name, position));

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{Result, exec_err, not_impl_err};
+use datafusion::datasource::file_format::FileFormat;
+use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::ObjectMeta;
@@ -29,6 +31,11 @@ pub trait ScanHost: Debug + Send + Sync {
 
     /// Its client of a storage node.
     fn node(&self, place: &NodePlace) -> Result<Arc<dyn NearData>>;
+
+    /// The format with the description that [`LakeTable::read_by`](crate::LakeTable::read_by) was given.
+    fn format(&self, _description: &[u8], _: &Arc<dyn MemoryPool>) -> Result<Arc<dyn FileFormat>> {
+        not_impl_err!("this worker parses no files")
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -74,11 +81,11 @@ struct FileMessage {
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct PartitionMessage {
+pub(super) struct PartitionMessage {
     #[prost(string, tag = "1")]
-    name: String,
+    pub(super) name: String,
     #[prost(string, optional, tag = "2")]
-    value: Option<String>,
+    pub(super) value: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -2,7 +2,7 @@
 
 use arrow::array::RecordBatch;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
-use datafusion::common::{HashSet, Result};
+use datafusion::common::{HashMap, Result};
 use prost::Message;
 
 /// Enough to tell a few thousand distinct values from a few million.
@@ -31,12 +31,19 @@ pub struct Spread {
     /// Distinct values.
     #[prost(uint64, tag = "3")]
     pub distinct: u64,
+    /// The rows of the most frequent value.
+    #[prost(uint64, tag = "4")]
+    pub top_rows: u64,
+    /// DataFusion's hash of that value, with the default seed.
+    #[prost(fixed64, tag = "5")]
+    pub top_hash: u64,
 }
 
 impl Summary {
     pub(super) fn of(batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<Self> {
         let mut summary = Self::default();
-        let (mut seen, mut last, state) = (HashSet::<u64>::default(), None, RandomState::default());
+        let (mut seen, mut last, state) =
+            (HashMap::<u64, u64>::default(), None, RandomState::default());
         for batch in batches {
             let batch = batch?;
             summary.rows += batch.num_rows() as u64;
@@ -51,9 +58,12 @@ impl Summary {
             create_hashes([values], &state, &mut hashes)?;
             spread.rows += hashes.len() as u64;
             for hash in hashes {
-                if last.replace(hash) != Some(hash) {
-                    spread.runs += 1;
-                    spread.distinct += u64::from(seen.insert(hash));
+                spread.runs += u64::from(last.replace(hash) != Some(hash));
+                let rows = seen.entry(hash).or_default();
+                spread.distinct += u64::from(*rows == 0);
+                *rows += 1;
+                if *rows > spread.top_rows {
+                    (spread.top_rows, spread.top_hash) = (*rows, hash);
                 }
             }
         }

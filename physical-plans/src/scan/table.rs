@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
+use bytes::Bytes;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, plan_err};
@@ -17,12 +18,13 @@ use datafusion::logical_expr::{CreateExternalTable, Expr, TableProviderFilterPus
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::format_reader::FormatReader;
+use super::parsed_scan::ParsedScan;
 use super::provider::pushable;
 use super::snapshot::{OpenSnapshot, Snapshot};
 use super::{Footers, PlannedScan, ScanContext};
-use crate::StructField;
 use crate::fragment::{plan_filters, unqualified};
 use crate::struct_field::StructFields;
+use crate::{StructField, TaskCount};
 
 /// Finds a table's files. Each kind of table has its own.
 #[async_trait]
@@ -91,8 +93,9 @@ impl LakeTable {
 
     /// Of files that `format` parses. `settings` has all but the file and `schema` that decides
     /// their rows. The format's opener should heed each file's [`FileCaching`](super::FileCaching).
+    /// The format comes with its description for [`ScanHost::format`](super::ScanHost::format).
     pub fn read_by(
-        format: Arc<dyn FileFormat>,
+        format: (Arc<dyn FileFormat>, Bytes),
         settings: &str,
         schema: TableSchema,
         files: Arc<dyn TableFiles>,
@@ -168,6 +171,23 @@ impl LakeTable {
         matches!(&self.reader, FileReader::Format(reader, _) if reader.has_cache())
     }
 
+    /// The table for one scan of parsed files, at the versions that they have now.
+    pub async fn listed(&self, session: &dyn Session, filters: &[Expr]) -> Result<Self> {
+        let mut table = self.clone();
+        if let FileReader::Format(_, listed @ None) = &mut table.reader {
+            *listed = Some(self.files.snapshot(session, &[filters]).await?);
+        }
+        Ok(table)
+    }
+
+    /// The files that it parses, if they have been [listed](Self::listed).
+    pub fn listed_files(&self) -> Option<&Arc<Snapshot>> {
+        match &self.reader {
+            FileReader::Format(_, listed) => listed.as_ref(),
+            _ => None,
+        }
+    }
+
     /// The table for one scan of parsed files, which it lists.
     /// It [is scanned](Self::is_scanned) if the cache has all that the scan needs.
     pub async fn for_scan(
@@ -176,16 +196,14 @@ impl LakeTable {
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
     ) -> Result<Self> {
-        let FileReader::Format(format, _) = &self.reader else {
-            return Ok(self.clone());
-        };
-        let snapshot = self.files.snapshot(session, &[filters]).await?;
-        let columns = format.columns(projection, filters)?;
-        let mut table = self.clone();
-        table.reader = match format.in_session(session).open(&snapshot, &columns)? {
-            Some(files) => FileReader::Parsed(Arc::new(files)),
-            None => FileReader::Format(format.clone(), Some(snapshot)),
-        };
+        let mut table = self.listed(session, filters).await?;
+        if let FileReader::Format(format, Some(snapshot)) = &table.reader {
+            let columns = format.columns(projection, filters)?;
+            let format = format.in_session(session.config_options());
+            if let Some(files) = format.open(snapshot, &columns)? {
+                table.reader = FileReader::Parsed(Arc::new(files));
+            }
+        }
         Ok(table)
     }
 
@@ -198,7 +216,7 @@ impl LakeTable {
         if let FileReader::Format(format, _) = &self.reader {
             let snapshot = self.files.snapshot(session, &[]).await?;
             let columns = format.columns(projection, &[])?;
-            let format = format.in_session(session);
+            let format = format.in_session(session.config_options());
             return format.preload(session, &snapshot, &columns).await;
         }
         let files = self.open(session, &[]).await?;
@@ -317,9 +335,25 @@ impl TableProvider for LakeTable {
             Some(snapshot) => snapshot.clone(),
             None => self.files.snapshot(session, &[filters]).await?,
         };
-        let format = format.in_session(session);
-        let planning = format.plan(session, &snapshot, projection, filters, limit);
-        planning.await
+        let options = session.config_options();
+        let format = format.in_session(options);
+        let columns = format.columns(projection, filters)?;
+        let (read, limit) = match filters.is_empty() {
+            true => (projection.unwrap_or(&columns), limit),
+            false => (&columns, None),
+        };
+        let rows: Arc<dyn ExecutionPlan> = if options.extensions.get::<TaskCount>().is_some() {
+            let ways = options.execution.target_partitions;
+            Arc::new(ParsedScan::new(&format, &snapshot, read, limit, ways)?)
+        } else {
+            let files = format.files(&snapshot, &columns);
+            let planning = format.plan_of(session, &snapshot, files, Some(read.clone()), limit);
+            planning.await?
+        };
+        match filters.is_empty() {
+            true => Ok(rows),
+            false => FormatReader::filtered(session, (rows, &columns), projection, filters),
+        }
     }
 
     async fn insert_into(

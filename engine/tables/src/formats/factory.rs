@@ -31,7 +31,7 @@ impl FileKind {
     }
 
     /// Arrow's stands in for the kinds that DataFusion lacks.
-    fn builtin(self) -> Box<dyn FileFormatFactory> {
+    pub(super) fn builtin(self) -> Box<dyn FileFormatFactory> {
         match self {
             Self::Parquet => Box::new(ParquetFormatFactory::new()),
             Self::Csv => Box::new(CsvFormatFactory::new()),

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "avro")]
 mod avro;
+mod description;
 mod factory;
 mod file;
 mod fit;
@@ -13,5 +14,6 @@ mod orc;
 mod serializers;
 mod text;
 
+pub use description::described_format;
 pub(crate) use factory::FormatFactory;
 pub(crate) use format::LakeFormat;

@@ -23,6 +23,9 @@ const REMEMBERED_LAYOUTS: usize = 1 << 14;
 const TABLE_SAMPLE_BYTES: usize = 32 << 20;
 const FILE_SAMPLE_BYTES: std::ops::RangeInclusive<usize> = 128 << 10..=4 << 20;
 
+/// The options, the compression, whether the columns were inferred, and the bytes of a sample.
+pub(super) type TextDescription = (Vec<(String, String)>, String, bool, usize);
+
 #[derive(Debug)]
 pub(super) struct TextFormat {
     kind: FileKind,
@@ -61,6 +64,28 @@ impl TextFormat {
         };
         text.options()?;
         Ok(text)
+    }
+
+    pub(super) fn description(&self) -> TextDescription {
+        (
+            self.options.clone(),
+            self.compression.get_variant().to_string(),
+            self.is_inferred.load(Relaxed),
+            self.sample_bytes.load(Relaxed),
+        )
+    }
+
+    pub(super) fn described(
+        kind: FileKind,
+        (options, compression, is_inferred, sample_bytes): TextDescription,
+        engine: Arc<dyn Engine>,
+    ) -> Result<Self> {
+        Ok(Self {
+            options,
+            is_inferred: is_inferred.into(),
+            sample_bytes: sample_bytes.into(),
+            ..Self::new(kind, &HashMap::new(), compression.parse()?, engine)?
+        })
     }
 
     fn format(&self) -> Format {
