@@ -19,10 +19,15 @@ use nearside_physical_plans::OperatorCodec;
 use tonic::codegen::http::HeaderMap;
 use url::Url;
 
+use crate::operators::ClusterCodec;
 use crate::protocol::{TaskId, version};
 
 pub(crate) fn plan_codec(operators: &Arc<OperatorCodec>) -> ComposedPhysicalExtensionCodec {
-    ComposedPhysicalExtensionCodec::new(vec![Arc::new(DistributedCodec), operators.clone()])
+    ComposedPhysicalExtensionCodec::new(vec![
+        Arc::new(DistributedCodec),
+        operators.clone(),
+        Arc::new(ClusterCodec),
+    ])
 }
 
 /// What a coordinator, or a task on a worker, does with those calls.

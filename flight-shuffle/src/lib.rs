@@ -11,12 +11,13 @@ mod channel;
 mod coordinator;
 mod exchange;
 mod fault;
+mod operators;
 mod peers;
 mod protocol;
 mod settings;
 mod worker;
 
-pub use coordinator::{Cluster, Planners};
+pub use coordinator::{Cluster, Planners, Sharing, Subplan};
 pub use exchange::{Exchange, OpenFabric, Transport};
 pub use fault::{Code, Fault};
 pub use protocol::Usage;

@@ -13,7 +13,7 @@ use crate::Fault;
 
 /// Plans and the hashes that partition rows are DataFusion's, so its version is a part of ours.
 pub(crate) fn version() -> String {
-    format!("3 (DataFusion {})", datafusion::DATAFUSION_VERSION)
+    format!("4 (DataFusion {})", datafusion::DATAFUSION_VERSION)
 }
 
 /// A batch or a key filter goes whole in one message.

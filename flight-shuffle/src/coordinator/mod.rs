@@ -8,7 +8,10 @@ mod planners;
 mod planning;
 mod portability;
 mod query;
+mod shares;
+mod skew;
 mod stages;
+mod subplans;
 mod subqueries;
 mod windows;
 
@@ -19,7 +22,7 @@ use parking_lot::Mutex;
 
 use self::members::Members;
 use crate::{Exchange, Usage};
-pub use planners::Planners;
+pub use planners::{Planners, Sharing, Subplan};
 
 /// The workers of a session.
 #[derive(Debug)]
