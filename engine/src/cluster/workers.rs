@@ -7,8 +7,9 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
-use nearside_flight_shuffle::{Cluster, Planners};
-use nearside_optimizer_rules::Options;
+use futures::future::BoxFuture;
+use nearside_flight_shuffle::{Cluster, Planners, Sharing, Subplan};
+use nearside_optimizer_rules::{Materialize, Options, Pushdown, share_subplans};
 use nearside_tables::Lake;
 
 use crate::{Builder, Result, Statistics};
@@ -42,6 +43,9 @@ impl Workers {
     ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
         let options = Options::of(session.config_options());
         let planners = Planners {
+            sharing: Some(Arc::new(CommonSubplans(unshared.clone()))),
+            samples_at_nodes: (options.sample_row_groups > 0)
+                .then_some(options.pushdown != Pushdown::Never),
             local,
             unshared,
             least_bytes: options.min_distributed_bytes,
@@ -62,5 +66,39 @@ impl Workers {
             shuffle_bytes: usage.shuffle_bytes,
             ..Statistics::default()
         }
+    }
+}
+
+/// Those that one process would share.
+#[derive(Debug)]
+struct CommonSubplans(AnyPlanner);
+
+impl Sharing for CommonSubplans {
+    fn split<'a>(
+        &'a self,
+        query: &'a LogicalPlan,
+        session: &'a SessionState,
+        max_rows: f64,
+    ) -> BoxFuture<'a, datafusion::common::Result<(LogicalPlan, Vec<Subplan>)>> {
+        Box::pin(async move {
+            let sharing = share_subplans(query.clone(), self.0.as_ref(), session, max_rows);
+            let (rest, shared) = sharing.await?;
+            let subplans = shared.into_iter().filter_map(|subplan| {
+                let LogicalPlan::TableScan(reader) = subplan.reader else {
+                    return None;
+                };
+                Some(Subplan {
+                    plan: subplan.plan,
+                    reader: reader.source,
+                    is_required: subplan.is_required,
+                    rows: subplan.rows,
+                })
+            });
+            Ok((rest, subplans.collect()))
+        })
+    }
+
+    fn is_mark(&self, node: &LogicalPlan) -> bool {
+        Materialize::of(node).is_some()
     }
 }

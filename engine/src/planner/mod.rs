@@ -11,7 +11,9 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::future::BoxFuture;
-use nearside_optimizer_rules::{Options, Pushdown, plan_scans, split_structs};
+use nearside_optimizer_rules::{
+    Options, Pushdown, plan_scans, plan_scans_for_workers, split_structs,
+};
 use nearside_physical_plans::Footers;
 
 use self::placement::Placement;
@@ -27,10 +29,7 @@ pub(crate) fn install(
     let mut options = Options::default();
     options.pushdown = pushdown;
     let planner = Planner {
-        footers: match workers {
-            Some(_) => Footers::Now,
-            None => Footers::WhenNeeded,
-        },
+        has_workers: workers.is_some(),
         placement: Placement::new(session.query_planner().take(), workers),
     };
     let session = nearside_optimizer_rules::install(session, options)?;
@@ -39,7 +38,7 @@ pub(crate) fn install(
 
 #[derive(Debug)]
 struct Planner {
-    footers: Footers,
+    has_workers: bool,
     placement: Placement,
 }
 
@@ -68,7 +67,10 @@ impl Planner {
             let plan = counting.as_ref().unwrap_or(plan);
             let split = split_structs(plan)?;
             let plan = split.as_ref().unwrap_or(plan);
-            let logical = plan_scans(plan, session, &options, self.footers).await?;
+            let logical = match self.has_workers {
+                true => plan_scans_for_workers(plan, session, &options).await?,
+                false => plan_scans(plan, session, &options, Footers::WhenNeeded).await?,
+            };
             self.placement.plan(&logical, session).await
         })
     }

@@ -9,7 +9,8 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::future::BoxFuture;
-use nearside_optimizer_rules::{plan_sharing, showing_estimates};
+use nearside_optimizer_rules::{Options, plan_scans, plan_sharing, showing_estimates};
+use nearside_physical_plans::Footers;
 
 use crate::cluster::Workers;
 
@@ -26,14 +27,17 @@ impl Placement {
     pub(super) fn new(embedders: Option<AnyPlanner>, workers: Option<Workers>) -> Self {
         let default = || SessionStateBuilder::new().build().query_planner().clone();
         Self {
-            local: Arc::new(Local(embedders.unwrap_or_else(default))),
+            local: Arc::new(Local {
+                planner: embedders.unwrap_or_else(default),
+                looks_in_cache: workers.is_some(),
+            }),
             workers,
         }
     }
 
     pub(super) async fn plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Plan> {
         if let (Some(workers), Some(state)) = (&self.workers, session.as_any().downcast_ref()) {
-            let planners = [self.local.clone(), self.local.0.clone()];
+            let planners = [self.local.clone(), self.local.planner.clone()];
             return workers.plan(plan, state, planners).await;
         }
         self.local.create_physical_plan(plan, session).await
@@ -42,7 +46,11 @@ impl Placement {
 
 /// DataFusion's planner or the embedder's, for what runs in this process.
 #[derive(Debug)]
-struct Local(AnyPlanner);
+struct Local {
+    planner: AnyPlanner,
+    /// In a session with workers, the tables of other formats have only been listed.
+    looks_in_cache: bool,
+}
 
 // Without `#[async_trait]`, for the same reason as `Planner`.
 impl QueryPlanner for Local {
@@ -66,7 +74,12 @@ impl Local {
             let analyzing = state.filter(|_| matches!(plan, LogicalPlan::Analyze(_)));
             let analyzing = analyzing.map(showing_estimates);
             let session = analyzing.as_ref().map_or(session, |state| state);
-            plan_sharing(plan.clone(), self.0.as_ref(), session).await
+            let options = Options::of(session.config_options());
+            let plan = match self.looks_in_cache {
+                true => plan_scans(plan, session, &options, Footers::Now).await?,
+                false => plan.clone(),
+            };
+            plan_sharing(plan, self.planner.as_ref(), session).await
         })
     }
 }

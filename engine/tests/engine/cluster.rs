@@ -224,12 +224,6 @@ async fn what_workers_lack_keeps_a_query_here() {
         same,
     );
     session.context().register_udf(not_abs);
-    lake.write_bytes("kinds.csv", b"kind\n1\n");
-    let csv = format!(
-        "CREATE EXTERNAL TABLE listed STORED AS CSV LOCATION '{}'",
-        lake.path("kinds.csv").display()
-    );
-    rows(&session, &csv).await;
     for (sql, answer, reason) in [
         (
             "SELECT min(abs(0 - id)) FROM events",
@@ -237,48 +231,14 @@ async fn what_workers_lack_keeps_a_query_here() {
             "function abs",
         ),
         (
-            "SELECT count(*) FROM events JOIN listed USING (kind)",
-            "200",
-            "no files but",
+            "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 2) \
+             SELECT count(*) FROM events JOIN r ON kind = n",
+            "400",
+            "no recursive query",
         ),
     ] {
         assert_eq!(expect(&session, sql, &[answer]).await.shuffle_bytes, 0);
         assert_mentions(explain(&session, sql).await, reason);
-    }
-}
-
-#[tokio::test]
-async fn a_window_that_workers_would_change_stays_here() {
-    let (lake, workers) = (Lake::with_events().await, plain(2).await);
-    let session = workers.session(lake.uncached()).await;
-    let by_kind = "OVER (PARTITION BY kind ORDER BY id)";
-    for (value, answer, reason) in [
-        (
-            format!("count(*) FILTER (WHERE id < 0) {by_kind}"),
-            "0",
-            "FILTER",
-        ),
-        (
-            format!("CAST(lag(CASE WHEN id < 1000 THEN 1 END) IGNORE NULLS {by_kind} AS INT)"),
-            "199000",
-            "IGNORE NULLS",
-        ),
-        (
-            format!("lag(id) OVER (PARTITION BY kind ORDER BY id DESC) - lag(id) {by_kind}"),
-            "396000000",
-            "backwards",
-        ),
-        (
-            "rank() OVER (PARTITION BY source, kind ORDER BY id)".to_owned(),
-            "20100000",
-            "by a constant",
-        ),
-    ] {
-        let sql = format!(
-            "SELECT sum(x) FROM (SELECT {value} AS x FROM (SELECT 'a' AS source, kind, id FROM events))"
-        );
-        assert_eq!(expect(&session, &sql, &[answer]).await.shuffle_bytes, 0);
-        assert_mentions(explain(&session, &sql).await, reason);
     }
 }
 

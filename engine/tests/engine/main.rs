@@ -3,6 +3,7 @@
 mod cache;
 mod cached_results;
 mod cluster;
+mod cluster_stages;
 mod columns;
 mod commit_protocols;
 mod create_table;

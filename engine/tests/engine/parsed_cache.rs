@@ -178,14 +178,17 @@ async fn a_damaged_chunk_is_parsed_again() {
 }
 
 #[tokio::test]
-async fn cached_columns_stay_on_the_coordinator() {
+async fn a_coordinator_uses_its_own_cached_columns_only_for_a_query_that_it_runs() {
     let lake = Lake::new();
     lake.write_bytes("t.csv", csv(100).as_bytes());
     let workers = Workers::start(1, |_| lake.uncached()).await;
     let session = workers.session(lake.caching()).await;
     let sql = "SELECT sum(id) FROM t";
+    rows(&session, "SET nearside.min_distributed_bytes = 10000").await;
     expect(&session, sql, &["4950"]).await;
     let read = expect(&session, sql, &["4950"]).await;
     assert_eq!((read.storage_bytes, read.shuffle_bytes), (0, 0));
-    assert_mentions(explain(&session, sql).await, "no files but");
+    assert!(is_scanned(&session, sql).await);
+    rows(&session, "SET nearside.min_distributed_bytes = 0").await;
+    assert!(expect(&session, sql, &["4950"]).await.shuffle_bytes > 0);
 }

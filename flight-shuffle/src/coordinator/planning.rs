@@ -11,6 +11,7 @@ use datafusion::common::{Result, internal_err};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, TableType, WriteOp};
+use datafusion::physical_plan::displayable;
 use datafusion::physical_plan::explain::ExplainExec;
 use datafusion_distributed::display_plan_ascii;
 use futures::FutureExt;
@@ -19,6 +20,7 @@ use nearside_operators::Plan;
 
 use super::planners::Planners;
 use super::query::{ClusterExec, ClusterQuery};
+use super::subplans::SplitQuery;
 use super::{Cluster, stages};
 
 impl Cluster {
@@ -51,6 +53,17 @@ impl Cluster {
             let changes_rows = matches!(query, LogicalPlan::Copy(_) | LogicalPlan::Dml(_));
             if changes_rows || planners.obstacle(query, session)?.is_some() {
                 return Ok(local);
+            }
+            let Ok(split) = SplitQuery::of(statement, session, planners).await? else {
+                return Ok(local);
+            };
+            if !split.subplans.is_empty() {
+                let shared = Arc::new((self.clone(), session.clone(), planners.for_parts()));
+                let plan_part = move |part: LogicalPlan| {
+                    let shared = shared.clone();
+                    async move { shared.0.plan(&part, &shared.1, &shared.2).await }.boxed()
+                };
+                return split.into_plan(Box::new(plan_part), local);
             }
             Ok(Arc::new(ClusterExec::new(ClusterQuery {
                 cluster: self.clone(),
@@ -108,14 +121,18 @@ impl Cluster {
             [input] if is_write(statement) => input,
             _ => statement,
         };
-        let staged = match planners.obstacle(query, session)? {
+        let split = match planners.obstacle(query, session)? {
             Some(obstacle) => Err(obstacle),
-            None => stages::cut(self, query, session, planners, &[]).await?,
+            None => SplitQuery::of(query, session, planners).await?,
+        };
+        let staged = match split {
+            Ok(split) => self.stages_shown(&split, session, planners).await?,
+            Err(obstacle) => Err(obstacle),
         };
         let rewrite = |shown: &StringifiedPlan| {
             let text = match &staged {
                 _ if shown.plan_type != PlanType::FinalPhysicalPlan => return shown.clone(),
-                Ok(staged) => display_plan_ascii(staged.plan.as_ref(), false),
+                Ok(stages) => stages.clone(),
                 Err(obstacle) => format!("{}Not on the workers: {obstacle}\n", shown.plan),
             };
             StringifiedPlan::new(PlanType::FinalPhysicalPlan, text)
@@ -126,6 +143,38 @@ impl Cluster {
             shown,
             explain.verbose(),
         )))
+    }
+
+    /// The stages of each part, or why no part has any.
+    async fn stages_shown(
+        self: &Arc<Self>,
+        split: &SplitQuery,
+        session: &SessionState,
+        planners: &Planners,
+    ) -> Result<Result<String, String>> {
+        let (planners, mut text) = (planners.for_parts(), String::new());
+        for number in 0..=split.subplans.len() {
+            let (title, part) = match split.subplans.get(number) {
+                Some(subplan) => ("First, once:\n", &subplan.plan),
+                None if number == 0 => ("", &split.rest),
+                None => ("Then:\n", &split.rest),
+            };
+            let staged = match planners.obstacle(part, session)? {
+                Some(obstacle) => Err(obstacle),
+                None => stages::cut(self, part, session, &planners, &[]).await?,
+            };
+            text += title;
+            text += &match staged {
+                Ok(staged) => display_plan_ascii(staged.plan.as_ref(), false),
+                Err(obstacle) if split.subplans.is_empty() => return Ok(Err(obstacle)),
+                Err(obstacle) => {
+                    let local = planners.local.create_physical_plan(part, session).await?;
+                    let shown = displayable(local.as_ref()).indent(false).to_string();
+                    format!("{shown}This part is not on the workers: {obstacle}\n")
+                }
+            };
+        }
+        Ok(Ok(text))
     }
 }
 

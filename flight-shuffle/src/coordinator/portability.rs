@@ -5,29 +5,59 @@ use std::sync::Arc;
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr::WindowFunctionDefinition;
-use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan};
-use datafusion::physical_plan::displayable;
+use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, TableScan};
 use datafusion::physical_plan::memory::LazyMemoryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::{ExecutionPlanProperties, displayable};
 use datafusion::prelude::SessionConfig;
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
 };
-use nearside_operators::{Plan, rewrite_up};
-use nearside_physical_plans::{PlannedScan, ScanSource, ShippedScan, built_ins};
+use nearside_operators::{Plan, SharedExec, rewrite_up};
+use nearside_physical_plans::{
+    LakeTable, PlannedScan, ScanSource, ShippedScan, Snapshot, built_ins,
+};
 
-use super::{Planners, windows};
+use super::Planners;
 use crate::channel::plan_codec;
 use crate::settings;
 
-const OTHER_FILES: &str = "workers read no files but Nearside's Parquet and flat tables";
+const OTHER_FILES: &str = "workers read no files but those of Nearside's own tables";
+const OTHER_STORE: &str =
+    "workers cannot open a store that a program registered, or that a catalog lent credentials for";
+
+/// The files of a scan that parses them.
+pub(super) fn listed_files(scan: &TableScan) -> Option<Arc<Snapshot>> {
+    let table = source_as_provider(&scan.source).ok()?;
+    table.downcast_ref::<LakeTable>()?.listed_files().cloned()
+}
+
+fn stored_bytes(files: &Snapshot) -> u64 {
+    files.files.iter().map(|file| file.meta.size).sum()
+}
 
 impl Planners {
+    /// For the parts of a query that has been split.
+    pub(super) fn for_parts(&self) -> Self {
+        Self {
+            sharing: None,
+            ..self.clone()
+        }
+    }
+
+    /// Whether the coordinator parses these files and sends their rows. A small local table, such
+    /// as a list of keys, is seldom on a mount that the workers share.
+    pub(super) fn reads_for_all(&self, files: &Snapshot) -> bool {
+        let is_own = files.store.is_local() || !files.store.is_named();
+        is_own && stored_bytes(files) < self.least_bytes
+    }
+
     /// Why `query` stays in this process, as far as its logical plan shows.
     pub(super) fn obstacle(
         &self,
@@ -48,14 +78,24 @@ impl Planners {
                 if scan.has_parsed_files() {
                     obstacle = Some(OTHER_FILES.to_owned());
                 } else if !scan.has_named_store() {
-                    obstacle =
-                        Some("workers cannot open a store that a program registered, or that a catalog lent credentials for".to_owned());
+                    obstacle = Some(OTHER_STORE.to_owned());
                 }
             }
-            if matches!(
-                node,
-                LogicalPlan::Extension(_) | LogicalPlan::RecursiveQuery(_)
-            ) {
+            if let LogicalPlan::TableScan(scan) = node
+                && let Some(files) = listed_files(scan).filter(|it| !self.reads_for_all(it))
+            {
+                scanned_bytes += stored_bytes(&files);
+                if !files.store.is_named() {
+                    obstacle = Some(OTHER_STORE.to_owned());
+                }
+            }
+            let is_mark = self.sharing.as_ref().is_some_and(|it| it.is_mark(node));
+            if !is_mark
+                && matches!(
+                    node,
+                    LogicalPlan::Extension(_) | LogicalPlan::RecursiveQuery(_)
+                )
+            {
                 obstacle = Some("workers run no recursive query and no extension".to_owned());
             }
             node.apply_expressions(|expr| {
@@ -64,11 +104,6 @@ impl Planners {
                         obstacle = Some(format!(
                             "workers do not have this session's function {name}"
                         ));
-                    }
-                    if let Expr::WindowFunction(call) = expr
-                        && let Some(reason) = windows::clause_obstacle(call)
-                    {
-                        obstacle = Some(reason.to_owned());
                     }
                     Ok(TreeNodeRecursion::Continue)
                 })
@@ -122,10 +157,7 @@ fn foreign_function<'a>(expr: &'a Expr, options: &ConfigOptions) -> Option<&'a s
 /// Why `plan` cannot go to workers. It goes only if its bytes give the same operators back.
 pub(super) fn obstacle(plan: &Plan, options: &ConfigOptions) -> Option<String> {
     let round_trip = || {
-        let sent = rewrite_up(plan.clone(), |node| match ScanSource::of(node.as_ref()) {
-            Some(_) => Ok(Some(Arc::new(ShippedScan::of(node.as_ref(), &[])?) as Plan)),
-            None => Ok(None),
-        })?;
+        let sent = rewrite_up(plan.clone(), without_rows)?;
         let codec = plan_codec(&Arc::default());
         let bytes = physical_plan_to_bytes_with_extension_codec(sent.clone(), &codec)?;
         let context = settings::task_context(
@@ -151,6 +183,19 @@ pub(super) fn obstacle(plan: &Plan, options: &ConfigOptions) -> Option<String> {
     }
 }
 
+/// A leaf that divides between tasks, as a task gets it that has none of its rows.
+fn without_rows(leaf: &Plan) -> Result<Option<Plan>> {
+    if ScanSource::of(leaf.as_ref()).is_some() {
+        return Ok(Some(Arc::new(ShippedScan::of(leaf.as_ref(), &[])?)));
+    }
+    if leaf.is::<SharedExec>() {
+        let partitions = vec![vec![]; leaf.output_partitioning().partition_count()];
+        let rows = MemorySourceConfig::try_new_exec(&partitions, leaf.schema(), None)?;
+        return Ok(Some(rows));
+    }
+    Ok(None)
+}
+
 fn stays_here(plan: &Plan) -> Option<&'static str> {
     let source = plan
         .downcast_ref::<DataSourceExec>()
@@ -169,8 +214,7 @@ fn stays_here(plan: &Plan) -> Option<&'static str> {
     if plan.is::<LazyMemoryExec>() && plan.schema().fields().is_empty() {
         return Some("a series without columns does not survive serialization");
     }
-    windows::operator_obstacle(plan.as_ref())
-        .or_else(|| plan.children().into_iter().find_map(stays_here))
+    plan.children().into_iter().find_map(stays_here)
 }
 
 /// The name of the lowest operator that differs.

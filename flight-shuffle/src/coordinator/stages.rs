@@ -1,6 +1,5 @@
-//! Has `datafusion-distributed` cut a plan into stages, and tells it how our scans divide.
+//! Has `datafusion-distributed` cut a plan into stages.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -16,18 +15,16 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion_distributed::{
     BroadcastExec, DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt,
-    DistributedLeafExec, NetworkBoundaryExt, RouteTasksEvent, RouteTasksEventResponse,
-    ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse, SessionStateBuilderExt,
+    NetworkBoundaryExt, RouteTasksEvent, RouteTasksEventResponse, ScaleUpLeafNodeEvent,
+    ScaleUpLeafNodeEventResponse, SessionStateBuilderExt,
 };
 use nearside_operators::{PassThrough, Plan, rewrite_up, with_inputs};
-use nearside_physical_plans::{
-    KeyCollector, PlannedScan, RowGroup, ScanSource, ShippedScan, TaskCount,
-};
+use nearside_physical_plans::{KeyCollector, TaskCount};
 use url::Url;
 
 use super::attempt::Attempt;
 use super::members::Member;
-use super::{Cluster, Planners, placement, portability};
+use super::{Cluster, Planners, portability, shares, skew, windows};
 use crate::Fault;
 use crate::channel::Channels;
 
@@ -58,38 +55,9 @@ impl Seats {
         seats
     }
 
-    /// The scan's row groups for each of the first `tasks` seats. They are placed as a
-    /// whole table, so that pruning moves none.
-    fn shares(&self, scan: &PlannedScan, tasks: usize) -> Vec<Vec<RowGroup>> {
-        let table: Vec<_> = scan
-            .all_groups()
-            .map(|group| (group.placement_key(), group.rows()))
-            .collect();
-        let owners = placement::owners(&table, &self.names[..tasks.min(self.names.len())]);
-        let owners: HashMap<u64, usize> = table.iter().map(|(key, _)| *key).zip(owners).collect();
-        let mut shares = vec![vec![]; tasks];
-        for group in scan.groups() {
-            let owner = owners.get(&group.placement_key()).copied().unwrap_or(0);
-            shares[owner].push(group.clone());
-        }
-        shares
-    }
-
-    fn divide(
-        &self,
-        plan: &Plan,
-        scan: &PlannedScan,
-        tasks: usize,
-    ) -> Result<ScaleUpLeafNodeEventResponse> {
-        let ship =
-            |groups: &Vec<RowGroup>| Ok(Arc::new(ShippedScan::of(plan.as_ref(), groups)?) as Plan);
-        let variants: Vec<Plan> = self
-            .shares(scan, tasks)
-            .iter()
-            .map(ship)
-            .collect::<Result<_>>()?;
-        let leaf = DistributedLeafExec::try_new(plan.clone(), variants)?;
-        Ok(ScaleUpLeafNodeEventResponse::new(Arc::new(leaf)))
+    fn divide(&self, leaf: &Plan, tasks: usize) -> Result<Option<ScaleUpLeafNodeEventResponse>> {
+        let divided = shares::divided(leaf, &self.names[..tasks.min(self.names.len())])?;
+        Ok(divided.map(ScaleUpLeafNodeEventResponse::new))
     }
 
     fn route(&self, tasks: usize) -> Vec<Url> {
@@ -106,7 +74,7 @@ fn task_count(plan: &Plan, seats: usize) -> Option<DesiredTaskCountEventResponse
     {
         return Some(DesiredTaskCountEventResponse::maximum(1));
     }
-    ScanSource::of(plan.as_ref()).map(|_| DesiredTaskCountEventResponse::desired(seats))
+    shares::is_divisible(plan).then(|| DesiredTaskCountEventResponse::desired(seats))
 }
 
 /// Has keys collected where their rows are made. Above the merge, a build side
@@ -176,13 +144,18 @@ pub(super) async fn cut(
     )?;
     let mut tasks = TaskCount::default();
     tasks.tasks = count;
+    tasks.threads = members.iter().map(|member| member.threads).sum();
     options.extensions.insert(tasks);
 
     let plan = planners
         .unshared
         .create_physical_plan(query, &session)
         .await?;
-    let plan = limit_above_merging(collect_keys_before_merging(plan)?)?;
+    let mut plan = limit_above_merging(collect_keys_before_merging(plan)?)?;
+    if let Some(ask_node) = planners.samples_at_nodes {
+        plan = skew::spread_hot_keys(plan, count, ask_node).await?;
+    }
+    let plan = windows::shipped(plan)?;
     let analyzed = plan.downcast_ref::<AnalyzeExec>().map(AnalyzeExec::input);
     if let Some(obstacle) =
         portability::obstacle(analyzed.unwrap_or(&plan), session.config_options())
@@ -203,8 +176,7 @@ pub(super) async fn cut(
             task_count(event.plan, count).map(Ok)
         })
         .with_distributed_scale_up_leaf_node_handler(move |event: ScaleUpLeafNodeEvent<'_>| {
-            let scan = ScanSource::of(event.plan.as_ref())?.planned();
-            Some(dividing.divide(event.plan, scan, event.task_count))
+            dividing.divide(event.plan, event.task_count).transpose()
         })
         .with_distributed_route_tasks_handler(move |event: RouteTasksEvent<'_>| {
             Some(Ok(RouteTasksEventResponse::new(
@@ -218,7 +190,7 @@ pub(super) async fn cut(
         .await?;
     Ok(match plan.exists(|node| Ok(node.is_network_boundary()))? {
         true => Ok(StagedQuery {
-            plan,
+            plan: windows::unshipped_in_last_stage(plan)?,
             session,
             attempt,
         }),

@@ -1,39 +1,54 @@
-//! Window functions to which workers would give another answer.
+//! Makes a plan's windows fit to be sent.
 
-use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
-use datafusion::physical_expr::window::WindowExpr;
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::physical_expr::PhysicalSortExpr;
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion_distributed::NetworkBoundaryExt;
+use nearside_operators::{Plan, rewrite_up, with_inputs};
 
-/// `datafusion-proto` drops both clauses without a word.
-pub(super) fn clause_obstacle(call: &WindowFunction) -> Option<&'static str> {
-    let ignores_nulls = call.params.null_treatment == Some(NullTreatment::IgnoreNulls);
-    (call.params.filter.is_some() || ignores_nulls)
-        .then_some("a window's FILTER or IGNORE NULLS does not survive serialization")
-}
+use crate::operators::{KnownOrderExec, ShippedWindow};
 
-pub(super) fn operator_obstacle(plan: &dyn ExecutionPlan) -> Option<&'static str> {
-    let (calls, input) = match plan.downcast_ref::<BoundedWindowAggExec>() {
-        Some(window) => (window.window_expr(), window.input()),
-        None => {
-            let window = plan.downcast_ref::<WindowAggExec>()?;
-            (window.window_expr(), window.input())
-        }
-    };
-    if calls.iter().any(|call| is_reversed(call.as_ref())) {
-        return Some("a window that reads its order backwards does not survive serialization");
-    }
-    // The operator relies on such facts in place of a sort, and an exchange forgets them.
-    let known = input.equivalence_properties();
-    let mut keys = calls.iter().flat_map(|call| call.partition_by());
-    keys.any(|key| {
-        let equals = known.eq_group().get_equivalence_class(key);
-        known.is_expr_constant(key).is_some() || equals.is_some_and(|class| !class.is_trivial())
+pub(super) fn shipped(plan: Plan) -> Result<Plan> {
+    rewrite_up(plan, |node| {
+        let Some(order) = partition_order(node).transpose()? else {
+            return Ok(None);
+        };
+        let input = node.children()[0];
+        // A window relies on such facts in place of a sort, and an exchange forgets them.
+        let known = input.equivalence_properties();
+        let is_derived = |key: &PhysicalSortExpr| {
+            let equals = known.eq_group().get_equivalence_class(&key.expr);
+            known.is_expr_constant(&key.expr).is_some()
+                || equals.is_some_and(|class| !class.is_trivial())
+        };
+        let window = match order.iter().any(is_derived) {
+            true => with_inputs(node, vec![KnownOrderExec::over(input.clone(), order)])?,
+            false => node.clone(),
+        };
+        Ok(Some(Arc::new(ShippedWindow(window)) as Plan))
     })
-    .then_some("a window is partitioned by a constant, or by a column that equals another")
 }
 
-/// DataFusion has no accessor for it.
-fn is_reversed(call: &dyn WindowExpr) -> bool {
-    format!("{call:?}").contains("is_reversed: true")
+/// The last stage is not sent, so its windows are DataFusion's again.
+pub(super) fn unshipped_in_last_stage(staged: Plan) -> Result<Plan> {
+    let unshipped = staged.transform_down(|node| {
+        if node.is_network_boundary() {
+            return Ok(Transformed::new(node, false, TreeNodeRecursion::Jump));
+        }
+        let window = node.downcast_ref::<ShippedWindow>().map(|it| it.0.clone());
+        Ok(window.map_or(Transformed::no(node), Transformed::yes))
+    });
+    Ok(unshipped?.data)
+}
+
+/// How a window's input is sorted by its `PARTITION BY`. `None` for another operator.
+fn partition_order(plan: &Plan) -> Option<Result<Vec<PhysicalSortExpr>>> {
+    match plan.downcast_ref::<BoundedWindowAggExec>() {
+        Some(window) => Some(window.partition_by_sort_keys()),
+        None => (plan.downcast_ref()).map(WindowAggExec::partition_by_sort_keys),
+    }
 }

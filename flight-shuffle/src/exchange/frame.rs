@@ -1,29 +1,29 @@
-//! Batches as Arrow IPC messages, and back.
+//! Batches as messages, and back. They travel in the cache's column encoding, in which numbers
+//! are as narrow as their range allows, and strings that repeat are codes.
 
-use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch};
-use datafusion::arrow::buffer::Buffer;
-use datafusion::arrow::datatypes::{ByteViewType, DataType, Schema, SchemaRef};
+use bytes::{Buf, Bytes};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::arrow::ipc::convert::try_schema_from_flatbuffer_bytes;
-use datafusion::arrow::ipc::reader::{read_dictionary, read_record_batch};
-use datafusion::arrow::ipc::root_as_message;
-use datafusion::arrow::ipc::writer::{
-    DictionaryTracker, EncodedData, IpcDataGenerator, IpcWriteOptions,
-};
-use datafusion::common::Result;
-use nearside_operators::batch_of;
+use datafusion::arrow::ipc::writer::{DictionaryTracker, IpcDataGenerator, IpcWriteOptions};
+use datafusion::common::{Result, exec_err};
+use nearside_columns::{Chunk, ChunkBatch, Rows, SLICE_ROWS, Validation, gather, is_view, joined};
+use nearside_operators::{batch_of, compacted_column};
 use nearside_qat_io::Engine;
 
 use crate::Fault;
 use crate::protocol::MAX_MESSAGE_BYTES;
 
-/// Enough for every Arrow type.
+/// What the column encoding needs.
 const ALIGNMENT: usize = 16;
+/// The encoder gives up coding strings if nearly all in the first slice differ, so that is short.
+const FIRST_STRINGS: usize = 256;
 
-/// One IPC message.
+/// One batch. The header has its rows, and the length of its body before any gzip, each as a
+/// little-endian `u32`. The body has the parts of each column.
 #[derive(Clone)]
 pub(super) struct Frame {
     pub(super) header: Bytes,
@@ -51,134 +51,99 @@ impl Frame {
     }
 }
 
-impl From<EncodedData> for Frame {
-    fn from(encoded: EncodedData) -> Self {
-        Self {
-            header: encoded.ipc_message.into(),
-            body: encoded.arrow_data.into(),
-            is_gzip: false,
-        }
-    }
-}
-
-fn encode_schema(schema: &Schema, dictionaries: &mut DictionaryTracker) -> Bytes {
-    let options = IpcWriteOptions::default();
+/// As an Arrow IPC message.
+pub(super) fn schema_header(schema: &Schema) -> Bytes {
     let encoded = IpcDataGenerator::default().schema_to_bytes_with_dictionary_tracker(
         schema,
-        dictionaries,
-        &options,
+        &mut DictionaryTracker::new(false),
+        &IpcWriteOptions::default(),
     );
     encoded.ipc_message.into()
 }
 
-pub(super) fn schema_header(schema: &Schema) -> Bytes {
-    encode_schema(schema, &mut DictionaryTracker::new(false))
+/// The rows of each slice of a column.
+fn slices(data_type: &DataType, rows: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+    let first = match is_view(data_type) && rows > 4 * FIRST_STRINGS {
+        true => FIRST_STRINGS,
+        false => SLICE_ROWS.min(rows),
+    };
+    let rest = (first..rows).step_by(SLICE_ROWS);
+    std::iter::once(0..first).chain(rest.map(move |start| start..rows.min(start + SLICE_ROWS)))
 }
 
-/// The batch, after its dictionaries. It depends on no earlier one, so it can wait in a spool.
+/// It depends on no earlier batch, so it can wait in a spool.
 pub(super) fn encode(batch: &RecordBatch) -> Result<Vec<Frame>> {
-    let (schema, mut dictionaries) = (batch.schema(), DictionaryTracker::new(false));
-    let may_hold_dictionary = |data_type: &DataType| {
-        data_type.is_nested()
-            || matches!(
-                data_type,
-                DataType::Dictionary(..) | DataType::RunEndEncoded(..)
-            )
-    };
-    if schema
-        .fields()
-        .iter()
-        .any(|field| may_hold_dictionary(field.data_type()))
-    {
-        // This numbers them.
-        encode_schema(&schema, &mut dictionaries);
+    let mut parts = vec![];
+    for column in batch.columns() {
+        let data_type = column.data_type();
+        let slice = |rows: Range<usize>| {
+            let slice = column.slice(rows.start, rows.len());
+            match is_view(data_type) {
+                true => Ok(slice),
+                // Nested values are written with all their buffers, which may be a row group's.
+                false => compacted_column(&slice),
+            }
+        };
+        let slices = slices(data_type, column.len()).map(slice);
+        let slices = slices.collect::<Result<Vec<_>>>()?;
+        parts.extend(nearside_columns::encode(data_type, &slices)?);
     }
-    let columns = batch.columns().iter().map(without_unused_bytes).collect();
-    let (dictionaries, batch) = IpcDataGenerator::default().encode(
-        &batch_of(schema, columns, batch.num_rows())?,
-        &mut dictionaries,
-        &IpcWriteOptions::default(),
-        &mut Default::default(),
-    )?;
-    Ok(dictionaries
-        .into_iter()
-        .chain([batch])
-        .map(Frame::from)
-        .collect())
-}
-
-/// IPC writes a view's buffers whole, and after a filter or join those may be a row group's.
-fn without_unused_bytes(array: &ArrayRef) -> ArrayRef {
-    fn compacted<T: ByteViewType>(views: &GenericByteViewArray<T>) -> Option<ArrayRef> {
-        let held: usize = views.data_buffers().iter().map(Buffer::len).sum();
-        let used = (held > 0).then(|| views.total_buffer_bytes_used())?;
-        (held > used + used / 4).then(|| Arc::new(views.gc()) as ArrayRef)
+    let body = ChunkBatch::from_parts(parts).to_bytes();
+    if body.len().max(batch.num_rows()) > MAX_MESSAGE_BYTES {
+        return exec_err!(
+            "a batch has over 2 GiB, which is too much for a message between workers"
+        );
     }
-    let compacted = match array.data_type() {
-        DataType::Utf8View => compacted(array.as_string_view()),
-        DataType::BinaryView => compacted(array.as_binary_view()),
-        _ => None,
-    };
-    compacted.unwrap_or_else(|| array.clone())
+    let header = [batch.num_rows(), body.len()].map(|count| (count as u32).to_le_bytes());
+    Ok(vec![Frame {
+        header: header.concat().into(),
+        body,
+        is_gzip: false,
+    }])
 }
 
 /// Reads the frames of one partition.
 #[derive(Clone)]
 pub(super) struct FrameDecoder {
     schema: SchemaRef,
-    dictionaries: HashMap<i64, ArrayRef>,
     engine: Arc<dyn Engine>,
 }
 
 impl FrameDecoder {
     pub(super) fn new(schema_header: &[u8], engine: Arc<dyn Engine>) -> Result<Self> {
-        Ok(Self {
-            schema: Arc::new(try_schema_from_flatbuffer_bytes(schema_header)?),
-            dictionaries: HashMap::new(),
-            engine,
-        })
+        let schema = Arc::new(try_schema_from_flatbuffer_bytes(schema_header)?);
+        Ok(Self { schema, engine })
     }
 
-    /// `None` for a dictionary.
+    /// `None` if it has no rows.
     pub(super) fn decode(&mut self, mut frame: Frame) -> Result<Option<RecordBatch>> {
         let malformed = || Fault::malformed("a batch from a worker");
-        let message = root_as_message(&frame.header).map_err(|_| malformed())?;
+        let mut count = || {
+            let count = frame.header.try_get_u32_le().ok().map(|it| it as usize);
+            let count = count.filter(|&count| count <= MAX_MESSAGE_BYTES);
+            count.ok_or_else(malformed)
+        };
+        let (rows, length, mut body) = (count()?, count()?, frame.body);
         if frame.is_gzip {
-            let length = usize::try_from(message.bodyLength())
-                .ok()
-                .filter(|&length| length <= MAX_MESSAGE_BYTES);
-            let mut body = vec![];
-            self.engine
-                .gunzip_append(&frame.body, length.ok_or_else(malformed)?, &mut body)?;
-            frame.body = body.into();
+            let mut inflated = vec![];
+            self.engine.gunzip_append(&body, length, &mut inflated)?;
+            body = inflated.into();
         }
-        if message.bodyLength() != frame.body.len() as i64 {
+        if body.len() != length {
             return Err(malformed().into());
         }
-        let body = match frame.body.as_ptr().align_offset(ALIGNMENT) {
-            0 => Buffer::from(frame.body),
-            _ => Buffer::from(frame.body.as_ref()),
-        };
-        let version = message.version();
-        if let Some(dictionary) = message.header_as_dictionary_batch() {
-            read_dictionary(
-                &body,
-                dictionary,
-                &self.schema,
-                &mut self.dictionaries,
-                &version,
-            )?;
-            return Ok(None);
+        if body.as_ptr().align_offset(ALIGNMENT) != 0 {
+            body = joined(&[body]);
         }
-        let batch = message.header_as_record_batch().ok_or_else(malformed)?;
-        let schema = self.schema.clone();
-        Ok(Some(read_record_batch(
-            &body,
-            batch,
-            schema,
-            &self.dictionaries,
-            None,
-            &version,
-        )?))
+        let (mut parts, mut columns) = (ChunkBatch::read(body)?.into_parts().into_iter(), vec![]);
+        for data_type in self.schema.fields().iter().map(|field| field.data_type()) {
+            // The first is its dictionary.
+            let own = parts.by_ref().take(1 + slices(data_type, rows).count());
+            let chunk = Chunk::parse(data_type, own.collect(), Validation::FULL)?;
+            let pieces = chunk.slices.iter().map(|it| (it, Rows::Run(0..it.len())));
+            columns.push(gather(data_type, &pieces.collect::<Vec<_>>())?);
+        }
+        let batch = batch_of(self.schema.clone(), columns, rows)?;
+        Ok((rows > 0).then_some(batch))
     }
 }

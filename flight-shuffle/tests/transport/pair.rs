@@ -105,7 +105,9 @@ pub(crate) fn plan_of(partitions: &[Vec<RecordBatch>]) -> Arc<dyn ExecutionPlan>
 /// Batches of 64 KiB that count up from `first`.
 pub(crate) fn numbers(first: i64, bytes: u64) -> Vec<RecordBatch> {
     let batch = |index: i64| {
-        let values = Int64Array::from_iter_values((first + index * 8192..).take(8192));
+        // So far apart that they travel at their full width.
+        let values = (first + index * 8192..).take(8192);
+        let values = Int64Array::from_iter_values(values.map(|value| value << 20));
         RecordBatch::try_from_iter([("n", Arc::new(values) as ArrayRef)]).unwrap()
     };
     (0..(bytes >> 16) as i64).map(batch).collect()

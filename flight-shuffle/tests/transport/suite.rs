@@ -171,7 +171,7 @@ async fn a_consumer_that_leaves_frees_everything(transport: Transport) {
 
 async fn a_producers_error_arrives_after_no_wrong_row(transport: Transport) {
     let frame = one_partition()
-        .sql("SELECT value + 0 / (value - 50000) AS n FROM range(100000)")
+        .sql("SELECT value * 1048576 + 0 / (value - 50000) AS n FROM range(100000)")
         .await
         .unwrap();
     let pair = Pair::new(transport, transport, None).await;

@@ -40,6 +40,18 @@ fn workers() {
 }
 
 #[test]
+fn every_query_of_the_clusters_file_runs_on_workers() {
+    let file = std::path::Path::new(slt::FOLDER).join("cluster/stages.slt");
+    let queries = fs::read_to_string(&file)
+        .unwrap()
+        .matches("\nquery ")
+        .count();
+    let report = slt::play(&file, Path::Workers).unwrap();
+    assert_eq!(report.failures, [""; 0]);
+    assert_eq!(report.took_path, queries);
+}
+
+#[test]
 fn stock() {
     play_all(Path::Stock, 0, 1);
 }

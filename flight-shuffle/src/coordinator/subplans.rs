@@ -1,0 +1,214 @@
+//! Runs some parts of a query ahead of it, each once, and sends their rows with its plan.
+//!
+//! These are its repeated subplans, which a tree of stages cannot share, and its small tables that
+//! only the coordinator can be sure to reach.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
+use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
+use datafusion::physical_plan::execute_stream;
+use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use nearside_operators::{
+    Plan, SharedTable, as_subplan, batch_of, compacted, output_stream, row_bytes,
+};
+
+use super::planners::{Planners, Subplan};
+use super::portability;
+
+/// The rows of all subplans pass through the coordinator, and then go in messages.
+const MAX_HELD_BYTES: usize = 256 << 20;
+pub(super) const MAX_HELD_ROWS: f64 = 2e6;
+
+/// Plans a query that has no subplans left.
+pub(super) type PlanPart =
+    Box<dyn Fn(LogicalPlan) -> BoxFuture<'static, Result<Plan>> + Send + Sync>;
+
+/// A query, and the subplans that it reads. Each reads only those before it.
+pub(super) struct SplitQuery {
+    pub(super) subplans: Vec<Subplan>,
+    pub(super) rest: LogicalPlan,
+}
+
+impl SplitQuery {
+    /// Fails with the reason if the query had better stay in this process.
+    pub(super) async fn of(
+        query: &LogicalPlan,
+        session: &SessionState,
+        planners: &Planners,
+    ) -> Result<Result<Self, String>> {
+        let Some(sharing) = &planners.sharing else {
+            let (subplans, rest) = (vec![], query.clone());
+            return Ok(Ok(Self { subplans, rest }));
+        };
+        let (rest, subplans) = sharing.split(query, session, MAX_HELD_ROWS).await?;
+        if subplans.iter().any(|subplan| subplan.rows > MAX_HELD_ROWS) {
+            let reason = "a WITH query that must be computed once has too many rows to send";
+            return Ok(Err(reason.to_owned()));
+        }
+        let mut split = Self { subplans, rest };
+        for mut scan in small_tables(query, planners)? {
+            scan.fetch = None;
+            let (table, plan) = (scan.source.clone(), LogicalPlan::TableScan(scan));
+            let rows = planners.local.create_physical_plan(&plan, session).await?;
+            let shared = SharedTable::new(split.subplans.len() + 1, as_subplan(rows));
+            let reader = provider_as_source(Arc::new(shared));
+            split.replace(&table, |scan| reading(scan, &reader))?;
+            let subplan = Subplan {
+                plan,
+                reader,
+                is_required: true,
+                rows: 0.0,
+            };
+            split.subplans.insert(0, subplan);
+        }
+        Ok(Ok(split))
+    }
+
+    /// Replaces every scan of `source`.
+    fn replace(
+        &mut self,
+        source: &Arc<dyn TableSource>,
+        replacement: impl Fn(TableScan) -> LogicalPlan,
+    ) -> Result<()> {
+        let subplans = self.subplans.iter_mut().map(|subplan| &mut subplan.plan);
+        for plan in subplans.chain([&mut self.rest]) {
+            let replaced = std::mem::take(plan).transform_up_with_subqueries(|node| match node {
+                LogicalPlan::TableScan(scan) if Arc::ptr_eq(&scan.source, source) => {
+                    Ok(Transformed::yes(replacement(scan)))
+                }
+                other => Ok(Transformed::no(other)),
+            });
+            *plan = replaced?.data;
+        }
+        Ok(())
+    }
+
+    /// `local` runs in its place if a subplan that must run once turns out too large.
+    pub(super) fn into_plan(self, plan_part: PlanPart, local: Plan) -> Result<Plan> {
+        let schema = local.schema();
+        let query = RunnableQuery {
+            split: self,
+            plan_part,
+            schema: schema.clone(),
+            local,
+        };
+        let partitions: Vec<Arc<dyn PartitionStream>> = vec![Arc::new(Runner(Arc::new(query)))];
+        let plan = StreamingTableExec::try_new(schema, partitions, None, [], false, None)?;
+        Ok(Arc::new(plan))
+    }
+}
+
+/// The distinct scans that the coordinator runs for the workers.
+fn small_tables(query: &LogicalPlan, planners: &Planners) -> Result<Vec<TableScan>> {
+    let mut scans: Vec<TableScan> = vec![];
+    query.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && portability::listed_files(scan).is_some_and(|files| planners.reads_for_all(&files))
+            && !scans.iter().any(|it| Arc::ptr_eq(&it.source, &scan.source))
+        {
+            scans.push(scan.clone());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(scans)
+}
+
+/// Has the columns of `scan`, and takes their rows from `source`.
+fn reading(scan: TableScan, source: &Arc<dyn TableSource>) -> LogicalPlan {
+    LogicalPlan::TableScan(TableScan {
+        source: source.clone(),
+        projection: None,
+        filters: vec![],
+        fetch: None,
+        ..scan
+    })
+}
+
+struct RunnableQuery {
+    split: SplitQuery,
+    plan_part: PlanPart,
+    schema: SchemaRef,
+    local: Plan,
+}
+
+impl RunnableQuery {
+    async fn run(self: Arc<Self>, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let memory = MemoryConsumer::new("rows for workers").register(context.memory_pool());
+        let mut split = SplitQuery {
+            subplans: self.split.subplans.clone(),
+            rest: self.split.rest.clone(),
+        };
+        for number in 1..=split.subplans.len() {
+            let subplan = split.subplans.remove(0);
+            let plan = (self.plan_part)(subplan.plan.clone()).await?;
+            let rows = held(execute_stream(plan.clone(), context.clone())?, &memory).await?;
+            if let Some(rows) = rows {
+                let rows = MemorySourceConfig::try_new_exec(&[rows], plan.schema(), None)?;
+                let table = provider_as_source(Arc::new(SharedTable::new(number, rows)));
+                split.replace(&subplan.reader, |scan| reading(scan, &table))?;
+            } else if subplan.is_required {
+                log::debug!("the query is not run on the workers: a subplan has too many rows");
+                return execute_stream(self.local.clone(), context);
+            } else {
+                split.replace(&subplan.reader, |_| subplan.plan.clone())?;
+            }
+        }
+        let batches = execute_stream((self.plan_part)(split.rest).await?, context)?;
+        let schema = self.schema.clone();
+        let as_planned = batches.map(move |batch| {
+            let _held = &memory;
+            let (_, columns, rows) = batch?.into_parts();
+            batch_of(schema.clone(), columns, rows)
+        });
+        Ok(output_stream(self.schema.clone(), as_planned))
+    }
+}
+
+/// `None` if they do not fit.
+async fn held(
+    mut batches: SendableRecordBatchStream,
+    memory: &MemoryReservation,
+) -> Result<Option<Vec<RecordBatch>>> {
+    let (before, mut rows) = (memory.size(), vec![]);
+    while let Some(batch) = batches.try_next().await? {
+        let batch = compacted(&batch)?;
+        let bytes = row_bytes(&batch);
+        // They are held here, and once more in the plans that are sent.
+        if memory.size() / 2 + bytes > MAX_HELD_BYTES || memory.try_grow(2 * bytes).is_err() {
+            memory.resize(before);
+            return Ok(None);
+        }
+        rows.push(batch);
+    }
+    Ok(Some(rows))
+}
+
+struct Runner(Arc<RunnableQuery>);
+
+impl fmt::Debug for Runner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("SplitQuery")
+    }
+}
+
+impl PartitionStream for Runner {
+    fn schema(&self) -> &SchemaRef {
+        &self.0.schema
+    }
+
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let batches = stream::once(self.0.clone().run(context).boxed());
+        output_stream(self.0.schema.clone(), batches.try_flatten())
+    }
+}
