@@ -159,6 +159,20 @@ impl ScanMessage {
         })
     }
 
+    /// With every `count`th row group, from the one at `index`.
+    pub(super) fn piece(&self, index: usize, count: usize) -> Self {
+        let (mut piece, mut turns) = (self.clone(), (0..count).cycle());
+        let mut is_ours = || turns.next() == Some(index);
+        piece.files.retain_mut(|file| {
+            if file.row_groups.is_empty() {
+                return is_ours();
+            }
+            file.row_groups.retain(|_| is_ours());
+            !file.row_groups.is_empty()
+        });
+        piece
+    }
+
     /// The columns that it yields.
     pub(super) fn output(&self) -> Result<SchemaRef> {
         let output = EncodedFragment::new(self.fragment.clone())

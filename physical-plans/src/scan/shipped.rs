@@ -60,6 +60,13 @@ impl ShippedScan {
         })
     }
 
+    /// One of `count` scans that together read what this one does.
+    #[must_use]
+    pub fn piece(&self, index: usize, count: usize) -> Self {
+        let message = self.message.piece(index, count);
+        Self::with_properties(message, self.slots.clone(), self.properties.clone())
+    }
+
     pub(crate) fn received(message: ScanMessage, slots: Vec<Arc<KeySlot>>) -> Result<Self> {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(message.output()?),
