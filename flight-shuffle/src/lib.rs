@@ -3,12 +3,13 @@
 //! `datafusion-distributed` cuts a plan into stages and hands out their tasks.
 //! This crate is what lies around that: the [`Exchange`] that carries batches by
 //! Arrow Flight, with their bodies by RDMA READ or TCP; the [`Worker`] that runs
-//! tasks; and the [`Cluster`] that places row groups and retries a query.
+//! tasks; and the [`Cluster`] that places row groups and recovers a query.
 //!
 //! This crate is a part of `nearside`, which is the supported interface.
 
 mod channel;
 mod coordinator;
+mod detour;
 mod exchange;
 mod fault;
 mod peers;

@@ -94,6 +94,10 @@ extensions_options! {
         pub gzip_links: bool, default = false
         /// A query that scans fewer Parquet bytes does not go to the workers
         pub min_distributed_bytes: u64, default = 64 << 20
+        /// A worker that is silent for so many milliseconds, from 100 to 30000, counts as lost
+        pub worker_timeout_ms: u64, default = 30_000
+        /// So much of the workers' result is held back until it is complete, in case one is lost
+        pub max_held_result_bytes: u64, default = 4 << 30
         /// INSERT OVERWRITE also removes the partitions that it does not write
         pub overwrite_all_partitions: bool, default = false
     }

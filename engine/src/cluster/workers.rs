@@ -1,6 +1,7 @@
 //! The workers of a session.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::execution::SessionState;
 use datafusion::execution::context::QueryPlanner;
@@ -47,6 +48,8 @@ impl Workers {
             least_bytes: options.min_distributed_bytes,
             gzip: options.gzip_links,
             fast_paths: options.fast_paths,
+            worker_timeout: Duration::from_millis(options.worker_timeout_ms.clamp(100, 30_000)),
+            max_held_bytes: options.max_held_result_bytes,
         };
         self.0.plan(plan, session, &planners).await
     }

@@ -1,6 +1,7 @@
 //! The planners of a session, and what it asks of the workers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::execution::context::QueryPlanner;
 
@@ -17,4 +18,8 @@ pub struct Planners {
     pub gzip: bool,
     /// Workers run operators by their fast paths.
     pub fast_paths: bool,
+    /// A worker that is silent for so long counts as lost.
+    pub worker_timeout: Duration,
+    /// So much of a result is held back until it is complete.
+    pub max_held_bytes: u64,
 }

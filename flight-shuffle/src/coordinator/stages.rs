@@ -159,7 +159,10 @@ pub(super) async fn cut(
     planners: &Planners,
     losses: &[Fault],
 ) -> Result<Result<StagedQuery, String>> {
-    let members = cluster.members.live(losses).await?;
+    let members = cluster
+        .members
+        .live(losses, planners.worker_timeout)
+        .await?;
     let wants_metrics = matches!(query, LogicalPlan::Analyze(_));
     let options = session.config_options();
     let attempt = Attempt::new(cluster.clone(), options, wants_metrics, Some(planners));

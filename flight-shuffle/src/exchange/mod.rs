@@ -6,6 +6,7 @@
 
 mod call;
 mod frame;
+mod kept;
 mod links;
 mod receive;
 mod send;
@@ -27,6 +28,8 @@ use nearside_rpc::{Metrics, Security};
 use self::links::Links;
 use crate::peers::Peers;
 pub(crate) use call::{Answers, Inbound};
+pub(crate) use kept::KeptOutput;
+pub(crate) use spooling::Output;
 pub use transport::{OpenFabric, Transport};
 
 /// One process's end of all its exchanges.

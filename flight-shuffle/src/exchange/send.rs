@@ -8,7 +8,6 @@ use std::time::Duration;
 use arrow_flight::FlightData;
 use bytes::Bytes;
 use datafusion::common::{DataFusionError, Result};
-use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 use nearside_operators::yield_if_due;
 use nearside_pmem_cache::Spool;
@@ -20,7 +19,7 @@ use tokio::task::JoinSet;
 use super::Exchange;
 use super::call::{Answers, Inbound};
 use super::frame::{self, Frame};
-use super::spooling::Parcel;
+use super::spooling::{Output, Parcel};
 use super::window::Window;
 use crate::Fault;
 use crate::protocol::{BodyAddress, Envelope, Feedback, Fetch, Metadata};
@@ -57,7 +56,7 @@ impl Exchange {
     /// Sends `partitions`, and returns when the consumer hangs up.
     pub(crate) async fn send(
         self: &Arc<Self>,
-        partitions: Vec<SendableRecordBatchStream>,
+        partitions: Vec<Output>,
         fetch: &Fetch,
         mut inbound: Inbound,
         answers: Answers,
@@ -118,7 +117,7 @@ impl Sender {
     async fn pump(
         self: Arc<Self>,
         lane: u32,
-        batches: SendableRecordBatchStream,
+        batches: Output,
         credit: Arc<Semaphore>,
     ) -> Result<()> {
         let mut parcels = self.exchange.run_ahead(batches);
