@@ -34,7 +34,7 @@ pub(crate) trait Ends: Send + Sync {
         task: TaskId,
         partitions: Range<usize>,
         metrics: &ExecutionPlanMetricsSet,
-    ) -> Vec<BoxStream<'static, Result<RecordBatch>>>;
+    ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>>;
 
     /// Gives a worker a task, which lasts until `query` ends.
     fn assign(
@@ -78,9 +78,7 @@ impl WorkerChannel for TaskChannel {
         _: &Arc<TaskContext>,
     ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
         let partitions = request.target_partition_start..request.target_partition_end;
-        Ok(self
-            .0
-            .fetch(&self.1, request.task_key.into(), partitions, &metrics))
+        (self.0).fetch(&self.1, request.task_key.into(), partitions, &metrics)
     }
 
     /// A worker answers no call of another version.

@@ -3,6 +3,8 @@
 //! Every call is a Flight `DoExchange`, whose descriptor holds a [`WorkerCall`]. Later
 //! messages carry one of ours in `app_metadata`, beside any Arrow IPC message.
 
+use std::collections::BTreeMap;
+
 use arrow_flight::FlightData;
 use bytes::Bytes;
 use datafusion_distributed::TaskKey;
@@ -13,7 +15,7 @@ use crate::Fault;
 
 /// Plans and the hashes that partition rows are DataFusion's, so its version is a part of ours.
 pub(crate) fn version() -> String {
-    format!("3 (DataFusion {})", datafusion::DATAFUSION_VERSION)
+    format!("4 (DataFusion {})", datafusion::DATAFUSION_VERSION)
 }
 
 /// A batch or a key filter goes whole in one message.
@@ -43,7 +45,7 @@ pub(crate) struct Versioned {
 pub(crate) struct WorkerCall {
     #[prost(string, tag = "1")]
     pub(crate) version: String,
-    #[prost(oneof = "CallPurpose", tags = "2, 3, 4, 5")]
+    #[prost(oneof = "CallPurpose", tags = "2, 3, 4, 5, 6")]
     pub(crate) purpose: Option<CallPurpose>,
 }
 
@@ -53,14 +55,25 @@ pub(crate) enum CallPurpose {
     #[prost(message, tag = "2")]
     Hello(()),
     /// The task lasts as long as the call. [`Control`] messages go both ways.
-    #[prost(message, tag = "3")]
-    Task(Assignment),
+    #[prost(message, boxed, tag = "3")]
+    Task(Box<Assignment>),
     /// Answered by a schema and then by frames, each with an [`Envelope`]. [`Feedback`] goes back.
     #[prost(message, tag = "4")]
     Fetch(Fetch),
     /// Answered by a [`LinkAnswer`]. The link lasts as long as the call.
     #[prost(message, tag = "5")]
     Link(LinkOffer),
+    /// Answered by empty messages, as a heartbeat. The query's kept tasks last as long as the call.
+    #[prost(message, tag = "6")]
+    Watch(Watch),
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Watch {
+    #[prost(bytes = "vec", tag = "1")]
+    pub(crate) query: Vec<u8>,
+    #[prost(uint32, tag = "2")]
+    pub(crate) beat_ms: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -72,16 +85,26 @@ pub(crate) struct Greeting {
     pub(crate) name: Option<String>,
     #[prost(uint32, tag = "3")]
     pub(crate) threads: u32,
+    #[prost(bool, tag = "4")]
+    pub(crate) has_spool: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Message)]
 pub(crate) struct TaskId {
     #[prost(bytes = "vec", tag = "1")]
-    query: Vec<u8>,
+    pub(crate) query: Vec<u8>,
     #[prost(uint32, tag = "2")]
-    stage: u32,
+    pub(crate) stage: u32,
     #[prost(uint32, tag = "3")]
     pub(crate) number: u32,
+    /// How often the plan has been handed out before.
+    #[prost(uint32, tag = "4")]
+    pub(crate) round: u32,
+    #[prost(uint32, tag = "5")]
+    pub(crate) piece: u32,
+    /// Into how many a lost worker's task is divided. 0 for a task in its own place.
+    #[prost(uint32, tag = "6")]
+    pub(crate) pieces: u32,
 }
 
 impl From<TaskKey> for TaskId {
@@ -90,6 +113,7 @@ impl From<TaskKey> for TaskId {
             query: key.query_id.as_bytes().to_vec(),
             stage: key.stage_id as u32,
             number: key.task_number as u32,
+            ..Self::default()
         }
     }
 }
@@ -114,6 +138,30 @@ pub(crate) struct Assignment {
     pub(crate) gzip: bool,
     #[prost(bool, tag = "8")]
     pub(crate) fast_paths: bool,
+    /// A worker with a spool keeps the task's whole output there.
+    #[prost(bool, tag = "20")]
+    pub(crate) keeps_output: bool,
+    /// An earlier round's run of the task may stand for this one.
+    #[prost(bool, tag = "21")]
+    pub(crate) may_resume: bool,
+    #[prost(message, required, tag = "22")]
+    pub(crate) detour: Detour,
+}
+
+/// Where a round's tasks run. It is empty in the first, when they run where the plan says.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Detour {
+    #[prost(uint32, tag = "1")]
+    pub(crate) round: u32,
+    /// The workers that run their own tasks.
+    #[prost(string, repeated, tag = "2")]
+    pub(crate) survivors: Vec<String>,
+    /// Those among which the others' tasks are dealt.
+    #[prost(string, repeated, tag = "3")]
+    pub(crate) stand_ins: Vec<String>,
+    /// By stage, into how many pieces those tasks are divided.
+    #[prost(btree_map = "uint32, uint32", tag = "4")]
+    pub(crate) pieces: BTreeMap<u32, u32>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -135,6 +183,9 @@ pub(crate) struct Control {
     /// The answer to `finish`.
     #[prost(message, optional, tag = "3")]
     pub(crate) report: Option<TaskReport>,
+    /// To the coordinator: the task has lost a worker that it reads from.
+    #[prost(message, optional, tag = "4")]
+    pub(crate) loss: Option<Fault>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -147,6 +198,13 @@ pub(crate) struct CollectedKeys {
 }
 
 impl Control {
+    pub(crate) fn loss(fault: Fault) -> Self {
+        Self {
+            loss: Some(fault),
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn keys(slot: usize, bytes: Option<Bytes>) -> Self {
         let slot = slot as u32;
         Self {

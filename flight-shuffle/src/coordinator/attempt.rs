@@ -1,27 +1,34 @@
-//! One try at a query: hands its tasks to the workers, and passes key filters between them.
+//! One round of a plan: hands its tasks to the workers, and passes key filters between them.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
+use datafusion::common::{Result, internal_err};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion_distributed::{
     ChannelResolver, CoordinatorToWorkerMsg, MaybeEncoded, SetPlanRequest, TaskMetrics,
     WorkerToCoordinatorMsg,
 };
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec;
+use futures::future::{self, try_join_all};
 use futures::stream::{self, BoxStream, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
-use nearside_physical_plans::OperatorCodec;
+use nearside_operators::{Plan, rewrite_up};
+use nearside_physical_plans::{OperatorCodec, ShippedScan};
 use tokio::sync::watch;
 use url::Url;
 
 use super::Cluster;
+use super::heartbeats::Heartbeats;
+use super::key_parts::KeyParts;
+use super::members::Member;
+use super::recovery::Recovery;
 use crate::channel::{Channels, Ends, plan_codec};
-use crate::protocol::{Assignment, CallPurpose, Control, Setting, TaskId, TaskReport};
+use crate::protocol::{Assignment, CallPurpose, Control, Detour, Setting, TaskId, TaskReport};
 use crate::worker::metrics_of;
 use crate::{Code, Fault, Planners, settings};
 
@@ -34,6 +41,10 @@ pub(super) struct Attempt {
     wants_metrics: bool,
     gzip: bool,
     fast_paths: bool,
+    heartbeats: Option<Arc<Heartbeats>>,
+    detour: Detour,
+    resumable: HashSet<u32>,
+    keys: KeyParts,
     failure: watch::Sender<Option<Fault>>,
 }
 
@@ -44,7 +55,12 @@ impl Attempt {
         wants_metrics: bool,
         planners: Option<&Planners>,
     ) -> Arc<Self> {
+        let listen = |it: &Planners| Heartbeats::new(cluster.exchange.clone(), it.worker_timeout);
         Arc::new(Self {
+            heartbeats: planners.map(listen),
+            detour: Detour::default(),
+            resumable: HashSet::new(),
+            keys: KeyParts::default(),
             cluster,
             settings: settings::changed(options),
             wants_metrics,
@@ -52,6 +68,28 @@ impl Attempt {
             fast_paths: planners.is_some_and(|planners| planners.fast_paths),
             failure: watch::Sender::new(None),
         })
+    }
+
+    /// The same plan's next round, in which `survivors` stand in for the other workers.
+    pub(super) fn next_round(&self, recovery: &Recovery, survivors: &[Member]) -> Arc<Self> {
+        let detour = recovery.detour(&self.detour, survivors);
+        if let Some(heartbeats) = &self.heartbeats {
+            heartbeats.keep_only(&detour.survivors);
+        }
+        Arc::new(Self {
+            cluster: self.cluster.clone(),
+            settings: self.settings.clone(),
+            heartbeats: self.heartbeats.clone(),
+            detour,
+            resumable: recovery.resumable.clone(),
+            keys: KeyParts::default(),
+            failure: watch::Sender::new(None),
+            ..*self
+        })
+    }
+
+    pub(super) fn is_first_round(&self) -> bool {
+        self.detour.round == 0
     }
 
     /// Completes if a task fails before the query has ended. Other tasks may be waiting for its keys.
@@ -64,34 +102,73 @@ impl Attempt {
             .unwrap_or_default()
     }
 
-    async fn supervise(
+    /// Runs a task, or all its pieces, until `query` ends.
+    async fn run(
         &self,
         task: SetPlanRequest,
         query: impl Future<Output = ()>,
-    ) -> Result<TaskReport> {
-        let operators = Arc::new(OperatorCodec::default());
-        let plan = match task.plan {
-            MaybeEncoded::Encoded(bytes) => bytes.into(),
-            MaybeEncoded::Decoded(plan) => {
-                physical_plan_to_bytes_with_extension_codec(plan, &plan_codec(&operators))?
-            }
+    ) -> Result<Vec<TaskReport>> {
+        let MaybeEncoded::Decoded(plan) = &task.plan else {
+            return internal_err!("a task's plan came encoded");
         };
+        let (query, count) = (query.shared(), task.task_count);
+        let places = (self.detour).places(&task.target_worker_url, task.task_key.into())?;
+        let pieces = places.into_iter().map(|(worker, id)| {
+            let silence = match &self.heartbeats {
+                Some(heartbeats) => heartbeats.silence_of(&worker, &id.query).left_future(),
+                None => future::pending().right_future(),
+            };
+            let supervising = self.supervise(plan.clone(), count, worker, id, query.clone());
+            let query = query.clone();
+            async move {
+                tokio::select! {
+                    biased;
+                    report = supervising => report,
+                    fault = silence => match query.now_or_never() {
+                        Some(()) => Ok(TaskReport::default()),
+                        None => Err(fault.into()),
+                    },
+                }
+            }
+        });
+        try_join_all(pieces).await
+    }
+
+    async fn supervise(
+        &self,
+        mut plan: Plan,
+        task_count: usize,
+        worker: Url,
+        task: TaskId,
+        query: impl Future<Output = ()>,
+    ) -> Result<TaskReport> {
+        let pieces = task.pieces.max(1) as usize;
+        if pieces > 1 {
+            plan = rewrite_up(plan, |node| {
+                let scan = node.downcast_ref::<ShippedScan>();
+                Ok(scan.map(|scan| Arc::new(scan.piece(task.piece as usize, pieces)) as Plan))
+            })?;
+        }
+        // A task that is whole brings as much of a key filter as all the pieces of another.
+        let shares_of_task = self.detour.pieces_of(task.stage) as usize;
+        let (shares, all_shares) = (shares_of_task / pieces, shares_of_task * task_count);
+        let operators = Arc::new(OperatorCodec::default());
         let assignment = Assignment {
-            task: task.task_key.into(),
-            task_count: task.task_count as u32,
-            plan,
+            may_resume: self.resumable.contains(&task.stage),
+            task,
+            task_count: task_count as u32,
+            plan: physical_plan_to_bytes_with_extension_codec(plan, &plan_codec(&operators))?,
             settings: self.settings.clone(),
-            worker: task.target_worker_url.to_string(),
+            worker: worker.to_string(),
             wants_metrics: self.wants_metrics,
             gzip: self.gzip,
             fast_paths: self.fast_paths,
+            keeps_output: self.heartbeats.is_some() && !self.wants_metrics,
+            detour: self.detour.clone(),
         };
         let mut query_end = std::pin::pin!(query);
-        let calling = self
-            .cluster
-            .exchange
-            .peers
-            .call(&task.target_worker_url, CallPurpose::Task(assignment));
+        let purpose = CallPurpose::Task(Box::new(assignment));
+        let calling = self.cluster.exchange.peers.call(&worker, purpose);
         let (requests, mut replies) = tokio::select! {
             call = calling => call?,
             () = &mut query_end => return Ok(TaskReport::default()),
@@ -107,9 +184,13 @@ impl Attempt {
                 () = &mut query_end => break,
                 Some(filter) = filters.next() => requests.send(&filter),
                 control = replies.next_as::<Control>() => {
-                    let keys = control?.keys.unwrap_or_default();
+                    let Control { keys, loss, .. } = control?;
+                    if let Some(loss) = loss {
+                        return Err(loss.into());
+                    }
+                    let keys = keys.unwrap_or_default();
                     let slot = collected.get(&(keys.slot as usize)).ok_or_else(|| Fault::malformed("a key filter"))?;
-                    slot.add_part(keys.bytes.as_deref(), task.task_count)?;
+                    self.keys.add(slot, keys.bytes, shares, all_shares)?;
                 }
             }
         }
@@ -140,10 +221,11 @@ impl Ends for Attempt {
         task: TaskId,
         partitions: Range<usize>,
         metrics: &ExecutionPlanMetricsSet,
-    ) -> Vec<BoxStream<'static, Result<RecordBatch>>> {
-        self.cluster
-            .exchange
-            .receive(producer.clone(), task, partitions, self.gzip, metrics)
+    ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
+        self.detour.gather(producer, task, |worker, task| {
+            let exchange = &self.cluster.exchange;
+            exchange.receive(worker, task, partitions.clone(), self.gzip, metrics)
+        })
     }
 
     fn assign(
@@ -152,8 +234,8 @@ impl Ends for Attempt {
         query: BoxStream<'static, CoordinatorToWorkerMsg>,
     ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
         let supervising = async move {
-            let report = self
-                .supervise(task, query.count().map(drop))
+            let reports = self
+                .run(task, query.count().map(drop))
                 .await
                 .inspect_err(|error| {
                     let fault = Fault::within(error).cloned();
@@ -163,9 +245,12 @@ impl Ends for Attempt {
                         .send_modify(|first| _ = first.get_or_insert(fault));
                 })?;
             let mut reported = self.cluster.reported.lock();
-            *reported = reported.combine(report.usage, u64::saturating_add);
+            for report in &reports {
+                *reported = reported.combine(report.usage, u64::saturating_add);
+            }
+            let operators = reports.into_iter().flat_map(|report| report.operators);
             Ok(WorkerToCoordinatorMsg::TaskMetrics(TaskMetrics {
-                pre_order_plan_metrics: report.operators.into_iter().map(metrics_of).collect(),
+                pre_order_plan_metrics: operators.map(metrics_of).collect(),
                 task_metrics: MetricsSet::new(),
             }))
         };

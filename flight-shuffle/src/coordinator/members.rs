@@ -25,6 +25,7 @@ pub(super) struct Member {
     /// What row groups are placed by.
     pub(super) name: String,
     pub(super) threads: usize,
+    pub(super) has_spool: bool,
 }
 
 #[derive(Debug)]
@@ -53,11 +54,43 @@ impl Members {
         }
     }
 
-    /// Those that answer now, but for `lost`. One at least, or why there is none.
-    pub(super) async fn live(&self, lost: &[Fault]) -> Result<Vec<Member>, Fault> {
+    /// The survivors, or else any that answer at all. One at least, or why there is none.
+    pub(super) async fn live(
+        &self,
+        lost: &[Fault],
+        timeout: Duration,
+    ) -> Result<Vec<Member>, Fault> {
+        match self.survivors(lost, timeout).await {
+            Ok(members) => Ok(members),
+            // It may be this process that has stood still.
+            Err(_) => self.answering(&[], GREETING_WAIT, GREETING_WAIT).await,
+        }
+    }
+
+    /// Those that answer promptly, but for `lost`.
+    pub(super) async fn survivors(
+        &self,
+        lost: &[Fault],
+        timeout: Duration,
+    ) -> Result<Vec<Member>, Fault> {
+        let wait = timeout.min(GREETING_WAIT);
+        self.answering(lost, wait, wait.min(RETURN_WAIT)).await
+    }
+
+    async fn answering(
+        &self,
+        lost: &[Fault],
+        wait: Duration,
+        return_wait: Duration,
+    ) -> Result<Vec<Member>, Fault> {
         let mut faults = lost.to_vec();
         let lost: Vec<Url> = lost.iter().filter_map(Fault::lost_worker).collect();
-        let found = join_all(self.addresses.iter().map(|address| self.at(address, &lost))).await;
+        let found = join_all(
+            self.addresses
+                .iter()
+                .map(|address| self.at(address, &lost, (wait, return_wait))),
+        )
+        .await;
         let (mut members, mut instances) = (vec![], HashSet::new());
         for outcome in found.into_iter().flatten() {
             match outcome {
@@ -65,6 +98,7 @@ impl Members {
                     members.push(Member {
                         name: greeting.name.unwrap_or_else(|| url.authority().to_owned()),
                         threads: greeting.threads as usize,
+                        has_spool: greeting.has_spool,
                         url,
                     })
                 }
@@ -89,7 +123,12 @@ impl Members {
     }
 
     /// The workers at all of a name's addresses.
-    async fn at(&self, address: &str, lost: &[Url]) -> Vec<Result<(Url, Greeting), Fault>> {
+    async fn at(
+        &self,
+        address: &str,
+        lost: &[Url],
+        waits: (Duration, Duration),
+    ) -> Vec<Result<(Url, Greeting), Fault>> {
         let found = match lookup_host(address).await {
             Ok(found) => found,
             Err(error) => {
@@ -101,10 +140,14 @@ impl Members {
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
         let urls = found.map(|address| url_of(address, host));
         let urls = urls.filter(|url| !url.as_ref().is_ok_and(|url| lost.contains(url)));
-        join_all(urls.map(async |url| self.greet(url?).await)).await
+        join_all(urls.map(async |url| self.greet(url?, waits).await)).await
     }
 
-    async fn greet(&self, worker: Url) -> Result<(Url, Greeting), Fault> {
+    async fn greet(
+        &self,
+        worker: Url,
+        (wait, return_wait): (Duration, Duration),
+    ) -> Result<(Url, Greeting), Fault> {
         let last_fault = self.down.lock().get(&worker).cloned();
         let (exchange, down, url) = (self.exchange.clone(), self.down.clone(), worker.clone());
         // A task of its own, so that a late answer still counts for the next query.
@@ -118,7 +161,7 @@ impl Members {
                     .next_as()
                     .await
             };
-            let greeting = timeout(GREETING_WAIT, hello).await;
+            let greeting = timeout(wait, hello).await;
             let greeting: Result<Greeting, _> =
                 greeting.unwrap_or_else(|_| Err(Fault::loss(&url, "it does not answer")));
             match &greeting {
@@ -133,7 +176,7 @@ impl Members {
             greeting
         });
         let answer = match last_fault {
-            Some(fault) => timeout(RETURN_WAIT, asking).await.map_err(|_| fault)?,
+            Some(fault) => timeout(return_wait, asking).await.map_err(|_| fault)?,
             None => asking.await,
         };
         let greeting = answer.map_err(|error| Fault::loss(&worker, error))??;

@@ -1,6 +1,9 @@
-//! The side of a query that has the client: which workers there are, what goes to each, and retries.
+//! The side of a query that has the client: which workers there are, what goes to each, and recovery.
 
 mod attempt;
+mod heartbeats;
+mod held;
+mod key_parts;
 mod members;
 mod own_stage;
 mod placement;
@@ -8,6 +11,7 @@ mod planners;
 mod planning;
 mod portability;
 mod query;
+mod recovery;
 mod stages;
 mod subqueries;
 mod windows;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::SendableRecordBatchStream;
@@ -19,18 +20,54 @@ use super::frame::{self, Frame, FrameDecoder};
 /// A consumer that is only this far behind costs no copy.
 const BATCHES_ON_HEAP: usize = 4;
 
+#[derive(Clone)]
 pub(super) enum Parcel {
     Batch(RecordBatch),
     /// One batch's frames, in the spool's memory.
     Spooled(Vec<Frame>),
 }
 
+/// One partition of a task.
+pub(crate) struct Output(Source);
+
+enum Source {
+    Running(SendableRecordBatchStream),
+    Kept(SchemaRef, BoxStream<'static, Result<Parcel>>),
+}
+
+impl Output {
+    pub(super) fn kept(schema: SchemaRef, parcels: BoxStream<'static, Result<Parcel>>) -> Self {
+        Self(Source::Kept(schema, parcels))
+    }
+
+    pub(super) fn schema(&self) -> SchemaRef {
+        match &self.0 {
+            Source::Running(batches) => batches.schema(),
+            Source::Kept(schema, _) => schema.clone(),
+        }
+    }
+}
+
+impl From<SendableRecordBatchStream> for Output {
+    fn from(batches: SendableRecordBatchStream) -> Self {
+        Self(Source::Running(batches))
+    }
+}
+
 impl Exchange {
+    pub(crate) fn has_spool(&self) -> bool {
+        self.spool.is_some()
+    }
+
     /// The batches in their order. With no spool, or a full one, the producer waits for the consumer.
     pub(super) fn run_ahead(
         self: &Arc<Self>,
-        mut batches: SendableRecordBatchStream,
+        output: Output,
     ) -> BoxStream<'static, Result<Parcel>> {
+        let mut batches = match output.0 {
+            Source::Running(batches) => batches,
+            Source::Kept(_, parcels) => return parcels,
+        };
         if self.spool.is_none() {
             return batches.map_ok(Parcel::Batch).boxed();
         }
@@ -64,7 +101,7 @@ impl Exchange {
     }
 
     /// `None` if there is no room.
-    fn spool(&self, batch: &RecordBatch) -> Result<Option<Vec<Frame>>> {
+    pub(super) fn spool(&self, batch: &RecordBatch) -> Result<Option<Vec<Frame>>> {
         let put = |frame: &Frame| {
             let spool = self.spool.as_ref()?;
             let (header, body) = (spool.put(&frame.header)?, spool.put(&frame.body)?);
@@ -81,11 +118,12 @@ impl Exchange {
     /// A partition for a consumer in this process.
     pub(crate) fn hand_over(
         self: &Arc<Self>,
-        batches: SendableRecordBatchStream,
+        output: Output,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        if self.spool.is_none() {
-            return Ok(batches.boxed());
-        }
+        let batches = match output.0 {
+            Source::Running(batches) if self.spool.is_none() => return Ok(batches.boxed()),
+            source => Output(source),
+        };
         let mut decoder = FrameDecoder::new(
             &frame::schema_header(&batches.schema()),
             self.engine.clone(),

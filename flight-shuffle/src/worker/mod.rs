@@ -1,12 +1,16 @@
 //! The process that runs tasks, as an Arrow Flight service.
 
+mod inputs;
+mod leases;
 mod metrics;
 mod registry;
+mod run;
 mod tasks;
 
 use std::fmt::Debug;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_flight::FlightData;
 use axum::routing::post;
@@ -29,6 +33,7 @@ use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 
+use self::leases::Leases;
 pub(crate) use self::metrics::metrics_of;
 use self::registry::TaskRegistry;
 use crate::exchange::{Answers, Inbound};
@@ -56,7 +61,9 @@ pub struct Worker {
     runtime: Arc<RuntimeEnv>,
     compute: Handle,
     greeting: Greeting,
-    tasks: TaskRegistry,
+    tasks: Arc<TaskRegistry>,
+    leases: Leases,
+    resumed: AtomicU64,
     reported: Mutex<Usage>,
     closing: CancellationToken,
 }
@@ -71,6 +78,7 @@ impl Worker {
         threads: usize,
         name: Option<String>,
     ) -> Arc<Self> {
+        let has_spool = exchange.has_spool();
         Arc::new(Self {
             host,
             exchange,
@@ -80,8 +88,11 @@ impl Worker {
                 instance: uuid::Uuid::new_v4().as_u64_pair().1,
                 name,
                 threads: threads as u32,
+                has_spool,
             },
-            tasks: TaskRegistry::default(),
+            tasks: Arc::default(),
+            leases: Leases::default(),
+            resumed: AtomicU64::new(0),
             reported: Mutex::default(),
             closing: CancellationToken::new(),
         })
@@ -125,6 +136,11 @@ impl Worker {
             "Tasks that have not ended",
             self.tasks.count(),
         );
+        metrics.counter(
+            "worker_resumed_tasks",
+            "Tasks whose work was used again after another worker was lost",
+            self.resumed.load(Relaxed),
+        );
         metrics.gauge(
             "memory_reserved_bytes",
             "Memory that operators hold",
@@ -154,8 +170,9 @@ impl Worker {
                 answers.unavailable("it is shutting down")
             }
             CallPurpose::Hello(()) => answers.send(self.greeting.to_flight()),
-            CallPurpose::Task(assignment) => self.run_task(assignment, inbound, answers).await?,
+            CallPurpose::Task(assignment) => self.run_task(*assignment, inbound, answers).await?,
             CallPurpose::Fetch(fetch) => self.serve_fetch(fetch, inbound, answers).await?,
+            CallPurpose::Watch(watch) => self.beat(watch, inbound, answers).await,
             // A link would otherwise hold up the server's shutdown.
             CallPurpose::Link(offer) => tokio::select! {
                 served = self.exchange.serve_link(offer, inbound, answers) => served?,
@@ -191,9 +208,11 @@ impl Worker {
         let purpose = purpose.ok_or_else(|| Fault::malformed("a call to a worker"))?;
 
         let (sender, receiver) = unbounded_channel();
-        // A greeting must not wait behind a query.
+        // A greeting or a heartbeat must not wait behind a query.
         let runtime = match purpose {
-            CallPurpose::Hello(()) | CallPurpose::Link(_) => Handle::current(),
+            CallPurpose::Hello(()) | CallPurpose::Link(_) | CallPurpose::Watch(_) => {
+                Handle::current()
+            }
             _ => self.compute.clone(),
         };
         let _entered = runtime.enter();

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::common::{Result, exec_datafusion_err};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::run::TaskRun;
 use crate::protocol::TaskId;
 
 /// A consumer's call may overtake the coordinator's.
@@ -20,18 +19,8 @@ pub(super) struct TaskRegistry(watch::Sender<HashMap<TaskId, Arc<WorkerTask>>>);
 
 #[derive(Debug)]
 pub(super) struct WorkerTask {
-    pub(super) plan: Arc<dyn ExecutionPlan>,
-    pub(super) context: Arc<TaskContext>,
+    pub(super) run: Arc<TaskRun>,
     pub(super) ended: CancellationToken,
-}
-
-impl WorkerTask {
-    pub(super) fn execute(&self, partition: usize) -> Result<SendableRecordBatchStream> {
-        if partition >= self.plan.output_partitioning().partition_count() {
-            return exec_err!("the task has no partition {partition}");
-        }
-        self.plan.execute(partition, self.context.clone())
-    }
 }
 
 /// Ends its task when dropped.

@@ -1,53 +1,42 @@
 //! A worker's tasks. `datafusion-distributed` keeps its own in a cache that lets
-//! go of them late, and with them of their hash tables; here a task ends with its call.
+//! go of them late, and with them of their hash tables; here a task ends with its query.
 
-use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use datafusion::arrow::array::RecordBatch;
+use arrow_flight::FlightData;
 use datafusion::common::Result;
-use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{BroadcastExec, DistributedExt, DistributedTaskContext};
 use datafusion_proto::bytes::physical_plan_from_bytes_with_extension_codec;
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
 use nearside_operators::{FastPathExec, rewrite_up};
 use nearside_physical_plans::{OperatorCodec, PlanPart, ScanHost, with_our_operators};
+use parking_lot::Mutex;
 use tokio::sync::mpsc::unbounded_channel;
 use tokio_util::sync::CancellationToken;
-use url::Url;
 
 use super::Worker;
+use super::inputs::Inputs;
 use super::metrics::readings_of;
 use super::registry::WorkerTask;
-use crate::channel::{Channels, Ends, plan_codec};
-use crate::exchange::{Answers, Inbound};
-use crate::protocol::{Assignment, Control, Fetch, Metadata, TaskId, TaskReport};
-use crate::{Fault, settings};
+use super::run::TaskRun;
+use crate::channel::{Channels, plan_codec};
+use crate::exchange::{Answers, Inbound, KeptOutput};
+use crate::protocol::{Assignment, Control, Fetch, Metadata, TaskReport, Watch};
+use crate::settings;
 
 impl Worker {
-    pub(super) async fn run_task(
-        self: &Arc<Self>,
-        assignment: Assignment,
-        mut inbound: Inbound,
-        answers: Answers,
-    ) -> Result<()> {
-        let ends = WorkerEnds {
-            worker: self.clone(),
-            gzip: assignment.gzip,
-            url: assignment
-                .worker
-                .parse()
-                .map_err(|_| Fault::malformed("a worker's URL"))?,
-        };
+    fn prepare(&self, assignment: &Assignment) -> Result<Arc<TaskRun>> {
+        let inputs = Inputs::new(self.exchange.clone(), self.tasks.clone(), assignment)?;
         let config = SessionConfig::new()
             .with_extension(Arc::new(self.host.clone() as Arc<dyn ScanHost>))
             .with_extension(Arc::new(DistributedTaskContext {
                 task_index: assignment.task.number as usize,
                 task_count: assignment.task_count as usize,
             }))
-            .with_distributed_channel_resolver(Channels(Arc::new(ends)));
+            .with_distributed_channel_resolver(Channels(inputs.clone()));
         let context = Arc::new(settings::task_context(
             config,
             &assignment.settings,
@@ -60,37 +49,69 @@ impl Worker {
             &context,
             &plan_codec(&operators),
         )?;
+        inputs.expect(&plan)?;
         let plan = with_our_operators(plan, PlanPart::Stage, assignment.fast_paths)?;
         // The library's broadcast holds all its rows, and takes a panic for their end.
         let plan = rewrite_up(plan, |node| {
             Ok((node.is::<BroadcastExec>()).then(|| FastPathExec::broadcast(node)))
         })?;
-        let (awaited, ended) = (operators.awaited(), CancellationToken::new());
-        let task = Arc::new(WorkerTask {
+        let news = inputs.news.clone();
+        let collecting = SpawnedTask::spawn(async move {
+            while let Some((slot, part)) = parts.recv().await {
+                news.send_modify(|news| news.push(Control::keys(slot, part)));
+            }
+        });
+        let kept =
+            (assignment.keeps_output).then(|| KeptOutput::of(&self.exchange, &plan, &context));
+        Ok(Arc::new(TaskRun {
             plan,
             context,
-            ended,
-        });
-        let _registered = self.tasks.register(assignment.task, task.clone());
+            kept: kept.flatten(),
+            reading: inputs.reading.clone(),
+            awaited: Mutex::new(operators.awaited()),
+            news: inputs.news.clone(),
+            _collecting: collecting,
+        }))
+    }
 
+    pub(super) async fn run_task(
+        &self,
+        assignment: Assignment,
+        mut inbound: Inbound,
+        answers: Answers,
+    ) -> Result<()> {
+        let lease = self.leases.of(&assignment.task.query);
+        let earlier = lease.take(&assignment.task);
+        let run = match earlier.filter(|run| assignment.may_resume && run.stands_alone()) {
+            Some(run) => {
+                self.resumed.fetch_add(1, Relaxed);
+                run
+            }
+            None => self.prepare(&assignment)?,
+        };
+        if run.kept.is_some() {
+            lease.keep(&assignment.task, run.clone());
+        }
+        let task = WorkerTask {
+            run: run.clone(),
+            ended: CancellationToken::new(),
+        };
+        let _registered = self.tasks.register(assignment.task, Arc::new(task));
+
+        let (mut news, mut told) = (run.news.subscribe(), 0);
         loop {
+            for control in &news.borrow_and_update()[told..] {
+                answers.send(control.to_flight());
+                told += 1;
+            }
             let control: Option<Control> = tokio::select! {
                 control = inbound.next() => control?,
-                Some((slot, part)) = parts.recv() => {
-                    answers.send(Control::keys(slot, part).to_flight());
-                    continue;
-                }
+                _ = news.changed() => continue,
             };
             match control {
                 None => return Ok(()),
                 Some(Control { finish: true, .. }) => break,
-                Some(Control { keys, .. }) => {
-                    let keys = keys.unwrap_or_default();
-                    let slot = awaited
-                        .get(&(keys.slot as usize))
-                        .ok_or_else(|| Fault::malformed("a key filter"))?;
-                    slot.receive(keys.bytes.as_deref())?;
-                }
+                Some(Control { keys, .. }) => run.receive(&keys.unwrap_or_default())?,
             }
         }
         let usage = {
@@ -101,7 +122,7 @@ impl Worker {
             )
         };
         let operators = match assignment.wants_metrics {
-            true => readings_of(&task.plan),
+            true => readings_of(&run.plan),
             false => Default::default(),
         };
         let report = Some(TaskReport { usage, operators });
@@ -128,7 +149,7 @@ impl Worker {
         };
         let partitions = (fetch.first_partition as usize..).take(fetch.partitions as usize);
         let partitions = partitions
-            .map(|partition| task.execute(partition))
+            .map(|partition| task.run.output(partition))
             .collect::<Result<_>>()?;
         tokio::select! {
             sent = self.exchange.send(partitions, &fetch, inbound, answers.clone()) => sent?,
@@ -136,41 +157,17 @@ impl Worker {
         }
         Ok(())
     }
-}
 
-/// Where a task finds its inputs.
-struct WorkerEnds {
-    worker: Arc<Worker>,
-    url: Url,
-    gzip: bool,
-}
-
-impl Ends for WorkerEnds {
-    fn fetch(
-        &self,
-        producer: &Url,
-        task: TaskId,
-        partitions: Range<usize>,
-        metrics: &ExecutionPlanMetricsSet,
-    ) -> Vec<BoxStream<'static, Result<RecordBatch>>> {
-        if *producer != self.url {
-            return self.worker.exchange.receive(
-                producer.clone(),
-                task,
-                partitions,
-                self.gzip,
-                metrics,
-            );
+    /// Shows that this worker lives, and keeps the query's runs from one round to the next.
+    pub(super) async fn beat(&self, watch: Watch, mut inbound: Inbound, answers: Answers) {
+        let _lease = self.leases.of(&watch.query);
+        let pause = Duration::from_millis(watch.beat_ms.max(1).into());
+        loop {
+            answers.send(FlightData::new());
+            tokio::select! {
+                _ = inbound.next::<()>() => return,
+                () = tokio::time::sleep(pause) => {}
+            }
         }
-        let local = |partition| {
-            let (worker, task) = (self.worker.clone(), task.clone());
-            let batches = async move {
-                worker
-                    .exchange
-                    .hand_over(worker.tasks.find(&task).await?.execute(partition)?)
-            };
-            stream::once(batches).try_flatten().boxed()
-        };
-        partitions.map(local).collect()
     }
 }
