@@ -21,6 +21,7 @@ from .log_planning import PEERS, LogPlanning
 from .memory import Memory
 from .processes import environment, progress, run
 from .programs import Programs
+from .recovery import Recovery
 from .results import CaseResult, Series
 from .runner import Runner, fastest_by_order, fastest_of_passes, median_of_later_passes
 from .session import Engine
@@ -349,6 +350,11 @@ class Cases:
     def sort(self, case: CaseResult) -> None:
         """on two workers, four times their memory limits, without a spool and with one"""
         Cluster(self.runner, self.scratch).sort(case)
+
+    def recovery(self, case: CaseResult) -> None:
+        """Q1 and Q9 on three workers, one of which is killed at 80% of the query's time"""
+        if self._is_tpch(case):
+            Recovery(self.runner, self.scratch).measure(case, self.queries)
 
     def formats(self, case: CaseResult) -> None:
         """the sum of every column of store_sales in six formats, locally and across the link"""

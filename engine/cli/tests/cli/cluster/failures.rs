@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use super::{EVERY_QUERY, Worker, shell, worker};
+use super::{EVERY_QUERY, STREAMED, Worker, shell, worker};
 use crate::harness::{Home, Run, Running, wait_until};
 
 /// Shuffles every row, and yields nothing until its end. An unoptimized build needs less work for that.
@@ -67,10 +67,62 @@ fn a_killed_worker_costs_a_retry_and_is_used_again_when_it_returns() {
 }
 
 #[test]
-fn a_worker_killed_after_the_first_rows_is_an_error_and_no_row_comes_twice() {
+fn with_spools_the_survivors_share_a_lost_task_and_repeat_none_of_their_own() {
+    let home = home();
+    let workers = Worker::three(&home, &["--spool-dir", "spool"]);
+    let read = || [0, 1].map(|at| workers[at].metric("storage_bytes_total"));
+    let sql = "SELECT count(DISTINCT md5(repeat(name, 40)) < '8') AS n, count(*) AS total FROM t;";
+    let answer = "n,total\n2,200000\n";
+    assert_eq!(start(&home, &workers, &[], sql).finish().output(), answer);
+    let (own, lost) = (read(), workers[2].metric("storage_bytes_total"));
+
+    let client = start(&home, &workers, &[], sql);
+    wait_until(|| workers[2].metric("storage_bytes_total") > lost);
+    workers[2].signal(libc::SIGSTOP);
+    wait_until(|| (0..2).all(|at| read()[at] > own[at] * 19 / 10));
+    workers[2].signal(libc::SIGKILL);
+    let outcome = client.finish();
+    assert!(
+        outcome
+            .stderr
+            .contains("running its tasks on the other workers"),
+        "{outcome:?}"
+    );
+    assert_eq!(outcome.output_despite_warnings(), answer);
+    for at in 0..2 {
+        let more = read()[at] - 2 * own[at];
+        assert!(more > lost / 4 && more < lost * 3 / 4, "{more} of {lost}");
+        assert!(workers[at].metric("worker_resumed_tasks_total") > 0);
+        workers[at].is_left_empty();
+    }
+}
+
+#[test]
+fn a_result_larger_than_memory_needs_no_worker_once_its_first_row_is_out() {
+    let home = home();
+    let workers = Worker::three(&home, &[]);
+    let mut client = start(&home, &workers, &["--memory-limit", "64MiB"], LARGE);
+    let first = client.read_lines(2);
+    drop(workers);
+    assert_has_every_id(&(first + &client.finish().output()));
+}
+
+fn assert_has_every_id(output: &str) {
+    let ids = output
+        .lines()
+        .skip(1)
+        .map(|row| row.split_once(',').unwrap().0.parse::<u64>().unwrap());
+    let mut ids: Vec<u64> = ids.collect();
+    ids.sort_unstable();
+    assert!(ids.into_iter().eq(0..200_000));
+}
+
+#[test]
+fn a_worker_killed_after_more_than_is_held_back_is_an_error_and_no_row_comes_twice() {
     let home = home();
     let mut workers = Worker::three(&home, &[]);
-    let mut client = start(&home, &workers, &[], LARGE);
+    let sql = format!("SET nearside.max_held_result_bytes = 2000000; {LARGE}");
+    let mut client = start(&home, &workers, &[], &sql);
     let first = client.read_lines(2);
     let victim = workers.remove(0);
     victim.process.stop(libc::SIGKILL);
@@ -85,20 +137,13 @@ fn a_worker_killed_after_the_first_rows_is_an_error_and_no_row_comes_twice() {
 fn a_stalled_client_fills_the_spool_and_then_gets_every_row() {
     let home = home();
     let workers = Worker::three(&home, &["--spool-dir", "spool"]);
-    let client = start(&home, &workers, &[], LARGE);
+    let client = start(&home, &workers, &[], &format!("{STREAMED} {LARGE}"));
     wait_until(|| {
         workers
             .iter()
             .all(|worker| worker.metric("spool_bytes") > 1 << 20)
     });
-    let output = client.finish().output();
-    let ids = output
-        .lines()
-        .skip(1)
-        .map(|row| row.split_once(',').unwrap().0.parse::<u64>().unwrap());
-    let mut ids: Vec<u64> = ids.collect();
-    ids.sort_unstable();
-    assert!(ids.into_iter().eq(0..200_000));
+    assert_has_every_id(&client.finish().output());
     workers.iter().for_each(Worker::is_left_empty);
 }
 
@@ -110,7 +155,7 @@ fn a_cancelled_or_dead_client_leaves_nothing_behind() {
     let joined = "SET datafusion.execution.batch_size = 1000; \
         SELECT a.id, repeat(b.name, 16) FROM t a JOIN t b USING (name);";
     for signal in [libc::SIGINT, libc::SIGKILL] {
-        let client = start(&home, &workers, &[], joined);
+        let client = start(&home, &workers, &[], &format!("{STREAMED} {joined}"));
         wait_until(|| {
             workers
                 .iter()

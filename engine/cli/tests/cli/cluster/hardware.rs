@@ -4,7 +4,7 @@ use std::env::var;
 
 use nearside_tpch_data::{generate, query};
 
-use super::{EVERY_QUERY, Worker, shell, worker};
+use super::{EVERY_QUERY, STREAMED, Worker, shell, worker};
 use crate::harness::{Home, Run, wait_until};
 
 #[test]
@@ -44,7 +44,7 @@ fn rdma_carries_a_tpch_join_whose_spool_is_on_dax() {
     let items = "SET datafusion.execution.batch_size = 1000; \
         SELECT l_orderkey, l_linenumber, repeat(l_comment, 24) AS long, o_clerk, o_totalprice \
         FROM lineitem JOIN orders ON l_orderkey = o_orderkey ORDER BY 1, 2";
-    let stalled = together(items);
+    let stalled = together(&format!("{STREAMED} {items}"));
     wait_until(|| total("spool_bytes") > 1 << 20);
     assert!(stalled.finish().output() == alone(items));
 

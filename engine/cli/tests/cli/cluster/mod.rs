@@ -1,5 +1,6 @@
 //! Workers as processes.
 
+mod chaos;
 mod failures;
 mod hardware;
 
@@ -11,6 +12,8 @@ use nearside_tpch_data::{QUERY_NUMBERS, generate, query};
 use crate::harness::{Home, Run, Running, http_get, wait_until};
 
 const EVERY_QUERY: &str = "SET nearside.min_distributed_bytes = 0;";
+/// Rows leave the coordinator as they come, so that a client that stalls holds up the workers.
+const STREAMED: &str = "SET nearside.max_held_result_bytes = 0;";
 
 struct Worker {
     process: Running,
@@ -41,6 +44,12 @@ impl Worker {
         (0..3)
             .map(|_| Self::start(&mut worker(home, "127.0.0.1:0", options)))
             .collect()
+    }
+
+    fn signal(&self, signal: libc::c_int) {
+        // SAFETY: a plain system call, on a child of ours that has not been waited for.
+        let sent = unsafe { libc::kill(self.process.child.id() as libc::pid_t, signal) };
+        assert_eq!(sent, 0);
     }
 
     fn metric(&self, name: &str) -> u64 {
