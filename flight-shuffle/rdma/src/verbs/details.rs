@@ -1,14 +1,14 @@
 //! What the two ends of a link tell each other.
 
 use std::io;
-use std::net::Ipv6Addr;
+use std::net::{IpAddr, Ipv6Addr};
 
 use bytes::{Buf, BufMut};
 use sideway::ibverbs::address::{Gid, GidType};
 use sideway::ibverbs::device_context::Mtu;
 
-const VERSION: u8 = 1;
-const ENCODED_BYTES: usize = 34;
+const VERSION: u8 = 2;
+const ENCODED_BYTES: usize = 50;
 /// Queue pair and packet numbers have 24 bits.
 pub(super) const LARGEST_NUMBER: u32 = (1 << 24) - 1;
 
@@ -23,6 +23,8 @@ pub(super) struct Details {
     pub(super) largest_message: u32,
     pub(super) lid: u16,
     pub(super) gid: Gid,
+    /// What routes to it are asked for by. Unspecified if it has none.
+    pub(super) address: IpAddr,
 }
 
 impl Details {
@@ -34,6 +36,10 @@ impl Details {
         bytes.put_u32(self.largest_message);
         bytes.put_u16(self.lid);
         bytes.put_slice(&self.gid.raw);
+        bytes.put_u128(match self.address {
+            IpAddr::V4(address) => address.to_ipv6_mapped().into(),
+            IpAddr::V6(address) => address.into(),
+        });
         bytes
     }
 
@@ -58,6 +64,7 @@ impl Details {
             largest_message: bytes.get_u32(),
             lid: bytes.get_u16(),
             gid: Ipv6Addr::from(bytes.get_u128()).into(),
+            address: Ipv6Addr::from(bytes.get_u128()).to_canonical(),
         };
         // Queue pairs 0 and 1 manage the subnet, and the last stands for multicast.
         require(

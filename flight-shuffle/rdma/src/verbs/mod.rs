@@ -10,6 +10,7 @@ mod pipeline;
 mod port;
 mod queue_pair;
 mod reader;
+mod route;
 
 use std::error::Error;
 use std::{io, iter};

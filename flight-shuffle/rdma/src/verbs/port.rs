@@ -16,6 +16,8 @@ pub(super) struct Port {
     pub(super) number: u8,
     pub(super) attributes: PortAttr,
     pub(super) gid: GidEntry,
+    /// A RoCE GID is an IP address. On InfiniBand it is that of IPoIB, if the caller's is that.
+    pub(super) address: IpAddr,
 }
 
 impl Port {
@@ -47,7 +49,12 @@ pub(super) fn active_ports(
             .filter(|gid| gid.port_num() == u32::from(number) && !gid.gid().is_zero())
             .filter(|gid| u8::try_from(gid.gid_index()).is_ok())
             .min_by_key(|gid| unsuitability(gid, local))?;
+        let address = match gid.gid_type() {
+            GidType::InfiniBand => local.unwrap_or(Ipv6Addr::UNSPECIFIED.into()).to_canonical(),
+            _ => address_of(&gid),
+        };
         Some(Port {
+            address,
             device: Arc::clone(device),
             number,
             attributes,

@@ -8,6 +8,7 @@ use nearside_rpc::RemoteBody;
 use parking_lot::Mutex;
 use sideway::ibverbs::AccessFlags;
 use sideway::ibverbs::address::AddressHandleAttribute;
+use sideway::ibverbs::device::DeviceInfo;
 use sideway::ibverbs::protection_domain::ProtectionDomain;
 use sideway::ibverbs::queue_pair::{
     BasicQueuePair, PostSendGuard, QueuePair as _, QueuePairAttribute, QueuePairState,
@@ -18,6 +19,7 @@ use super::cannot;
 use super::completions::Completions;
 use super::details::{Details, LARGEST_NUMBER};
 use super::port::Port;
+use super::route::Route;
 
 const DEPTH: i32 = 64;
 /// 4.096 µs × 2¹⁷ is half a second, so with the retries a dead peer shows after about four.
@@ -33,7 +35,8 @@ pub(super) struct QueuePair {
     /// How many reads may be posted and not yet completed.
     pub(super) depth: usize,
     pub(super) local: Details,
-    peer: OnceLock<Details>,
+    peer: OnceLock<(Details, Option<Route>)>,
+    device: String,
     port: u8,
     gid_index: u8,
     /// How many reads the device can have on the wire.
@@ -49,7 +52,7 @@ impl QueuePair {
         let domain = device.alloc_pd();
         let domain = domain.map_err(cannot("make an RDMA protection domain"))?;
         let completions = Completions::new(device, depth as u32)?;
-        let mut raw = domain
+        let raw = domain
             .create_qp_builder()
             .setup_max_send_wr(depth as u32)
             .setup_max_recv_wr(1)
@@ -57,14 +60,6 @@ impl QueuePair {
             .setup_recv_cq(completions.queue())
             .build()
             .map_err(cannot("make an RDMA queue pair"))?;
-        raw.modify(
-            QueuePairAttribute::new()
-                .setup_state(QueuePairState::Init)
-                .setup_pkey_index(0)
-                .setup_port(port.number)
-                .setup_access_flags(AccessFlags::RemoteRead),
-        )
-        .map_err(cannot("prepare an RDMA queue pair"))?;
         let local = Details {
             protocol: port.gid.gid_type(),
             mtu: port.attributes.active_mtu(),
@@ -75,6 +70,7 @@ impl QueuePair {
             largest_message: port.attributes.attr.max_msg_sz,
             lid: port.attributes.lid(),
             gid: port.gid.gid(),
+            address: port.address,
         };
         Ok(QueuePair {
             raw: Mutex::new(raw),
@@ -83,6 +79,7 @@ impl QueuePair {
             depth: depth as usize,
             local,
             peer: OnceLock::new(),
+            device: device.name(),
             port: port.number,
             gid_index: port.gid.gid_index() as u8,
             issued_reads: limits.max_qp_init_rd_atom().clamp(0, DEPTH) as u8,
@@ -94,11 +91,27 @@ impl QueuePair {
         if self.peer.get().is_some() {
             return Err(io::Error::other("the RDMA link is already connected"));
         }
+        let found = Route::resolve(self.local.address, peer.address, &self.device, self.port)
+            .inspect_err(|error| {
+                let peer = peer.address;
+                log::info!("RDMA to {peer} takes the default partition and service level, as its route is not known: {error}");
+            })
+            .ok();
+        let route = found.unwrap_or_default();
+        raw.modify(
+            QueuePairAttribute::new()
+                .setup_state(QueuePairState::Init)
+                .setup_pkey_index(route.partition_key_index)
+                .setup_port(self.port)
+                .setup_access_flags(AccessFlags::RemoteRead),
+        )
+        .map_err(cannot("prepare an RDMA queue pair"))?;
         // RoCE ignores the LID. Some InfiniBand ports need the GID, and all accept it.
         let mut path = AddressHandleAttribute::new();
         path.setup_port(self.port)
             .setup_dest_lid(peer.lid)
-            .setup_grh(&peer.gid, 0, self.gid_index, HOP_LIMIT, 0);
+            .setup_service_level(route.service_level)
+            .setup_grh(&peer.gid, 0, self.gid_index, HOP_LIMIT, route.traffic_class);
         raw.modify(
             QueuePairAttribute::new()
                 .setup_state(QueuePairState::ReadyToReceive)
@@ -120,13 +133,13 @@ impl QueuePair {
                 .setup_rnr_retry(0),
         )
         .map_err(cannot("start the RDMA link"))?;
-        self.peer.get_or_init(|| peer);
+        self.peer.get_or_init(|| (peer, found));
         Ok(())
     }
 
     /// The most that both ends allow in one read.
     pub(super) fn largest_read(&self) -> io::Result<usize> {
-        let peer = self.peer.get().ok_or_else(|| {
+        let (peer, _) = self.peer.get().ok_or_else(|| {
             io::Error::new(
                 io::ErrorKind::NotConnected,
                 "the RDMA link is not connected",

@@ -33,7 +33,7 @@ fn rdma_bad_details_are_refused_and_do_no_harm() {
         (Vec::new(), "length"),
         (good[..20].to_vec(), "length"),
         ([&good[..], &[0]].concat(), "length"),
-        (changed(0, &[2]), "another version"),
+        (changed(0, &[1]), "another version"),
         (changed(1, &[0]), "InfiniBand"),
         (changed(2, &[9]), "MTU"),
         (changed(3, &[0]), "no reads"),

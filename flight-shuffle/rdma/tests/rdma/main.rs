@@ -10,4 +10,6 @@ mod opening;
 #[cfg(feature = "rdma")]
 mod reads;
 #[cfg(feature = "rdma")]
+mod routes;
+#[cfg(feature = "rdma")]
 mod support;
