@@ -44,6 +44,8 @@ pub struct Library {
     pub compress_in_software: Compress,
     /// `qzSWDecompressMulti`, which is the same to `qzDecompress`.
     pub decompress_in_software: Decompress,
+    /// `qzSWDecompress`, which stops at the end of the first stream. The header does not declare it.
+    pub decompress_one_in_software: Option<Decompress>,
     /// `qzTeardownSession(session)`
     pub teardown_session: unsafe extern "C" fn(*mut QzSession) -> c_int,
 }
@@ -80,6 +82,7 @@ fn open() -> Result<Library, libloading::Error> {
             decompress_in_software: file
                 .get(b"qzSWDecompressMulti\0")
                 .map_or(decompress, |found| *found),
+            decompress_one_in_software: file.get(b"qzSWDecompress\0").ok().map(|found| *found),
             teardown_session: *file.get(b"qzTeardownSession\0")?,
         })
     }

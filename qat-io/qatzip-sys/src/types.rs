@@ -14,6 +14,8 @@ pub const QZ_NOSW_NO_HW: c_int = -101;
 pub const QZ_NOSW_NO_INST_ATTACH: c_int = -103;
 /// A session that both compresses and decompresses.
 pub const QZ_DIR_BOTH: c_uint = 2;
+/// Raw deflate streams, each after its length in four bytes.
+pub const QZ_DEFLATE_4B: c_uint = 0;
 /// Gzip members with the plain header of ten bytes.
 pub const QZ_DEFLATE_GZIP: c_uint = 1;
 /// The largest `hw_buff_sz`.

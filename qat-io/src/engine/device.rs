@@ -23,6 +23,8 @@ pub(super) const MIN_MEMBER_BYTES: usize = 24;
 /// QATzip deflates less than this in software without saying so, and inflating
 /// it is not worth the trip.
 const PLAIN_BYTES: RangeInclusive<usize> = QZ_COMP_THRESHOLD_DEFAULT as usize..=MAX_HARDWARE_BYTES;
+/// A shorter raw stream is not worth the trip either.
+const MIN_RAW_BYTES: usize = 256;
 const CALLS_IN_FLIGHT: usize = 4;
 const MAX_IDLE_SESSIONS: usize = 64;
 /// A broken device can take long to fail, so it is not asked on every call.
@@ -43,6 +45,9 @@ pub trait Device: fmt::Debug + Send + Sync {
 pub trait DeviceSession: Send {
     /// Inflates one gzip member that has a plain header.
     fn inflate(&mut self, input: &[u8], output: &mut [u8]) -> io::Result<Progress>;
+
+    /// Inflates one raw deflate stream. It is an error if that ends early or does not fit.
+    fn inflate_raw(&mut self, input: &[u8], output: &mut [u8]) -> io::Result<Progress>;
 
     /// Deflates `input` as one gzip member with a plain header.
     fn deflate(&mut self, input: &[u8], output: &mut [u8]) -> io::Result<Progress>;
@@ -191,6 +196,31 @@ impl Engine for DeviceEngine {
             Some(member) => append_zeroed(output, size, |room| self.inflate_member(&member, room)),
             None => self.software.gunzip_append(input, size, output),
         }
+    }
+
+    fn inflate_raw(&self, input: &[u8], output: &mut [u8]) -> io::Result<usize> {
+        let fits = (MIN_RAW_BYTES..=max_member_bytes(MAX_HARDWARE_BYTES)).contains(&input.len());
+        if !fits || !PLAIN_BYTES.contains(&output.len()) {
+            return self.software.inflate_raw(input, output);
+        }
+        let inflated = self.with_session(|session| {
+            let Progress { consumed, produced } = session.inflate_raw(input, output)?;
+            let is_whole = consumed == input.len() && produced <= output.len();
+            is_whole.then_some(produced).ok_or_else(wrong_answer)
+        });
+        match inflated {
+            Ok(size) => {
+                self.counters.inflated(size);
+                Ok(size)
+            }
+            Err(error) => {
+                (self.software.inflate_raw(input, output)).inspect(|_| self.fell_back(&error))
+            }
+        }
+    }
+
+    fn has_device(&self) -> bool {
+        true
     }
 
     fn gzip(&self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {

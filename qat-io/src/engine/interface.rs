@@ -26,6 +26,17 @@ pub trait Engine: Debug + Send + Sync {
         append_zeroed(output, size, |room| self.gunzip(input, room))
     }
 
+    /// Inflates one raw deflate stream, which has neither a size nor a checksum, and returns its
+    /// size. It is an error if the stream ends early or does not fit `output`.
+    fn inflate_raw(&self, input: &[u8], output: &mut [u8]) -> io::Result<usize> {
+        libdeflate::inflate_raw(input, output)
+    }
+
+    /// Whether it hands work to a device, or to the library of one.
+    fn has_device(&self) -> bool {
+        false
+    }
+
     /// Appends `input` to `output` as one gzip member with a plain header.
     fn gzip(&self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
         libdeflate::gzip(&mut libdeflate::compressor(), input, output)

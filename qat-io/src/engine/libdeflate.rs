@@ -97,6 +97,11 @@ unsafe fn gunzip_raw(mut input: &[u8], output: *mut u8, size: usize) -> io::Resu
     Ok(())
 }
 
+pub(super) fn inflate_raw(input: &[u8], output: &mut [u8]) -> io::Result<usize> {
+    let inflated = libdeflater::Decompressor::new().deflate_decompress(input, output);
+    inflated.map_err(|error| io::Error::new(ErrorKind::InvalidData, error))
+}
+
 pub(super) fn compressor() -> Compressor {
     Compressor::new(CompressionLvl::new(LEVEL).unwrap_or_default())
 }

@@ -5,9 +5,9 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use nearside_qatzip_sys::{
-    Compress, Decompress, Library, QZ_COMP_THRESHOLD_DEFAULT, QZ_DEFLATE_GZIP, QZ_DIR_BOTH,
-    QZ_DUPLICATE, QZ_HW_BUFF_MAX_SZ, QZ_NO_HW, QZ_NOSW_NO_HW, QZ_NOSW_NO_INST_ATTACH, QZ_OK,
-    QzSession, QzSessionParamsDeflate,
+    Compress, Decompress, Library, QZ_COMP_THRESHOLD_DEFAULT, QZ_DEFLATE_4B, QZ_DEFLATE_GZIP,
+    QZ_DIR_BOTH, QZ_DUPLICATE, QZ_HW_BUFF_MAX_SZ, QZ_NO_HW, QZ_NOSW_NO_HW, QZ_NOSW_NO_INST_ATTACH,
+    QZ_OK, QzSession, QzSessionParamsDeflate,
 };
 use parking_lot::Mutex;
 
@@ -16,7 +16,7 @@ use super::device::{Device, DeviceSession, MIN_MEMBER_BYTES, Progress};
 /// Not 9, which QATzip does in software on older devices without saying so.
 const LEVEL: c_uint = 6;
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Qatzip {
     library: &'static Library,
     is_hardware: bool,
@@ -54,6 +54,12 @@ impl Device for Qatzip {
     }
 
     fn open_session(&self) -> io::Result<Box<dyn DeviceSession>> {
+        Ok(self.session_for(QZ_DEFLATE_GZIP)?)
+    }
+}
+
+impl Qatzip {
+    fn session_for(&self, format: c_uint) -> io::Result<Box<QatzipSession>> {
         let library = self.library;
         let (compress, decompress) = if self.is_hardware {
             (library.compress, library.decompress)
@@ -61,10 +67,11 @@ impl Device for Qatzip {
             (library.compress_in_software, library.decompress_in_software)
         };
         let mut session = Box::new(QatzipSession {
-            library,
+            device: *self,
             compress,
             decompress,
             raw: QzSession::default(),
+            for_raw_streams: None,
         });
         if self.is_hardware {
             session.start_device()?;
@@ -73,7 +80,7 @@ impl Device for Qatzip {
         // SAFETY: `params` is writable and of the type that the function fills.
         let status = unsafe { (library.get_defaults_deflate)(&mut params) };
         check("qzGetDefaultsDeflate", status)?;
-        params.data_fmt = QZ_DEFLATE_GZIP;
+        params.data_fmt = format;
         let common = &mut params.common_params;
         common.direction = QZ_DIR_BOTH;
         common.comp_lvl = LEVEL;
@@ -97,10 +104,12 @@ impl Device for Qatzip {
 }
 
 struct QatzipSession {
-    library: &'static Library,
+    device: Qatzip,
     compress: Compress,
     decompress: Decompress,
     raw: QzSession,
+    /// A session has one format.
+    for_raw_streams: Option<Box<QatzipSession>>,
 }
 
 impl QatzipSession {
@@ -112,7 +121,7 @@ impl QatzipSession {
         let mut failed_start = FAILED_START.lock();
         if failed_start.is_none() {
             // SAFETY: the session is blank and writable.
-            let status = unsafe { (self.library.init)(&mut self.raw, NO_SOFTWARE_BACKUP) };
+            let status = unsafe { (self.device.library.init)(&mut self.raw, NO_SOFTWARE_BACKUP) };
             *failed_start = Some(status).filter(|status| ![QZ_OK, QZ_DUPLICATE].contains(status));
         }
         check("qzInit", failed_start.unwrap_or(QZ_OK))
@@ -137,6 +146,36 @@ impl DeviceSession for QatzipSession {
         check("qzDecompress", status).map(|()| progress(consumed, produced))
     }
 
+    /// QATzip inflates its own raw format in software without saying so. With a length before it,
+    /// the same stream goes to the device.
+    fn inflate_raw(&mut self, input: &[u8], output: &mut [u8]) -> io::Result<Progress> {
+        let device = self.device;
+        let session = match &mut self.for_raw_streams {
+            Some(session) => session,
+            none => none.insert(device.session_for(QZ_DEFLATE_4B)?),
+        };
+        let header = length(input)?.to_le_bytes();
+        let mut framed = [&header[..], input].concat();
+        let progress = if device.is_hardware {
+            session.inflate(&framed, output)?
+        } else {
+            // Software reports success when its input or its room runs out. A whole stream leaves
+            // a spare byte of each.
+            let one_stream = device.library.decompress_one_in_software;
+            session.decompress = one_stream.ok_or(ErrorKind::Unsupported)?;
+            framed.push(0);
+            let mut room = vec![0; output.len() + 1];
+            let progress = session.inflate(&framed, &mut room)?;
+            let target = output.get_mut(..progress.produced);
+            (target.ok_or(ErrorKind::InvalidData)?).copy_from_slice(&room[..progress.produced]);
+            progress
+        };
+        Ok(Progress {
+            consumed: progress.consumed.saturating_sub(header.len()),
+            ..progress
+        })
+    }
+
     fn deflate(&mut self, input: &[u8], output: &mut [u8]) -> io::Result<Progress> {
         const LAST: c_uint = 1;
         let (mut consumed, mut produced) = (length(input)?, length(output)?);
@@ -159,7 +198,7 @@ impl DeviceSession for QatzipSession {
 impl Drop for QatzipSession {
     fn drop(&mut self) {
         // SAFETY: no call is in progress, and a session that was never set up is allowed.
-        unsafe { (self.library.teardown_session)(&mut self.raw) };
+        unsafe { (self.device.library.teardown_session)(&mut self.raw) };
     }
 }
 

@@ -45,6 +45,10 @@ impl Engine for Software {
         Ok(())
     }
 
+    fn inflate_raw(&self, input: &[u8], output: &mut [u8]) -> io::Result<usize> {
+        libdeflate::inflate_raw(input, output).inspect(|&size| self.counters.inflated(size))
+    }
+
     fn gzip(&self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
         let idle = self.idle_compressors.lock().pop();
         let mut compressor = idle.unwrap_or_else(libdeflate::compressor);

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use nearside_qat_io::{Device, DeviceSession, Engine, Progress, device_engine, software_engine};
 use parking_lot::Mutex;
 
-use crate::engine::conforms;
-use crate::samples::{bgzf_member, gunzip, gzip, qz_member, text, usage};
+use crate::engine::{conforms, inflates_raw_streams};
+use crate::samples::{bgzf_member, deflate, gunzip, gzip, qz_member, text, usage};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Fault {
@@ -74,6 +74,12 @@ impl DeviceSession for Fake {
         assert!(input.len() >= 24 && input[3] == 0 && output.len() <= 512 << 10);
         software_engine().gunzip(input, output)?;
         self.answer(input.len(), output)
+    }
+
+    fn inflate_raw(&mut self, input: &[u8], output: &mut [u8]) -> io::Result<Progress> {
+        assert!(input.len() >= 24 && output.len() <= 512 << 10);
+        let size = software_engine().inflate_raw(input, output)?;
+        self.answer(input.len(), &mut output[..size])
     }
 
     fn deflate(&mut self, input: &[u8], output: &mut [u8]) -> io::Result<Progress> {
@@ -143,6 +149,28 @@ fn each_call_falls_back_and_only_a_busy_session_is_used_again() {
             "{fault:?}"
         );
         assert_eq!(state.lock().sessions, sessions, "{fault:?}");
+    }
+}
+
+#[test]
+fn a_raw_stream_falls_back_like_a_member() {
+    for fault in [
+        Fault::None,
+        Fault::Busy,
+        Fault::Fails,
+        Fault::Gone,
+        Fault::StopsEarly,
+    ] {
+        let (engine, mut output) = (fake_engine(fault).0, vec![0; 20_000]);
+        let size = engine.inflate_raw(&deflate(&text(9000)), &mut output);
+        assert!(output[..size.unwrap()] == text(9000));
+        let expected = match fault {
+            Fault::None => [(9000, 0, 0), (0, 0, 0)],
+            _ => [(0, 0, 1), (9000, 0, 0)],
+        };
+        let used = ["qat-hardware", "software"].map(|name| usage(engine.as_ref(), name));
+        assert_eq!(used, expected, "{fault:?}");
+        inflates_raw_streams(engine.as_ref());
     }
 }
 

@@ -7,7 +7,7 @@ use flate2::bufread::GzDecoder;
 use flate2::{Compression, GzBuilder};
 use nearside_qat_io::{Codec, Engine, open_engine, software_engine};
 
-use crate::samples::{bgzf_member, bomb, gzip, noise, qz_member, text, usage};
+use crate::samples::{bgzf_member, bomb, deflate, gzip, noise, qz_member, text, usage};
 use crate::{parquet_writer, whole_object};
 
 const HARDWARE_LIMIT: usize = 512 << 10;
@@ -30,6 +30,31 @@ pub(crate) fn conforms(engine: &dyn Engine) {
     refuses_a_wrong_size(engine);
     refuses_truncation_and_damage(engine);
     serves_several_threads(engine);
+}
+
+/// Not a part of [`conforms`], since nothing can show that a device lied about such a stream.
+pub(crate) fn inflates_raw_streams(engine: &dyn Engine) {
+    let inflate = |stream: &[u8], room: usize| {
+        let mut output = vec![0; room];
+        let size = engine.inflate_raw(stream, &mut output).ok()?;
+        Some(output[..size].to_vec())
+    };
+    for plain in [0, 1, 70_000]
+        .into_iter()
+        .flat_map(|it| [text(it), noise(it)])
+    {
+        for room in [plain.len(), HARDWARE_LIMIT, HARDWARE_LIMIT + 1] {
+            assert!(inflate(&deflate(&plain), room).unwrap() == plain);
+        }
+    }
+    for plain in [text(9000), noise(2000)] {
+        let stream = deflate(&plain);
+        assert_eq!(inflate(&stream, plain.len() - 1), None);
+        for cut in [2, 3, 100, stream.len() / 2] {
+            assert_eq!(inflate(&stream[..stream.len() - cut], 20_000), None);
+            assert!(inflate(&stream, 20_000).unwrap() == plain);
+        }
+    }
 }
 
 fn exchanges_members_with_others(engine: &dyn Engine) {
@@ -144,6 +169,7 @@ fn serves_several_threads(engine: &dyn Engine) {
 /// The suite, then the readers and writers. Returns the usage of the back end `name`.
 async fn exercise(engine: &Arc<dyn Engine>, name: &str) -> (u64, u64, u64) {
     conforms(engine.as_ref());
+    inflates_raw_streams(engine.as_ref());
     whole_object::round_trip(engine).await;
     parquet_writer::round_trip(engine);
     usage(engine.as_ref(), name)
@@ -165,7 +191,10 @@ async fn qatzip_conforms_in_software_and_is_not_called_hardware() {
     let engine = open_engine(Codec::QatSoftware).unwrap();
     whole_object::round_trip(&engine).await;
     parquet_writer::round_trip(&engine);
-    assert_eq!(usage(engine.as_ref(), "qat-software").2, 0);
+    let before = usage(engine.as_ref(), "qat-software").0;
+    inflates_raw_streams(engine.as_ref());
+    let (inflated, _, fallbacks) = usage(engine.as_ref(), "qat-software");
+    assert!(inflated >= before + 4 * 70_000 && fallbacks == 0);
 
     let (inflated, deflated, _) = exercise(&engine, "qat-software").await;
     assert!(inflated > 0 && deflated > 0);
@@ -184,6 +213,8 @@ fn qatzip_alone_is_not_taken_for_a_device() {
 #[ignore = "needs a QAT device and QATzip"]
 async fn qat_device_conforms_and_does_the_work() {
     let engine = open_engine(Codec::Qat).unwrap();
+    inflates_raw_streams(engine.as_ref());
+    assert!(usage(engine.as_ref(), "qat-hardware").0 > 0);
     let (inflated, deflated, _) = exercise(&engine, "qat-hardware").await;
     println!("{:#?}", engine.usage());
     assert!(inflated > 0 && deflated > 0);

@@ -33,6 +33,12 @@ pub(crate) fn gzip(bytes: &[u8]) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
+/// A raw deflate stream.
+pub(crate) fn deflate(bytes: &[u8]) -> Vec<u8> {
+    let member = gzip(bytes);
+    member[10..member.len() - 8].to_vec()
+}
+
 pub(crate) fn gunzip(bytes: &[u8]) -> Vec<u8> {
     let mut plain = Vec::new();
     MultiGzDecoder::new(bytes).read_to_end(&mut plain).unwrap();

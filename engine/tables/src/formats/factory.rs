@@ -105,6 +105,7 @@ impl FileKind {
             is_inferred: false.into(),
             pool: matches!(self, Self::Avro | Self::Orc)
                 .then(|| session.runtime_env().memory_pool.clone()),
+            engine: (self == Self::Orc && engine.has_device()).then(|| engine.clone()),
         })
     }
 }
@@ -158,6 +159,7 @@ impl FileFormatFactory for FormatFactory {
             mode: None,
             is_inferred: false.into(),
             pool: None,
+            engine: None,
         })
     }
 }

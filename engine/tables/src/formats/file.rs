@@ -9,6 +9,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use futures::stream::BoxStream;
+use nearside_qat_io::Engine;
 use object_store::{GetOptions, ObjectMeta, ObjectStore};
 
 use crate::kind::FileKind;
@@ -24,6 +25,9 @@ pub(super) struct StoredFile {
     pub(super) meta: ObjectMeta,
     /// Counts what `read` gives, for as long as the reader has it.
     pub(super) pool: Option<Arc<dyn MemoryPool>>,
+    /// For ORC's zlib streams, if it has a device.
+    #[allow(dead_code, reason = "only ORC takes it")]
+    pub(super) engine: Option<Arc<dyn Engine>>,
 }
 
 struct Counted {
@@ -49,18 +53,21 @@ impl StoredFile {
         };
         let reply = self.store.get_opts(&self.meta.location, options).await?;
         nearside_stores::check_version(&self.meta, &reply.meta)?;
-        let bytes = reply.bytes().await?;
+        Ok(self.counted(reply.bytes().await?))
+    }
+
+    pub(super) fn counted(&self, bytes: Bytes) -> Bytes {
         let Some(pool) = &self.pool else {
-            return Ok(bytes);
+            return bytes;
         };
         // A stripe or a block cannot be read in part, so it is the operators that make room.
         let reader = MemoryConsumer::new("FileReader").with_can_spill(true);
         let memory = reader.register(pool);
         memory.grow(bytes.len());
-        Ok(Bytes::from_owner(Counted {
+        Bytes::from_owner(Counted {
             bytes,
             _memory: memory,
-        }))
+        })
     }
 
     /// A weak ETag never meets a condition.

@@ -26,6 +26,7 @@ use datafusion::physical_expr::LexRequirement;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use nearside_physical_plans::{ColumnMapping, FlatOptions, ScanContext, Snapshot};
+use nearside_qat_io::Engine;
 use nearside_text::Layout;
 use object_store::{ObjectMeta, ObjectStore};
 
@@ -55,6 +56,8 @@ pub(crate) struct LakeFormat {
     pub(super) is_inferred: AtomicBool,
     /// For the buffers of ORC and Avro. Those of Arrow become its batches, and text has none of any size.
     pub(super) pool: Option<Arc<dyn MemoryPool>>,
+    /// For ORC's zlib streams, if it has a device.
+    pub(super) engine: Option<Arc<dyn Engine>>,
 }
 
 impl LakeFormat {
@@ -97,6 +100,7 @@ impl LakeFormat {
             store: store.clone(),
             meta: meta.clone(),
             pool: None,
+            engine: None,
         };
         let files: Vec<StoredFile> = objects.iter().map(stored).collect();
         let surveys = stream::iter(files).map(|file| async move {
@@ -271,6 +275,7 @@ impl FileFormat for LakeFormat {
                 schema,
                 is_declared,
                 self.pool.clone(),
+                self.engine.clone(),
             ),
         }
     }

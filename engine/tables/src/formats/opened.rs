@@ -23,6 +23,7 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use nearside_operators::yield_if_due;
 use nearside_physical_plans::{ColumnMapping, FileCaching, PartitionValues};
+use nearside_qat_io::Engine;
 use object_store::{ObjectMeta, ObjectStore};
 
 use super::file::StoredFile;
@@ -105,6 +106,7 @@ pub(super) fn source(
     schema: TableSchema,
     is_declared: bool,
     pool: Option<Arc<dyn MemoryPool>>,
+    engine: Option<Arc<dyn Engine>>,
 ) -> Arc<dyn FileSource> {
     let all = SplitProjection::unprojected(&schema).source;
     Arc::new(FormatSource {
@@ -115,6 +117,7 @@ pub(super) fn source(
         is_declared,
         batch_rows: 8192,
         pool,
+        engine,
         metrics: ExecutionPlanMetricsSet::new(),
     })
 }
@@ -130,6 +133,7 @@ struct FormatSource {
     projection: SplitProjection,
     batch_rows: usize,
     pool: Option<Arc<dyn MemoryPool>>,
+    engine: Option<Arc<dyn Engine>>,
     metrics: ExecutionPlanMetricsSet,
 }
 
@@ -241,6 +245,7 @@ impl FileOpener for FormatOpener {
             store: self.store.clone(),
             meta: file.object_meta,
             pool: source.pool.clone(),
+            engine: source.engine.clone(),
         };
         let fitting = Fitting {
             wanted: self.wanted.clone(),

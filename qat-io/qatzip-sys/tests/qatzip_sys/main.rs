@@ -65,6 +65,7 @@ fn qatzip_header_agrees_with_the_binding() {
         ),
         constants!(
             QZ_DIR_BOTH,
+            QZ_DEFLATE_4B,
             QZ_DEFLATE_GZIP,
             QZ_HW_BUFF_MAX_SZ,
             QZ_COMP_THRESHOLD_DEFAULT

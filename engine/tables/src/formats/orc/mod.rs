@@ -6,6 +6,7 @@ mod runs;
 mod tail;
 mod timestamps;
 mod units;
+mod zlib;
 mod zone;
 
 use std::collections::HashMap;
@@ -30,6 +31,7 @@ use self::tail::Tail;
 use self::timestamps::StripeTimes;
 use self::units::wanted_precision;
 pub(super) use self::units::with_all_years;
+use self::zlib::Inflating;
 use super::file::{Batches, Failure, StoredFile};
 use super::fit::may_be_wanted;
 
@@ -105,7 +107,18 @@ struct Reader {
 impl Reader {
     async fn read(self: Arc<Self>, place: StripeMetadata) -> Result<Batches, Failure> {
         let mut file = self.file.clone();
-        let stripe = Stripe::new_async(&mut file, &self.tail.metadata, &self.types, &place).await?;
+        let (metadata, types) = (&self.tail.metadata, &self.types);
+        let stripe = match file.engine.clone().zip(self.tail.zlib_block_bytes) {
+            Some((engine, block_bytes)) => {
+                let mut file = Inflating {
+                    file,
+                    engine,
+                    block_bytes,
+                };
+                Stripe::new_async(&mut file, metadata, types, &place).await?
+            }
+            None => Stripe::new_async(&mut file, metadata, types, &place).await?,
+        };
         let mut times = StripeTimes::of(&stripe, self.tail.is_javas())?;
         let stored = Arc::new(self.types.create_arrow_schema(&HashMap::new()));
         let batches = NaiveStripeDecoder::new(stripe, stored, self.batch_rows)?;

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use orc_prost::Message;
 use orc_rust::compression::Decompressor;
 use orc_rust::proto::r#type::Kind;
-use orc_rust::proto::{CalendarKind, Footer, PostScript};
+use orc_rust::proto::{CalendarKind, CompressionKind, Footer, PostScript};
 use orc_rust::reader::metadata::{FileMetadata, read_metadata};
 use orc_rust::schema::RootDataType;
 
@@ -15,6 +15,9 @@ use crate::formats::file::{Failure, StoredFile};
 
 /// Most tails are smaller, and so take one request.
 const FIRST_READ: u64 = 16 << 10;
+const DEFAULT_BLOCK_BYTES: u64 = 256 << 10;
+/// A block's header has 23 bits for its length.
+const MAX_BLOCK_BYTES: u64 = (1 << 23) - 1;
 const NO_FOOTER: &str = "it has no ORC footer, so it is truncated or of another format";
 /// The Java writer's version in ORC 1.4, which Hive 3 was the first to use.
 const ORC_135: u32 = 6;
@@ -22,6 +25,8 @@ const ORC_135: u32 = 6;
 pub(super) struct Tail {
     pub(super) metadata: FileMetadata,
     pub(super) footer: Footer,
+    /// The most that a block inflates to, if the file has zlib.
+    pub(super) zlib_block_bytes: Option<usize>,
     writer_version: u32,
 }
 
@@ -43,8 +48,11 @@ impl Tail {
         let (end, mut footer) = (bytes.len(), Vec::new());
         let stored = bytes.slice(end - from_footer as usize..end - after_footer as usize);
         Decompressor::new(stored, metadata.compression(), vec![]).read_to_end(&mut footer)?;
+        let block_bytes = script.compression_block_size.unwrap_or(DEFAULT_BLOCK_BYTES);
         Ok(Self {
             metadata,
+            zlib_block_bytes: (script.compression() == CompressionKind::Zlib)
+                .then_some(block_bytes.min(MAX_BLOCK_BYTES) as usize),
             footer: Footer::decode(footer.as_slice())?,
             writer_version: script.writer_version(),
         })
