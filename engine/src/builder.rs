@@ -19,6 +19,7 @@ pub struct Builder {
     pub(crate) data: Vec<(Option<String>, String)>,
     pub(crate) attachments: Vec<Attachment>,
     pub(crate) cache_dir: Option<PathBuf>,
+    pub(crate) extra_cache_dirs: Vec<PathBuf>,
     pub(crate) cache_size: Option<u64>,
     pub(crate) no_cache: bool,
     /// Prefixes, each with the address of the node that holds it.
@@ -82,7 +83,14 @@ impl Builder {
         self
     }
 
-    /// Bounds the pool. Without it an existing pool keeps its size, and a new one has 8 GiB.
+    /// Gives the cache one more pool. With a pool in the persistent memory of each NUMA node, a row
+    /// group is cached and scanned on one node.
+    pub fn with_extra_cache_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.extra_cache_dirs.push(dir.into());
+        self
+    }
+
+    /// Bounds each pool. Without it an existing pool keeps its size, and a new one has 8 GiB.
     pub fn with_cache_size(mut self, bytes: u64) -> Self {
         self.cache_size = Some(bytes);
         self

@@ -8,7 +8,7 @@ use crate::Builder;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Finding {
-    /// `cache`, `decompressor` or `transport`.
+    /// `cache`, `decompressor`, `transport` or, for a cache with several pools, `numa`.
     pub part: &'static str,
     /// What would be used.
     pub choice: String,
@@ -56,6 +56,19 @@ impl Builder {
         };
         #[cfg(not(feature = "cluster"))]
         let transport = finding("transport", "none", "this build has no cluster");
-        vec![cache, decompressor, transport]
+        let mut findings = vec![cache, decompressor, transport];
+        if let (Ok(first), false) = (self.pool_dir(), self.extra_cache_dirs.is_empty()) {
+            let dirs = [&[first][..], &self.extra_cache_dirs[..]].concat();
+            findings.push(match nearside_pmem_cache::numa_nodes(&dirs) {
+                Ok(nodes) => {
+                    let places: Vec<_> = (dirs.iter().zip(nodes))
+                        .map(|(dir, node)| format!("{} is on node {}", dir.display(), node.id()))
+                        .collect();
+                    finding("numa", "by node", &places.join(", "))
+                }
+                Err(reason) => finding("numa", "none", &reason),
+            });
+        }
+        findings
     }
 }

@@ -75,7 +75,7 @@ pub use storage_node::StorageNode;
 
 /// Inspecting and clearing a cache pool.
 pub mod cache {
-    pub use nearside_pmem_cache::{Label, LabelStatus, Medium, Status, Verification};
+    pub use nearside_pmem_cache::{Label, LabelStatus, Medium, PoolStatus, Status, Verification};
 
     pub use crate::caching::Cache;
 }

@@ -16,7 +16,7 @@ use nearside_sql::{HomeSchema, Macros};
 use nearside_tables::{Confinement, CopyTargets, Lake, Location, StoreRegistry, StoreSettings};
 
 use crate::attached::AttachedCatalogs;
-use crate::caching::{cache_table, default_pool_dir};
+use crate::caching::{cache_table, default_pool_dir, numa_table};
 use crate::catalog::{
     Catalog, DataSchema, KeptSchema, StoredCatalog, StoredSchema, TemporaryTables,
     with_temporary_views,
@@ -360,6 +360,7 @@ impl Builder {
         let mut hidden = self.hidden.clone();
         hidden.extend(catalog.into_iter().flat_map(Catalog::own_files));
         hidden.extend(self.cache_dir.clone().into_iter().chain(default_pool_dir()));
+        hidden.extend(self.extra_cache_dirs.iter().cloned());
         let spills = self.temp_dir.as_deref();
         Ok(Some(Confinement::new(allowed, &hidden, spills)?))
     }
@@ -407,6 +408,7 @@ impl Builder {
             let codec = codec_table(lake.scans.engine().clone());
             system.register_table("cache".to_owned(), Arc::new(cache_table(lake.clone())))?;
             system.register_table("codec".to_owned(), Arc::new(codec))?;
+            system.register_table("numa".to_owned(), Arc::new(numa_table(lake)))?;
             catalog.register_schema("system", Arc::new(system))?;
         }
         if let Some(stored) = stored {

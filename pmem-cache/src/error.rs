@@ -28,6 +28,9 @@ pub enum Error {
     )]
     UnknownFormat { path: PathBuf, found: u64 },
 
+    #[error("the cache pool {path} is named twice")]
+    NamedTwice { path: PathBuf },
+
     #[error("the cache pool {path} belongs to another user")]
     NotOwner { path: PathBuf },
 

@@ -21,6 +21,17 @@ impl Key {
         let hash = hasher.digest128();
         Key([hash as u64, (hash >> 64) as u64])
     }
+
+    /// Which of so many pools has it.
+    pub(crate) fn pool(self, pools: usize) -> usize {
+        (self.0[1] % pools as u64) as usize
+    }
+
+    /// The nearest key that `pool` has.
+    pub(crate) fn in_pool(self, pool: usize, pools: usize) -> Key {
+        let first = self.0[1] - self.pool(pools) as u64;
+        Key([self.0[0], first.wrapping_add(pool as u64)])
+    }
 }
 
 /// In hexadecimal.

@@ -33,6 +33,7 @@ mod index;
 mod key;
 mod ledger;
 mod medium;
+mod numa;
 mod policy;
 mod pool;
 #[cfg(test)]
@@ -50,5 +51,6 @@ pub use error::{Error, Result};
 pub use held::Held;
 pub use key::{Key, Label};
 pub use medium::{Medium, Probe, probe};
-pub use report::{LabelStatus, Status, Verification};
+pub use numa::{NumaNode, OnNode, numa_nodes};
+pub use report::{LabelStatus, PoolStatus, Status, Verification};
 pub use spool::Spool;

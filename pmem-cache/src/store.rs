@@ -12,6 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::deferred::{Backlog, Deferred, maker_thread};
 use crate::entry::Hold;
 use crate::index::Index;
+use crate::numa::NumaNode;
 use crate::pool::Pool;
 use crate::pool::header::Word;
 use crate::pool::session::PoolSession;
@@ -19,7 +20,7 @@ use crate::pool::value::PoolValue;
 use crate::queue::{Offer, Queue};
 use crate::usage::UsageLog;
 use crate::writer::{Transaction, Writer};
-use crate::{Error, Key, Label, Result, Status, Verification, policy};
+use crate::{Error, Key, Label, PoolStatus, Result, Status, Verification, policy};
 
 /// How much one turn at the write lock may fill, so that other processes get theirs.
 const BATCH_BYTES: u64 = 32 << 20;
@@ -35,6 +36,7 @@ pub(crate) struct PoolStore {
     usage: UsageLog,
     writer: Mutex<Writer>,
     pub(crate) verification_interval: Duration,
+    pub(crate) node: Option<Arc<NumaNode>>,
     failed_at: Mutex<Option<Instant>>,
     warned_of_size: AtomicBool,
     warned_of_damage: AtomicBool,
@@ -51,6 +53,7 @@ impl PoolStore {
             usage: UsageLog::new(),
             writer: Mutex::new(Writer::new(Arc::clone(&session))),
             verification_interval: Duration::ZERO,
+            node: None,
             failed_at: Mutex::new(None),
             warned_of_size: AtomicBool::new(false),
             warned_of_damage: AtomicBool::new(false),
@@ -216,12 +219,19 @@ impl PoolStore {
 
     pub(crate) fn status(&self) -> Result<Status> {
         let labels = self.transact(|transaction| transaction.label_statuses())?;
-        Ok(Status {
+        let pool = PoolStatus {
             path: self.pool().path().to_owned(),
             medium: self.pool().medium(),
-            capacity: self.pool().layout().size,
+            node: self.node.as_ref().map(|node| node.id()),
             used: labels.iter().map(|label| label.bytes).sum(),
+        };
+        Ok(Status {
+            path: pool.path.clone(),
+            medium: pool.medium,
+            capacity: self.pool().layout().size,
+            used: pool.used,
             entries: labels.iter().map(|label| label.entries).sum(),
+            pools: vec![pool],
             labels,
         })
     }

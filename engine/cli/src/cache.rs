@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use nearside::Nearside;
-use nearside::cache::{Label, LabelStatus, Status, Verification};
+use nearside::cache::{Label, LabelStatus, PoolStatus, Status, Verification};
 use nearside::datafusion::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use serde_json::{Value, json};
 
@@ -53,10 +53,17 @@ fn show_status(status: &Status, format: OutputFormat) -> Result<()> {
             format.print(&by_column(&status.labels)?)
         }
         OutputFormat::Table => {
+            for pool in &status.pools {
+                let node = pool.node.map(|node| format!(", on NUMA node {node}"));
+                print(format!(
+                    "pool      {}\nmedium    {}{}\n",
+                    pool.path.display(),
+                    pool.medium,
+                    node.unwrap_or_default(),
+                ))?;
+            }
             print(format!(
-                "pool      {}\nmedium    {}\ncapacity  {}\nused      {}\nentries   {}\n",
-                status.path.display(),
-                status.medium,
+                "capacity  {}\nused      {}\nentries   {}\n",
                 ByteSize(status.capacity),
                 ByteSize(status.used),
                 status.entries,
@@ -77,12 +84,21 @@ fn status_json(status: &Status) -> Value {
         }
         object
     };
+    let pool = |pool: &PoolStatus| {
+        json!({
+            "path": pool.path.to_string_lossy(),
+            "medium": pool.medium.to_string(),
+            "node": pool.node,
+            "used": pool.used,
+        })
+    };
     json!({
         "path": status.path.to_string_lossy(),
         "medium": status.medium.to_string(),
         "capacity": status.capacity,
         "used": status.used,
         "entries": status.entries,
+        "pools": status.pools.iter().map(pool).collect::<Value>(),
         "columns": status.labels.iter().map(column).collect::<Value>(),
     })
 }

@@ -166,7 +166,8 @@ impl Results<'_> {
     }
 
     pub(crate) fn exists(&self, name: &str) -> bool {
-        self.cache.contains(manifest_key(&self.stored_name(name)))
+        self.cache
+            .contains_pinned(manifest_key(&self.stored_name(name)))
     }
 
     pub(crate) fn names(&self) -> Vec<String> {

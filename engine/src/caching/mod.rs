@@ -13,7 +13,7 @@ use nearside_pmem_cache::{Cache as Pool, Options, Status, Verification};
 use cached_result::CachedResult;
 pub(crate) use cached_result::Results;
 pub(crate) use statement::CacheStatement;
-pub(crate) use system_table::cache_table;
+pub(crate) use system_table::{cache_table, numa_table};
 
 use crate::{Builder, Error, Result};
 
@@ -55,7 +55,8 @@ impl Builder {
     }
 
     fn pool_options(&self) -> Result<Options> {
-        let options = Options::new(self.pool_dir()?);
+        let first = Options::new(self.pool_dir()?);
+        let options = (self.extra_cache_dirs.iter()).fold(first, Options::with_extra_dir);
         Ok(match self.cache_size {
             Some(bytes) => options.with_size(bytes),
             None => options,

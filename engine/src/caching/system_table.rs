@@ -1,10 +1,10 @@
-//! `system.cache`: what the pool holds and how it has served, by table and column.
+//! `system.cache`: what the pool holds and how it has served, by table and column. And `system.numa`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use nearside_pmem_cache::{Label, LabelStatus};
+use nearside_pmem_cache::{Label, LabelStatus, NumaNode};
 use nearside_tables::{Lake, stem};
 
 use super::Results;
@@ -28,6 +28,20 @@ pub(crate) fn cache_table(lake: Arc<Lake>) -> SystemTable<LabelStatus> {
     SystemTable {
         columns: COLUMNS.into(),
         rows: Arc::new(move || visible_labels(&lake)),
+    }
+}
+
+/// `system.numa`: where this process's scans have read the pools of each node.
+pub(crate) fn numa_table(lake: &Lake) -> SystemTable<Arc<NumaNode>> {
+    let columns: [Column<Arc<NumaNode>>; 3] = [
+        Column::Number("node", |node| node.id().into()),
+        Column::Number("local_bytes", |node| node.local_bytes()),
+        Column::Number("remote_bytes", |node| node.remote_bytes()),
+    ];
+    let nodes = lake.scans.cache().map_or(vec![], |it| it.nodes().to_vec());
+    SystemTable {
+        columns: columns.into(),
+        rows: Arc::new(move || Ok(nodes.clone())),
     }
 }
 

@@ -145,6 +145,11 @@ impl FlatIndex {
         (self.columns[column].field.data_type() == wanted).then(|| file.chunk_key(group, column))
     }
 
+    /// What the cache chooses the pool of a parsed file's row group by.
+    pub(crate) fn cache_group(&self, group: usize) -> Option<u64> {
+        Some(self.parsed.as_ref()?.cache_group(group))
+    }
+
     pub(crate) fn fields(&self) -> Vec<Field> {
         self.columns
             .iter()

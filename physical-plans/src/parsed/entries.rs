@@ -105,8 +105,18 @@ impl FileEntries {
 
     /// The settings have the column's type.
     pub(crate) fn chunk_key(&self, group: &ParsedGroup, column: &Field) -> Key {
-        let group = groups_bytes(std::slice::from_ref(group));
-        self.key("chunk", &group, column.name())
+        let key = self.key(
+            "chunk",
+            &groups_bytes(std::slice::from_ref(group)),
+            column.name(),
+        );
+        self.cache.grouped(key, || self.cache_group(group))
+    }
+
+    /// What the cache chooses the pool of a row group by.
+    pub(crate) fn cache_group(&self, group: &ParsedGroup) -> u64 {
+        let place = group.part.start ^ group.first_row.rotate_left(32);
+        xxhash_rust::xxh3::xxh3_64_with_seed(self.file.as_bytes(), place)
     }
 
     /// Stands for the file as it is cut into `groups`.

@@ -91,6 +91,10 @@ impl ParsedFile {
         self.entries.chunk_key(&self.groups[group], field)
     }
 
+    pub(crate) fn cache_group(&self, group: usize) -> u64 {
+        self.entries.cache_group(&self.groups[group])
+    }
+
     /// One chunk as one array.
     pub(crate) async fn column(&self, group: usize, column: usize) -> Result<RecordBatch> {
         let chunk = self.chunk(group, column).await?;

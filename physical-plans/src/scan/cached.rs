@@ -11,14 +11,14 @@ use super::prepared::type_name;
 use super::{PreparedFragment, RowGroup};
 
 impl PreparedFragment {
-    /// The chunk under `key`, which names `data_type`. It counts as a use of `column`.
+    /// The chunk under `key`, which names `data_type`, and its bytes. It counts as a use of `column`.
     pub(super) fn cached(
         &self,
         group: &RowGroup,
         column: usize,
         key: Key,
         data_type: &DataType,
-    ) -> Option<Chunk> {
+    ) -> Option<(Chunk, usize)> {
         let parts = self.context.cache()?.get(key, &self.labels[column])?;
         let bytes: usize = parts.iter().map(Bytes::len).sum();
         // SAFETY: the key names the type, and the cache's checksum has shown that these are the bytes that we encoded.
@@ -26,26 +26,31 @@ impl PreparedFragment {
         chunk.has_rows(group.rows()).then_some(())?;
         self.counters.cache_bytes.add(bytes);
         self.context.cache_bytes.fetch_add(bytes as u64, Relaxed);
-        Some(chunk)
+        Some((chunk, bytes))
     }
 
     /// The chunk of a struct's field, if the whole struct is cached, as it is after `CACHE TABLE`.
-    pub(super) fn cached_in_struct(&self, group: &RowGroup, column: usize) -> Option<Chunk> {
+    pub(super) fn cached_in_struct(
+        &self,
+        group: &RowGroup,
+        column: usize,
+    ) -> Option<(Chunk, usize)> {
         let (_, mapping, field) = self.fragment.mapped_type(column);
         let field = field?;
         let root = group.file.stored_column(&self.fragment, &field.root)?;
         let data_type = field.root.data_type();
         let key = self.key_as(group, root, data_type, &type_name(data_type, mapping))?;
         self.context.cache()?.contains(key).then_some(())?;
-        let whole = self.cached(group, column, key, data_type)?;
+        let (whole, bytes) = self.cached(group, column, key, data_type)?;
         let slices = whole.slices.iter().map(|slice| match slice {
             Slice::Plain(structs) => field.take_from(structs).ok().map(Slice::wrap),
             _ => None,
         });
-        Some(Chunk {
+        let chunk = Chunk {
             data_type: self.fragment.data_type(column).clone(),
             slices: slices.collect::<Option<_>>()?,
-        })
+        };
+        Some((chunk, bytes))
     }
 
     /// Gives a whole chunk of `column` to the cache if it has a key, and returns it as it is kept.

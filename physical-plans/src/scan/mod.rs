@@ -21,6 +21,7 @@ mod logged;
 mod message;
 mod near_data;
 mod needs;
+mod numa;
 mod opener;
 mod origin;
 mod output;

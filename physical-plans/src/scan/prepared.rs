@@ -127,14 +127,16 @@ impl PreparedFragment {
         type_name: &str,
     ) -> Option<Key> {
         let found = group.data().field(stored).data_type();
-        match self
+        let key = match self
             .fragment
             .zone()
             .filter(|_| depends_on_zone(found, wanted))
         {
             Some(zone) => key_of(group, stored, &format!("{type_name} in {zone}")),
             None => key_of(group, stored, type_name),
-        }
+        }?;
+        let cache = self.context.cache();
+        Some(cache.map_or(key, |cache| cache.grouped(key, || group.cache_group())))
     }
 
     /// Whether `column` is the first key of the sort above.

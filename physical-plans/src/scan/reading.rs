@@ -15,6 +15,7 @@ use nearside_qat_io::ChunkBytes;
 use parquet::file::metadata::ParquetMetaData;
 
 use super::fetching::Fetcher;
+use super::numa::NodeReads;
 use super::origin::Origin;
 use super::output::{BatchAssembler, FetchedPages, parquet_selection};
 use super::{PreparedFragment, RowGroup};
@@ -40,6 +41,7 @@ pub(super) struct RowGroupReader<'a> {
     fetcher: Fetcher<'a>,
     /// The whole chunks of missing columns that the cache will encode later, by column.
     queued: Vec<(usize, ChunkBytes)>,
+    numa: Option<NodeReads>,
 }
 
 /// A column that has to come from the store.
@@ -79,6 +81,7 @@ impl<'a> RowGroupReader<'a> {
             prefetched: None,
             fetcher: Fetcher::new(prepared, group),
             queued: vec![],
+            numa: NodeReads::of(&prepared.context, group),
         };
         let defers = prepared.bound.is_some() && prepared.is_cached(group);
         for (column, field) in fields.iter().enumerate() {
@@ -113,7 +116,8 @@ impl<'a> RowGroupReader<'a> {
             let bytes = self.group.data().compact_bytes(self.group.index, stored);
             let is_parquet = self.group.data().flat.is_none();
             missing.admitted = (is_parquet && cache.would_admit(key, bytes)).then_some(key);
-            if let Some(chunk) = self.prepared.cached_in_struct(self.group, column) {
+            let (prepared, group) = (self.prepared, self.group);
+            if let Some(chunk) = self.take(column, || prepared.cached_in_struct(group, column)) {
                 self.chunks[column] = Some(self.prepared.offer(column, missing.admitted, chunk));
                 return;
             }
@@ -122,9 +126,25 @@ impl<'a> RowGroupReader<'a> {
     }
 
     fn take_cached(&mut self, column: usize, key: Key) -> bool {
-        let data_type = self.prepared.fragment.data_type(column);
-        self.chunks[column] = self.prepared.cached(self.group, column, key, data_type);
+        let (prepared, group) = (self.prepared, self.group);
+        let data_type = prepared.fragment.data_type(column);
+        self.chunks[column] = self.take(column, || prepared.cached(group, column, key, data_type));
         self.chunks[column].is_some()
+    }
+
+    fn take(
+        &mut self,
+        column: usize,
+        find: impl FnOnce() -> Option<(Chunk, usize)>,
+    ) -> Option<Chunk> {
+        let (chunk, bytes) = {
+            let _on_node = self.numa.as_ref().map(NodeReads::enter);
+            find()?
+        };
+        if let Some(numa) = &mut self.numa {
+            numa.add(bytes, self.prepared.tests(column));
+        }
+        Some(chunk)
     }
 
     /// Whether a column is in memory.
@@ -180,8 +200,15 @@ impl<'a> RowGroupReader<'a> {
                 bound.narrow(selection, &keys.slices[slice]);
             }
         };
-        pass.run(chunks, self.group.deleted_rows(), selections, narrow)?;
-        ranked.map_or(Ok(()), |(bound, keys)| bound.keep_best(keys, selections))
+        let deleted = self.group.deleted_rows();
+        let run = || -> Result<()> {
+            pass.run(chunks, deleted, selections, narrow)?;
+            ranked.map_or(Ok(()), |(bound, keys)| bound.keep_best(keys, selections))
+        };
+        match &self.numa {
+            Some(numa) => numa.filter(run),
+            None => run(),
+        }
     }
 
     /// Narrows the selection as far as is possible without decoding.
@@ -247,8 +274,13 @@ impl<'a> RowGroupReader<'a> {
             pages,
             bytes,
         };
+        let rows = self.selected_rows();
         let output = BatchAssembler::new(prepared, self.chunks, late, self.selections);
-        Ok(Box::new(output))
+        let output: Batches = Box::new(output);
+        Ok(match self.numa {
+            Some(numa) => numa.output(output, rows),
+            None => output,
+        })
     }
 
     pub(super) fn selected_rows(&self) -> usize {

@@ -14,7 +14,9 @@ mod platform;
 #[path = "os/other.rs"]
 mod platform;
 
-pub(crate) use platform::{disable_copy_on_write, is_dax, is_on_dax_file_system, populate};
+pub(crate) use platform::{
+    Affinity, current_cpu, disable_copy_on_write, is_dax, is_on_dax_file_system, populate,
+};
 
 /// A store into a mapping may need blocks for all of a huge page or large
 /// folio, so blocks are allocated and returned in units of that size.

@@ -125,7 +125,10 @@ pub(crate) struct CacheOptions {
     /// The folder of the cache [default: nearside/cache in the user's cache folder]
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
-    /// The size of the cache [default: that of the existing pool, or 8GiB]
+    /// One more pool of the cache, such as on another socket's persistent memory; repeatable
+    #[arg(long, value_name = "DIR")]
+    extra_cache_dir: Vec<PathBuf>,
+    /// The size of each pool of the cache [default: that of the existing pool, or 8GiB]
     #[arg(long, value_name = "SIZE", value_parser = values::size)]
     cache_size: Option<u64>,
     /// Neither read nor fill the cache
@@ -141,6 +144,9 @@ impl CacheOptions {
     pub(crate) fn apply(&self, mut builder: Builder) -> Builder {
         if let Some(folder) = &self.cache_dir {
             builder = builder.with_cache_dir(folder);
+        }
+        for folder in &self.extra_cache_dir {
+            builder = builder.with_extra_cache_dir(folder);
         }
         if let Some(size) = self.cache_size {
             builder = builder.with_cache_size(size);

@@ -1,4 +1,4 @@
-//! Block allocation, prefaulting and DAX detection on Linux.
+//! Block allocation, prefaulting, DAX detection and CPU affinity on Linux.
 
 use std::fs::File;
 use std::io;
@@ -99,4 +99,38 @@ pub(crate) fn is_on_dax_file_system(dir: &Path) -> io::Result<bool> {
         Err(error) if error.kind() == io::ErrorKind::Unsupported => Ok(false),
         Err(error) => Err(error),
     }
+}
+
+/// The CPUs on which a thread may run.
+pub(crate) struct Affinity(libc::cpu_set_t);
+
+impl Affinity {
+    /// Restricts this thread to those of `cpus` that it may use. Returns what it could use before,
+    /// if that has changed.
+    pub(crate) fn narrow_to(cpus: &[usize]) -> Option<Affinity> {
+        // SAFETY: zeros are an empty set, the size is the set's, and every CPU is within it.
+        unsafe {
+            let [mut before, mut narrow]: [libc::cpu_set_t; 2] = std::mem::zeroed();
+            let size = size_of_val(&before);
+            check(libc::sched_getaffinity(0, size, &mut before)).ok()?;
+            for &cpu in cpus {
+                if cpu < size * 8 && libc::CPU_ISSET(cpu, &before) {
+                    libc::CPU_SET(cpu, &mut narrow);
+                }
+            }
+            let is_narrower = (1..libc::CPU_COUNT(&before)).contains(&libc::CPU_COUNT(&narrow));
+            (is_narrower && Affinity(narrow).apply()).then_some(Affinity(before))
+        }
+    }
+
+    /// Returns once this thread is on one of the CPUs, or false if that is refused.
+    pub(crate) fn apply(&self) -> bool {
+        // SAFETY: the call only reads the set, whose size it is given.
+        unsafe { libc::sched_setaffinity(0, size_of_val(&self.0), &self.0) == 0 }
+    }
+}
+
+pub(crate) fn current_cpu() -> Option<usize> {
+    // SAFETY: `sched_getcpu` has no preconditions.
+    usize::try_from(unsafe { libc::sched_getcpu() }).ok()
 }

@@ -27,3 +27,19 @@ pub(crate) fn is_dax(_: &File) -> bool {
 pub(crate) fn is_on_dax_file_system(_: &Path) -> io::Result<bool> {
     Ok(false)
 }
+
+pub(crate) struct Affinity;
+
+impl Affinity {
+    pub(crate) fn narrow_to(_: &[usize]) -> Option<Affinity> {
+        None
+    }
+
+    pub(crate) fn apply(&self) -> bool {
+        false
+    }
+}
+
+pub(crate) fn current_cpu() -> Option<usize> {
+    None
+}
