@@ -23,6 +23,7 @@ from .processes import environment, progress, run
 from .programs import Programs
 from .results import CaseResult, Series
 from .runner import Runner, fastest_by_order, fastest_of_passes, median_of_later_passes
+from .scale_check import check_model
 from .session import Engine
 from .testbed import Testbed
 from .workloads import Query
@@ -349,6 +350,11 @@ class Cases:
     def sort(self, case: CaseResult) -> None:
         """on two workers, four times their memory limits, without a spool and with one"""
         Cluster(self.runner, self.scratch).sort(case)
+
+    def model(self, case: CaseResult) -> None:
+        """the scale model, beside 2, 4 and 8 workers behind slow links at scale 1"""
+        if self._is_tpch(case) and self.runner.wants("nearside"):
+            check_model(self.runner, case, self.queries)
 
     def formats(self, case: CaseResult) -> None:
         """the sum of every column of store_sales in six formats, locally and across the link"""

@@ -1,0 +1,42 @@
+"""The engine's decisions that depend on the size of the data or of the cluster.
+
+These repeat the Rust that each names, and must follow it when it changes.
+"""
+
+import math
+
+MIN_PARTITIONS = 2
+BATCH_ROWS = 8192
+CALL_WINDOW_BYTES = 8 << 20
+"""What a producer may have in flight to one consumer: flight-shuffle's `Window`."""
+KEY_BYTES = 8
+
+
+def is_broadcast(build_rows: float, probe_rows: float, partitions: int) -> bool:
+    """optimizer-rules' `partition_mode`."""
+    return build_rows <= 250_000 or build_rows * (partitions - 1) <= build_rows + probe_rows
+
+
+def fullest_share(row_groups: float, workers: int) -> float:
+    """Of a table, by flight-shuffle's `placement`."""
+    return min(1, math.ceil(row_groups / workers * 1.02) / max(row_groups, 1))
+
+
+def key_part_bytes(keys: float, span: float | None) -> float | None:
+    """One task's keys on their way to the coordinator, or `None` if that gives up the filter.
+
+    physical-plans' `KeyLists::to_part`.
+    """
+    size = min(keys * KEY_BYTES, _bitmap_bytes(keys, span) or math.inf)
+    return size if size <= 64 << 20 else None
+
+
+def key_filter_bytes(keys: float, span: float | None) -> float:
+    """A range, a bitmap or a Bloom filter, by physical-plans' `KeySet::new`."""
+    if bitmap := _bitmap_bytes(keys, span):
+        return 0 if keys >= bitmap * 8 * 0.999 else bitmap
+    return max(keys * 2, 8192)
+
+
+def _bitmap_bytes(keys: float, span: float | None) -> float | None:
+    return span / 8 if span and span < min(max(keys * 256, 1 << 22), 1 << 30) else None
