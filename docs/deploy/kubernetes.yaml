@@ -1,12 +1,13 @@
-# Three workers and a Flight SQL server. The secret nearside-env holds NEARSIDE_TOKEN and the AWS_*
-# variables. The secret nearside-tls holds ca.crt, and a certificate for nearside and nearside-workers.
+# Three workers, and a server of Flight SQL and PostgreSQL's protocol. Put your image in place of nearside:local.
+# The secret nearside-env holds NEARSIDE_TOKEN and the AWS_* variables. The secret nearside-tls holds
+# ca.crt, tls.key, and as tls.crt a certificate for the names nearside and nearside-workers.
 apiVersion: v1
 kind: Service
 metadata: { name: nearside-workers }
 spec:
   clusterIP: None # The name resolves to every worker that is ready.
   selector: { app: nearside-worker }
-  ports: [{ port: 7412 }]
+  ports: [{ name: worker, port: 7412 }]
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -14,14 +15,16 @@ metadata: { name: nearside-worker }
 spec:
   serviceName: nearside-workers
   replicas: 3
+  podManagementPolicy: Parallel
   selector: { matchLabels: { app: nearside-worker } }
   template:
     metadata: { labels: { app: nearside-worker } }
     spec:
       terminationGracePeriodSeconds: 70
+      securityContext: { runAsNonRoot: true, fsGroup: 10001, seccompProfile: { type: RuntimeDefault } }
       containers:
         - name: worker
-          image: nearside
+          image: nearside:local
           args:
             - worker
             - --listen=0.0.0.0:7412
@@ -36,13 +39,16 @@ spec:
             - name: NEARSIDE_WORKER_NAME
               valueFrom: { fieldRef: { fieldPath: metadata.name } }
           envFrom: [{ secretRef: { name: nearside-env } }]
+          resources: { requests: { memory: 16Gi } }
           readinessProbe: { tcpSocket: { port: 7412 } }
-          # For RDMA, which also needs the adapter from your cluster's device plugin, and with TLS --transport rdma.
-          securityContext: { capabilities: { add: [IPC_LOCK] } }
+          securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: [ALL] } }
           volumeMounts:
             - { name: cache, mountPath: /cache }
+            - { name: spill, mountPath: /tmp }
             - { name: tls, mountPath: /tls, readOnly: true }
-      volumes: [{ name: tls, secret: { secretName: nearside-tls } }]
+      volumes:
+        - { name: spill, emptyDir: {} }
+        - { name: tls, secret: { secretName: nearside-tls } }
   volumeClaimTemplates:
     - metadata: { name: cache }
       spec: { accessModes: [ReadWriteOnce], resources: { requests: { storage: 100Gi } } }
@@ -52,7 +58,7 @@ kind: Service
 metadata: { name: nearside }
 spec:
   selector: { app: nearside }
-  ports: [{ port: 7410 }]
+  ports: [{ name: flight-sql, port: 7410 }, { name: postgres, port: 7432 }]
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -62,17 +68,33 @@ spec:
   template:
     metadata: { labels: { app: nearside } }
     spec:
+      terminationGracePeriodSeconds: 70
+      securityContext: { runAsNonRoot: true, seccompProfile: { type: RuntimeDefault } }
       containers:
         - name: server
-          image: nearside
+          image: nearside:local
           args:
             - serve
             - --listen=0.0.0.0:7410
+            - --postgres-listen=0.0.0.0:7432
             - --data=s3://sales/lake/
             - --workers=nearside-workers:7412
+            - --cache-dir=/state/cache
+            - --catalog=/state/catalog.json
+            - --memory-limit=6GiB
             - --tls-cert=/tls/tls.crt
             - --tls-key=/tls/tls.key
             - --tls-ca=/tls/ca.crt
           envFrom: [{ secretRef: { name: nearside-env } }]
-          volumeMounts: [{ name: tls, mountPath: /tls, readOnly: true }]
-      volumes: [{ name: tls, secret: { secretName: nearside-tls } }]
+          resources: { requests: { memory: 8Gi } }
+          readinessProbe: { tcpSocket: { port: 7410 } }
+          securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: [ALL] } }
+          volumeMounts:
+            - { name: state, mountPath: /state }
+            - { name: spill, mountPath: /tmp }
+            - { name: tls, mountPath: /tls, readOnly: true }
+      volumes:
+        # The token can only read. If you add --users who define tables, make this a persistent volume.
+        - { name: state, emptyDir: {} }
+        - { name: spill, emptyDir: {} }
+        - { name: tls, secret: { secretName: nearside-tls } }
