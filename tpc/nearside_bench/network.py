@@ -1,6 +1,5 @@
 """Machines as network namespaces, each with a link of its own to one switch."""
 
-import json
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -22,14 +21,10 @@ class Machine:
         return ["ip", "netns", "exec", self.namespace, *command]
 
     def shape(self, bits: float) -> None:
-        """Both directions. The bucket is small, or an idle link would save up much of a query."""
-        shaper = ["tbf", "rate", f"{bits:.0f}bit", "burst", "16kb", "latency", "100ms"]
+        """Both directions. An idle link saves up little, and a busy one queues and seldom drops."""
+        shaper = ["tbf", "rate", f"{bits:.0f}bit", "burst", "16kb", "latency", "1s"]
         for side, device in ((self.namespace, DEVICE), (self.switch, self.port)):
             run(["tc", "-n", side, "qdisc", "replace", "dev", device, "root", *shaper])
-
-    def bytes_sent(self) -> int:
-        show = ["ip", "-n", self.namespace, "-json", "-stats", "link", "show", DEVICE]
-        return int(json.loads(run(show))[0]["stats64"]["tx"]["bytes"])
 
 
 @contextmanager
@@ -57,4 +52,7 @@ def machines(names: Sequence[str]) -> Iterator[dict[str, Machine]]:
             run([*on_switch, "set", it.port, "master", "switch", "up"])
             run(["ip", "-n", it.namespace, "address", "add", f"{it.host}/24", "dev", DEVICE])
             run(["ip", "-n", it.namespace, "link", "set", DEVICE, "up"])
+            # Linux's default, whatever this machine has chosen.
+            route = ["198.18.1.0/24", "dev", DEVICE, "congctl", "cubic"]
+            run(["ip", "-n", it.namespace, "route", "replace", *route])
         yield made

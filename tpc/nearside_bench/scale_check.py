@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import subprocess
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -100,7 +101,7 @@ class _Rig:
                 runs.append(run)
         scale = float(self.workload.name.split("-sf")[1])
         spans = {name: _key_spans(file) for name, file in self.workload.tables.items()}
-        profile = Profile(scale, 1, FIXED_TABLES, spans, runs)
+        profile = Profile(scale, PROFILED_WORKERS, 1, FIXED_TABLES, spans, runs)
         profile.save(path := logs / f"profile-{self.workload.name}.json")
         progress(f"profile: {path}")
         return profile
@@ -130,7 +131,9 @@ class _Rig:
             name = f"{count} workers {kind}"
             model = predicted(profile, count, bits)
             measured, busy = self._run(case, name, model.cluster, queries)
-            case.series += [measured, _series(f"model of {name}", model)]
+            case.series.append(measured)
+            for query, statistics in measured.statistics.items():
+                statistics["modelled_ms"] = model.seconds_of(query) * 1000
             if not measured.total:
                 continue
             seconds = measured.total["seconds"]
@@ -143,13 +146,13 @@ class _Rig:
             if other is not profile:
                 ratio = predicted(other, count, bits).seconds / seconds
                 case.figures[f"model from scale {other.scale:g} / measured, {name}"] = ratio
-            case.figures[f"cores that the workers kept busy, {name}"] = busy / seconds
+            case.figures[f"share of this machine's cores that was busy, {name}"] = busy
 
     def _run(
         self, case: CaseResult, name: str, cluster: Cluster, queries: Sequence[Query]
     ) -> tuple[Series, float]:
-        """Also gives the workers' processor time."""
-        with self._cluster(cluster.workers, bool(cluster.store_bits)) as (engine, workers, nodes):
+        """Also gives how busy the cores were, which must not be the limit."""
+        with self._cluster(cluster.workers, bool(cluster.store_bits)) as (engine, _, nodes):
             for role, machine in nodes.items():
                 bits = cluster.store_bits if role == "store" else None
                 machine.shape(bits or cluster.link_bits)
@@ -157,8 +160,10 @@ class _Rig:
                 # The coordinator reads footers and samples once, which the model leaves out.
                 planning = [f"EXPLAIN {query.sql}" for query in queries]
                 engine = replace(engine, setup=[*engine.setup, *planning])
+            idle, start = _idle_seconds(), time.monotonic()
             [series] = self.runner.run(case, name, engine, queries)
-            return series, _processor_seconds(workers)
+            available = (time.monotonic() - start) * (os.cpu_count() or 1)
+            return series, 1 - (_idle_seconds() - idle) / available
 
     @contextmanager
     def _cluster(
@@ -186,9 +191,9 @@ class _Rig:
             yield Engine(shell, setup=SETUP), [process for process, _ in workers], nodes
 
 
-def _series(name: str, model: Prediction) -> Series:
-    costs = {query: {"seconds": model.seconds_of(query)} for query in model.steps}
-    return Series(name, "", costs, total={"seconds": model.seconds})
+def _idle_seconds() -> float:
+    """Of all cores."""
+    return float(Path("/proc/uptime").read_text().split()[1])
 
 
 def _processor_seconds(processes: Sequence[Process]) -> float:

@@ -20,6 +20,7 @@ class QueryRun:
 @dataclass(frozen=True)
 class Profile:
     scale: float
+    workers: int
     threads: int
     """Of each worker."""
     fixed_tables: list[str]

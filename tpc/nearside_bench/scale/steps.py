@@ -23,11 +23,11 @@ EXCHANGED_BYTES = ("tcp_bytes", "rdma_bytes")
 
 
 def steps_of(run: QueryRun, profile: Profile, cluster: Cluster, scale: float) -> list[Step]:
-    if root := plans.parse(run.plan):
-        return _Query(root, run, profile, cluster, scale).steps()
+    root = plans.parse(run.plan)
+    if root or run.shuffle_bytes:
+        return _Query(root or Operator("", COORDINATOR, 1), run, profile, cluster, scale).steps()
     step, growth = Step("the whole query"), scale / profile.scale
-    seconds = run.coordinator_seconds + run.worker_seconds
-    step.cores[Limit.ONE_MACHINE] = seconds * growth / cluster.threads
+    step.cores[Limit.ONE_MACHINE] = run.coordinator_seconds * growth / cluster.threads
     if store_rate := cluster.store_rate:
         rate = min(cluster.link_rate, store_rate)
         step.receiving[Limit.ONE_MACHINE] = run.store_bytes * growth / rate
@@ -60,11 +60,11 @@ class _Query:
 
         # Timers count waits for a core, and miss most of a scan's work. The processes' time is
         # exact, so the operators get no more than it, and the scans get what is left.
-        timed, scanned = total(*TIMERS, "build_time"), max(total(*SCANNED_BYTES), 1)
+        timed, shown = total(*TIMERS, "build_time"), total(*SCANNED_BYTES)
         self.timer_weight = min(1, run.worker_seconds / timed) if timed else 0
-        self.seconds_a_scanned_byte = max(0, run.worker_seconds - timed) / scanned
-        self.store_weight = run.store_bytes / scanned
-        self.exchange_weight = run.shuffle_bytes / max(total(*EXCHANGED_BYTES), 1)
+        self.seconds_a_byte = max(0, run.worker_seconds - timed) / max(run.store_bytes, shown, 1)
+        self.unseen_reads = max(0, run.store_bytes - shown)
+        self.unseen_shuffles = max(0, run.shuffle_bytes - total(*EXCHANGED_BYTES))
 
     def steps(self) -> list[Step]:
         planning, last = Step("planning"), Step("the coordinator's stage")
@@ -77,7 +77,17 @@ class _Query:
             seconds = step.coordinator[Limit.KEY_FILTERS]
             step.coordinator[Limit.KEY_FILTERS] = max(0, seconds - hidden)
         stages = [step for step, _ in self.outputs.values()]
-        return [planning, *stages, *(step for step, _ in self.filter_steps), last]
+        return [planning, self._unseen(), *stages, *(step for step, _ in self.filter_steps), last]
+
+    def _unseen(self) -> Step:
+        """Subqueries that run first are in the totals alone, and are taken to spread evenly."""
+        step, growth = Step("what the plan does not show"), self.scale / self.profile.scale
+        even = 1 / self.cluster.workers
+        self._read(step, self.unseen_reads * growth, even)
+        size = self.unseen_shuffles * growth / (1 - 1 / self.profile.workers)
+        count = size / PROBE_ROW_BYTES
+        self._deal(step, count, PROBE_ROW_BYTES, Flow(growth, even), even)
+        return step
 
     def _visit(self, operator: Operator, step: Step, groups: float | None = None) -> Flow:
         """`groups` is how many the final aggregate above had."""
@@ -107,15 +117,15 @@ class _Query:
 
     def _scan(self, scan: Operator, step: Step) -> Flow:
         growth = self.profile.growth(scan.table, self.scale)
-        flow = rows.scanned(scan, growth, self._tasks(scan))
-        size = scan.total(*SCANNED_BYTES) * growth
         share = rules.fullest_share(math.ceil(scan.total("row_groups") * growth), self._tasks(scan))
-        self._work(scan, step, size * self.seconds_a_scanned_byte * share)
+        self._read(step, scan.total(*SCANNED_BYTES) * growth, share)
+        return rows.scanned(scan, growth, self._tasks(scan))
+
+    def _read(self, step: Step, size: float, share: float) -> None:
+        step.cores[Limit.CORES] += size * share * self.seconds_a_byte / self.cluster.threads
         if store_rate := self.cluster.store_rate:
-            size *= self.store_weight
             step.store[Limit.STORE] += size / store_rate
             step.receiving[Limit.READING] += size * share / self.cluster.link_rate
-        return flow
 
     def _aggregated(self, operator: Operator, mode: str, flow: Flow, groups: float | None) -> Flow:
         if mode != "Partial" or not groups or not operator.rows:
@@ -253,7 +263,7 @@ class _Query:
         remote = exchange.total("output_rows")
         if exchange.stage != COORDINATOR:
             remote *= 1 - 1 / max(exchange.tasks, exchange.inputs[0].tasks)
-        return exchange.total(*EXCHANGED_BYTES) * self.exchange_weight / max(remote, 1)
+        return exchange.total(*EXCHANGED_BYTES) / max(remote, 1)
 
     def _rows(self, output: _Output) -> float:
         return output.exchange.rows * self._growth(output.flow)

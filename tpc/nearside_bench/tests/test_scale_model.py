@@ -81,7 +81,7 @@ def join(has_filter: bool = False) -> str:
 
 def profile(plan: str, worker_seconds: float = 0) -> Profile:
     scanned = plan.count("DistributedLeafExec") * 100_000_000
-    return Profile(1, 1, [], {}, [QueryRun("q", plan, worker_seconds, 0, scanned, 5_000_000)])
+    return Profile(1, 2, 1, [], {}, [QueryRun("q", plan, worker_seconds, 0, scanned, 5_000_000)])
 
 
 def on(
@@ -154,7 +154,7 @@ class PredictionTest(unittest.TestCase):
         self.assert_limit(on(100, join(has_filter=True)), Limit.KEY_FILTERS, 20.8 - 5.1)
 
     def test_rows_come_back_when_a_key_filter_is_too_large(self) -> None:
-        kept, lost = (on(10, join(has_filter=True), scale).steps["q"][2] for scale in (100, 1000))
+        kept, lost = (on(10, join(has_filter=True), scale).steps["q"][3] for scale in (100, 1000))
         self.assertAlmostEqual(kept.seconds, 320 * 0.09, delta=1)
         self.assertAlmostEqual(lost.seconds / kept.seconds, 100, delta=1)
 
@@ -169,8 +169,11 @@ class PredictionTest(unittest.TestCase):
         self.assertIn("| the workers' cores, 100% |", table([prediction]))
 
     def test_a_query_without_stages_has_one_machine(self) -> None:
-        home = Profile(1, 1, [], {}, [QueryRun("q", "SortExec: expr=[a]", 0, 3, 0, 0)])
+        home = Profile(1, 2, 1, [], {}, [QueryRun("q", "SortExec: expr=[a]", 0, 3, 0, 0)])
         self.assert_limit(on(100, home, scale=10), Limit.ONE_MACHINE, 15)
+
+    def test_subqueries_count_though_the_plan_does_not_show_them(self) -> None:
+        self.assert_limit(on(10, "SortExec: expr=[a]"), Limit.SHUFFLE, 0.9)
 
     def test_a_saved_profile_is_read_back(self) -> None:
         with tempfile.TemporaryDirectory() as folder:
