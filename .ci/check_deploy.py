@@ -380,13 +380,13 @@ def check(binary: Path, minio: Path, work: Path, cleanup: ExitStack) -> None:
         status = processes[pod.name].wait(
             pod.spec.get("terminationGracePeriodSeconds", 30)
         )
-        log = logs[pod.name].read_text()
+        said = logs[pod.name].read_text()
         require(
-            status == 0, f"{pod.name} ended with status {status} on SIGTERM:\n{log}"
+            status == 0, f"{pod.name} ended with status {status} on SIGTERM:\n{said}"
         )
         require(
-            not re.search("warn", log, re.IGNORECASE),
-            f"{pod.name} has a warning:\n{log}",
+            not re.search("warn", said, re.IGNORECASE),
+            f"{pod.name} has a warning:\n{said}",
         )
     print(f"{len(pods)} pods ran as {image.user}, and answered by both protocols")
 

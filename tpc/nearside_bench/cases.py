@@ -352,7 +352,7 @@ class Cases:
         Cluster(self.runner, self.scratch).sort(case)
 
     def model(self, case: CaseResult) -> None:
-        """the scale model, beside 2, 4 and 8 workers behind slow links at scale 1"""
+        """the scale model, beside 2, 4 and 8 workers behind slow links, at scale 1 at most"""
         if self._is_tpch(case) and self.runner.wants("nearside"):
             check_model(self.runner, case, self.queries)
 

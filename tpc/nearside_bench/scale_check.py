@@ -25,7 +25,7 @@ from .workloads import Query, Workload, tpch
 
 PROFILED_WORKERS = 3
 CHECKED_WORKERS = (2, 4, 8)
-CHECKED_SCALE = 1
+MAX_CHECKED_SCALE = 1
 LINK_CHECK_SECONDS, STORE_CHECK_SECONDS = 120, 30
 STORE_QUERIES = ("q6", "q14")
 STORE_LINKS = 3
@@ -44,7 +44,8 @@ Process = subprocess.Popen[bytes]
 
 def check_model(runner: Runner, case: CaseResult, queries: Sequence[Query]) -> None:
     workload = runner.testbed.workload
-    small = tpch(tools.binaries(build=False) / "nearside-tpc", CHECKED_SCALE)
+    scale = min(_scale_of(workload), MAX_CHECKED_SCALE)
+    small = tpch(tools.binaries(build=False) / "nearside-tpc", scale)
     small_queries = small.select(query.name for query in queries)
     with ExitStack() as cleanup:
         checker = _Rig(replace(runner, testbed=runner.testbed.on(small, cleanup)))
@@ -99,9 +100,8 @@ class _Rig:
                     reply.statistics["shuffle_bytes"],
                 )
                 runs.append(run)
-        scale = float(self.workload.name.split("-sf")[1])
         spans = {name: _key_spans(file) for name, file in self.workload.tables.items()}
-        profile = Profile(scale, PROFILED_WORKERS, 1, FIXED_TABLES, spans, runs)
+        profile = Profile(_scale_of(self.workload), PROFILED_WORKERS, 1, FIXED_TABLES, spans, runs)
         profile.save(path := logs / f"profile-{self.workload.name}.json")
         progress(f"profile: {path}")
         return profile
@@ -123,8 +123,8 @@ class _Rig:
 
         # A rate at which the runs take about the same time, however many bytes a build moves.
         bits_in_all = sum(predicted(profile, count, 1).seconds for count in CHECKED_WORKERS)
-        seconds = STORE_CHECK_SECONDS if store_links else LINK_CHECK_SECONDS
-        bits = max(1e6, round(bits_in_all / seconds, -6))
+        budget = STORE_CHECK_SECONDS if store_links else LINK_CHECK_SECONDS
+        bits = max(5e5, round(bits_in_all / budget, -5))
         kind = "from a store" if store_links else "on local files"
         case.figures[f"Mbit/s of each link, {kind}"] = bits / 1e6
         for count in CHECKED_WORKERS:
@@ -189,6 +189,10 @@ class _Rig:
             options = ["--format=csv", "--pushdown=never", "--data", data, "--workers", addresses]
             shell = nodes["coordinator"].running([testbed.nearside, *common, *options])
             yield Engine(shell, setup=SETUP), [process for process, _ in workers], nodes
+
+
+def _scale_of(workload: Workload) -> float:
+    return float(workload.name.split("-sf")[1])
 
 
 def _idle_seconds() -> float:
