@@ -24,6 +24,7 @@ from .programs import Programs
 from .recovery import Recovery
 from .results import CaseResult, Series
 from .runner import Runner, fastest_by_order, fastest_of_passes, median_of_later_passes
+from .scale_check import check_model
 from .session import Engine
 from .testbed import Testbed
 from .workloads import Query
@@ -355,6 +356,11 @@ class Cases:
         """Q1 and Q9 on three workers, one of which is killed at 80% of the query's time"""
         if self._is_tpch(case):
             Recovery(self.runner, self.scratch).measure(case, self.queries)
+
+    def model(self, case: CaseResult) -> None:
+        """the scale model, beside 2, 4 and 8 workers behind slow links, at scale 1 at most"""
+        if self._is_tpch(case) and self.runner.wants("nearside"):
+            check_model(self.runner, case, self.queries)
 
     def formats(self, case: CaseResult) -> None:
         """the sum of every column of store_sales in six formats, locally and across the link"""
