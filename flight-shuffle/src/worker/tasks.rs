@@ -27,6 +27,12 @@ use crate::exchange::{Answers, Inbound, KeptOutput};
 use crate::protocol::{Assignment, Control, Fetch, Metadata, TaskReport, Watch};
 use crate::settings;
 
+/// The largest part of a key filter that is worth sending. The coordinator gets one from each task
+/// and sends the whole filter to each, while what the filter saves is spread over them all.
+fn most_key_bytes(tasks: u32) -> u64 {
+    (64 << 30) / u64::from(tasks.max(1)).saturating_pow(3)
+}
+
 impl Worker {
     fn prepare(&self, assignment: &Assignment) -> Result<Arc<TaskRun>> {
         let inputs = Inputs::new(self.exchange.clone(), self.tasks.clone(), assignment)?;
@@ -55,9 +61,10 @@ impl Worker {
         let plan = rewrite_up(plan, |node| {
             Ok((node.is::<BroadcastExec>()).then(|| FastPathExec::broadcast(node)))
         })?;
-        let news = inputs.news.clone();
+        let (news, most) = (inputs.news.clone(), most_key_bytes(assignment.task_count));
         let collecting = SpawnedTask::spawn(async move {
             while let Some((slot, part)) = parts.recv().await {
+                let part = part.filter(|part| part.len() as u64 <= most);
                 news.send_modify(|news| news.push(Control::keys(slot, part)));
             }
         });

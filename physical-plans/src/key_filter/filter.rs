@@ -16,9 +16,10 @@ pub(crate) struct KeyFilter {
 }
 
 impl KeyFilter {
+    #[cfg(test)]
     pub(crate) fn new(keys: &[Vec<i64>], keeps_null: bool) -> Self {
         Self {
-            set: KeySet::new(keys),
+            set: KeySet::exact(keys).unwrap_or_else(|| KeySet::bloom(keys)),
             keeps_null,
         }
     }

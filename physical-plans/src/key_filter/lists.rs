@@ -2,10 +2,10 @@
 //! merged, so a task's part travels exactly: as a bitmap, or key by key.
 
 use bytes::{BufMut, Bytes};
-use datafusion::common::{Result, exec_datafusion_err};
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 
 use super::KeyFilter;
-use super::set::KeySet;
+use super::set::{Form, KeySet};
 
 /// A larger part would cost more to move than its filter is likely to save.
 const MAX_PART_BYTES: usize = 64 << 20;
@@ -21,10 +21,6 @@ pub(super) struct KeyLists {
 }
 
 impl KeyLists {
-    pub(super) fn filter(&self) -> KeyFilter {
-        KeyFilter::new(&self.lists, self.keeps_null)
-    }
-
     /// A Bloom filter, unless `admits` the bytes of an exact one.
     pub(super) fn filter_within(&self, admits: impl Fn(usize) -> bool) -> KeyFilter {
         let exact = KeySet::exact_within(&self.lists, admits);
@@ -54,30 +50,56 @@ impl KeyLists {
         }
         Some(part.into())
     }
+}
 
-    /// Adds one list.
-    pub(super) fn add_part(&mut self, part: &[u8]) -> Result<()> {
-        let read = || {
-            let (flags, keys) = part.split_first()?;
-            let keys = match (flags & IS_SET, keys.as_chunks()) {
-                (0, (keys, [])) => keys.iter().copied().map(i64::from_le_bytes).collect(),
-                (0, _) => return None,
-                _ => KeySet::read(keys)?.keys(MAX_PART_KEYS)?,
-            };
-            Some((flags & KEEPS_NULL != 0, keys))
-        };
-        let (keeps_null, keys) =
-            read().ok_or_else(|| exec_datafusion_err!("a part of a key filter is malformed"))?;
-        self.keeps_null |= keeps_null;
-        self.lists.push(keys);
+/// The parts that tasks have sent. Bitmaps stay bitmaps, unless their union is too sparse for one.
+#[derive(Debug, Default)]
+pub(super) struct KeyUnion {
+    listed: KeyLists,
+    sets: Vec<KeySet>,
+}
+
+fn malformed() -> DataFusionError {
+    exec_datafusion_err!("a part of a key filter is malformed")
+}
+
+impl KeyUnion {
+    pub(super) fn parts(&self) -> usize {
+        self.listed.lists.len() + self.sets.len()
+    }
+
+    pub(super) fn add(&mut self, part: &[u8]) -> Result<()> {
+        let (flags, keys) = part.split_first().ok_or_else(malformed)?;
+        self.listed.keeps_null |= flags & KEEPS_NULL != 0;
+        match (flags & IS_SET, keys.as_chunks()) {
+            (0, (keys, [])) => {
+                let keys = keys.iter().copied().map(i64::from_le_bytes);
+                self.listed.lists.push(keys.collect());
+            }
+            (0, _) => return Err(malformed()),
+            _ => {
+                let set = KeySet::read(keys).filter(|set| set.form != Form::Bloom);
+                self.sets.push(set.ok_or_else(malformed)?);
+            }
+        }
         Ok(())
+    }
+
+    pub(super) fn into_filter(self) -> Result<KeyFilter> {
+        let (mut lists, keeps_null) = (self.listed.lists, self.listed.keeps_null);
+        if let Some(set) = KeySet::exact_union(&lists, &self.sets, |_| true) {
+            return Ok(KeyFilter { set, keeps_null });
+        }
+        for set in self.sets {
+            lists.push(set.keys(MAX_PART_KEYS).ok_or_else(malformed)?);
+        }
+        let set = KeySet::bloom(&lists);
+        Ok(KeyFilter { set, keeps_null })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use rand::rngs::StdRng;
     use rand::{Rng, SeedableRng};
 
@@ -90,7 +112,7 @@ mod tests {
             keeps_null: false,
         };
         let [exact, small] = [25_000, 20_000].map(|most| keys.filter_within(|bytes| bytes <= most));
-        assert_eq!(exact, keys.filter());
+        assert_eq!(exact, KeyFilter::new(&keys.lists, false));
         assert!(small.set.words.len() < exact.set.words.len() / 2);
         assert!(!small.rules_out(Some((400, 400))));
     }
@@ -100,26 +122,29 @@ mod tests {
         let mut random = StdRng::seed_from_u64(3);
         for span in [0, 3, 1000, 1 << 22, i64::MAX] {
             for count in [0, 1, 10, 5000] {
-                let mut list = || {
-                    (0..count)
-                        .map(|_| random.random_range(-span..=span))
-                        .collect()
+                let mut list = |shift: i64| -> Vec<i64> {
+                    let key = |_| random.random_range(-span..=span).saturating_add(shift);
+                    (0..count).map(key).collect()
                 };
-                let sent = KeyLists {
-                    lists: vec![list(), list()],
-                    keeps_null: count == 10,
+                let lists = [list(0), list(37), list(-1001), vec![], vec![5, 6, 7]];
+                let keeps_null = count == 10;
+                let part = |list: &Vec<i64>| {
+                    let lists = vec![list.clone()];
+                    KeyLists { lists, keeps_null }.to_part().unwrap().to_vec()
                 };
-                let mut part = sent.to_part().unwrap().to_vec();
-                let mut received = KeyLists::default();
-                received.add_part(&part).unwrap();
-                let keys = |all: &KeyLists| BTreeSet::from_iter(all.lists.concat());
-                assert_eq!(keys(&received), keys(&sent));
-                assert_eq!(received.keeps_null, sent.keeps_null);
+                let (mut received, mut part) = (KeyUnion::default(), lists.each_ref().map(part));
+                part.iter().for_each(|part| received.add(part).unwrap());
+                assert_eq!(received.parts(), lists.len());
+                assert_eq!(
+                    received.into_filter().unwrap(),
+                    KeyFilter::new(&lists, keeps_null)
+                );
 
-                assert!(received.add_part(&part[..part.len() - 1]).is_err());
+                let (mut damaged, part) = (KeyUnion::default(), &mut part[0]);
+                assert!(damaged.add(&part[..part.len() - 1]).is_err());
                 let position = random.random_range(0..part.len());
                 part[position] = random.random();
-                let _ = received.add_part(&part);
+                let _ = damaged.add(part).and_then(|()| damaged.into_filter());
             }
         }
     }

@@ -8,5 +8,5 @@ mod slot;
 
 pub use collector::{KeyCollector, KeyOutlet, KeySource};
 pub(crate) use filter::KeyFilter;
-use lists::KeyLists;
+use lists::{KeyLists, KeyUnion};
 pub use slot::KeySlot;

@@ -79,10 +79,6 @@ fn extent(lists: &[Vec<i64>]) -> (usize, i64, i64) {
 }
 
 impl KeySet {
-    pub(super) fn new(lists: &[Vec<i64>]) -> Self {
-        Self::exact(lists).unwrap_or_else(|| Self::bloom(lists))
-    }
-
     /// `None` if the keys lie too far apart for a bitmap.
     pub(super) fn exact(lists: &[Vec<i64>]) -> Option<Self> {
         Self::exact_within(lists, |_| true)
@@ -90,7 +86,21 @@ impl KeySet {
 
     /// Also `None` unless `admits` the bytes of the bitmap.
     pub(super) fn exact_within(lists: &[Vec<i64>], admits: impl Fn(usize) -> bool) -> Option<Self> {
-        let (listed, low, high) = extent(lists);
+        Self::exact_union(lists, &[], admits)
+    }
+
+    /// As [`Self::exact_within`], with the keys of exact `sets` too.
+    pub(super) fn exact_union(
+        lists: &[Vec<i64>],
+        sets: &[Self],
+        admits: impl Fn(usize) -> bool,
+    ) -> Option<Self> {
+        let sets = || sets.iter().filter(|set| set.low <= set.high);
+        let (mut listed, mut low, mut high) = extent(lists);
+        for set in sets() {
+            listed = listed.saturating_add(set.count.max(1) as usize);
+            (low, high) = (low.min(set.low), high.max(set.high));
+        }
         let set = |form, count, words| Self {
             form,
             low,
@@ -102,19 +112,37 @@ impl KeySet {
             return Some(set(Form::Range, 0, vec![]));
         }
         let span = high.abs_diff(low);
-        let affordable =
-            (listed as u64 * MAX_BITMAP_BITS_PER_KEY).clamp(SMALL_BITMAP_BITS, MAX_BITMAP_BITS);
+        let affordable = (listed as u64).saturating_mul(MAX_BITMAP_BITS_PER_KEY);
+        let affordable = affordable.clamp(SMALL_BITMAP_BITS, MAX_BITMAP_BITS);
         (span < affordable && admits((span / 8) as usize)).then_some(())?;
         let mut words = vec![0_u64; bitmap_words(low, high) as usize];
         lists.iter().flatten().for_each(|key| {
             let bit = key.abs_diff(low);
             words[(bit / 64) as usize] |= 1 << (bit % 64);
         });
+        sets().for_each(|set| set.add_to(&mut words, set.low.abs_diff(low)));
         let count = words.iter().map(|word| word.count_ones() as u64).sum();
         Some(match count > span {
             true => set(Form::Range, count, vec![]),
             false => set(Form::Bitmap, count, words),
         })
+    }
+
+    /// Sets its bits in a `bitmap` that has its least key at `start`.
+    fn add_to(&self, bitmap: &mut [u64], start: u64) {
+        let span = self.high.abs_diff(self.low);
+        let (last, shift) = ((span / 64) as usize, start % 64);
+        let bitmap = &mut bitmap[(start / 64) as usize..];
+        for at in 0..=last {
+            // A range has no words.
+            let mut word = self.words.get(at).copied().unwrap_or(u64::MAX);
+            if at == last {
+                word &= u64::MAX >> (63 - span % 64);
+            }
+            let shifted = u128::from(word) << shift;
+            bitmap[at] |= shifted as u64;
+            bitmap[at + 1] |= (shifted >> 64) as u64;
+        }
     }
 
     /// The keys of an exact set, unless it is not exact or has more than `most`.

@@ -1,13 +1,13 @@
 //! Where a key filter meets the scans that wait for it, in one process or across several.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use datafusion::common::Result;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{KeyFilter, KeyLists};
+use super::{KeyFilter, KeyUnion};
 
 /// Where a key filter will appear. Scans that use it wait here.
 ///
@@ -18,7 +18,9 @@ pub struct KeySlot {
     number: usize,
     /// `None` while it is being built, and `Some(None)` if there will be none.
     outcome: watch::Sender<Option<Option<Arc<KeyFilter>>>>,
-    parts: Mutex<KeyLists>,
+    parts: Mutex<KeyUnion>,
+    /// One copy for all the tasks that it goes to.
+    encoded: OnceLock<Bytes>,
 }
 
 impl KeySlot {
@@ -28,6 +30,7 @@ impl KeySlot {
             number,
             outcome: watch::Sender::new(None),
             parts: Mutex::default(),
+            encoded: OnceLock::new(),
         })
     }
 
@@ -52,16 +55,17 @@ impl KeySlot {
             self.fill(None);
             return Ok(());
         };
-        parts.add_part(part)?;
-        if parts.lists.len() == tasks {
-            self.fill(Some(std::mem::take(&mut *parts).filter()));
+        parts.add(part)?;
+        if parts.parts() == tasks {
+            self.fill(Some(std::mem::take(&mut *parts).into_filter()?));
         }
         Ok(())
     }
 
     /// Waits for the filter, and gives it in the form that [`Self::receive`] takes.
     pub async fn encoded(&self) -> Option<Bytes> {
-        Some(self.wait().await?.to_bytes())
+        let filter = self.wait().await?;
+        Some(self.encoded.get_or_init(|| filter.to_bytes()).clone())
     }
 
     /// Fills the slot with another process's filter, or with none.

@@ -12,9 +12,9 @@ CALL_WINDOW_BYTES = 8 << 20
 KEY_BYTES = 8
 
 
-def is_broadcast(build_rows: float, probe_rows: float, partitions: int) -> bool:
+def is_broadcast(build_rows: float, probe_rows: float, threads: int) -> bool:
     """optimizer-rules' `partition_mode`."""
-    return build_rows <= 250_000 or build_rows * (partitions - 1) <= build_rows + probe_rows
+    return build_rows <= 250_000 or build_rows * (threads - 1) <= build_rows + probe_rows
 
 
 def fullest_share(row_groups: float, workers: int) -> float:
@@ -22,17 +22,17 @@ def fullest_share(row_groups: float, workers: int) -> float:
     return min(1, math.ceil(row_groups / workers * 1.02) / max(row_groups, 1))
 
 
-def key_part_bytes(keys: float, span: float | None) -> float | None:
+def key_part_bytes(keys: float, span: float | None, tasks: int) -> float | None:
     """One task's keys on their way to the coordinator, or `None` if that gives up the filter.
 
-    physical-plans' `KeyLists::to_part`.
+    physical-plans' `KeyLists::to_part`, and flight-shuffle's `most_key_bytes`.
     """
     size = min(keys * KEY_BYTES, _bitmap_bytes(keys, span) or math.inf)
-    return size if size <= 64 << 20 else None
+    return size if size <= min(64 << 20, (64 << 30) / tasks**3) else None
 
 
 def key_filter_bytes(keys: float, span: float | None) -> float:
-    """A range, a bitmap or a Bloom filter, by physical-plans' `KeySet::new`."""
+    """A range, a bitmap or a Bloom filter, by physical-plans' `KeyUnion::into_filter`."""
     if bitmap := _bitmap_bytes(keys, span):
         return 0 if keys >= bitmap * 8 * 0.999 else bitmap
     return max(keys * 2, 8192)

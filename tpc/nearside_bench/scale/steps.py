@@ -159,7 +159,7 @@ class _Query:
             is_shared = rules.is_broadcast(
                 build.rows * building.flow.growth_without(building.flow.filtered),
                 probe.rows * probed.growth_without(probed.filtered),
-                self.cluster.workers * self.cluster.partitions,
+                self.cluster.workers * self.cluster.threads,
             )
             built = self._broadcast(building) if is_shared else self._shuffle(building)
             if probing and not is_shared:
@@ -229,7 +229,7 @@ class _Query:
         self.filter_steps.append((step, stage))
         for number, column in _collected(collector):
             span = self._key_span(column)
-            part = rules.key_part_bytes(keys * flow.share, span)
+            part = rules.key_part_bytes(keys * flow.share, span, self._tasks(collector))
             if part is None:
                 self.lost_filters.add(number)
                 continue

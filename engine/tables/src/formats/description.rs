@@ -52,5 +52,6 @@ pub fn described_format(
         mode: None,
         is_inferred: is_inferred.into(),
         pool: matches!(kind, FileKind::Avro | FileKind::Orc).then(|| memory.clone()),
+        engine: (kind == FileKind::Orc && engine.has_device()).then(|| engine.clone()),
     }))
 }
