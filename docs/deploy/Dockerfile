@@ -11,7 +11,7 @@ RUN cargo build --release --package nearside-cli --features rdma --locked
 
 FROM debian:bookworm-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates ibverbs-providers libpmem1 \
+    && apt-get install --yes --no-install-recommends ca-certificates ibverbs-providers librdmacm1 libpmem1 \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --no-log-init --uid 10001 --user-group --create-home nearside
 COPY --from=build /source/target/release/nearside /usr/local/bin/

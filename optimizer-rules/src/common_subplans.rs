@@ -23,7 +23,7 @@ use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::context::QueryPlanner;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use nearside_operators::{SharedTable, as_subplan};
-use nearside_physical_plans::PlannedScan;
+use nearside_physical_plans::{LakeTable, PlannedScan};
 
 use crate::estimate::Estimate;
 use crate::plan_tree::Plan;
@@ -218,8 +218,9 @@ fn tables_of(plan: &LogicalPlan) -> Result<Option<Vec<usize>>> {
         match node {
             LogicalPlan::TableScan(scan) => {
                 let provider = source_as_provider(&scan.source);
-                repeatable &= provider
-                    .is_ok_and(|table| table.is::<PlannedScan>() || table.is::<SharedTable>());
+                repeatable &= provider.is_ok_and(|it| {
+                    it.is::<PlannedScan>() || it.is::<LakeTable>() || it.is::<SharedTable>()
+                });
                 tables.push(Arc::as_ptr(&scan.source).addr());
             }
             LogicalPlan::Aggregate(_) => aggregates = true,

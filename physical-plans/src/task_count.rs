@@ -6,8 +6,6 @@ use datafusion::common::extensions_options;
 extensions_options! {
     /// Among a session's options only while a query is planned for workers.
     pub struct TaskCount {
-        /// How many tasks run each stage, each in `target_partitions` partitions
-        pub tasks: usize, default = 1
         /// How many threads the workers have in all
         pub threads: usize, default = 1
     }

@@ -119,10 +119,15 @@ impl Cache {
         };
         let (mut pools, mut seen) = (vec![], HashSet::new());
         for (index, dir) in options.dirs.iter().enumerate() {
-            pools.push(OpenPool::open(dir, nodes.get(index).cloned(), &options)?);
+            let pool = OpenPool::open(dir, nodes.get(index).cloned(), &options)?;
             if !seen.insert(dir.canonicalize().unwrap_or_else(|_| dir.clone())) {
                 return Err(Error::NamedTwice { path: dir.clone() });
             }
+            // There they could be neither read nor replaced, and would come back stale.
+            if index > 0 && (pool.store.status()?.labels.iter()).any(|it| it.pinned_bytes > 0) {
+                return Err(Error::PinnedInExtra { path: dir.clone() });
+            }
+            pools.push(pool);
         }
         nodes.sort_by_key(|node| node.id());
         nodes.dedup_by_key(|node| node.id());
@@ -188,11 +193,10 @@ impl Cache {
         Held::of(&self.pool_of(key).store, key)
     }
 
-    /// The most bytes that all values together can have.
+    /// The most bytes that all values together can have. Each pool gets an equal share of them.
     pub fn capacity(&self) -> u64 {
-        self.stores()
-            .map(|store| store.pool().layout().data_bytes())
-            .sum()
+        let sizes = self.stores().map(|it| it.pool().layout().data_bytes());
+        sizes.min().unwrap_or(0) * self.pools.len() as u64
     }
 
     /// An estimate of how often any process called [`get`](Self::get) for `key`.

@@ -31,6 +31,11 @@ pub enum Error {
     #[error("the cache pool {path} is named twice")]
     NamedTwice { path: PathBuf },
 
+    #[error(
+        "the cache pool {path} holds cached results, which only the first pool can; name it first, or uncache them there"
+    )]
+    PinnedInExtra { path: PathBuf },
+
     #[error("the cache pool {path} belongs to another user")]
     NotOwner { path: PathBuf },
 

@@ -141,6 +141,7 @@ def connect(
     storage_options: Mapping[str, str | bool | Mapping[str, str | bool]] | None = None,
     confined_to: Locations | None = None,
     cache_dir: Location | None = None,
+    extra_cache_dir: Locations | None = None,
     cache_size: Size | None = None,
     no_cache: bool | None = None,
     max_staleness: float | None = None,
@@ -172,7 +173,8 @@ def connect(
             of the settings for that bucket, in any store.
         confined_to: Statements may reach only these locations and `data`, and no variables.
         cache_dir: The folder of the cache.
-        cache_size: The size of the cache.
+        extra_cache_dir: More pools of the cache, such as one on each further socket.
+        cache_size: The size of each pool of the cache.
         no_cache: Neither reads nor fills the cache.
         max_staleness: For how many seconds a listing is trusted.
         threads: How many partitions a query runs in. With 1, a plain scan keeps its order.

@@ -24,6 +24,8 @@ def native(options: Mapping[str, Any]) -> list[Option]:
     for name in FROM_VARIABLES:
         if text := os.environ.get(f"NEARSIDE_{name.upper()}"):
             given.setdefault(name, text)
+    if text := os.environ.get("NEARSIDE_EXTRA_CACHE_DIR"):
+        given.setdefault("extra_cache_dir", text.split(","))
     return [(name, texts) for name, value in given.items() for texts in _calls(name, value)]
 
 
@@ -38,7 +40,7 @@ def is_on(name: str, value: object) -> bool:
 def _calls(name: str, value: Any) -> Iterator[list[str]]:
     if name in SWITCHES:
         yield from [[]] if is_on(name, value) else []
-    elif name in ("workers", "confined_to"):
+    elif name in ("workers", "confined_to", "extra_cache_dir"):
         yield [_text(name, it) for it in _several(value)]
     elif name == "iceberg" and isinstance(value, Mapping):
         for catalog, settings in value.items():

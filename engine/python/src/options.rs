@@ -44,6 +44,9 @@ pub(crate) fn builder(options: &[(String, Vec<String>)]) -> Result<Builder> {
                 builder = builder.confined_to(urls.iter().map(|url| url.to_string()));
             }
             ("cache_dir", &[folder]) => builder = builder.with_cache_dir(folder),
+            ("extra_cache_dir", folders) => {
+                builder = folders.iter().fold(builder, Builder::with_extra_cache_dir);
+            }
             ("cache_size", &[text]) => builder = builder.with_cache_size(size(text)?),
             ("no_cache", []) => builder = builder.without_cache(),
             ("max_staleness", &[text]) => builder = builder.with_max_staleness(seconds(text)?),

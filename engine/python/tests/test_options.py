@@ -28,6 +28,12 @@ def test_an_option_beats_a_variable(monkeypatch):
     assert (Path("unused").exists(), Path("used").exists()) == (False, True)
 
 
+def test_a_variable_lists_the_extra_pools(monkeypatch):
+    monkeypatch.setenv("NEARSIDE_EXTRA_CACHE_DIR", "second,third")
+    nearside.connect(cache_dir="first", no_cache=False).close()
+    assert all(Path(name).exists() for name in ("first", "second", "third"))
+
+
 def test_the_memory_limit_holds():
     with pytest.raises(nearside.OperationalError) as caught:
         nearside.connect(memory_limit="16MiB").sql("CREATE TABLE t AS FROM range(100000000)")

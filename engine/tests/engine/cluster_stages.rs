@@ -18,7 +18,7 @@ async fn expect_on_workers(session: &Nearside, sql: &str, answer: &[&str]) {
 #[tokio::test]
 async fn workers_parse_every_format_whether_or_not_a_file_is_cut() {
     let (lake, workers) = (Lake::new(), plain(3).await);
-    let query = "SELECT value AS a, arrow_cast('n' || value % 7, 'Utf8') AS name FROM range(9000)";
+    let query = "SELECT value AS a, arrow_cast('n' || (value % 7), 'Utf8') AS name FROM range(9000)";
     let (large, small) = (stock_rows(query).await, format!("{query} WHERE value < 10"));
     let writer = open(lake.uncached()).await;
     let endings = ["avro", "orc", "arrow", "feather", "csv", "csv.gz", "json"];
@@ -103,11 +103,17 @@ async fn workers_cache_the_files_that_they_parse_whole() {
 async fn the_coordinator_reads_a_small_local_table_for_the_workers() {
     let (lake, workers) = (Lake::with_events().await, plain(2).await);
     lake.write_bytes("kinds.csv", b"kind\n1\n2\n");
+    lake.write_bytes("ends.csv", b"side,id\nlow,10\nhigh,19\n");
     let session = workers.session(lake.uncached()).await;
     rows(&session, "SET nearside.min_distributed_bytes = 1000").await;
     for (sql, answer) in [
         ("SELECT count(*) FROM events JOIN kinds USING (kind)", "400"),
         ("SELECT count(noise) FROM events, kinds", "400000"),
+        (
+            "SELECT count(noise) FROM events WHERE id BETWEEN (SELECT id FROM ends WHERE side = 'low') \
+             AND (SELECT id FROM ends WHERE side = 'high')",
+            "10",
+        ),
     ] {
         expect_on_workers(&session, sql, &[answer]).await;
         let plan = explain(&session, sql).await;
@@ -128,6 +134,23 @@ async fn a_repeated_subplan_is_read_once() {
     assert!(
         once.shuffle_bytes > 0 && 3 * once.storage_bytes < 2 * twice.storage_bytes,
         "{once:?}, {twice:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_repeated_sum_of_parsed_floats_equals_itself() {
+    let (lake, workers) = (Lake::new(), plain(2).await);
+    let table = "SELECT value % 3 AS k, 1 / (value + 1)::float8 AS x FROM range(30000)";
+    let alone = open(lake.uncached()).await;
+    rows(&alone, &lake.copy(table, "t.csv", "")).await;
+    let sql = "WITH s AS (SELECT k, sum(x) AS total FROM t GROUP BY k) \
+        SELECT k FROM s WHERE total = (SELECT max(total) FROM s)";
+    let session = workers.session(lake.uncached()).await;
+    expect_on_workers(&session, sql, &["0"]).await;
+    assert_mentions(explain(&session, sql).await, "First, once:");
+    assert_mentions(
+        explain(&open(lake.uncached()).await, sql).await,
+        "SharedExec",
     );
 }
 
@@ -188,13 +211,30 @@ async fn a_joins_most_frequent_key_is_spread() {
             assert_eq!(plan.contains("SaltExec"), is_spread, "{sql}\n{plan}");
         }
     }
+    for (sql, is_spread) in [
+        // The window's sort leaves out the constant.
+        (
+            "SELECT sum(place) FROM (SELECT rank() OVER (PARTITION BY source, even ORDER BY n) AS place \
+             FROM users JOIN (SELECT 'web' AS source, * FROM clicks) ON id = hot)",
+            true,
+        ),
+        // Each of the build side's NULLs would be repeated.
+        (
+            "SELECT count(*) FROM clicks a JOIN clicks b ON a.lacking = b.lacking",
+            false,
+        ),
+    ] {
+        expect_on_workers(&session, sql, &[rows(&alone, sql).await[0].as_str()]).await;
+        let plan = explain(&session, sql).await;
+        assert_eq!(plan.contains("SaltExec"), is_spread, "{sql}\n{plan}");
+    }
 }
 
 #[tokio::test]
 async fn numbers_travel_narrow_and_strings_coded() {
     let (lake, workers) = (Lake::new(), plain(2).await);
     let table = "SELECT value AS id, CAST(value % 100 AS DECIMAL(15, 2)) AS price, \
-        'one of a few long names: ' || value % 5 AS name FROM range(100000)";
+        'one of a few long names: ' || (value % 5) AS name FROM range(100000)";
     lake.create_with("t.parquet", table, groups_of(20_000))
         .await;
     let session = workers.session(lake.uncached()).await;

@@ -18,7 +18,7 @@ use futures::future::{self, try_join_all};
 use futures::stream::{self, BoxStream, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
 use nearside_operators::{Plan, rewrite_up};
-use nearside_physical_plans::{OperatorCodec, ShippedScan};
+use nearside_physical_plans::OperatorCodec;
 use tokio::sync::watch;
 use url::Url;
 
@@ -26,7 +26,7 @@ use super::Cluster;
 use super::heartbeats::Heartbeats;
 use super::key_parts::KeyParts;
 use super::members::Member;
-use super::recovery::Recovery;
+use super::recovery::{Recovery, piece_of};
 use crate::channel::{Channels, Ends, plan_codec};
 use crate::protocol::{Assignment, CallPurpose, Control, Detour, Setting, TaskId, TaskReport};
 use crate::worker::metrics_of;
@@ -144,10 +144,7 @@ impl Attempt {
     ) -> Result<TaskReport> {
         let pieces = task.pieces.max(1) as usize;
         if pieces > 1 {
-            plan = rewrite_up(plan, |node| {
-                let scan = node.downcast_ref::<ShippedScan>();
-                Ok(scan.map(|scan| Arc::new(scan.piece(task.piece as usize, pieces)) as Plan))
-            })?;
+            plan = rewrite_up(plan, |node| Ok(piece_of(node, task.piece as usize, pieces)))?;
         }
         // A task that is whole brings as much of a key filter as all the pieces of another.
         let shares_of_task = self.detour.pieces_of(task.stage) as usize;

@@ -3,6 +3,7 @@
 //! An operator that is not named here is taken for one that gives other rows in every run.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -19,7 +20,7 @@ use datafusion_distributed::{
     NetworkShuffleExec,
 };
 use nearside_operators::{PassThrough, Plan};
-use nearside_physical_plans::{KeyCollector, ShippedScan};
+use nearside_physical_plans::{KeyCollector, ParsedScan, ShippedScan};
 
 use super::members::Member;
 use crate::protocol::Detour;
@@ -159,17 +160,32 @@ fn is_constant(node: &Plan) -> bool {
         || node.is::<PlaceholderRowExec>()
 }
 
+/// One of `count` scans that together read what `scan` does. `None` for another operator.
+pub(super) fn piece_of(scan: &Plan, index: usize, count: usize) -> Option<Plan> {
+    match scan.downcast_ref::<ParsedScan>() {
+        Some(scan) => Some(Arc::new(scan.piece(index, count))),
+        None => Some(Arc::new(
+            scan.downcast_ref::<ShippedScan>()?.piece(index, count),
+        )),
+    }
+}
+
+/// Whether `node` is a leaf that is divided between tasks, with no limit, into such shares.
+fn has_shares(node: &Plan, is_share: impl Fn(&Plan) -> bool) -> bool {
+    let leaf = node.downcast_ref::<DistributedLeafExec>();
+    leaf.is_some_and(|it| it.original().fetch().is_none() && it.variants().iter().all(is_share))
+}
+
 fn is_unlimited_scan(node: &Plan) -> bool {
-    node.downcast_ref::<DistributedLeafExec>()
-        .is_some_and(|leaf| {
-            let mut shares = leaf.variants().iter();
-            leaf.original().fetch().is_none() && shares.all(|share| share.is::<ShippedScan>())
-        })
+    has_shares(node, |share| {
+        let parsed = share.downcast_ref::<ParsedScan>();
+        share.is::<ShippedScan>() || parsed.is_some_and(|scan| !scan.has_limit())
+    })
 }
 
 fn is_repeatable(plan: &Plan) -> bool {
     if plan.children().is_empty() {
-        return is_unlimited_scan(plan) || is_constant(plan);
+        return is_unlimited_scan(plan) || is_constant(plan) || has_shares(plan, is_constant);
     }
     // Partial states may differ, as they add up to the same.
     let is_exact = |aggregate: &AggregateExec| {

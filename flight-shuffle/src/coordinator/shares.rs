@@ -20,14 +20,15 @@ pub(super) fn is_divisible(leaf: &Plan) -> bool {
 }
 
 /// `leaf` with a share for the task on each of `workers`, if it [divides](is_divisible).
-pub(super) fn divided(leaf: &Plan, workers: &[String]) -> Result<Option<Plan>> {
+/// A parsed file of under `least_cut` bytes stays whole.
+pub(super) fn divided(leaf: &Plan, workers: &[String], least_cut: u64) -> Result<Option<Plan>> {
     let (mut whole, mut shares) = (leaf.clone(), Vec::<Plan>::new());
     if let Some(source) = ScanSource::of(leaf.as_ref()) {
         for groups in row_groups(source.planned(), workers) {
             shares.push(Arc::new(ShippedScan::of(leaf.as_ref(), &groups)?));
         }
     } else if let Some(scan) = leaf.downcast_ref::<ParsedScan>() {
-        for parts in file_parts(&scan.files().collect::<Vec<_>>(), workers) {
+        for parts in file_parts(&scan.files().collect::<Vec<_>>(), workers, least_cut) {
             shares.push(Arc::new(scan.share(&parts)));
         }
     } else if let Some(shared) = leaf.downcast_ref::<SharedExec>() {
@@ -58,11 +59,15 @@ fn row_groups(scan: &PlannedScan, workers: &[String]) -> Vec<Vec<RowGroup>> {
 }
 
 /// Only a whole file is cached, so a file is cut only if it is larger than a worker's even share.
-fn file_parts(files: &[(&str, u64)], workers: &[String]) -> Vec<Vec<(usize, Range<u64>)>> {
+fn file_parts(
+    files: &[(&str, u64)],
+    workers: &[String],
+    least_cut: u64,
+) -> Vec<Vec<(usize, Range<u64>)>> {
     let count = workers.len() as u64;
     let even = files.iter().map(|(_, size)| size).sum::<u64>() / count;
     let (large, small): (Vec<usize>, Vec<usize>) =
-        (0..files.len()).partition(|&file| files[file].1 > even + even / 4);
+        (0..files.len()).partition(|&file| files[file].1 > least_cut.max(even + even / 4));
     let key = |&file: &usize| (xxh3_64(files[file].0.as_bytes()), files[file].1 as usize);
     let owners = placement::owners(&small.iter().map(key).collect::<Vec<_>>(), workers);
     let mut shares = vec![vec![]; workers.len()];
@@ -108,7 +113,7 @@ mod tests {
     #[test]
     fn every_byte_has_one_worker_and_only_large_files_are_cut() {
         let files = [("a", 0), ("b", 1001), ("c", 7), ("d", 90), ("e", 95)];
-        let shares = file_parts(&files, &["x", "y", "z"].map(String::from));
+        let shares = file_parts(&files, &["x", "y", "z"].map(String::from), 1);
         let mut parts = shares.concat();
         parts.sort_by_key(|(file, bytes)| (*file, bytes.start));
         let cut = [(1, 0..334), (1, 334..668), (1, 668..1001)];

@@ -74,13 +74,8 @@ impl<'a> Candidate<'a> {
         let share = |spread: &Spread| spread.top_rows as f64 / spread.rows.max(1) as f64;
         let probe = sample(self.join.right(), self.keys[1], ask_node).await?;
         (share(&probe) >= MIN_SHARE.max(0.5 / tasks as f64)).then_some(())?;
-        let build = sample(self.join.left(), self.keys[0], ask_node).await;
-        let is_hot_there = build.is_some_and(|build| {
-            build.top_hash == probe.top_hash
-                && build.top_rows > 1
-                && share(&build) > MAX_BUILD_SHARE
-        });
-        (!is_hot_there).then_some(probe.top_hash)
+        let build = sample(self.join.left(), self.keys[0], ask_node).await?;
+        (build.top_rows <= 1 || share(&build) <= MAX_BUILD_SHARE).then_some(probe.top_hash)
     }
 
     fn salted(&self, hash: u64, tasks: usize) -> Result<Plan> {

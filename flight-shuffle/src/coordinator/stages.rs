@@ -55,8 +55,13 @@ impl Seats {
         seats
     }
 
-    fn divide(&self, leaf: &Plan, tasks: usize) -> Result<Option<ScaleUpLeafNodeEventResponse>> {
-        let divided = shares::divided(leaf, &self.names[..tasks.min(self.names.len())])?;
+    fn divide(
+        &self,
+        leaf: &Plan,
+        tasks: usize,
+        least_cut: u64,
+    ) -> Result<Option<ScaleUpLeafNodeEventResponse>> {
+        let divided = shares::divided(leaf, &self.names[..tasks.min(self.names.len())], least_cut)?;
         Ok(divided.map(ScaleUpLeafNodeEventResponse::new))
     }
 
@@ -145,8 +150,8 @@ pub(super) async fn cut(
         "datafusion.optimizer.enable_dynamic_filter_pushdown",
         "false",
     )?;
+    let least_cut = options.optimizer.repartition_file_min_size as u64;
     let mut tasks = TaskCount::default();
-    tasks.tasks = count;
     tasks.threads = members.iter().map(|member| member.threads).sum();
     options.extensions.insert(tasks);
 
@@ -179,7 +184,9 @@ pub(super) async fn cut(
             task_count(event.plan, count).map(Ok)
         })
         .with_distributed_scale_up_leaf_node_handler(move |event: ScaleUpLeafNodeEvent<'_>| {
-            dividing.divide(event.plan, event.task_count).transpose()
+            dividing
+                .divide(event.plan, event.task_count, least_cut)
+                .transpose()
         })
         .with_distributed_route_tasks_handler(move |event: RouteTasksEvent<'_>| {
             Some(Ok(RouteTasksEventResponse::new(

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
+use datafusion::common::{Result, TableReference};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
@@ -61,9 +61,14 @@ impl SplitQuery {
             scan.fetch = None;
             let (table, plan) = (scan.source.clone(), LogicalPlan::TableScan(scan));
             let rows = planners.local.create_physical_plan(&plan, session).await?;
-            let shared = SharedTable::new(split.subplans.len() + 1, as_subplan(rows));
-            let reader = provider_as_source(Arc::new(shared));
-            split.replace(&table, |scan| reading(scan, &reader))?;
+            let number = split.subplans.len() + 1;
+            let reader = provider_as_source(Arc::new(SharedTable::new(number, as_subplan(rows))));
+            // Scans are compared without their sources, and these have lost their filters.
+            let table_name = TableReference::bare(format!("shared_{number}_rows"));
+            split.replace(&table, |scan| {
+                let table_name = table_name.clone();
+                reading(TableScan { table_name, ..scan }, &reader)
+            })?;
             let subplan = Subplan {
                 plan,
                 reader,

@@ -72,7 +72,7 @@ fn slices(data_type: &DataType, rows: usize) -> impl Iterator<Item = Range<usize
 }
 
 /// It depends on no earlier batch, so it can wait in a spool.
-pub(super) fn encode(batch: &RecordBatch) -> Result<Vec<Frame>> {
+pub(super) fn encode(batch: &RecordBatch) -> Result<Frame> {
     let mut parts = vec![];
     for column in batch.columns() {
         let data_type = column.data_type();
@@ -95,11 +95,11 @@ pub(super) fn encode(batch: &RecordBatch) -> Result<Vec<Frame>> {
         );
     }
     let header = [batch.num_rows(), body.len()].map(|count| (count as u32).to_le_bytes());
-    Ok(vec![Frame {
+    Ok(Frame {
         header: header.concat().into(),
         body,
         is_gzip: false,
-    }])
+    })
 }
 
 /// Reads the frames of one partition.
@@ -116,7 +116,7 @@ impl FrameDecoder {
     }
 
     /// `None` if it has no rows.
-    pub(super) fn decode(&mut self, mut frame: Frame) -> Result<Option<RecordBatch>> {
+    pub(super) fn decode(&self, mut frame: Frame) -> Result<Option<RecordBatch>> {
         let malformed = || Fault::malformed("a batch from a worker");
         let mut count = || {
             let count = frame.header.try_get_u32_le().ok().map(|it| it as usize);

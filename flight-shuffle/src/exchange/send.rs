@@ -122,19 +122,17 @@ impl Sender {
     ) -> Result<()> {
         let mut parcels = self.exchange.run_ahead(batches);
         while let Some(parcel) = parcels.try_next().await? {
-            let (frames, is_spooled) = match parcel {
+            let (mut frame, is_spooled) = match parcel {
                 Parcel::Batch(batch) => (frame::encode(&batch)?, false),
-                Parcel::Spooled(frames) => (frames, true),
+                Parcel::Spooled(frame) => (frame, true),
             };
-            for mut frame in frames {
-                if self.gzip {
-                    frame = frame.deflated(self.exchange.engine.as_ref())?;
-                }
-                if let Ok(permits) = credit.acquire_many(self.window.cost(&frame)).await {
-                    permits.forget();
-                }
-                self.send(lane, frame, is_spooled);
+            if self.gzip {
+                frame = frame.deflated(self.exchange.engine.as_ref())?;
             }
+            if let Ok(permits) = credit.acquire_many(self.window.cost(&frame)).await {
+                permits.forget();
+            }
+            self.send(lane, frame, is_spooled);
             yield_if_due().await;
         }
         let end = Envelope {

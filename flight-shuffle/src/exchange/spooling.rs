@@ -23,8 +23,8 @@ const BATCHES_ON_HEAP: usize = 4;
 #[derive(Clone)]
 pub(super) enum Parcel {
     Batch(RecordBatch),
-    /// One batch's frames, in the spool's memory.
-    Spooled(Vec<Frame>),
+    /// In the spool's memory.
+    Spooled(Frame),
 }
 
 /// One partition of a task.
@@ -80,7 +80,7 @@ impl Exchange {
                     _ => None,
                 };
                 let _ = sender.send(match spooled {
-                    Some(frames) => (Parcel::Spooled(frames), None),
+                    Some(frame) => (Parcel::Spooled(frame), None),
                     None => (
                         Parcel::Batch(batch),
                         heap.clone().acquire_owned().await.ok(),
@@ -101,7 +101,7 @@ impl Exchange {
     }
 
     /// `None` if there is no room.
-    pub(super) fn spool(&self, batch: &RecordBatch) -> Result<Option<Vec<Frame>>> {
+    pub(super) fn spool(&self, batch: &RecordBatch) -> Result<Option<Frame>> {
         let put = |frame: &Frame| {
             let spool = self.spool.as_ref()?;
             let (header, body) = (spool.put(&frame.header)?, spool.put(&frame.body)?);
@@ -112,7 +112,7 @@ impl Exchange {
                 is_gzip: false,
             })
         };
-        Ok(frame::encode(batch)?.iter().map(put).collect())
+        Ok(put(&frame::encode(batch)?))
     }
 
     /// A partition for a consumer in this process.
@@ -124,15 +124,13 @@ impl Exchange {
             Source::Running(batches) if self.spool.is_none() => return Ok(batches.boxed()),
             source => Output(source),
         };
-        let mut decoder = FrameDecoder::new(
+        let decoder = FrameDecoder::new(
             &frame::schema_header(&batches.schema()),
             self.engine.clone(),
         )?;
-        let mut unpack = move |parcel| match parcel {
+        let unpack = move |parcel| match parcel {
             Parcel::Batch(batch) => Ok(Some(batch)),
-            Parcel::Spooled(frames) => frames
-                .into_iter()
-                .try_fold(None, |_, frame| decoder.decode(frame)),
+            Parcel::Spooled(frame) => decoder.decode(frame),
         };
         Ok(self
             .run_ahead(batches)

@@ -54,8 +54,11 @@ impl SaltExec {
         }
         fields.push(Field::new(Self::COLUMN, DataType::UInt32, false).into());
         let schema = Schema::new_with_metadata(fields, schema.metadata().clone());
+        // Sorts above have left out the keys that are constant, or equal to another.
+        let mut equivalences = EquivalenceProperties::new(Arc::new(schema));
+        equivalences.add_equivalence_group(known.eq_properties.eq_group().clone())?;
         let properties = PlanProperties::new(
-            EquivalenceProperties::new(Arc::new(schema)),
+            equivalences,
             Partitioning::UnknownPartitioning(known.partitioning.partition_count()),
             known.emission_type,
             known.boundedness,

@@ -50,7 +50,7 @@ async fn another_protocol_version_and_a_malformed_call_are_refused() {
         &tokio::runtime::Handle::current(),
     );
     let mut flight = FlightServiceClient::new(channel.unwrap());
-    let ours = format!("3 (DataFusion {})", datafusion::DATAFUSION_VERSION);
+    let ours = format!("4 (DataFusion {})", datafusion::DATAFUSION_VERSION);
     for (version, refusal) in [
         (
             "99",

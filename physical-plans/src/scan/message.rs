@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
@@ -60,12 +61,8 @@ pub(crate) struct ScanMessage {
 
 #[derive(Clone, PartialEq, Message)]
 struct FileMessage {
-    #[prost(string, tag = "1")]
-    path: String,
-    #[prost(uint64, tag = "2")]
-    size: u64,
-    #[prost(string, optional, tag = "3")]
-    e_tag: Option<String>,
+    #[prost(message, required, tag = "1")]
+    object: ObjectMessage,
     #[prost(message, repeated, tag = "4")]
     partition: Vec<PartitionMessage>,
     #[prost(message, optional, tag = "5")]
@@ -78,6 +75,41 @@ struct FileMessage {
     /// If that is not the table's.
     #[prost(string, optional, tag = "8")]
     store: Option<String>,
+}
+
+/// A file at the version that the coordinator saw.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct ObjectMessage {
+    #[prost(string, tag = "1")]
+    pub(super) path: String,
+    #[prost(uint64, tag = "2")]
+    pub(super) size: u64,
+    #[prost(string, optional, tag = "3")]
+    e_tag: Option<String>,
+    /// In Unix seconds. It tells versions apart where a store has no ETag.
+    #[prost(uint32, tag = "4")]
+    modified: u32,
+}
+
+impl ObjectMessage {
+    pub(super) fn of(meta: &ObjectMeta) -> Self {
+        Self {
+            path: meta.location.to_string(),
+            size: meta.size,
+            e_tag: meta.e_tag.clone(),
+            modified: meta.last_modified.timestamp().try_into().unwrap_or(0),
+        }
+    }
+
+    pub(super) fn meta(&self) -> Result<ObjectMeta> {
+        Ok(ObjectMeta {
+            location: Path::parse(&self.path)?,
+            last_modified: (UNIX_EPOCH + Duration::from_secs(self.modified.into())).into(),
+            size: self.size,
+            e_tag: self.e_tag.clone(),
+            version: None,
+        })
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -274,9 +306,7 @@ impl FileMessage {
         let folders = file.partition.iter().cloned();
         let rows = groups.iter().map(|group| file.data.positions(group.index));
         Ok(Self {
-            path: object.meta.location.to_string(),
-            size: object.meta.size,
-            e_tag: object.meta.e_tag.clone(),
+            object: ObjectMessage::of(&object.meta),
             partition: folders
                 .map(|(name, value)| PartitionMessage { name, value })
                 .collect(),
@@ -297,13 +327,7 @@ impl FileMessage {
             Some(url) => host.store(&ObjectStoreUrl::parse(url)?)?,
             None => store.clone(),
         };
-        let meta = ObjectMeta {
-            location: Path::parse(&self.path)?,
-            last_modified: Default::default(),
-            size: self.size,
-            e_tag: self.e_tag.clone(),
-            version: None,
-        };
+        let meta = self.object.meta()?;
         let data = host.context().open(&store, meta, table).await?;
         let folders = self.partition.iter().cloned();
         let partition = folders.map(|folder| (folder.name, folder.value)).collect();

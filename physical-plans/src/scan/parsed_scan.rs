@@ -21,12 +21,10 @@ use datafusion::physical_plan::{
 };
 use datafusion_proto::protobuf;
 use nearside_operators::Plan;
-use object_store::ObjectMeta;
-use object_store::path::Path;
 use prost::Message;
 
 use super::format_reader::FormatReader;
-use super::message::{PartitionMessage, ScanHost};
+use super::message::{ObjectMessage, PartitionMessage, ScanHost};
 use super::snapshot::{Snapshot, SnapshotFile};
 use crate::Store;
 
@@ -58,12 +56,8 @@ pub(crate) struct ParsedScanMessage {
 /// The records, blocks or stripes of a file that start in a range of its bytes.
 #[derive(Clone, PartialEq, Message)]
 struct FilePart {
-    #[prost(string, tag = "1")]
-    path: String,
-    #[prost(uint64, tag = "2")]
-    size: u64,
-    #[prost(string, optional, tag = "3")]
-    e_tag: Option<String>,
+    #[prost(message, required, tag = "1")]
+    object: ObjectMessage,
     #[prost(message, repeated, tag = "4")]
     partition: Vec<PartitionMessage>,
     #[prost(uint64, tag = "5")]
@@ -76,9 +70,7 @@ impl FilePart {
     fn whole(file: &SnapshotFile) -> Self {
         let folders = file.partition.iter().cloned();
         Self {
-            path: file.meta.location.to_string(),
-            size: file.meta.size,
-            e_tag: file.meta.e_tag.clone(),
+            object: ObjectMessage::of(&file.meta),
             partition: folders
                 .map(|(name, value)| PartitionMessage { name, value })
                 .collect(),
@@ -90,13 +82,7 @@ impl FilePart {
     fn file(&self) -> Result<SnapshotFile> {
         let folders = self.partition.iter().cloned();
         Ok(SnapshotFile {
-            meta: ObjectMeta {
-                location: Path::parse(&self.path)?,
-                last_modified: Default::default(),
-                size: self.size,
-                e_tag: self.e_tag.clone(),
-                version: None,
-            },
+            meta: self.object.meta()?,
             partition: folders.map(|folder| (folder.name, folder.value)).collect(),
             node: None,
             logged: None,
@@ -141,7 +127,7 @@ impl ParsedScan {
 
     pub(crate) fn received(message: ParsedScanMessage) -> Result<Self> {
         let schema = Schema::try_from(&message.schema)?;
-        let is_inside = |part: &FilePart| part.start <= part.end && part.end <= part.size;
+        let is_inside = |part: &FilePart| part.start <= part.end && part.end <= part.object.size;
         if message.partitions == 0
             || message.stored_columns as usize > schema.fields().len()
             || !message.files.iter().all(is_inside)
@@ -174,7 +160,7 @@ impl ParsedScan {
     /// The path and the size of each file.
     pub fn files(&self) -> impl Iterator<Item = (&str, u64)> {
         let files = self.message.files.iter();
-        files.map(|file| (file.path.as_str(), file.size))
+        files.map(|file| (file.object.path.as_str(), file.object.size))
     }
 
     /// The same scan of some bytes of some [files](Self::files), which are given by position.
@@ -189,6 +175,24 @@ impl ParsedScan {
         Self::of(message, self.schema(), self.reader.clone())
     }
 
+    /// One of `count` scans that together read what this one does.
+    #[must_use]
+    pub fn piece(&self, index: usize, count: usize) -> Self {
+        let parts = self.message.files.iter().enumerate().map(|(file, part)| {
+            let step = (part.end - part.start).div_ceil(count as u64);
+            let start = |index: usize| part.end.min(part.start + step * index as u64);
+            (file, start(index)..start(index + 1))
+        });
+        // The first has the empty files, which may be errors.
+        let parts = parts.filter(|(_, bytes)| index == 0 || !bytes.is_empty());
+        self.share(&parts.collect::<Vec<_>>())
+    }
+
+    /// Whether it may leave out any of its files' rows.
+    pub fn has_limit(&self) -> bool {
+        self.message.limit.is_some()
+    }
+
     fn open(&self, context: &TaskContext) -> Result<Plan> {
         let (message, options) = (&self.message, context.session_config().options());
         let (reader, store) = match &self.reader {
@@ -201,7 +205,7 @@ impl ParsedScan {
         let mut files = vec![];
         for part in &message.files {
             // The cache cuts a file at other rows than the parser of the next part does.
-            files.push(match (part.start, part.end) == (0, part.size) {
+            files.push(match (part.start, part.end) == (0, part.object.size) {
                 true => reader.with_caching(&snapshot, &part.file()?, &columns),
                 false => reader
                     .partitioned(&part.file()?)

@@ -51,7 +51,10 @@ impl PlannedScan {
         let mut partitions = vec![(0, Vec::new(), Vec::new()); count];
         let mut dealt = 0;
         for group in self.groups.iter() {
-            let (first, step) = self.snapshot.context.partitions_for(group, count);
+            let (first, step) = match self.groups.len() > count {
+                true => self.snapshot.context.partitions_for(group, count),
+                false => (0, 1),
+            };
             let allowed = partitions.iter_mut().skip(first).step_by(step);
             let lightest = allowed.min_by_key(|(rows, ..)| *rows);
             let Some((rows, groups, _)) = lightest.filter(|_| dealt < enough) else {

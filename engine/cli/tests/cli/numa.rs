@@ -88,6 +88,18 @@ fn results_outlive_the_adding_and_removing_of_a_pool() {
 }
 
 #[test]
+fn a_pool_with_results_must_be_the_first() {
+    let home = Home::new();
+    let other = ["--cache-dir", "other"];
+    home.sql(&other, "CACHE TABLE r AS SELECT 1").run().output();
+    let status = ["cache", "status", "--extra-cache-dir", "other"];
+    let outcome = home.command(&status).run();
+    outcome.fails_with(&["other", "name it first"]);
+    home.sql(&other, "UNCACHE TABLE r").run().output();
+    home.command(&status).run().output();
+}
+
+#[test]
 fn a_pool_that_is_named_twice_is_refused() {
     let arguments = ["cache", "status", "--extra-cache-dir", "./cache"];
     let outcome = Home::new().command(&arguments).run();
@@ -145,5 +157,5 @@ fn dax_cached_bytes_are_read_on_their_own_node() {
     };
     let confined = reads(&mut confined);
     println!("the same on CPU 0 alone: {confined:?}");
-    assert!(matches!(confined[..], [[1.., 0], [0, 1..]]));
+    assert!(matches!(confined[..], [[(1..), 0], [0, (1..)]]));
 }

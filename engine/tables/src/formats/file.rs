@@ -56,13 +56,16 @@ impl StoredFile {
         Ok(self.counted(reply.bytes().await?))
     }
 
-    pub(super) fn counted(&self, bytes: Bytes) -> Bytes {
-        let Some(pool) = &self.pool else {
-            return bytes;
-        };
+    pub(super) fn reservation(&self) -> Option<MemoryReservation> {
         // A stripe or a block cannot be read in part, so it is the operators that make room.
         let reader = MemoryConsumer::new("FileReader").with_can_spill(true);
-        let memory = reader.register(pool);
+        Some(reader.register(self.pool.as_ref()?))
+    }
+
+    pub(super) fn counted(&self, bytes: Bytes) -> Bytes {
+        let Some(memory) = self.reservation() else {
+            return bytes;
+        };
         memory.grow(bytes.len());
         Bytes::from_owner(Counted {
             bytes,

@@ -12,7 +12,8 @@ const ROWS: usize = 24_000;
 
 /// Small batches spread a task's output over time.
 const SETUP: &str = "SET nearside.worker_timeout_ms = 300; \
-    SET datafusion.execution.batch_size = 1000;";
+    SET datafusion.execution.batch_size = 1000; \
+    SET datafusion.optimizer.repartition_file_min_size = 1000;";
 const ALONE: &str = "SET nearside.min_distributed_bytes = 1000000000000;";
 
 /// What workers have to recover from: nothing, all their output (twice as often), and a part of it.
@@ -32,7 +33,7 @@ enum Rows {
 }
 
 /// Where a stage's rows are left to chance, the query's answer is not. `{out}` is a new name.
-const QUERIES: [(Rows, &str); 15] = [
+const QUERIES: [(Rows, &str); 17] = [
     (Rows::InAnyOrder, "SELECT id, name FROM t"),
     (
         Rows::InOrder,
@@ -89,6 +90,15 @@ const QUERIES: [(Rows, &str); 15] = [
     ),
     (
         Rows::InAnyOrder,
+        "SELECT label, count(*), sum(id), max(name) FROM text JOIN u USING (k) GROUP BY 1",
+    ),
+    (
+        Rows::InAnyOrder,
+        "WITH s AS (SELECT k, sum(id) AS total FROM t GROUP BY 1) SELECT tie, count(*), sum(b.total) \
+         FROM t JOIN s a USING (k) JOIN s b ON b.k = a.k + 1 WHERE a.total > 0 GROUP BY 1",
+    ),
+    (
+        Rows::InAnyOrder,
         "COPY (SELECT id, label FROM t JOIN u USING (k)) TO '{out}.parquet'; \
          {alone} SELECT * FROM '{out}.parquet'",
     ),
@@ -106,7 +116,8 @@ fn home() -> Home {
          md5((value % 9000)::text) AS name FROM range({ROWS})) \
          TO 'data/t.parquet' OPTIONS (max_row_group_size 1000); \
          COPY (SELECT value AS k, 'l' || value % 5 AS label FROM range(60)) \
-         TO 'data/u.parquet' OPTIONS (max_row_group_size 10)"
+         TO 'data/u.parquet' OPTIONS (max_row_group_size 10); \
+         COPY (FROM 'data/t.parquet') TO 'data/text.csv'"
     );
     home.command(&["--no-cache", "-c", &tables]).run().output();
     home

@@ -17,6 +17,8 @@ use crate::formats::file::StoredFile;
 /// A block's header has its length, and in the lowest bit whether it is stored as it is.
 const HEADER_BYTES: usize = 3;
 const IS_STORED: u8 = 1;
+/// A shorter block is not worth a thread, and is left to orc-rust.
+const LEAST_BLOCK_BYTES: usize = 64;
 
 /// Each range that is read through it must be one whole stream.
 pub(super) struct Inflating {
@@ -29,8 +31,8 @@ pub(super) struct Inflating {
 impl Inflating {
     async fn read(&self, start: u64, length: u64) -> io::Result<Bytes> {
         let mut rest = self.file.read(start..start.saturating_add(length)).await?;
-        let mut stream = Vec::new();
-        while has_room(self.file.pool.as_deref(), stream.len() + self.block_bytes) {
+        let (mut stream, memory) = (Vec::new(), self.file.reservation());
+        while !rest.is_empty() && has_room(self.file.pool.as_deref(), self.block_bytes) {
             let blocks = std::iter::from_fn(|| take_block(&mut rest));
             let blocks = blocks.take(self.engine.calls_in_flight());
             let calls: Vec<_> = blocks.map(|block| self.start(block)).collect();
@@ -38,20 +40,27 @@ impl Inflating {
                 break;
             }
             for call in calls {
-                stream.extend_from_slice(&call.join_unwind().await?);
+                stream.extend_from_slice(&call.await?);
+                // As it grows, for the other partitions to see.
+                memory.iter().for_each(|it| it.resize(stream.capacity()));
             }
         }
         // orc-rust inflates the rest a block at a time, or finds it damaged.
         stream.extend_from_slice(&rest);
         stream.shrink_to_fit();
+        drop(memory);
         Ok(self.file.counted(stream.into()))
     }
 
-    fn start(&self, block: Bytes) -> SpawnedTask<Bytes> {
+    fn start(&self, block: Bytes) -> BoxFuture<'static, io::Result<Bytes>> {
+        if block[0] & IS_STORED != 0 || block.len() < LEAST_BLOCK_BYTES {
+            return std::future::ready(Ok(block)).boxed();
+        }
         let (engine, block_bytes) = (self.engine.clone(), self.block_bytes);
-        SpawnedTask::spawn_blocking(move || {
+        let inflating = SpawnedTask::spawn_blocking(move || {
             as_stored(&*engine, &block, block_bytes).unwrap_or(block)
-        })
+        });
+        async { Ok(inflating.join_unwind().await?) }.boxed()
     }
 }
 
@@ -81,9 +90,8 @@ fn take_block(stream: &mut Bytes) -> Option<Bytes> {
     (length <= stream.len()).then(|| stream.split_to(length))
 }
 
-/// `None` if it is stored already, or damaged.
+/// `None` if it is damaged.
 fn as_stored(engine: &dyn Engine, block: &[u8], block_bytes: usize) -> Option<Bytes> {
-    (block[0] & IS_STORED == 0).then_some(())?;
     let mut stored = vec![0; HEADER_BYTES + block_bytes];
     let (header, room) = stored.split_at_mut(HEADER_BYTES);
     let length = engine.inflate_raw(&block[HEADER_BYTES..], room).ok()?;
