@@ -46,6 +46,8 @@ enum OperatorKind {
 struct KeysMessage {
     #[prost(message, repeated, tag = "1")]
     keys: Vec<KeyMessage>,
+    #[prost(bool, tag = "2")]
+    is_for_own_task: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -64,6 +66,8 @@ pub struct OperatorCodec {
     outlet: Option<KeyOutlet>,
     awaited: Mutex<Slots>,
     collected: Mutex<Slots>,
+    /// Those that the task fills for itself.
+    own: Mutex<Slots>,
 }
 
 impl OperatorCodec {
@@ -75,12 +79,14 @@ impl OperatorCodec {
         }
     }
 
-    /// The slots at which the plan's scans wait, by number.
+    /// The slots at which the plan's scans wait for the coordinator, by number.
     pub fn awaited(&self) -> Slots {
-        self.awaited.lock().clone()
+        let (mut slots, own) = (self.awaited.lock().clone(), self.own.lock());
+        slots.retain(|number, _| !own.contains_key(number));
+        slots
     }
 
-    /// The slots for which the encoded plan collects keys, by number.
+    /// The slots for which the encoded plan sends keys to the coordinator, by number.
     pub fn collected(&self) -> Slots {
         self.collected.lock().clone()
     }
@@ -91,6 +97,12 @@ impl OperatorCodec {
             .entry(number)
             .or_insert_with(|| KeySlot::new(number))
             .clone()
+    }
+
+    fn own_slot(&self, number: usize) -> Arc<KeySlot> {
+        let slot = self.awaited_slot(number);
+        self.own.lock().insert(number, slot.clone());
+        slot
     }
 }
 
@@ -108,21 +120,31 @@ impl PhysicalExtensionCodec for OperatorCodec {
     ) -> Result<()> {
         let numbered = |slot: &Arc<KeySlot>| (slot.number(), slot.clone());
         let operator = if let Some(scan) = plan.downcast_ref::<ShippedScan>() {
-            self.awaited.lock().extend(scan.slots.iter().map(numbered));
+            self.awaited
+                .lock()
+                .extend(scan.slots().iter().map(numbered));
             OperatorKind::Scan(Box::new(ScanMessage::clone(&scan.message)))
         } else if let Some(scan) = plan.downcast_ref::<ParsedScan>() {
             OperatorKind::ParsedScan(Box::new(scan.message.clone()))
         } else if let Some(collector) = plan.downcast_ref::<PassThrough<KeyCollector>>() {
-            let mut keys = vec![];
-            for source in &collector.stage().sources {
-                self.collected.lock().extend([numbered(&source.slot)]);
+            let (mut keys, is_for_own_task) = (vec![], collector.stage().is_for_own_task());
+            let slots = if is_for_own_task {
+                &self.own
+            } else {
+                &self.collected
+            };
+            for source in collector.stage().sources() {
+                slots.lock().extend([numbered(&source.slot)]);
                 keys.push(KeyMessage {
                     expr: converter.physical_expr_to_proto(&source.key, self)?,
                     null_matches: source.null_matches,
                     slot: source.slot.number() as u32,
                 });
             }
-            OperatorKind::KeyCollector(KeysMessage { keys })
+            OperatorKind::KeyCollector(KeysMessage {
+                keys,
+                is_for_own_task,
+            })
         } else if let Some(results) = plan.downcast_ref::<PassThrough<NodeResults>>() {
             OperatorKind::NodeResults(results.stage().description.clone())
         } else if plan.is::<PassThrough<CompactStrings>>() {
@@ -157,7 +179,13 @@ impl PhysicalExtensionCodec for OperatorCodec {
             (Some(OperatorKind::ParsedScan(message)), []) => {
                 Arc::new(ParsedScan::received(*message)?)
             }
-            (Some(OperatorKind::KeyCollector(KeysMessage { keys })), [input]) => {
+            (
+                Some(OperatorKind::KeyCollector(KeysMessage {
+                    keys,
+                    is_for_own_task,
+                })),
+                [input],
+            ) => {
                 let context = PhysicalPlanDecodeContext::new(context, self);
                 let sources = keys.iter().map(|key| {
                     Ok(KeySource {
@@ -167,10 +195,20 @@ impl PhysicalExtensionCodec for OperatorCodec {
                             &context,
                         )?,
                         null_matches: key.null_matches,
-                        slot: KeySlot::new(key.slot as usize),
+                        slot: match is_for_own_task {
+                            true => self.own_slot(key.slot as usize),
+                            false => KeySlot::new(key.slot as usize),
+                        },
                     })
                 });
-                let mut collector = KeyCollector::new(sources.collect::<Result<_>>()?);
+                let sources = sources.collect::<Result<_>>()?;
+                if is_for_own_task {
+                    return Ok(PassThrough::over(
+                        input.clone(),
+                        KeyCollector::for_own_task(sources),
+                    ));
+                }
+                let mut collector = KeyCollector::new(sources);
                 collector.outlet = self.outlet.clone();
                 PassThrough::over(input.clone(), collector)
             }

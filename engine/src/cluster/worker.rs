@@ -87,10 +87,12 @@ impl Builder {
             .threads
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         let tasks = shuffle::Worker::new(
-            Arc::new(LakeHost(lake.clone())),
+            Arc::new(LakeHost {
+                lake: lake.clone(),
+                threads,
+            }),
             exchange,
             runtime,
-            threads,
             self.cluster.worker_name.clone(),
         );
         let server = self.serve(address, tasks.routes()).await?;
@@ -103,19 +105,26 @@ impl Builder {
 }
 
 #[derive(Debug)]
-struct LakeHost(Arc<Lake>);
+struct LakeHost {
+    lake: Arc<Lake>,
+    threads: usize,
+}
 
 impl ScanHost for LakeHost {
     fn context(&self) -> Arc<ScanContext> {
-        self.0.scans.clone()
+        self.lake.scans.clone()
+    }
+
+    fn threads(&self) -> usize {
+        self.threads
     }
 
     fn store(&self, url: &ObjectStoreUrl) -> Result<Arc<Store>, DataFusionError> {
-        self.0.stores.store(url)
+        self.lake.stores.store(url)
     }
 
     fn node(&self, place: &NodePlace) -> Result<Arc<dyn NearData>, DataFusionError> {
-        Ok(self.0.stores.node_at(place)?)
+        Ok(self.lake.stores.node_at(place)?)
     }
 
     fn format(
@@ -123,17 +132,17 @@ impl ScanHost for LakeHost {
         description: &[u8],
         memory: &Arc<dyn MemoryPool>,
     ) -> Result<Arc<dyn FileFormat>, DataFusionError> {
-        described_format(description, self.0.scans.engine(), memory)
+        described_format(description, self.lake.scans.engine(), memory)
     }
 }
 
 impl WorkerHost for LakeHost {
     fn usage(&self) -> Usage {
         Usage {
-            storage_bytes: self.0.stores.traffic().bytes(),
-            storage_requests: self.0.stores.traffic().requests(),
-            pushed_row_groups: self.0.scans.pushed_row_groups(),
-            cache_bytes: self.0.scans.cache_bytes(),
+            storage_bytes: self.lake.stores.traffic().bytes(),
+            storage_requests: self.lake.stores.traffic().requests(),
+            pushed_row_groups: self.lake.scans.pushed_row_groups(),
+            cache_bytes: self.lake.scans.cache_bytes(),
             shuffle_bytes: 0,
         }
     }

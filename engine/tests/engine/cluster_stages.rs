@@ -18,7 +18,8 @@ async fn expect_on_workers(session: &Nearside, sql: &str, answer: &[&str]) {
 #[tokio::test]
 async fn workers_parse_every_format_whether_or_not_a_file_is_cut() {
     let (lake, workers) = (Lake::new(), plain(3).await);
-    let query = "SELECT value AS a, arrow_cast('n' || (value % 7), 'Utf8') AS name FROM range(9000)";
+    let query =
+        "SELECT value AS a, arrow_cast('n' || (value % 7), 'Utf8') AS name FROM range(9000)";
     let (large, small) = (stock_rows(query).await, format!("{query} WHERE value < 10"));
     let writer = open(lake.uncached()).await;
     let endings = ["avro", "orc", "arrow", "feather", "csv", "csv.gz", "json"];

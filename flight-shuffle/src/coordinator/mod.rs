@@ -3,6 +3,7 @@
 mod attempt;
 mod heartbeats;
 mod held;
+mod key_filters;
 mod key_parts;
 mod members;
 mod own_stage;

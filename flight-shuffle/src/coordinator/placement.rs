@@ -3,7 +3,7 @@
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 /// A worker takes no more row groups once it has this many times an even share of a table's rows.
-const MAX_LOAD: f64 = 1.02;
+const MAX_LOAD: f64 = 1.005;
 
 /// For each of a table's row groups, given as its key and its rows, the position of its worker.
 ///

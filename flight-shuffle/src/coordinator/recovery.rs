@@ -23,6 +23,7 @@ use nearside_operators::{PassThrough, Plan};
 use nearside_physical_plans::{KeyCollector, ParsedScan, ShippedScan};
 
 use super::members::Member;
+use super::stages::operators_of;
 use crate::protocol::Detour;
 
 /// Each piece builds its own copy of the task's broadcast joins.
@@ -74,8 +75,10 @@ impl Recovery {
         // A scan in the coordinator's own stage cannot start again.
         let can_restart = |node: &&Plan| !node.children().is_empty() || is_constant(node);
         // Rows that a key filter has dropped must stay unwanted.
-        let has_chance_keys =
-            |node: &Plan| Ok(node.is::<PassThrough<KeyCollector>>() && !is_repeatable(node));
+        let has_chance_keys = |node: &Plan| {
+            let collector = node.downcast_ref::<PassThrough<KeyCollector>>();
+            Ok(collector.is_some_and(|it| !it.stage().is_for_own_task()) && !is_repeatable(node))
+        };
         if !operators_of(staged).iter().all(can_restart) || staged.exists(has_chance_keys)? {
             return Ok(None);
         }
@@ -140,15 +143,6 @@ fn is_volatile(logical: &LogicalPlan) -> Result<bool> {
         })
     })?;
     Ok(found)
-}
-
-/// Those of the stage that ends in `plan`, down to the exchanges that feed it.
-fn operators_of(plan: &Plan) -> Vec<&Plan> {
-    let mut operators = vec![plan];
-    if !plan.is_network_boundary() {
-        operators.extend(plan.children().into_iter().flat_map(operators_of));
-    }
-    operators
 }
 
 fn is_constant(node: &Plan) -> bool {

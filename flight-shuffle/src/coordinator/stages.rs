@@ -18,13 +18,13 @@ use datafusion_distributed::{
     NetworkBoundaryExt, RouteTasksEvent, RouteTasksEventResponse, ScaleUpLeafNodeEvent,
     ScaleUpLeafNodeEventResponse, SessionStateBuilderExt,
 };
-use nearside_operators::{PassThrough, Plan, rewrite_up, with_inputs};
-use nearside_physical_plans::{KeyCollector, TaskCount};
+use nearside_operators::{Plan, rewrite_up};
+use nearside_physical_plans::TaskCount;
 use url::Url;
 
 use super::attempt::Attempt;
 use super::members::Member;
-use super::{Cluster, Planners, portability, shares, skew, windows};
+use super::{Cluster, Planners, key_filters, portability, shares, skew, windows};
 use crate::Fault;
 use crate::channel::Channels;
 
@@ -82,20 +82,13 @@ fn task_count(plan: &Plan, seats: usize) -> Option<DesiredTaskCountEventResponse
     shares::is_divisible(plan).then(|| DesiredTaskCountEventResponse::desired(seats))
 }
 
-/// Has keys collected where their rows are made. Above the merge, a build side
-/// would pass through one task on its way to all.
-fn collect_keys_before_merging(plan: Plan) -> Result<Plan> {
-    rewrite_up(plan, |node| match node.children()[..] {
-        [merge]
-            if node.is::<PassThrough<KeyCollector>>()
-                && merge.is::<CoalescePartitionsExec>()
-                && merge.fetch().is_none() =>
-        {
-            let collected = with_inputs(node, vec![merge.children()[0].clone()])?;
-            with_inputs(merge, vec![collected]).map(Some)
-        }
-        _ => Ok(None),
-    })
+/// Those of the stage that ends in `plan`, down to the exchanges that feed it.
+pub(super) fn operators_of(plan: &Plan) -> Vec<&Plan> {
+    let mut operators = vec![plan];
+    if !plan.is_network_boundary() {
+        operators.extend(plan.children().into_iter().flat_map(operators_of));
+    }
+    operators
 }
 
 /// The distributed planner repeats a build side's merge in every task, and each would keep other rows.
@@ -159,7 +152,7 @@ pub(super) async fn cut(
         .unshared
         .create_physical_plan(query, &session)
         .await?;
-    let mut plan = limit_above_merging(collect_keys_before_merging(plan)?)?;
+    let mut plan = limit_above_merging(key_filters::collect_before_merging(plan)?)?;
     if let Some(ask_node) = planners.samples_at_nodes {
         plan = skew::spread_hot_keys(plan, count, ask_node).await?;
     }
@@ -200,7 +193,7 @@ pub(super) async fn cut(
         .await?;
     Ok(match plan.exists(|node| Ok(node.is_network_boundary()))? {
         true => Ok(StagedQuery {
-            plan: windows::unshipped_in_last_stage(plan)?,
+            plan: windows::unshipped_in_last_stage(key_filters::collect_after_broadcasts(plan)?)?,
             session,
             attempt,
         }),

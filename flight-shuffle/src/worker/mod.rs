@@ -69,16 +69,15 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Tasks run on the current Tokio runtime, each in `threads` partitions. Row groups are
-    /// placed by `name`, or else by the address at which a coordinator finds the worker.
+    /// Tasks run on the current Tokio runtime. Row groups are placed by `name`, or else by
+    /// the address at which a coordinator finds the worker.
     pub fn new(
         host: Arc<dyn WorkerHost>,
         exchange: Arc<Exchange>,
         runtime: Arc<RuntimeEnv>,
-        threads: usize,
         name: Option<String>,
     ) -> Arc<Self> {
-        let has_spool = exchange.has_spool();
+        let (has_spool, threads) = (exchange.has_spool(), host.threads());
         Arc::new(Self {
             host,
             exchange,

@@ -26,6 +26,10 @@ impl ScanHost for NoStores {
         Arc::new(ScanContext::new(None))
     }
 
+    fn threads(&self) -> usize {
+        2
+    }
+
     fn store(&self, url: &ObjectStoreUrl) -> Result<Arc<Store>> {
         not_impl_err!("{url}")
     }
@@ -58,7 +62,7 @@ pub(crate) async fn start_worker_with(
     exchange: Arc<Exchange>,
     security: Security,
 ) -> (Server, Url) {
-    let routes = Worker::new(Arc::new(NoStores), exchange, Arc::default(), 2, None).routes();
+    let routes = Worker::new(Arc::new(NoStores), exchange, Arc::default(), None).routes();
     let address = format!("{host}:0");
     let starting = async move { Server::start(&address, &security, routes).await };
     let server = nearside_stores::io_runtime()

@@ -44,9 +44,10 @@ pub struct KeySource {
 /// the filters. A filter is good for one run: a plan that runs again has none.
 #[derive(Debug)]
 pub struct KeyCollector {
-    pub(crate) sources: Vec<KeySource>,
+    sources: Vec<KeySource>,
     /// On a worker, where the keys go in place of the slots.
     pub(crate) outlet: Option<KeyOutlet>,
+    is_for_own_task: bool,
     progress: Mutex<CollectorProgress>,
 }
 
@@ -72,8 +73,27 @@ impl KeyCollector {
         Self {
             sources,
             outlet: None,
+            is_for_own_task: false,
             progress: Mutex::default(),
         }
+    }
+
+    /// The same in a task that sees all the keys, and whose own scans alone use the filters.
+    pub fn for_own_task(sources: Vec<KeySource>) -> Self {
+        Self {
+            is_for_own_task: true,
+            ..Self::new(sources)
+        }
+    }
+
+    /// Whether it was made by [`Self::for_own_task`].
+    pub fn is_for_own_task(&self) -> bool {
+        self.is_for_own_task
+    }
+
+    /// The keys that it makes filters of.
+    pub fn sources(&self) -> &[KeySource] {
+        &self.sources
     }
 
     fn publish(&self, slot: &KeySlot, keys: Option<KeyLists>, admits: impl Fn(usize) -> bool) {
@@ -180,7 +200,11 @@ impl fmt::Display for KeyCollector {
         let describe =
             |source: &KeySource| format!("#{} from {}", source.slot.number(), source.key);
         let keys: Vec<String> = self.sources.iter().map(describe).collect();
-        write!(f, "keys=[{}]", keys.join(", "))
+        write!(f, "keys=[{}]", keys.join(", "))?;
+        match self.is_for_own_task {
+            true => f.write_str(", in each task"),
+            false => Ok(()),
+        }
     }
 }
 

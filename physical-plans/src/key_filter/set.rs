@@ -201,7 +201,7 @@ impl KeySet {
         out.put_i64_le(self.low);
         out.put_i64_le(self.high);
         out.put_u64_le(self.count);
-        self.words.iter().for_each(|&word| out.put_u64_le(word));
+        out.extend(self.words.iter().flat_map(|word| word.to_le_bytes()));
     }
 
     pub(super) fn read(mut bytes: &[u8]) -> Option<Self> {

@@ -33,7 +33,7 @@ impl ScanSource {
 
         let mut source = source.clone();
         source.top_k = Some(Arc::new(Runs::new(top_k.clone(), column)));
-        Some(ordered.plan_of(source, config.file_groups.len(), None))
+        Some(ordered.plan_of(source, [config.file_groups.len(); 2], None))
     }
 }
 

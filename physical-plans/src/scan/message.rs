@@ -27,6 +27,9 @@ pub trait ScanHost: Debug + Send + Sync {
     /// Its cache and decompressor.
     fn context(&self) -> Arc<ScanContext>;
 
+    /// How many partitions it runs at once.
+    fn threads(&self) -> usize;
+
     /// The store at `url`, with the worker's credentials.
     fn store(&self, url: &ObjectStoreUrl) -> Result<Arc<Store>>;
 

@@ -33,14 +33,14 @@ impl PlannedScan {
         };
         let mut source = ScanSource::new(self.clone());
         source.disk = Some(session.runtime_env().disk_manager.clone());
-        self.plan_of(source, count, limit)
+        self.plan_of(source, [count; 2], limit)
     }
 
-    /// `source`, which is of this scan, in `count` partitions.
+    /// `source`, which is of this scan, in the first `busy` of `count` partitions.
     pub(super) fn plan_of(
         &self,
         source: ScanSource,
-        count: usize,
+        [busy, count]: [usize; 2],
         limit: Option<usize>,
     ) -> Arc<dyn ExecutionPlan> {
         let enough = limit
@@ -51,11 +51,11 @@ impl PlannedScan {
         let mut partitions = vec![(0, Vec::new(), Vec::new()); count];
         let mut dealt = 0;
         for group in self.groups.iter() {
-            let (first, step) = match self.groups.len() > count {
-                true => self.snapshot.context.partitions_for(group, count),
+            let (first, step) = match self.groups.len() > busy {
+                true => self.snapshot.context.partitions_for(group, busy),
                 false => (0, 1),
             };
-            let allowed = partitions.iter_mut().skip(first).step_by(step);
+            let allowed = partitions[..busy].iter_mut().skip(first).step_by(step);
             let lightest = allowed.min_by_key(|(rows, ..)| *rows);
             let Some((rows, groups, _)) = lightest.filter(|_| dealt < enough) else {
                 break;
@@ -65,7 +65,7 @@ impl PlannedScan {
             groups.push(partitioned_file(group));
         }
         for file in self.logged.unopened.iter() {
-            let lightest = partitions.iter_mut().min_by_key(|(rows, ..)| *rows);
+            let lightest = partitions[..busy].iter_mut().min_by_key(|(rows, ..)| *rows);
             let Some((rows, _, unopened)) = lightest.filter(|_| dealt < enough) else {
                 break;
             };

@@ -26,7 +26,7 @@ use crate::reduction::Bypass;
 #[derive(Debug, Clone)]
 pub struct ShippedScan {
     pub(crate) message: Arc<ScanMessage>,
-    pub(crate) slots: Vec<Arc<KeySlot>>,
+    slots: Vec<Arc<KeySlot>>,
     pub(crate) bypass: Arc<Bypass>,
     properties: Arc<PlanProperties>,
     description: String,
@@ -67,6 +67,11 @@ impl ShippedScan {
         Self::with_properties(message, self.slots.clone(), self.properties.clone())
     }
 
+    /// The key filters that it waits for.
+    pub fn slots(&self) -> &[Arc<KeySlot>] {
+        &self.slots
+    }
+
     pub(crate) fn received(message: ScanMessage, slots: Vec<Arc<KeySlot>>) -> Result<Self> {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(message.output()?),
@@ -105,10 +110,10 @@ impl ShippedScan {
         source.bypass = self.bypass.clone();
         source.disk = Some(context.runtime_env().disk_manager.clone());
         let limit = self.message.limit.map(|rows| rows as usize);
-        Ok(source
-            .scan
-            .clone()
-            .plan_of(source, self.message.partitions as usize, limit))
+        // More streams than threads would only make more partial aggregates above.
+        let partitions = self.message.partitions as usize;
+        let busy = host.threads().clamp(1, partitions);
+        Ok((source.scan.clone()).plan_of(source, [busy, partitions], limit))
     }
 }
 

@@ -19,7 +19,7 @@ def is_broadcast(build_rows: float, probe_rows: float, threads: int) -> bool:
 
 def fullest_share(row_groups: float, workers: int) -> float:
     """Of a table, by flight-shuffle's `placement`."""
-    return min(1, math.ceil(row_groups / workers * 1.02) / max(row_groups, 1))
+    return min(1, math.ceil(row_groups / workers * 1.005) / max(row_groups, 1))
 
 
 def key_part_bytes(keys: float, span: float | None, tasks: int) -> float | None:
