@@ -232,6 +232,25 @@ async fn a_joins_most_frequent_key_is_spread() {
 }
 
 #[tokio::test]
+async fn each_task_makes_its_own_filter_of_a_broadcast() {
+    let (lake, workers) = (Lake::with_events().await, plain(3).await);
+    let few = "SELECT value * 1000 AS k FROM range(50)";
+    lake.create_with("few.parquet", few, groups_of(10)).await;
+    let session = workers.session(lake.uncached()).await;
+    for (probe, is_own) in [
+        ("events", true),
+        // This scan is in the stage before the join's.
+        ("(SELECT id, max(noise) AS noise FROM events GROUP BY id)", false),
+    ] {
+        let sql = format!("SELECT count(noise), sum(id) FROM few JOIN {probe} ON k = id");
+        expect_on_workers(&session, &sql, &["50|1225000"]).await;
+        let plan = rows(&session, &format!("EXPLAIN ANALYZE VERBOSE {sql}")).await.concat();
+        assert_eq!(plan.contains("in each task"), is_own, "{plan}");
+        assert_mentions(plan, "key_filter_1_removed_rows");
+    }
+}
+
+#[tokio::test]
 async fn numbers_travel_narrow_and_strings_coded() {
     let (lake, workers) = (Lake::new(), plain(2).await);
     let table = "SELECT value AS id, CAST(value % 100 AS DECIMAL(15, 2)) AS price, \

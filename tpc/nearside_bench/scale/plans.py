@@ -36,13 +36,18 @@ class Operator:
         return self.name == "DistributedLeafExec"
 
     @property
+    def is_own_filter(self) -> bool:
+        """A key filter that each task makes of a broadcast's rows."""
+        return self.name == "KeyFilterExec" and self.text.endswith("in each task")
+
+    @property
     def table(self) -> str:
         return PurePosixPath(self.find(r"table=(.*?), \w+=")).stem
 
     @property
     def rows(self) -> float:
         """Each row counts once, however many tasks have a copy."""
-        if "Broadcast" in self.name or "output_rows" not in self.metrics:
+        if "Broadcast" in self.name or self.is_own_filter or "output_rows" not in self.metrics:
             return self.inputs[0].rows if self.inputs else 0
         if self.name == "CoalescePartitionsExec" and self.inputs:
             return min(self.total("output_rows"), self.inputs[0].rows)

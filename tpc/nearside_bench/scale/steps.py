@@ -106,7 +106,7 @@ class _Query:
         inputs = [self._visit(each, step, below) for each in operator.inputs]
         flow = max(inputs, key=self._growth, default=Flow(1, 1))
         self._compute(operator, step, flow)
-        if operator.name == "KeyFilterExec":
+        if operator.name == "KeyFilterExec" and not operator.is_own_filter:
             self._key_filters(operator, step, flow)
         if mode:
             return self._aggregated(operator, mode, flow, groups)
@@ -146,7 +146,8 @@ class _Query:
     def _join(self, join: Operator, step: Step) -> Flow:
         """The planner chooses again between a broadcast and two shuffles."""
         build, probe = join.inputs
-        to_build, to_probe = _exchange_under(build), _exchange_under(probe)
+        to_build = _exchange_under(build.inputs[0] if build.is_own_filter else build)
+        to_probe = _exchange_under(probe)
         was_shared = join.find(r"mode=(\w+)") == "CollectLeft"
         can_change = join.find(r"join_type=(\w+)") in BROADCAST_JOINS and join.tasks > 1
         if not (can_change and to_build and (was_shared or to_probe)):
@@ -162,6 +163,8 @@ class _Query:
                 self.cluster.workers * self.cluster.threads,
             )
             built = self._broadcast(building) if is_shared else self._shuffle(building)
+            if build.is_own_filter and not is_shared:
+                self._key_filters(build, building.step, building.flow)
             if probing and not is_shared:
                 probed = self._shuffle(probing)
             elif not is_shared:

@@ -79,6 +79,13 @@ def join(has_filter: bool = False) -> str:
     )
 
 
+def join_with_own_filter() -> str:
+    keys, merge = "KeyFilterExec: keys=[#1 from k@0]", "│   CoalescePartitionsExec"
+    plan = join(has_filter=True).replace(keys, "CooperativeExec")
+    plan = plan.replace("│     [Stage 1]", "│       [Stage 1]")
+    return plan.replace(merge, line(1, f"{keys}, in each task") + merge.replace("│", "│  "))
+
+
 def profile(plan: str, worker_seconds: float = 0) -> Profile:
     scanned = plan.count("DistributedLeafExec") * 100_000_000
     return Profile(1, 2, 1, [], {}, [QueryRun("q", plan, worker_seconds, 0, scanned, 5_000_000)])
@@ -122,9 +129,9 @@ class PlanTest(unittest.TestCase):
 
 class PredictionTest(unittest.TestCase):
     def assert_limit(self, prediction: Prediction, limit: Limit, seconds: float) -> None:
-        """Placement lets a worker have 2% more than its share."""
+        """Placement lets a worker have 0.5% more than its share."""
         self.assertEqual(prediction.bottlenecks()[0][0], limit)
-        self.assertAlmostEqual(prediction.bottlenecks()[0][1] / seconds, 1.01, delta=0.02)
+        self.assertAlmostEqual(prediction.bottlenecks()[0][1] / seconds, 1, delta=0.02)
 
     def test_a_shuffle_is_spread_over_the_links(self) -> None:
         self.assert_limit(on(2, shuffle()), Limit.SHUFFLE, 2.5)
@@ -151,7 +158,12 @@ class PredictionTest(unittest.TestCase):
 
     def test_the_coordinator_sends_a_key_filter_to_every_worker(self) -> None:
         # 800 kB of keys in and 100 filters of 200 kB out, of which a broadcast hides 5 seconds.
-        self.assert_limit(on(100, join(has_filter=True)), Limit.KEY_FILTERS, 20.8 - 5.1)
+        self.assert_limit(on(100, join(has_filter=True)), Limit.KEY_FILTERS, 20.8 - 5)
+
+    def test_a_task_makes_its_own_filter_only_of_a_broadcast(self) -> None:
+        self.assert_limit(on(100, join_with_own_filter()), Limit.BROADCAST, 4.95)
+        own, sent = (on(10, plan, 100) for plan in (join_with_own_filter(), join(has_filter=True)))
+        self.assertAlmostEqual(own.seconds, sent.seconds)
 
     def test_rows_come_back_when_a_key_filter_is_too_large(self) -> None:
         kept, lost = (on(10, join(has_filter=True), scale).steps["q"][3] for scale in (100, 1000))
