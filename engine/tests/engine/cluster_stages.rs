@@ -240,14 +240,28 @@ async fn each_task_makes_its_own_filter_of_a_broadcast() {
     for (probe, is_own) in [
         ("events", true),
         // This scan is in the stage before the join's.
-        ("(SELECT id, max(noise) AS noise FROM events GROUP BY id)", false),
+        (
+            "(SELECT id, max(noise) AS noise FROM events GROUP BY id)",
+            false,
+        ),
     ] {
         let sql = format!("SELECT count(noise), sum(id) FROM few JOIN {probe} ON k = id");
         expect_on_workers(&session, &sql, &["50|1225000"]).await;
-        let plan = rows(&session, &format!("EXPLAIN ANALYZE VERBOSE {sql}")).await.concat();
+        let plan = rows(&session, &format!("EXPLAIN ANALYZE VERBOSE {sql}"))
+            .await
+            .concat();
         assert_eq!(plan.contains("in each task"), is_own, "{plan}");
         assert_mentions(plan, "key_filter_1_removed_rows");
     }
+}
+
+#[tokio::test]
+async fn a_union_of_a_constant_and_a_nullable_column_runs_on_the_workers() {
+    let (lake, workers) = (Lake::with_events().await, plain(2).await);
+    let session = workers.session(lake.uncached()).await;
+    let sql = "SELECT count(a), sum(b) FROM (SELECT nullif(id, 0) AS a, 1 AS b FROM events \
+        UNION ALL SELECT 7, nullif(id % 2, 0) FROM events)";
+    expect_on_workers(&session, sql, &["399999|300000"]).await;
 }
 
 #[tokio::test]

@@ -12,7 +12,10 @@ use datafusion::datasource::source_as_provider;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr::WindowFunctionDefinition;
 use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, TableScan};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::expressions::{CastExpr, TryCastExpr};
 use datafusion::physical_plan::memory::LazyMemoryExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, displayable};
 use datafusion::prelude::SessionConfig;
@@ -154,6 +157,38 @@ fn foreign_function<'a>(expr: &'a Expr, options: &ConfigOptions) -> Option<&'a s
     (!is_builtin).then_some(name)
 }
 
+/// A union makes a column nullable by a cast, which does not say so once it is serialized.
+/// A `TRY_CAST` to the same type does.
+pub(super) fn with_lasting_nullability(plan: Plan) -> Plan {
+    let rewritten = rewrite_up(plan.clone(), |node| {
+        let Some(projection) = node.downcast_ref::<ProjectionExec>() else {
+            return Ok(None);
+        };
+        let (input, mut columns) = (projection.input().schema(), projection.expr().to_vec());
+        let mut is_changed = false;
+        for column in &mut columns {
+            if let Some(cast) = column.expr.downcast_ref::<CastExpr>()
+                && cast.expr().data_type(&input)? == *cast.cast_type()
+                && cast.return_field(&input)?.is_nullable()
+                && !cast.expr().nullable(&input)?
+            {
+                column.expr = Arc::new(TryCastExpr::new(
+                    cast.expr().clone(),
+                    cast.cast_type().clone(),
+                ));
+                is_changed = true;
+            }
+        }
+        let rebuilt = || ProjectionExec::try_new(columns, projection.input().clone());
+        Ok(is_changed
+            .then(rebuilt)
+            .transpose()?
+            .map(|it| Arc::new(it) as Plan))
+    });
+    // An operator above may rely on what it knew of such a column.
+    rewritten.unwrap_or(plan)
+}
+
 /// Why `plan` cannot go to workers. It goes only if its bytes give the same operators back.
 pub(super) fn obstacle(plan: &Plan, options: &ConfigOptions) -> Option<String> {
     let round_trip = || {
@@ -174,11 +209,12 @@ pub(super) fn obstacle(plan: &Plan, options: &ConfigOptions) -> Option<String> {
         return Some(obstacle.to_owned());
     }
     match round_trip() {
-        Ok((sent, received)) => difference(&sent, &received)
-            .map(|name| format!("{name} does not survive serialization")),
+        Ok((sent, received)) => difference(&sent, &received),
         Err(error) => {
-            log::debug!("a plan cannot be serialized: {error}");
-            Some("it has an operator or expression that cannot be serialized".to_owned())
+            // Before that comes the path to the field, which may be as long as the plan.
+            let message = error.message();
+            let cause = message.rsplit(": ").next().unwrap_or_default();
+            Some(format!("it cannot be serialized: {cause}"))
         }
     }
 }
@@ -217,8 +253,8 @@ fn stays_here(plan: &Plan) -> Option<&'static str> {
     plan.children().into_iter().find_map(stays_here)
 }
 
-/// The name of the lowest operator that differs.
-fn difference<'a>(sent: &'a Plan, received: &Plan) -> Option<&'a str> {
+/// That of the lowest operator that differs.
+fn difference(sent: &Plan, received: &Plan) -> Option<String> {
     let facts = |plan: &Plan| {
         let types: Vec<_> = plan
             .schema()
@@ -241,7 +277,7 @@ fn difference<'a>(sent: &'a Plan, received: &Plan) -> Option<&'a str> {
         let (before, after) = (facts(sent), facts(received));
         (before != after).then(|| {
             log::debug!("{before:?} came back as {after:?}");
-            sent.name()
+            format!("{} does not survive serialization", sent.name())
         })
     })
 }

@@ -156,7 +156,7 @@ pub(super) async fn cut(
     if let Some(ask_node) = planners.samples_at_nodes {
         plan = skew::spread_hot_keys(plan, count, ask_node).await?;
     }
-    let plan = windows::shipped(plan)?;
+    let plan = portability::with_lasting_nullability(windows::shipped(plan)?);
     let analyzed = plan.downcast_ref::<AnalyzeExec>().map(AnalyzeExec::input);
     if let Some(obstacle) =
         portability::obstacle(analyzed.unwrap_or(&plan), session.config_options())

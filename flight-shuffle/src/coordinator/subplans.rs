@@ -28,7 +28,9 @@ use super::portability;
 
 /// The rows of all subplans pass through the coordinator, and then go in messages.
 const MAX_HELD_BYTES: usize = 256 << 20;
-pub(super) const MAX_HELD_ROWS: f64 = 2e6;
+const MAX_HELD_ROWS: f64 = 2e6;
+/// One that must run once is tried up to this estimate, which is often too high.
+const MAX_TRIED_ROWS: f64 = 20e6;
 
 /// Plans a query that has no subplans left.
 pub(super) type PlanPart =
@@ -52,7 +54,7 @@ impl SplitQuery {
             return Ok(Ok(Self { subplans, rest }));
         };
         let (rest, subplans) = sharing.split(query, session, MAX_HELD_ROWS).await?;
-        if subplans.iter().any(|subplan| subplan.rows > MAX_HELD_ROWS) {
+        if subplans.iter().any(|subplan| subplan.rows > MAX_TRIED_ROWS) {
             let reason = "a WITH query that must be computed once has too many rows to send";
             return Ok(Err(reason.to_owned()));
         }
