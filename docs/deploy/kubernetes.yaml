@@ -31,6 +31,7 @@ spec:
             - --cache-dir=/cache
             - --cache-size=90GiB
             - --memory-limit=12GiB
+            - --spool-dir=/tmp/spool
             - --tls-cert=/tls/tls.crt
             - --tls-key=/tls/tls.key
             - --tls-ca=/tls/ca.crt

@@ -17,6 +17,12 @@ def is_broadcast(build_rows: float, probe_rows: float, threads: int) -> bool:
     return build_rows <= 250_000 or build_rows * (threads - 1) <= build_rows + probe_rows
 
 
+def split_rows(partitions: int, row_bytes: float) -> float:
+    """How many rows a shuffle cuts at once, by nearside-operators' `repartition`."""
+    gathered = min(partitions * 256, (4 << 20) / max(row_bytes, 1))
+    return max(gathered, BATCH_ROWS) if partitions > 64 else BATCH_ROWS
+
+
 def fullest_share(row_groups: float, workers: int) -> float:
     """Of a table, by flight-shuffle's `placement`."""
     return min(1, math.ceil(row_groups / workers * 1.005) / max(row_groups, 1))

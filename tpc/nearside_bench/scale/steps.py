@@ -12,6 +12,8 @@ from .rows import Flow
 
 PROBE_ROW_BYTES = 32
 """Assumed, where the measured run did not shuffle a join's probe side and so gave no width."""
+ARROW_GROWTH = 3
+"""Assumed, for a row in memory beside the same row on a link."""
 KEY_SECONDS = 5e-9
 """Assumed, for the coordinator to put one key into a filter."""
 PIECE_SECONDS = 3e-6
@@ -215,7 +217,7 @@ class _Query:
         step.sending[Limit.SHUFFLE] += seconds * flow.share
         step.receiving[Limit.SHUFFLE] += seconds * share
         partitions = cluster.workers * cluster.partitions
-        pieces = count / rules.BATCH_ROWS * partitions * -math.expm1(-rules.BATCH_ROWS / partitions)
+        pieces = count / rules.split_rows(partitions, width * ARROW_GROWTH) * partitions
         step.cores[Limit.SPLITTING] += pieces * flow.share * PIECE_SECONDS / cluster.threads
 
     def _gather(self, output: _Output) -> Flow:

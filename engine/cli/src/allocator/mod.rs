@@ -12,6 +12,8 @@ static ALLOCATOR: middle_sizes::Allocator = middle_sizes::Allocator;
 const PURGE_DELAY: c_int = 15;
 const BUILTIN_DELAY_MS: c_long = 1000;
 const DELAY: Duration = Duration::from_secs(10);
+/// A process that is busy for a quarter of a core would soon ask for the memory again.
+const BUSY_DELAY: Duration = Duration::from_secs(60);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// More than one thread can get new pages at.
@@ -44,6 +46,7 @@ pub(crate) fn keep_freed_memory(memory_limit: u64, threads: usize) {
     let most = (memory_limit / 4 * 3).max(memory_limit.min(SMALL_LIMIT));
     let watcher = std::thread::Builder::new().spawn(move || {
         let (mut returned, mut room) = (Instant::now(), most);
+        let mut looked = (returned, processor_time());
         let may_switch = memory_limit <= SMALL_LIMIT && has_huge_pages();
         loop {
             // It looks again before the threads can have filled the room that is left.
@@ -54,8 +57,13 @@ pub(crate) fn keep_freed_memory(memory_limit: u64, threads: usize) {
             if may_switch && has_huge_pages() != (room > most / 4) {
                 allow_huge_pages(room > most / 4);
             }
+            let mut is_idle = false;
+            if looked.0.elapsed() > DELAY {
+                is_idle = processor_time().saturating_sub(looked.1) < DELAY / 4;
+                looked = (Instant::now(), processor_time());
+            }
             // mimalloc returns memory only when it is called, which an idle process never does.
-            if room == 0 || returned.elapsed() > DELAY {
+            if room == 0 || is_idle || returned.elapsed() > BUSY_DELAY {
                 mi_collect(true);
                 middle_sizes::return_freed();
                 returned = Instant::now();
@@ -63,8 +71,18 @@ pub(crate) fn keep_freed_memory(memory_limit: u64, threads: usize) {
         }
     });
     if watcher.is_ok() {
-        mi_option_set(PURGE_DELAY, DELAY.as_millis() as c_long);
+        mi_option_set(PURGE_DELAY, BUSY_DELAY.as_millis() as c_long);
     }
+}
+
+fn processor_time() -> Duration {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the call only writes `time`.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 #[cfg(target_os = "linux")]

@@ -10,9 +10,9 @@ use std::sync::{Arc, OnceLock};
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::{Result, internal_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, SpillMetrics};
 use datafusion::physical_plan::repartition::{BatchPartitioner, RepartitionExec};
+use datafusion::physical_plan::{ExecutionPlanProperties, Partitioning};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
@@ -25,6 +25,11 @@ use crate::sort::{Gather, SortKeys, merged};
 use crate::{Memory, Plan, Spill};
 
 const NAME: &str = "RepartitionExec";
+
+/// A piece costs microseconds, however few rows it has. So for more outputs than this, as on a
+/// large cluster, input batches are joined until each output gets about `PIECE_ROWS` of one.
+const MANY_OUTPUTS: usize = 64;
+const PIECE_ROWS: usize = 256;
 
 pub(crate) fn fast_path(builtin: &Plan) -> Option<Arc<dyn FastPath>> {
     let repartition = builtin.downcast_ref::<RepartitionExec>()?;
@@ -86,14 +91,18 @@ impl Repartition {
         };
         let queues = |_| Queues::new(producers, consumers, Memory::new(NAME, context));
         let queues: Vec<_> = (0..sets).map(queues).collect();
-        let coalescer = |_| Mutex::new(Coalescer::new(builtin.schema(), context));
-        let coalescers = Arc::new((0..coalescers).map(coalescer).collect::<Vec<_>>());
+        let gathers = coalescers > MANY_OUTPUTS && matches!(partitioning, Partitioning::Hash(..));
+        let coalescer = |rows| Coalescer::new(builtin.schema(), rows, context);
+        let rows = context.session_config().batch_size().max(1);
+        let coalescers = (0..coalescers).map(|_| Mutex::new(coalescer(rows)));
+        let coalescers = Arc::new(coalescers.collect::<Vec<_>>());
         let producer = |at: usize| {
             let time = MetricBuilder::new(metrics).subset_time("repartition_time", at);
             let partitioner = (!matches!(self.routing, Routing::Broadcast))
                 .then(|| BatchPartitioner::try_new(partitioning.clone(), time, at, inputs));
             let producer = Producer {
                 partitioner: partitioner.transpose()?,
+                gathering: gathers.then(|| coalescer(outputs * PIECE_ROWS)),
                 coalescers: coalescers.clone(),
                 queues: queues[at % sets].clone(),
                 consumers,

@@ -1,5 +1,6 @@
 //! Deals the rows of one input partition to the queues.
 
+use std::iter;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use parking_lot::Mutex;
 use super::queues::Queues;
 use crate::{Memory, Spill, row_bytes, working_bytes, yield_if_due};
 
-/// Gathers the small pieces that all producers have for one output.
+/// Gathers small batches, such as the pieces that all producers have for one output.
 pub(super) struct Coalescer {
     batches: BatchCoalescer,
     /// About the bytes of the batch that is being filled.
@@ -25,8 +26,7 @@ pub(super) struct Coalescer {
 }
 
 impl Coalescer {
-    pub(super) fn new(schema: SchemaRef, context: &TaskContext) -> Self {
-        let rows = context.session_config().batch_size().max(1);
+    pub(super) fn new(schema: SchemaRef, rows: usize, context: &TaskContext) -> Self {
         Self {
             batches: BatchCoalescer::new(schema, rows)
                 .with_biggest_coalesce_batch_size(Some(rows / 2)),
@@ -56,6 +56,8 @@ impl Coalescer {
 pub(super) struct Producer {
     /// `None` sends every batch to every queue.
     pub(super) partitioner: Option<BatchPartitioner>,
+    /// Makes larger batches of the input, where there are many queues to cut them for.
+    pub(super) gathering: Option<Coalescer>,
     /// One for each queue, or none. The last producer to let go of them empties them.
     pub(super) coalescers: Arc<Vec<Mutex<Coalescer>>>,
     pub(super) queues: Arc<Queues>,
@@ -79,11 +81,12 @@ impl Producer {
             && let Some(batch) = input.try_next().await?
         {
             if batch.num_rows() > 0 {
-                self.send(batch)?;
+                self.gather(Some(batch))?;
             }
             yield_if_due().await;
         }
         drop(input);
+        self.gather(None)?;
         let coalescers = Arc::into_inner(self.coalescers).unwrap_or_default();
         for (to, coalescer) in coalescers.into_iter().enumerate() {
             let mut batches = coalescer.into_inner().batches;
@@ -93,6 +96,22 @@ impl Producer {
             }
         }
         Ok(())
+    }
+
+    /// `None` at the end of the input.
+    fn gather(&mut self, batch: Option<RecordBatch>) -> Result<()> {
+        let Some(gathering) = &mut self.gathering else {
+            return batch.map_or(Ok(()), |batch| self.send(batch));
+        };
+        match batch {
+            Some(batch) => {
+                let row_width = row_bytes(&batch).div_ceil(batch.num_rows());
+                gathering.push(batch, row_width)?;
+            }
+            None => gathering.batches.finish_buffered_batch()?,
+        }
+        let full: Vec<_> = iter::from_fn(|| gathering.batches.next_completed_batch()).collect();
+        full.into_iter().try_for_each(|batch| self.send(batch))
     }
 
     fn send(&mut self, batch: RecordBatch) -> Result<()> {

@@ -32,9 +32,10 @@ fn sorted_ids(batches: &[RecordBatch]) -> Vec<i64> {
 async fn rows_go_where_datafusion_sends_them_however_the_outputs_are_read() {
     let table = table(2000);
     let dealt = || RepartitionExec::try_new(source(&table, 2), Partitioning::RoundRobinBatch(3));
-    let plans: [&dyn Fn() -> RepartitionExec; 4] = [
+    let plans: [&dyn Fn() -> RepartitionExec; 5] = [
         &|| by_hash(source(&table, 3), "view", 4),
         &|| by_hash(source(&table, 1), "few", 16),
+        &|| by_hash(source(&table, 2), "view", super::MANY_OUTPUTS + 1),
         &|| by_hash(source(&table.slice(0, 0), 2), "id", 2),
         &|| dealt().unwrap(),
     ];
