@@ -21,7 +21,7 @@ use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::context::QueryPlanner;
-use datafusion::logical_expr::{LogicalPlan, TableScan};
+use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
 use nearside_operators::{SharedTable, as_subplan};
 use nearside_physical_plans::{LakeTable, PlannedScan};
 
@@ -35,12 +35,11 @@ const MAX_HELD_ROWS: f64 = 10e6;
 const MIN_COST_PER_HELD_ROW: f64 = 4.0;
 
 /// A subplan that has been taken out of a query.
-#[derive(Debug, Clone)]
 pub struct Subplan {
     /// It may read the subplans that come before it.
     pub plan: LogicalPlan,
-    /// The scan that stands in its places.
-    pub reader: LogicalPlan,
+    /// What is scanned in its places.
+    pub reader: Arc<dyn TableSource>,
     /// Whether a second run could give other rows.
     pub is_required: bool,
     /// An estimate.
@@ -141,22 +140,22 @@ impl Sharing {
         self.numbered += 1;
         let rows = Estimate::of(&physical).rows;
         let table = SharedTable::new(self.numbered, as_subplan(physical));
-        let reader = LogicalPlan::TableScan(TableScan {
-            table_name: format!("shared_{}", self.numbered).into(),
-            source: provider_as_source(Arc::new(table)),
-            projection: None,
-            projected_schema: logical.schema().clone(),
-            filters: vec![],
-            fetch: None,
-            statistics_requests: Default::default(),
-        });
+        let reader = provider_as_source(Arc::new(table));
         self.subplans.push(Subplan {
             plan: logical.clone(),
             reader: reader.clone(),
             is_required,
             rows,
         });
-        reader
+        LogicalPlan::TableScan(TableScan {
+            table_name: format!("shared_{}", self.numbered).into(),
+            source: reader,
+            projection: None,
+            projected_schema: logical.schema().clone(),
+            filters: vec![],
+            fetch: None,
+            statistics_requests: Default::default(),
+        })
     }
 }
 

@@ -86,16 +86,11 @@ impl Sharing for CommonSubplans {
         Box::pin(async move {
             let sharing = share_subplans(query.clone(), self.0.as_ref(), session, max_rows);
             let (rest, shared) = sharing.await?;
-            let subplans = shared.into_iter().filter_map(|subplan| {
-                let LogicalPlan::TableScan(reader) = subplan.reader else {
-                    return None;
-                };
-                Some(Subplan {
-                    plan: subplan.plan,
-                    reader: reader.source,
-                    is_required: subplan.is_required,
-                    rows: subplan.rows,
-                })
+            let subplans = shared.into_iter().map(|subplan| Subplan {
+                plan: subplan.plan,
+                reader: subplan.reader,
+                is_required: subplan.is_required,
+                rows: subplan.rows,
             });
             Ok((rest, subplans.collect()))
         })
