@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion_distributed::{DistributedLeafExec, NetworkBoundaryExt, NetworkBroadcastExec};
 use nearside_operators::{PassThrough, Plan, rewrite_up, with_inputs};
 use nearside_physical_plans::{KeyCollector, KeySource, ShippedScan};
 
-use super::stages::operators_of;
+use super::stage_tree::{operators_of, rewrite_stage};
 
 /// Has keys collected where their rows are made. Above the merge, a build side
 /// would pass through one task on its way to all.
@@ -37,15 +37,11 @@ pub(super) fn collect_after_broadcasts(staged: Plan) -> Result<Plan> {
             return Ok(None);
         };
         let own = &awaited_in(stage) - &in_several;
-        let moved = stage.clone().transform_down(|node| {
-            if node.is_network_boundary() {
-                return Ok(Transformed::new(node, false, TreeNodeRecursion::Jump));
-            }
-            let moved = collected_above(&node, &own)?;
-            Ok(moved.map_or(Transformed::no(node), Transformed::yes))
-        })?;
-        let rewritten = || with_inputs(exchange, vec![moved.data]);
-        moved.transformed.then(rewritten).transpose()
+        let moved = rewrite_stage(stage.clone(), |node| collected_above(node, &own))?;
+        let is_changed = !Plan::ptr_eq(&moved, stage);
+        is_changed
+            .then(|| with_inputs(exchange, vec![moved]))
+            .transpose()
     })
 }
 

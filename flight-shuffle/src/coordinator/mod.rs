@@ -15,6 +15,7 @@ mod query;
 mod recovery;
 mod shares;
 mod skew;
+mod stage_tree;
 mod stages;
 mod subplans;
 mod subqueries;

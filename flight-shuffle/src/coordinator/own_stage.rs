@@ -4,11 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion_distributed::{DistributedExec, NetworkBoundaryExt};
+use datafusion_distributed::DistributedExec;
 use nearside_operators::{FastPathExec, PassThrough, Plan, Stage, with_inputs};
 use nearside_physical_plans::{PlanPart, with_our_operators};
+
+use super::stage_tree::rewrite_stage;
 
 /// The stages below stay as they are, to be sent to the workers.
 pub(super) fn with_own_operators(staged: Plan, fast_paths: bool) -> Result<Plan> {
@@ -17,17 +18,10 @@ pub(super) fn with_own_operators(staged: Plan, fast_paths: bool) -> Result<Plan>
         return with_inputs(&staged, vec![last]);
     }
     // `EXPLAIN ANALYZE` matches the metrics to the plan's operators one for one.
-    let replaced = staged.transform_down(|node| {
-        if node.is_network_boundary() {
-            return Ok(Transformed::new(node, false, TreeNodeRecursion::Jump));
-        }
-        let ours = match fast_paths {
-            true => FastPathExec::of(&node),
-            false => FastPathExec::essential(&node),
-        };
-        Ok(ours.map_or(Transformed::no(node), Transformed::yes))
-    });
-    Ok(replaced?.data)
+    rewrite_stage(staged, |node| match fast_paths {
+        true => Ok(FastPathExec::of(node)),
+        false => Ok(FastPathExec::essential(node)),
+    })
 }
 
 /// Rewrites its input, of one partition, as it starts. By then the other stages have left the plan.

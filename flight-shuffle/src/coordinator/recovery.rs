@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::logical_expr::LogicalPlan;
@@ -23,7 +23,7 @@ use nearside_operators::{PassThrough, Plan};
 use nearside_physical_plans::{KeyCollector, ParsedScan, ShippedScan};
 
 use super::members::Member;
-use super::stages::operators_of;
+use super::stage_tree::{operators_of, rewrite_stage};
 use crate::protocol::Detour;
 
 /// Each piece builds its own copy of the task's broadcast joins.
@@ -127,11 +127,7 @@ impl Recovery {
 
 /// `staged` with the coordinator's own operators as they were before they ran.
 pub(super) fn restarted(staged: Plan) -> Result<Plan> {
-    let reset = staged.transform_down(|node| match node.is_network_boundary() {
-        true => Ok(Transformed::new(node, false, TreeNodeRecursion::Jump)),
-        false => node.reset_state().map(Transformed::yes),
-    });
-    Ok(reset?.data)
+    rewrite_stage(staged, |node| node.clone().reset_state().map(Some))
 }
 
 fn is_volatile(logical: &LogicalPlan) -> Result<bool> {

@@ -82,15 +82,6 @@ fn task_count(plan: &Plan, seats: usize) -> Option<DesiredTaskCountEventResponse
     shares::is_divisible(plan).then(|| DesiredTaskCountEventResponse::desired(seats))
 }
 
-/// Those of the stage that ends in `plan`, down to the exchanges that feed it.
-pub(super) fn operators_of(plan: &Plan) -> Vec<&Plan> {
-    let mut operators = vec![plan];
-    if !plan.is_network_boundary() {
-        operators.extend(plan.children().into_iter().flat_map(operators_of));
-    }
-    operators
-}
-
 /// The distributed planner repeats a build side's merge in every task, and each would keep other rows.
 fn limit_above_merging(plan: Plan) -> Result<Plan> {
     rewrite_up(plan, |node| {

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion_distributed::NetworkBoundaryExt;
 use nearside_operators::{Plan, rewrite_up, with_inputs};
 
+use super::stage_tree::rewrite_stage;
 use crate::operators::{KnownOrderExec, ShippedWindow};
 
 pub(super) fn shipped(plan: Plan) -> Result<Plan> {
@@ -35,14 +34,9 @@ pub(super) fn shipped(plan: Plan) -> Result<Plan> {
 
 /// The last stage is not sent, so its windows are DataFusion's again.
 pub(super) fn unshipped_in_last_stage(staged: Plan) -> Result<Plan> {
-    let unshipped = staged.transform_down(|node| {
-        if node.is_network_boundary() {
-            return Ok(Transformed::new(node, false, TreeNodeRecursion::Jump));
-        }
-        let window = node.downcast_ref::<ShippedWindow>().map(|it| it.0.clone());
-        Ok(window.map_or(Transformed::no(node), Transformed::yes))
-    });
-    Ok(unshipped?.data)
+    rewrite_stage(staged, |node| {
+        Ok(node.downcast_ref::<ShippedWindow>().map(|it| it.0.clone()))
+    })
 }
 
 /// How a window's input is sorted by its `PARTITION BY`. `None` for another operator.
