@@ -31,6 +31,7 @@ const EXIT_GRACE: Duration = Duration::from_secs(2);
 /// Runs the command that `arguments` name, after the program's own name. It takes over the log and the signals.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
     nearside_operators::follow_jobs();
+    messages::hide_handled_panics();
     match options::parse(arguments).and_then(run) {
         Ok(()) | Err(Failure::OutputClosed) => ExitCode::SUCCESS,
         Err(failure) => {
@@ -43,6 +44,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
 /// Sets up a process that is not the command as the shell would be, and starts the threads for its queries.
 pub fn start_embedded() -> Result<Runtime, String> {
     nearside_operators::follow_jobs();
+    messages::hide_handled_panics();
     messages::show_warnings();
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     if let Some(limit) = Nearside::builder().memory_limit() {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::panic;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -22,6 +23,16 @@ pub(crate) fn note(message: impl Display) {
 
 pub(crate) fn error(message: impl Display) {
     note(format_args!("error: {message}"));
+}
+
+/// orc-rust panics on a damaged file, and the scan makes an error of that, which is all that is shown.
+pub(crate) fn hide_handled_panics() {
+    let show = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if !(panic.location()).is_some_and(|place| place.file().contains("/orc-rust")) {
+            show(panic);
+        }
+    }));
 }
 
 /// Sends the `log` crate's warnings to standard error.

@@ -33,10 +33,10 @@ fn file(compression: CompressionType, block_bytes: usize) -> Vec<u8> {
     file
 }
 
-fn query(file: &[u8], sql: &str) -> Outcome {
+fn query(file: &[u8], codec: &str, sql: &str) -> Outcome {
     let home = Home::new();
     home.write("t.orc", file);
-    let mut command = home.sql(&["--no-cache", "--codec", "qat-software"], sql);
+    let mut command = home.sql(&["--no-cache", "--codec", codec], sql);
     command.envs(std::env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"));
     command.run()
 }
@@ -51,18 +51,32 @@ fn qatzip_inflates_the_blocks_that_a_device_would_take() {
         (CompressionType::Zlib, 1 << 20, Some("software,0")),
         (CompressionType::Snappy, 16 << 10, None),
     ] {
-        let output = query(&file(compression, block_bytes), &format!("{QUERY}; {busy}")).output();
+        let output = query(
+            &file(compression, block_bytes),
+            "qat-software",
+            &format!("{QUERY}; {busy}"),
+        )
+        .output();
         let usage = output.strip_prefix(ANSWER).expect(&output).lines();
         let engines: Vec<_> = usage.filter(|line| line.contains("software")).collect();
         assert_eq!(engines, engine.as_slice(), "{compression} {block_bytes}");
     }
 }
 
-#[test]
-#[ignore = "needs QATzip: run under .ci/with-qatzip"]
-fn qatzip_leaves_a_damaged_block_an_error() {
+fn fails_on_a_damaged_block(codec: &str) {
     let mut damaged = file(CompressionType::Zlib, 16 << 10);
     let quarter = damaged.len() / 4;
     damaged[quarter..][..4000].fill(0xfe);
-    query(&damaged, QUERY).fails_with(&["t.orc", "ORC"]);
+    query(&damaged, codec, QUERY).fails_with(&["t.orc", "ORC"]);
+}
+
+#[test]
+fn a_damaged_block_is_one_plain_error() {
+    fails_on_a_damaged_block("software");
+}
+
+#[test]
+#[ignore = "needs QATzip: run under .ci/with-qatzip"]
+fn qatzip_leaves_a_damaged_block_an_error() {
+    fails_on_a_damaged_block("qat-software");
 }

@@ -54,7 +54,21 @@ fn rdma_a_full_pool_has_room_again_when_a_lease_ends() {
 #[ignore = "needs an RDMA device at TEST_RDMA_ADDRESS, as in .ci/guest"]
 fn rdma_pools_come_at_first_use_and_everything_goes_with_the_link() {
     in_its_own_process(|| {
+        let wait_for = |is_done: &dyn Fn([usize; 3]) -> bool| {
+            let start = Instant::now();
+            while let now = descriptors_threads_and_pinned_bytes()
+                && !is_done(now)
+            {
+                assert!(start.elapsed() < Duration::from_secs(30), "{now:?}");
+                thread::sleep(Duration::from_millis(20));
+            }
+        };
+        // From the first route on, librdmacm keeps the device open for the whole process.
+        let fresh = descriptors_threads_and_pinned_bytes();
+        drop(pair());
+        wait_for(&|now| now[1..] == fresh[1..]);
         let before = descriptors_threads_and_pinned_bytes();
+
         let (producer, consumer) = pair();
         assert_eq!(pinned_bytes(), 0);
         let exposed = producer.expose_copy(&body(0, 4 * MIB)).unwrap();
@@ -65,11 +79,7 @@ fn rdma_pools_come_at_first_use_and_everything_goes_with_the_link() {
         let in_place = producer.expose_in_place(&body(0, MIB)).unwrap();
         let abandoned = consumer.read(exposed.remote);
         drop((producer, consumer, abandoned, exposed, in_place));
-        let start = Instant::now();
-        while descriptors_threads_and_pinned_bytes() != before {
-            assert!(start.elapsed() < Duration::from_secs(30));
-            thread::sleep(Duration::from_millis(20));
-        }
+        wait_for(&|now| now == before);
     });
 }
 
