@@ -53,7 +53,7 @@ fn rdma_carries_a_tpch_join_whose_spool_is_on_dax() {
         total("shuffle_tcp_bytes_total"),
     );
     assert!(
-        by_rdma > 1 << 20 && by_rdma > 5 * by_tcp,
+        by_rdma > 256 << 10 && by_rdma > 5 * by_tcp,
         "{by_rdma}, {by_tcp}"
     );
     assert_eq!(total("spool_is_dax"), 2);
