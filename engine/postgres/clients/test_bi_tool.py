@@ -59,7 +59,8 @@ class Superset(PostgresCase):
         self.write_table("sales", SALES)
         self.start()
         page = self.open_browser(self.start_superset())
-        page.goto("/login/")
+        # On a busy machine, the form is there before the page has finished loading.
+        page.goto("/login/", wait_until="networkidle")
         page.locator("#username").fill("analyst")
         page.locator("#password").fill("analyst")
         page.locator("[type=submit]").click()
