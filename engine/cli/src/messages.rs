@@ -14,7 +14,12 @@ use tracing::subscriber::{NoSubscriber, set_global_default};
 const REPEAT_AFTER: Duration = Duration::from_secs(60);
 
 /// Crates that log what they get over, or what they also return as an error. A name stands for all that begin so.
-pub(crate) const SILENCED_CRATES: [&str; 3] = ["apache_avro", "delta_kernel", "iceberg"];
+pub(crate) const SILENCED_CRATES: [&str; 4] = [
+    "apache_avro",
+    "datafusion_common_runtime",
+    "delta_kernel",
+    "iceberg",
+];
 
 /// Like `eprintln!`, but in one write and with no panic if nobody listens.
 pub(crate) fn note(message: impl Display) {
