@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{Result, not_impl_err};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
@@ -19,6 +18,7 @@ use nearside_physical_plans::OperatorCodec;
 use tonic::codegen::http::HeaderMap;
 use url::Url;
 
+use crate::Batches;
 use crate::operators::ClusterCodec;
 use crate::protocol::{TaskId, version};
 
@@ -39,7 +39,7 @@ pub(crate) trait Ends: Send + Sync {
         task: TaskId,
         partitions: Range<usize>,
         metrics: &ExecutionPlanMetricsSet,
-    ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>>;
+    ) -> Result<Vec<Batches>>;
 
     /// Gives a worker a task, which lasts until `query` ends.
     fn assign(
@@ -81,7 +81,7 @@ impl WorkerChannel for TaskChannel {
         request: ExecuteTaskRequest,
         metrics: ExecutionPlanMetricsSet,
         _: &Arc<TaskContext>,
-    ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
+    ) -> Result<Vec<Batches>> {
         let partitions = request.target_partition_start..request.target_partition_end;
         (self.0).fetch(&self.1, request.task_key.into(), partitions, &metrics)
     }

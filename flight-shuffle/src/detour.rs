@@ -3,16 +3,13 @@
 
 use std::ops::Range;
 
-use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use futures::StreamExt;
-use futures::stream::{BoxStream, SelectAll};
+use futures::stream::SelectAll;
 use url::Url;
 
-use crate::Fault;
 use crate::protocol::{Detour, TaskId};
-
-type Partition = BoxStream<'static, Result<RecordBatch>>;
+use crate::{Batches, Fault};
 
 impl Detour {
     /// Into how many pieces a lost worker's task of `stage` is divided.
@@ -50,14 +47,14 @@ impl Detour {
         &self,
         worker: &Url,
         task: TaskId,
-        fetch: impl Fn(Url, TaskId) -> Vec<Partition>,
-    ) -> Result<Vec<Partition>> {
+        fetch: impl Fn(Url, TaskId) -> Vec<Batches>,
+    ) -> Result<Vec<Batches>> {
         let places = self.places(worker, task)?.into_iter();
         let mut pieces: Vec<_> = places.map(|(url, task)| fetch(url, task)).collect();
         if pieces.len() == 1 {
             return Ok(pieces.remove(0));
         }
-        let mut merged: Vec<SelectAll<Partition>> = vec![];
+        let mut merged: Vec<SelectAll<Batches>> = vec![];
         for partitions in pieces {
             merged.resize_with(partitions.len(), SelectAll::new);
             for (all, partition) in merged.iter_mut().zip(partitions) {

@@ -23,3 +23,9 @@ pub use exchange::{Exchange, OpenFabric, Transport};
 pub use fault::{Code, Fault};
 pub use protocol::Usage;
 pub use worker::{Worker, WorkerHost};
+
+/// The rows of one partition.
+type Batches = futures::stream::BoxStream<
+    'static,
+    datafusion::common::Result<datafusion::arrow::array::RecordBatch>,
+>;

@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::arrow::array::RecordBatch;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{Result, internal_err};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
@@ -30,7 +29,7 @@ use super::recovery::{Recovery, piece_of};
 use crate::channel::{Channels, Ends, plan_codec};
 use crate::protocol::{Assignment, CallPurpose, Control, Detour, Setting, TaskId, TaskReport};
 use crate::worker::metrics_of;
-use crate::{Code, Fault, Planners, settings};
+use crate::{Batches, Code, Fault, Planners, settings};
 
 /// The rows are complete by then, so a worker that takes longer costs only its counters.
 const REPORT_WAIT: Duration = Duration::from_secs(5);
@@ -218,7 +217,7 @@ impl Ends for Attempt {
         task: TaskId,
         partitions: Range<usize>,
         metrics: &ExecutionPlanMetricsSet,
-    ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
+    ) -> Result<Vec<Batches>> {
         self.detour.gather(producer, task, |worker, task| {
             let exchange = &self.cluster.exchange;
             exchange.receive(worker, task, partitions.clone(), self.gzip, metrics)

@@ -5,11 +5,10 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use nearside_operators::{Memory, Spill, SpilledBatch, compacted, row_bytes};
 
-pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
+use crate::Batches;
 
 /// The rest goes to disk, and leaves the memory to the operators that make the rows.
 const MAX_HEAP_BYTES: usize = 32 << 20;

@@ -1,6 +1,7 @@
 //! The side of a query that has the client: which workers there are, what goes to each, and recovery.
 
 mod attempt;
+mod cluster_exec;
 mod heartbeats;
 mod held;
 mod key_filters;

@@ -19,7 +19,7 @@ use futures::future::BoxFuture;
 use nearside_operators::Plan;
 
 use super::planners::Planners;
-use super::query::{ClusterExec, ClusterQuery};
+use super::query::ClusterQuery;
 use super::subplans::SplitQuery;
 use super::{Cluster, stages};
 
@@ -63,15 +63,16 @@ impl Cluster {
                     let shared = shared.clone();
                     async move { shared.0.plan(&part, &shared.1, &shared.2).await }.boxed()
                 };
-                return split.into_plan(Box::new(plan_part), local);
+                return Ok(split.into_plan(Box::new(plan_part), local));
             }
-            Ok(Arc::new(ClusterExec::new(ClusterQuery {
+            let query = ClusterQuery {
                 cluster: self.clone(),
                 logical: statement.clone(),
                 session: session.clone(),
                 planners: planners.clone(),
                 local,
-            })) as Plan)
+            };
+            Ok(query.into_plan())
         };
         planning.boxed()
     }

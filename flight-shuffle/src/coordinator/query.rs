@@ -1,32 +1,27 @@
 //! Runs a query on the workers that answer, and goes on without one that is lost.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::Arc;
 use std::task::Poll;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DataFusionError, Result};
-use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
+use datafusion::execution::{SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, execute_stream,
-};
+use datafusion::physical_plan::execute_stream;
 use datafusion_distributed::DistributedExt;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use nearside_operators::{Plan, batch_of, output_stream};
+use nearside_operators::Plan;
 
 use super::attempt::Attempt;
-use super::held::{Batches, hold};
+use super::cluster_exec::ClusterExec;
+use super::held::hold;
 use super::own_stage::with_own_operators;
 use super::recovery::{Recovery, restarted};
 use super::stages::StagedQuery;
 use super::{Cluster, Planners, stages, subqueries};
 use crate::channel::Channels;
-use crate::{Code, Fault};
+use crate::{Batches, Code, Fault};
 
 /// How many workers a query may lose and still go on. It may be the query that kills them.
 const MAX_LOSSES: usize = 5;
@@ -42,6 +37,13 @@ pub(super) struct ClusterQuery {
 }
 
 impl ClusterQuery {
+    pub(super) fn into_plan(self) -> Plan {
+        let query = Arc::new(self);
+        ClusterExec::plan(query.local.schema(), move |context| {
+            query.clone().run(context).boxed()
+        })
+    }
+
     async fn run(self: Arc<Self>, context: Arc<TaskContext>) -> Result<Batches> {
         let mut values = HashMap::new();
         for subquery in subqueries::uncorrelated(&self.logical)? {
@@ -154,74 +156,5 @@ impl ClusterQuery {
             let message = format!("{loss} after the first rows had been delivered, so the result is incomplete; run the query again, with a larger nearside.max_held_result_bytes if its result is to be held back");
             Fault::new(Code::Unavailable, message).into()
         })
-    }
-}
-
-/// A whole query. Its stages are planned when it runs, for the workers that there are then.
-pub(super) struct ClusterExec {
-    query: Arc<ClusterQuery>,
-    properties: Arc<PlanProperties>,
-}
-
-impl ClusterExec {
-    pub(super) fn new(query: ClusterQuery) -> Self {
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(query.local.schema()),
-            Partitioning::UnknownPartitioning(1),
-            EmissionType::Incremental,
-            Boundedness::Bounded,
-        );
-        Self {
-            query: Arc::new(query),
-            properties: Arc::new(properties),
-        }
-    }
-}
-
-impl fmt::Debug for ClusterExec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl DisplayAs for ClusterExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
-
-impl ExecutionPlan for ClusterExec {
-    fn name(&self) -> &str {
-        "ClusterExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        vec![]
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, _: Vec<Plan>) -> Result<Plan> {
-        Ok(self)
-    }
-
-    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let schema = self.schema();
-        // A subquery's value in its place can make a column non-nullable.
-        let as_planned = move |batch: Result<RecordBatch>| {
-            let (_, columns, rows) = batch?.into_parts();
-            batch_of(schema.clone(), columns, rows)
-        };
-        let batches = stream::once(self.query.clone().run(context)).try_flatten();
-        Ok(output_stream(self.schema(), batches.map(as_planned)))
     }
 }

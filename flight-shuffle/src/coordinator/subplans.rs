@@ -3,11 +3,9 @@
 //! These are its repeated subplans, which a tree of stages cannot share, and its small tables that
 //! only the coordinator can be sure to reach.
 
-use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::common::{Result, TableReference};
 use datafusion::datasource::memory::MemorySourceConfig;
@@ -16,15 +14,14 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
 use datafusion::physical_plan::execute_stream;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use nearside_operators::{
-    Plan, SharedTable, as_subplan, batch_of, compacted, output_stream, row_bytes,
-};
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use nearside_operators::{Plan, SharedTable, as_subplan, compacted, row_bytes};
 
+use super::cluster_exec::ClusterExec;
 use super::planners::{Planners, Subplan};
 use super::portability;
+use crate::Batches;
 
 /// The rows of all subplans pass through the coordinator, and then go in messages.
 const MAX_HELD_BYTES: usize = 256 << 20;
@@ -102,17 +99,15 @@ impl SplitQuery {
     }
 
     /// `local` runs in its place if a subplan that must run once turns out too large.
-    pub(super) fn into_plan(self, plan_part: PlanPart, local: Plan) -> Result<Plan> {
-        let schema = local.schema();
-        let query = RunnableQuery {
+    pub(super) fn into_plan(self, plan_part: PlanPart, local: Plan) -> Plan {
+        let query = Arc::new(RunnableQuery {
             split: self,
             plan_part,
-            schema: schema.clone(),
             local,
-        };
-        let partitions: Vec<Arc<dyn PartitionStream>> = vec![Arc::new(Runner(Arc::new(query)))];
-        let plan = StreamingTableExec::try_new(schema, partitions, None, [], false, None)?;
-        Ok(Arc::new(plan))
+        });
+        ClusterExec::plan(query.local.schema(), move |context| {
+            query.clone().run(context).boxed()
+        })
     }
 }
 
@@ -145,12 +140,11 @@ fn reading(scan: TableScan, source: &Arc<dyn TableSource>) -> LogicalPlan {
 struct RunnableQuery {
     split: SplitQuery,
     plan_part: PlanPart,
-    schema: SchemaRef,
     local: Plan,
 }
 
 impl RunnableQuery {
-    async fn run(self: Arc<Self>, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    async fn run(self: Arc<Self>, context: Arc<TaskContext>) -> Result<Batches> {
         let memory = MemoryConsumer::new("rows for workers").register(context.memory_pool());
         let mut split = SplitQuery {
             subplans: self.split.subplans.clone(),
@@ -166,19 +160,16 @@ impl RunnableQuery {
                 split.replace(&subplan.reader, |scan| reading(scan, &table))?;
             } else if subplan.is_required {
                 log::debug!("the query is not run on the workers: a subplan has too many rows");
-                return execute_stream(self.local.clone(), context);
+                return Ok(execute_stream(self.local.clone(), context)?.boxed());
             } else {
                 split.replace(&subplan.reader, |_| subplan.plan.clone())?;
             }
         }
         let batches = execute_stream((self.plan_part)(split.rest).await?, context)?;
-        let schema = self.schema.clone();
-        let as_planned = batches.map(move |batch| {
+        let batches = batches.inspect(move |_| {
             let _held = &memory;
-            let (_, columns, rows) = batch?.into_parts();
-            batch_of(schema.clone(), columns, rows)
         });
-        Ok(output_stream(self.schema.clone(), as_planned))
+        Ok(batches.boxed())
     }
 }
 
@@ -199,23 +190,4 @@ async fn held(
         rows.push(batch);
     }
     Ok(Some(rows))
-}
-
-struct Runner(Arc<RunnableQuery>);
-
-impl fmt::Debug for Runner {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("SplitQuery")
-    }
-}
-
-impl PartitionStream for Runner {
-    fn schema(&self) -> &SchemaRef {
-        &self.0.schema
-    }
-
-    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let batches = stream::once(self.0.clone().run(context).boxed());
-        output_stream(self.0.schema.clone(), batches.try_flatten())
-    }
 }

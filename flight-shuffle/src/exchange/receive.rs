@@ -9,8 +9,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder};
 use futures::future::{BoxFuture, Shared};
-use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use url::Url;
 
@@ -18,9 +17,9 @@ use super::Exchange;
 use super::frame::{Frame, FrameDecoder};
 use super::links::Joined;
 use super::window::Window;
-use crate::Fault;
 use crate::peers::{Replies, Requests, WeakRequests};
 use crate::protocol::{CallPurpose, Envelope, Feedback, Fetch, Metadata, TaskId};
+use crate::{Batches, Fault};
 
 const READS_AT_ONCE: usize = 8;
 
@@ -55,7 +54,7 @@ impl Exchange {
         partitions: Range<usize>,
         gzip: bool,
         metrics: &ExecutionPlanMetricsSet,
-    ) -> Vec<BoxStream<'static, Result<RecordBatch>>> {
+    ) -> Vec<Batches> {
         let (senders, receivers): (Vec<_>, Vec<_>) =
             partitions.clone().map(|_| unbounded_channel()).unzip();
         let window = Window::of(partitions.len());

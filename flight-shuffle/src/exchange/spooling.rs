@@ -16,6 +16,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::Exchange;
 use super::frame::{self, Frame, FrameDecoder};
+use crate::Batches;
 
 /// A consumer that is only this far behind costs no copy.
 const BATCHES_ON_HEAP: usize = 4;
@@ -116,10 +117,7 @@ impl Exchange {
     }
 
     /// A partition for a consumer in this process.
-    pub(crate) fn hand_over(
-        self: &Arc<Self>,
-        output: Output,
-    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+    pub(crate) fn hand_over(self: &Arc<Self>, output: Output) -> Result<Batches> {
         let batches = match output.0 {
             Source::Running(batches) if self.spool.is_none() => return Ok(batches.boxed()),
             source => Output(source),

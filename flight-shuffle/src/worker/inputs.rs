@@ -4,13 +4,11 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion_distributed::{NetworkBoundaryExt, NetworkShuffleExec};
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use nearside_operators::Plan;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -20,9 +18,7 @@ use super::registry::TaskRegistry;
 use super::run::Reading;
 use crate::channel::Ends;
 use crate::protocol::{Assignment, Control, Detour, TaskId};
-use crate::{Exchange, Fault};
-
-type Partition = BoxStream<'static, Result<RecordBatch>>;
+use crate::{Batches, Exchange, Fault};
 
 pub(super) struct Inputs {
     exchange: Arc<Exchange>,
@@ -72,14 +68,14 @@ impl Inputs {
         Ok(())
     }
 
-    fn local(&self, task: TaskId, partition: usize) -> Partition {
+    fn local(&self, task: TaskId, partition: usize) -> Batches {
         let (exchange, tasks) = (self.exchange.clone(), self.tasks.clone());
         let batches =
             async move { exchange.hand_over(tasks.find(&task).await?.run.output(partition)?) };
         stream::once(batches).try_flatten().boxed()
     }
 
-    fn followed(&self, batches: Partition) -> Partition {
+    fn followed(&self, batches: Batches) -> Batches {
         self.reading.lock().open += 1;
         let state = (batches, Open(self.reading.clone()), self.news.clone());
         let followed = stream::unfold(state, async |(mut batches, open, news)| {
@@ -114,7 +110,7 @@ impl Ends for Inputs {
         task: TaskId,
         partitions: Range<usize>,
         metrics: &ExecutionPlanMetricsSet,
-    ) -> Result<Vec<Partition>> {
+    ) -> Result<Vec<Batches>> {
         let ours = match self.shuffles.lock().contains(&task.stage) {
             true => self.task.share_of(&partitions),
             false => partitions.clone(),
